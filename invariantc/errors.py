@@ -1,0 +1,60 @@
+"""The exceptions that bad input raises, and the checks of plain arguments."""
+
+import math
+from numbers import Integral, Real
+
+
+class InvariantError(ValueError):
+    """Bad input of any kind. Every error of this package derives from it."""
+
+
+class GraphError(InvariantError):
+    """A graph or an expression is malformed, or does not suit the request."""
+
+
+class ShapeError(InvariantError):
+    """A tensor's order or dimensions do not fit."""
+
+
+class DataError(InvariantError):
+    """A tensor's entries cannot be used."""
+
+
+class FileError(InvariantError):
+    """A file cannot be read or written."""
+
+
+class LimitError(InvariantError):
+    """The request is past a stated limit."""
+
+
+class MemoryLimitError(LimitError):
+    """No plan fits in ``limit`` bytes; ``least`` is the smallest limit that works."""
+
+    def __init__(self, limit: int, least: int) -> None:
+        super().__init__(limit, least)
+        self.limit = limit
+        self.least = least
+
+    def __str__(self) -> str:
+        return (
+            f"this needs at least {self.least} bytes of working memory, but the limit is "
+            f"{self.limit} bytes. Raise memory_limit, or ask for less."
+        )
+
+
+def whole_number(value: object, name: str, least: int, error: type[InvariantError]) -> int:
+    """Return ``value`` as an ``int``, or raise ``error`` unless it is one from ``least`` up."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise error(f"{name} must be a whole number, at least {least}; got {value!r}.")
+    return int(value)
+
+
+def number_between(value: object, name: str, low: float, high: float = math.inf) -> float:
+    """Return ``value`` as a ``float``, which must lie strictly between the bounds."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
+        wanted = "finite" if high == math.inf else f"below {high:g}"
+        if low > -math.inf:
+            wanted = f"above {low:g} and {wanted}"
+        raise InvariantError(f"{name} must be a number that is {wanted}; got {value!r}.")
+    return float(value)

@@ -1,0 +1,1 @@
+"""Graphs and expressions: how they are written, checked, compared and listed."""

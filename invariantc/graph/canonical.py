@@ -1,0 +1,285 @@
+"""Canonical forms of networks of labelled factors.
+
+This is the one notion of "the same" in the package. It decides when graphs are equal, when the
+compiler may share a sub-contraction, and when the Wick recursion has met a state before.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from math import factorial, prod
+from typing import Any, Generic, NamedTuple, TypeVar
+
+L = TypeVar("L", bound=Hashable)
+
+Mark = tuple[int, ...]
+"""What tells a label apart from others. Relabellings keep it."""
+
+Symmetry = tuple[int, ...]
+"""For each mode of a tensor, the lowest mode with which it may be exchanged."""
+
+Row = tuple[str, tuple[int, ...]]
+Code = tuple[tuple[Row, ...], tuple[Mark, ...]]
+"""A connected network with its labels numbered from 0: its factors, and each label's mark."""
+
+
+class Form(NamedTuple, Generic[L]):
+    """The canonical form of a network.
+
+    Attributes
+    ----------
+    codes
+        One per connected component, sorted. Equal exactly for isomorphic networks.
+    labels
+        The network's labels in canonical order: pairing them off gives an isomorphism.
+    automorphisms
+        The number of ways to permute labels and factors that leave the network as it is.
+    """
+
+    codes: tuple[Code, ...]
+    labels: tuple[L, ...]
+    automorphisms: int
+
+
+def canonical_form(
+    factors: Sequence[tuple[str, tuple[L, ...]]],
+    marks: Mapping[L, Mark] | None = None,
+    symmetries: Mapping[str, Symmetry] | None = None,
+) -> Form[L]:
+    """Canonicalise factors, each an operand's name and its labels.
+
+    Examples
+    --------
+    >>> first = canonical_form([("T", ("i", "j")), ("T", ("j", "i"))])
+    >>> second = canonical_form([("T", ("a", "b")), ("T", ("a", "b"))])
+    >>> first.codes == second.codes
+    False
+    """
+    marks, symmetries = marks or {}, symmetries or {}
+    holders = _holders(labels for _, labels in factors)
+    forms = []
+    for members in _components([labels for _, labels in factors], holders):
+        part = [factors[member] for member in members]
+        if all(_is_ordered(symmetries.get(name)) for name, _ in part) and all(
+            len(holders[label]) <= 2 for _, labels in part for label in labels
+        ):
+            forms.append(_least_walk(factors, members, holders, marks))
+        else:
+            forms.append(_Search(part, marks, symmetries).form())
+    if len(forms) == 1:
+        return forms[0]
+    forms.sort(key=lambda form: form.codes)
+    codes = tuple(form.codes[0] for form in forms)
+    return Form(
+        codes,
+        tuple(label for form in forms for label in form.labels),
+        prod(form.automorphisms for form in forms) * _exchanges(codes),
+    )
+
+
+def components(vertices: Sequence[Iterable[L]]) -> list[list[int]]:
+    """Group the positions of ``vertices`` that are joined through shared labels."""
+    return _components(vertices, _holders(vertices))
+
+
+def joined_modes(order: int, groups: Iterable[Iterable[int]]) -> Symmetry:
+    """Name each mode by the lowest one to which a chain of ``groups`` joins it."""
+    lowest = list(range(order))
+    for group in groups:
+        classes = {lowest[mode] for mode in group}
+        lowest = [min(classes) if name in classes else name for name in lowest]
+    return tuple(lowest)
+
+
+def mode_groups(symmetry: Symmetry) -> tuple[tuple[int, ...], ...]:
+    """The sets of two or more modes that ``symmetry`` joins."""
+    groups = (
+        tuple(mode for mode, name in enumerate(symmetry) if name == lowest)
+        for lowest in sorted(set(symmetry))
+    )
+    return tuple(group for group in groups if len(group) > 1)
+
+
+def _is_ordered(symmetry: Symmetry | None) -> bool:
+    return symmetry is None or len(set(symmetry)) == len(symmetry)
+
+
+def _exchanges(items: Iterable[Hashable]) -> int:
+    return prod(map(factorial, Counter(items).values()))
+
+
+def _holders(vertices: Iterable[Iterable[L]]) -> dict[L, list[int]]:
+    holders: dict[L, list[int]] = {}
+    for position, labels in enumerate(vertices):
+        for label in labels:
+            holders.setdefault(label, []).append(position)
+    return holders
+
+
+def _components(vertices: Sequence[Iterable[L]], holders: Mapping[L, list[int]]) -> list[list[int]]:
+    seen: set[int] = set()
+    found = []
+    for start in range(len(vertices)):
+        if start not in seen:
+            seen.add(start)
+            members = [start]
+            for member in members:
+                for label in vertices[member]:
+                    for other in holders[label]:
+                        if other not in seen:
+                            seen.add(other)
+                            members.append(other)
+            found.append(sorted(members))
+    return found
+
+
+def _least_walk(
+    factors: Sequence[tuple[str, tuple[L, ...]]],
+    roots: Sequence[int],
+    holders: Mapping[L, list[int]],
+    marks: Mapping[L, Mark],
+) -> Form[L]:
+    """With ordered slots and two ends to a label, a breadth-first walk has no choices to make."""
+    best: list[Row] = []
+    best_marks: tuple[Mark, ...] = ()
+    best_labels: tuple[L, ...] = ()
+    ties = 0
+    for root in roots:
+        numbers: dict[L, int] = {}
+        queue = [root]
+        rows: list[Row] = []
+        tied = bool(best)
+        for position in queue:
+            name, labels = factors[position]
+            numbered = []
+            for label in labels:
+                number = numbers.get(label)
+                if number is None:
+                    number = numbers[label] = len(numbers)
+                    for other in holders[label]:
+                        if other not in queue:
+                            queue.append(other)
+                numbered.append(number)
+            row = (name, tuple(numbered))
+            if tied and row != best[len(rows)]:
+                if row > best[len(rows)]:
+                    break
+                tied = False
+            rows.append(row)
+        else:
+            marked = tuple([marks.get(label, ()) for label in numbers])
+            if not tied or marked < best_marks:
+                best, best_marks, best_labels, ties = rows, marked, tuple(numbers), 1
+            elif marked == best_marks:
+                ties += 1
+    return Form(((tuple(best), best_marks),), best_labels, ties)
+
+
+def _ranks(values: Sequence[Any]) -> list[int]:
+    rank = {value: position for position, value in enumerate(sorted(set(values)))}
+    return [rank[value] for value in values]
+
+
+class _Search(Generic[L]):
+    """Individualisation and refinement, for symmetric slots and labels on many factors.
+
+    Labels are coloured by their surroundings. Where that leaves a tie, each tied label is singled
+    out in turn, except those that an automorphism already found maps to one that was tried.
+    """
+
+    def __init__(
+        self,
+        factors: Sequence[tuple[str, tuple[L, ...]]],
+        marks: Mapping[L, Mark],
+        symmetries: Mapping[str, Symmetry],
+    ) -> None:
+        self.labels = list(dict.fromkeys(label for _, labels in factors for label in labels))
+        self.marks = [marks.get(label, ()) for label in self.labels]
+        number = {label: position for position, label in enumerate(self.labels)}
+        self.factors = [
+            (name, symmetries.get(name) or range(len(labels)), [number[label] for label in labels])
+            for name, labels in factors
+        ]
+        self.ends: list[list[tuple[int, int]]] = [[] for _ in self.labels]
+        for position, (_, slots, labels) in enumerate(self.factors):
+            for slot, label in zip(slots, labels):
+                self.ends[label].append((slot, position))
+        self.leaves: dict[Code, list[int]] = {}
+        self.generators: list[list[int]] = []
+
+    def form(self) -> Form[L]:
+        code, count = self._explore(self._refine(_ranks(self.marks)), ())
+        labels = tuple(self.labels[label] for label in self.leaves[code])
+        return Form((code,), labels, count * _exchanges(code[0]))
+
+    def _refine(self, colours: list[int]) -> list[int]:
+        while max(colours) + 1 < len(colours):
+            kinds = _ranks(
+                [
+                    (name, *sorted(zip(slots, [colours[label] for label in labels])))
+                    for name, slots, labels in self.factors
+                ]
+            )
+            refined = _ranks(
+                [
+                    (colour, *sorted([(slot, kinds[position]) for slot, position in ends]))
+                    for colour, ends in zip(colours, self.ends)
+                ]
+            )
+            if refined == colours:
+                break
+            colours = refined
+        return colours
+
+    def _single_out(self, colours: list[int], chosen: int) -> list[int]:
+        tie = colours[chosen]
+        return self._refine(
+            [colour + (colour >= tie and label != chosen) for label, colour in enumerate(colours)]
+        )
+
+    @staticmethod
+    def _tie(colours: list[int]) -> list[int]:
+        tied = [colour for colour, count in Counter(colours).items() if count > 1]
+        first = min(tied, default=None)
+        return [label for label, colour in enumerate(colours) if colour == first]
+
+    def _leaf(self, colours: list[int]) -> Code:
+        """Break the remaining ties anyhow, and note the automorphism if the code is not new."""
+        while tie := self._tie(colours):
+            colours = self._single_out(colours, tie[0])
+        rows = []
+        for name, slots, labels in self.factors:
+            row = [0] * len(labels)
+            ordered = sorted(zip(slots, [colours[label] for label in labels]))
+            for mode, (_, colour) in zip(sorted(range(len(row)), key=slots.__getitem__), ordered):
+                row[mode] = colour
+            rows.append((name, tuple(row)))
+        order = sorted(range(len(colours)), key=colours.__getitem__)
+        code = tuple(sorted(rows)), tuple(self.marks[label] for label in order)
+        known = self.leaves.setdefault(code, order)
+        if known != order:
+            self.generators.append([known[colour] for colour in colours])
+        return code
+
+    def _equivalent(self, label: int, tried: Iterable[int], fixed: Sequence[int]) -> int | None:
+        moves = [move for move in self.generators if all(move[point] == point for point in fixed)]
+        orbit = [label]
+        for point in orbit:
+            orbit.extend({move[point] for move in moves}.difference(orbit))
+        return next((other for other in tried if other in orbit), None)
+
+    def _explore(self, colours: list[int], fixed: tuple[int, ...]) -> tuple[Code, int]:
+        """The least code below this colouring, and the number of leaves that reach it."""
+        tie = self._tie(colours)
+        if not tie:
+            return self._leaf(colours), 1
+        results: dict[int, tuple[Code, int]] = {}
+        for label in tie:
+            twin = self._equivalent(label, results, fixed)
+            if twin is None:
+                child = self._single_out(colours, label)
+                if results:
+                    self._leaf(child)
+                    twin = self._equivalent(label, results, fixed)
+            results[label] = self._explore(child, (*fixed, label)) if twin is None else results[twin]
+        least = min(code for code, _ in results.values())
+        return least, sum(count for code, count in results.values() if code == least)

@@ -1,0 +1,285 @@
+"""Sums of contractions: what the compiler and the moment calculus take."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+
+from invariantc.errors import GraphError
+from invariantc.graph.canonical import Form, Mark, Symmetry, canonical_form, joined_modes
+from invariantc.graph.dsl import (
+    DELTA,
+    Coefficient,
+    Factor,
+    Index,
+    Product,
+    as_coefficient,
+    format_sum,
+    labels_of,
+    reciprocal,
+)
+from invariantc.graph.notation import renaming_apart
+
+
+@dataclass(frozen=True)
+class Term:
+    """A coefficient times a product, summed over every label that is not in ``out``.
+
+    Identities need no factor of their own: a label that stands twice in ``out`` puts the term on
+    that diagonal, and one that is on no factor repeats the term along that axis.
+    """
+
+    coefficient: Coefficient
+    factors: tuple[Factor, ...]
+    out: tuple[str, ...] = ()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Every label once, in order of appearance."""
+        on_factors = [label for factor in self.factors for label in factor.labels]
+        return tuple(dict.fromkeys([*on_factors, *self.out]))
+
+    @property
+    def is_graph(self) -> bool:
+        """Whether each label has two ends, which makes the term invariant under rotations."""
+        ends = Counter(label for factor in self.factors for label in factor.labels)
+        return set((ends + Counter(self.out)).values()) <= {2}
+
+    def renamed(self, names: Mapping[str, str]) -> Term:
+        """The term with some labels replaced. Labels given one name become one label."""
+
+        def rename(labels: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(names.get(label, label) for label in labels)
+
+        factors = tuple(Factor(name, rename(labels)) for name, labels in self.factors)
+        return Term(self.coefficient, factors, rename(self.out))
+
+    def form(
+        self,
+        symmetries: Mapping[str, Symmetry] | None = None,
+        marks: Mapping[str, Mark] | None = None,
+    ) -> Form[str]:
+        """The canonical form, without the coefficient. The output counts as one more factor."""
+        output = [Factor("", self.out)] if self.out else []
+        return canonical_form([*self.factors, *output], marks, symmetries)
+
+    def joined_modes(self) -> Symmetry:
+        """For a term in one tensor, the classes of modes that its labels join."""
+        modes: dict[str, set[int]] = {}
+        for factor in self.factors:
+            for mode, label in enumerate(factor.labels):
+                modes.setdefault(label, set()).add(mode)
+        return joined_modes(len(self.factors[0].labels), modes.values())
+
+
+def collect(
+    terms: Iterable[Term], symmetries: Mapping[str, Symmetry] | None = None
+) -> dict[Hashable, Term]:
+    """Add up isomorphic terms and drop those that cancel. The first of a kind keeps its labels."""
+    like: dict[Hashable, Term] = {}
+    for term in terms:
+        key = term.form(symmetries).codes
+        known = like.get(key)
+        like[key] = (
+            replace(known, coefficient=known.coefficient + term.coefficient) if known else term
+        )
+    return {key: term for key, term in like.items() if term.coefficient}
+
+
+class Algebraic(ABC):
+    """The arithmetic that graphs and expressions share."""
+
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to these operators
+
+    @property
+    @abstractmethod
+    def terms(self) -> tuple[Term, ...]:
+        """The contractions that are added up. There is always at least one."""
+
+    def __add__(self, other: Algebraic | Coefficient) -> Expression:
+        if not isinstance(other, Algebraic) and other == 0:  # lets sum() start
+            return Expression(self.terms)
+        terms = _terms_of(other)
+        return NotImplemented if terms is None else Expression(self.terms + terms)
+
+    __radd__ = __add__
+
+    def __neg__(self) -> Expression:
+        return Expression(replace(term, coefficient=-term.coefficient) for term in self.terms)
+
+    def __sub__(self, other: Algebraic | Coefficient) -> Expression:
+        return self + -other
+
+    def __rsub__(self, other: Coefficient) -> Expression:
+        return -self + other
+
+    def __mul__(self, other: Algebraic | Coefficient) -> Algebraic:
+        terms = _terms_of(other)
+        if terms is None:
+            return NotImplemented
+        return Expression(multiply(left, right) for left in self.terms for right in terms)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Coefficient) -> Algebraic:
+        return self * reciprocal(other)
+
+
+def _terms_of(value: object) -> tuple[Term, ...] | None:
+    if isinstance(value, Algebraic):
+        return value.terms
+    constant = as_coefficient(value)
+    return None if constant is None else (Term(constant, ()),)
+
+
+def multiply(left: Term, right: Term) -> Term:
+    """The outer product: the two terms share no index."""
+    right = right.renamed(renaming_apart(right.labels, left.labels))
+    return Term(
+        left.coefficient * right.coefficient, left.factors + right.factors, left.out + right.out
+    )
+
+
+class Expression(Algebraic):
+    """An immutable sum of contractions whose outputs line up by position.
+
+    Make one with :func:`contract`, or by adding and scaling graphs. Expressions are equal when
+    their terms are, whatever the labels.
+    """
+
+    def __init__(self, terms: Iterable[Term]) -> None:
+        given = tuple(terms)
+        if len(counts := sorted({len(term.out) for term in given})) > 1:
+            raise GraphError(
+                f"cannot add a term with {counts[0]} open indices to one with {counts[-1]}."
+            )
+        like = collect(given)
+        # Terms that cancel stay with a zero coefficient where nothing else names their operand,
+        # so that the expression keeps its operands and the sizes of its axes.
+        kept = list(like.values())
+        for term in given:
+            if not kept or not _names([term]) <= _names(kept):
+                kept.append(replace(term, coefficient=Fraction(0)))
+        operand_orders(kept)
+        self._terms = tuple(kept)
+        self._key = frozenset((key, term.coefficient) for key, term in like.items())
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self._terms
+
+    @cached_property
+    def T(self) -> Expression:
+        """The expression with its axes reversed."""
+        return Expression(replace(term, out=term.out[::-1]) for term in self.terms)
+
+    def __eq__(self, other: object) -> bool:
+        return self._key == other._key if isinstance(other, Expression) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        return format_terms(self.terms)
+
+
+def _names(terms: Iterable[Term]) -> set[str]:
+    return {factor.name for term in terms for factor in term.factors}
+
+
+def format_terms(terms: Iterable[Term]) -> str:
+    """Write a sum of terms, each with its open indices."""
+    return format_sum(
+        (term.coefficient, [f"({_format_open(term)})"] if term.out else term.factors)
+        for term in terms
+    )
+
+
+def _format_open(term: Term) -> str:
+    return f"{'*'.join(map(str, term.factors)) or 1} -> {','.join(term.out)}"
+
+
+def operand_orders(terms: Iterable[Term]) -> dict[str, int]:
+    """The order of each operand, by name, in order of appearance."""
+    orders: dict[str, int] = {}
+    for term in terms:
+        for factor in term.factors:
+            if orders.setdefault(factor.name, len(factor.labels)) != len(factor.labels):
+                raise GraphError(
+                    f"{factor} has order {len(factor.labels)}, but {factor.name} also appears with "
+                    f"order {orders[factor.name]}. Give different tensors different names."
+                )
+    return orders
+
+
+def terms_of(what: object) -> tuple[Term, ...]:
+    """The terms of a graph or an expression; a clear error for anything else."""
+    if isinstance(what, Algebraic):
+        return what.terms
+    hint = ""
+    if isinstance(what, str):
+        hint = " Read einsum text with Graph.parse(text)."
+    elif isinstance(what, Product):
+        hint = " Wrap the product in Graph(...) or contract(..., out=...)."
+    elif callable(what):
+        hint = " A named graph must be called, as in melon()."
+    raise GraphError(f"expected a graph or an expression, not {type(what).__name__}.{hint}")
+
+
+def tensor_order(terms: Iterable[Term]) -> int:
+    """The order of the one tensor that a statistic is made of."""
+    orders = operand_orders(terms)
+    if len(orders) != 1:
+        raise GraphError(
+            f"this needs copies of one tensor, but the expression has the operands {list(orders)}."
+        )
+    return next(iter(orders.values()))
+
+
+def contract(product: Product, out: Index | Iterable[Index] = ()) -> Expression:
+    """Sum ``product`` over every index that is not in ``out``.
+
+    Parameters
+    ----------
+    product
+        Indexed tensors, multiplied, scaled and added. An index may be on any number of them.
+        In a sum, each product is summed over its own indices.
+    out
+        The indices that stay open, in the order of the result's axes.
+
+    Examples
+    --------
+    >>> import invariantc as ic
+    >>> T, B, C = ic.Tensor(3, name="T"), ic.Tensor(2, name="B"), ic.Tensor(2, name="C")
+    >>> i, j, k, r = ic.indices("i j k r")
+    >>> ic.contract(T[i, j, k] * B[j, r] * C[k, r], out=(i, r))
+    (T[i,j,k]*B[j,r]*C[k,r] -> i,r)
+    """
+    if not isinstance(product, Product):
+        raise GraphError(f"contract takes indexed tensors, as in T[i, j] * v[j]; got {product!r}.")
+    open_labels = labels_of(out)
+    for label in open_labels:
+        if open_labels.count(label) > 1:
+            raise GraphError(f"index {label!r} stands twice in out. Use delta() for a diagonal.")
+        if not any(label in f.labels for _, factors in product.terms for f in factors):
+            raise GraphError(f"index {label!r} is in out but not in {product!r}.")
+    return Expression(
+        _without_identities(Term(coefficient, factors, open_labels))
+        for coefficient, factors in product.terms
+    )
+
+
+def _without_identities(term: Term) -> Term:
+    for position in range(len(term.factors)):
+        name, labels = term.factors[position]
+        if name == DELTA:
+            term = term.renamed({labels[1]: labels[0]})
+    bare = replace(term, factors=tuple(factor for factor in term.factors if factor.name != DELTA))
+    for label in term.labels:
+        if label not in bare.labels:
+            raise GraphError(f"index {label!r} is summed, but no tensor gives it a size.")
+    return bare

@@ -1,0 +1,30 @@
+"""Graph files."""
+
+import os
+import tomllib
+from pathlib import Path
+
+from invariantc.errors import FileError
+
+_KEYS = ("name", "description", "einsum")
+
+
+def read_einsum(path: str | os.PathLike[str]) -> str:
+    """The einsum text of a graph file."""
+    path = Path(path)
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise FileError(f"{path} is not UTF-8 text, which TOML must be. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise FileError(f"{path} is not valid TOML: {error}.") from error
+    for key, value in table.items():
+        if key not in _KEYS:
+            raise FileError(f"{path} has the key {key!r}; a graph file has {', '.join(_KEYS)}.")
+        if not isinstance(value, str):
+            raise FileError(f"{path}: {key} must be text in quotes; got {value!r}.")
+    if "einsum" not in table:
+        raise FileError(f'{path} has no einsum. Add a line such as einsum = "abc,abc".')
+    return str(table["einsum"])

@@ -1,0 +1,293 @@
+"""The ``Graph`` type."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, NamedTuple, overload
+
+from invariantc.errors import GraphError
+from invariantc.graph import edge_lists
+from invariantc.graph.canonical import Form, components
+from invariantc.graph.dsl import DEFAULT_NAME, DELTA, Coefficient, Factor, Index, Product, labels_of
+from invariantc.graph.expression import Algebraic, Term, multiply
+from invariantc.graph.files import read_einsum
+from invariantc.graph.notation import format_einsum, fresh_labels, parse_einsum
+from invariantc.graph.validation import validate
+
+
+class End(NamedTuple):
+    """One end of an edge."""
+
+    vertex: int
+    slot: int
+
+
+class Edge(NamedTuple):
+    """An index that is summed, and the two slots that it joins."""
+
+    label: str
+    first: End
+    second: End
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Graph(Algebraic):
+    """Copies of one tensor, with each index used twice or left as an open leg.
+
+    A vertex is a copy of the tensor, and its slots are its colours. Graphs are immutable, and
+    equal when they differ only in their labels and in the order of their vertices.
+
+    Parameters
+    ----------
+    product
+        Copies of one ``Tensor``, multiplied.
+    out
+        The open legs, in the order of the result's axes.
+
+    Examples
+    --------
+    >>> import invariantc as ic
+    >>> T = ic.Tensor(order=3)
+    >>> a, b, c, d, e, f = ic.indices("a b c d e f")
+    >>> g = ic.Graph(T[a, b, c] * T[a, d, e] * T[f, b, e] * T[f, d, c])
+    >>> g == ic.tetrahedron(), g.degree, g.automorphism_count
+    (True, 4, 4)
+    >>> g.cut("a")
+    Graph.parse('abc,gde,fbe,fdc->ag')
+    """
+
+    vertices: tuple[tuple[str, ...], ...]
+    legs: tuple[str, ...]
+    operand: str
+
+    def __init__(self, product: Product, out: Index | Iterable[Index] = ()) -> None:
+        if not isinstance(product, Product):
+            raise GraphError(
+                f"Graph takes a product such as T[i, j] * T[i, j], not {product!r}. "
+                "Read einsum text with Graph.parse(text)."
+            )
+        (coefficient, factors), *others = product.terms
+        names = {factor.name for factor in factors}
+        if others or coefficient != 1 or len(names) > 1 or DELTA in names:
+            raise GraphError(
+                f"{product!r} is not a plain product of copies of one tensor. Use contract()."
+            )
+        vertices, legs = tuple(factor.labels for factor in factors), labels_of(out)
+        if max(map(len, vertices)) < 2:
+            raise GraphError(f"{factors[0]} has order below 2; graphs need order 2 or more.")
+        validate(parse_einsum(format_einsum(vertices, legs)))
+        vars(self).update(vertices=vertices, legs=legs, operand=names.pop())
+
+    @classmethod
+    def _of(
+        cls,
+        vertices: Iterable[Sequence[str]],
+        legs: Sequence[str] = (),
+        operand: str = DEFAULT_NAME,
+    ) -> Graph:
+        """Build from parts that are known to be valid."""
+        graph = object.__new__(cls)
+        vars(graph).update(vertices=tuple(map(tuple, vertices)), legs=tuple(legs), operand=operand)
+        return graph
+
+    @classmethod
+    def parse(cls, text: str) -> Graph:
+        """Read einsum text: ``"abc,abc"``, ``"ajk,bjk->ab"`` or ``"i1 j k, i1 j k"``."""
+        parsed = parse_einsum(text)
+        validate(parsed)
+        return cls._of(
+            ([token.label for token in tokens] for tokens in parsed.vertices),
+            [token.label for token in parsed.legs],
+        )
+
+    @classmethod
+    def from_edges(cls, edges: edge_lists.EdgesByColor) -> Graph:
+        """Build from pairs of vertices, as a list or a dict by colour.
+
+        A dict key ``(c, d)`` holds edges from slot ``c`` of the first vertex to slot ``d`` of the
+        second. Vertices may have any hashable names.
+
+        Examples
+        --------
+        >>> Graph.from_edges([[(0, 1)], [(0, 1)], [(0, 1)]])
+        Graph.parse('abc,abc')
+        >>> Graph.from_edges({0: [("u", "v")], (1, 2): [("u", "u"), ("v", "v")]})
+        Graph.parse('abb,acc')
+        """
+        return cls._of(edge_lists.from_colors(edges))
+
+    @classmethod
+    def from_networkx(cls, network: Any) -> Graph:
+        """Build from a networkx graph whose edges have a ``color``; see :meth:`to_networkx`.
+
+        In a directed graph, ``color=(c, d)`` runs from slot ``c`` of the source to slot ``d``.
+        """
+        return cls.parse(format_einsum(*edge_lists.from_networkx(network)))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Graph:
+        """Read a TOML file with the keys ``name``, ``description`` and ``einsum``."""
+        text = read_einsum(path)
+        try:
+            return cls.parse(text)
+        except GraphError as error:
+            raise GraphError(f"{os.fspath(path)}: {error}") from None
+
+    def to_networkx(self) -> Any:
+        """A ``networkx.MultiGraph`` that :meth:`from_networkx` reads back.
+
+        An edge has a ``label`` and a ``color``, which is a pair if the edge mixes colours. A node
+        has its ``indices``, which tell the ends of such an edge apart, and the graph its ``legs``.
+        """
+        import networkx
+
+        network = networkx.MultiGraph(legs=self.legs)
+        for vertex, labels in enumerate(self.vertices):
+            network.add_node(vertex, indices=labels)
+        for label, first, second in self.edges:
+            color = first.slot if first.slot == second.slot else (first.slot, second.slot)
+            network.add_edge(first.vertex, second.vertex, label=label, color=color)
+        return network
+
+    @property
+    def order(self) -> int:
+        """The number of slots of each vertex."""
+        return len(self.vertices[0])
+
+    @property
+    def degree(self) -> int:
+        """The number of vertices."""
+        return len(self.vertices)
+
+    @property
+    def einsum(self) -> str:
+        """The graph as text, which :meth:`parse` reads back."""
+        return format_einsum(self.vertices, self.legs)
+
+    @cached_property
+    def edges(self) -> tuple[Edge, ...]:
+        """The summed indices, in order of appearance. Open legs are not edges."""
+        ends: dict[str, list[End]] = {}
+        for vertex, labels in enumerate(self.vertices):
+            for slot, label in enumerate(labels):
+                ends.setdefault(label, []).append(End(vertex, slot))
+        return tuple(Edge(label, *pair) for label, pair in ends.items() if len(pair) == 2)
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        factors = tuple(Factor(self.operand, labels) for labels in self.vertices)
+        return (Term(Fraction(1), factors, self.legs),)
+
+    @property
+    def is_connected(self) -> bool:
+        """Whether edges join all vertices."""
+        return len(components(self.vertices)) == 1
+
+    @property
+    def automorphism_count(self) -> int:
+        """The number of permutations of the vertices that keep slots, edges and open legs."""
+        return self._form.automorphisms
+
+    @cached_property
+    def _form(self) -> Form[str]:
+        return Graph._of(self.vertices, self.legs).terms[0].form()
+
+    def canonical(self, symmetric: bool = False) -> Graph:
+        """The same graph, written in the one way that all graphs equal to it share.
+
+        With ``symmetric``, slots are not told apart: two graphs then have the same canonical
+        form exactly when they agree on every symmetric tensor.
+        """
+        form = self._form
+        if symmetric:
+            term = Graph._of(self.vertices, self.legs).terms[0]
+            form = term.form({DEFAULT_NAME: (0,) * self.order})
+        names: dict[tuple[int, int], str] = {}
+        fresh = fresh_labels()
+        vertices, legs = [], []
+        for part, (rows, _) in enumerate(form.codes):
+            for name, numbers in sorted(rows, key=lambda row: not row[0]):
+                for number in numbers:
+                    if (part, number) not in names:
+                        names[part, number] = next(fresh)
+                labels = [names[part, number] for number in numbers]
+                if name:
+                    vertices.append(labels)
+                else:
+                    legs = labels
+        return Graph._of(vertices, legs, self.operand)
+
+    def cut(self, label: str | Index | Edge) -> Graph:
+        """Open an edge into two legs. The leg of its first end comes first."""
+        if isinstance(label, Index | Edge):
+            label = label.name if isinstance(label, Index) else label.label
+        edge = next((edge for edge in self.edges if edge.label == label), None)
+        if edge is None:
+            raise GraphError(
+                f"{self.einsum!r} has no edge {label!r}. "
+                f"Its edges are {', '.join(edge.label for edge in self.edges) or 'all open'}."
+            )
+        fresh = next(fresh_labels(self.terms[0].labels))
+        vertices = [list(labels) for labels in self.vertices]
+        vertices[edge.second.vertex][edge.second.slot] = fresh
+        return Graph._of(vertices, (*self.legs, edge.label, fresh), self.operand)
+
+    def cuts(self) -> list[Graph]:
+        """One cut of each kind, up to isomorphism and the swap of the two new legs."""
+        found: list[Graph] = []
+        seen: set[Graph] = set()
+        for edge in self.edges:
+            if (cut := self.cut(edge)) not in seen:
+                found.append(cut)
+                seen |= {cut, Graph._of(cut.vertices, (*self.legs, cut.legs[-1], cut.legs[-2]))}
+        return found
+
+    @property
+    def T(self) -> Graph:
+        """The graph with its open legs reversed, which evaluates to the transpose."""
+        return Graph._of(self.vertices, self.legs[::-1], self.operand)
+
+    @overload
+    def __mul__(self, other: Graph) -> Graph: ...
+    @overload
+    def __mul__(self, other: Algebraic | Coefficient) -> Algebraic: ...
+    def __mul__(self, other: Algebraic | Coefficient) -> Algebraic:
+        if not isinstance(other, Graph) or other.operand != self.operand:
+            return super().__mul__(other)
+        if other.order != self.order:
+            raise GraphError(
+                f"cannot join a graph of order {self.order} to one of order {other.order}."
+            )
+        return from_term(multiply(self.terms[0], other.terms[0]))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Graph):
+            return NotImplemented
+        return self._form.codes == other._form.codes
+
+    def __hash__(self) -> int:
+        return hash(self._form.codes)
+
+    def __repr__(self) -> str:
+        return f"Graph.parse({self.einsum!r})"
+
+    def __str__(self) -> str:
+        return self.einsum
+
+
+def from_term(term: Term) -> Graph:
+    """The graph of a term in one tensor whose labels all have two ends."""
+    return Graph._of((factor.labels for factor in term.factors), term.out, term.factors[0].name)
+
+
+def from_partners(partners: Sequence[int], order: int) -> Graph:
+    """The closed graph that joins each half-edge ``vertex * order + slot`` to its partner."""
+    labels: list[str] = []
+    fresh = fresh_labels()
+    for half_edge, partner in enumerate(partners):
+        labels.append(next(fresh) if partner > half_edge else labels[partner])
+    return Graph._of(labels[start : start + order] for start in range(0, len(labels), order))

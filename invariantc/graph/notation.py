@@ -1,0 +1,102 @@
+"""Einsum text: reading it with the place of every label, and writing it."""
+
+import re
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from string import ascii_letters
+from typing import NamedTuple
+
+from invariantc.errors import GraphError
+
+WORD = re.compile(r"[^\W\d]\w*'*")
+_LETTER = re.compile(r"[^\W\d_]")
+_CONTEXT = 60
+
+
+class Token(NamedTuple):
+    """A label and where it starts in the text."""
+
+    label: str
+    start: int
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """Einsum text split into vertices and open legs."""
+
+    text: str
+    vertices: tuple[tuple[Token, ...], ...]
+    legs: tuple[Token, ...]
+
+
+def parse_einsum(text: str) -> Parsed:
+    """Split ``text``. Labels are letters, unless some vertex has spaces between its labels."""
+    if not isinstance(text, str):
+        raise GraphError(f"einsum text must be a string, such as 'abc,abc'; got {text!r}.")
+    if not text.strip():
+        raise GraphError("the einsum text is empty. Write one group a vertex, as in 'abc,abc'.")
+    inputs, arrow, output = text.partition("->")
+    groups = inputs.split(",")
+    pattern = WORD if any(len(group.split()) > 1 for group in groups) else _LETTER
+    vertices = []
+    start = 0
+    for group in groups:
+        tokens = _tokens(text, start, start + len(group), pattern)
+        if not tokens:
+            raise pointed(f"vertex {len(vertices)} has no indices.", text, [Token(" ", start)])
+        vertices.append(tokens)
+        start += len(group) + 1
+    legs = _tokens(text, len(text) - len(output), len(text), pattern) if arrow else ()
+    return Parsed(text, tuple(vertices), legs)
+
+
+def _tokens(text: str, position: int, end: int, pattern: re.Pattern[str]) -> tuple[Token, ...]:
+    tokens = []
+    while position < end:
+        if text[position].isspace():
+            position += 1
+        elif match := pattern.match(text, position, end):
+            tokens.append(Token(match.group(), position))
+            position = match.end()
+        else:
+            raise pointed(
+                f"unexpected {text[position]!r} at column {position + 1}. Labels are letters "
+                "('abc,abc') or words separated by spaces ('i1 j k, i1 j k').",
+                text,
+                [Token(" ", position)],
+            )
+    return tuple(tokens)
+
+
+def pointed(message: str, text: str, tokens: Sequence[Token]) -> GraphError:
+    """An error that shows ``text`` with carets under ``tokens``."""
+    carets = [" "] * (len(text) + 1)
+    for label, start in tokens:
+        carets[start : start + len(label)] = "^" * len(label)
+    window = slice(max(tokens[-1].start - _CONTEXT, 0), tokens[-1].start + _CONTEXT // 2)
+    shown = "".join(letter if letter.isprintable() else " " for letter in text[window])
+    return GraphError(f"{message}\n    {shown}\n    {''.join(carets[window]).rstrip()}")
+
+
+def format_einsum(vertices: Sequence[Sequence[str]], legs: Sequence[str] = ()) -> str:
+    """The text that :func:`parse_einsum` reads back."""
+    letters = all(_LETTER.fullmatch(label) for labels in vertices for label in labels)
+    space = "" if letters else " "
+    text = f",{space}".join(space.join(labels) for labels in vertices)
+    return f"{text}{space}->{space}{space.join(legs)}" if legs else text
+
+
+def fresh_labels(taken: Container[str] = ()) -> Iterator[str]:
+    """Labels that are not ``taken``: letters first, then words."""
+    for round_ in count():
+        for letter in ascii_letters:
+            if (label := f"{letter}{round_ or ''}") not in taken:
+                yield label
+
+
+def renaming_apart(labels: Iterable[str], taken: Iterable[str]) -> dict[str, str]:
+    """Map ``labels`` to themselves where they can, and away from ``taken`` where they must."""
+    labels, taken = dict.fromkeys(labels), set(taken)
+    fresh = fresh_labels(taken.union(labels))
+    return {label: next(fresh) if label in taken else label for label in labels}
