@@ -1,0 +1,1 @@
+"""Expression in, schedule out. The compiler knows shapes, never data."""

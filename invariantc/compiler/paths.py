@@ -1,0 +1,133 @@
+"""Choosing a contraction tree: cotengra proposes, and the cost after sharing decides.
+
+cotengra sees unrelated operands, so its best tree seldom repeats itself. Its paths are therefore
+also followed with a rule added: whenever two nodes are joined, so is every other pair that gives
+the same value, and the search starts again from there.
+"""
+
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from functools import reduce
+from itertools import combinations
+
+from cotengra.pathfinders.path_basic import OptimalOptimizer, RandomGreedyOptimizer
+
+from invariantc.compiler import machine
+from invariantc.compiler.network import Network, Node, involved
+from invariantc.graph.canonical import components
+
+_OPTIMAL_UP_TO = 12
+_EVERY_OPENING_UP_TO = 8
+_GREEDY_SEEDS = 3
+_GREEDY_REPEATS = 8
+
+_Path = Sequence[Sequence[int]]
+_Search = Callable[[list[Node]], _Path]
+
+
+def choose_tree(network: Network, known: Container[Hashable], load: bool) -> Node:
+    """The cheapest tree found for a term, given the keys of values that earlier terms compute."""
+    leaves = [network.leaf(position, load) for position in range(len(network.term.factors))]
+    parts = [
+        min(
+            _candidates(network, [leaves[member] for member in members]),
+            key=lambda tree: sum(new_work(network, tree, known).values()),
+        )
+        for members in components([leaf.legs for leaf in leaves])
+    ]
+    return reduce(network.join, sorted(parts, key=lambda part: network.size(part.legs)))
+
+
+def new_work(network: Network, tree: Node, known: Container[Hashable]) -> dict[Hashable, float]:
+    """The rough time of each value of ``tree`` that is not ``known``, by key."""
+    work: dict[Hashable, float] = {}
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        key = network.identify(node).key
+        if node.children and key not in known and key not in work:
+            flops = 2 * network.size(involved(node.children))
+            if len(node.children) == 2 and network.twin_labels(node, {}):
+                flops //= 2
+            traffic = sum(network.size(part.legs) for part in (node, *node.children))
+            work[key] = machine.STEP + flops * machine.FLOP + traffic * machine.READ
+            pending.extend(node.children)
+    return work
+
+
+def _candidates(network: Network, leaves: list[Node]) -> Iterator[Node]:
+    if len(leaves) <= 2:
+        yield reduce(network.join, leaves)
+        return
+    best = _cotengra(network, seed=None)
+    yield _follow(network, leaves, best, share=False)
+    yield _follow(network, leaves, best, share=True)
+    if len(leaves) > _EVERY_OPENING_UP_TO:
+        for seed in range(_GREEDY_SEEDS):
+            yield _follow(network, leaves, _cotengra(network, seed), share=True)
+        return
+    openings = {network.identify(pair).key: pair for pair in _neighbours(network, leaves)}
+    for pair in openings.values():
+        opened = _join_copies(network, _replace(leaves, pair), pair)
+        yield _follow(network, opened, best, share=True)
+
+
+def _cotengra(network: Network, seed: int | None) -> _Search:
+    """The optimal search where that is quick, unless a seed asks for the greedy one.
+
+    Both run in this process, leave the global random state alone and repeat exactly.
+    """
+
+    def search(nodes: list[Node]) -> _Path:
+        if len(nodes) == 2:
+            return [(0, 1)]
+        if seed is None and len(nodes) <= _OPTIMAL_UP_TO:
+            optimizer = OptimalOptimizer(accel=False)
+        else:
+            repeats = _GREEDY_REPEATS * (4 if seed is None else 1)
+            optimizer = RandomGreedyOptimizer(
+                repeats, seed=0 if seed is None else seed + 1, accel=False, parallel=False
+            )
+        output = [label for label in involved(nodes) if label in network.term.out]
+        path: _Path = optimizer.ssa_path([node.legs for node in nodes], output, network.sizes)
+        return path
+
+    return search
+
+
+def _follow(network: Network, nodes: list[Node], search: _Search, share: bool) -> Node:
+    while len(nodes) > 1:
+        numbered = list(nodes)
+        for step in search(nodes):
+            joined = reduce(network.join, [numbered[position] for position in step])
+            numbered.append(joined)
+            if len(step) > 1:
+                before = _replace(nodes, joined)
+                nodes = _join_copies(network, before, joined) if share else before
+                if len(nodes) < len(before):
+                    break
+    return nodes[0]
+
+
+def _replace(nodes: list[Node], joined: Node) -> list[Node]:
+    return [node for node in nodes if not node.members <= joined.members] + [joined]
+
+
+def _neighbours(network: Network, nodes: Sequence[Node]) -> Iterator[Node]:
+    for left, right in combinations(nodes, 2):
+        if not set(left.legs).isdisjoint(right.legs):
+            yield network.join(left, right)
+
+
+def _join_copies(network: Network, nodes: list[Node], model: Node) -> list[Node]:
+    """Join the other pairs of ``nodes`` that give the same value as ``model``."""
+    used = set(model.members)
+    for pair in _neighbours(network, [node for node in nodes if node is not model]):
+        if (
+            len(pair.members) == len(model.members)
+            and len(pair.legs) == len(model.legs)
+            and used.isdisjoint(pair.members)
+            and network.identify(pair).key == network.identify(model).key
+        ):
+            used |= pair.members
+            nodes = _replace(nodes, pair)
+    return nodes

@@ -1,0 +1,107 @@
+"""The compiler's driver.
+
+1. Terms that the operands' symmetry makes equal are added up.
+2. ``paths`` turns each term into a tree, preferring values that earlier terms already compute.
+3. ``lowering`` turns the trees into a schedule, for a ladder of caps on the size of an
+   intermediate. The fastest schedule that fits the memory limit wins.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cache
+from math import prod
+
+from invariantc.compiler import machine
+from invariantc.compiler.lowering import Output, lower
+from invariantc.compiler.network import Network, Node
+from invariantc.compiler.paths import choose_tree, new_work
+from invariantc.compiler.schedule import Schedule
+from invariantc.compiler.spec import TensorSpec, output_shape
+from invariantc.errors import MemoryLimitError
+from invariantc.graph.expression import Term, collect
+
+# Narrow enough blocks fit in any memory, but would never finish. A schedule is not offered if it
+# is both this many times slower than the usual one and slower than this many seconds.
+_WORST_SLOWDOWN = 100
+_ALWAYS_ACCEPTABLE = 1.0
+
+_LARGER_CAPS = 3
+_WORTH_THE_MEMORY = 1.2
+
+
+def plan(
+    sums: Sequence[Sequence[Term]], specs: Mapping[str, TensorSpec], limit: int, load: bool
+) -> Schedule:
+    """Schedule a list of sums within ``limit`` bytes.
+
+    With ``load``, operands may have any real type and layout, and are converted block by block.
+    Otherwise they are contiguous float64, and are read in place.
+
+    Raises
+    ------
+    MemoryLimitError
+        With the least limit that works. The ladder does not depend on the limit, so that is exact.
+    """
+    outputs = _outputs(sums, specs, load)
+    sizes = {
+        network.size(node.legs)
+        for output in outputs
+        for network, tree in output.terms
+        for node in _intermediates(tree)
+    }
+
+    @cache
+    def schedule(cap: int) -> Schedule:
+        return lower(outputs, list(specs), cap)
+
+    usual = max([machine.TILE, *(prod(spec.shape) for spec in specs.values())])
+    caps = [machine.TILE] if any(machine.TILE < size <= usual for size in sizes) else []
+    caps += [usual, *sorted(size for size in sizes if size > usual)[:_LARGER_CAPS]]
+    best = None
+    for cap in caps:
+        if cap <= usual or cap * machine.ENTRY_BYTES <= limit:
+            found = schedule(cap)
+            if found.peak_bytes <= limit and (
+                best is None or found.seconds * _WORTH_THE_MEMORY < best.seconds
+            ):
+                best = found
+    if best:
+        return best
+
+    least = min(schedule(cap).peak_bytes for cap in caps)
+    slowest = max(_ALWAYS_ACCEPTABLE, _WORST_SLOWDOWN * schedule(usual).seconds)
+    cap = min(usual, schedule(usual).peak_bytes // machine.ENTRY_BYTES)
+    while cap > 1:
+        cap = max(cap // 3, 1)
+        found = schedule(cap)
+        if found.seconds > slowest:
+            break
+        if found.peak_bytes <= limit:
+            return found
+        least = min(least, found.peak_bytes)
+    raise MemoryLimitError(limit, least)
+
+
+def _outputs(
+    sums: Sequence[Sequence[Term]], specs: Mapping[str, TensorSpec], load: bool
+) -> list[Output]:
+    shapes = {name: spec.shape for name, spec in specs.items()}
+    symmetries = {name: spec.symmetry for name, spec in specs.items()}
+    known: set[Hashable] = set()
+    outputs = []
+    for terms in sums:
+        shape = output_shape(terms, shapes)
+        planned: list[tuple[Network, Node | None]] = []
+        for term in collect(terms, symmetries).values():
+            network = Network(term, specs)
+            tree = choose_tree(network, known, load) if term.factors else None
+            known.update(new_work(network, tree, known) if tree else ())
+            planned.append((network, tree))
+        outputs.append(Output(shape, planned))
+    return outputs
+
+
+def _intermediates(tree: Node | None) -> Iterator[Node]:
+    for child in tree.children if tree else ():
+        if child.children:
+            yield child
+            yield from _intermediates(child)

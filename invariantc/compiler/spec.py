@@ -1,0 +1,110 @@
+"""What the compiler knows of an operand, and the check that shapes suit an expression."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from invariantc.errors import ShapeError, whole_number
+from invariantc.graph.canonical import Symmetry, joined_modes, mode_groups
+from invariantc.graph.expression import Term, operand_orders
+
+Size = TypeVar("Size", bound=Hashable)
+
+
+def checked_shape(shape: Any) -> tuple[int, ...]:
+    """``shape`` as a tuple of positive integers."""
+    if not isinstance(shape, Iterable) or isinstance(shape, str):
+        raise ShapeError(f"shape must give a size for each mode, as in (5, 5, 5); got {shape!r}.")
+    sizes = tuple(whole_number(size, "each size in shape", 0, ShapeError) for size in shape)
+    if 0 in sizes:
+        raise ShapeError(f"the tensor is empty: its shape is {sizes}.")
+    return sizes
+
+
+@dataclass(frozen=True, init=False)
+class TensorSpec:
+    """The shape and symmetry of an operand.
+
+    Parameters
+    ----------
+    shape
+        The size of each mode.
+    symmetric
+        ``True`` for all modes, or the modes that may be exchanged: one group such as ``(0, 1)``,
+        or several such as ``[(0, 1), (2, 3)]``.
+
+    Examples
+    --------
+    >>> TensorSpec((4, 4, 9), symmetric=(0, 1))
+    TensorSpec(shape=(4, 4, 9), symmetric=((0, 1),))
+    """
+
+    shape: tuple[int, ...]
+    symmetric: tuple[tuple[int, ...], ...]
+
+    def __init__(self, shape: Iterable[int], symmetric: Any = False) -> None:
+        sizes = checked_shape(shape)
+        if not isinstance(symmetric, Iterable):
+            symmetric = range(len(sizes)) if symmetric else ()
+        given = list(symmetric)
+        groups = given if all(isinstance(group, Iterable) for group in given) else [given]
+        for group in groups:
+            for mode in group:
+                if whole_number(mode, "a symmetric mode", 0, ShapeError) >= len(sizes):
+                    raise ShapeError(f"a tensor of shape {sizes} has no mode {mode}.")
+            if len({sizes[mode] for mode in group}) > 1:
+                raise ShapeError(
+                    f"modes {tuple(group)} of shape {sizes} cannot be symmetric: their sizes differ."
+                )
+        vars(self).update(shape=sizes, symmetric=mode_groups(joined_modes(len(sizes), groups)))
+
+    @property
+    def symmetry(self) -> Symmetry:
+        """For each mode, the lowest mode with which it may be exchanged."""
+        return joined_modes(len(self.shape), self.symmetric)
+
+
+def label_sizes(term: Term, shapes: Mapping[str, Sequence[Size]]) -> dict[str, Size]:
+    """The size of each label that is on a factor. All its slots must agree."""
+    orders = operand_orders([term])
+    for name, order in orders.items():
+        if len(shapes[name]) != order:
+            raise ShapeError(
+                f"{name} must have order {order}, but its shape {tuple(shapes[name])} "
+                f"has order {len(shapes[name])}."
+            )
+    is_graph = len(orders) == 1 and term.is_graph
+    first: dict[str, tuple[Size, str]] = {}
+    for vertex, factor in enumerate(term.factors):
+        for slot, (label, size) in enumerate(zip(factor.labels, shapes[factor.name])):
+            place = f"slot {slot} of {f'vertex {vertex}' if is_graph else factor} (size {size})"
+            known, other_place = first.setdefault(label, (size, place))
+            if known != size:
+                reason = "This graph mixes colours, so it needs" if is_graph else "That needs"
+                raise ShapeError(
+                    f"index {label!r} joins {other_place} to {place}.\n"
+                    f"{reason} those modes to have the same size."
+                )
+    return {label: size for label, (size, _) in first.items()}
+
+
+def output_shape(terms: Sequence[Term], shapes: Mapping[str, Sequence[int]]) -> tuple[int, ...]:
+    """The shape of a sum. An axis that is only on an identity takes its size from other terms."""
+    found: list[set[int]] = [set() for _ in terms[0].out]
+    for term in terms:
+        sizes = label_sizes(term, shapes)
+        for axis, label in enumerate(term.out):
+            found[axis] |= {sizes[label]} if label in sizes else set()
+    for _ in found:
+        for term in terms:
+            for axis, label in enumerate(term.out):
+                found[axis] = found[term.out.index(label)] = found[axis].union(
+                    found[term.out.index(label)]
+                )
+    for axis, candidates in enumerate(found):
+        where = f"axis {axis} of the result (index {terms[0].out[axis]!r})"
+        if not candidates:
+            raise ShapeError(f"no tensor gives a size to {where}.")
+        if len(candidates) > 1:
+            raise ShapeError(f"the terms disagree on the size of {where}: {sorted(candidates)}.")
+    return tuple(candidates.pop() for candidates in map(set, found))

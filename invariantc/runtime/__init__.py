@@ -1,0 +1,1 @@
+"""Binding arrays to a schedule, and running it."""

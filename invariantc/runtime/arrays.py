@@ -1,0 +1,149 @@
+"""Users' arrays: checking them and reading them block by block, without ever copying one whole."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from invariantc.compiler.spec import checked_shape
+from invariantc.errors import DataError
+
+Floats = NDArray[np.float64]
+Slices = tuple[slice, ...]
+
+_LARGEST_BLOCK = 2**16
+_SMALLEST_BLOCK = 2**6
+_BYTES_PER_SCANNED_ENTRY = 64
+_ROUNDINGS = 64
+
+
+@dataclass(frozen=True)
+class LazyTensor:
+    """A tensor that is computed from another one, a block at a time, when it is read."""
+
+    shape: tuple[int, ...]
+    read: Callable[[Slices], NDArray[Any]]
+
+    def __getitem__(self, block: Slices) -> NDArray[Any]:
+        return self.read(block)
+
+
+Source = NDArray[Any] | LazyTensor
+
+
+def as_tensor(given: ArrayLike, name: str = "the tensor") -> NDArray[Any]:
+    """``given`` as a non-empty array of real numbers, of its own type. Masked entries are NaN."""
+    try:
+        array = np.asarray(given)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} is not a regular array of numbers: {error}") from error
+    if array.dtype.kind == "c":
+        raise DataError(f"{name} has complex values; only real tensors are supported.")
+    if array.dtype.kind not in "biuf":
+        raise DataError(f"{name} must hold real numbers, but its type is {array.dtype}.")
+    checked_shape(array.shape)
+    if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
+        return np.where(np.ma.getmaskarray(given), np.nan, array)
+    return array
+
+
+def is_native(tensor: Source) -> bool:
+    """Whether BLAS can read the tensor in place."""
+    return (
+        isinstance(tensor, np.ndarray)
+        and tensor.dtype == np.float64
+        and tensor.flags.c_contiguous
+        and tensor.flags.aligned
+    )
+
+
+def read(tensor: Source, block: Slices) -> Floats:
+    """A block in float64. It may be a view, so it must not be written to."""
+    return np.asarray(tensor[block], dtype=np.float64)
+
+
+def blocks(shape: Sequence[int], limit: int) -> Iterator[Slices]:
+    """Cover a tensor in memory order, with blocks of which a few fit in ``limit`` bytes."""
+    room = min(max(limit // _BYTES_PER_SCANNED_ENTRY, _SMALLEST_BLOCK), _LARGEST_BLOCK)
+    cuts = []
+    for size in reversed(shape):
+        width = min(size, room)
+        room //= width
+        cuts.append([slice(start, min(start + width, size)) for start in range(0, size, width)])
+    return product(*reversed(cuts))
+
+
+def exchanged(tensor: Source, block: Slices, first: int, second: int) -> Floats:
+    """A block of the tensor with two of its modes exchanged."""
+    mirrored = list(block)
+    mirrored[first], mirrored[second] = block[second], block[first]
+    return read(tensor, tuple(mirrored)).swapaxes(first, second)
+
+
+def positions(block: Slices) -> tuple[NDArray[np.intp], ...]:
+    """The index along each mode of the entries of a block, shaped to broadcast."""
+    return np.ix_(*(np.arange(cut.start, cut.stop) for cut in block))
+
+
+def survey(
+    tensor: Source, limit: int, name: str = "the tensor", allow_missing: bool = False
+) -> tuple[float, int]:
+    """The largest magnitude and the number of NaN. Raises at the first entry that is unusable."""
+    largest, missing = 0.0, 0
+    for block in blocks(tensor.shape, limit):
+        values = read(tensor, block)
+        peak = max(values.max(), -values.min())
+        if not np.isfinite(peak):
+            unusable = np.isinf(values) if allow_missing else ~np.isfinite(values)
+            if unusable.any():
+                offset = np.unravel_index(unusable.argmax(), values.shape)
+                where = tuple(int(cut.start + step) for cut, step in zip(block, offset))
+                if np.isinf(values[offset]):
+                    raise DataError(f"{name} has an infinite entry at {where}.")
+                raise DataError(
+                    f"{name} has a missing entry (NaN) at {where}. "
+                    "Only detect without sigma can leave entries out."
+                )
+            observed = ~np.isnan(values)
+            missing += values.size - int(np.count_nonzero(observed))
+            peak = np.abs(values).max(where=observed, initial=0.0)
+        largest = max(largest, float(peak))
+    return largest, missing
+
+
+def rounding(dtype: np.dtype[Any]) -> float:
+    """The relative error that a few operations in ``dtype``, or in float64, can leave."""
+    own = float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
+    return min(_ROUNDINGS * max(own, float(np.finfo(np.float64).eps)), 0.01)
+
+
+def is_symmetric(
+    tensor: Source, modes: tuple[int, int], largest: float, tolerance: float, limit: int
+) -> bool:
+    """Whether exchanging two modes changes the tensor by less than ``tolerance``, in norm.
+
+    Only pairs of entries that are both observed are compared, and there must be one off the
+    diagonal. ``largest`` is the largest magnitude in the tensor.
+    """
+    first, second = modes
+    scale = largest or 1.0
+    hopeless = tolerance**2 * float(np.prod(tensor.shape, dtype=float))
+    gap = norm = 0.0
+    compared = tensor.shape[first] == 1
+    for block in blocks(tensor.shape, limit):
+        values = read(tensor, block) / scale
+        difference = values - exchanged(tensor, block, first, second) / scale
+        observed = ~np.isnan(difference)
+        gap += float(np.square(difference, out=difference).sum(where=observed))
+        norm += float(np.square(values).sum(where=observed))
+        if gap > hopeless:
+            return False
+        if not compared:
+            index = positions(block)
+            compared = bool((observed & (index[first] != index[second])).any())
+    return compared and gap <= tolerance**2 * norm
