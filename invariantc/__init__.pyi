@@ -23,11 +23,11 @@ from .compiler.spec import TensorSpec as TensorSpec
 from .runtime.program import Program as Program
 from .runtime.program import compile as compile
 from .runtime.program import evaluate as evaluate
-from .theory.moments import beta as beta
+from .theory.model import beta as beta
 from .theory.moments import covariance as covariance
 from .theory.moments import cumulant as cumulant
 from .theory.moments import mean as mean
-from .theory.moments import n as n
+from .theory.model import n as n
 from .theory.moments import variance as variance
 from .theory.thresholds import Threshold as Threshold
 from .theory.thresholds import threshold as threshold

@@ -6,12 +6,12 @@ another numbering is known to beat it. So each class comes once, and none has to
 
 from collections.abc import Iterator, Sequence
 from functools import cache, reduce
-from itertools import groupby
 from operator import mul
 
 from invariantc.errors import LimitError
 from invariantc.graph.counting import count_graphs
 from invariantc.graph.graph import Graph, from_partners
+from invariantc.graph.multigraph import Cells, next_row
 
 MAX_GRAPHS = 10_000_000
 _FREE = -1
@@ -134,15 +134,14 @@ class _SlottedGraphs:
 class _Multigraphs:
     """Regular multigraphs, numbered so that the rows of the upper triangle are greatest.
 
-    The diagonal counts loops. ``cells`` are the runs of vertices that earlier rows cannot tell
-    apart, within which a row may not increase.
+    The diagonal counts loops. Within a cell, a row may not increase.
     """
 
     def __init__(self, order: int, degree: int) -> None:
         self.order, self.degree = order, degree
         self.matrix = [[0] * degree for _ in range(degree)]
 
-    def extend(self, vertex: int, cells: list[list[int]]) -> Iterator[Sequence[int]]:
+    def extend(self, vertex: int, cells: Cells) -> Iterator[Sequence[int]]:
         if vertex == self.degree:
             yield self._partners()
             return
@@ -155,7 +154,7 @@ class _Multigraphs:
             row[vertex] = loops
             for _ in self._fill(vertex, vertex + 1, free - 2 * loops, starts):
                 if not self._is_beaten(0, vertex + 1, [list(range(self.degree))]):
-                    yield from self.extend(vertex + 1, self._split(vertex, cells))
+                    yield from self.extend(vertex + 1, next_row(self.matrix, vertex, cells)[1])
 
     def _fill(self, vertex: int, other: int, free: int, starts: set[int]) -> Iterator[None]:
         if other == self.degree:
@@ -170,25 +169,14 @@ class _Multigraphs:
             row[other] = column[vertex] = edges
             yield from self._fill(vertex, other + 1, free - edges, starts)
 
-    def _split(self, vertex: int, cells: list[list[int]]) -> list[list[int]]:
-        edges = self.matrix[vertex].__getitem__
-        return [
-            list(run)
-            for cell in cells
-            for _, run in groupby(
-                sorted((other for other in cell if other != vertex), key=edges, reverse=True), edges
-            )
-        ]
-
-    def _is_beaten(self, depth: int, complete: int, cells: list[list[int]]) -> bool:
+    def _is_beaten(self, depth: int, complete: int, cells: Cells) -> bool:
         """Whether some order of the first ``complete`` vertices gives greater rows."""
         if depth == complete:
             return False
         ours = self.matrix[depth][depth:]
         for vertex in cells[0]:
             if vertex < complete:
-                row, split = self.matrix[vertex], self._split(vertex, cells)
-                theirs = [row[vertex], *(row[other] for cell in split for other in cell)]
+                theirs, split = next_row(self.matrix, vertex, cells)
                 if theirs > ours or (theirs == ours and self._is_beaten(depth + 1, complete, split)):
                     return True
         return False

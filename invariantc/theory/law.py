@@ -1,0 +1,85 @@
+"""The distribution that tests and thresholds share: a shifted gamma on three exact cumulants."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+
+from scipy import special
+from scipy.optimize import brentq
+
+from invariantc.errors import GraphError
+from invariantc.theory.model import Model, Statistic
+
+# Below this the gamma is the normal law to within rounding. A negative skew is treated as none:
+# the mirrored gamma would cut the upper tail off, and so overstate the evidence.
+_NO_SKEW = 1e-6
+_STRONGEST = 2.0**80
+
+
+def upper_tail(z: float, skewness: float) -> float:
+    """The chance of ``z`` or more, for a law with mean 0, variance 1 and this skewness."""
+    if skewness < _NO_SKEW:
+        return float(special.ndtr(-z))
+    shape = 4 / skewness**2
+    return float(special.gammaincc(shape, max(shape + z * math.sqrt(shape), 0.0)))
+
+
+def upper_quantile(chance: float, skewness: float) -> float:
+    """The inverse of :func:`upper_tail`."""
+    if skewness < _NO_SKEW:
+        return -float(special.ndtri(chance))
+    shape = 4 / skewness**2
+    return (float(special.gammainccinv(shape, chance)) - shape) / math.sqrt(shape)
+
+
+def ratio_to_root(value: Fraction, square: Fraction) -> float:
+    """``value / sqrt(square)``, also where neither fits in a float."""
+    ratio = math.sqrt(min(value * value / square, Fraction(1e300)))
+    return -ratio if value < 0 else ratio
+
+
+@dataclass(frozen=True)
+class Law:
+    """The mean, variance and skewness of a statistic. The last is ``None`` if out of reach."""
+
+    mean: Fraction
+    variance: Fraction
+    skewness: float | None
+
+    def z_score(self, value: Fraction) -> float:
+        """How many standard deviations ``value`` is above the mean."""
+        return ratio_to_root(value - self.mean, self.variance)
+
+
+def at(powers: Mapping[int, Fraction], beta: float) -> Fraction:
+    """The value of a polynomial in beta."""
+    return sum((value * Fraction(beta) ** power for power, value in powers.items()), Fraction(0))
+
+
+def laws(model: Model, statistic: Statistic) -> Callable[[float], Law]:
+    """The law of a statistic at each beta, for a numeric shape and unit noise."""
+    highest = 3 if model.reaches_skewness(statistic) else 2
+    mean, variance, *third = map(model.in_beta, model.cumulants(statistic, highest))
+    if not variance[0]:
+        raise GraphError("this statistic is constant under the noise, so it can detect nothing.")
+
+    def law(beta: float) -> Law:
+        spread = at(variance, beta)
+        skewness = ratio_to_root(at(third[0], beta), spread**3) if third else None
+        return Law(at(mean, beta), spread, skewness)
+
+    return law
+
+
+def first_crossing(excess: Callable[[float], float]) -> float:
+    """The first strength at which ``excess``, negative for weak spikes, reaches zero."""
+    low, high = 0.0, 2.0**-10
+    while excess(high) < 0:
+        low, high = high, 2 * high
+        if high > _STRONGEST:
+            raise GraphError(
+                "no spike is strong enough: this statistic does not grow with beta, "
+                "and the test is one-sided."
+            )
+    return float(brentq(excess, low, high, xtol=1e-13 * high))

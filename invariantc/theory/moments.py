@@ -1,0 +1,112 @@
+"""Exact means, variances and cumulants, as SymPy expressions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sympy
+
+from invariantc.errors import InvariantError, number_between, whole_number
+from invariantc.graph.expression import Algebraic, tensor_order, terms_of
+from invariantc.theory.model import Model, noise_symmetry
+
+
+def _model(
+    graphs: Sequence[Algebraic], noise: str, spike: bool, sigma: Any, shape: Sequence[Any] | None
+) -> Model:
+    if not (isinstance(sigma, sympy.Expr) and sigma.free_symbols) and sigma != 0:
+        number_between(float(sigma) if isinstance(sigma, sympy.Expr) else sigma, "sigma", 0)
+    statistics = [terms_of(graph) for graph in graphs]
+    order = tensor_order(term for statistic in statistics for term in statistic)
+    return Model(statistics, shape, noise_symmetry(noise, order), bool(spike))
+
+
+def cumulant(
+    g: Algebraic,
+    m: int,
+    *,
+    noise: str = "iid",
+    spike: bool = False,
+    sigma: Any = 1,
+    shape: Sequence[Any] | None = None,
+) -> Any:
+    """The ``m``-th cumulant of a closed graph, or a sum of them, under Gaussian noise.
+
+    Parameters
+    ----------
+    noise
+        ``"iid"``, or ``"symmetric"`` for its average over all orders of the indices.
+    spike
+        Add a spike of strength ``ic.beta``.
+    sigma
+        The size of the noise, as a number or a symbol.
+    shape
+        Integers or symbols. By default every dimension is ``ic.n``.
+
+    Examples
+    --------
+    >>> import invariantc as ic
+    >>> ic.cumulant(ic.melon(), 3)
+    8*n**3
+    """
+    m = whole_number(m, "m", 1, InvariantError)
+    model = _model([g], noise, spike, sigma, shape)
+    return model.expression(model.cumulants(g.terms, m)[-1], sigma)
+
+
+def mean(
+    g: Algebraic,
+    *,
+    noise: str = "iid",
+    spike: bool = False,
+    sigma: Any = 1,
+    shape: Sequence[Any] | None = None,
+) -> Any:
+    """The exact mean. The keywords are those of :func:`cumulant`.
+
+    Examples
+    --------
+    >>> import invariantc as ic
+    >>> ic.mean(ic.tetrahedron(), spike=True)
+    beta**4 + 6*beta**2*n + 3*n**4
+    """
+    return cumulant(g, 1, noise=noise, spike=spike, sigma=sigma, shape=shape)
+
+
+def variance(
+    g: Algebraic,
+    *,
+    noise: str = "iid",
+    spike: bool = False,
+    sigma: Any = 1,
+    shape: Sequence[Any] | None = None,
+) -> Any:
+    """The exact variance. The keywords are those of :func:`cumulant`.
+
+    Examples
+    --------
+    >>> import invariantc as ic
+    >>> ic.variance(ic.tetrahedron())
+    4*n**6 + 72*n**5 + 12*n**4 + 8*n**3
+    """
+    return cumulant(g, 2, noise=noise, spike=spike, sigma=sigma, shape=shape)
+
+
+def covariance(
+    g: Algebraic,
+    h: Algebraic,
+    *,
+    noise: str = "iid",
+    spike: bool = False,
+    sigma: Any = 1,
+    shape: Sequence[Any] | None = None,
+) -> Any:
+    """The exact covariance of two graphs. The keywords are those of :func:`cumulant`.
+
+    Examples
+    --------
+    >>> import invariantc as ic
+    >>> ic.covariance(ic.melon(), ic.tetrahedron())
+    12*n**4
+    """
+    model = _model([g, h], noise, spike, sigma, shape)
+    return model.expression(model.covariance(g.terms, h.terms), sigma)
