@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from invariantc.errors import GraphError
-from invariantc.graph.canonical import Form, Mark, Symmetry, canonical_form, joined_modes
+from invariantc.graph.canonical import Form, Mark, Symmetry, canonical_form, joined_modes, mode_groups
 from invariantc.graph.dsl import (
     DELTA,
     Coefficient,
@@ -22,7 +22,7 @@ from invariantc.graph.dsl import (
     labels_of,
     reciprocal,
 )
-from invariantc.graph.notation import renaming_apart
+from invariantc.graph.notation import format_einsum, renaming_apart
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,11 @@ class Term:
         """Every label once, in order of appearance."""
         on_factors = [label for factor in self.factors for label in factor.labels]
         return tuple(dict.fromkeys([*on_factors, *self.out]))
+
+    @property
+    def einsum(self) -> str:
+        """The labels as einsum text."""
+        return format_einsum([factor.labels for factor in self.factors], self.out)
 
     @property
     def is_graph(self) -> bool:
@@ -74,6 +79,12 @@ class Term:
             for mode, label in enumerate(factor.labels):
                 modes.setdefault(label, set()).add(mode)
         return joined_modes(len(self.factors[0].labels), modes.values())
+
+
+def common_classes(terms: Iterable[Term], symmetry: Symmetry) -> Symmetry:
+    """The classes of modes that a tensor's symmetry, or any of the terms, joins."""
+    joined = [symmetry, *(term.joined_modes() for term in terms if term.factors)]
+    return joined_modes(len(symmetry), [group for each in joined for group in mode_groups(each)])
 
 
 def collect(

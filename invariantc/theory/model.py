@@ -39,12 +39,17 @@ def symbolic_shape(shape: Any, order: int) -> tuple[Any, ...]:
         return (n,) * order
     if not isinstance(shape, Sequence) or isinstance(shape, str):
         shape = checked_shape(shape)
-    return tuple(
-        size
-        if isinstance(size, sympy.Expr) and size.free_symbols
-        else sympy.Integer(*checked_shape([size]))
-        for size in shape
-    )
+    return tuple(map(_symbolic_size, shape))
+
+
+def _symbolic_size(size: Any) -> Any:
+    if isinstance(size, str) and size.isidentifier():
+        size = sympy.Symbol(size)
+    if not isinstance(size, sympy.Expr) or not size.free_symbols:
+        return sympy.Integer(*checked_shape([size]))
+    if size.has(beta):
+        raise ShapeError("beta is the strength of the spike, so it cannot name a size.")
+    return size
 
 
 class Model:

@@ -40,7 +40,7 @@ def cumulant(
     sigma
         The size of the noise, as a number or a symbol.
     shape
-        Integers or symbols. By default every dimension is ``ic.n``.
+        Integers, symbols or names of symbols. By default every dimension is ``ic.n``.
 
     Examples
     --------

@@ -8,8 +8,7 @@ from typing import Any
 import sympy
 
 from invariantc.errors import ShapeError, number_between
-from invariantc.graph.canonical import joined_modes, mode_groups
-from invariantc.graph.expression import Algebraic, tensor_order, terms_of
+from invariantc.graph.expression import Algebraic, common_classes, tensor_order, terms_of
 from invariantc.theory.asymptotics import leading_threshold
 from invariantc.theory.law import first_crossing, laws, upper_quantile
 from invariantc.theory.model import Model, Statistic, beta, noise_symmetry
@@ -87,8 +86,7 @@ def threshold(
 def _growing_shape(model: Model, statistic: Statistic) -> tuple[Any, ...] | None:
     if len(set(model.shape)) == 1:
         return None
-    groups = [g for term in statistic if term.factors for g in mode_groups(term.joined_modes())]
-    return tuple(sympy.Symbol(f"n{mode + 1}") for mode in joined_modes(model.order, groups))
+    return tuple(sympy.Symbol(f"n{mode + 1}") for mode in common_classes(statistic, model.symmetry))
 
 
 def _finite_threshold(

@@ -1,0 +1,1 @@
+"""The spiked tensor model: simulating it, detecting the spike and recovering it."""

@@ -1,0 +1,110 @@
+"""The matrices whose top eigenvectors start a recovery, one mode after another."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from invariantc.errors import GraphError
+from invariantc.graph.canonical import components, mode_groups
+from invariantc.graph.dsl import Factor
+from invariantc.graph.expression import Expression, Term
+from invariantc.graph.graph import Edge, from_term
+
+TENSOR = "X"
+PROBE = "probe"
+
+
+def vector_name(mode: int) -> str:
+    """The operand that holds the vector of a mode."""
+    return f"u{mode}"
+
+
+def starting_matrices(terms: Sequence[Term], order: int, one_vector: bool) -> dict[int, Expression]:
+    """A matrix for each mode, to be solved in this order: later ones may use earlier vectors."""
+    terms = [
+        replace(term, factors=tuple(Factor(TENSOR, factor.labels) for factor in term.factors))
+        for term in terms
+        if term.factors and term.coefficient
+    ]
+    if not terms:
+        raise GraphError("the expression is zero, so it says nothing of the spike.")
+    if len(terms[0].out) not in (0, 2):
+        raise GraphError(
+            f"recover needs a closed graph or a cut with two legs, not {len(terms[0].out)} legs."
+        )
+    if terms[0].out:
+        cuts = [terms if len(terms) > 1 else [_open_part(terms[0])]]
+    elif not all(term.is_graph for term in terms):
+        raise GraphError("only graphs can be cut. Cut first, as in distinct(g.cut('a')).")
+    elif one_vector or any(mode_groups(term.joined_modes()) for term in terms):
+        cuts = [[_cut(term, None) for term in terms]]
+    else:
+        cuts = [[_cut(term, mode) for term in terms] for mode in range(order)]
+
+    matrices = {_mode_of(cut): Expression(cut) for cut in cuts}
+    for mode in () if one_vector else range(order):
+        if mode not in matrices:
+            matrices[mode] = _gram_given(order, mode, list(matrices))
+    return matrices
+
+
+def _mode_of(cut: Sequence[Term]) -> int:
+    for term in cut:
+        for factor in term.factors:
+            if term.out[0] in factor.labels:
+                return factor.labels.index(term.out[0])
+    raise GraphError("the first leg of the cut is on no copy of the tensor.")
+
+
+def _open_part(term: Term) -> Term:
+    """Closed components only scale a matrix, and a negative scale would hide its top."""
+    parts = components([factor.labels for factor in term.factors])
+    kept = [
+        term.factors[member]
+        for members in parts
+        if any(label in term.factors[member].labels for member in members for label in term.out)
+        for member in members
+    ]
+    return replace(term, factors=tuple(kept))
+
+
+def _cut(term: Term, mode: int | None) -> Term:
+    """Cut the largest component, in ``mode`` if one is given.
+
+    A bridge is best, since it leaves a matrix of rank one, and a loop is worst.
+    """
+    graph = from_term(term).canonical()
+    size = {vertex: len(part) for part in components(graph.vertices) for vertex in part}
+
+    def merit(edge: Edge) -> tuple[int, int, bool]:
+        is_loop = edge.first.vertex == edge.second.vertex
+        return size[edge.first.vertex], len(components(graph.cut(edge).vertices)), not is_loop
+
+    best = graph.cut(max((e for e in graph.edges if mode in (None, e.first.slot)), key=merit))
+    return _open_part(replace(best.terms[0], coefficient=term.coefficient))
+
+
+def contracted(order: int, modes: Iterable[int], suffix: str = "") -> tuple[Factor, ...]:
+    """The tensor with a vector on each of ``modes``. Mode m is labelled ``i{m}``."""
+    labels = [f"i{mode}" for mode in range(order)]
+    vectors = []
+    for mode in modes:
+        labels[mode] += suffix
+        vectors.append(Factor(vector_name(mode), (labels[mode],)))
+    return Factor(TENSOR, tuple(labels)), *vectors
+
+
+def _gram_given(order: int, mode: int, known: Sequence[int]) -> Expression:
+    """The melon's cut in ``mode``, after the known vectors are contracted with the tensor."""
+    leg = f"i{mode}"
+    copy = Term(Fraction(1), contracted(order, known, "'")).renamed({leg: "j"})
+    return Expression([Term(Fraction(1), contracted(order, known) + copy.factors, (leg, "j"))])
+
+
+def applied(matrix: Expression) -> Expression:
+    """The symmetrised matrix times a vector, which is far cheaper than the matrix when it is big."""
+    terms = []
+    for term in (matrix + matrix.T).terms:
+        row, column = term.out
+        terms.append(Term(term.coefficient, (*term.factors, Factor(PROBE, (column,))), (row,)))
+    return Expression(terms)

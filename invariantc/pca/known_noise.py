@@ -1,0 +1,103 @@
+"""The test against Gaussian noise of a given size, on exact moments."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invariantc.compiler.machine import ENTRY_BYTES
+from invariantc.errors import DataError
+from invariantc.graph.canonical import Symmetry, mode_groups
+from invariantc.graph.expression import Expression, Term, common_classes, operand_orders
+from invariantc.pca.calibration import Evidence, polynomial_tail, simulated_p_value
+from invariantc.pca.families import gaussian_combination, spec_of
+from invariantc.pca.spiked import gaussian_noise
+from invariantc.pca.structure import (
+    differenced,
+    find_symmetry,
+    measure_fibres,
+    stored_rounding,
+    whole_classes,
+)
+from invariantc.pca.workspace import Workspace
+from invariantc.runtime.arrays import Source, survey
+from invariantc.theory.law import Law, laws, upper_tail
+from invariantc.theory.model import Model, degree_of
+
+# Strict, so that a strong spike with a small sum is not mistaken for centring.
+_CENTRED = 1e-3
+
+
+def gaussian_test(
+    data: NDArray[Any],
+    named: Sequence[Term] | None,
+    sigma: float,
+    alpha: float,
+    random: np.random.Generator,
+    space: Workspace,
+) -> Evidence:
+    """Compare a statistic of ``data / sigma`` with its law under standard Gaussian noise."""
+    largest, _ = survey(data, space.scan_bytes)
+    tensor, scale = space.rescaled(data, largest)
+    symmetry = find_symmetry(tensor, largest / scale, stored_rounding(data), space)
+    centred = whole_classes(_centred_modes(tensor, space), common_classes(named or (), symmetry))
+    tensor = differenced(tensor, centred, space)
+
+    shape = tensor.shape
+    terms = tuple(named or gaussian_combination(shape, symmetry).terms)
+    law = _null_law(terms, shape, symmetry)
+    [name] = operand_orders(terms)
+    varying = [term for term in terms if term.factors]
+    graphs = [Expression([Term(Fraction(1), term.factors)]) for term in varying]
+    simulates = law.skewness is None
+    [program] = space.compile(
+        [(graphs, {name: spec_of(shape, symmetry)})],
+        own_bytes=simulates * 3 * ENTRY_BYTES * prod(shape),
+    )
+
+    def z_score(tensor: Source, unit: Fraction) -> float:
+        # Exact arithmetic from here, so that no ratio of the data to sigma overflows.
+        values = iter(program.run({name: tensor}))
+        total = Fraction(0)
+        for term in terms:
+            value = Fraction(float(next(values))) if term.factors else Fraction(1)
+            total += Fraction(str(term.coefficient)) * value * unit ** len(term.factors)
+        return law.z_score(total)
+
+    z = z_score(tensor, Fraction(scale) / Fraction(sigma))
+    if law.skewness is None:
+        p_value, calibration = simulated_p_value(
+            z,
+            lambda: z_score(gaussian_noise(shape, symmetry, random), Fraction(1)),
+            alpha,
+            polynomial_tail(z, degree_of(terms)),
+            "simulated noise tensors",
+        )
+    else:
+        p_value = upper_tail(z, law.skewness)
+        calibration = "a shifted gamma with the exact mean, variance and skewness"
+    names = tuple(term.einsum for term in varying)
+    return Evidence(z, p_value, calibration, names, mode_groups(symmetry), centred)
+
+
+def _centred_modes(tensor: Source, space: Workspace) -> list[int]:
+    centred = []
+    for mode in range(len(tensor.shape)):
+        fibres = measure_fibres(tensor, mode, space)
+        if fibres.are_centred(_CENTRED):
+            if fibres.have_one_norm:
+                raise DataError(
+                    f"the tensor was standardised along mode {mode}, so its noise no longer has a "
+                    "known size. Call detect without sigma."
+                )
+            centred.append(mode)
+    return centred
+
+
+@lru_cache(maxsize=256)
+def _null_law(terms: tuple[Term, ...], shape: tuple[int, ...], symmetry: Symmetry) -> Law:
+    return laws(Model([terms], shape, symmetry, spike=False), terms)(0)

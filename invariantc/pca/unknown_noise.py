@@ -1,0 +1,284 @@
+"""The test against independent entries of mean zero, whatever their distributions.
+
+A graph summed over distinct indices is a sum of products of different entries. So its mean is
+zero, and its variance, given the entries' magnitudes, is the same sum on their squares.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache, partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invariantc.errors import DataError, GraphError, ShapeError
+from invariantc.graph.canonical import Symmetry, components, mode_groups
+from invariantc.graph.distinct import distinct, expand_distinct
+from invariantc.graph.expression import Expression, Term, collect, common_classes
+from invariantc.pca.calibration import Evidence, polynomial_tail, simulated_p_value
+from invariantc.pca.families import assignments, quartic_graphs, repeats_an_entry, spec_of
+from invariantc.pca.structure import (
+    differenced,
+    find_symmetry,
+    measure_fibres,
+    symmetrized,
+    whole_classes,
+    zero_filled,
+)
+from invariantc.pca.workspace import Workspace
+from invariantc.runtime.arrays import Floats, Slices, Source, positions, read, survey
+from invariantc.theory.law import upper_tail
+from invariantc.theory.model import degree_of
+
+# Both are generous: symmetrising or differencing a tensor that did not need it keeps the test
+# valid, whereas missing a tensor that did makes it fire on pure noise.
+_SYMMETRIC = 0.02
+_CENTRED = 0.2
+
+_RESOLVED = 1e-10
+_CLIP_STEP = 30
+
+_SLICES_PER_VERTEX = 6
+_MANY_PRODUCTS = 1000
+_QUICK_FLIP = 2e8
+_FLIP_FLOPS_PER_ENTRY = 200
+_FLIP_FLOPS_PER_TERM = 4e5
+_CHI_SQUARE_SKEWNESS = math.sqrt(8)
+
+
+def independence_test(
+    data: NDArray[Any],
+    named: Sequence[Term] | None,
+    alpha: float,
+    random: np.random.Generator,
+    space: Workspace,
+) -> tuple[Evidence, int]:
+    """The evidence, and the number of missing entries."""
+    largest, missing = survey(data, space.scan_bytes, allow_missing=True)
+    if missing == data.size:
+        raise DataError("every entry of the tensor is missing (NaN).")
+    tensor, scale = space.rescaled(data, largest)
+    symmetry = find_symmetry(tensor, largest / scale, _SYMMETRIC, space)
+    classes = common_classes(named or (), symmetry)
+    modes = [m for m in range(data.ndim) if measure_fibres(tensor, m, space).are_centred(_CENTRED)]
+    centred = whole_classes(modes, classes)
+    tensor = differenced(symmetrized(tensor, symmetry, space), centred, space)
+
+    statistic = _statistic(tuple(named or ()), tensor.shape, symmetry, classes)
+    name = statistic.graphs[0].factors[0].name
+    [program] = space.compile([(statistic.sums, {name: spec_of(tensor.shape, symmetry)})])
+
+    def total(tensor: Source, weights: Sequence[float]) -> float:
+        return math.fsum(w * float(v) for w, v in zip(weights, program.run({name: tensor})))
+
+    tensor = _observed(tensor, classes if statistic.is_hollow else None, space)
+    tensor, profile, variance = _resolve(
+        tensor,
+        lambda values: total(space.map(np.square, values), statistic.variance_weights),
+        statistic,
+        space,
+    )
+
+    def z_score(tensor: Source) -> float:
+        return total(tensor, statistic.weights) / math.sqrt(variance)
+
+    def flipped_z_score() -> float:
+        space.compile([], own_bytes=math.prod(tensor.shape))
+        return z_score(_flipped(tensor, symmetry, random, space))
+
+    z, p_value, calibration = 0.0, 1.0, "none: every product in the statistic has a zero in it"
+    if variance:
+        z = z_score(tensor)
+        flip_cost: float = program.flops + _FLIP_FLOPS_PER_ENTRY * math.prod(tensor.shape)
+        flip_cost += _FLIP_FLOPS_PER_TERM * sum(len(each.terms) for each in statistic.sums)
+        skewness = _safe_skewness(statistic, profile, variance, flip_cost < _QUICK_FLIP)
+        if skewness is not None:
+            p_value, calibration = upper_tail(z, skewness), "a shifted gamma, conservatively skewed"
+        else:
+            bound = statistic.tail_bound(z)
+            p_value, calibration = simulated_p_value(
+                z, flipped_z_score, alpha, bound, "random sign flips"
+            )
+    names = tuple(graph.einsum for graph in statistic.graphs)
+    return Evidence(z, p_value, calibration, names, mode_groups(symmetry), centred), missing
+
+
+@dataclass(frozen=True)
+class _Statistic:
+    """Weighted graphs, none isomorphic to another, and their sums over distinct indices."""
+
+    graphs: tuple[Term, ...]
+    sums: tuple[Expression, ...]
+    weights: tuple[float, ...]
+    variance_weights: tuple[float, ...]
+    is_hollow: bool
+    """Whether no graph has a loop, so that the tensor's diagonals can be set to zero."""
+
+    @property
+    def degree(self) -> int:
+        return degree_of(self.graphs)
+
+    @property
+    def is_connected(self) -> bool:
+        return all(len(components([f.labels for f in g.factors])) == 1 for g in self.graphs)
+
+    def tail_bound(self, z: float) -> float:
+        """Up to degree 4, a connected graph is at its most skewed as the square of one Gaussian."""
+        if self.is_connected and self.degree <= 4:
+            return upper_tail(z, _CHI_SQUARE_SKEWNESS)
+        return polynomial_tail(z, self.degree)
+
+
+@lru_cache(maxsize=64)
+def _statistic(
+    named: tuple[Term, ...], shape: tuple[int, ...], symmetry: Symmetry, classes: Symmetry
+) -> _Statistic:
+    terms = [t for t in _undo_distinct(named) or quartic_graphs(shape, symmetry) if t.factors]
+    symmetries = {term.factors[0].name: symmetry for term in terms}
+    for term in terms:
+        if term.coefficient and repeats_an_entry(term, symmetry):
+            raise GraphError(
+                f"{term.einsum} multiplies an entry by itself, as the melon does, so its mean "
+                "depends on the size of the noise. Give sigma, or use a graph such as a pillow."
+            )
+    graphs = [t for t in collect(terms, symmetries).values() if assignments(t, shape, classes)]
+    if not graphs:
+        raise ShapeError(
+            f"the tensor is too small to test without sigma: at shape {shape}"
+            f"{', with symmetric modes,' * bool(mode_groups(symmetry))} "
+            "there are not enough distinct indices for any product in the statistic."
+        )
+    hollow = all(len(set(f.labels)) == len(shape) for graph in graphs for f in graph.factors)
+    by_name = dict.fromkeys(symmetries, classes)
+    largest = max(abs(graph.coefficient) for graph in graphs)
+    weights = [float(graph.coefficient / largest) for graph in graphs]
+    return _Statistic(
+        tuple(graphs),
+        tuple(
+            Expression(expand_distinct(Term(Fraction(1), g.factors), by_name, symmetries, hollow))
+            for g in graphs
+        ),
+        tuple(weights),
+        tuple(w * w * g.form(symmetries).automorphisms for w, g in zip(weights, graphs)),
+        hollow,
+    )
+
+
+def _undo_distinct(terms: tuple[Term, ...]) -> Sequence[Term]:
+    """The graphs of which ``terms`` are the distinct form, if they are one; else ``terms``."""
+    graphs = [term for term in terms if term.is_graph]
+    if 0 < len(graphs) < len(terms) and any(
+        distinct(Expression(graphs), symmetric) == Expression(terms) for symmetric in (False, True)
+    ):
+        return graphs
+    return terms
+
+
+def _observed(tensor: Source, hollow: Symmetry | None, space: Workspace) -> Source:
+    """Zero where an entry is missing, or where two indices in a class of ``hollow`` agree."""
+    pairs = [pair for group in mode_groups(hollow or ()) for pair in combinations(group, 2)]
+
+    def compute(block: Slices) -> Floats:
+        values, index = zero_filled(read(tensor, block)), positions(block)
+        for first, second in pairs:
+            values *= index[first] != index[second]
+        return values
+
+    return space.derive(tensor.shape, compute)
+
+
+def _flipped(
+    tensor: Source, symmetry: Symmetry, random: np.random.Generator, space: Workspace
+) -> Source:
+    """The tensor with random signs, which keep its symmetry."""
+    signs = random.integers(2, size=tensor.shape, dtype=np.int8)
+    signs *= 2
+    signs -= 1
+    pairs = [pair for group in mode_groups(symmetry) for pair in combinations(group, 2)]
+
+    def compute(block: Slices) -> Floats:
+        index = list(positions(block))
+        for i, j in pairs:  # sorts the indices within each symmetric group
+            index[i], index[j] = np.minimum(index[i], index[j]), np.maximum(index[i], index[j])
+        result: Floats = read(tensor, block) * signs[tuple(index) if pairs else block]
+        return result
+
+    return space.derive(tensor.shape, compute)
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """How a tensor's energy is spread over its entries and its slices."""
+
+    squares: float
+    fourth_powers: float
+    slices: float
+    """The effective number of slices of the mode that has the fewest."""
+
+    @classmethod
+    def of(cls, tensor: Source, space: Workspace) -> "_Profile":
+        energies = [np.zeros(size) for size in tensor.shape]
+        fourth_powers = 0.0
+        for block, values in space.scan(tensor):
+            squares = np.square(values)
+            fourth_powers += float(np.square(squares).sum())
+            for mode, cut in enumerate(block):
+                energies[mode][cut] += squares.sum(tuple(set(range(len(block))) - {mode}))
+        total = float(energies[0].sum())
+        spread = max(float(np.square(energy).sum()) for energy in energies if len(energy) > 1)
+        return cls(total, fourth_powers, total**2 / spread if spread else 1.0)
+
+
+def _resolve(
+    tensor: Source, variance_of: Callable[[Source], float], statistic: _Statistic, space: Workspace
+) -> tuple[Source, _Profile, float]:
+    """The tensor scaled to entries of at most 1, its profile, and the statistic's variance.
+
+    The sum over distinct indices is a difference of sums in which an outlier meets itself, and
+    a large one leaves nothing but rounding. Such outliers are clipped until the variance stands
+    clear of it. If it never does, it is zero.
+    """
+    level = _largest_below(tensor, math.inf, space)
+    while level:
+        clipped = space.map(partial(_clipped, level), tensor)
+        profile = _Profile.of(clipped, space)
+        variance = variance_of(clipped)
+        level = _largest_below(tensor, level / _CLIP_STEP, space)
+        # With nothing left to clip, only a variance that is mere rounding is given up.
+        floor = _RESOLVED if level else _RESOLVED / 1000
+        if variance > floor * profile.fourth_powers ** (statistic.degree / 2):
+            return clipped, profile, variance
+        del clipped
+    return tensor, _Profile(0.0, 0.0, 1.0), 0.0
+
+
+def _clipped(level: float, values: Floats) -> Floats:
+    return values.clip(-level, level) / level
+
+
+def _largest_below(tensor: Source, bound: float, space: Workspace) -> float:
+    magnitudes = (np.abs(values) for _, values in space.scan(tensor))
+    return max(float(values.max(where=values < bound, initial=0.0)) for values in magnitudes)
+
+
+def _safe_skewness(
+    statistic: _Statistic, profile: _Profile, variance: float, flips_are_quick: bool
+) -> float | None:
+    """A skewness that does not understate the upper tail, or ``None`` if signs should be flipped.
+
+    The most skewed colored graph is a ring of melons, such as the pillow: a chi-square with one
+    degree of freedom for each pair of slices, of skewness about 4 over their number.
+    """
+    degree, slices = statistic.degree, profile.slices
+    if not statistic.is_connected or any(mode_groups(g.joined_modes()) for g in statistic.graphs):
+        return None
+    products = variance / (profile.fourth_powers / profile.squares) ** degree
+    skewness = _CHI_SQUARE_SKEWNESS
+    if products >= _MANY_PRODUCTS and slices > 2:
+        skewness = degree / math.sqrt(slices * (slices - 1))
+    is_near_normal = products >= _MANY_PRODUCTS and slices >= _SLICES_PER_VERTEX * degree
+    return skewness if is_near_normal or (degree <= 4 and not flips_are_quick) else None

@@ -1,0 +1,99 @@
+"""How a driver spends its memory limit."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from invariantc.compiler.machine import ENTRY_BYTES
+from invariantc.compiler.spec import TensorSpec
+from invariantc.errors import MemoryLimitError, ShapeError
+from invariantc.runtime.arrays import (
+    Floats,
+    LazyTensor,
+    Slices,
+    Source,
+    as_tensor,
+    blocks,
+    is_native,
+    read,
+)
+from invariantc.runtime.memory import resolve_limit
+from invariantc.runtime.program import Compilable, Program, compile
+
+_COPIES = 3
+_SAFE_MAGNITUDE = 2.0**16
+
+
+class Workspace:
+    """Half of the limit goes to programs, three eighths to the driver, and one to scanning.
+
+    The driver's share holds transformed copies of the tensor. Where they do not fit, they are
+    computed again whenever a block is read.
+    """
+
+    def __init__(self, memory_limit: float | None) -> None:
+        self.limit = resolve_limit(memory_limit)
+        self.own_bytes = 3 * self.limit // 8
+        self.scan_bytes = self.limit // 8
+
+    def compile(
+        self, requests: Iterable[tuple[Compilable, Mapping[str, TensorSpec]]], own_bytes: int = 0
+    ) -> list[Program]:
+        """Compile all requests, or name the least limit under which all fit, with ``own_bytes``."""
+        programs, least = [], -(-8 * own_bytes // 3)
+        for what, specs in requests:
+            try:
+                programs.append(compile(what, specs, memory_limit=max(self.limit // 2, 1)))
+            except MemoryLimitError as error:
+                least = max(least, 2 * error.least)
+        if least > self.limit:
+            raise MemoryLimitError(self.limit, least)
+        return programs
+
+    def can_copy(self, shape: Sequence[int]) -> bool:
+        """Whether tensors of this shape are held in memory."""
+        return _COPIES * ENTRY_BYTES * prod(shape) <= self.own_bytes
+
+    def scan(self, tensor: Source) -> Iterator[tuple[Slices, Floats]]:
+        """Each small block, with its place."""
+        return ((block, read(tensor, block)) for block in blocks(tensor.shape, self.scan_bytes))
+
+    def derive(self, shape: tuple[int, ...], compute: Callable[[Slices], NDArray[Any]]) -> Source:
+        """The tensor whose blocks ``compute`` gives. It is only ever asked for small ones."""
+
+        def fill(block: Slices) -> Floats:
+            result = np.empty([cut.stop - cut.start for cut in block])
+            for part in blocks(result.shape, self.scan_bytes):
+                place = (slice(b.start + p.start, b.start + p.stop) for b, p in zip(block, part))
+                result[part] = compute(tuple(place))
+            return result
+
+        if self.can_copy(shape):
+            return fill(tuple(slice(0, size) for size in shape))
+        return LazyTensor(shape, fill)
+
+    def map(self, function: Callable[[Floats], Floats], tensor: Source) -> Source:
+        """Apply a function to every entry."""
+        return self.derive(tensor.shape, lambda block: function(read(tensor, block)))
+
+    def rescaled(self, tensor: Source, largest: float) -> tuple[Source, float]:
+        """The tensor over a scale at which its powers stay within float64, and that scale."""
+        if not largest or 1 / _SAFE_MAGNITUDE < largest < _SAFE_MAGNITUDE:
+            if is_native(tensor) or not self.can_copy(tensor.shape):
+                return tensor, 1.0
+            largest = 1.0
+        return self.map(lambda values: values / largest, tensor), largest
+
+
+def data_tensor(given: ArrayLike, driver: str) -> NDArray[Any]:
+    """The user's tensor, which must have order 3 or more."""
+    tensor = as_tensor(given)
+    if tensor.ndim < 3:
+        raise ShapeError(
+            f"{driver} needs a tensor of order 3 or more, but the shape {tensor.shape} "
+            f"has order {tensor.ndim}."
+        )
+    return tensor
