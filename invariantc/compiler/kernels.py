@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
+from itertools import pairwise, product
 from math import prod
 from typing import NamedTuple
 
@@ -39,6 +39,10 @@ class Kernel:
     flops: int
     scratch: int
     seconds: float
+
+    def overflows(self, cap: int) -> bool:
+        """Whether it needs more than two operands and a result of ``cap`` entries would."""
+        return self.scratch > 3 * cap
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,7 @@ def load_kernel(view: View) -> Load:
 
 @lru_cache(maxsize=8192)
 def choose_kernel(views: tuple[View, ...], legs: _Run, twins: bool, cap: int) -> Kernel:
-    """The fastest kernel none of whose temporary arrays has more than ``cap`` entries.
+    """The fastest kernel whose temporary arrays, if at all possible, have at most ``cap`` entries.
 
     ``twins`` says that the two views are one array, with shared labels on the same axes.
     """
@@ -101,7 +105,7 @@ def choose_kernel(views: tuple[View, ...], legs: _Run, twins: bool, cap: int) ->
     kernels: list[Kernel] = [_einsum(views, legs, extents)]
     if len(views) == 2:
         kernels.extend(_Products(views[0], views[1], legs, extents, twins, cap).kernels())
-    return min(kernels, key=lambda kernel: kernel.seconds)
+    return min(kernels, key=lambda kernel: (kernel.overflows(cap), kernel.seconds))
 
 
 def _miss_seconds(view: View, label: str) -> float:
@@ -146,7 +150,7 @@ def _runs(view: View, wanted: Sequence[str]) -> list[_Run]:
 
 
 def _common_runs(ours: Sequence[_Run], theirs: Sequence[_Run]) -> list[_Run]:
-    steps = {step for run in theirs for step in zip(run, run[1:])}
+    steps = {step for run in theirs for step in pairwise(run)}
     common: list[_Run] = []
     for run in ours:
         for position, label in enumerate(run):
@@ -178,7 +182,9 @@ class _Products:
         if not summed:
             return
         for copies in product((False, True), repeat=2):
-            if any(copy and prod(view.shape) > self.cap for view, copy in zip((left, right), copies)):
+            if any(
+                copy and prod(view.shape) > self.cap for view, copy in zip((left, right), copies)
+            ):
                 continue
             in_place = [_runs(v, summed) for v, copy in zip((left, right), copies) if not copy]
             inners = _common_runs(in_place[0], in_place[-1]) if in_place else [tuple(summed)]
@@ -204,7 +210,9 @@ class _Products:
         self, inner: _Run, rows: _Run, columns: _Run, copies: tuple[bool, ...]
     ) -> Iterator[Matmul]:
         views = self.left, self.right
-        inner += tuple(k for k, extent in self.extents.items() if extent == 1 and k not in self.legs)
+        inner += tuple(
+            k for k, extent in self.extents.items() if extent == 1 and k not in self.legs
+        )
         rest = [label for label in self.extents if label not in inner + rows + columns]
         summed = [label for label in rest if label not in self.legs]
         batch = summed + [label for label in rest if label in self.legs]
@@ -221,7 +229,9 @@ class _Products:
         symmetric = self.twins and sides[0] == sides[1]
 
         flops = m * (m + 1) * k if symmetric else 2 * m * n * k
-        seconds = machine.STEP + machine.write_seconds(calls * m * n) * (1 + symmetric + bool(summed))
+        seconds = machine.STEP + machine.write_seconds(calls * m * n) * (
+            1 + symmetric + bool(summed)
+        )
         seconds += calls * (
             machine.BLAS_CALL
             + flops * machine.FLOP * (1 if flops > machine.THREADED_FLOPS else 2)

@@ -134,7 +134,7 @@ class _Builder:
                 self.cap,
             )
             candidates.extend(map(nest, region.tilings()))
-        best = min(candidates, key=lambda candidate: estimate_seconds(candidate.steps))
+        best = min(candidates, key=lambda each: (each.overflows, estimate_seconds(each.steps)))
         self.steps.extend(best.steps)
         self.reuses += best.reuses
         self._values = best.values
@@ -153,7 +153,9 @@ class _Builder:
         least = count_flops(plain.steps) * machine.FLOP + sum(sizes) * machine.READ
         least += machine.STEP + machine.write_seconds(plain.result.size)
         is_large = len(sizes) == 2 and max(sizes) > min(self.cap, machine.TILE)
-        return is_large and estimate_seconds(plain.steps) > _GOOD_ENOUGH * least
+        return plain.overflows or (
+            is_large and estimate_seconds(plain.steps) > _GOOD_ENOUGH * least
+        )
 
 
 class _Nest:
@@ -173,6 +175,7 @@ class _Nest:
         values: int,
     ) -> None:
         self.values = values
+        self.overflows = False
         self.reuses: Counter[int] = Counter()
         self._network, self._inputs, self._cap = network, inputs, cap
         self._blocks = {label: Block(loop, width) for loop, (label, width) in enumerate(tiling)}
@@ -241,6 +244,7 @@ class _Nest:
             if node.is_load
             else choose_kernel(views, node.legs, bool(twin), self._cap)
         )
+        self.overflows |= kernel.overflows(self._cap)
         extents = {label: size for view in views for label, size in zip(view.labels, view.shape)}
         ref = self._new(kernel.labels, extents)
         depth = self._depths[ref.value] = max(map(self._depth, operands))

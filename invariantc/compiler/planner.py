@@ -41,7 +41,7 @@ def plan(
     MemoryLimitError
         With the least limit that works. The ladder does not depend on the limit, so that is exact.
     """
-    outputs = _outputs(sums, specs, load)
+    outputs = plan_outputs(sums, specs, load)
     sizes = {
         network.size(node.legs)
         for output in outputs
@@ -81,9 +81,10 @@ def plan(
     raise MemoryLimitError(limit, least)
 
 
-def _outputs(
+def plan_outputs(
     sums: Sequence[Sequence[Term]], specs: Mapping[str, TensorSpec], load: bool
 ) -> list[Output]:
+    """Choose a tree for every term."""
     shapes = {name: spec.shape for name, spec in specs.items()}
     symmetries = {name: spec.symmetry for name, spec in specs.items()}
     known: set[Hashable] = set()

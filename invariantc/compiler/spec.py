@@ -54,7 +54,7 @@ class TensorSpec:
                     raise ShapeError(f"a tensor of shape {sizes} has no mode {mode}.")
             if len({sizes[mode] for mode in group}) > 1:
                 raise ShapeError(
-                    f"modes {tuple(group)} of shape {sizes} cannot be symmetric: their sizes differ."
+                    f"modes {tuple(group)} of shape {sizes} differ in size, so are not symmetric."
                 )
         vars(self).update(shape=sizes, symmetric=mode_groups(joined_modes(len(sizes), groups)))
 

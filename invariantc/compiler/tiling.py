@@ -89,7 +89,11 @@ class Region:
         thin = dict.fromkeys(labels, 1)
         tile = min(self.cap, machine.TILE)
         everything = [*self.temporaries, *self.operands]
-        for arrays, budget in (self.temporaries, self.cap), (self.temporaries, tile), (everything, tile):
+        for arrays, budget in (
+            (self.temporaries, self.cap),
+            (self.temporaries, tile),
+            (everything, tile),
+        ):
             cut = [axes for axes in arrays if not thin.keys().isdisjoint(axes)]
             widths = self._widest(cut, budget, lambda width: dict.fromkeys(labels, width))
             yield widths

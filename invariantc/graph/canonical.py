@@ -280,6 +280,8 @@ class _Search(Generic[L]):
                 if results:
                     self._leaf(child)
                     twin = self._equivalent(label, results, fixed)
-            results[label] = self._explore(child, (*fixed, label)) if twin is None else results[twin]
+            results[label] = (
+                self._explore(child, (*fixed, label)) if twin is None else results[twin]
+            )
         least = min(code for code, _ in results.values())
         return least, sum(count for code, count in results.values() if code == least)

@@ -28,7 +28,8 @@ def count_graphs(order: int, degree: int, kind: str = "colored", connected: bool
         raise GraphError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}.")
     if degree > MAX_DEGREE or order > MAX_ORDER:
         raise LimitError(
-            f"order {order} and degree {degree} are past the limits of {MAX_ORDER} and {MAX_DEGREE}."
+            f"order {order} and degree {degree} are past the limits "
+            f"of {MAX_ORDER} and {MAX_DEGREE}."
         )
     if kind == "symmetric" and order * degree > MAX_SYMMETRIC_SLOTS:
         raise LimitError(

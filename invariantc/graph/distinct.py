@@ -5,7 +5,14 @@ from dataclasses import replace
 
 from invariantc.errors import GraphError, LimitError
 from invariantc.graph.canonical import Mark, Symmetry, components, joined_modes
-from invariantc.graph.expression import Algebraic, Expression, Term, collect, operand_orders, terms_of
+from invariantc.graph.expression import (
+    Algebraic,
+    Expression,
+    Term,
+    collect,
+    operand_orders,
+    terms_of,
+)
 
 MAX_TERMS = 5000
 

@@ -177,7 +177,9 @@ class _Multigraphs:
         for vertex in cells[0]:
             if vertex < complete:
                 theirs, split = next_row(self.matrix, vertex, cells)
-                if theirs > ours or (theirs == ours and self._is_beaten(depth + 1, complete, split)):
+                if theirs > ours or (
+                    theirs == ours and self._is_beaten(depth + 1, complete, split)
+                ):
                     return True
         return False
 

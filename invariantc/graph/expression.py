@@ -10,7 +10,14 @@ from fractions import Fraction
 from functools import cached_property
 
 from invariantc.errors import GraphError
-from invariantc.graph.canonical import Form, Mark, Symmetry, canonical_form, joined_modes, mode_groups
+from invariantc.graph.canonical import (
+    Form,
+    Mark,
+    Symmetry,
+    canonical_form,
+    joined_modes,
+    mode_groups,
+)
 from invariantc.graph.dsl import (
     DELTA,
     Coefficient,

@@ -17,7 +17,9 @@ def read_einsum(path: str | os.PathLike[str]) -> str:
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
-        raise FileError(f"{path} is not UTF-8 text, which TOML must be. Save it as UTF-8.") from error
+        raise FileError(
+            f"{path} is not UTF-8 text, which TOML must be. Save it as UTF-8."
+        ) from error
     except tomllib.TOMLDecodeError as error:
         raise FileError(f"{path} is not valid TOML: {error}.") from error
     for key, value in table.items():

@@ -39,7 +39,7 @@ def parse_einsum(text: str) -> Parsed:
     inputs, arrow, output = text.partition("->")
     groups = inputs.split(",")
     pattern = WORD if any(len(group.split()) > 1 for group in groups) else _LETTER
-    vertices = []
+    vertices: list[tuple[Token, ...]] = []
     start = 0
     for group in groups:
         tokens = _tokens(text, start, start + len(group), pattern)

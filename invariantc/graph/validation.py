@@ -18,7 +18,9 @@ def validate(parsed: Parsed) -> None:
         for slot, token in enumerate(tokens):
             places.setdefault(token.label, []).append((token, f"slot {slot} of vertex {vertex}"))
     if order < 2:
-        raise pointed("vertex 0 has order 1; graphs need order 2 or more.", text, parsed.vertices[0])
+        raise pointed(
+            "vertex 0 has order 1; graphs need order 2 or more.", text, parsed.vertices[0]
+        )
 
     for position, token in enumerate(parsed.legs):
         if token.label not in places:

@@ -102,7 +102,7 @@ def _gram_given(order: int, mode: int, known: Sequence[int]) -> Expression:
 
 
 def applied(matrix: Expression) -> Expression:
-    """The symmetrised matrix times a vector, which is far cheaper than the matrix when it is big."""
+    """The symmetrised matrix times a vector, which on a long mode is far cheaper to compute."""
     terms = []
     for term in (matrix + matrix.T).terms:
         row, column = term.out

@@ -6,8 +6,6 @@ from functools import lru_cache
 from itertools import accumulate, combinations_with_replacement, product
 from math import perm, prod
 
-import sympy
-
 from invariantc.compiler.spec import TensorSpec
 from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.graph.distinct import index_classes
@@ -16,14 +14,13 @@ from invariantc.graph.expression import Algebraic, Expression, Term, collect
 from invariantc.graph.named import melon, pillow, tetrahedron
 from invariantc.graph.notation import fresh_labels
 from invariantc.runtime.program import compile
-from invariantc.theory.law import at, first_crossing
+from invariantc.theory.combination import best_weights
 from invariantc.theory.model import Model
 
 _FLOP_BUDGET = 1e11
 _TIMES_THE_CHEAPEST = 4
 _TERM_BUDGET = 600
 _AMPLE_MEMORY = 2**34
-_DETECTABLE_SHIFT = 3.6  # standard deviations: 90% power at 1% false alarms
 
 # The ways for four vertices to agree in one mode: in pairs, three ways, or all together.
 _PATTERNS = ((0, 0, 1, 1), (0, 1, 0, 1), (0, 1, 1, 0), (0, 0, 0, 0))
@@ -108,26 +105,18 @@ def gaussian_combination(shape: tuple[int, ...], symmetry: Symmetry) -> Algebrai
     def null_mean(graph: Algebraic) -> Fraction:
         return null.in_beta(null.moment((graph.terms, 1)))[0]
 
-    graphs = [pillow(mode, order) for mode in sorted(set(symmetry))] + [tetrahedron()] * (order == 3)
+    graphs = [pillow(mode, order) for mode in sorted(set(symmetry))] + [tetrahedron()] * (
+        order == 3
+    )
     parts: list[Algebraic] = [melon(order)]
     for term in _affordable([graph.terms[0] for graph in graphs], shape):
         graph = Expression([term])
         parts.append(graph - square * (null_mean(graph) / null_mean(square)))
 
-    covariance = sympy.Matrix(
-        [[null.in_beta(null.covariance(a.terms, b.terms))[0] for a in parts] for b in parts]
+    weights = best_weights([part.terms for part in parts], null, spiked)
+    return Expression(
+        term for part, weight in zip(parts, weights) for term in (part * weight).terms
     )
-    independent = list(covariance.rref()[1])  # thin modes make some graphs coincide
-    inverse = covariance.extract(independent, independent).inv()
-    means = [spiked.in_beta(spiked.moment((parts[k].terms, 1))) for k in independent]
-
-    def shifts(beta: float) -> sympy.Matrix:
-        return sympy.Matrix([at(mean, beta) - mean[0] for mean in means])
-
-    beta = first_crossing(lambda b: float(shifts(b).dot(inverse * shifts(b))) - _DETECTABLE_SHIFT**2)
-    weights = inverse * shifts(beta)
-    scaled = (parts[k] * Fraction(float(w / weights[0])) for k, w in zip(independent, weights))
-    return Expression(term for part in scaled for term in part.terms)
 
 
 def spec_of(shape: tuple[int, ...], symmetry: Symmetry) -> TensorSpec:

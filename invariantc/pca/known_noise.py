@@ -30,6 +30,7 @@ from invariantc.theory.model import Model, degree_of
 
 # Strict, so that a strong spike with a small sum is not mistaken for centring.
 _CENTRED = 1e-3
+_MELON_SHARE = 1e-9
 
 
 def gaussian_test(
@@ -59,20 +60,24 @@ def gaussian_test(
         own_bytes=simulates * 3 * ENTRY_BYTES * prod(shape),
     )
 
-    def z_score(tensor: Source, unit: Fraction) -> float:
+    def measure(tensor: Source, unit: Fraction) -> list[Fraction]:
         # Exact arithmetic from here, so that no ratio of the data to sigma overflows.
         values = iter(program.run({name: tensor}))
-        total = Fraction(0)
-        for term in terms:
-            value = Fraction(float(next(values))) if term.factors else Fraction(1)
-            total += Fraction(str(term.coefficient)) * value * unit ** len(term.factors)
-        return law.z_score(total)
+        return [
+            Fraction(str(term.coefficient))
+            * (Fraction(float(next(values))) * unit ** len(term.factors) if term.factors else 1)
+            for term in terms
+        ]
 
-    z = z_score(tensor, Fraction(scale) / Fraction(sigma))
+    def z_score(parts: Sequence[Fraction]) -> float:
+        return law.z_score(sum(parts, Fraction(0)))
+
+    parts = measure(tensor, Fraction(scale) / Fraction(sigma))
+    z = z_score(parts)
     if law.skewness is None:
         p_value, calibration = simulated_p_value(
             z,
-            lambda: z_score(gaussian_noise(shape, symmetry, random), Fraction(1)),
+            lambda: z_score(measure(gaussian_noise(shape, symmetry, random), Fraction(1))),
             alpha,
             polynomial_tail(z, degree_of(terms)),
             "simulated noise tensors",
@@ -80,6 +85,13 @@ def gaussian_test(
     else:
         p_value = upper_tail(z, law.skewness)
         calibration = "a shifted gamma with the exact mean, variance and skewness"
+    if not named:
+        # In noise far above sigma the terms of degree 4 drown the melon's, with either sign. So
+        # the melon, the first term, also gets a sliver of alpha to itself.
+        energy = _null_law(terms[:1], shape, symmetry)
+        alone = upper_tail(energy.z_score(parts[0]), energy.skewness or 0) / _MELON_SHARE
+        if alone < p_value:
+            z, p_value, calibration = energy.z_score(parts[0]), alone, "the melon's excess alone"
     names = tuple(term.einsum for term in varying)
     return Evidence(z, p_value, calibration, names, mode_groups(symmetry), centred)
 

@@ -57,7 +57,9 @@ def spiked_tensor(
     if symmetric_spike and len(set(shape)) > 1:
         raise ShapeError(f"a symmetric spike needs equal dimensions; got {shape}.")
     if ENTRY_BYTES * math.prod(shape) > resolve_limit(None):
-        raise LimitError(f"a tensor of shape {shape} would take over half of this machine's memory.")
+        raise LimitError(
+            f"a tensor of shape {shape} would take over half of this machine's memory."
+        )
 
     random = generator(rng)
     drawn = [random.standard_normal(size) for size in (shape[:1] if symmetric_spike else shape)]

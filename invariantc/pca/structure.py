@@ -66,7 +66,9 @@ def _average(tensor: Source, others: Iterable[int], mode: int, block: Slices) ->
         present = ~np.isnan(values)
         np.add(total, values, out=total, where=present)
         observed += present
-    return np.divide(total, observed, out=np.full_like(total, np.nan), where=observed > 0)
+    average: Floats = np.full_like(total, np.nan)
+    np.divide(total, observed, out=average, where=observed > 0)
+    return average
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,9 @@ def measure_fibres(tensor: Source, mode: int, space: Workspace) -> Fibres:
     count = 0
     sums: Any = 0.0
     norms: Any = 0.0
-    for *others, along in blocks((*shape[:mode], *shape[mode + 1 :], shape[mode]), space.scan_bytes):
+    for *others, along in blocks(
+        (*shape[:mode], *shape[mode + 1 :], shape[mode]), space.scan_bytes
+    ):
         values = zero_filled(read(tensor, (*others[:mode], along, *others[mode:])))
         sums, norms = sums + values.sum(mode), norms + np.square(values).sum(mode)
         if along.stop == shape[mode]:

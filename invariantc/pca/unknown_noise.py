@@ -42,7 +42,7 @@ _CENTRED = 0.2
 _RESOLVED = 1e-10
 _CLIP_STEP = 30
 
-_SLICES_PER_VERTEX = 6
+_SLICES_PER_VERTEX = 3
 _MANY_PRODUCTS = 1000
 _QUICK_FLIP = 2e8
 _FLIP_FLOPS_PER_ENTRY = 200
@@ -154,8 +154,8 @@ def _statistic(
         )
     hollow = all(len(set(f.labels)) == len(shape) for graph in graphs for f in graph.factors)
     by_name = dict.fromkeys(symmetries, classes)
-    largest = max(abs(graph.coefficient) for graph in graphs)
-    weights = [float(graph.coefficient / largest) for graph in graphs]
+    largest = max(abs(float(graph.coefficient)) for graph in graphs)
+    weights = [float(graph.coefficient) / largest for graph in graphs]
     return _Statistic(
         tuple(graphs),
         tuple(
@@ -257,7 +257,8 @@ def _resolve(
 
 
 def _clipped(level: float, values: Floats) -> Floats:
-    return values.clip(-level, level) / level
+    clipped: Floats = values.clip(-level, level) / level
+    return clipped
 
 
 def _largest_below(tensor: Source, bound: float, space: Workspace) -> float:

@@ -143,7 +143,9 @@ class Program:
         if spec.symmetric or name not in self._read_in_full:
             largest, _ = survey(array, self.memory_limit, described)
             for modes in (pair for group in spec.symmetric for pair in pairwise(group)):
-                if not is_symmetric(array, modes, largest, rounding(array.dtype), self.memory_limit):
+                if not is_symmetric(
+                    array, modes, largest, rounding(array.dtype), self.memory_limit
+                ):
                     raise DataError(
                         f"{described} is not symmetric in modes {modes[0]} and {modes[1]}. "
                         "Symmetrise it, or compile without symmetric."

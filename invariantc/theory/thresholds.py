@@ -1,6 +1,5 @@
 """The weakest spike that a graph detects."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ import sympy
 from invariantc.errors import ShapeError, number_between
 from invariantc.graph.expression import Algebraic, common_classes, tensor_order, terms_of
 from invariantc.theory.asymptotics import leading_threshold
-from invariantc.theory.law import first_crossing, laws, upper_quantile
+from invariantc.theory.law import first_crossing, laws, ratio_to_root, upper_quantile
 from invariantc.theory.model import Model, Statistic, beta, noise_symmetry
 
 
@@ -99,7 +98,7 @@ def _finite_threshold(
     def excess(strength: float) -> float:
         law = spiked(strength)
         skewness = null.skewness if law.skewness is None else law.skewness
-        spread = math.sqrt(min(law.variance / null.variance, 1e300))
+        spread = ratio_to_root(law.variance, law.variance * null.variance)
         return null.z_score(law.mean) + spread * upper_quantile(power, skewness or 0) - critical
 
     if null.skewness is None:

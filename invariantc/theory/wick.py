@@ -172,7 +172,9 @@ def _orders(symmetry: Symmetry) -> list[tuple[int, ...]]:
     for name in set(symmetry):
         slots = [slot for slot, other in enumerate(symmetry) if other == name]
         moves = [dict(zip(slots, moved)) for moved in permutations(slots)]
-        orders = [tuple(move.get(slot, slot) for slot in order) for order in orders for move in moves]
+        orders = [
+            tuple(move.get(slot, slot) for slot in order) for order in orders for move in moves
+        ]
     return orders
 
 

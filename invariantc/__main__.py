@@ -1,0 +1,5 @@
+"""``python -m invariantc``."""
+
+from invariantc.cli import main
+
+main()

@@ -1,0 +1,43 @@
+"""The command line. Heavy libraries load inside the commands, so that ``--help`` is quick."""
+
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from invariantc.cli import data_commands, graph_commands
+from invariantc.errors import InvariantError
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (InvariantError, MemoryError) as error:
+            typer.echo(f"error: {str(error) or 'out of memory.'}", err=True)
+            raise typer.Exit(1) from error
+
+
+app = typer.Typer(
+    cls=_Commands,
+    help="Trace invariants of tensors: list them, get their exact moments, and find signals.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command("enumerate")(graph_commands.enumerate_)
+for _command in (
+    graph_commands.moments,
+    graph_commands.threshold,
+    graph_commands.explain,
+    data_commands.evaluate,
+    data_commands.detect,
+    data_commands.recover,
+    data_commands.demo,
+):
+    app.command()(_command)
+
+
+def main() -> None:
+    """Run the command line."""
+    app(prog_name="invariantc")

@@ -1,0 +1,84 @@
+"""The options that commands share, and how their text is read."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import invariantc as ic
+
+_NAMES = "melon, tadpole, pillow0, pillow1, ..., tetrahedron"
+_GRAPH_HELP = f"A name ({_NAMES}), einsum text such as abc,abc, or a .toml file."
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+GraphText = Annotated[str, typer.Argument(metavar="GRAPH", help=_GRAPH_HELP)]
+OptionalGraph = Annotated[str | None, typer.Option("--graph", "-g", help=_GRAPH_HELP)]
+TensorFile = Annotated[Path, typer.Argument(metavar="FILE", help="A tensor in a .npy file.")]
+Cut = Annotated[str | None, typer.Option(help="Open the edge with this label into two legs.")]
+Order = Annotated[
+    int | None, typer.Option(help="The order of a named graph; by default the shape's, or 3.")
+]
+Shape = Annotated[
+    str | None, typer.Option(help="Sizes or symbols, such as 100,100,100 or n1,n2,n3.")
+]
+Noise = Annotated[str, typer.Option(help="iid or symmetric.")]
+Alpha = Annotated[float, typer.Option(help="The chance of a false alarm.")]
+Symmetric = Annotated[bool, typer.Option("--symmetric", help="The tensor is symmetric.")]
+Seed = Annotated[int, typer.Option(help="The seed for anything random.")]
+MemoryLimit = Annotated[
+    str | None, typer.Option(help="Working memory beside the input, such as 500MB or 2GiB.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", help="Also save the result, as .json or .txt.")
+]
+
+
+def read_graph(text: str, order: int | None, cut: str | None = None) -> "ic.Graph":
+    """A graph from its name, its einsum text or its file. ``order`` applies to names only."""
+    name, order = text.strip().lower(), 3 if order is None else order
+    if name == "tetrahedron":
+        graph = ic.tetrahedron()
+    elif name in ("melon", "tadpole"):
+        graph = ic.melon(order) if name == "melon" else ic.tadpole(order)
+    elif match := re.fullmatch(r"pillow[-_]?(\d{0,3})", name):
+        graph = ic.pillow(int(match[1] or 0), order)
+    elif name.endswith(".toml"):
+        graph = ic.Graph.load(text)
+    else:
+        try:
+            graph = ic.Graph.parse(text)
+        except ic.GraphError as error:
+            if "," in text or "->" in text:
+                raise
+            raise ic.GraphError(
+                f"{text!r} is not a graph's name ({_NAMES}) or a .toml file. "
+                f"As einsum text: {error}"
+            ) from None
+    return graph if cut is None else graph.cut(cut)
+
+
+def read_graph_and_shape(
+    text: str, shape: str | None, order: int | None, cut: str | None = None
+) -> tuple["ic.Graph", Any]:
+    """A graph, and sizes that are whole numbers or the names of symbols."""
+    sizes = None
+    if shape is not None:
+        parts = re.split(r"\s*[,×]\s*|(?<=\d)\s*x\s*(?=\d)|\s+", shape.strip("()[] "))
+        sizes = tuple(int(part) if re.fullmatch(r"-?\d{1,18}", part) else part for part in parts)
+    graph = read_graph(text, len(sizes) if sizes and order is None else order, cut)
+    if order not in (None, graph.order):
+        raise ic.GraphError(f"{text} has order {graph.order}, not {order}.")
+    return graph, sizes
+
+
+def read_bytes(text: str | None) -> float | None:
+    """A memory size: a number of bytes, or one with a decimal or binary unit."""
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d+\.?\d*(?:e\d+)?) *(?:([kmgt])(i?))?b?", text.strip().lower())
+    if not match:
+        raise ic.InvariantError(f"cannot read the memory limit {text!r}. Write it like 500MB.")
+    base: float = 1024 if match[3] else 1000
+    return float(match[1]) * base ** _UNITS[match[2] or ""]
