@@ -1,0 +1,213 @@
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import invariantc as ic
+from tests.helpers import distinct_by_listing, einsum, least_memory, traced_peak
+from tests.noises import NOISES, centre, partly_symmetric, standardised, symmetrize
+
+
+def test_the_melon_with_sigma_is_a_chi_square_test():
+    X = 3 * ic.spiked_tensor((6, 7, 8), 6, rng=1)[0]
+    result = ic.detect(X, ic.melon(), sigma=3)
+    assert result.p_value == pytest.approx(stats.chi2.sf(np.sum((X / 3) ** 2), X.size))
+    assert "Gaussian" in result.null_hypothesis
+
+
+@pytest.mark.parametrize("noise", ["iid", "symmetric"])
+def test_the_z_score_with_sigma_uses_the_exact_moments(noise):
+    X, graph = ic.spiked_tensor((7, 7, 7), 5, noise)[0], ic.tetrahedron()
+    mean, variance = (float(f(graph, noise=noise, shape=X.shape)) for f in (ic.mean, ic.variance))
+    expected = (einsum(graph, X) - mean) / np.sqrt(variance)
+    assert ic.detect(X, graph, sigma=1).z_score == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("graph", "symmetric", "relabellings"),
+    [
+        (ic.tetrahedron(), False, 4),
+        (ic.tetrahedron(), True, 24),
+        (ic.pillow(1), True, 16),
+        (ic.tadpole(), True, 2),
+    ],
+)
+def test_the_z_score_without_sigma_against_listing(graph, symmetric, relabellings, rng):
+    X = rng.laplace(size=(6, 6, 6) if symmetric else (3, 4, 5))
+    X, classes = (symmetrize(X), [0, 0, 0]) if symmetric else (X, [0, 1, 2])
+    total, squares = (distinct_by_listing(graph, Y, classes) for Y in (X, X**2))
+    assert ic.detect(X, graph).z_score == pytest.approx(total / np.sqrt(relabellings * squares))
+
+
+def test_the_default_z_score_has_mean_zero_and_variance_one_over_all_signs(rng):
+    sizes = rng.uniform(1, 2, (2, 2, 2))
+    scores = [
+        ic.detect(sizes * np.reshape(signs, (2, 2, 2))).z_score
+        for signs in product((1, -1), repeat=8)
+    ]
+    assert (np.mean(scores), np.var(scores)) == pytest.approx((0, 1), abs=1e-9)
+
+
+@pytest.mark.parametrize("name", NOISES)
+def test_pure_noise_is_not_a_signal(name, rng):
+    results = [ic.detect(NOISES[name](rng, (28, 28, 28)), alpha=0.05) for _ in range(40)]
+    scores = [result.z_score for result in results]
+    assert sum(result.detected for result in results) <= 6
+    assert abs(np.mean(scores)) < 0.55
+    assert 0.6 < np.std(scores) < 1.4
+
+
+@pytest.mark.parametrize(
+    ("draw", "options"),
+    [
+        (partial(NOISES["Laplace"], shape=(4, 5, 6)), {}),
+        (partial(NOISES["symmetric"], shape=(6, 6, 6)), {"graph": ic.tadpole()}),
+        (partial(NOISES["Gaussian"], shape=(4, 4, 4, 4)), {"graph": ic.pillow(0, 4)}),
+        (partial(NOISES["Gaussian"], shape=(8, 9, 10)), {"sigma": 1}),
+        (partial(NOISES["symmetric"], shape=(9, 9, 9)), {"sigma": 1}),
+        (partial(partly_symmetric, shape=(9, 9, 5)), {"sigma": 1}),
+        (lambda rng: centre(rng.standard_normal((8, 9, 10)), 1), {"sigma": 1}),
+        (
+            partial(NOISES["Gaussian"], shape=(3, 3, 3)),
+            {"sigma": 1, "graph": ic.pillow() * ic.pillow()},
+        ),
+    ],
+)
+def test_p_values_of_noise_are_uniform(draw, options, rng):
+    p_values = np.array([ic.detect(draw(rng), rng=rng, **options).p_value for _ in range(150)])
+    for level in 0.1, 0.5:
+        assert stats.binomtest(int(np.sum(p_values <= level)), 150, level).pvalue > 0.002
+
+
+@pytest.mark.parametrize(
+    ("shape", "noise"),
+    [
+        ((30, 30, 30), "iid"),
+        ((20, 20, 20), "symmetric"),
+        ((5, 40, 60), "iid"),
+        ((1, 30, 40), "iid"),
+        ((8, 9, 10, 11), "iid"),
+        ((5, 5, 5, 5, 5), "iid"),
+    ],
+)
+@pytest.mark.parametrize("sigma", [None, 1])
+def test_spikes_are_found(shape, noise, sigma):
+    X, _ = ic.spiked_tensor(shape, 4 * np.prod(shape) ** 0.25, noise, rng=2)
+    assert ic.detect(X, sigma=sigma).detected
+
+
+def test_an_outlier_does_not_hide_a_spike():
+    X, _ = ic.spiked_tensor((30, 30, 30), 30, rng=1)
+    clean = ic.detect(X).z_score
+    for outlier in 1e4, 1e12, 1e300:
+        X[3, 4, 5] = outlier
+        assert ic.detect(X).z_score == pytest.approx(clean, rel=0.1)
+
+
+def test_overstating_sigma_raises_no_alarm(rng):
+    X = rng.standard_normal((15, 15, 15))
+    assert not any(ic.detect(X * size, sigma=1).detected for size in (0, 0.3, 0.9))
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-100, 1e100, 1e300])
+@pytest.mark.parametrize("shape", [(6, 7, 8), (26, 26, 26)])
+def test_scale_changes_no_p_value(shape, scale):
+    X, _ = ic.spiked_tensor(shape, np.prod(shape) ** 0.25, rng=4)
+    assert ic.detect(X * scale).p_value == pytest.approx(ic.detect(X).p_value)
+    assert ic.detect(X * scale, sigma=scale).p_value == pytest.approx(ic.detect(X, sigma=1).p_value)
+    assert ic.detect(X * scale, sigma=1).detected == (scale > 1)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "bool", "float32"])
+@pytest.mark.parametrize("sigma", [None, 60])
+def test_types_and_layouts(dtype, sigma, rng):
+    X = np.asfortranarray(rng.integers(-100, 100, (7, 8, 9)).astype(dtype))
+    X.flags.writeable = False
+    expected = ic.detect(np.ascontiguousarray(X, float), sigma=sigma)
+    assert ic.detect(X, sigma=sigma).z_score == pytest.approx(expected.z_score, rel=1e-10)
+
+
+def test_missing_entries_count_as_zero_and_are_reported(rng):
+    X, _ = ic.spiked_tensor((20, 20, 20), 40)
+    gaps = rng.random(X.shape) < 0.3
+    result = ic.detect(np.where(gaps, np.nan, X))
+    assert (result.detected, result.missing) == (True, gaps.sum())
+    assert result.z_score == pytest.approx(ic.detect(np.where(gaps, 0, X)).z_score)
+    assert ic.detect(np.ma.masked_array(X, gaps)) == result
+
+
+def test_structure_is_recognised_and_named(rng):
+    X = symmetrize(rng.standard_normal((12, 12, 12)).astype(np.float32))
+    assert ic.detect(X).symmetric_modes == ic.detect(X, sigma=1).symmetric_modes == ((0, 1, 2),)
+    X[rng.random(X.shape) < 0.2] = np.nan
+    assert "symmetrising modes 0, 1, 2" in ic.detect(X).null_hypothesis
+    assert ic.detect(standardised(rng, (9, 10, 11))).centred_modes == (0,)
+    plain = ic.detect(rng.standard_normal((12, 12, 12)))
+    assert (plain.symmetric_modes, plain.centred_modes) == ((), ())
+
+
+def test_a_graph_may_come_in_its_distinct_form(rng):
+    X = rng.standard_normal((5, 6, 7))
+    assert ic.detect(X, ic.distinct(ic.tetrahedron())) == ic.detect(X, ic.tetrahedron())
+
+
+def test_tensors_without_information():
+    lone = np.zeros((5, 6, 7))
+    assert ic.detect(lone).p_value == 1
+    lone[1, 2] = np.arange(7.0) ** 5
+    assert ic.detect(lone).p_value == 1
+    assert ic.detect(np.ones((10, 10, 10))).detected
+
+
+def test_the_same_call_gives_the_same_answer(rng):
+    X = rng.standard_normal((5, 5, 5))
+    before = np.random.get_state()[1].copy()  # noqa: NPY002
+    assert ic.detect(X) == ic.detect(X)
+    assert np.array_equal(np.random.get_state()[1], before)  # noqa: NPY002
+
+
+@pytest.mark.parametrize("sigma", [None, 1])
+def test_a_limit_below_the_size_of_the_tensor(sigma):
+    X, _ = ic.spiked_tensor((70, 70, 70), 35)
+    detect = partial(ic.detect, X, ic.pillow(1), sigma)
+    detect(memory_limit=X.nbytes / 2)
+    result, peak = traced_peak(partial(detect, memory_limit=X.nbytes / 2))
+    assert peak < X.nbytes / 2
+    assert result.p_value == pytest.approx(detect().p_value)
+
+
+def test_the_least_memory_is_enough(rng):
+    detect = partial(ic.detect, centre(partly_symmetric(rng, (6, 6, 8)), 2), ic.pillow())
+    assert detect(memory_limit=least_memory(detect)).z_score == pytest.approx(detect().z_score)
+
+
+NOISE = np.random.default_rng(0).standard_normal((6, 6, 6))
+
+
+@pytest.mark.parametrize(
+    ("X", "options", "message"),
+    [
+        (NOISE, {"graph": ic.melon()}, "multiplies an entry by itself.*Give sigma"),
+        (symmetrize(NOISE), {"graph": ic.Graph.parse("abc,bca")}, "an entry by itself"),
+        (NOISE, {"graph": ic.pillow().cut("a")}, "closed graph"),
+        (NOISE, {"graph": ic.melon(4)}, "must have order 4"),
+        (NOISE[:, :5], {"graph": ic.tadpole()}, "mixes colours"),
+        (NOISE[0], {}, "order 3 or more"),
+        (NOISE[:1, :1], {}, "too small"),
+        (NOISE[:0], {}, "empty"),
+        (NOISE * 1j, {}, "complex"),
+        (np.where(NOISE > 2, np.inf, NOISE), {}, "infinite"),
+        (np.where(NOISE > 2, np.nan, NOISE), {"sigma": 1}, "NaN"),
+        (NOISE * np.nan, {}, "every entry"),
+        (stats.zscore(NOISE, axis=1), {"sigma": 1}, "standardised along mode 1"),
+        (NOISE, {"sigma": 0}, "sigma must be"),
+        (NOISE, {"alpha": 5}, "alpha must be"),
+        (NOISE, {"rng": -1}, "rng must be"),
+        (NOISE, {"memory_limit": "1GB"}, "memory_limit"),
+    ],
+)
+def test_bad_input(X, options, message):
+    with pytest.raises(ic.InvariantError, match=message):
+        ic.detect(X, **options)
