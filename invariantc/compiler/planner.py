@@ -8,21 +8,25 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
-from math import prod
+from math import log10, prod
 
 from invariantc.compiler import machine
 from invariantc.compiler.lowering import Output, lower
-from invariantc.compiler.network import Network, Node
+from invariantc.compiler.network import Network, Node, involved
 from invariantc.compiler.paths import choose_tree, new_work
 from invariantc.compiler.schedule import Schedule
 from invariantc.compiler.spec import TensorSpec, output_shape
-from invariantc.errors import MemoryLimitError
+from invariantc.errors import LimitError, MemoryLimitError
 from invariantc.graph.expression import Term, collect
 
 # Narrow enough blocks fit in any memory, but would never finish. A schedule is not offered if it
 # is both this many times slower than the usual one and slower than this many seconds.
 _WORST_SLOWDOWN = 100
 _ALWAYS_ACCEPTABLE = 1.0
+
+MAX_FLOPS = 1e18
+MAX_FACTORS = 200
+_QUICK_TO_TILE = 16
 
 _LARGER_CAPS = 3
 _WORTH_THE_MEMORY = 1.2
@@ -81,6 +85,14 @@ def plan(
     raise MemoryLimitError(limit, least)
 
 
+def check_flops(flops: int) -> None:
+    """Refuse work that would never finish."""
+    if flops > MAX_FLOPS:
+        raise LimitError(
+            f"this needs about 1e{log10(flops):.0f} flops, past the limit of {MAX_FLOPS:.0e}."
+        )
+
+
 def plan_outputs(
     sums: Sequence[Sequence[Term]], specs: Mapping[str, TensorSpec], load: bool
 ) -> list[Output]:
@@ -90,12 +102,18 @@ def plan_outputs(
     known: set[Hashable] = set()
     outputs = []
     for terms in sums:
+        if (factors := max(len(term.factors) for term in terms)) > MAX_FACTORS:
+            raise LimitError(f"a term has {factors} factors, past the limit of {MAX_FACTORS}.")
         shape = output_shape(terms, shapes)
         planned: list[tuple[Network, Node | None]] = []
         for term in collect(terms, symmetries).values():
             network = Network(term, specs)
             tree = choose_tree(network, known, load) if term.factors else None
-            known.update(new_work(network, tree, known) if tree else ())
+            if tree:
+                known.update(new_work(network, tree, known))
+            if len(term.factors) > _QUICK_TO_TILE:  # a small plan may be explained, if never run
+                steps = (involved(node.children) for node in _intermediates(tree))
+                check_flops(sum(map(network.size, steps)))
             planned.append((network, tree))
         outputs.append(Output(shape, planned))
     return outputs

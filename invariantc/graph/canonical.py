@@ -145,7 +145,7 @@ def _least_walk(
     ties = 0
     for root in roots:
         numbers: dict[L, int] = {}
-        queue = [root]
+        queue, seen = [root], {root}
         rows: list[Row] = []
         tied = bool(best)
         for position in queue:
@@ -156,7 +156,8 @@ def _least_walk(
                 if number is None:
                     number = numbers[label] = len(numbers)
                     for other in holders[label]:
-                        if other not in queue:
+                        if other not in seen:
+                            seen.add(other)
                             queue.append(other)
                 numbered.append(number)
             row = (name, tuple(numbered))

@@ -87,7 +87,6 @@ def independence_test(
         return total(tensor, statistic.weights) / math.sqrt(variance)
 
     def flipped_z_score() -> float:
-        space.compile([], own_bytes=math.prod(tensor.shape))
         return z_score(_flipped(tensor, symmetry, random, space))
 
     z, p_value, calibration = 0.0, 1.0, "none: every product in the statistic has a zero in it"
@@ -195,6 +194,7 @@ def _flipped(
     tensor: Source, symmetry: Symmetry, random: np.random.Generator, space: Workspace
 ) -> Source:
     """The tensor with random signs, which keep its symmetry."""
+    space.require(own_bytes=math.prod(tensor.shape))
     signs = random.integers(2, size=tensor.shape, dtype=np.int8)
     signs *= 2
     signs -= 1

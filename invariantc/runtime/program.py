@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from invariantc.compiler import machine
 from invariantc.compiler.explain import describe
-from invariantc.compiler.planner import plan
+from invariantc.compiler.planner import check_flops, plan
 from invariantc.compiler.schedule import Schedule
 from invariantc.compiler.spec import TensorSpec
-from invariantc.errors import DataError, GraphError, LimitError, MemoryLimitError, ShapeError
+from invariantc.errors import DataError, GraphError, MemoryLimitError, ShapeError
 from invariantc.graph.expression import Algebraic, Term, format_terms, operand_orders, terms_of
 from invariantc.runtime import interpreter
 from invariantc.runtime.arrays import (
@@ -27,8 +27,6 @@ from invariantc.runtime.arrays import (
     survey,
 )
 from invariantc.runtime.memory import resolve_limit
-
-MAX_FLOPS = 1e18
 
 Compilable = Algebraic | Iterable[Algebraic]
 Shape = Sequence[int] | TensorSpec
@@ -100,7 +98,7 @@ class Program:
             lines.append(f"input: {name} of shape {spec.shape}{symmetry}")
         return "\n".join([*lines, "", describe(self._schedule(load=False))])
 
-    def __call__(self, X: ArrayLike | None = None, **operands: ArrayLike) -> Any:
+    def __call__(self, /, X: ArrayLike | None = None, **operands: ArrayLike) -> Any:
         arrays = _bind(list(self.specs), X, operands)
         for name, array in arrays.items():
             self._check(name, array)
@@ -114,10 +112,7 @@ class Program:
 
     def run(self, operands: Mapping[str, Source]) -> list[Floats]:
         """The results as arrays, without any check, for drivers that have checked their data."""
-        if self.flops > MAX_FLOPS:
-            raise LimitError(
-                f"this program needs {self.flops:.2g} flops, past the limit of {MAX_FLOPS:.0e}."
-            )
+        check_flops(self.flops)
         tensors = [operands[name] for name in self.specs]
         foreign = sum(prod(tensor.shape) for tensor in tensors if not is_native(tensor))
         fits = foreign * machine.ENTRY_BYTES <= self._room_to_convert

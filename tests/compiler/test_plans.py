@@ -87,6 +87,12 @@ def test_a_program_that_would_never_finish_is_not_started():
         ic.evaluate(ic.tetrahedron(), np.broadcast_to(1.0, (5000, 5000, 5000)))
 
 
+@pytest.mark.parametrize(("degree", "message"), [(80, "flops"), (1000, "1000 factors")])
+def test_huge_graphs_are_refused_before_they_are_tiled(degree, message, rng):
+    with pytest.raises(ic.LimitError, match=message):
+        ic.compile(random_graph(rng, 3, degree), (30, 30, 30))
+
+
 def test_planning_repeats_and_leaves_global_random_state_alone(rng):
     graph = random_graph(rng, 3, 16)
     before = random.getstate()
