@@ -28,9 +28,12 @@ def centre(tensor, mode):
     return tensor - tensor.mean(mode, keepdims=True)
 
 
+def standardise(tensor, mode):
+    return centre(tensor, mode) / tensor.std(mode, keepdims=True)
+
+
 def standardised(rng, shape):
-    noise = centre(gaussian(rng, shape), 0)
-    return np.round(noise / noise.std(0), 2)
+    return np.round(standardise(gaussian(rng, shape), 0), 2)
 
 
 def with_outlier(rng, shape):
@@ -52,5 +55,9 @@ NOISES = {
     "symmetric": lambda rng, shape: symmetrize(gaussian(rng, shape)),
     "symmetric in two modes": partly_symmetric,
     "uneven, centred along two modes": lambda rng, shape: centre(centre(uneven(rng, shape), 0), 2),
+    "symmetric, then standardised": lambda rng, shape: standardise(partly_symmetric(rng, shape), 0),
+    "centred, then 25% missing": lambda rng, shape: np.where(
+        rng.random(shape) < 0.25, np.nan, centre(gaussian(rng, shape), 1)
+    ),
     "standardised and rounded": standardised,
 }

@@ -1,10 +1,12 @@
 """What the compiler knows of an operand, and the check that shapes suit an expression."""
 
+import sys
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any, TypeVar
 
-from invariantc.errors import ShapeError, whole_number
+from invariantc.errors import LimitError, ShapeError, whole_number
 from invariantc.graph.canonical import Symmetry, joined_modes, mode_groups
 from invariantc.graph.expression import Term, operand_orders
 
@@ -44,6 +46,8 @@ class TensorSpec:
 
     def __init__(self, shape: Iterable[int], symmetric: Any = False) -> None:
         sizes = checked_shape(shape)
+        if prod(sizes) > sys.maxsize:
+            raise LimitError(f"no array can have the shape {sizes}: it has too many entries.")
         if not isinstance(symmetric, Iterable):
             symmetric = range(len(sizes)) if symmetric else ()
         given = list(symmetric)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -103,13 +103,16 @@ def delta(first: Index, second: Index) -> Product:
 
 def as_coefficient(value: object) -> Coefficient | None:
     """Integers and fractions stay exact. ``None`` if ``value`` is not a real number."""
-    if isinstance(value, Rational):
-        return Fraction(int(value.numerator), int(value.denominator))
     if not isinstance(value, Real):
         return None
-    if not math.isfinite(value):
-        raise GraphError(f"a coefficient must be finite; got {value!r}.")
-    return float(value)
+    coefficient: Coefficient
+    if isinstance(value, Rational):
+        coefficient = Fraction(int(value.numerator), int(value.denominator))
+    else:
+        coefficient = float(value)
+    if not -sys.float_info.max < coefficient < sys.float_info.max:
+        raise GraphError("a coefficient must be finite, and within the range of float64.")
+    return coefficient
 
 
 def format_sum(terms: Iterable[tuple[Coefficient, Iterable[object]]]) -> str:

@@ -11,6 +11,8 @@ _KEYS = ("name", "description", "einsum")
 
 def read_einsum(path: str | os.PathLike[str]) -> str:
     """The einsum text of a graph file."""
+    if not isinstance(path, str | os.PathLike):
+        raise FileError(f"expected the path of a graph file; got {path!r}.")
     path = Path(path)
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))

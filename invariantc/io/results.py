@@ -1,6 +1,7 @@
 """Writing results: whole or not at all, and never over an input."""
 
 import json
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,25 +19,31 @@ def check_destination(path: Path, suffixes: Collection[str], inputs: Iterable[Pa
     """Refuse a destination before the work starts, rather than after."""
     if path.suffix.lower() not in suffixes:
         raise FileError(f"cannot write {path}: its name must end in {' or '.join(suffixes)}.")
-    if not path.parent.is_dir():
-        raise FileError(f"cannot write {path}: there is no folder {path.parent}.")
-    if path.is_dir():
-        raise FileError(f"cannot write {path}: it is a folder.")
-    if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
-        raise FileError(f"will not write over the input {path}. Choose another name.")
+    with _writing(path):
+        if not path.parent.is_dir():
+            raise FileError(f"cannot write {path}: there is no folder {path.parent}.")
+        if path.is_dir():
+            raise FileError(f"cannot write {path}: it is a folder.")
+        if path.exists() and any(os.path.exists(i) and path.samefile(i) for i in inputs):
+            raise FileError(f"will not write over the input {path}. Choose another name.")
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(f"cannot write {path}: {error.strerror}.") from error
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path to write to, which replaces ``path`` only if all goes well."""
-    target = path.resolve()
-    try:
-        with TemporaryDirectory(dir=target.parent) as folder:
-            scratch = Path(folder, path.name.lower())  # NumPy knows only lower-case suffixes
-            yield scratch
-            scratch.replace(target)
-    except OSError as error:
-        raise FileError(f"cannot write {path}: {error.strerror}.") from error
+    target = Path(os.path.realpath(path))
+    with _writing(path), TemporaryDirectory(dir=target.parent) as folder:
+        scratch = Path(folder, path.name.lower())  # NumPy knows only lower-case suffixes
+        yield scratch
+        scratch.replace(target)
 
 
 def to_json(record: Mapping[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """Reading tensors."""
 
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 from numpy.lib.format import open_memmap
@@ -15,7 +16,7 @@ def load_npy(path: Path) -> NDArray[Any]:
         array: NDArray[Any] = open_memmap(path, mode="r")
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror}.") from error
-    except (ValueError, EOFError, OverflowError) as error:
+    except (ValueError, EOFError, OverflowError, SyntaxError, TokenError, TypeError) as error:
         raise FileError(
             f"{path} is not a complete .npy file of numbers ({error}). Write one with numpy.save."
         ) from error

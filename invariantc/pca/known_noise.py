@@ -4,25 +4,18 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 from math import prod
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.errors import DataError
 from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.graph.expression import Expression, Term, common_classes, operand_orders
 from invariantc.pca.calibration import Evidence, polynomial_tail, simulated_p_value
+from invariantc.pca.centring import differenced, find_centring, whole_classes
 from invariantc.pca.families import gaussian_combination, spec_of
 from invariantc.pca.spiked import gaussian_noise
-from invariantc.pca.structure import (
-    differenced,
-    find_symmetry,
-    measure_fibres,
-    stored_rounding,
-    whole_classes,
-)
+from invariantc.pca.symmetry import exact_symmetry
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Source, survey
 from invariantc.theory.law import Law, laws, upper_tail
@@ -34,7 +27,7 @@ _MELON_SHARE = 1e-9
 
 
 def gaussian_test(
-    data: NDArray[Any],
+    data: Source,
     named: Sequence[Term] | None,
     sigma: float,
     alpha: float,
@@ -44,7 +37,7 @@ def gaussian_test(
     """Compare a statistic of ``data / sigma`` with its law under standard Gaussian noise."""
     largest, _ = survey(data, space.scan_bytes)
     tensor, scale = space.rescaled(data, largest)
-    symmetry = find_symmetry(tensor, largest / scale, stored_rounding(data), space)
+    symmetry = exact_symmetry(data, largest, space)
     centred = whole_classes(_centred_modes(tensor, space), common_classes(named or (), symmetry))
     tensor = differenced(tensor, centred, space)
 
@@ -97,17 +90,14 @@ def gaussian_test(
 
 
 def _centred_modes(tensor: Source, space: Workspace) -> list[int]:
-    centred = []
-    for mode in range(len(tensor.shape)):
-        fibres = measure_fibres(tensor, mode, space)
-        if fibres.are_centred(_CENTRED):
-            if fibres.have_one_norm:
-                raise DataError(
-                    f"the tensor was standardised along mode {mode}, so its noise no longer has a "
-                    "known size. Call detect without sigma."
-                )
-            centred.append(mode)
-    return centred
+    centred = find_centring(tensor, _CENTRED, space)
+    for mode, fibres in centred.items():
+        if fibres.have_one_norm:
+            raise DataError(
+                f"the tensor was standardised along mode {mode}, so its noise no longer has a "
+                "known size. Call detect without sigma."
+            )
+    return list(centred)
 
 
 @lru_cache(maxsize=256)

@@ -9,6 +9,7 @@ from invariantc.runtime.arrays import Floats
 
 MAX_ITERATIONS = 1000
 _TOLERANCE = 1e-10
+_NUDGE = 1e-4
 _ROUNDING = 1e-13
 
 Image = Callable[[int, Sequence[Floats]], Floats]
@@ -33,9 +34,14 @@ def unit(vector: Floats, random: np.random.Generator) -> Floats:
     return result
 
 
+def _nudged(vector: Floats, random: np.random.Generator) -> Floats:
+    """On sparse or patterned data a start can lie exactly on a saddle, where no step leads off."""
+    return unit(vector + _NUDGE * unit(np.zeros_like(vector), random), random)
+
+
 def alternate(image: Image, start: Sequence[Floats], random: np.random.Generator) -> Fit:
     """Replace each vector in turn by the best one given the others. The fit never falls."""
-    vectors = list(start)
+    vectors = [_nudged(vector, random) for vector in start]
     for iteration in range(1, MAX_ITERATIONS + 1):  # noqa: B007
         change = 0.0
         for mode, old in enumerate(vectors):
@@ -55,7 +61,7 @@ def ascend(
     The plain iteration can overshoot for ever. So a multiple of the current vector is added to
     each step, and that shift grows whenever a step lowers the value or undoes the one before.
     """
-    vector, previous, shift = start, np.zeros_like(start), 0.0
+    vector, previous, shift = _nudged(start, random), np.zeros_like(start), 0.0
     pulled = sign * image(0, [vector] * order)
     converged = False
     for iteration in range(1, MAX_ITERATIONS + 1):  # noqa: B007

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
 from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.compiler.spec import TensorSpec, output_shape
-from invariantc.errors import DataError, ShapeError
+from invariantc.errors import DataError, InvariantError, ShapeError
 from invariantc.graph.expression import (
     Algebraic,
     Expression,
@@ -23,7 +23,7 @@ from invariantc.graph.named import melon
 from invariantc.pca import cuts
 from invariantc.pca.power import Fit, alternate, ascend, unit
 from invariantc.pca.randomness import Seed, side_generator
-from invariantc.pca.structure import find_symmetry, stored_rounding, symmetrized
+from invariantc.pca.symmetry import exact_symmetry, symmetrized
 from invariantc.pca.workspace import Workspace, data_tensor
 from invariantc.runtime.arrays import Floats, Source, survey
 
@@ -81,7 +81,7 @@ def recover(
         Fit one vector for all modes, to the symmetrised tensor. ``None`` does so if the tensor is
         symmetric.
     rng
-        A seed or a NumPy ``Generator``, for the start of the Lanczos iteration on long modes.
+        A seed or a NumPy ``Generator``, for the nudge off a saddle and for Lanczos' start.
     memory_limit
         Working memory in bytes beside the input.
 
@@ -94,12 +94,14 @@ def recover(
     [1.0, 1.0, 1.0]
     """
     data = data_tensor(X, "recover")
-    space, random, order = Workspace(memory_limit), side_generator(rng), data.ndim
+    space, random, order = Workspace(memory_limit), side_generator(rng), len(data.shape)
     terms = terms_of(melon(order) if graph is None else graph)
     tensor_order(terms)
     shapes = dict.fromkeys(operand_orders(terms), data.shape)
     if len(set(output_shape(terms, shapes))) > 1 and len(terms[0].out) == 2:
         raise ShapeError("the two legs of the cut must have the same size.")
+    if symmetric not in (None, True, False):
+        raise InvariantError(f"symmetric must be True, False or None; got {symmetric!r}.")
     if symmetric and len(set(data.shape)) > 1:
         raise ShapeError(f"one vector for all modes needs equal dimensions; got {data.shape}.")
 
@@ -108,7 +110,7 @@ def recover(
         raise DataError("every entry of the tensor is zero, so it has no spike to recover.")
     tensor, scale = space.rescaled(data, largest)
     if symmetric is None or symmetric:
-        is_so = not any(find_symmetry(tensor, largest / scale, stored_rounding(data), space))
+        is_so = not any(exact_symmetry(data, largest, space))
         if symmetric and not is_so:
             tensor = symmetrized(tensor, (0,) * order, space)
         symmetric = symmetric or is_so

@@ -10,34 +10,28 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache, partial
 from itertools import combinations
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from invariantc.errors import DataError, GraphError, ShapeError
 from invariantc.graph.canonical import Symmetry, components, mode_groups
 from invariantc.graph.distinct import distinct, expand_distinct
 from invariantc.graph.expression import Expression, Term, collect, common_classes
 from invariantc.pca.calibration import Evidence, polynomial_tail, simulated_p_value
+from invariantc.pca.centring import differenced, find_centring, whole_classes
 from invariantc.pca.families import assignments, quartic_graphs, repeats_an_entry, spec_of
-from invariantc.pca.structure import (
-    differenced,
-    find_symmetry,
-    measure_fibres,
-    symmetrized,
-    whole_classes,
-    zero_filled,
-)
+from invariantc.pca.randomness import hashed_signs
+from invariantc.pca.symmetry import near_symmetry, symmetrized
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import Floats, Slices, Source, positions, read, survey
+from invariantc.runtime.arrays import Floats, Slices, Source, positions, read, survey, zero_filled
 from invariantc.theory.law import upper_tail
 from invariantc.theory.model import degree_of
 
-# Both are generous: symmetrising or differencing a tensor that did not need it keeps the test
-# valid, whereas missing a tensor that did makes it fire on pure noise.
-_SYMMETRIC = 0.02
-_CENTRED = 0.2
+# The first two are generous: symmetrising or differencing a tensor that did not need it keeps the
+# test valid, whereas missing a tensor that did makes it fire on pure noise.
+_NEARLY_SYMMETRIC = 0.6
+_CENTRED = 0.95
+_SYMMETRIC = 1 - 1e-9
 
 _RESOLVED = 1e-10
 _CLIP_STEP = 30
@@ -51,7 +45,7 @@ _CHI_SQUARE_SKEWNESS = math.sqrt(8)
 
 
 def independence_test(
-    data: NDArray[Any],
+    data: Source,
     named: Sequence[Term] | None,
     alpha: float,
     random: np.random.Generator,
@@ -59,32 +53,40 @@ def independence_test(
 ) -> tuple[Evidence, int]:
     """The evidence, and the number of missing entries."""
     largest, missing = survey(data, space.scan_bytes, allow_missing=True)
-    if missing == data.size:
+    if missing == math.prod(data.shape):
         raise DataError("every entry of the tensor is missing (NaN).")
-    tensor, scale = space.rescaled(data, largest)
-    symmetry = find_symmetry(tensor, largest / scale, _SYMMETRIC, space)
-    classes = common_classes(named or (), symmetry)
-    modes = [m for m in range(data.ndim) if measure_fibres(tensor, m, space).are_centred(_CENTRED)]
-    centred = whole_classes(modes, classes)
-    tensor = differenced(symmetrized(tensor, symmetry, space), centred, space)
-
-    statistic = _statistic(tuple(named or ()), tensor.shape, symmetry, classes)
+    tensor, _ = space.rescaled(data, largest)
+    graphs = _undo_distinct(tuple(named or ()))
+    modes = find_centring(tensor, _CENTRED, space)
+    for correlation in _NEARLY_SYMMETRIC, _SYMMETRIC:
+        # A strong signal can look symmetric, which must not make a thin tensor too small to test.
+        symmetry = near_symmetry(tensor, correlation, space)
+        classes = common_classes(graphs, symmetry)
+        centred = whole_classes(modes, classes)
+        shape = tuple(size // 2 if m in centred else size for m, size in enumerate(data.shape))
+        if statistic := _statistic(graphs, shape, symmetry, classes):
+            break
+    else:
+        raise ShapeError(
+            f"the tensor is too small to test without sigma: its shape {data.shape}"
+            f"{', with symmetric or centred modes,' * bool(mode_groups(symmetry) or centred)} "
+            "leaves too few distinct indices for any product in the statistic."
+        )
     name = statistic.graphs[0].factors[0].name
-    [program] = space.compile([(statistic.sums, {name: spec_of(tensor.shape, symmetry)})])
+    specs = {name: spec_of(shape, symmetry)}
+    program, of_squares = space.compile([(statistic.total, specs), (statistic.variance, specs)])
 
-    def total(tensor: Source, weights: Sequence[float]) -> float:
-        return math.fsum(w * float(v) for w, v in zip(weights, program.run({name: tensor})))
-
+    tensor = differenced(symmetrized(tensor, symmetry, space), centred, space)
     tensor = _observed(tensor, classes if statistic.is_hollow else None, space)
     tensor, profile, variance = _resolve(
         tensor,
-        lambda values: total(space.map(np.square, values), statistic.variance_weights),
+        lambda values: float(of_squares.run({name: space.map(np.square, values)})[0]),
         statistic,
         space,
     )
 
     def z_score(tensor: Source) -> float:
-        return total(tensor, statistic.weights) / math.sqrt(variance)
+        return float(program.run({name: tensor})[0]) / math.sqrt(variance)
 
     def flipped_z_score() -> float:
         return z_score(_flipped(tensor, symmetry, random, space))
@@ -93,7 +95,7 @@ def independence_test(
     if variance:
         z = z_score(tensor)
         flip_cost: float = program.flops + _FLIP_FLOPS_PER_ENTRY * math.prod(tensor.shape)
-        flip_cost += _FLIP_FLOPS_PER_TERM * sum(len(each.terms) for each in statistic.sums)
+        flip_cost += _FLIP_FLOPS_PER_TERM * len(statistic.total.terms)
         skewness = _safe_skewness(statistic, profile, variance, flip_cost < _QUICK_FLIP)
         if skewness is not None:
             p_value, calibration = upper_tail(z, skewness), "a shifted gamma, conservatively skewed"
@@ -108,12 +110,12 @@ def independence_test(
 
 @dataclass(frozen=True)
 class _Statistic:
-    """Weighted graphs, none isomorphic to another, and their sums over distinct indices."""
+    """Weighted graphs, none isomorphic to another, and their sum over distinct indices."""
 
     graphs: tuple[Term, ...]
-    sums: tuple[Expression, ...]
-    weights: tuple[float, ...]
-    variance_weights: tuple[float, ...]
+    total: Expression
+    variance: Expression
+    """To be evaluated on the squared entries."""
     is_hollow: bool
     """Whether no graph has a loop, so that the tensor's diagonals can be set to zero."""
 
@@ -135,41 +137,40 @@ class _Statistic:
 @lru_cache(maxsize=64)
 def _statistic(
     named: tuple[Term, ...], shape: tuple[int, ...], symmetry: Symmetry, classes: Symmetry
-) -> _Statistic:
-    terms = [t for t in _undo_distinct(named) or quartic_graphs(shape, symmetry) if t.factors]
+) -> _Statistic | None:
+    """``None`` if the tensor has too few distinct indices."""
+    terms = [term for term in named or quartic_graphs(shape, symmetry) if term.factors]
     symmetries = {term.factors[0].name: symmetry for term in terms}
     for term in terms:
         if term.coefficient and repeats_an_entry(term, symmetry):
+            hint = "" if term.is_graph else " (detect makes indices distinct by itself)"
             raise GraphError(
-                f"{term.einsum} multiplies an entry by itself, as the melon does, so its mean "
-                "depends on the size of the noise. Give sigma, or use a graph such as a pillow."
+                f"the term {term.einsum} multiplies an entry by itself, as the melon does, so its "
+                f"mean depends on the size of the noise. Give sigma, or use a plain graph such as "
+                f"a pillow{hint}."
             )
-    graphs = [t for t in collect(terms, symmetries).values() if assignments(t, shape, classes)]
+    different = collect(terms, symmetries).values()
+    if named and not different:
+        raise GraphError("this statistic is constant on this tensor, so it can detect nothing.")
+    graphs = tuple(term for term in different if assignments(term, shape, classes))
     if not graphs:
-        raise ShapeError(
-            f"the tensor is too small to test without sigma: at shape {shape}"
-            f"{', with symmetric modes,' * bool(mode_groups(symmetry))} "
-            "there are not enough distinct indices for any product in the statistic."
-        )
+        return None
     hollow = all(len(set(f.labels)) == len(shape) for graph in graphs for f in graph.factors)
-    by_name = dict.fromkeys(symmetries, classes)
-    largest = max(abs(float(graph.coefficient)) for graph in graphs)
-    weights = [float(graph.coefficient) / largest for graph in graphs]
-    return _Statistic(
-        tuple(graphs),
-        tuple(
-            Expression(expand_distinct(Term(Fraction(1), g.factors), by_name, symmetries, hollow))
-            for g in graphs
-        ),
-        tuple(weights),
-        tuple(w * w * g.form(symmetries).automorphisms for w, g in zip(weights, graphs)),
-        hollow,
-    )
+    largest = max(abs(Fraction(graph.coefficient)) for graph in graphs)
+    total, variance = [], []
+    for graph in graphs:
+        weight = Fraction(graph.coefficient) / largest
+        relabellings = graph.form(symmetries).automorphisms
+        plain = Term(weight, graph.factors)
+        for term in expand_distinct(plain, dict.fromkeys(symmetries, classes), symmetries, hollow):
+            total.append(term)
+            variance.append(Term(term.coefficient * weight * relabellings, term.factors))
+    return _Statistic(graphs, Expression(total), Expression(variance), hollow)
 
 
-def _undo_distinct(terms: tuple[Term, ...]) -> Sequence[Term]:
+def _undo_distinct(terms: tuple[Term, ...]) -> tuple[Term, ...]:
     """The graphs of which ``terms`` are the distinct form, if they are one; else ``terms``."""
-    graphs = [term for term in terms if term.is_graph]
+    graphs = tuple(term for term in terms if term.is_graph)
     if 0 < len(graphs) < len(terms) and any(
         distinct(Expression(graphs), symmetric) == Expression(terms) for symmetric in (False, True)
     ):
@@ -194,17 +195,15 @@ def _flipped(
     tensor: Source, symmetry: Symmetry, random: np.random.Generator, space: Workspace
 ) -> Source:
     """The tensor with random signs, which keep its symmetry."""
-    space.require(own_bytes=math.prod(tensor.shape))
-    signs = random.integers(2, size=tensor.shape, dtype=np.int8)
-    signs *= 2
-    signs -= 1
+    key = random.integers(2**64, dtype=np.uint64)
     pairs = [pair for group in mode_groups(symmetry) for pair in combinations(group, 2)]
 
     def compute(block: Slices) -> Floats:
         index = list(positions(block))
         for i, j in pairs:  # sorts the indices within each symmetric group
             index[i], index[j] = np.minimum(index[i], index[j]), np.maximum(index[i], index[j])
-        result: Floats = read(tensor, block) * signs[tuple(index) if pairs else block]
+        flat = np.ravel_multi_index(index, tensor.shape)
+        result: Floats = read(tensor, block) * hashed_signs(flat, key)
         return result
 
     return space.derive(tensor.shape, compute)

@@ -43,20 +43,15 @@ class Workspace:
         self, requests: Iterable[tuple[Compilable, Mapping[str, TensorSpec]]], own_bytes: int = 0
     ) -> list[Program]:
         """Compile all requests, or name the least limit under which all fit, with ``own_bytes``."""
-        programs, least = [], 0
+        programs, least = [], -(-8 * own_bytes // 3)
         for what, specs in requests:
             try:
                 programs.append(compile(what, specs, memory_limit=max(self.limit // 2, 1)))
             except MemoryLimitError as error:
                 least = max(least, 2 * error.least)
-        self.require(own_bytes, least)
-        return programs
-
-    def require(self, own_bytes: int, least: int = 0) -> None:
-        """Refuse unless the driver's share has ``own_bytes``, and the limit is ``least``."""
-        least = max(least, -(-8 * own_bytes // 3))
         if least > self.limit:
             raise MemoryLimitError(self.limit, least)
+        return programs
 
     def can_copy(self, shape: Sequence[int]) -> bool:
         """Whether tensors of this shape are held in memory."""
@@ -93,12 +88,12 @@ class Workspace:
         return self.map(lambda values: values / largest, tensor), largest
 
 
-def data_tensor(given: ArrayLike, driver: str) -> NDArray[Any]:
+def data_tensor(given: ArrayLike, driver: str) -> Source:
     """The user's tensor, which must have order 3 or more."""
     tensor = as_tensor(given)
-    if tensor.ndim < 3:
+    if len(tensor.shape) < 3:
         raise ShapeError(
             f"{driver} needs a tensor of order 3 or more, but the shape {tensor.shape} "
-            f"has order {tensor.ndim}."
+            f"has order {len(tensor.shape)}."
         )
     return tensor

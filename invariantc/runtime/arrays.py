@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _LARGEST_BLOCK = 2**16
 _SMALLEST_BLOCK = 2**6
 _BYTES_PER_SCANNED_ENTRY = 64
 _ROUNDINGS = 64
+_FLOAT64 = np.dtype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class LazyTensor:
 
     shape: tuple[int, ...]
     read: Callable[[Slices], NDArray[Any]]
+    dtype: np.dtype[Any] = _FLOAT64
+    """The type whose rounding the entries have."""
 
     def __getitem__(self, block: Slices) -> NDArray[Any]:
         return self.read(block)
@@ -36,7 +40,7 @@ class LazyTensor:
 Source = NDArray[Any] | LazyTensor
 
 
-def as_tensor(given: ArrayLike, name: str = "the tensor") -> NDArray[Any]:
+def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
     """``given`` as a non-empty array of real numbers, of its own type. Masked entries are NaN."""
     try:
         array = np.asarray(given)
@@ -48,7 +52,8 @@ def as_tensor(given: ArrayLike, name: str = "the tensor") -> NDArray[Any]:
         raise DataError(f"{name} must hold real numbers, but its type is {array.dtype}.")
     checked_shape(array.shape)
     if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
-        return np.where(np.ma.getmaskarray(given), np.nan, array)
+        mask = np.ma.getmaskarray(given)
+        return LazyTensor(array.shape, lambda b: np.where(mask[b], np.nan, array[b]), array.dtype)
     return array
 
 
@@ -65,6 +70,11 @@ def is_native(tensor: Source) -> bool:
 def read(tensor: Source, block: Slices) -> Floats:
     """A block in float64. It may be a view, so it must not be written to."""
     return np.asarray(tensor[block], dtype=np.float64)
+
+
+def zero_filled(values: Floats) -> Floats:
+    """A copy with zero for NaN."""
+    return np.where(np.isnan(values), 0.0, values)
 
 
 def blocks(shape: Sequence[int], limit: int) -> Iterator[Slices]:
@@ -123,27 +133,19 @@ def rounding(dtype: np.dtype[Any]) -> float:
 
 
 def is_symmetric(
-    tensor: Source, modes: tuple[int, int], largest: float, tolerance: float, limit: int
+    tensor: Source, modes: Sequence[int], largest: float, tolerance: float, limit: int
 ) -> bool:
     """Whether exchanging two modes changes the tensor by less than ``tolerance``, in norm.
 
-    Only pairs of entries that are both observed are compared, and there must be one off the
-    diagonal. ``largest`` is the largest magnitude in the tensor.
+    ``largest`` is the largest magnitude in the tensor.
     """
-    first, second = modes
     scale = largest or 1.0
-    hopeless = tolerance**2 * float(np.prod(tensor.shape, dtype=float))
+    hopeless = tolerance**2 * prod(tensor.shape)
     gap = norm = 0.0
-    compared = tensor.shape[first] == 1
     for block in blocks(tensor.shape, limit):
         values = read(tensor, block) / scale
-        difference = values - exchanged(tensor, block, first, second) / scale
-        observed = ~np.isnan(difference)
-        gap += float(np.square(difference, out=difference).sum(where=observed))
-        norm += float(np.square(values).sum(where=observed))
+        gap += float(np.square(values - exchanged(tensor, block, *modes) / scale).sum())
+        norm += float(np.square(values).sum())
         if gap > hopeless:
             return False
-        if not compared:
-            index = positions(block)
-            compared = bool((observed & (index[first] != index[second])).any())
-    return compared and gap <= tolerance**2 * norm
+    return gap <= tolerance**2 * norm

@@ -7,7 +7,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from invariantc.compiler import machine
 from invariantc.compiler.explain import describe
@@ -99,7 +99,9 @@ class Program:
         return "\n".join([*lines, "", describe(self._schedule(load=False))])
 
     def __call__(self, /, X: ArrayLike | None = None, **operands: ArrayLike) -> Any:
-        arrays = _bind(list(self.specs), X, operands)
+        return self._evaluate(_bind(list(self.specs), X, operands))
+
+    def _evaluate(self, arrays: Mapping[str, Source]) -> Any:
         for name, array in arrays.items():
             self._check(name, array)
         results = self.run(arrays)
@@ -128,12 +130,12 @@ class Program:
     def _describe(self, name: str) -> str:
         return "the tensor" if len(self.specs) == 1 else f"operand {name}"
 
-    def _check(self, name: str, array: NDArray[Any]) -> None:
+    def _check(self, name: str, array: Source) -> None:
         spec, described = self.specs[name], self._describe(name)
         if array.shape != spec.shape:
             raise ShapeError(
-                f"{described} has order {array.ndim} and shape {array.shape}, but the program was "
-                f"compiled for order {len(spec.shape)} and shape {spec.shape}."
+                f"{described} has order {len(array.shape)} and shape {array.shape}, but the "
+                f"program was compiled for order {len(spec.shape)} and shape {spec.shape}."
             )
         if spec.symmetric or name not in self._read_in_full:
             largest, _ = survey(array, self.memory_limit, described)
@@ -166,7 +168,7 @@ def _least(sums: _Sums, specs: Mapping[str, TensorSpec], load: bool) -> int:
 
 def _bind(
     names: Sequence[str], tensor: ArrayLike | None, operands: Mapping[str, ArrayLike]
-) -> dict[str, NDArray[Any]]:
+) -> dict[str, Source]:
     """Match arrays to operands. One given without a name is the one operand that has none."""
     given = dict(operands)
     missing = [name for name in names if name not in given]
@@ -289,4 +291,4 @@ def evaluate(
     sums, is_list = _sums(what)
     arrays = _bind(_operand_names(sums), X, operands)
     shapes = {name: array.shape for name, array in arrays.items()}
-    return _compile(sums, is_list, shapes, symmetric, memory_limit)(**arrays)
+    return _compile(sums, is_list, shapes, symmetric, memory_limit)._evaluate(arrays)

@@ -1,6 +1,7 @@
 """Exact means, variances and cumulants, as SymPy expressions."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import sympy
@@ -13,8 +14,11 @@ from invariantc.theory.model import Model, noise_symmetry
 def _model(
     graphs: Sequence[Algebraic], noise: str, spike: bool, sigma: Any, shape: Sequence[Any] | None
 ) -> Model:
-    if not (isinstance(sigma, sympy.Expr) and sigma.free_symbols) and sigma != 0:
-        number_between(float(sigma) if isinstance(sigma, sympy.Expr) else sigma, "sigma", 0)
+    if isinstance(sigma, sympy.Expr) and sigma.is_real and not sigma.free_symbols:
+        sigma = float(sigma)
+    is_symbolic = isinstance(sigma, sympy.Expr) and sigma.free_symbols
+    if not is_symbolic and not (isinstance(sigma, Real) and sigma == 0):
+        number_between(sigma, "sigma", 0)
     statistics = [terms_of(graph) for graph in graphs]
     order = tensor_order(term for statistic in statistics for term in statistic)
     return Model(statistics, shape, noise_symmetry(noise, order), bool(spike))

@@ -122,6 +122,9 @@ def test_demo():
         ("detect text.npy", "not a complete .npy"),
         ("detect blank.npy", "not a complete .npy"),
         ("detect cut.npy", "not a complete .npy"),
+        ("detect header.npy", "not a complete .npy"),
+        ("detect type.npy", "not a complete .npy"),
+        pytest.param(f"detect x.npy -o {'a' * 300}.json", "cannot write", id="long name"),
         ("detect objects.npy", "not a complete .npy"),
         ("detect empty.npy", "empty"),
         ("recover vector.npy", "order 3 or more"),
@@ -146,6 +149,8 @@ def test_bad_input_gets_one_message_and_a_failing_exit(line, message):
     Path("text.npy").write_text("1,2,3\n4,5,6\n")
     Path("blank.npy").touch()
     Path("cut.npy").write_bytes(before[:-8])
+    Path("header.npy").write_bytes(before.replace(b"11), }", b"11 , }"))
+    Path("type.npy").write_bytes(before.replace(b"<f8", b",f8"))
     np.save("objects.npy", np.array([{}]))
     np.save("empty.npy", np.zeros((3, 0, 3)))
     np.save("vector.npy", np.zeros(3))

@@ -50,6 +50,7 @@ def test_identities(rng):
         (lambda: ic.melon() + ic.melon().cut("a"), "0 open indices to one with 2"),
         (lambda: ic.melon() + ic.melon(4), "different names"),
         (lambda: ic.melon() * float("nan"), "finite"),
+        (lambda: ic.melon() * 10**400, "range of float64"),
         (lambda: ic.melon() / 0, "other than zero"),
     ],
 )

@@ -101,9 +101,10 @@ def test_spikes_are_found(shape, noise, sigma):
 def test_an_outlier_does_not_hide_a_spike():
     X, _ = ic.spiked_tensor((30, 30, 30), 30, rng=1)
     clean = ic.detect(X).z_score
-    for outlier in 1e4, 1e12, 1e300:
-        X[3, 4, 5] = outlier
-        assert ic.detect(X).z_score == pytest.approx(clean, rel=0.1)
+    for outlier, place in product([1e4, 1e12, 1e300], [(3, 4, 5), (0, 0, 0)]):
+        Y = X.copy()
+        Y[place] = outlier
+        assert ic.detect(Y).z_score == pytest.approx(clean, rel=0.1)
 
 
 def test_overstating_sigma_raises_no_alarm(rng):
@@ -148,6 +149,43 @@ def test_structure_is_recognised_and_named(rng):
     assert (plain.symmetric_modes, plain.centred_modes) == ((), ())
 
 
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: centre(partly_symmetric(rng, (12, 12, 200)), 0),
+        lambda rng: centre(rng.standard_normal((30, 30, 30)), 0)[:20],
+        lambda rng: centre(rng.standard_normal((1000, 8, 8)), (1, 2)),
+    ],
+)
+def test_centring_with_other_steps_raises_no_alarm(draw, rng):
+    assert np.mean([ic.detect(draw(rng), ic.pillow(1)).z_score for _ in range(10)]) < 1
+    assert ic.detect(draw(rng)).z_score < 3.5
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        np.sin(np.pi * np.arange(48) / 6),
+        np.arange(20) - 9.5,
+        [1, 1, -1, -1],
+        [1, -1, 1, -1],
+        [1, -1, -1, 1],
+    ],
+    ids=["seasonal", "trend", "halves", "alternating", "ends"],
+)
+@pytest.mark.parametrize(("strength", "sigma"), [(1, None), (5, None), (1000, None), (1000, 1)])
+def test_a_signal_that_sums_to_zero_is_not_lost_as_centring(pattern, strength, sigma, rng):
+    signal = np.einsum("i,j,k", pattern, *rng.standard_normal((2, 20)))
+    X = strength * signal + rng.standard_normal(signal.shape)
+    assert ic.detect(X, sigma=sigma).z_score > 20
+    assert ic.detect(centre(X, 0)).z_score > 20
+
+
+@pytest.mark.parametrize("shape", [(2, 2, 500), (3, 3, 3)])
+def test_a_strong_signal_that_looks_symmetric_is_found_in_a_thin_tensor(shape, rng):
+    assert ic.detect(100 + rng.standard_normal(shape)).detected
+
+
 def test_a_graph_may_come_in_its_distinct_form(rng):
     X = rng.standard_normal((5, 6, 7))
     assert ic.detect(X, ic.distinct(ic.tetrahedron())) == ic.detect(X, ic.tetrahedron())
@@ -178,9 +216,17 @@ def test_a_limit_below_the_size_of_the_tensor(sigma):
     assert result.p_value == pytest.approx(detect().p_value)
 
 
+def test_a_masked_array_is_not_copied_whole(rng):
+    X = np.ma.masked_greater(rng.standard_normal((70, 70, 70)), 3)
+    detect = partial(ic.detect, X, ic.pillow(), memory_limit=X.nbytes / 2)
+    assert detect().missing == X.mask.sum()
+    assert traced_peak(detect)[1] < X.nbytes / 2
+
+
 def test_the_least_memory_is_enough(rng):
-    detect = partial(ic.detect, centre(partly_symmetric(rng, (6, 6, 8)), 2), ic.pillow())
-    assert detect(memory_limit=least_memory(detect)).z_score == pytest.approx(detect().z_score)
+    detect = partial(ic.detect, centre(partly_symmetric(rng, (4, 4, 6)), 2), ic.pillow())
+    tight, ample = detect(memory_limit=least_memory(detect)), detect()
+    assert (tight.z_score, tight.p_value) == pytest.approx((ample.z_score, ample.p_value))
 
 
 NOISE = np.random.default_rng(0).standard_normal((6, 6, 6))
@@ -194,6 +240,7 @@ NOISE = np.random.default_rng(0).standard_normal((6, 6, 6))
         (NOISE, {"graph": ic.pillow().cut("a")}, "closed graph"),
         (NOISE, {"graph": ic.melon(4)}, "must have order 4"),
         (NOISE[:, :5], {"graph": ic.tadpole()}, "mixes colours"),
+        (NOISE, {"graph": ic.pillow() - ic.pillow()}, "constant"),
         (NOISE[0], {}, "order 3 or more"),
         (NOISE[:1, :1], {}, "too small"),
         (NOISE[:0], {}, "empty"),

@@ -148,6 +148,15 @@ def test_equal_spikes_give_one_of_them():
     assert ic.recover(X).beta == pytest.approx(5)
 
 
+@pytest.mark.parametrize("weights", [(1.1, 1, 0.9), (1, 1, 1)])
+def test_a_start_on_a_saddle_moves_off_it(weights):
+    X = np.zeros((2, 2, 2))
+    X[0, 0, 1], X[0, 1, 0], X[1, 0, 0] = weights
+    angles = np.linspace(0, np.pi, 2000)
+    slices = np.tensordot(np.c_[np.cos(angles), np.sin(angles)], X, 1)
+    assert ic.recover(X).beta == pytest.approx(np.linalg.norm(slices, 2, (1, 2)).max(), rel=1e-5)
+
+
 ONES = np.ones((3, 3, 4))
 HOLLOW = np.zeros((3, 3, 3))
 HOLLOW[0, 1, 2] = 1
@@ -159,6 +168,7 @@ HOLLOW[0, 1, 2] = 1
         (ONES * np.nan, {}, "NaN"),
         (ONES * np.inf, {}, "infinite"),
         (ONES * 0, {}, "every entry of the tensor is zero"),
+        (ONES, {"symmetric": "no"}, "True, False or None"),
         (ONES[0], {}, "order 3 or more"),
         (ONES, {"symmetric": True}, "equal dimensions"),
         (ONES, {"graph": ic.tadpole()}, "mixes colours"),

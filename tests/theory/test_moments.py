@@ -122,6 +122,8 @@ def test_symbols_for_sizes_and_sigma():
         (ic.melon(), {"shape": (3, 4)}, "must have order 3"),
         (ic.melon(), {"noise": "pink"}, "'iid' or 'symmetric'"),
         (ic.melon(), {"sigma": -1}, "sigma"),
+        (ic.melon(), {"sigma": sympy.I}, "sigma"),
+        (ic.melon(), {"sigma": np.ones(2)}, "sigma"),
         ("abc,abc", {}, "Graph.parse"),
         (ic.Graph.parse(",".join(f"a{v // 2} b{v // 2} c{v // 2}" for v in range(40))), {}, "80"),
     ],

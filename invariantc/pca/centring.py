@@ -1,0 +1,149 @@
+"""Centring, which ties the entries of a fibre together: recognising it, and undoing that."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from math import prod, sqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import gammainc
+
+from invariantc.graph.canonical import Symmetry
+from invariantc.pca.workspace import Workspace
+from invariantc.runtime.arrays import Floats, Slices, Source, blocks, read, zero_filled
+
+_ENOUGH_FIBRES = 20_000
+_BEYOND_CHANCE = 1e-6
+_PAIRINGS = 8
+_CHANCE_LOSS = 5
+
+
+@dataclass(frozen=True)
+class Fibres:
+    """What the fibres along some modes say of their history.
+
+    Attributes
+    ----------
+    ratio
+        The squared sums over the sums of squares: near 1 for independent entries, 0 if centred.
+    effective, count
+        The number of fibres, weighted by their energy and not.
+    """
+
+    length: int
+    ratio: float
+    effective: float
+    count: int
+
+    def are_centred(self, below: float) -> bool:
+        """Whether the ratio is below a bound, and too small to be chance."""
+        half = self.effective / 2
+        return self.ratio < below and gammainc(half, self.ratio * half) < _BEYOND_CHANCE
+
+    @property
+    def have_one_norm(self) -> bool:
+        """Whether the norms vary far less than those of Gaussian fibres do."""
+        return self.count > 10 and self.effective > self.count * (1 - 0.01 / self.length)
+
+
+def find_centring(tensor: Source, below: float, space: Workspace) -> dict[int, Fibres]:
+    """The modes to take differences along, each with the fibres that showed the need.
+
+    Where whole slices were centred, as images often are, their longest mode is enough.
+    """
+    shape = tensor.shape
+    modes = range(len(shape))
+    slices = [tuple(other for other in modes if other != mode) for mode in modes]
+    found: dict[int, Fibres] = {}
+    for summed in [*zip(modes), *slices]:
+        if found.keys().isdisjoint(summed):
+            fibres = _measure(tensor, summed, space)
+            if fibres.are_centred(below):
+                found[max(summed, key=shape.__getitem__)] = fibres
+    return found
+
+
+def _measure(tensor: Source, summed: tuple[int, ...], space: Workspace) -> Fibres:
+    """Sum along some modes, over as many fibres as it takes to be sure. Missing entries are 0."""
+    shape = tensor.shape
+    order = sorted(range(len(shape)), key=lambda mode: mode in summed)
+    squared_sums = energy = squared_energy = 0.0
+    count = 0
+    sums: Any = 0.0
+    norms: Any = 0.0
+    for cuts in blocks([shape[mode] for mode in order], space.scan_bytes):
+        block = tuple(cuts[order.index(mode)] for mode in range(len(shape)))
+        values = zero_filled(read(tensor, block))
+        sums, norms = sums + values.sum(summed), norms + np.square(values).sum(summed)
+        if all(block[mode].stop == shape[mode] for mode in summed):
+            squared_sums += np.square(sums).sum()
+            energy += norms.sum()
+            squared_energy += np.square(norms).sum()
+            count += int(np.count_nonzero(norms))
+            sums = norms = 0.0
+            if energy**2 > _ENOUGH_FIBRES * squared_energy:
+                break
+    length = prod(shape[mode] for mode in summed)
+    if not squared_energy:
+        return Fibres(length, 1.0, 0.0, 0)
+    return Fibres(length, squared_sums / energy, energy**2 / squared_energy, count)
+
+
+def whole_classes(modes: Iterable[int], classes: Symmetry) -> tuple[int, ...]:
+    """``modes``, with every mode that must be treated as one of them is."""
+    names = {classes[mode] for mode in modes}
+    return tuple(mode for mode, name in enumerate(classes) if name in names)
+
+
+def differenced(tensor: Source, modes: tuple[int, ...], space: Workspace) -> Source:
+    """The differences of disjoint pairs of slices along ``modes``, over root two.
+
+    Whatever was subtracted from a whole fibre cancels, and disjoint pairs stay independent. But so
+    does a signal that is equal within each pair: a smooth one for neighbours, a periodic one for
+    any regular pairing. So the pairs are drawn at random, and drawn again if they cancel more
+    energy than they would in noise. Modes of one size are paired alike.
+    """
+    if not modes:
+        return tensor
+
+    def paired(seed: int) -> Source:
+        result = tensor
+        for mode in modes:
+            size = result.shape[mode]
+            pairs = np.random.default_rng(seed).permutation(size)[size % 2 :].reshape(2, -1)
+            shape = (*result.shape[:mode], size // 2, *result.shape[mode + 1 :])
+            result = space.derive(shape, partial(_difference, result, mode, pairs))
+        return result
+
+    expected, _ = _mean_square(tensor, space)
+    for seed in range(_PAIRINGS):
+        result = paired(seed)
+        kept, count = _mean_square(result, space)
+        if kept >= expected * max(1 - _CHANCE_LOSS / sqrt(count), 0.5):
+            return result
+        del result
+    return paired(0)
+
+
+def _mean_square(tensor: Source, space: Workspace) -> tuple[float, int]:
+    total, count = 0.0, 0
+    for _, values in space.scan(tensor):
+        total += float(np.square(zero_filled(values)).sum())
+        count += int(np.count_nonzero(~np.isnan(values)))
+    return total / max(count, 1), max(count, 1)
+
+
+def _difference(tensor: Source, mode: int, pairs: NDArray[np.intp], block: Slices) -> Floats:
+    def slices(chosen: NDArray[np.intp]) -> Floats:
+        before, after = block[:mode], block[mode + 1 :]
+        if isinstance(tensor, np.ndarray):
+            index: Any = (*before, chosen, *after)
+            return np.asarray(tensor[index], dtype=np.float64)
+        parts = [read(tensor, (*before, slice(k, k + 1), *after)) for k in chosen]
+        return np.concatenate(parts, axis=mode)
+
+    first, second = pairs[:, block[mode]]
+    result: Floats = (slices(first) - slices(second)) / np.sqrt(2)
+    return result

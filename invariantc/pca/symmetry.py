@@ -1,0 +1,87 @@
+"""Symmetric modes, which make entries copies of each other: recognising them, and imposing them."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from invariantc.graph.canonical import Symmetry, joined_modes, mode_groups
+from invariantc.pca.workspace import Workspace
+from invariantc.runtime.arrays import (
+    Floats,
+    Slices,
+    Source,
+    exchanged,
+    is_symmetric,
+    positions,
+    rounding,
+)
+
+_ENOUGH_PAIRS = 50_000
+
+
+def _classes(shape: tuple[int, ...], are_alike: Callable[[int, int], bool]) -> Symmetry:
+    symmetry = tuple(range(len(shape)))
+    for first, second in combinations(range(len(shape)), 2):
+        if (
+            shape[first] == shape[second] > 1
+            and (symmetry[first], symmetry[second]) == (first, second)
+            and are_alike(first, second)
+        ):
+            symmetry = joined_modes(len(shape), [*mode_groups(symmetry), (first, second)])
+    return symmetry
+
+
+def exact_symmetry(data: Source, largest: float, space: Workspace) -> Symmetry:
+    """The modes that are symmetric to within rounding, given the largest magnitude in ``data``.
+
+    That is at least the rounding of single precision, in which the data may have been made.
+    """
+    tolerance = max(rounding(data.dtype), rounding(np.dtype(np.float32)))
+    return _classes(
+        data.shape, lambda *modes: is_symmetric(data, modes, largest, tolerance, space.scan_bytes)
+    )
+
+
+def near_symmetry(tensor: Source, correlation: float, space: Workspace) -> Symmetry:
+    """The modes whose exchange leaves the tensor correlated with itself by more than this.
+
+    Entries on the diagonal, and those whose mirror image is missing, say nothing either way.
+    """
+
+    def are_alike(first: int, second: int) -> bool:
+        products = squares = 0.0
+        pairs = 0
+        for block, values in space.scan(tensor):
+            index, mirror = positions(block), exchanged(tensor, block, first, second)
+            both = values * mirror
+            counted = (index[first] != index[second]) & ~np.isnan(both)
+            products += 2 * both.sum(where=counted)
+            squares += (values * values + mirror * mirror).sum(where=counted)
+            pairs += int(np.count_nonzero(counted & (values != 0)))
+            if pairs > _ENOUGH_PAIRS and products < correlation * squares / 2:
+                break
+        return bool(products > correlation * squares)
+
+    return _classes(tensor.shape, are_alike)
+
+
+def symmetrized(tensor: Source, symmetry: Symmetry, space: Workspace) -> Source:
+    """The average over all orders of the symmetric modes, of the entries that are not missing."""
+    for group in mode_groups(symmetry):
+        for count, mode in enumerate(group[1:], start=1):
+            tensor = space.derive(tensor.shape, partial(_average, tensor, group[: count + 1], mode))
+    return tensor
+
+
+def _average(tensor: Source, others: Iterable[int], mode: int, block: Slices) -> Floats:
+    total, observed = np.zeros((2, *(cut.stop - cut.start for cut in block)))
+    for other in others:
+        values = exchanged(tensor, block, other, mode)
+        present = ~np.isnan(values)
+        np.add(total, values, out=total, where=present)
+        observed += present
+    average: Floats = np.full_like(total, np.nan)
+    np.divide(total, observed, out=average, where=observed > 0)
+    return average
