@@ -27,11 +27,11 @@ from invariantc.runtime.arrays import Floats, Slices, Source, positions, read, s
 from invariantc.theory.law import upper_tail
 from invariantc.theory.model import degree_of
 
-# The first two are generous: symmetrising or differencing a tensor that did not need it keeps the
-# test valid, whereas missing a tensor that did makes it fire on pure noise.
-_NEARLY_SYMMETRIC = 0.6
-_CENTRED = 0.95
-_SYMMETRIC = 1 - 1e-9
+# The correlation above which modes count as symmetric, and the ratio below which one counts as
+# centred. Generous bounds come first: symmetrising or differencing a tensor that did not need it
+# keeps the test valid, whereas missing one that did makes it fire on pure noise. But a strong
+# signal can pass them, and must not leave a thin tensor too small to test.
+_BOUNDS = (0.6, 0.95), (1 - 1e-9, 1e-4)
 
 _RESOLVED = 1e-10
 _CLIP_STEP = 30
@@ -57,12 +57,10 @@ def independence_test(
         raise DataError("every entry of the tensor is missing (NaN).")
     tensor, _ = space.rescaled(data, largest)
     graphs = _undo_distinct(tuple(named or ()))
-    modes = find_centring(tensor, _CENTRED, space)
-    for correlation in _NEARLY_SYMMETRIC, _SYMMETRIC:
-        # A strong signal can look symmetric, which must not make a thin tensor too small to test.
+    for correlation, ratio in _BOUNDS:
         symmetry = near_symmetry(tensor, correlation, space)
         classes = common_classes(graphs, symmetry)
-        centred = whole_classes(modes, classes)
+        centred = whole_classes(find_centring(tensor, ratio, space), classes)
         shape = tuple(size // 2 if m in centred else size for m, size in enumerate(data.shape))
         if statistic := _statistic(graphs, shape, symmetry, classes):
             break

@@ -223,10 +223,22 @@ def test_a_masked_array_is_not_copied_whole(rng):
     assert traced_peak(detect)[1] < X.nbytes / 2
 
 
-def test_the_least_memory_is_enough(rng):
-    detect = partial(ic.detect, centre(partly_symmetric(rng, (4, 4, 6)), 2), ic.pillow())
-    tight, ample = detect(memory_limit=least_memory(detect)), detect()
+@pytest.mark.parametrize("sigma", [None, 1])
+def test_the_least_memory_is_enough(sigma, rng):
+    detect = partial(ic.detect, rng.uniform(1, 2, (4, 5, 6)), ic.pillow(), sigma)
+    assert detect(memory_limit=least_memory(detect)).z_score == pytest.approx(detect().z_score)
+
+
+def test_treatments_and_sign_flips_are_the_same_when_nothing_can_be_copied(rng):
+    detect = partial(ic.detect, centre(partly_symmetric(rng, (6, 6, 12)), 2), ic.pillow())
+    tight, ample = detect(memory_limit=10_000), detect()
     assert (tight.z_score, tight.p_value) == pytest.approx((ample.z_score, ample.p_value))
+
+
+@pytest.mark.parametrize("shape", [(2, 2, 500), (3, 3, 200), (2, 30, 30), (8, 8, 8), (6, 6, 6, 6)])
+def test_no_treatment_loses_a_strong_spike(shape, rng):
+    for beta in 2.0 ** np.arange(6, 16):
+        assert ic.detect(ic.spiked_tensor(shape, beta, rng=rng)[0]).detected
 
 
 NOISE = np.random.default_rng(0).standard_normal((6, 6, 6))
