@@ -237,7 +237,7 @@ class _Products:
             + flops * machine.FLOP * (1 if flops > machine.THREADED_FLOPS else 2)
             + (m + n) * k * machine.READ
         )
-        scratch = calls * m * n if summed else 0
+        scratch = calls * m * n + buffer_entries(calls * m * n, 1) if summed else 0
         for view, side, free in list(zip(views, sides, (rows, columns)))[: 2 - symmetric]:
             size = prod(view.shape)
             innermost = [k for k in (free if side.flipped else inner) if self.extents[k] > 1][-1]

@@ -68,7 +68,7 @@ def independence_test(
         raise ShapeError(
             f"the tensor is too small to test without sigma: its shape {data.shape}"
             f"{', with symmetric or centred modes,' * bool(mode_groups(symmetry) or centred)} "
-            "leaves too few distinct indices for any product in the statistic."
+            "leaves too few distinct indices for any product. Give sigma if you know it."
         )
     name = statistic.graphs[0].factors[0].name
     specs = {name: spec_of(shape, symmetry)}

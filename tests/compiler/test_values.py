@@ -7,7 +7,6 @@ import opt_einsum
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import ortho_group
 
 import invariantc as ic
 from invariantc.compiler.lowering import lower
@@ -89,12 +88,12 @@ def test_values_survive_rotations(graph, seed):
         slots = [v.index(leg) for leg in graph.legs for v in graph.vertices if leg in v]
         classes = [classes[slots[0]] if name == classes[slots[1]] else name for name in classes]
         X = rotated = rng.standard_normal([X.shape[name] for name in classes])
-    rotations = {c: ortho_group.rvs(X.shape[c], random_state=rng) for c in sorted(set(classes))}
+    rotations = {c: np.linalg.qr(rng.standard_normal((X.shape[c],) * 2)).Q for c in classes}
     for name in classes:
-        rotated = np.tensordot(rotated, np.atleast_2d(rotations[name]), (0, 1))
+        rotated = np.tensordot(rotated, rotations[name], (0, 1))
     expected = ic.evaluate(graph, X)
     if graph.legs:
-        rotation = np.atleast_2d(rotations[classes[slots[0]]])
+        rotation = rotations[classes[slots[0]]]
         expected = rotation @ expected @ rotation.T
     tolerance = 1e-11 * np.max(einsum(graph, np.abs(X) + np.abs(rotated)))
     assert np.allclose(ic.evaluate(graph, rotated), expected, rtol=0, atol=tolerance)
