@@ -1,6 +1,6 @@
 """Centring, which ties the entries of a fibre together: recognising it, and undoing that."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from math import prod, sqrt
@@ -12,10 +12,23 @@ from scipy.special import gammainc
 
 from invariantc.graph.canonical import Symmetry
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import Floats, Slices, Source, blocks, read, zero_filled
+from invariantc.runtime.arrays import (
+    Floats,
+    LazyTensor,
+    Slices,
+    Source,
+    blocks,
+    positions,
+    read,
+    zero_filled,
+)
 
 _ENOUGH_FIBRES = 20_000
 _BEYOND_CHANCE = 1e-6
+_UNLIKELY = 1e-3
+_CONTRASTS = 24
+_CANCELS = 0.6
+_MARGIN = 0.95
 _PAIRINGS = 8
 _CHANCE_LOSS = 5
 
@@ -37,10 +50,10 @@ class Fibres:
     effective: float
     count: int
 
-    def are_centred(self, below: float) -> bool:
+    def are_centred(self, below: float, chance: float) -> bool:
         """Whether the ratio is below a bound, and too small to be chance."""
         half = self.effective / 2
-        return self.ratio < below and gammainc(half, self.ratio * half) < _BEYOND_CHANCE
+        return self.ratio < below and gammainc(half, self.ratio * half) < chance
 
     @property
     def have_one_norm(self) -> bool:
@@ -48,10 +61,13 @@ class Fibres:
         return self.count > 10 and self.effective > self.count * (1 - 0.01 / self.length)
 
 
-def find_centring(tensor: Source, below: float, space: Workspace) -> dict[int, Fibres]:
+def find_centring(
+    tensor: Source, below: float, space: Workspace, missing: float = 0.0
+) -> dict[int, Fibres]:
     """The modes to take differences along, each with the fibres that showed the need.
 
     Where whole slices were centred, as images often are, their longest mode is enough.
+    ``missing`` is the share of the entries that are NaN.
     """
     shape = tensor.shape
     modes = range(len(shape))
@@ -60,9 +76,33 @@ def find_centring(tensor: Source, below: float, space: Workspace) -> dict[int, F
     for summed in [*zip(modes), *slices]:
         if found.keys().isdisjoint(summed):
             fibres = _measure(tensor, summed, space)
-            if fibres.are_centred(below):
-                found[max(summed, key=shape.__getitem__)] = fibres
+            longest = max(summed, key=shape.__getitem__)
+            # Losing a share of the entries after centring leaves a ratio near that share.
+            chance = _UNLIKELY if fibres.ratio < 2 * missing else _BEYOND_CHANCE
+            if fibres.are_centred(below, chance) and not any(
+                other.ratio * _MARGIN < fibres.ratio or other.are_centred(_CANCELS, _UNLIKELY / 10)
+                for other in _contrasts(tensor, summed, longest, space)
+            ):
+                found[longest] = fibres
     return found
+
+
+def _contrasts(
+    tensor: Source, summed: tuple[int, ...], mode: int, space: Workspace
+) -> Iterator[Fibres]:
+    """The same sums, with a random half of the slices of ``mode`` negated.
+
+    A strong signal of low rank often has small sums too, and differencing it away for nothing can
+    lose it. But it also cancels under some of these signs, and centred noise does not.
+    """
+    random = np.random.default_rng(0)
+    for _ in range(_CONTRASTS):
+        signs = random.permutation(tensor.shape[mode]) % 2 * 2.0 - 1
+
+        def signed(block: Slices, signs: Floats = signs) -> Floats:
+            return read(tensor, block) * signs[positions(block)[mode]]
+
+        yield _measure(LazyTensor(tensor.shape, signed), summed, space)
 
 
 def _measure(tensor: Source, summed: tuple[int, ...], space: Workspace) -> Fibres:

@@ -21,7 +21,7 @@ from invariantc.runtime.arrays import Source, survey
 from invariantc.theory.law import Law, laws, upper_tail
 from invariantc.theory.model import Model, degree_of
 
-# Strict, so that a strong spike with a small sum is not mistaken for centring.
+# With sigma nothing is missing, so centring leaves sums that are zero but for rounding.
 _CENTRED = 1e-3
 _MELON_SHARE = 1e-9
 

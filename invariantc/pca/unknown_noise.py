@@ -53,14 +53,15 @@ def independence_test(
 ) -> tuple[Evidence, int]:
     """The evidence, and the number of missing entries."""
     largest, missing = survey(data, space.scan_bytes, allow_missing=True)
-    if missing == math.prod(data.shape):
+    gaps = missing / math.prod(data.shape)
+    if gaps == 1:
         raise DataError("every entry of the tensor is missing (NaN).")
     tensor, _ = space.rescaled(data, largest)
     graphs = _undo_distinct(tuple(named or ()))
     for correlation, ratio in _BOUNDS:
         symmetry = near_symmetry(tensor, correlation, space)
         classes = common_classes(graphs, symmetry)
-        centred = whole_classes(find_centring(tensor, ratio, space), classes)
+        centred = whole_classes(find_centring(tensor, ratio, space, gaps), classes)
         shape = tuple(size // 2 if m in centred else size for m, size in enumerate(data.shape))
         if statistic := _statistic(graphs, shape, symmetry, classes):
             break

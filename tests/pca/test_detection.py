@@ -241,6 +241,19 @@ def test_no_treatment_loses_a_strong_spike(shape, rng):
         assert ic.detect(ic.spiked_tensor(shape, beta, rng=rng)[0]).detected
 
 
+@pytest.mark.parametrize(
+    ("shape", "noise", "missing"),
+    [((30, 30, 30), "iid", 0.6), ((14, 15, 16), "iid", 0.3), ((8, 8, 8), "symmetric", 0)],
+)
+def test_a_strong_spike_is_not_taken_for_centring(shape, noise, missing, rng):
+    results = []
+    for _ in range(40):
+        X, _ = ic.spiked_tensor(shape, 1e4, noise, rng=rng)
+        results.append(ic.detect(np.where(rng.random(shape) < missing, np.nan, X)))
+    assert all(result.detected for result in results)
+    assert sum(bool(result.centred_modes) for result in results) <= 2
+
+
 NOISE = np.random.default_rng(0).standard_normal((6, 6, 6))
 
 
