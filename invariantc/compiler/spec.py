@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from invariantc.errors import LimitError, ShapeError, whole_number
 from invariantc.graph.canonical import Symmetry, joined_modes, mode_groups
-from invariantc.graph.expression import Term, operand_orders
+from invariantc.graph.expression import Term, operand_orders, tensor_order
 
 Size = TypeVar("Size", bound=Hashable)
 
@@ -97,18 +97,25 @@ def output_shape(terms: Sequence[Term], shapes: Mapping[str, Sequence[int]]) -> 
     found: list[set[int]] = [set() for _ in terms[0].out]
     for term in terms:
         sizes = label_sizes(term, shapes)
-        for axis, label in enumerate(term.out):
-            found[axis] |= {sizes[label]} if label in sizes else set()
-    for _ in found:
-        for term in terms:
-            for axis, label in enumerate(term.out):
-                found[axis] = found[term.out.index(label)] = found[axis].union(
-                    found[term.out.index(label)]
-                )
+        for candidates, label in zip(found, term.out):
+            if label in sizes:
+                candidates.add(sizes[label])
+    # Axes that share a label in some term are on a diagonal, and so have one size.
+    diagonals = ((axis, t.out.index(label)) for t in terms for axis, label in enumerate(t.out))
+    classes = joined_modes(len(found), diagonals)
+    for axis, lowest in enumerate(classes):
+        found[lowest] |= found[axis]
+    found = [found[lowest] for lowest in classes]
     for axis, candidates in enumerate(found):
         where = f"axis {axis} of the result (index {terms[0].out[axis]!r})"
         if not candidates:
             raise ShapeError(f"no tensor gives a size to {where}.")
         if len(candidates) > 1:
             raise ShapeError(f"the terms disagree on the size of {where}: {sorted(candidates)}.")
-    return tuple(candidates.pop() for candidates in map(set, found))
+    return tuple(size for [size] in found)
+
+
+def statistic_shape(terms: Sequence[Term], shape: Sequence[int]) -> tuple[int, ...]:
+    """The output shape of a sum that must be made of copies of one tensor of this shape."""
+    tensor_order(terms)
+    return output_shape(terms, dict.fromkeys(operand_orders(terms), shape))

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from invariantc.compiler.spec import label_sizes
+from invariantc.compiler.spec import statistic_shape
 from invariantc.errors import GraphError, number_between
-from invariantc.graph.expression import Algebraic, operand_orders, tensor_order, terms_of
+from invariantc.graph.expression import Algebraic, terms_of
 from invariantc.pca.calibration import Evidence
 from invariantc.pca.known_noise import gaussian_test
 from invariantc.pca.randomness import Seed, side_generator
@@ -85,12 +85,8 @@ def detect(
     alpha = number_between(alpha, "alpha", 0, 1)
     space, random = Workspace(memory_limit), side_generator(rng)
     terms = None if graph is None else terms_of(graph)
-    if terms:
-        tensor_order(terms)
-        for term in terms:
-            label_sizes(term, dict.fromkeys(operand_orders(terms), data.shape))
-        if terms[0].out:
-            raise GraphError("detect needs a closed graph; this one has open legs.")
+    if terms and statistic_shape(terms, data.shape):
+        raise GraphError("detect needs a closed graph; this one has open legs.")
 
     if sigma is None:
         evidence, missing = independence_test(data, terms, alpha, random, space)

@@ -105,9 +105,9 @@ def gaussian_combination(shape: tuple[int, ...], symmetry: Symmetry) -> Algebrai
     def null_mean(graph: Algebraic) -> Fraction:
         return null.in_beta(null.moment((graph.terms, 1)))[0]
 
-    graphs = [pillow(mode, order) for mode in sorted(set(symmetry))] + [tetrahedron()] * (
-        order == 3
-    )
+    graphs = [pillow(mode, order) for mode in sorted(set(symmetry))]
+    if order == 3:
+        graphs.append(tetrahedron())
     parts: list[Algebraic] = [melon(order)]
     for term in _affordable([graph.terms[0] for graph in graphs], shape):
         graph = Expression([term])

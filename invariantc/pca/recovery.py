@@ -9,14 +9,13 @@ from numpy.typing import ArrayLike
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
 from invariantc.compiler.machine import ENTRY_BYTES
-from invariantc.compiler.spec import TensorSpec, output_shape
+from invariantc.compiler.spec import TensorSpec, statistic_shape
 from invariantc.errors import DataError, InvariantError, ShapeError
 from invariantc.graph.expression import (
     Algebraic,
     Expression,
     Term,
     operand_orders,
-    tensor_order,
     terms_of,
 )
 from invariantc.graph.named import melon
@@ -96,9 +95,8 @@ def recover(
     data = data_tensor(X, "recover")
     space, random, order = Workspace(memory_limit), side_generator(rng), len(data.shape)
     terms = terms_of(melon(order) if graph is None else graph)
-    tensor_order(terms)
-    shapes = dict.fromkeys(operand_orders(terms), data.shape)
-    if len(set(output_shape(terms, shapes))) > 1 and len(terms[0].out) == 2:
+    legs = statistic_shape(terms, data.shape)
+    if len(legs) == 2 and legs[0] != legs[1]:
         raise ShapeError("the two legs of the cut must have the same size.")
     if symmetric not in (None, True, False):
         raise InvariantError(f"symmetric must be True, False or None; got {symmetric!r}.")

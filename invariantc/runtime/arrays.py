@@ -67,6 +67,13 @@ def is_native(tensor: Source) -> bool:
     )
 
 
+def as_native(tensor: Source) -> Floats:
+    """All of the tensor as BLAS can read it, copied only if it must be."""
+    if isinstance(tensor, LazyTensor):
+        tensor = tensor[tuple(slice(0, size) for size in tensor.shape)]
+    return np.require(tensor, np.float64, ["C_CONTIGUOUS", "ALIGNED"])
+
+
 def read(tensor: Source, block: Slices) -> Floats:
     """A block in float64. It may be a view, so it must not be written to."""
     return np.asarray(tensor[block], dtype=np.float64)

@@ -8,7 +8,7 @@ import numpy as np
 
 from invariantc.compiler.kernels import Einsum, Matmul, Side
 from invariantc.compiler.schedule import Add, Compute, Free, Loop, Ref, Schedule, Step, Zeros
-from invariantc.runtime.arrays import Floats, Source
+from invariantc.runtime.arrays import Floats, Source, as_native
 
 
 def run(schedule: Schedule, operands: Sequence[Source]) -> list[Floats]:
@@ -61,7 +61,7 @@ class _State:
         arrays = [self._read(operand) for operand in step.operands]
         kernel = step.kernel
         if not isinstance(kernel, Einsum | Matmul):
-            return np.require(arrays[0], np.float64, ["C_CONTIGUOUS", "ALIGNED"])
+            return as_native(arrays[0])
         extents: dict[str, int] = {}
         for operand, array in zip(step.operands, arrays):
             extents.update(zip(operand.labels, array.shape))

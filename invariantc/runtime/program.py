@@ -1,6 +1,6 @@
 """``compile``, ``evaluate`` and the ``Program`` that they make."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from functools import lru_cache
 from itertools import pairwise
 from math import prod
@@ -20,6 +20,7 @@ from invariantc.runtime import interpreter
 from invariantc.runtime.arrays import (
     Floats,
     Source,
+    as_native,
     as_tensor,
     is_native,
     is_symmetric,
@@ -107,7 +108,7 @@ class Program:
         results = self.run(arrays)
         if not all(np.isfinite(result.min()) and np.isfinite(result.max()) for result in results):
             for name, array in arrays.items():
-                survey(array, self.memory_limit, self._describe(name))
+                survey(array, self.memory_limit, _describe(name, self.specs))
             raise DataError("the result is too large for float64. Scale the data down.")
         values = [result if result.ndim else float(result) for result in results]
         return values if self._is_list else values[0]
@@ -125,13 +126,10 @@ class Program:
                 pass  # then whole copies fit, or the program would not have compiled
             else:
                 return interpreter.run(schedule, tensors)
-        return interpreter.run(self._schedule(load=False), list(map(_native, tensors)))
-
-    def _describe(self, name: str) -> str:
-        return "the tensor" if len(self.specs) == 1 else f"operand {name}"
+        return interpreter.run(self._schedule(load=False), list(map(as_native, tensors)))
 
     def _check(self, name: str, array: Source) -> None:
-        spec, described = self.specs[name], self._describe(name)
+        spec, described = self.specs[name], _describe(name, self.specs)
         if array.shape != spec.shape:
             raise ShapeError(
                 f"{described} has order {len(array.shape)} and shape {array.shape}, but the "
@@ -153,10 +151,8 @@ class Program:
         return f"<Program for {shapes}, {self.flops:.3g} flops>"
 
 
-def _native(tensor: Source) -> Floats:
-    if not isinstance(tensor, np.ndarray):
-        tensor = tensor[tuple(slice(0, size) for size in tensor.shape)]
-    return np.require(tensor, np.float64, ["C_CONTIGUOUS", "ALIGNED"])
+def _describe(name: str, names: Sized) -> str:
+    return "the tensor" if len(names) == 1 else f"operand {name}"
 
 
 def _least(sums: _Sums, specs: Mapping[str, TensorSpec], load: bool) -> int:
@@ -177,8 +173,7 @@ def _bind(
     elif tensor is not None:
         raise GraphError(f"the operands are {', '.join(names)}; pass each once, by name.")
     _check_names(names, given, "array")
-    single = len(names) == 1
-    return {n: as_tensor(given[n], "the tensor" if single else f"operand {n}") for n in names}
+    return {name: as_tensor(given[name], _describe(name, names)) for name in names}
 
 
 def _check_names(names: Sequence[str], given: Mapping[str, object], kind: str) -> None:
