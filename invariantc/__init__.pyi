@@ -15,6 +15,7 @@ from .graph.dsl import indices as indices
 from .graph.enumeration import enumerate_graphs as enumerate_graphs
 from .graph.expression import Expression as Expression
 from .graph.expression import contract as contract
+from .graph.gradient import gradient as gradient
 from .graph.graph import Graph as Graph
 from .graph.named import melon as melon
 from .graph.named import pillow as pillow
@@ -25,6 +26,8 @@ from .pca.detection import detect as detect
 from .pca.recovery import Recovery as Recovery
 from .pca.recovery import recover as recover
 from .pca.spiked import spiked_tensor as spiked_tensor
+from .runtime.bound import BoundProgram as BoundProgram
+from .runtime.operators import linear_operator as linear_operator
 from .runtime.program import Program as Program
 from .runtime.program import compile as compile
 from .runtime.program import evaluate as evaluate

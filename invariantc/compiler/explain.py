@@ -1,9 +1,24 @@
 """A schedule as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from opt_einsum import get_symbol
+
+from invariantc.compiler import machine
 from invariantc.compiler.kernels import Kernel, Load, Matmul
-from invariantc.compiler.schedule import Add, Compute, Loop, Ref, Schedule, Step, Zeros
+from invariantc.compiler.schedule import (
+    Add,
+    Compute,
+    Loop,
+    Ref,
+    Schedule,
+    Step,
+    Zeros,
+    flattened,
+    step_flops,
+)
+
+_FIRST_LOOP = 34  # the symbol I
 
 _Row = tuple[str, str, str, str]
 
@@ -23,61 +38,74 @@ def format_bytes(count: float) -> str:
     return f"{count:.3g} TB"
 
 
-def describe(schedule: Schedule) -> str:
-    """The steps, what they share, the flops and the peak memory."""
-    rows = [("step", "kernel", "shape", "flops"), *_rows(schedule, schedule.steps, [], 1.0)]
+def format_seconds(seconds: float) -> str:
+    """A duration, as roughly as an estimate deserves.
+
+    Examples
+    --------
+    >>> format_seconds(0.0123), format_seconds(5000)
+    ('12 ms', '1.4 h')
+    """
+    for unit, length in ("days", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3):
+        if seconds >= length or unit == "ms":
+            break
+    return f"{float(f'{seconds / length:.2g}'):g} {unit}"
+
+
+def describe(schedule: Schedule, threads: int) -> str:
+    """The steps, what they share and what they cost."""
+    made = (
+        step.target.value for step in flattened(schedule.steps) if isinstance(step, Compute | Zeros)
+    )
+    names = dict(enumerate(schedule.operands)) | {value: f"%{k}" for k, value in enumerate(made)}
+    rows = [("step", "kernel", "shape", "flops"), *_rows(schedule.steps, names, {})]
     widths = [max(len(row[column]) for row in rows if row[1]) for column in range(4)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    results = ", ".join(_name(schedule, ref.value) for ref, _ in schedule.results)
     shared = "; ".join(
-        f"{_name(schedule, value)} stands for {count} sub-contractions"
-        for value, count in schedule.reuses
+        f"{names[value]} stands for {count} sub-contractions" for value, count in schedule.reuses
     )
+    memory = f"{format_bytes(schedule.peak_bytes(threads))} beside the input"
     return "\n".join(
         [
             *lines,
             "",
-            f"result: {results}",
+            f"result: {', '.join(names[ref.value] for ref, _ in schedule.results)}",
             f"shared: {shared or 'nothing'}",
             f"flops: {schedule.flops:.3g}",
-            f"peak memory: {format_bytes(schedule.peak_bytes)} beside the input",
+            f"time: about {format_seconds(schedule.seconds)} on {machine.CORES} cores",
+            f"peak memory: {memory}" + f", on {threads} threads" * (threads > 1),
         ]
     )
 
 
-def _name(schedule: Schedule, value: int) -> str:
-    operands = schedule.operands
-    return operands[value] if value < len(operands) else f"%{value - len(operands)}"
-
-
-def _rows(
-    schedule: Schedule, steps: Sequence[Step], loops: list[str], trips: float
-) -> Iterator[_Row]:
+def _rows(steps: Sequence[Step], names: Mapping[int, str], loops: dict[int, str]) -> Iterator[_Row]:
     def show(ref: Ref) -> str:
-        return _name(schedule, ref.value) + (f"[{','.join(ref.labels)}]" if ref.labels else "")
+        blocks = ref.blocks or [None] * len(ref.labels)
+        axes = [f"{k}:{loops[block.loop]}" if block else k for k, block in zip(ref.labels, blocks)]
+        return names[ref.value] + (f"[{','.join(axes)}]" if axes else "")
 
     def shape(ref: Ref) -> str:
-        return "×".join(map(str, ref.view.shape)) or "scalar"
+        return "×".join(map(str, ref.extents)) or "scalar"
 
     indent = "  " * len(loops)
     for step in steps:
+        flops = f"{step_flops(step):.3g}"
         match step:
             case Compute(target, kernel, operands):
                 text = f"{indent}{show(target)} = {' * '.join(map(show, operands))}"
-                yield text, _kernel_name(kernel), shape(target), f"{trips * kernel.flops:.3g}"
+                yield text, _kernel_name(kernel), shape(target), flops
             case Zeros(target):
-                yield f"{indent}{_name(schedule, target.value)} = 0", "zeros", shape(target), "0"
-            case Add(target, source, coefficient, mirrors):
+                yield f"{indent}{names[target.value]} = 0", "zeros", shape(target), flops
+            case Add(target, source, coefficient):
                 parts = [f"{coefficient:g}"] * (coefficient != 1 or not source)
-                parts += ["(1 or 2)"] * len(mirrors) + ([show(source)] if source else [])
-                text = f"{indent}{show(target)} += {' * '.join(parts)}"
-                yield text, "add", shape(target), f"{trips * target.size:.3g}"
-            case Loop(label, size, block, mirror, body):
-                text = f"{indent}for {label} in blocks of {block.width} out of {size}"
-                if mirror is not None:
-                    text += f", {label} >= {loops[mirror]} by symmetry"
-                yield f"{text}:", "", "", ""
-                yield from _rows(schedule, body, [*loops, label], trips * step.trips(whole=False))
+                parts += [show(source)] if source else []
+                yield f"{indent}{show(target)} += {' * '.join(parts)}", "add", shape(target), flops
+            case Loop(size, block, after, body, sharing):
+                name = get_symbol(_FIRST_LOOP + len(loops))
+                text = f"{indent}for {name} in blocks of {block.width} out of {size}"
+                text += "" if after is None else f", past {loops[after]} by symmetry"
+                yield text + ", in parallel" * bool(sharing) + ":", "", "", ""
+                yield from _rows(body, names, {**loops, block.loop: name})
 
 
 def _kernel_name(kernel: Kernel) -> str:
@@ -85,4 +113,6 @@ def _kernel_name(kernel: Kernel) -> str:
         return "load" if isinstance(kernel, Load) else "einsum"
     free = [side.groups[-1 if side.flipped else -2] for side in (kernel.left, kernel.right)]
     name = "dot" if not any(free) else "symmetric matmul" if kernel.symmetric else "matmul"
-    return name + " of a copy" * (kernel.left.copy or kernel.right.copy)
+    return (
+        "float32 " * kernel.single + name + " of a copy" * (kernel.left.copy or kernel.right.copy)
+    )

@@ -1,7 +1,7 @@
 """How one step is done: the kernel, and the layout that lets it work on views."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise, product
 from math import prod
@@ -15,7 +15,23 @@ from invariantc.errors import LimitError
 _EINSUM_LABELS = 52
 _NUMPY_BUFFER = 8192
 
+SINGLE_SUM = 2048
+"""The most terms that are added up in single precision."""
+
 _Run = tuple[str, ...]
+
+
+class Policy(NamedTuple):
+    """The terms on which a program is lowered."""
+
+    cap: int
+    """The most entries of an intermediate."""
+    threaded_blas: bool = False
+    """Leave the threads to BLAS, and make no loop that is not needed."""
+    single: bool = False
+    """Products may be done in single precision."""
+    keeps_parts: bool = False
+    """Do not fuse a value into one that depends on more operands, since it may be kept."""
 
 
 class View(NamedTuple):
@@ -73,13 +89,15 @@ class Side(NamedTuple):
 class Matmul(Kernel):
     """A batch of matrix products, of which the first ``summed`` batch axes are then added up.
 
-    If ``symmetric``, both sides are one array, for which BLAS does half the work.
+    If ``symmetric``, both sides are one array, for which BLAS does half the work. If ``single``,
+    they are rounded to float32 first.
     """
 
     left: Side
     right: Side
     summed: int
     symmetric: bool
+    single: bool
 
 
 def buffer_entries(volume: int, arrays: int) -> int:
@@ -90,12 +108,12 @@ def buffer_entries(volume: int, arrays: int) -> int:
 def load_kernel(view: View) -> Load:
     """The kernel that copies ``view``."""
     size = prod(view.shape)
-    return Load(view.labels, 0, 0, machine.STEP + size * machine.READ + machine.write_seconds(size))
+    return Load(view.labels, 0, 0, size * machine.READ + machine.write_seconds(size))
 
 
 @lru_cache(maxsize=8192)
-def choose_kernel(views: tuple[View, ...], legs: _Run, twins: bool, cap: int) -> Kernel:
-    """The fastest kernel whose temporary arrays, if at all possible, have at most ``cap`` entries.
+def choose_kernel(views: tuple[View, ...], legs: _Run, twins: bool, policy: Policy) -> Kernel:
+    """The fastest kernel whose temporary arrays, if at all possible, are within the policy's cap.
 
     ``twins`` says that the two views are one array, with shared labels on the same axes.
     """
@@ -104,8 +122,8 @@ def choose_kernel(views: tuple[View, ...], legs: _Run, twins: bool, cap: int) ->
         raise LimitError(f"a step has {len(extents)} indices; the limit is {_EINSUM_LABELS}.")
     kernels: list[Kernel] = [_einsum(views, legs, extents)]
     if len(views) == 2:
-        kernels.extend(_Products(views[0], views[1], legs, extents, twins, cap).kernels())
-    return min(kernels, key=lambda kernel: (kernel.overflows(cap), kernel.seconds))
+        kernels.extend(_Products(views[0], views[1], legs, extents, twins, policy).kernels())
+    return min(kernels, key=lambda kernel: (kernel.overflows(policy.cap), kernel.seconds))
 
 
 def _miss_seconds(view: View, label: str) -> float:
@@ -113,7 +131,7 @@ def _miss_seconds(view: View, label: str) -> float:
     reach = max((e * s for name, e, s in view.long_axes if name == label and s > 1), default=0)
     if not reach:
         return 0.0
-    return machine.CACHE_MISS if reach > machine.TILE else machine.READ
+    return machine.CACHE_MISS if reach > 2 * machine.TILE else machine.STRIDE
 
 
 def _einsum(views: Sequence[View], legs: _Run, extents: dict[str, int]) -> Einsum:
@@ -121,18 +139,18 @@ def _einsum(views: Sequence[View], legs: _Run, extents: dict[str, int]) -> Einsu
     order = dict.fromkeys(label for view in largest_first for label in view.labels)
     labels = tuple(label for label in order if label in legs)
     symbols = {label: get_symbol(number) for number, label in enumerate(order)}
-    inputs = ",".join("".join(symbols[label] for label in view.labels) for view in views)
+    inputs = ",".join("..." + "".join(symbols[label] for label in view.labels) for view in views)
     volume = prod(extents.values())
     innermost = "".join(label for label, _, _ in largest_first[0].long_axes[-1:])
-    per_entry = machine.ELEMENTWISE + sum(_miss_seconds(view, innermost) for view in views)
+    per_entry = machine.EINSUM + sum(_miss_seconds(view, innermost) for view in views)
+    per_entry += machine.ROW / extents.get(innermost, 1)
     return Einsum(
         labels,
         flops=volume * (len(views) - (len(labels) == len(extents))),
         scratch=buffer_entries(volume, len(views) + 1),
-        seconds=machine.STEP
-        + volume * per_entry
+        seconds=volume * per_entry
         + machine.write_seconds(prod(extents[label] for label in labels)),
-        subscripts=f"{inputs}->{''.join(symbols[label] for label in labels)}",
+        subscripts=f"{inputs}->...{''.join(symbols[label] for label in labels)}",
     )
 
 
@@ -174,7 +192,7 @@ class _Products:
     legs: _Run
     extents: dict[str, int]
     twins: bool
-    cap: int
+    policy: Policy
 
     def kernels(self) -> Iterator[Matmul]:
         left, right = self.left, self.right
@@ -183,7 +201,8 @@ class _Products:
             return
         for copies in product((False, True), repeat=2):
             if any(
-                copy and prod(view.shape) > self.cap for view, copy in zip((left, right), copies)
+                copy and prod(view.shape) > self.policy.cap
+                for view, copy in zip((left, right), copies)
             ):
                 continue
             in_place = [_runs(v, summed) for v, copy in zip((left, right), copies) if not copy]
@@ -217,7 +236,7 @@ class _Products:
         summed = [label for label in rest if label not in self.legs]
         batch = summed + [label for label in rest if label in self.legs]
         calls, m, n, k = map(self._size, (batch, rows, columns, inner))
-        if summed and calls * m * n > self.cap:
+        if summed and calls * m * n > self.policy.cap:
             return
 
         sides = []
@@ -229,24 +248,43 @@ class _Products:
         symmetric = self.twins and sides[0] == sides[1]
 
         flops = m * (m + 1) * k if symmetric else 2 * m * n * k
-        seconds = machine.STEP + machine.write_seconds(calls * m * n) * (
-            1 + symmetric + bool(summed)
-        )
-        seconds += calls * (
-            machine.BLAS_CALL
-            + flops * machine.FLOP * (1 if flops > machine.THREADED_FLOPS else 2)
-            + (m + n) * k * machine.READ
-        )
-        scratch = calls * m * n + buffer_entries(calls * m * n, 1) if summed else 0
+        is_split = self.policy.threaded_blas and flops > machine.THREADED_FLOPS
+        product = calls * (flops * machine.FLOP + (m + n) * k * machine.READ)
+        product = (product + machine.write_seconds(calls * m * n)) / (1.8 if is_split else 1)
+        seconds = calls * (machine.BLAS_CALL + symmetric * m * n * machine.MIRROR)
+        scratch = rounded = 0
+        if summed:
+            seconds += calls * (m * n * 2 * machine.READ + machine.ROW)
+            scratch += calls * m * n + buffer_entries(calls * m * n, 1)
         for view, side, free in list(zip(views, sides, (rows, columns)))[: 2 - symmetric]:
             size = prod(view.shape)
+            rounded += size
             innermost = [k for k in (free if side.flipped else inner) if self.extents[k] > 1][-1]
             if side.copy:
                 scratch += size
-                seconds += size * (machine.ELEMENTWISE + _miss_seconds(view, innermost))
-                seconds += machine.write_seconds(size)
+                seconds += size * (
+                    _miss_seconds(view, innermost) + machine.ROW / self.extents[innermost]
+                )
+                seconds += size * machine.READ + machine.write_seconds(size)
             elif not free:
                 seconds += calls * k * _miss_seconds(view, innermost)
+
         labels = (*batch[len(summed) :], *rows, *columns)
         left, right = sides
-        yield Matmul(labels, calls * flops, scratch, seconds, left, right, len(summed), symmetric)
+        kernel = Matmul(
+            labels,
+            calls * flops,
+            scratch,
+            seconds + product,
+            left,
+            right,
+            len(summed),
+            symmetric,
+            False,
+        )
+        yield kernel
+        if self.policy.single:
+            rounding = 2 * machine.READ * (rounded + calls * m * n * (1 + k // SINGLE_SUM))
+            scratch += (rounded + calls * m * n) // 2 + buffer_entries(rounded, 3)
+            seconds += product / 2 + rounding
+            yield replace(kernel, scratch=scratch, seconds=seconds, single=True)

@@ -1,33 +1,31 @@
 """From trees to a schedule, under a cap on the size of any intermediate.
 
-A node within the cap is computed whole, once for all nodes isomorphic to it. A larger one is
-fused into the step that consumes it: together they form a region, which runs block by block.
+A node is computed whole, once for all nodes isomorphic to it, or it is fused into the step that
+consumes it. Together they form a region, which runs block by block. A node past the cap must be
+fused. Any other is if that is faster and nothing else needs it.
 """
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations
+from dataclasses import dataclass
+from itertools import count, permutations
+from math import factorial
 
 from invariantc.compiler import machine
-from invariantc.compiler.kernels import choose_kernel, load_kernel
-from invariantc.compiler.network import Identity, Network, Node, involved
-from invariantc.compiler.schedule import (
-    Add,
-    Block,
-    Compute,
-    Loop,
-    Ref,
-    Schedule,
-    Step,
-    Zeros,
-    count_flops,
-    estimate_seconds,
-    insert_frees,
-)
-from invariantc.compiler.tiling import Region, Tiling
+from invariantc.compiler.kernels import Policy
+from invariantc.compiler.nest import Nest, Table
+from invariantc.compiler.network import Network, Node, involved
+from invariantc.compiler.schedule import Add, Ref, Schedule, Stage, Zeros, reads
+from invariantc.compiler.tiling import Axes, Region, Tiling, Work
 
-_GOOD_ENOUGH = 1.3
+# The search for loops is as long as the work can repay: one candidate for this many seconds of it.
+_SECONDS_PER_CANDIDATE = 0.01
+_FEWEST_CANDIDATES = 3
+_MOST_CANDIDATES = 24
+_WORTH_LOOPS = 1e-3
+_WORTH_LARGE_BANDS = 0.02
+_LARGEST_BAND = 4
+_DEEPEST_FUSION = 2
 
 
 @dataclass(frozen=True)
@@ -38,224 +36,202 @@ class Output:
     terms: Sequence[tuple[Network, Node | None]]
 
 
-def lower(outputs: Sequence[Output], operands: Sequence[str], cap: int) -> Schedule:
-    """A schedule in which only the results have more than ``cap`` entries."""
-    builder = _Builder(operands, cap)
+def lower(outputs: Sequence[Output], operands: Sequence[str], policy: Policy) -> Schedule:
+    """A schedule in which only the results have more entries than the policy's cap."""
+    builder = _Builder(operands, policy)
+    for output in outputs:
+        for network, tree in output.terms:
+            if tree:
+                builder.note_consumers(network, tree)
     results = [builder.output(output) for output in outputs]
     return Schedule(
         tuple(operands),
-        insert_frees(builder.steps, keep={ref.value for ref, _ in results}),
+        tuple(builder.stages),
         tuple(results),
-        tuple((value, 1 + count) for value, count in sorted(builder.reuses.items())),
+        tuple((value, 1 + times) for value, times in sorted(builder.reuses.items())),
     )
 
 
-class _Table:
-    """The values at hand, by key."""
+@dataclass(frozen=True)
+class _Choice:
+    """A way to compute a node. Its time includes that of the inputs that only it needs."""
 
-    def __init__(self) -> None:
-        self._known: dict[Hashable, tuple[Ref, tuple[str, ...]]] = {}
-
-    def add(self, identity: Identity, ref: Ref) -> None:
-        self._known[identity.key] = ref, identity.legs
-
-    def find(self, identity: Identity, node: Node) -> Ref | None:
-        """The value, with the labels of ``node`` on its axes."""
-        if identity.key not in self._known:
-            return None
-        ref, legs = self._known[identity.key]
-        if node.is_load:
-            return replace(ref, labels=node.legs)
-        return _relabelled(ref, dict(zip(legs, identity.legs)))
-
-
-def _relabelled(ref: Ref, names: Mapping[str, str]) -> Ref:
-    return replace(ref, labels=tuple(names[label] for label in ref.labels))
+    nest: Nest
+    inputs: tuple[int, ...]
+    seconds: float
 
 
 class _Builder:
-    def __init__(self, operands: Sequence[str], cap: int) -> None:
-        self.operands, self.cap = operands, cap
-        self.steps: list[Step] = []
+    def __init__(self, operands: Sequence[str], policy: Policy) -> None:
+        self.operands, self.policy = operands, policy
+        self.stages: list[Stage] = []
         self.reuses: Counter[int] = Counter()
-        self._values = len(operands)
-        self._table = _Table()
+        self._numbers = count(len(operands))
+        self._table = Table()
+        self._choices: dict[int, _Choice] = {}
+        self._consumers: dict[Hashable, set[Hashable]] = {}
+        self._emitted: set[int] = set()
         self._returned: set[int] = set()
 
+    def note_consumers(self, network: Network, node: Node, consumer: Hashable = None) -> None:
+        """Note which values need each value of a tree. ``None`` stands for a result."""
+        key = network.identify(node).key
+        is_new = key not in self._consumers
+        self._consumers.setdefault(key, set()).add(consumer)
+        if is_new or network.size(node.legs) > self.policy.cap:
+            for child in node.children:
+                self.note_consumers(network, child, key)
+
     def output(self, output: Output) -> tuple[Ref, tuple[str, ...]]:
-        computed = {}
-        if len(output.terms) == 1:
-            [(network, tree)] = output.terms
-            if tree and network.term.coefficient == 1:
-                ref = computed[tree] = self._whole(network, tree)
-                if len(ref.labels) == len(output.shape) and ref.value not in self._returned:
-                    self._returned.add(ref.value)
-                    return ref, network.term.out
+        sources = [self._whole(network, tree) if tree else None for network, tree in output.terms]
+        if len(sources) == 1 and (ref := sources[0]):
+            term = output.terms[0][0].term
+            is_all = term.coefficient == 1 and len(ref.labels) == len(output.shape)
+            if is_all and ref.value not in self._returned:
+                self._emit(ref.value)
+                self._returned.add(ref.value)
+                return ref, term.out
 
         axes = tuple(map(str, range(len(output.shape))))
-        total = Ref(self._values, axes, output.shape)
-        self._values += 1
-        self.steps.append(Zeros(total))
-        for network, tree in output.terms:
-            source = (computed.get(tree) or self._whole(network, tree)) if tree else None
-            target = replace(total, labels=network.term.out)
-            self.steps.append(Add(target, source, float(network.term.coefficient)))
+        total = Ref(next(self._numbers), axes, output.shape)
+        self.stages.append(Stage(total, (Zeros(total),)))
+        for (network, _), source in zip(output.terms, sources):
+            if source:
+                self._emit(source.value)
+            target = total._replace(labels=network.term.out)
+            self.stages.append(
+                Stage(total, (Add(target, source, float(network.term.coefficient)),))
+            )
         return total, axes
 
+    def _emit(self, value: int) -> None:
+        if value in self._emitted:
+            self.reuses[value] += 1
+        elif choice := self._choices.get(value):
+            for needed in choice.inputs:
+                self._emit(needed)
+            self._emitted.add(value)
+            self.stages.append(Stage(choice.nest.result, choice.nest.steps))
+            self.reuses += choice.nest.reuses
+
     def _whole(self, network: Network, node: Node) -> Ref:
-        """Have all of ``node`` in memory."""
+        """Decide how to have all of ``node`` in memory."""
         if not node.children:
             shape = tuple(network.sizes[label] for label in node.legs)
             return Ref(self.operands.index(network.operand(node)), node.legs, shape)
         identity = network.identify(node)
         if ref := self._table.find(identity, node):
-            if not node.is_load:
-                self.reuses[ref.value] += 1
             return ref
+        depths = range(1 if self.policy.threaded_blas else _DEEPEST_FUSION + 1)
+        best = None
+        for fused in dict.fromkeys(tuple(self._fused(network, node, depth)) for depth in depths):
+            best = self._improve(network, fused, best)
+        assert best
+        self._choices[best.nest.result.value] = best
+        self._table.add(identity, best.nest.result)
+        return best.nest.result
 
-        fused = list(self._fused(network, node))
+    def _is_private(self, network: Network, node: Node) -> bool:
+        return len(self._consumers.get(network.identify(node).key, ())) == 1
+
+    def _fused(self, network: Network, node: Node, depth: int) -> Iterator[Node]:
+        """The node, with what must be fused into it and ``depth`` generations of what may be."""
+        yield node
+        for child in node.children:
+            size = network.size(child.legs)
+            if child.children and size > self.policy.cap:
+                yield from self._fused(network, child, depth)
+            elif child.children and depth and self._may_fuse(network, child, node):
+                yield from self._fused(network, child, depth - 1)
+
+    def _may_fuse(self, network: Network, child: Node, parent: Node) -> bool:
+        if self.policy.keeps_parts and _operands(network, child) != _operands(network, parent):
+            return False
+        work, above = (network.size(involved(node.children)) for node in (child, parent))
+        saves_traffic = network.size(child.legs) > machine.TILE
+        inherits_symmetry = work > above and bool(network.exchangeable(parent))
+        return (
+            (saves_traffic or inherits_symmetry)
+            and 2 * work * machine.FLOP > _WORTH_LOOPS
+            and self._is_private(network, child)
+        )
+
+    def _improve(self, network: Network, fused: Sequence[Node], best: _Choice | None) -> _Choice:
+        """The best of ``best`` and the nests tried for these nodes, the first being the root."""
         inputs = {
             child: self._whole(network, child)
             for parent in fused
             for child in parent.children
             if child not in fused
         }
+        private = {
+            r.value for n, r in inputs.items() if n.children and self._is_private(network, n)
+        }
+        before = sum(self._choices[value].seconds for value in sorted(private))
 
-        def nest(tiling: Tiling) -> _Nest:
-            return _Nest(network, node, inputs, tiling, self.cap, self._values)
+        def choice(tiling: Tiling) -> _Choice:
+            nest = Nest(network, fused[0], inputs, tiling, self.policy, self._numbers)
+            needed = reads(nest.steps)
+            values = tuple(ref.value for ref in inputs.values() if ref.value in needed)
+            return _Choice(nest, values, before + nest.seconds)
 
-        candidates = [nest(())] if len(fused) == 1 else []
-        if not candidates or self._gains_from_tiling(candidates[0], inputs):
-            region = Region(
-                network.sizes,
-                [part.legs for part in fused],
-                [part.legs for part in inputs],
-                [tuple(involved(part.children)) for part in fused],
-                self.cap,
+        found = [best] if best else []
+        if len(fused) == 1:
+            found.append(choice(()))
+            plain = found[-1].nest
+            if not plain.overflows and (self.policy.threaded_blas or plain.seconds < _WORTH_LOOPS):
+                return found[-1]
+        tilings = _region(network, fused, inputs, self.policy.cap).tilings()
+        for tried, (seconds, tiling) in enumerate(tilings):
+            leader = min(found, key=_merit, default=None)
+            if leader and not leader.nest.overflows:
+                affordable = tilings[0][0] / _SECONDS_PER_CANDIDATE
+                if tried >= min(max(affordable, _FEWEST_CANDIDATES), _MOST_CANDIDATES):
+                    break
+                if before + seconds / machine.CORES > 1.2 * leader.seconds:
+                    break
+            found.append(choice(tiling))
+        return min(found, key=_merit)
+
+
+def _merit(choice: _Choice) -> tuple[bool, float]:
+    return choice.nest.overflows, choice.seconds
+
+
+def _operands(network: Network, node: Node) -> set[str]:
+    return {network.term.factors[member].name for member in node.members}
+
+
+def _region(
+    network: Network, fused: Sequence[Node], inputs: Mapping[Node, Ref], cap: int
+) -> Region:
+    steps = []
+    for node in fused:
+        below = [part for part in fused if part.members <= node.members]
+        steps.append(
+            Work(
+                tuple(involved(node.children)),
+                frozenset(label for part in below for label in involved(part.children)),
+                (node.legs, *(inputs[c].labels if c in inputs else c.legs for c in node.children)),
             )
-            candidates.extend(map(nest, region.tilings()))
-        best = min(candidates, key=lambda each: (each.overflows, estimate_seconds(each.steps)))
-        self.steps.extend(best.steps)
-        self.reuses += best.reuses
-        self._values = best.values
-        self._table.add(identity, best.result)
-        return best.result
-
-    def _fused(self, network: Network, node: Node) -> Iterator[Node]:
-        yield node
-        for child in node.children:
-            if child.children and network.size(child.legs) > self.cap:
-                yield from self._fused(network, child)
-
-    def _gains_from_tiling(self, plain: "_Nest", inputs: Mapping[Node, Ref]) -> bool:
-        """Whether a single step is held up by operands too large to rearrange in cache."""
-        sizes = [ref.size for ref in inputs.values()]
-        least = count_flops(plain.steps) * machine.FLOP + sum(sizes) * machine.READ
-        least += machine.STEP + machine.write_seconds(plain.result.size)
-        is_large = len(sizes) == 2 and max(sizes) > min(self.cap, machine.TILE)
-        return plain.overflows or (
-            is_large and estimate_seconds(plain.steps) > _GOOD_ENOUGH * least
         )
+    heaviest = max(steps, key=lambda step: network.size(step.labels))
+    seconds = 2 * machine.FLOP * network.size(heaviest.labels)
+    largest_band = _LARGEST_BAND if seconds > _WORTH_LARGE_BANDS else 2
+    groups = {}
+    for node in fused:
+        for labels in network.exchangeable(node):
+            for axes in heaviest.labels, *heaviest.arrays:
+                group = tuple(
+                    label for label in heaviest.labels if label in labels and label in axes
+                )
+                is_band = 2 <= len(group) <= largest_band and network.sizes[group[0]] > 1
+                if is_band and group not in groups:
+                    groups[group] = [_part_left(network, part, group) for part in fused]
+    return Region(network.sizes, steps, [ref.labels for ref in inputs.values()], groups, cap)
 
 
-class _Nest:
-    """The steps of one region under one tiling.
-
-    Every step is linear in each block, so the blocks' results add up to the whole. A step sits
-    in the outermost loop that it can, and blocks of isomorphic nodes are computed once.
-    """
-
-    def __init__(
-        self,
-        network: Network,
-        root: Node,
-        inputs: Mapping[Node, Ref],
-        tiling: Tiling,
-        cap: int,
-        values: int,
-    ) -> None:
-        self.values = values
-        self.overflows = False
-        self.reuses: Counter[int] = Counter()
-        self._network, self._inputs, self._cap = network, inputs, cap
-        self._blocks = {label: Block(loop, width) for loop, (label, width) in enumerate(tiling)}
-        self._loops = {label: block.loop for label, block in self._blocks.items()}
-        self._table = _Table()
-        self._depths: dict[int, int] = {}
-        self._bodies: list[list[Step]] = [[] for _ in range(len(tiling) + 1)]
-
-        self.result = self._block_of(root)
-        if tiling:
-            self._close_loops(root)
-        self.steps = self._bodies[0]
-
-    def _close_loops(self, root: Node) -> None:
-        part, sizes = self.result, self._network.sizes
-        self.result = self._new(part.labels, sizes)
-        mirrors = self._mirrors(root)
-        pairs = tuple((outer, inner) for inner, outer in mirrors.items())
-        self._bodies[0].append(Zeros(self.result))
-        self._bodies[-1].append(Add(self._blocked(self.result), part, mirrors=pairs))
-        for label, block in reversed(self._blocks.items()):
-            body = tuple(self._bodies.pop())
-            self._bodies[-1].append(Loop(label, sizes[label], block, mirrors.get(block.loop), body))
-
-    def _mirrors(self, root: Node) -> dict[int, int]:
-        """Disjoint pairs of loops that an automorphism exchanges, the outer by the inner."""
-        mirrors: dict[int, int] = {}
-        for (first, outer), (second, inner) in combinations(self._blocks.items(), 2):
-            if (
-                outer.width == inner.width
-                and {outer.loop, inner.loop}.isdisjoint([*mirrors, *mirrors.values()])
-                and self._network.can_exchange(root, self._loops, first, second)
-            ):
-                mirrors[inner.loop] = outer.loop
-        return mirrors
-
-    def _new(self, labels: tuple[str, ...], extents: Mapping[str, int]) -> Ref:
-        self.values += 1
-        return Ref(self.values - 1, labels, tuple(extents[label] for label in labels))
-
-    def _blocked(self, ref: Ref) -> Ref:
-        blocks = tuple(self._blocks.get(label) for label in ref.labels)
-        return replace(ref, blocks=blocks) if any(blocks) else ref
-
-    def _block_of(self, node: Node) -> Ref:
-        if node in self._inputs:
-            return self._blocked(self._inputs[node])
-        identity = self._network.identify(node, self._loops)
-        if ref := self._table.find(identity, node):
-            self._note_reuse(node, ref)
-            return ref
-
-        first, *others = node.children
-        operands = [self._block_of(first)]
-        twin = self._network.twin_labels(node, self._loops) if others else None
-        if twin:
-            operands.append(_relabelled(operands[0], twin))
-            if first not in self._inputs:
-                self._note_reuse(first, operands[0])
-        else:
-            operands.extend(map(self._block_of, others))
-
-        views = tuple(operand.view for operand in operands)
-        kernel = (
-            load_kernel(views[0])
-            if node.is_load
-            else choose_kernel(views, node.legs, bool(twin), self._cap)
-        )
-        self.overflows |= kernel.overflows(self._cap)
-        extents = {label: size for view in views for label, size in zip(view.labels, view.shape)}
-        ref = self._new(kernel.labels, extents)
-        depth = self._depths[ref.value] = max(map(self._depth, operands))
-        self._bodies[depth].append(Compute(ref, kernel, tuple(operands)))
-        self._table.add(identity, ref)
-        return ref
-
-    def _note_reuse(self, node: Node, ref: Ref) -> None:
-        if not node.is_load:
-            self.reuses[ref.value] += 1
-
-    def _depth(self, ref: Ref) -> int:
-        """The number of loops around the first place where ``ref`` can be read."""
-        return max([self._depths.get(ref.value, 0), *(b.loop + 1 for b in ref.blocks if b)])
+def _part_left(network: Network, node: Node, group: Axes) -> float:
+    """The share of a node's blocks that differ, among the ways to deal out distinct ones."""
+    deals = (dict(zip(group, loops)) for loops in permutations(range(1, len(group) + 1)))
+    return len({network.identify(node, deal).key for deal in deals}) / factorial(len(group))

@@ -1,39 +1,53 @@
 """A rough model of a processor, by which plans are compared.
 
-The figures are fixed, not measured at run time, so that a plan does not depend on the machine's
-load. Only their ratios matter.
+The figures are fixed, not measured at run time, so that a plan does not depend on the machine or
+its load. Times are in seconds on one core.
 """
 
 ENTRY_BYTES = 8
 
-TILE = 2**19
-"""The number of entries that stay in cache between the step that makes them and the next."""
+CORES = 2
 
-FLOP = 1 / 70e9
-"""Seconds for one floating-point operation in a large matrix product."""
+TILE = 2**18
+"""The number of entries that stay in a core's cache between one step and the next."""
 
-STEP = 8e-6
-"""Seconds to dispatch one step."""
+FLOP = 1 / 35e9
+"""One floating-point operation in a large matrix product."""
 
-BLAS_CALL = 0.2e-6
-"""Seconds to start one product of a batch."""
+STEP = 15e-6
+"""Dispatching one step."""
+
+TASK = 60e-6
+"""Handing a share of a loop to a thread."""
+
+BLAS_CALL = 0.4e-6
+"""Starting one product of a batch."""
 
 THREADED_FLOPS = 2e6
-"""Products smaller than this run on one core."""
+"""BLAS runs a smaller product on one core."""
 
-READ = 0.4e-9
-"""Seconds to stream one entry through a kernel."""
+READ = 0.45e-9
+"""Streaming one entry through a product, a copy or a sum."""
 
-ELEMENTWISE = 0.9e-9
-"""Seconds for one entry of a copy, or of a loop outside BLAS."""
+EINSUM = 1e-9
+"""One entry of a loop in ``numpy.einsum``."""
+
+ROW = 15e-9
+"""Starting the innermost loop of a copy or a sum."""
+
+STRIDE = 0.7e-9
+"""Extra for an entry that is read across the grain of an array in cache."""
 
 CACHE_MISS = 3e-9
-"""Extra seconds for one entry that is read across the grain of a large array."""
+"""The same for a larger array."""
+
+MIRROR = 1.5e-9
+"""Extra for an entry of a symmetric product, half of which NumPy fills in afterwards."""
 
 FRESH_MEMORY = 2e-9
-"""Extra seconds for one entry of a new array that is too large for the cache."""
+"""Extra for an entry of a new array so large that the system must supply its pages."""
 
 
 def write_seconds(entries: int) -> float:
     """The time to fill a new array."""
-    return entries * (READ + FRESH_MEMORY * (entries > 2 * TILE))
+    return entries * (READ * (1 + (entries > 2 * TILE)) + FRESH_MEMORY * (entries > 8 * TILE))

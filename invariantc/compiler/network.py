@@ -8,7 +8,7 @@ from math import prod
 from typing import NamedTuple
 
 from invariantc.compiler.spec import TensorSpec, label_sizes
-from invariantc.graph.canonical import Form, Mark, canonical_form
+from invariantc.graph.canonical import Form, Mark, canonical_form, components
 from invariantc.graph.expression import Term
 
 _OPEN = -1
@@ -41,16 +41,18 @@ class Network:
     def __init__(self, term: Term, specs: Mapping[str, TensorSpec]) -> None:
         self.term = term
         self.sizes = label_sizes(term, {name: spec.shape for name, spec in specs.items()})
-        self._symmetries = {name: spec.symmetry for name, spec in specs.items() if spec.symmetric}
+        self.symmetries = {name: spec.symmetry for name, spec in specs.items() if spec.symmetric}
         self._holders: dict[str, set[int]] = {label: set() for label in self.sizes}
         for position, factor in enumerate(term.factors):
             for label in factor.labels:
                 self._holders[label].add(position)
         self._forms: dict[Hashable, Form[str]] = {}
+        self._identities: dict[frozenset[int], Identity] = {}
+        self._exchangeable: dict[frozenset[int], list[frozenset[str]]] = {}
 
     def size(self, labels: Iterable[str]) -> int:
         """The number of entries of an array with these axes."""
-        return prod(self.sizes[label] for label in labels)
+        return prod([self.sizes[label] for label in labels])
 
     def operand(self, node: Node) -> str:
         """The name of the operand that a leaf or a load stands for."""
@@ -81,8 +83,11 @@ class Network:
         if node.is_load or not node.children:
             blocks = tuple(loops.get(label) for label in node.legs)
             return Identity((node.is_load, self.operand(node), blocks), node.legs)
+        if not loops and node.members in self._identities:
+            return self._identities[node.members]
         form = self._form(node, dict.fromkeys(node.legs, _OPEN), loops)
-        return Identity(form.codes, tuple(label for label in form.labels if label in node.legs))
+        identity = Identity(_key(form.codes), tuple([k for k in form.labels if k in node.legs]))
+        return identity if loops else self._identities.setdefault(node.members, identity)
 
     def twin_labels(self, node: Node, loops: Mapping[str, int]) -> dict[str, str] | None:
         """If ``node`` multiplies a value by itself, the right child's label for each left one."""
@@ -97,13 +102,22 @@ class Network:
         )
         return dict(zip(first.labels, second.labels)) if first.codes == second.codes else None
 
-    def can_exchange(self, node: Node, loops: Mapping[str, int], first: str, second: str) -> bool:
-        """Whether exchanging the blocks of two summed labels leaves the node's value as it is."""
-        if first in node.legs or second in node.legs:
-            return False
-        roles = {label: role for role, label in enumerate(node.legs)}
-        exchanged = {**loops, first: loops[second], second: loops[first]}
-        return self._form(node, roles, loops).codes == self._form(node, roles, exchanged).codes
+    def exchangeable(self, node: Node) -> list[frozenset[str]]:
+        """Sets of labels that the node's automorphisms permute, its legs among themselves.
+
+        These are the orbits, and the pairs within them that are seen to swap.
+        """
+        if node.is_load or node.members in self._exchangeable:
+            return [] if node.is_load else self._exchangeable[node.members]
+        form = self._form(node, dict.fromkeys(node.legs, _OPEN), {})
+        moves = [dict(zip(form.labels, image)) for image in form.images]
+        steps = [(label, move[label]) for move in moves for label in move if label != move[label]]
+        orbits = [{label for k in part for label in steps[k]} for part in components(steps)]
+        swaps = [{k, move[k]} for move in moves for k in move if move[move[k]] == k != move[k]]
+        found = self._exchangeable[node.members] = list(
+            dict.fromkeys(map(frozenset, orbits + swaps))
+        )
+        return found
 
     def _form(self, node: Node, roles: Mapping[str, int], loops: Mapping[str, int]) -> Form[str]:
         marks: dict[str, Mark] = {label: (role, _OPEN) for label, role in roles.items()}
@@ -113,8 +127,13 @@ class Network:
         key = node.members, frozenset(marks.items())
         if key not in self._forms:
             factors = [self.term.factors[member] for member in sorted(node.members)]
-            self._forms[key] = canonical_form(factors, marks, self._symmetries)
+            self._forms[key] = canonical_form(factors, marks, self.symmetries)
         return self._forms[key]
+
+
+def _key(codes: Hashable) -> Hashable:
+    """Keys are looked up often, and a frozen set remembers its hash where a tuple does not."""
+    return frozenset([codes])
 
 
 def involved(children: Iterable[Node]) -> list[str]:

@@ -2,7 +2,8 @@
 
 cotengra sees unrelated operands, so its best tree seldom repeats itself. Its paths are therefore
 also followed with a rule added: whenever two nodes are joined, so is every other pair that gives
-the same value, and the search starts again from there.
+the same value, and the search starts again from there. For few factors, the best of these trees
+then bounds a search through all connected subsets.
 """
 
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
@@ -11,14 +12,17 @@ from itertools import combinations
 
 from cotengra.pathfinders.path_basic import OptimalOptimizer, RandomGreedyOptimizer
 
-from invariantc.compiler import machine
 from invariantc.compiler.network import Network, Node, involved
+from invariantc.compiler.subsets import best_tree
+from invariantc.compiler.work import new_work
 from invariantc.graph.canonical import components
 
 _OPTIMAL_UP_TO = 12
-_EVERY_OPENING_UP_TO = 8
+_ALL_SUBSETS_UP_TO = 10
 _GREEDY_SEEDS = 3
 _GREEDY_REPEATS = 8
+# The search goes on only if the work is long enough to repay it: this long, for each label.
+_WORTH_SEARCHING = 3e-5
 
 _Path = Sequence[Sequence[int]]
 _Search = Callable[[list[Node]], _Path]
@@ -28,47 +32,28 @@ def choose_tree(network: Network, known: Container[Hashable], load: bool) -> Nod
     """The cheapest tree found for a term, given the keys of values that earlier terms compute."""
     leaves = [network.leaf(position, load) for position in range(len(network.term.factors))]
     parts = [
-        min(
-            _candidates(network, [leaves[member] for member in members]),
-            key=lambda tree: sum(new_work(network, tree, known).values()),
-        )
+        _connected_tree(network, [leaves[member] for member in members], known)
         for members in components([leaf.legs for leaf in leaves])
     ]
     return reduce(network.join, sorted(parts, key=lambda part: network.size(part.legs)))
 
 
-def new_work(network: Network, tree: Node, known: Container[Hashable]) -> dict[Hashable, float]:
-    """The rough time of each value of ``tree`` that is not ``known``, by key."""
-    work: dict[Hashable, float] = {}
-    pending = [tree]
-    while pending:
-        node = pending.pop()
-        key = network.identify(node).key
-        if node.children and key not in known and key not in work:
-            flops = 2 * network.size(involved(node.children))
-            if len(node.children) == 2 and network.twin_labels(node, {}):
-                flops //= 2
-            traffic = sum(network.size(part.legs) for part in (node, *node.children))
-            work[key] = machine.STEP + flops * machine.FLOP + traffic * machine.READ
-            pending.extend(node.children)
-    return work
-
-
-def _candidates(network: Network, leaves: list[Node]) -> Iterator[Node]:
+def _connected_tree(network: Network, leaves: list[Node], known: Container[Hashable]) -> Node:
     if len(leaves) <= 2:
-        yield reduce(network.join, leaves)
-        return
-    best = _cotengra(network, seed=None)
-    yield _follow(network, leaves, best, share=False)
-    yield _follow(network, leaves, best, share=True)
-    if len(leaves) > _EVERY_OPENING_UP_TO:
-        for seed in range(_GREEDY_SEEDS):
-            yield _follow(network, leaves, _cotengra(network, seed), share=True)
-        return
-    openings = {network.identify(pair).key: pair for pair in _neighbours(network, leaves)}
-    for pair in openings.values():
-        opened = _join_copies(network, _replace(leaves, pair), pair)
-        yield _follow(network, opened, best, share=True)
+        return reduce(network.join, leaves)
+
+    def cost(tree: Node) -> float:
+        return sum(new_work(network, tree, known).values())
+
+    searches = [_cotengra(network, None)]
+    trees = [_follow(network, leaves, searches[0], share=False)]
+    bound = cost(trees[0])
+    if len(leaves) <= _ALL_SUBSETS_UP_TO and bound > _WORTH_SEARCHING * len(network.sizes):
+        return best_tree(network, leaves, known, bound) or trees[0]
+    if len(leaves) > _OPTIMAL_UP_TO:
+        searches += [_cotengra(network, seed) for seed in range(_GREEDY_SEEDS)]
+    trees += [_follow(network, leaves, search, share=True) for search in searches]
+    return min(trees, key=cost)
 
 
 def _cotengra(network: Network, seed: int | None) -> _Search:

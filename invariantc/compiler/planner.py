@@ -9,13 +9,16 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from math import log10, prod
+from typing import NamedTuple
 
 from invariantc.compiler import machine
+from invariantc.compiler.kernels import Policy
 from invariantc.compiler.lowering import Output, lower
 from invariantc.compiler.network import Network, Node, involved
-from invariantc.compiler.paths import choose_tree, new_work
+from invariantc.compiler.paths import choose_tree
 from invariantc.compiler.schedule import Schedule
 from invariantc.compiler.spec import TensorSpec, output_shape
+from invariantc.compiler.work import new_work
 from invariantc.errors import LimitError, MemoryLimitError
 from invariantc.graph.expression import Term, collect
 
@@ -28,24 +31,35 @@ MAX_FLOPS = 1e18
 MAX_FACTORS = 200
 _QUICK_TO_TILE = 16
 
-_LARGER_CAPS = 3
-_WORTH_THE_MEMORY = 1.2
+_LARGER_CAPS = 2
+_WORTH_A_CHANGE = 1.15
+_WORTH_LOOPS = 1e-3
+_WITHOUT_THREADS = 1.4
 
 
-def plan(
-    sums: Sequence[Sequence[Term]], specs: Mapping[str, TensorSpec], limit: int, load: bool
-) -> Schedule:
-    """Schedule a list of sums within ``limit`` bytes.
+class Request(NamedTuple):
+    """What is to be planned: a list of sums, and the operands' shapes.
 
     With ``load``, operands may have any real type and layout, and are converted block by block.
-    Otherwise they are contiguous float64, and are read in place.
+    Otherwise they are contiguous float64, and are read in place. For the rest, see ``Policy``.
+    """
+
+    sums: Sequence[Sequence[Term]]
+    specs: Mapping[str, TensorSpec]
+    load: bool = False
+    single: bool = False
+    keeps_parts: bool = False
+
+
+def plan(request: Request, limit: int) -> Schedule:
+    """A schedule that fits in ``limit`` bytes, on one thread at least.
 
     Raises
     ------
     MemoryLimitError
         With the least limit that works. The ladder does not depend on the limit, so that is exact.
     """
-    outputs = plan_outputs(sums, specs, load)
+    outputs, ideal = plan_outputs(request)
     sizes = {
         network.size(node.legs)
         for output in outputs
@@ -54,34 +68,44 @@ def plan(
     }
 
     @cache
-    def schedule(cap: int) -> Schedule:
-        return lower(outputs, list(specs), cap)
+    def schedule(cap: int, threaded_blas: bool = False) -> Schedule:
+        policy = Policy(cap, threaded_blas, request.single, request.keeps_parts)
+        return lower(outputs, list(request.specs), policy)
 
-    usual = max([machine.TILE, *(prod(spec.shape) for spec in specs.values())])
-    caps = [machine.TILE] if any(machine.TILE < size <= usual for size in sizes) else []
-    caps += [usual, *sorted(size for size in sizes if size > usual)[:_LARGER_CAPS]]
+    def seconds(found: Schedule) -> float:
+        is_threaded = found.peak_bytes(machine.CORES) <= limit
+        return found.seconds * (1 if is_threaded else _WITHOUT_THREADS)
+
+    # A rung must be clearly faster than the earlier ones, which are simpler or take less memory.
+    usual = max([machine.TILE, *(prod(spec.shape) for spec in request.specs.values())])
+    first = machine.TILE if request.load else usual
+    rungs = [(first, True)] * (max(sizes, default=0) <= first)
+    caps = [first, usual, *sorted(size for size in sizes if size > usual)[:_LARGER_CAPS]]
+    rungs += [(cap, False) for cap in dict.fromkeys(caps)]
     best = None
-    for cap in caps:
+    for cap, threaded_blas in rungs:
+        if best and (best.seconds < _WORTH_LOOPS or (cap > usual and seconds(best) < ideal)):
+            break
         if cap <= usual or cap * machine.ENTRY_BYTES <= limit:
-            found = schedule(cap)
-            if found.peak_bytes <= limit and (
-                best is None or found.seconds * _WORTH_THE_MEMORY < best.seconds
+            found = schedule(cap, threaded_blas)
+            if found.peak_bytes() <= limit and (
+                best is None or seconds(found) * _WORTH_A_CHANGE < seconds(best)
             ):
                 best = found
     if best:
         return best
 
-    least = min(schedule(cap).peak_bytes for cap in caps)
-    slowest = max(_ALWAYS_ACCEPTABLE, _WORST_SLOWDOWN * schedule(usual).seconds)
-    cap = min(usual, schedule(usual).peak_bytes // machine.ENTRY_BYTES)
+    least = min(schedule(*rung).peak_bytes() for rung in rungs)
+    slowest = max(_ALWAYS_ACCEPTABLE, _WORST_SLOWDOWN * schedule(usual, False).seconds)
+    cap = min(usual, schedule(usual, False).peak_bytes() // machine.ENTRY_BYTES)
     while cap > 1:
         cap = max(cap // 3, 1)
-        found = schedule(cap)
+        found = schedule(cap, False)
         if found.seconds > slowest:
             break
-        if found.peak_bytes <= limit:
+        if found.peak_bytes() <= limit:
             return found
-        least = min(least, found.peak_bytes)
+        least = min(least, found.peak_bytes())
     raise MemoryLimitError(limit, least)
 
 
@@ -93,22 +117,21 @@ def check_flops(flops: int) -> None:
         )
 
 
-def plan_outputs(
-    sums: Sequence[Sequence[Term]], specs: Mapping[str, TensorSpec], load: bool
-) -> list[Output]:
-    """Choose a tree for every term."""
+def plan_outputs(request: Request) -> tuple[list[Output], float]:
+    """Choose a tree for every term. Also the time in which a good schedule would run them."""
+    specs = request.specs
     shapes = {name: spec.shape for name, spec in specs.items()}
     symmetries = {name: spec.symmetry for name, spec in specs.items()}
-    known: set[Hashable] = set()
+    known: dict[Hashable, float] = {}
     outputs = []
-    for terms in sums:
+    for terms in request.sums:
         if (factors := max(len(term.factors) for term in terms)) > MAX_FACTORS:
             raise LimitError(f"a term has {factors} factors, past the limit of {MAX_FACTORS}.")
         shape = output_shape(terms, shapes)
         planned: list[tuple[Network, Node | None]] = []
         for term in collect(terms, symmetries).values():
             network = Network(term, specs)
-            tree = choose_tree(network, known, load) if term.factors else None
+            tree = choose_tree(network, known, request.load) if term.factors else None
             if tree:
                 known.update(new_work(network, tree, known))
             if len(term.factors) > _QUICK_TO_TILE:  # a small plan may be explained, if never run
@@ -116,7 +139,7 @@ def plan_outputs(
                 check_flops(sum(map(network.size, steps)))
             planned.append((network, tree))
         outputs.append(Output(shape, planned))
-    return outputs
+    return outputs, 1.3 * sum(known.values()) / machine.CORES
 
 
 def _intermediates(tree: Node | None) -> Iterator[Node]:

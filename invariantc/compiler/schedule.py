@@ -5,7 +5,7 @@ Values are numbered. The operands come first, and every other value is assigned 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -16,14 +16,13 @@ from invariantc.compiler.kernels import Kernel, View, buffer_entries
 
 
 class Block(NamedTuple):
-    """The current ``width`` positions of the loop at nesting depth ``loop``."""
+    """The current block of a loop, which has at most ``width`` positions."""
 
     loop: int
     width: int
 
 
-@dataclass(frozen=True)
-class Ref:
+class Ref(NamedTuple):
     """A value with a label on each axis. An axis with a block is read only within it."""
 
     value: int
@@ -32,19 +31,29 @@ class Ref:
     blocks: tuple[Block | None, ...] = ()
 
     @property
+    def extents(self) -> tuple[int, ...]:
+        """The shape of what is read."""
+        if not self.blocks:
+            return self.shape
+        return tuple([b.width if b else size for b, size in zip(self.blocks, self.shape)])
+
+    @property
     def view(self) -> View:
         """The layout of what is read. Values themselves are always contiguous."""
-        blocks = self.blocks or (None,) * len(self.shape)
-        return View(
-            self.labels,
-            tuple(block.width if block else size for block, size in zip(blocks, self.shape)),
-            tuple(prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))),
-        )
+        strides = tuple([prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))])
+        return View(self.labels, self.extents, strides)
 
     @property
     def size(self) -> int:
         """The number of entries that are read."""
-        return prod(self.view.shape)
+        return prod(self.extents)
+
+
+class Repeats(NamedTuple):
+    """How often a step runs: ``calls`` times, as much work as ``full`` of the widest blocks."""
+
+    calls: float = 1
+    full: float = 1
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,7 @@ class Compute:
     target: Ref
     kernel: Kernel
     operands: tuple[Ref, ...]
+    repeats: Repeats = Repeats()  # noqa: RUF009
 
 
 @dataclass(frozen=True)
@@ -65,31 +75,34 @@ class Zeros:
 
 @dataclass(frozen=True)
 class Add:
-    """``target += coefficient * source``, matched by label; no source means 1.
-
-    The coefficient doubles for each pair of loops in ``mirrors`` that are on different blocks.
-    """
+    """``target += coefficient * source``, matched by label; no source means 1."""
 
     target: Ref
     source: Ref | None
     coefficient: float = 1.0
-    mirrors: tuple[tuple[int, int], ...] = ()
+    repeats: Repeats = Repeats()  # noqa: RUF009
+
+
+class Sharing(NamedTuple):
+    """An outermost loop dealt out to threads, as ``shares`` sets of its blocks.
+
+    Unless the shares write to different entries, each adds up its own copy of ``private``.
+    """
+
+    shares: int
+    private: Ref | None
+    seconds: float
 
 
 @dataclass(frozen=True)
 class Loop:
-    """Run ``body`` on each block of a label, starting at the block of loop ``mirror`` if given."""
+    """Run ``body`` on each block of a range, which starts past the block of loop ``after``."""
 
-    label: str
     size: int
     block: Block
-    mirror: int | None
+    after: int | None
     body: tuple[Step, ...]
-
-    def trips(self, whole: bool) -> float:
-        """The average number of passes; a ragged last block counts in full if ``whole``."""
-        blocks = -(-self.size // self.block.width) if whole else self.size / self.block.width
-        return blocks if self.mirror is None else (blocks + 1) / 2
+    sharing: Sharing | None = None
 
 
 @dataclass(frozen=True)
@@ -102,23 +115,36 @@ class Free:
 Step = Compute | Zeros | Add | Loop | Free
 
 
+class Stage(NamedTuple):
+    """Steps that make a whole value, or add a term to it. Nothing else that they make is kept."""
+
+    value: Ref
+    steps: tuple[Step, ...]
+
+
 @dataclass(frozen=True)
 class Schedule:
-    """Steps that turn operands into results.
+    """Stages that turn operands into results.
 
     Each result is a value and the labels that give the order of its axes.
     """
 
     operands: tuple[str, ...]
-    steps: tuple[Step, ...]
+    stages: tuple[Stage, ...]
     results: tuple[tuple[Ref, tuple[str, ...]], ...]
     reuses: tuple[tuple[int, int], ...]
     """Values that stand for several isomorphic sub-contractions, and for how many."""
 
     @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        """All steps, with each value freed as soon as it can be."""
+        steps = [step for stage in self.stages for step in stage.steps]
+        return insert_frees(steps, keep={ref.value for ref, _ in self.results})
+
+    @cached_property
     def flops(self) -> int:
         """Additions and multiplications, counting only those that are done."""
-        return round(count_flops(self.steps))
+        return count_flops(self.steps)
 
     @cached_property
     def seconds(self) -> float:
@@ -126,42 +152,56 @@ class Schedule:
         return estimate_seconds(self.steps)
 
     @cached_property
-    def peak_bytes(self) -> int:
+    def shares(self) -> int:
+        """The most threads that can be kept busy."""
+        loops = (step for step in self.steps if isinstance(step, Loop))
+        return max((loop.sharing.shares for loop in loops if loop.sharing), default=1)
+
+    def peak_bytes(self, threads: int = 1) -> int:
         """The most memory held at once beside the operands."""
-        return machine.ENTRY_BYTES * _peak(self.steps, {})
+        return machine.ENTRY_BYTES * _peak(self.steps, {}, threads)
 
 
-def count_flops(steps: Sequence[Step]) -> float:
-    """The arithmetic in ``steps``."""
-    total = 0.0
+def flattened(steps: Iterable[Step]) -> Iterator[Step]:
+    """The steps and all that their loops contain."""
     for step in steps:
-        match step:
-            case Compute():
-                total += step.kernel.flops
-            case Add():
-                total += step.target.size
-            case Loop():
-                total += step.trips(whole=False) * count_flops(step.body)
-    return total
+        yield step
+        if isinstance(step, Loop):
+            yield from flattened(step.body)
 
 
-def estimate_seconds(steps: Sequence[Step]) -> float:
+def step_flops(step: Step) -> float:
+    """The arithmetic of all runs of a step, a loop's body aside."""
+    if isinstance(step, Compute):
+        return step.repeats.full * step.kernel.flops
+    return step.repeats.full * step.target.size if isinstance(step, Add) else 0
+
+
+def count_flops(steps: Iterable[Step]) -> int:
+    """The arithmetic in ``steps``."""
+    return round(sum(map(step_flops, flattened(steps))))
+
+
+def estimate_seconds(steps: Iterable[Step]) -> float:
     """The time that ``steps`` take on the model machine."""
     total = 0.0
     for step in steps:
         match step:
-            case Compute():
-                total += step.kernel.seconds
+            case Compute(_, kernel, _, (calls, full)):
+                total += calls * machine.STEP + full * kernel.seconds
             case Zeros():
                 total += machine.write_seconds(step.target.size)
-            case Add():
-                total += machine.STEP + step.target.size * machine.ELEMENTWISE
+            case Add(target, source, _, (calls, full)):
+                entry = 2 * machine.READ + machine.ROW / max(target.extents[-1:], default=1)
+                if source and source.labels[-1:] != target.labels[-1:]:
+                    entry += machine.STRIDE
+                total += calls * machine.STEP + full * target.size * entry
             case Loop():
-                total += step.trips(whole=True) * estimate_seconds(step.body)
+                total += step.sharing.seconds if step.sharing else estimate_seconds(step.body)
     return total
 
 
-def _peak(steps: Sequence[Step], live: dict[int, int]) -> int:
+def _peak(steps: Sequence[Step], live: dict[int, int], threads: int) -> int:
     peak = 0
     for step in steps:
         extra = 0
@@ -171,11 +211,14 @@ def _peak(steps: Sequence[Step], live: dict[int, int]) -> int:
             case Zeros():
                 live[step.target.value] = step.target.size
             case Add():
-                scaled = step.source.size if step.source else 0
-                extra = buffer_entries(step.target.size, 3)
-                extra += scaled if step.coefficient != 1 or step.mirrors else 0
+                scaled = step.source.size if step.source and step.coefficient != 1 else 0
+                extra = buffer_entries(step.target.size, 3) + scaled
             case Loop():
-                peak = max(peak, _peak(step.body, live))
+                extra = _peak(step.body, {}, 1)
+                if step.sharing and threads > 1:
+                    shares, private, _ = step.sharing
+                    extra *= min(threads, shares)
+                    extra += min(shares_in_flight(threads), shares) * private.size if private else 0
             case Free():
                 for value in step.values:
                     del live[value]
@@ -183,16 +226,20 @@ def _peak(steps: Sequence[Step], live: dict[int, int]) -> int:
     return peak
 
 
-def reads(step: Step) -> Iterator[int]:
-    """The values that a step needs."""
-    match step:
-        case Compute():
-            yield from (operand.value for operand in step.operands)
-        case Add():
-            yield from (ref.value for ref in (step.target, step.source) if ref)
-        case Loop():
-            for inner in step.body:
-                yield from reads(inner)
+def shares_in_flight(threads: int) -> int:
+    """How many shares may be under way or waiting to be added up, so that no thread idles."""
+    return 2 * threads
+
+
+def reads(steps: Iterable[Step]) -> set[int]:
+    """The values that steps need."""
+    found: set[int] = set()
+    for step in flattened(steps):
+        if isinstance(step, Compute):
+            found.update(operand.value for operand in step.operands)
+        elif isinstance(step, Add):
+            found.update(ref.value for ref in (step.target, step.source) if ref)
+    return found
 
 
 def insert_frees(steps: Sequence[Step], keep: Collection[int] = ()) -> tuple[Step, ...]:
@@ -200,7 +247,7 @@ def insert_frees(steps: Sequence[Step], keep: Collection[int] = ()) -> tuple[Ste
     alive = {step.target.value for step in steps if isinstance(step, Compute | Zeros)} - set(keep)
     backwards: list[Step] = []
     for step in reversed(steps):
-        if last_used := alive.intersection(reads(step)):
+        if last_used := alive & reads([step]):
             alive -= last_used
             backwards.append(Free(tuple(sorted(last_used))))
         if isinstance(step, Loop):

@@ -33,11 +33,14 @@ class Form(NamedTuple, Generic[L]):
         The network's labels in canonical order: pairing them off gives an isomorphism.
     automorphisms
         The number of ways to permute labels and factors that leave the network as it is.
+    images
+        What some of those permutations make of ``labels``. None is given unless it is connected.
     """
 
     codes: tuple[Code, ...]
     labels: tuple[L, ...]
     automorphisms: int
+    images: tuple[tuple[L, ...], ...] = ()
 
 
 def canonical_form(
@@ -141,8 +144,7 @@ def _least_walk(
     """With ordered slots and two ends to a label, a breadth-first walk has no choices to make."""
     best: list[Row] = []
     best_marks: tuple[Mark, ...] = ()
-    best_labels: tuple[L, ...] = ()
-    ties = 0
+    ties: list[tuple[L, ...]] = []
     for root in roots:
         numbers: dict[L, int] = {}
         queue, seen = [root], {root}
@@ -169,10 +171,10 @@ def _least_walk(
         else:
             marked = tuple([marks.get(label, ()) for label in numbers])
             if not tied or marked < best_marks:
-                best, best_marks, best_labels, ties = rows, marked, tuple(numbers), 1
+                best, best_marks, ties = rows, marked, [tuple(numbers)]
             elif marked == best_marks:
-                ties += 1
-    return Form(((tuple(best), best_marks),), best_labels, ties)
+                ties.append(tuple(numbers))
+    return Form(((tuple(best), best_marks),), ties[0], len(ties), tuple(ties[1:]))
 
 
 def _ranks(values: Sequence[Any]) -> list[int]:
@@ -210,7 +212,10 @@ class _Search(Generic[L]):
     def form(self) -> Form[L]:
         code, count = self._explore(self._refine(_ranks(self.marks)), ())
         labels = tuple(self.labels[label] for label in self.leaves[code])
-        return Form((code,), labels, count * _exchanges(code[0]))
+        images = (
+            tuple(self.labels[move[k]] for k in self.leaves[code]) for move in self.generators
+        )
+        return Form((code,), labels, count * _exchanges(code[0]), tuple(images))
 
     def _refine(self, colours: list[int]) -> list[int]:
         while max(colours) + 1 < len(colours):

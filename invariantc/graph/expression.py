@@ -176,11 +176,13 @@ class Expression(Algebraic):
                 f"cannot add a term with {counts[0]} open indices to one with {counts[-1]}."
             )
         like = collect(given)
-        # Terms that cancel stay with a zero coefficient where nothing else names their operand,
-        # so that the expression keeps its operands and the sizes of its axes.
+        # Terms that cancel stay with a zero coefficient where nothing else names their operand or
+        # gives a size to their axes, so that the expression keeps its operands and its shape.
         kept = list(like.values())
+        told = _tells(kept)
         for term in given:
-            if not kept or not _names([term]) <= _names(kept):
+            if not kept or not _tells([term]) <= told:
+                told |= _tells([term])
                 kept.append(replace(term, coefficient=Fraction(0)))
         operand_orders(kept)
         self._terms = tuple(kept)
@@ -205,8 +207,13 @@ class Expression(Algebraic):
         return format_terms(self.terms)
 
 
-def _names(terms: Iterable[Term]) -> set[str]:
-    return {factor.name for term in terms for factor in term.factors}
+def _tells(terms: Iterable[Term]) -> set[str | int]:
+    """The operands that terms name, and the axes whose size follows from them."""
+    told: set[str | int] = set()
+    for term in terms:
+        for name, labels in term.factors:
+            told.update([name], (axis for axis, label in enumerate(term.out) if label in labels))
+    return told
 
 
 def format_terms(terms: Iterable[Term]) -> str:

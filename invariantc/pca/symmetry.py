@@ -13,10 +13,9 @@ from invariantc.runtime.arrays import (
     Slices,
     Source,
     exchanged,
-    is_symmetric,
     positions,
-    rounding,
 )
+from invariantc.runtime.symmetry import is_symmetric, rounding
 
 _ENOUGH_PAIRS = 50_000
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ Slices = tuple[slice, ...]
 _LARGEST_BLOCK = 2**16
 _SMALLEST_BLOCK = 2**6
 _BYTES_PER_SCANNED_ENTRY = 64
-_ROUNDINGS = 64
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -72,6 +70,29 @@ def as_native(tensor: Source) -> Floats:
     if isinstance(tensor, LazyTensor):
         tensor = tensor[tuple(slice(0, size) for size in tensor.shape)]
     return np.require(tensor, np.float64, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def snapshot(tensor: Source) -> Floats:
+    """A copy that BLAS can read."""
+    native = as_native(tensor)
+    return native.copy() if is_native(tensor) else native
+
+
+def is_frozen(tensor: object) -> bool:
+    """Whether the array, and all that it is a view of, cannot be written to."""
+    if not isinstance(tensor, np.ndarray):
+        return False
+    base = tensor.base
+    return not tensor.flags.writeable and (not isinstance(base, np.ndarray) or is_frozen(base))
+
+
+def members(batch: Source, which: int | slice) -> Source:
+    """One or some of the tensors that lie along the first axis."""
+    if isinstance(batch, np.ndarray):
+        return batch[which, ...]
+    part = which if isinstance(which, slice) else slice(which, which + 1)
+    values = batch[(part, *(slice(0, size) for size in batch.shape[1:]))]
+    return values if part is which else values[0, ...]
 
 
 def read(tensor: Source, block: Slices) -> Floats:
@@ -131,28 +152,3 @@ def survey(
             peak = np.abs(values).max(where=observed, initial=0.0)
         largest = max(largest, float(peak))
     return largest, missing
-
-
-def rounding(dtype: np.dtype[Any]) -> float:
-    """The relative error that a few operations in ``dtype``, or in float64, can leave."""
-    own = float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
-    return min(_ROUNDINGS * max(own, float(np.finfo(np.float64).eps)), 0.01)
-
-
-def is_symmetric(
-    tensor: Source, modes: Sequence[int], largest: float, tolerance: float, limit: int
-) -> bool:
-    """Whether exchanging two modes changes the tensor by less than ``tolerance``, in norm.
-
-    ``largest`` is the largest magnitude in the tensor.
-    """
-    scale = largest or 1.0
-    hopeless = tolerance**2 * prod(tensor.shape)
-    gap = norm = 0.0
-    for block in blocks(tensor.shape, limit):
-        values = read(tensor, block) / scale
-        gap += float(np.square(values - exchanged(tensor, block, *modes) / scale).sum())
-        norm += float(np.square(values).sum())
-        if gap > hopeless:
-            return False
-    return gap <= tolerance**2 * norm

@@ -1,33 +1,71 @@
-"""Running a schedule with NumPy."""
+"""Running steps with NumPy."""
 
-from collections.abc import Sequence
-from math import prod
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
+from copy import copy
 from typing import Any
 
 import numpy as np
 
-from invariantc.compiler.kernels import Einsum, Matmul, Side
+from invariantc.compiler.kernels import Einsum, Matmul
 from invariantc.compiler.schedule import Add, Compute, Free, Loop, Ref, Schedule, Step, Zeros
 from invariantc.runtime.arrays import Floats, Source, as_native
+from invariantc.runtime.products import multiply
+from invariantc.runtime.threads import Team
+
+Tick = Callable[[float], None]
+"""Is told the flops of each step once it is done, from any thread."""
 
 
-def run(schedule: Schedule, operands: Sequence[Source]) -> list[Floats]:
-    """The results of ``schedule``. All state is local, so calls may overlap."""
-    state = _State(operands)
-    with np.errstate(all="ignore"):  # the caller looks at the results, and names the cause
-        state.run(schedule.steps)
-    return [
-        state.values[ref.value].transpose([ref.labels.index(label) for label in order])
-        for ref, order in schedule.results
-    ]
+def run(
+    schedule: Schedule,
+    operands: Sequence[Source],
+    threads: int = 1,
+    tick: Tick | None = None,
+    batch: int | None = None,
+) -> list[Floats]:
+    """The results of ``schedule``. All state is local, so calls may overlap.
+
+    With ``batch``, operands and results have a first axis of that length, or of length 1 if they
+    are the same throughout.
+    """
+    values = execute(schedule.steps, dict(enumerate(operands)), threads, tick, batch)
+    return [arranged(values[ref.value], ref, order) for ref, order in schedule.results]
+
+
+def execute(
+    steps: Sequence[Step],
+    values: Mapping[int, Source],
+    threads: int = 1,
+    tick: Tick | None = None,
+    batch: int | None = None,
+) -> dict[int, Any]:
+    """The values that are left after ``steps``."""
+    with Team(threads) as team, np.errstate(all="ignore"):  # the caller looks at the results
+        state = _State(values, team, tick, batch)
+        state.run(steps)
+    return state.values
+
+
+def arranged(value: Floats, ref: Ref, order: Sequence[str]) -> Floats:
+    """A view with the labelled axes in this order."""
+    lead = value.ndim - len(ref.labels)
+    return value.transpose([*range(lead), *(lead + ref.labels.index(label) for label in order)])
 
 
 class _State:
-    def __init__(self, operands: Sequence[Source]) -> None:
-        self.values: dict[int, Any] = dict(enumerate(operands))
+    def __init__(
+        self, values: Mapping[int, Source], team: Team, tick: Tick | None, batch: int | None
+    ) -> None:
+        self.values: dict[int, Any] = dict(values)
         self.blocks: dict[int, slice] = {}
+        self._team, self._tick = team, tick
+        self._batch = () if batch is None else (batch,)
+        self._lead = len(self._batch)
 
     def run(self, steps: Sequence[Step]) -> None:
+        if self._team.is_dismissed:
+            raise CancelledError
         for step in steps:
             match step:
                 case Compute():
@@ -38,75 +76,73 @@ class _State:
                 case Add():
                     self._add(step)
                 case Zeros():
-                    self.values[step.target.value] = np.zeros(step.target.shape)
-                case Loop(_, size, (loop, width), mirror, body):
-                    first = 0 if mirror is None else self.blocks[mirror].start
-                    for start in range(first, size, width):
-                        self.blocks[loop] = slice(start, min(start + width, size))
-                        self.run(body)
+                    self.values[step.target.value] = np.zeros(self._batch + step.target.shape)
+                case Loop() if step.sharing and self._team.size > 1:
+                    self._share_out(step, step.sharing.shares, step.sharing.private)
+                case Loop():
+                    first = 0 if step.after is None else self.blocks[step.after].stop
+                    self._loop(step, range(first, step.size, step.block.width))
+
+    def _loop(self, loop: Loop, starts: Sequence[int]) -> None:
+        for start in starts:
+            self.blocks[loop.block.loop] = slice(start, min(start + loop.block.width, loop.size))
+            self.run(loop.body)
+
+    def _share_out(self, loop: Loop, shares: int, private: Ref | None) -> None:
+        def work(share: int) -> Floats | None:
+            state = copy(self)
+            state.values, state.blocks = dict(self.values), {}
+            # Dealt forwards and then backwards, the rows of a triangle make even shares.
+            starts = range(0, loop.size, loop.block.width)
+            own = [*starts[share :: 2 * shares], *starts[2 * shares - 1 - share :: 2 * shares]]
+            with np.errstate(all="ignore"):
+                state.run([Zeros(private)] if private else [])
+                state._loop(loop, own)
+            return state.values[private.value] if private else None
+
+        for part in self._team.map(work, range(shares)):
+            if private:
+                self.values[private.value] += part
+            del part
 
     def _read(self, ref: Ref) -> Any:
         value = self.values[ref.value]
         if not ref.blocks and isinstance(value, np.ndarray):
             return value
         blocks = ref.blocks or (None,) * len(ref.shape)
-        return value[
-            tuple(
-                self.blocks[block.loop] if block else slice(0, size)
-                for block, size in zip(blocks, ref.shape)
-            )
-        ]
+        cuts = [self.blocks[b.loop] if b else slice(0, size) for b, size in zip(blocks, ref.shape)]
+        return value[(slice(None),) * self._lead + tuple(cuts)]
 
     def _compute(self, step: Compute) -> Floats:
         arrays = [self._read(operand) for operand in step.operands]
-        kernel = step.kernel
+        kernel, lead = step.kernel, self._lead
         if not isinstance(kernel, Einsum | Matmul):
             return as_native(arrays[0])
         extents: dict[str, int] = {}
         for operand, array in zip(step.operands, arrays):
-            extents.update(zip(operand.labels, array.shape))
+            extents.update(zip(operand.labels, array.shape[lead:]))
+        batch = [max(map(len, arrays))] if lead else []
         # Later steps were planned for contiguous values, which NumPy does not otherwise promise.
-        result = np.empty([extents[label] for label in kernel.labels])
+        result = np.empty(batch + [extents[label] for label in kernel.labels])
         if isinstance(kernel, Einsum):
             np.einsum(kernel.subscripts, *arrays, out=result)
         else:
-            _multiply(kernel, arrays[0], arrays[1], result)
+            multiply(kernel, arrays[0], arrays[1], result, lead)
+        if self._tick:
+            widest = {k: e for ref in step.operands for k, e in zip(ref.labels, ref.extents)}
+            self._tick(kernel.flops * np.prod([extents[k] / widest[k] for k in widest]))
         return result
 
     def _add(self, step: Add) -> None:
         target, labels = self._read(step.target), list(dict.fromkeys(step.target.labels))
-        if len(labels) < target.ndim:
+        if len(labels) < len(step.target.labels):
             axes = [labels.index(label) for label in step.target.labels]
-            target = np.einsum(target, axes, list(range(len(labels))))  # a view of the diagonal
-        weight = step.coefficient
-        for outer, inner in step.mirrors:
-            weight *= 1 if self.blocks[outer] == self.blocks[inner] else 2
+            target = np.einsum(target, [..., *axes], [..., *range(len(labels))])  # a view
         if step.source is None:
-            target += weight
+            target += step.coefficient
             return
-        source, own = self._read(step.source), step.source.labels
-        if labels:
-            source = source.transpose([own.index(label) for label in labels if label in own])
-            source = source[tuple(slice(None) if label in own else None for label in labels)]
-        target += source if weight == 1 else weight * source
-
-
-def _matrices(array: Floats, side: Side) -> Floats:
-    """The operand with axes (batch..., free, summed)."""
-    moved = array.transpose([axis for group in side.groups for axis in group])
-    if side.copy:
-        moved = np.ascontiguousarray(moved)
-    stack = moved.reshape([prod([array.shape[axis] for axis in group]) for group in side.groups])
-    return stack.mT if side.flipped else stack
-
-
-def _multiply(kernel: Matmul, left: Floats, right: Floats, result: Floats) -> None:
-    rows = _matrices(left, kernel.left)
-    # NumPy calls the symmetric BLAS routine when it is given an array and its own transpose.
-    columns = (rows if kernel.symmetric else _matrices(right, kernel.right)).mT
-    shape = [*map(max, rows.shape[:-2], columns.shape[:-2]), rows.shape[-2], columns.shape[-1]]
-    out = result.reshape(shape[kernel.summed :])
-    if kernel.summed:
-        np.matmul(rows, columns).sum(axis=tuple(range(kernel.summed)), out=out)
-    else:
-        np.matmul(rows, columns, out=out)
+        own = step.source.labels
+        source = arranged(self._read(step.source), step.source, [k for k in labels if k in own])
+        if len(own) < len(labels):
+            source = source[(..., *(slice(None) if label in own else None for label in labels))]
+        target += source if step.coefficient == 1 else step.coefficient * source

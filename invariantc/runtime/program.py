@@ -1,44 +1,32 @@
 """``compile``, ``evaluate`` and the ``Program`` that they make."""
 
-from collections.abc import Iterable, Mapping, Sequence, Sized
-from functools import lru_cache
-from itertools import pairwise
-from math import prod
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from invariantc.compiler import machine
 from invariantc.compiler.explain import describe
-from invariantc.compiler.planner import check_flops, plan
-from invariantc.compiler.schedule import Schedule
 from invariantc.compiler.spec import TensorSpec
-from invariantc.errors import DataError, GraphError, MemoryLimitError, ShapeError
-from invariantc.graph.expression import Algebraic, Term, format_terms, operand_orders, terms_of
-from invariantc.runtime import interpreter
-from invariantc.runtime.arrays import (
-    Floats,
-    Source,
-    as_native,
-    as_tensor,
-    is_native,
-    is_symmetric,
-    rounding,
-    survey,
-)
+from invariantc.errors import GraphError, InvariantError, ShapeError
+from invariantc.graph.expression import Algebraic, format_terms, operand_orders, terms_of
+from invariantc.runtime.arrays import Floats, Source
+from invariantc.runtime.batches import run_batch
+from invariantc.runtime.bound import BoundProgram
 from invariantc.runtime.memory import resolve_limit
+from invariantc.runtime.operands import Checker, check_complete, check_known, match
+from invariantc.runtime.plans import Job, Sums, plan_for
 
 Compilable = Algebraic | Iterable[Algebraic]
 Shape = Sequence[int] | TensorSpec
-_Sums = tuple[tuple[Term, ...], ...]
+Precision = Literal["double", "single"]
 
 
 class Program:
     """A compiled graph, expression or list of them. Make one with :func:`compile`.
 
-    Call it with the tensor, or with operands by name. It can be pickled, and called from several
-    threads at once.
+    Call it with the tensor, or with operands by name. An operand with one more axis in front is a
+    batch, and the results then have that axis too. A program can be pickled, and called from
+    several threads at once.
 
     Attributes
     ----------
@@ -48,144 +36,78 @@ class Program:
         The bytes that a call may use beside its operands, whatever their type and layout.
     """
 
-    def __init__(
-        self, sums: _Sums, specs: Mapping[str, TensorSpec], memory_limit: int, is_list: bool
-    ) -> None:
-        self.specs = dict(specs)
-        self.memory_limit = memory_limit
-        self._sums, self._is_list = sums, is_list
-        self._schedules: dict[bool, Schedule] = {}
-        # An entry that is not finite shows in the results if some factor reads all entries.
-        self._read_in_full = {
-            factor.name
-            for terms in sums
-            for term in terms
-            for factor in term.factors
-            if term.coefficient and len(set(factor.labels)) == len(factor.labels)
-        }
-        self._check_fit()
-
-    def _schedule(self, load: bool) -> Schedule:
-        if load not in self._schedules:
-            self._schedules[load] = plan(self._sums, self.specs, self.memory_limit, load)
-        return self._schedules[load]
-
-    def _check_fit(self) -> None:
-        """Refuse now, not at a call, unless operands that need converting would fit as well."""
-        copies = machine.ENTRY_BYTES * sum(prod(spec.shape) for spec in self.specs.values())
-        try:
-            self._room_to_convert = self.memory_limit - self.peak_bytes
-            if self._room_to_convert < copies:
-                self._schedule(load=True)
-        except MemoryLimitError:
-            direct, loading = (_least(self._sums, self.specs, load) for load in (False, True))
-            raise MemoryLimitError(self.memory_limit, max(direct, loading)) from None
+    def __init__(self, job: Job, is_list: bool) -> None:
+        self.specs = dict(job.specs)
+        self.memory_limit = job.limit
+        self._plan, self._checker = plan_for(job), Checker(job, is_list)
 
     @property
     def flops(self) -> int:
         """The additions and multiplications of one call, after sharing and symmetry."""
-        return self._schedule(load=False).flops
+        return self._plan.schedule().flops
+
+    @property
+    def seconds(self) -> float:
+        """An estimate of one call's time, on two cores that do 35 Gflop/s each."""
+        return self._plan.schedule().seconds
 
     @property
     def peak_bytes(self) -> int:
         """The most memory that a call on contiguous float64 operands holds, results included."""
-        return self._schedule(load=False).peak_bytes
+        schedule = self._plan.schedule()
+        return schedule.peak_bytes(self._plan.threads(schedule))
 
     def explain(self) -> str:
-        """The steps, what is shared, the flops and the peak memory, as text."""
-        lines = [f"compute: {format_terms(terms)}" for terms in self._sums]
+        """The steps, what is shared, the flops, the time and the peak memory, as text."""
+        lines = [f"compute: {format_terms(terms)}" for terms in self._plan.job.sums]
         for name, spec in self.specs.items():
             symmetry = "".join(f", symmetric in modes {group}" for group in spec.symmetric)
             lines.append(f"input: {name} of shape {spec.shape}{symmetry}")
-        return "\n".join([*lines, "", describe(self._schedule(load=False))])
+        schedule = self._plan.schedule()
+        return "\n".join([*lines, "", describe(schedule, self._plan.threads(schedule))])
 
     def __call__(self, /, X: ArrayLike | None = None, **operands: ArrayLike) -> Any:
-        return self._evaluate(_bind(list(self.specs), X, operands))
+        arrays = match(list(self.specs), X, operands)
+        check_complete(self.specs, arrays)
+        return self._evaluate(arrays)
 
     def _evaluate(self, arrays: Mapping[str, Source]) -> Any:
+        batched = [
+            k for k, spec in self.specs.items() if len(arrays[k].shape) == len(spec.shape) + 1
+        ]
         for name, array in arrays.items():
-            self._check(name, array)
-        results = self.run(arrays)
-        if not all(np.isfinite(result.min()) and np.isfinite(result.max()) for result in results):
-            for name, array in arrays.items():
-                survey(array, self.memory_limit, _describe(name, self.specs))
-            raise DataError("the result is too large for float64. Scale the data down.")
-        values = [result if result.ndim else float(result) for result in results]
-        return values if self._is_list else values[0]
+            self._checker.check(name, array, lead=int(name in batched))
+        results = run_batch(self._plan, arrays, batched) if batched else self._plan.run(arrays)
+        return self._checker.answer(results, arrays)
 
     def run(self, operands: Mapping[str, Source]) -> list[Floats]:
         """The results as arrays, without any check, for drivers that have checked their data."""
-        check_flops(self.flops)
-        tensors = [operands[name] for name in self.specs]
-        foreign = sum(prod(tensor.shape) for tensor in tensors if not is_native(tensor))
-        fits = foreign * machine.ENTRY_BYTES <= self._room_to_convert
-        if foreign > machine.TILE or not fits:
-            try:
-                schedule = self._schedule(load=True)
-            except MemoryLimitError:
-                pass  # then whole copies fit, or the program would not have compiled
-            else:
-                return interpreter.run(schedule, tensors)
-        return interpreter.run(self._schedule(load=False), list(map(as_native, tensors)))
+        return self._plan.run(operands)
 
-    def _check(self, name: str, array: Source) -> None:
-        spec, described = self.specs[name], _describe(name, self.specs)
-        if array.shape != spec.shape:
-            raise ShapeError(
-                f"{described} has order {len(array.shape)} and shape {array.shape}, but the "
-                f"program was compiled for order {len(spec.shape)} and shape {spec.shape}."
-            )
-        if spec.symmetric or name not in self._read_in_full:
-            largest, _ = survey(array, self.memory_limit, described)
-            for modes in (pair for group in spec.symmetric for pair in pairwise(group)):
-                if not is_symmetric(
-                    array, modes, largest, rounding(array.dtype), self.memory_limit
-                ):
-                    raise DataError(
-                        f"{described} is not symmetric in modes {modes[0]} and {modes[1]}. "
-                        "Symmetrise it, or compile without symmetric."
-                    )
+    def bind(self, /, X: ArrayLike | None = None, **operands: ArrayLike) -> BoundProgram:
+        """Hold some or all operands, and keep intermediates from one call to the next.
+
+        Binding an operand again recomputes only the steps that depend on it.
+
+        Examples
+        --------
+        >>> import invariantc as ic, numpy as np
+        >>> A, v = ic.Tensor(2, name="A"), ic.Tensor(1, name="v")
+        >>> i, j = ic.indices("i j")
+        >>> program = ic.compile(ic.contract(A[i, j] * v[j], out=i), {"A": (2, 2), "v": (2,)})
+        >>> bound = program.bind(A=np.ones((2, 2)))
+        >>> bound(v=[1, 2]), bound(v=[3, 4])
+        (array([3., 3.]), array([7., 7.]))
+        """
+        plan = plan_for(self._plan.job._replace(keeps_parts=True))
+        return BoundProgram(plan, self._checker).bind(X, **operands)
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name}: {spec.shape}" for name, spec in self.specs.items())
         return f"<Program for {shapes}, {self.flops:.3g} flops>"
 
 
-def _describe(name: str, names: Sized) -> str:
-    return "the tensor" if len(names) == 1 else f"operand {name}"
-
-
-def _least(sums: _Sums, specs: Mapping[str, TensorSpec], load: bool) -> int:
-    try:
-        return plan(sums, specs, 0, load).peak_bytes
-    except MemoryLimitError as error:
-        return error.least
-
-
-def _bind(
-    names: Sequence[str], tensor: ArrayLike | None, operands: Mapping[str, ArrayLike]
-) -> dict[str, Source]:
-    """Match arrays to operands. One given without a name is the one operand that has none."""
-    given = dict(operands)
-    missing = [name for name in names if name not in given]
-    if tensor is not None and ("X" in missing or len(missing) == 1):
-        given["X" if "X" in missing else missing[0]] = tensor
-    elif tensor is not None:
-        raise GraphError(f"the operands are {', '.join(names)}; pass each once, by name.")
-    _check_names(names, given, "array")
-    return {name: as_tensor(given[name], _describe(name, names)) for name in names}
-
-
-def _check_names(names: Sequence[str], given: Mapping[str, object], kind: str) -> None:
-    for name in given:
-        if name not in names:
-            raise GraphError(f"there is no operand {name!r}; the operands are {', '.join(names)}.")
-    for name in names:
-        if name not in given:
-            raise GraphError(f"no {kind} was given for the operand {name!r}.")
-
-
-def _sums(what: Compilable) -> tuple[_Sums, bool]:
+def _sums(what: Compilable) -> tuple[Sums, bool]:
     if isinstance(what, Iterable) and not isinstance(what, str):
         sums = tuple(map(terms_of, what))
         if not sums:
@@ -194,29 +116,46 @@ def _sums(what: Compilable) -> tuple[_Sums, bool]:
     return (terms_of(what),), False
 
 
-def _operand_names(sums: _Sums) -> list[str]:
-    return list(operand_orders(term for terms in sums for term in terms))
+def _orders(sums: Sums) -> dict[str, int]:
+    return operand_orders(term for terms in sums for term in terms)
 
 
-@lru_cache(maxsize=256)
-def _cached(
-    sums: _Sums, specs: tuple[tuple[str, TensorSpec], ...], limit: int, is_list: bool
-) -> Program:
-    return Program(sums, dict(specs), limit, is_list)
-
-
-def _compile(
-    sums: _Sums, is_list: bool, shapes: Mapping[str, Shape], symmetric: bool, limit: float | None
-) -> Program:
+def _job(
+    sums: Sums, shapes: Mapping[str, Shape], symmetric: bool, limit: float | None, precision: str
+) -> Job:
+    if precision not in ("double", "single"):
+        raise InvariantError(f"precision must be 'double' or 'single'; got {precision!r}.")
     specs = []
-    for name in _operand_names(sums):
+    for name in _orders(sums):
         shape = shapes[name]
         if not isinstance(shape, TensorSpec):
             shape = TensorSpec(shape, symmetric)
         elif symmetric:
             shape = TensorSpec(shape.shape, True)
         specs.append((name, shape))
-    return _cached(sums, tuple(specs), resolve_limit(limit), is_list)
+    return Job(sums, tuple(specs), resolve_limit(limit), precision == "single")
+
+
+def job_for_arrays(
+    sums: Sums,
+    tensor: ArrayLike | None,
+    operands: Mapping[str, ArrayLike],
+    symmetric: bool,
+    limit: float | None,
+    precision: str,
+    batch: bool = False,
+) -> tuple[Job, dict[str, Source]]:
+    """The job that suits the user's arrays, and those arrays by name."""
+    orders = _orders(sums)
+    arrays = match(list(orders), tensor, operands)
+    check_complete(orders, arrays)
+    shapes = {name: array.shape for name, array in arrays.items()}
+    if batch:
+        batched = [name for name, order in orders.items() if len(shapes[name]) == order + 1]
+        if not batched:
+            raise ShapeError(f"a batch needs one more axis in front, but the shapes are {shapes}.")
+        shapes |= {name: shapes[name][1:] for name in batched}
+    return _job(sums, shapes, symmetric, limit, precision), arrays
 
 
 def compile(
@@ -224,6 +163,7 @@ def compile(
     shape: Shape | Mapping[str, Shape],
     symmetric: bool = False,
     memory_limit: float | None = None,
+    precision: Precision = "double",
 ) -> Program:
     """Plan the evaluation of a graph, an expression or a list of them, from shapes alone.
 
@@ -237,6 +177,8 @@ def compile(
         Promise that every operand is symmetric, so that more work can be shared. Each call checks.
     memory_limit
         Working memory in bytes beside the input. The default is half of the machine's.
+    precision
+        ``"single"`` does matrix products in float32 where that is faster, and long sums in float64.
 
     Raises
     ------
@@ -251,13 +193,14 @@ def compile(
     576.0
     """
     sums, is_list = _sums(what)
-    names = _operand_names(sums)
+    names = list(_orders(sums))
     if not isinstance(shape, Mapping):
         if len(names) > 1:
             raise ShapeError(f"give shape as a dict with an entry for each of {', '.join(names)}.")
         shape = dict.fromkeys(names, shape)
-    _check_names(names, shape, "shape")
-    return _compile(sums, is_list, shape, symmetric, memory_limit)
+    check_known(names, shape)
+    check_complete(names, shape, "shape")
+    return Program(_job(sums, shape, symmetric, memory_limit, precision), is_list)
 
 
 def evaluate(
@@ -267,9 +210,13 @@ def evaluate(
     *,
     symmetric: bool = False,
     memory_limit: float | None = None,
+    precision: Precision = "double",
+    batch: bool = False,
     **operands: ArrayLike,
 ) -> Any:
     """Compile (cached) and run, on the tensor ``X`` or on operands by name.
+
+    With ``batch``, operands that have one more axis in front hold many tensors each.
 
     Returns
     -------
@@ -284,6 +231,5 @@ def evaluate(
            [12., 12.]])
     """
     sums, is_list = _sums(what)
-    arrays = _bind(_operand_names(sums), X, operands)
-    shapes = {name: array.shape for name, array in arrays.items()}
-    return _compile(sums, is_list, shapes, symmetric, memory_limit)._evaluate(arrays)
+    job, arrays = job_for_arrays(sums, X, operands, symmetric, memory_limit, precision, batch)
+    return Program(job, is_list)._evaluate(arrays)

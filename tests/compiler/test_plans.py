@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import invariantc as ic
-from invariantc.compiler.planner import plan
+from invariantc.compiler.planner import Request, plan
 from tests.helpers import least_memory, random_graph, relabelled, traced_peak
 
 OVERHEAD = 30_000  # the interpreter's own objects
@@ -97,7 +97,7 @@ def test_planning_repeats_and_leaves_global_random_state_alone(rng):
     graph = random_graph(rng, 3, 16)
     before = random.getstate()
     specs = {"T": ic.TensorSpec((5, 6, 7))}
-    assert plan([graph.terms], specs, 10**8, False) == plan([graph.terms], specs, 10**8, False)
+    assert plan(Request([graph.terms], specs), 10**8) == plan(Request([graph.terms], specs), 10**8)
     assert random.getstate() == before
 
 

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import invariantc as ic
+from invariantc.compiler.kernels import Policy
 from invariantc.compiler.lowering import lower
-from invariantc.compiler.planner import plan_outputs
+from invariantc.compiler.planner import Request, plan_outputs
 from invariantc.runtime.interpreter import run
 from tests.helpers import CORPUS, einsum, graphs, least_memory, mode_classes, random_shape, seeds
 from tests.noises import symmetrize
@@ -44,8 +45,8 @@ def test_every_tiling_with_ragged_blocks(graph, seed, cap, load, symmetric):
     if symmetric:
         X = np.rint(24 * symmetrize(X) / 4).astype(int)
         X = X[tuple(np.sort(np.indices(shape), axis=0))]
-    outputs = plan_outputs([graph.terms], {"T": ic.TensorSpec(shape, symmetric)}, load)
-    [value] = run(lower(outputs, ["T"], cap), [X if load else X.astype(float)])
+    outputs, _ = plan_outputs(Request([graph.terms], {"T": ic.TensorSpec(shape, symmetric)}, load))
+    [value] = run(lower(outputs, ["T"], Policy(cap)), [X if load else X.astype(float)])
     assert np.array_equal(value, einsum(graph, X))
 
 

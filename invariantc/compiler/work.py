@@ -1,0 +1,49 @@
+"""The rough time of a tree on one core, after sharing and symmetry, by which trees are compared."""
+
+from collections.abc import Container, Hashable, Iterable
+
+from invariantc.compiler import machine
+from invariantc.compiler.network import Network, Node, involved
+
+# A symmetry halves the flops, but the blocks on the diagonal and narrow products take some back.
+_MIRRORED = 0.6
+
+Work = dict[Hashable, float]
+"""The seconds that each value takes, by key, so that a value needed twice counts once."""
+
+
+def new_work(network: Network, tree: Node, known: Container[Hashable]) -> Work:
+    """The work of the values of ``tree`` that are not ``known``."""
+    if not tree.children or network.identify(tree).key in known:
+        return {}
+    below: Work = {}
+    for child in tree.children:
+        if network.identify(child).key not in below:
+            below |= new_work(network, child, known)
+    return with_step(network, tree, below)
+
+
+def with_step(network: Network, node: Node, below: Work) -> Work:
+    """The work of a node, given that of its children."""
+    work = dict(below)
+    groups = network.exchangeable(node)
+    work[network.identify(node).key] = _seconds(network, node, groups)
+    for child in node.children if groups else ():
+        # Fused into a symmetric step, a child is needed on one triangle only.
+        if (key := network.identify(child).key) in work and child.children:
+            work[key] = min(work[key], _seconds(network, child, groups))
+    return work
+
+
+def _seconds(network: Network, node: Node, groups: Iterable[frozenset[str]]) -> float:
+    labels = involved(node.children)
+    seconds = 2 * machine.FLOP * network.size(labels)
+    seconds += machine.READ * sum([network.size(part.legs) for part in (node, *node.children)])
+    if any(len(group.intersection(labels)) > 1 for group in groups):
+        seconds *= _MIRRORED
+    for child in node.children:
+        if len(child.members) == 1 and network.operand(child) not in network.symmetries:
+            kept = [label in node.legs for label in child.legs]
+            if kept != sorted(kept) and kept != sorted(kept, reverse=True):  # it is no matrix
+                seconds += 2 * machine.READ * network.size(child.legs)
+    return machine.STEP + seconds

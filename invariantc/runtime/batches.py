@@ -1,0 +1,68 @@
+"""One program on many tensors, which lie along a leading axis."""
+
+from collections.abc import Collection, Mapping
+from math import ceil, prod
+
+import numpy as np
+
+from invariantc.compiler import machine
+from invariantc.compiler.planner import check_flops
+from invariantc.errors import MemoryLimitError, ShapeError
+from invariantc.runtime import interpreter
+from invariantc.runtime.arrays import Floats, Source, as_native, is_native, members
+from invariantc.runtime.plans import Plan, plan_for
+from invariantc.runtime.progress import progress_bar
+from invariantc.runtime.threads import BLAS, Team
+
+
+def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]) -> list[Floats]:
+    """The results for each member. Operands that are not ``batched`` serve for all of them."""
+    lengths = {name: arrays[name].shape[0] for name in batched}
+    if len(set(lengths.values())) > 1:
+        raise ShapeError(f"the batches differ in length: {lengths}.")
+    length, schedule = max(lengths.values()), plan.schedule()
+    check_flops(length * schedule.flops)
+    shapes = [[ref.shape[ref.labels.index(k)] for k in order] for ref, order in schedule.results]
+    held = machine.ENTRY_BYTES * length * sum(map(prod, shapes))
+    each = schedule.peak_bytes() + sum(plan.operand_bytes[name] for name in batched)
+    shared = {name: array for name, array in arrays.items() if name not in batched}
+    copied = sum(plan.operand_bytes[name] for name in shared if not is_native(shared[name]))
+
+    # Small members go through each step together, as many as stay in cache.
+    threads = BLAS.threads()
+    room = min((plan.limit - held - copied) // threads, 2 * machine.ENTRY_BYTES * machine.TILE)
+    together = min(room // each, ceil(length / threads))
+    if together < 1 and plan.limit < held + each + copied + schedule.peak_bytes(threads):
+        try:
+            plan = plan_for(plan.job._replace(limit=max(plan.limit - held, 0)))
+        except MemoryLimitError as error:
+            raise MemoryLimitError(plan.limit, error.least + held) from None
+    results = [np.empty((length, *shape)) for shape in shapes]
+
+    with progress_bar(length * schedule.flops, length * schedule.seconds) as tick:
+        if together < 1:
+            for index in range(length):
+                own = {name: members(arrays[name], index) for name in batched}
+                for result, value in zip(results, plan.run(shared | own, is_quiet=True)):
+                    result[index] = value
+                if tick:
+                    tick(schedule.flops)
+            return results
+
+        common = {name: as_native(array)[np.newaxis] for name, array in shared.items()}
+
+        def work(start: int) -> None:
+            part = slice(start, min(start + together, length))
+            operands = common | {name: as_native(members(arrays[name], part)) for name in batched}
+            values = interpreter.run(
+                schedule, [operands[name] for name in plan.specs], batch=part.stop - start
+            )
+            for result, value in zip(results, values):
+                result[part] = value
+            if tick:
+                tick((part.stop - start) * schedule.flops)
+
+        starts = range(0, length, together)
+        with Team(min(threads, len(starts))) as team:
+            list(team.map(work, starts))
+    return results

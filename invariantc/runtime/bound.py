@@ -1,0 +1,158 @@
+"""A program that holds its operands, and the values that stay valid when one of them changes."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from invariantc.compiler import machine
+from invariantc.compiler.planner import check_flops
+from invariantc.compiler.schedule import (
+    Stage,
+    Step,
+    count_flops,
+    estimate_seconds,
+    insert_frees,
+    reads,
+)
+from invariantc.errors import InvariantError
+from invariantc.runtime import interpreter
+from invariantc.runtime.arrays import Floats, Source, as_native, is_frozen, is_native, snapshot
+from invariantc.runtime.operands import Checker, check_complete, match
+from invariantc.runtime.plans import Plan
+from invariantc.runtime.progress import progress_bar
+
+
+class Memo:
+    """The unchecked core of a bound program.
+
+    A kept value must not outlive an edit of an operand, so an operand that one depends on is
+    copied, unless it is ``trusted`` or cannot be written to. If there is no room for the copy, or
+    the operand is ``varying``, nothing that depends on it is kept.
+    """
+
+    def __init__(self, plan: Plan, varying: Collection[str] = (), trusted: bool = False) -> None:
+        self.operands: dict[str, Source] = {}
+        self._names, self._trusted = list(plan.specs), trusted
+        self._schedule = schedule = plan.schedule(plan.room < sum(plan.operand_bytes.values()))
+        self._kept: dict[int, Floats] = {}
+        self._unsafe: set[str] = set()
+
+        self._inputs: dict[int, set[int]] = {}
+        self._sources = {value: {name} for value, name in enumerate(self._names)}
+        for value, steps in ((stage.value.value, stage.steps) for stage in schedule.stages):
+            inputs = reads(steps) & self._sources.keys() - {value}
+            self._inputs.setdefault(value, set()).update(inputs)
+            self._sources.setdefault(value, set()).update(*(self._sources[k] for k in inputs))
+
+        room = plan.limit - schedule.peak_bytes()
+        self._copyable = set()
+        for name in sorted(self._names, key=plan.operand_bytes.__getitem__):
+            if plan.operand_bytes[name] <= room:
+                room -= plan.operand_bytes[name]
+                self._copyable.add(name)
+        self._threads = plan.threads(schedule, plan.limit - schedule.peak_bytes() - room)
+        room -= schedule.peak_bytes(self._threads) - schedule.peak_bytes()
+
+        def bytes_per_second(stage: Stage) -> float:
+            return stage.value.size / estimate_seconds(stage.steps)
+
+        self._keepable: set[int] = set()
+        for stage in sorted(schedule.stages, key=bytes_per_second):
+            value, size = stage.value.value, stage.value.size
+            is_lasting = self._sources[value].isdisjoint(varying) and value not in self._keepable
+            if is_lasting and machine.ENTRY_BYTES * size <= room:
+                room -= machine.ENTRY_BYTES * size
+                self._keepable.add(value)
+
+    def hold(self, arrays: Mapping[str, Source]) -> None:
+        """Take new operands, and forget the values that depend on the old ones."""
+        for name, array in arrays.items():
+            self._kept = {k: v for k, v in self._kept.items() if name not in self._sources[k]}
+            self.operands.pop(name, None)
+            matters = any(name in self._sources[value] for value in self._keepable)
+            is_safe = self._trusted or not matters or is_frozen(array)
+            if name in self._copyable and not (is_safe and is_native(array)):
+                array, is_safe = snapshot(array), True
+            (self._unsafe.discard if is_safe else self._unsafe.add)(name)
+            self.operands[name] = array
+
+    def pending(self, which: Iterable[int], changed: Collection[str] | None = None) -> list[Step]:
+        """The steps that these results need now, or in a later call that has ``changed`` anew."""
+        at_hand = self._kept.keys() if changed is None else self._lasting(changed)
+        needed, waiting = set(), [self._schedule.results[index][0].value for index in which]
+        while waiting:
+            value = waiting.pop()
+            if value in self._inputs and value not in at_hand and value not in needed:
+                needed.add(value)
+                waiting.extend(self._inputs[value])
+        stages = (stage for stage in self._schedule.stages if stage.value.value in needed)
+        return [step for stage in stages for step in stage.steps]
+
+    def _lasting(self, changed: Collection[str]) -> set[int]:
+        unsafe = self._unsafe.union(changed)
+        return {value for value in self._keepable if unsafe.isdisjoint(self._sources[value])}
+
+    def needs(self, which: Iterable[int]) -> list[str]:
+        """The operands that these results depend on."""
+        sources = [self._sources[self._schedule.results[index][0].value] for index in which]
+        return [name for name in self._names if any(name in each for each in sources)]
+
+    def run(self, which: Sequence[int], varying: Mapping[str, Source] = {}) -> list[Floats]:
+        """These results, as arrays of the caller's own."""
+        operands = self.operands | {name: as_native(array) for name, array in varying.items()}
+        wanted = [self._schedule.results[index] for index in which]
+        keep = self._lasting(())
+        steps = insert_frees(self.pending(which), keep | {ref.value for ref, _ in wanted})
+        check_flops(flops := count_flops(steps))
+        given = {self._names.index(name): array for name, array in operands.items()}
+        with progress_bar(flops, estimate_seconds(steps)) as tick:
+            values = interpreter.execute(steps, given | self._kept, self._threads, tick)
+        self._kept = {value: array for value, array in values.items() if value in keep}
+        return [
+            interpreter.arranged(
+                values[ref.value].copy() if ref.value in keep else values[ref.value], ref, order
+            )
+            for ref, order in wanted
+        ]
+
+
+class BoundProgram:
+    """A program with operands, for iterations. Make one with :meth:`Program.bind`.
+
+    It has state, so each thread needs its own.
+    """
+
+    def __init__(self, plan: Plan, checker: Checker) -> None:
+        self._memo, self._checker, self._names = Memo(plan), checker, list(plan.specs)
+        self._all = range(len(plan.job.sums))
+
+    def bind(self, /, X: ArrayLike | None = None, **operands: ArrayLike) -> Self:
+        """Replace or add operands, and return this same object. Nothing is computed yet."""
+        arrays = match(self._names, X, operands, self._memo.operands)
+        for name, array in arrays.items():
+            self._checker.check(name, array)
+        self._memo.hold(arrays)
+        return self
+
+    def __call__(self, /, X: ArrayLike | None = None, **operands: ArrayLike) -> Any:
+        """Bind these operands, and return what the program would."""
+        self.bind(X, **operands)
+        check_complete(self._names, self._memo.operands)
+        return self._checker.answer(self._memo.run(self._all), self._memo.operands)
+
+    def result(self, index: int) -> Any:
+        """One member of a compiled list. Only its own operands and steps are needed."""
+        if not isinstance(index, int | np.integer) or not -len(self._all) <= index < len(self._all):
+            raise InvariantError(f"there is no result {index!r} among the {len(self._all)}.")
+        check_complete(self._memo.needs([index]), self._memo.operands)
+        return self._checker.values(self._memo.run([index]), self._memo.operands)[0]
+
+    @property
+    def flops(self) -> int:
+        """The additions and multiplications that the next call would do."""
+        return count_flops(self._memo.pending(self._all))
+
+    def __repr__(self) -> str:
+        return f"<BoundProgram holding {', '.join(self._memo.operands) or 'nothing'}>"

@@ -1,0 +1,95 @@
+"""Matching users' arrays to a program's operands, and checking them and the results."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from invariantc.errors import DataError, GraphError, ShapeError
+from invariantc.runtime.arrays import Floats, Source, as_tensor, survey
+from invariantc.runtime.plans import Job
+from invariantc.runtime.symmetry import asymmetric_members
+
+
+def describe(name: str, names: Collection[str]) -> str:
+    """An operand, as an error message calls it."""
+    return "the tensor" if len(names) == 1 else f"operand {name}"
+
+
+def match(
+    names: Sequence[str],
+    tensor: ArrayLike | None,
+    operands: Mapping[str, ArrayLike],
+    held: Collection[str] = (),
+) -> dict[str, Source]:
+    """The arrays by name. One given without a name is the one operand that has none yet."""
+    given = dict(operands)
+    if tensor is not None:
+        free = [name for name in names if name not in given]
+        missing = [name for name in free if name not in held] or free
+        if "X" not in free and len(missing) != 1:
+            raise GraphError(f"the operands are {', '.join(names)}; pass each once, by name.")
+        given["X" if "X" in free else missing[0]] = tensor
+    check_known(names, given)
+    return {name: as_tensor(array, describe(name, names)) for name, array in given.items()}
+
+
+def check_known(names: Sequence[str], given: Collection[str]) -> None:
+    """Refuse a name that is no operand's."""
+    for name in given:
+        if name not in names:
+            raise GraphError(f"there is no operand {name!r}; the operands are {', '.join(names)}.")
+
+
+def check_complete(names: Collection[str], given: Collection[str], kind: str = "array") -> None:
+    """Refuse an operand that was left out."""
+    for name in names:
+        if name not in given:
+            raise GraphError(f"no {kind} was given for the operand {name!r}.")
+
+
+class Checker:
+    """The checks around a call of one program."""
+
+    def __init__(self, job: Job, is_list: bool) -> None:
+        self._specs, self._limit, self._is_list = dict(job.specs), job.limit, is_list
+        # An entry that is not finite shows in the results if some factor reads all entries.
+        self._read_in_full = {
+            factor.name
+            for terms in job.sums
+            for term in terms
+            for factor in term.factors
+            if term.coefficient and len(set(factor.labels)) == len(factor.labels)
+        }
+
+    def check(self, name: str, array: Source, lead: int = 0) -> None:
+        """Refuse an array that breaks what was promised of it. ``lead`` axes are a batch's."""
+        spec, described = self._specs[name], describe(name, self._specs)
+        if array.shape[lead:] != spec.shape:
+            raise ShapeError(
+                f"{described} has order {len(array.shape)} and shape {array.shape}, but the "
+                f"program was compiled for order {len(spec.shape)} and shape {spec.shape}."
+            )
+        if name not in self._read_in_full:
+            survey(array, self._limit, described)
+        for modes in (pair for group in spec.symmetric for pair in pairwise(group)):
+            for index in asymmetric_members(array, modes, lead, self._limit, described):
+                raise DataError(
+                    f"{f'member {index} of ' * lead}{described} is not symmetric in modes "
+                    f"{modes[0]} and {modes[1]}. Symmetrise it, or compile without symmetric."
+                )
+
+    def values(self, results: Sequence[Floats], arrays: Mapping[str, Source]) -> list[Any]:
+        """The results with floats for scalars, or an error that says why one is not finite."""
+        if not all(np.isfinite(result.min()) and np.isfinite(result.max()) for result in results):
+            for name, array in arrays.items():
+                survey(array, self._limit, describe(name, self._specs))
+            raise DataError("the result is too large for float64. Scale the data down.")
+        return [result if result.ndim else float(result) for result in results]
+
+    def answer(self, results: Sequence[Floats], arrays: Mapping[str, Source]) -> Any:
+        """What a call returns: a list only if a list was compiled."""
+        values = self.values(results, arrays)
+        return values if self._is_list else values[0]

@@ -1,0 +1,84 @@
+"""An edge-cut matrix that is only ever applied to vectors."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse.linalg import LinearOperator
+
+from invariantc.compiler.spec import TensorSpec, output_shape
+from invariantc.errors import GraphError
+from invariantc.graph.dsl import Factor
+from invariantc.graph.expression import Algebraic, Expression, Term, terms_of
+from invariantc.runtime.arrays import as_tensor
+from invariantc.runtime.bound import Memo
+from invariantc.runtime.operands import Checker
+from invariantc.runtime.plans import plan_for
+from invariantc.runtime.program import Precision, job_for_arrays
+
+PROBE = "the vector"  # no tensor's name, since those are identifiers
+_LEFT_PROBE = "the left vector"
+
+
+def applied(terms: Sequence[Term], probe: str = PROBE) -> Expression:
+    """A matrix times the vector named ``probe``, which can be far cheaper than the matrix."""
+    return Expression(
+        Term(term.coefficient, (*term.factors, Factor(probe, term.out[1:])), term.out[:1])
+        for term in terms
+    )
+
+
+def linear_operator(
+    cut: Algebraic,
+    /,
+    X: ArrayLike | None = None,
+    *,
+    symmetric: bool = False,
+    memory_limit: float | None = None,
+    precision: Precision = "double",
+    **operands: ArrayLike,
+) -> Any:
+    """A graph or expression with two legs, as a ``scipy.sparse.linalg.LinearOperator``.
+
+    The matrix is never formed. What does not depend on the vector is computed once and kept, as by
+    :meth:`Program.bind`. The other arguments are those of :func:`evaluate`.
+
+    Examples
+    --------
+    >>> import invariantc as ic, numpy as np
+    >>> operator = ic.linear_operator(ic.melon().cut("a"), np.ones((2, 3, 4)))
+    >>> operator @ np.array([1.0, 2.0])
+    array([36., 36.])
+    """
+    terms = terms_of(cut)
+    if len(terms[0].out) != 2:
+        raise GraphError(
+            f"an operator needs two open legs, not {len(terms[0].out)}. Make them with g.cut(edge)."
+        )
+    job, arrays = job_for_arrays((terms,), X, operands, symmetric, memory_limit, precision)
+    rows, columns = output_shape(terms, {name: spec.shape for name, spec in job.specs})
+    for name, array in arrays.items():
+        Checker(job, is_list=False).check(name, array)
+
+    # The two directions share one plan, so that they share its values and its memory limit.
+    probes = {PROBE: TensorSpec([columns]), _LEFT_PROBE: TensorSpec([rows])}
+    job = job._replace(
+        sums=(applied(terms).terms, applied(Expression(terms).T.terms, _LEFT_PROBE).terms),
+        specs=(*job.specs, *probes.items()),
+        keeps_parts=True,
+    )
+    memo, checker = Memo(plan_for(job), varying=probes), Checker(job, is_list=True)
+    memo.hold(arrays)
+
+    def direction(index: int, probe: str) -> Callable[[Any], Any]:
+        def apply(vector: Any) -> Any:
+            if np.iscomplexobj(vector):
+                return apply(vector.real) + 1j * apply(vector.imag)
+            given = {probe: as_tensor(np.ravel(vector), PROBE)}
+            return checker.values(memo.run([index], given), memo.operands | given)[0]
+
+        return apply
+
+    forward, transposed = direction(0, PROBE), direction(1, _LEFT_PROBE)
+    return LinearOperator((rows, columns), forward, transposed, dtype=np.float64)

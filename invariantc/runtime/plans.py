@@ -1,0 +1,91 @@
+"""The schedules of one program within its memory limit, and the choice among them at a call."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+from invariantc.compiler import machine
+from invariantc.compiler.planner import Request, check_flops, plan
+from invariantc.compiler.schedule import Schedule
+from invariantc.compiler.spec import TensorSpec
+from invariantc.errors import MemoryLimitError
+from invariantc.graph.expression import Term
+from invariantc.runtime import interpreter
+from invariantc.runtime.arrays import Floats, Source, as_native, is_native
+from invariantc.runtime.progress import progress_bar
+from invariantc.runtime.threads import BLAS
+
+Sums = tuple[tuple[Term, ...], ...]
+
+
+class Job(NamedTuple):
+    """All that a plan depends on."""
+
+    sums: Sums
+    specs: tuple[tuple[str, TensorSpec], ...]
+    limit: int
+    single: bool = False
+    keeps_parts: bool = False
+
+
+class Plan:
+    """A schedule that reads operands in place, and one that converts them block by block."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.specs, self.limit = job, dict(job.specs), job.limit
+        self._schedules: dict[bool, Schedule] = {}
+        self.operand_bytes = {
+            name: machine.ENTRY_BYTES * prod(spec.shape) for name, spec in job.specs
+        }
+        try:  # refuse now, not at a call, unless operands that need converting would fit as well
+            self.room = self.limit - self.schedule().peak_bytes()
+            if self.room < sum(self.operand_bytes.values()):
+                self.schedule(load=True)
+        except MemoryLimitError:
+            raise MemoryLimitError(self.limit, max(map(self._least, (False, True)))) from None
+
+    def _request(self, load: bool) -> Request:
+        return Request(self.job.sums, self.specs, load, self.job.single, self.job.keeps_parts)
+
+    def _least(self, load: bool) -> int:
+        try:
+            return plan(self._request(load), 0).peak_bytes()
+        except MemoryLimitError as error:
+            return error.least
+
+    def schedule(self, load: bool = False) -> Schedule:
+        """The second kind is made when it is first needed."""
+        if load not in self._schedules:
+            self._schedules[load] = plan(self._request(load), self.limit)
+        return self._schedules[load]
+
+    def threads(self, schedule: Schedule, reserved: int = 0) -> int:
+        """As many as the user allows, the schedule can employ and the memory can hold."""
+        count = 1 if schedule.shares == 1 else min(BLAS.threads(), schedule.shares)
+        while count > 1 and schedule.peak_bytes(count) + reserved > self.limit:
+            count -= 1
+        return count
+
+    def run(self, operands: Mapping[str, Source], is_quiet: bool = False) -> list[Floats]:
+        """The results as arrays, without any check of the operands."""
+        check_flops(self.schedule().flops)
+        schedule, tensors, copied = self._prepare([operands[name] for name in self.specs])
+        threads = self.threads(schedule, copied)
+        with progress_bar(schedule.flops, 0 if is_quiet else schedule.seconds) as tick:
+            return interpreter.run(schedule, tensors, threads, tick)
+
+    def _prepare(self, tensors: Sequence[Source]) -> tuple[Schedule, Sequence[Source], int]:
+        foreign = sum(prod(tensor.shape) for tensor in tensors if not is_native(tensor))
+        if foreign > machine.TILE or foreign * machine.ENTRY_BYTES > self.room:
+            try:
+                return self.schedule(load=True), tensors, 0
+            except MemoryLimitError:
+                pass  # then whole copies fit, or the plan would have been refused
+        return self.schedule(), list(map(as_native, tensors)), foreign * machine.ENTRY_BYTES
+
+
+@lru_cache(maxsize=256)
+def plan_for(job: Job) -> Plan:
+    """The plan, made once for recent jobs."""
+    return Plan(job)

@@ -1,0 +1,69 @@
+"""A step's matrix products, with NumPy. Arrays may have ``lead`` axes of a batch in front."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invariantc.compiler.kernels import SINGLE_SUM, Matmul, Side
+from invariantc.runtime.arrays import Floats
+
+_SAFE_EXPONENT = 20
+
+
+def multiply(kernel: Matmul, left: Floats, right: Floats, result: Floats, lead: int) -> None:
+    """Write the step's value into ``result``."""
+    rows = _matrices(left, kernel.left, lead)
+    # NumPy calls the symmetric BLAS routine when it is given an array and its own transpose.
+    columns = rows if kernel.symmetric else _matrices(right, kernel.right, lead)
+    shape = [*map(max, rows.shape[:-2], columns.shape[:-2]), rows.shape[-2], columns.shape[-2]]
+    out = result.reshape(shape[:lead] + shape[lead + kernel.summed :])
+    products = np.empty(shape) if kernel.summed else out
+    if kernel.single:
+        _single_products(rows, columns, products, lead)
+    else:
+        np.matmul(rows, columns.mT, out=products)
+    if kernel.summed:
+        products.sum(axis=tuple(range(lead, lead + kernel.summed)), out=out)
+
+
+def _matrices(array: Floats, side: Side, lead: int) -> Floats:
+    """The operand with axes (batch..., free, summed)."""
+    groups = side.groups
+    if lead:
+        groups = ((0,), *(tuple(axis + 1 for axis in group) for group in groups))
+    moved = array.transpose([axis for group in groups for axis in group])
+    if side.copy:
+        moved = np.ascontiguousarray(moved)
+    shape = array.shape
+    stack = moved.reshape([prod([shape[axis] for axis in group]) for group in groups])
+    return stack.mT if side.flipped else stack
+
+
+def _single_products(rows: Floats, columns: Floats, out: Floats, lead: int) -> None:
+    """Products in float32 over short stretches of the summed axis, added up in float64."""
+    left, left_exponent = _rounded(rows, lead)
+    right, right_exponent = (left, left_exponent) if columns is rows else _rounded(columns, lead)
+    part = np.empty(out.shape, np.float32)
+    for start in range(0, left.shape[-1], SINGLE_SUM):
+        stretch = slice(start, start + SINGLE_SUM)
+        np.matmul(left[..., stretch], right[..., stretch].mT, out=part)
+        if start:
+            out += part
+        else:
+            out[...] = part
+    if np.any(exponent := left_exponent + right_exponent):
+        np.ldexp(out, exponent, out=out)
+
+
+def _rounded(array: Floats, lead: int) -> tuple[NDArray[np.float32], Any]:
+    """The array in float32 and a power of two, so that its scale is no matter."""
+    axes = tuple(range(lead, array.ndim))
+    largest = np.maximum(array.max(axes, keepdims=True), -array.min(axes, keepdims=True))
+    _, exponent = np.frexp(largest)
+    if np.abs(exponent).max() <= _SAFE_EXPONENT:
+        return array.astype(np.float32), 0
+    rounded = np.empty_like(array, np.float32)
+    np.ldexp(array, -exponent, out=rounded)
+    return rounded, exponent

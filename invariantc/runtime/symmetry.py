@@ -1,0 +1,76 @@
+"""Whether exchanging two modes leaves a tensor as it is, to within rounding."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from math import prod
+from string import ascii_letters
+from typing import Any
+
+import numpy as np
+
+from invariantc.compiler import machine
+from invariantc.runtime.arrays import Floats, Source, blocks, exchanged, members, read, survey
+from invariantc.runtime.threads import BLAS, Team
+
+_ROUNDINGS = 64
+_LEAST_SQUARE = 1e-250
+
+
+def rounding(dtype: np.dtype[Any]) -> float:
+    """The relative error that a few operations in ``dtype``, or in float64, can leave."""
+    own = float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
+    return min(_ROUNDINGS * max(own, float(np.finfo(np.float64).eps)), 0.01)
+
+
+def is_symmetric(
+    tensor: Source, modes: Sequence[int], largest: float, tolerance: float, limit: int
+) -> bool:
+    """Whether exchanging two modes changes the tensor by less than ``tolerance``, in norm.
+
+    ``largest`` is the largest magnitude in the tensor.
+    """
+    scale = largest or 1.0
+    hopeless = tolerance**2 * prod(tensor.shape)
+    gap = norm = 0.0
+    for block in blocks(tensor.shape, limit):
+        values = read(tensor, block) / scale
+        gap += float(np.square(values - exchanged(tensor, block, *modes) / scale).sum())
+        norm += float(np.square(values).sum())
+        if gap > hopeless:
+            return False
+    return gap <= tolerance**2 * norm
+
+
+def asymmetric_members(
+    tensor: Source, modes: Sequence[int], lead: int, limit: int, name: str
+) -> Iterator[int]:
+    """The members of a batch that are not symmetric. Without a ``lead`` axis there is one, 0.
+
+    A quick pass over one triangle clears those of ordinary scale. The rest are looked at in full.
+    """
+    tolerance, (first, second) = rounding(tensor.dtype), (lead + mode for mode in modes)
+    axes = ascii_letters[lead : len(tensor.shape)]
+    subscripts = f"...{axes},...{axes}->..."
+    threads = min(BLAS.threads(), 1 + prod(tensor.shape) // machine.TILE, 1 + limit // 2**20)
+
+    def squares(share: int) -> Floats:
+        sums = np.zeros((2, *tensor.shape[:lead], 1))
+        for whole in islice(blocks(tensor.shape, limit // threads), share, None, threads):
+            start, stop = max(whole[first].start, whole[second].start), whole[second].stop
+            if start < stop:
+                block = (*whole[:second], slice(start, stop), *whole[second + 1 :])
+                values = read(tensor, block)
+                with np.errstate(all="ignore"):
+                    gap = values - exchanged(tensor, block, first, second)
+                    for total, part in zip(sums, (gap, values)):
+                        total[(*block[:lead], 0)] += np.einsum(subscripts, part, part)
+        return sums
+
+    with Team(threads) as team, np.errstate(all="ignore"):
+        gap, norm = np.sum(list(team.map(squares, range(threads))), axis=0)
+        is_clear = (2 * gap <= tolerance**2 * norm) & (norm > _LEAST_SQUARE) & np.isfinite(norm)
+    for index in map(int, np.flatnonzero(~is_clear)):
+        doubtful = members(tensor, index) if lead else tensor
+        largest, _ = survey(doubtful, limit, f"member {index} of {name}" if lead else name)
+        if not is_symmetric(doubtful, modes, largest, tolerance, limit):
+            yield index
