@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from opt_einsum import get_symbol
 
 from invariantc.compiler import machine
-from invariantc.compiler.kernels import Kernel, Load, Matmul
+from invariantc.compiler.kernels import Copy, Kernel, Matmul
 from invariantc.compiler.schedule import (
     Add,
     Compute,
@@ -110,9 +110,7 @@ def _rows(steps: Sequence[Step], names: Mapping[int, str], loops: dict[int, str]
 
 def _kernel_name(kernel: Kernel) -> str:
     if not isinstance(kernel, Matmul):
-        return "load" if isinstance(kernel, Load) else "einsum"
-    free = [side.groups[-1 if side.flipped else -2] for side in (kernel.left, kernel.right)]
-    name = "dot" if not any(free) else "symmetric matmul" if kernel.symmetric else "matmul"
-    return (
-        "float32 " * kernel.single + name + " of a copy" * (kernel.left.copy or kernel.right.copy)
-    )
+        return "copy" if isinstance(kernel, Copy) else "einsum"
+    is_dot = not kernel.left[-2] and not kernel.right[-2]
+    name = "dot" if is_dot else "symmetric matmul" if kernel.symmetric else "matmul"
+    return "float32 " * kernel.single + name

@@ -6,25 +6,22 @@ fused. Any other is if that is faster and nothing else needs it.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, permutations
-from math import factorial
+from itertools import count
 
 from invariantc.compiler import machine
 from invariantc.compiler.kernels import Policy
 from invariantc.compiler.nest import Nest, Table
 from invariantc.compiler.network import Network, Node, involved
 from invariantc.compiler.schedule import Add, Ref, Schedule, Stage, Zeros, reads
-from invariantc.compiler.tiling import Axes, Region, Tiling, Work
+from invariantc.compiler.tiling import Region, Tiling
 
 # The search for loops is as long as the work can repay: one candidate for this many seconds of it.
 _SECONDS_PER_CANDIDATE = 0.01
 _FEWEST_CANDIDATES = 3
 _MOST_CANDIDATES = 24
 _WORTH_LOOPS = 1e-3
-_WORTH_LARGE_BANDS = 0.02
-_LARGEST_BAND = 4
 _DEEPEST_FUSION = 2
 
 
@@ -181,7 +178,8 @@ class _Builder:
             plain = found[-1].nest
             if not plain.overflows and (self.policy.threaded_blas or plain.seconds < _WORTH_LOOPS):
                 return found[-1]
-        tilings = _region(network, fused, inputs, self.policy.cap).tilings()
+        layouts = {node: ref.labels for node, ref in inputs.items()}
+        tilings = Region(network, fused, layouts, self.policy.cap).tilings()
         for tried, (seconds, tiling) in enumerate(tilings):
             leader = min(found, key=_merit, default=None)
             if leader and not leader.nest.overflows:
@@ -200,38 +198,3 @@ def _merit(choice: _Choice) -> tuple[bool, float]:
 
 def _operands(network: Network, node: Node) -> set[str]:
     return {network.term.factors[member].name for member in node.members}
-
-
-def _region(
-    network: Network, fused: Sequence[Node], inputs: Mapping[Node, Ref], cap: int
-) -> Region:
-    steps = []
-    for node in fused:
-        below = [part for part in fused if part.members <= node.members]
-        steps.append(
-            Work(
-                tuple(involved(node.children)),
-                frozenset(label for part in below for label in involved(part.children)),
-                (node.legs, *(inputs[c].labels if c in inputs else c.legs for c in node.children)),
-            )
-        )
-    heaviest = max(steps, key=lambda step: network.size(step.labels))
-    seconds = 2 * machine.FLOP * network.size(heaviest.labels)
-    largest_band = _LARGEST_BAND if seconds > _WORTH_LARGE_BANDS else 2
-    groups = {}
-    for node in fused:
-        for labels in network.exchangeable(node):
-            for axes in heaviest.labels, *heaviest.arrays:
-                group = tuple(
-                    label for label in heaviest.labels if label in labels and label in axes
-                )
-                is_band = 2 <= len(group) <= largest_band and network.sizes[group[0]] > 1
-                if is_band and group not in groups:
-                    groups[group] = [_part_left(network, part, group) for part in fused]
-    return Region(network.sizes, steps, [ref.labels for ref in inputs.values()], groups, cap)
-
-
-def _part_left(network: Network, node: Node, group: Axes) -> float:
-    """The share of a node's blocks that differ, among the ways to deal out distinct ones."""
-    deals = (dict(zip(group, loops)) for loops in permutations(range(1, len(group) + 1)))
-    return len({network.identify(node, deal).key for deal in deals}) / factorial(len(group))

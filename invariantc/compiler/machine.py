@@ -11,6 +11,9 @@ CORES = 2
 TILE = 2**18
 """The number of entries that stay in a core's cache between one step and the next."""
 
+LARGE = 2**20
+"""The number of entries past which an array is in no cache."""
+
 FLOP = 1 / 35e9
 """One floating-point operation in a large matrix product."""
 
@@ -26,20 +29,28 @@ BLAS_CALL = 0.4e-6
 THREADED_FLOPS = 2e6
 """BLAS runs a smaller product on one core."""
 
+BLAS_SPEEDUP = 1.8
+"""What BLAS makes of the cores on a larger one."""
+
 READ = 0.45e-9
 """Streaming one entry through a product, a copy or a sum."""
 
-EINSUM = 1e-9
+EINSUM = 0.6e-9
 """One entry of a loop in ``numpy.einsum``."""
 
-ROW = 15e-9
+ROW = 10e-9
 """Starting the innermost loop of a copy or a sum."""
 
 STRIDE = 0.7e-9
 """Extra for an entry that is read across the grain of an array in cache."""
 
 CACHE_MISS = 3e-9
-"""The same for a larger array."""
+"""The same for a large array."""
+
+MEMORY_LATENCY = 35e-9
+"""Extra for each of the first cache lines of a stretch of entries in such an array."""
+
+_CACHE_LINE = 8
 
 MIRROR = 1.5e-9
 """Extra for an entry of a symmetric product, half of which NumPy fills in afterwards."""
@@ -48,6 +59,13 @@ FRESH_MEMORY = 2e-9
 """Extra for an entry of a new array so large that the system must supply its pages."""
 
 
+def read_seconds(entries: int, stretch: int, among: int) -> float:
+    """The time to read entries that lie in contiguous stretches, among those of a whole array."""
+    each = READ * (1 + (entries > TILE) + (entries > LARGE))
+    start = ROW + (among > LARGE) * MEMORY_LATENCY * min(1 + stretch / _CACHE_LINE, 3)
+    return entries * (each + start / stretch)
+
+
 def write_seconds(entries: int) -> float:
     """The time to fill a new array."""
-    return entries * (READ * (1 + (entries > 2 * TILE)) + FRESH_MEMORY * (entries > 8 * TILE))
+    return entries * (READ * (1 + (entries > TILE)) + FRESH_MEMORY * (entries > LARGE))

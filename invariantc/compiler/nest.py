@@ -11,11 +11,12 @@ isomorphic, so that one rule gives triangular loops, packed pairs and mirrored i
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
-from math import ceil
+from functools import partial
+from itertools import chain, combinations, product
+from math import ceil, prod
 
 from invariantc.compiler import machine
-from invariantc.compiler.kernels import Policy, choose_kernel, load_kernel
+from invariantc.compiler.kernels import Kernel, Matmul, Policy, copy_kernel
 from invariantc.compiler.network import Identity, Network, Node, involved
 from invariantc.compiler.schedule import (
     Add,
@@ -27,8 +28,10 @@ from invariantc.compiler.schedule import (
     Sharing,
     Step,
     Zeros,
+    add_seconds,
     estimate_seconds,
 )
+from invariantc.compiler.selection import select_kernel
 from invariantc.compiler.tiling import Band, Tiling
 from invariantc.graph.canonical import mode_groups
 
@@ -99,6 +102,7 @@ class Nest:
         self._table = Table()
         self._levels = [_Level(Block(0, 1))]
         self._homes: dict[int, int] = {}
+        self._copies: dict[Hashable, dict[tuple[int, ...], Ref]] = {}
         self._total: Ref | None = None
         self.result: Ref
 
@@ -123,11 +127,11 @@ class Nest:
         self._levels.append(level)
 
         whole: list[_Deal] = []
-        partial: list[_Deal] = []
+        unfinished: list[_Deal] = []
         for deal in deals:
             left = [label for label in band.labels if label not in deal]
             for count in range(1, len(left) + 1):
-                (whole if count == len(left) else partial).extend(
+                (whole if count == len(left) else unfinished).extend(
                     {**deal, **dict.fromkeys(labels, level.block.loop)}
                     for labels in combinations(left, count)
                 )
@@ -136,8 +140,8 @@ class Nest:
             level.body.append(inner)
         else:
             self._accumulate(level, whole)
-        if partial:
-            inner = self._loop(level, tiling, partial, rank + 1)
+        if unfinished:
+            inner = self._loop(level, tiling, unfinished, rank + 1)
             level.body.append(inner)
         return Loop(size, level.block, outer.block.loop if rank else None, tuple(level.body))
 
@@ -148,11 +152,24 @@ class Nest:
         for deal in deals:
             key, legs = network.identify(root, deal)
             alike.setdefault(key, {}).setdefault(legs, []).append(deal)
-        for same in (same for by_legs in alike.values() for same in by_legs.values()):
-            part = self._block_of(root, same[0])
-            self._total = self._total or self._new(part.labels, network.sizes)
-            repeats = level.repeats({same[0].get(label) for label in root.legs})
-            level.body.append(Add(self._blocked(self._total, same[0]), part, len(same), repeats))
+        for by_legs in alike.values():
+            # Any of these gives the block for all, and some need less that is not at hand.
+            self._block_of(root, min(chain(*by_legs.values()), key=partial(self._new_work, root)))
+            for same in by_legs.values():
+                part = self._table.find(network.identify(root, same[0]), root)
+                assert part
+                self._total = self._total or self._new(part.labels, network.sizes)
+                repeats = level.repeats({same[0].get(label) for label in root.legs})
+                target = self._blocked(self._total, same[0])
+                level.body.append(Add(target, part, len(same), repeats))
+
+    def _new_work(self, node: Node, deal: _Deal) -> float:
+        """The products in one block of ``node`` and in those below it that are yet to be made."""
+        if node in self._inputs or self._table.find(self._network.identify(node, deal), node):
+            return 0
+        sizes, labels = self._network.sizes, involved(node.children)
+        own = prod([self._levels[deal[k]].block.width if k in deal else sizes[k] for k in labels])
+        return own + sum([self._new_work(child, deal) for child in node.children])
 
     def _sharing(self, loop: Loop, band: Band) -> Sharing | None:
         """As many shares as cost little, whatever the number of threads, so that sums repeat."""
@@ -202,27 +219,77 @@ class Nest:
         first, *others = node.children
         operands = [self._operand(first, node, deal)]
         twin = self._network.twin_labels(node, deal) if others else None
-        if twin:
-            operands.append(_relabelled(operands[0], twin))
-            if first not in self._inputs:
-                self._note_reuse(first, operands[0])
-        else:
+        if twin and first not in self._inputs:
+            self._note_reuse(first, operands[0])
+        elif not twin:
             operands.extend(self._operand(other, node, deal) for other in others)
-
-        views = tuple([operand.view for operand in operands])
-        kernel = (
-            load_kernel(views[0])
-            if node.is_load
-            else choose_kernel(views, node.legs, bool(twin), self._policy)
-        )
-        self.overflows |= kernel.overflows(self._policy.cap)
-        extents = {label: size for view in views for label, size in zip(view.labels, view.shape)}
-        ref = self._new(kernel.labels, extents)
-        home = self._homes[ref.value] = max(map(self._home, operands))
-        repeats = self._levels[home].repeats(set(map(deal.get, involved(node.children))))
-        self._levels[home].body.append(Compute(ref, kernel, tuple(operands), repeats))
+        if node.is_load:
+            ref = self._compute(copy_kernel(operands[0].view), operands, deal)
+        else:
+            kernel, operands = self._select(node, operands, twin, deal)
+            if isinstance(kernel, Matmul) and node is self._root and len(self._levels) > 1:
+                swapped = kernel.swapped()
+                if self._add_seconds(swapped, deal) < self._add_seconds(kernel, deal):
+                    kernel, operands = swapped, operands[::-1]
+            ref = self._compute(kernel, operands, deal)
         self._table.add(identity, ref)
         return ref
+
+    def _select(
+        self, node: Node, given: Sequence[Ref], twin: Mapping[str, str] | None, deal: _Deal
+    ) -> tuple[Kernel, list[Ref]]:
+        """The kernel, and its operands: as given, or copies, which are hoisted and shared too."""
+        runs = self._repeats(given, deal).full
+        prices = tuple([self._repeats([ref], deal).full / runs if runs else 1 for ref in given])
+        options = []
+        for operands in product(*map(self._layouts, given)):
+            if twin:
+                operands += (_relabelled(operands[0], twin),)
+            views = tuple([operand.view for operand in operands])
+            found = select_kernel(
+                views, node.legs, bool(twin), prices * (1 + bool(twin)), self._policy
+            )
+            options.append((found, operands))
+        cap = self._policy.cap
+        found, operands = min(options, key=lambda o: (o[0].kernel.overflows(cap), o[0].seconds))
+        self.overflows |= found.kernel.overflows(cap)
+        copies = zip(operands, found.copies)
+        return found.kernel, [
+            self._copy(ref, order, deal) if order else ref for ref, order in copies
+        ]
+
+    def _layouts(self, ref: Ref) -> list[Ref]:
+        """The block itself, and the copies of it that there are."""
+        copies = self._copies.get((ref.value, ref.blocks), {}).items()
+        return [ref] + [
+            c._replace(labels=tuple([ref.labels[k] for k in axes])) for axes, c in copies
+        ]
+
+    def _copy(self, ref: Ref, order: tuple[str, ...], deal: _Deal) -> Ref:
+        kernel, copies = (
+            copy_kernel(ref.view, order),
+            self._copies.setdefault((ref.value, ref.blocks), {}),
+        )
+        if kernel.axes not in copies:
+            copies[kernel.axes] = self._compute(kernel, [ref], deal)
+        return copies[kernel.axes]._replace(labels=order)
+
+    def _compute(self, kernel: Kernel, operands: Sequence[Ref], deal: _Deal) -> Ref:
+        extents = {label: size for ref in operands for label, size in zip(ref.labels, ref.extents)}
+        ref = self._new(kernel.labels, extents)
+        home = self._homes[ref.value] = max(map(self._home, operands))
+        repeats = self._repeats(operands, deal)
+        self._levels[home].body.append(Compute(ref, kernel, tuple(operands), repeats))
+        return ref
+
+    def _repeats(self, operands: Sequence[Ref], deal: _Deal) -> Repeats:
+        along = {deal.get(label) for operand in operands for label in operand.labels}
+        return self._levels[max(map(self._home, operands))].repeats(along)
+
+    def _add_seconds(self, kernel: Kernel, deal: _Deal) -> float:
+        shape = tuple([self._network.sizes[label] for label in kernel.labels])
+        total = self._total or Ref(0, kernel.labels, shape)
+        return add_seconds(self._blocked(total, deal), kernel.labels)
 
     def _note_reuse(self, node: Node, ref: Ref) -> None:
         if not node.is_load:

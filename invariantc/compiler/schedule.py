@@ -41,7 +41,7 @@ class Ref(NamedTuple):
     def view(self) -> View:
         """The layout of what is read. Values themselves are always contiguous."""
         strides = tuple([prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))])
-        return View(self.labels, self.extents, strides)
+        return View(self.labels, self.extents, strides, prod(self.shape))
 
     @property
     def size(self) -> int:
@@ -182,6 +182,12 @@ def count_flops(steps: Iterable[Step]) -> int:
     return round(sum(map(step_flops, flattened(steps))))
 
 
+def add_seconds(target: Ref, labels: Sequence[str]) -> float:
+    """The time to add an array with these axes to ``target``."""
+    entry = 2 * machine.READ + 3 * machine.ROW / max(target.extents[-1:], default=1)
+    return target.size * (entry + machine.STRIDE * (labels[-1:] != target.labels[-1:]))
+
+
 def estimate_seconds(steps: Iterable[Step]) -> float:
     """The time that ``steps`` take on the model machine."""
     total = 0.0
@@ -190,12 +196,10 @@ def estimate_seconds(steps: Iterable[Step]) -> float:
             case Compute(_, kernel, _, (calls, full)):
                 total += calls * machine.STEP + full * kernel.seconds
             case Zeros():
-                total += machine.write_seconds(step.target.size)
+                total += machine.write_seconds(step.target.size) / machine.CORES  # done on use
             case Add(target, source, _, (calls, full)):
-                entry = 2 * machine.READ + machine.ROW / max(target.extents[-1:], default=1)
-                if source and source.labels[-1:] != target.labels[-1:]:
-                    entry += machine.STRIDE
-                total += calls * machine.STEP + full * target.size * entry
+                labels = (source or target).labels
+                total += calls * machine.STEP + full * add_seconds(target, labels)
             case Loop():
                 total += step.sharing.seconds if step.sharing else estimate_seconds(step.body)
     return total

@@ -1,16 +1,20 @@
 """Candidate loop nests for a region: which labels to cut into blocks, and how wide."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from math import ceil, prod
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import permutations
+from math import ceil, factorial, prod
 from typing import NamedTuple
 
 from invariantc.compiler import machine
+from invariantc.compiler.network import Network, Node, involved
 
-_BEAM = 6
-_FEWEST_BLOCKS = 16
+_BEAM = 4
+_FEWEST_BLOCKS = 16  # of an outermost loop, so that there are enough for the threads
 _STAIRS = 4
+_KERNEL_WIDTH = 8  # BLAS works through a matrix in panels of this many rows
+_LARGEST_BAND = 4
+_WORTH_LARGE_BANDS = 0.02
 
 Axes = tuple[str, ...]
 _Widths = Mapping[str, int]
@@ -27,172 +31,221 @@ Tiling = tuple[Band, ...]
 """Outermost first."""
 
 
-class Work(NamedTuple):
-    """One step: the labels it runs through, those it depends on, and its result and operands."""
-
+class _Step(NamedTuple):
+    node: Node
     labels: Axes
     depends: frozenset[str]
-    arrays: tuple[Axes, ...]
+    operands: tuple[Axes, ...]
+    is_square: bool
 
 
-@dataclass(frozen=True)
 class Region:
-    """The shapes and the work of some steps that are to run block by block.
+    """Nodes that are to run block by block, the first being the root.
 
-    Attributes
-    ----------
-    operands
-        The arrays that the steps read, axes in memory order.
-    groups
-        Labels that a symmetry permutes, and the part of each step that is left if they are a band.
-    cap
-        A block of each step's result must fit in this many entries.
+    ``inputs`` are the whole arrays that they read, with axes in memory order. A block of each node
+    must fit in ``cap`` entries.
     """
 
-    sizes: Mapping[str, int]
-    steps: Sequence[Work]
-    operands: Sequence[Axes]
-    groups: Mapping[Axes, Sequence[float]]
-    cap: int
+    def __init__(
+        self, network: Network, fused: Sequence[Node], inputs: Mapping[Node, Axes], cap: int
+    ) -> None:
+        self._network, self._sizes, self._cap = network, network.sizes, cap
+        self._tile = min(cap, machine.TILE)
+        self._temporaries = [node.legs for node in fused]
+        self._inputs = list(inputs.values())
+        self._steps = []
+        for node in {network.identify(node).key: node for node in fused[::-1]}.values():
+            below = [part for part in fused if part.members <= node.members]
+            self._steps.append(
+                _Step(
+                    node,
+                    tuple(involved(node.children)),
+                    frozenset(label for part in below for label in involved(part.children)),
+                    tuple(inputs.get(child, child.legs) for child in node.children),
+                    len(node.children) == 2 and bool(network.twin_labels(node, {})),
+                )
+            )
 
     def tilings(self) -> list[tuple[float, Tiling]]:
         """Loop nests that fit, each with a rough time on one core, the most promising first."""
         found: dict[Tiling, float] = {}
-        for group in ((), *self.groups):
-            for labels in self._label_sets(group):
-                for nest in self._orders(group, labels):
-                    for widths in self._widths(nest):
+        for group in ((), *self._groups()):
+            for plain in self._label_sets(group):
+                parts = [self._part_left(step.node, group, plain) for step in self._steps]
+                if group and min(parts) == 1:
+                    continue
+                for nest in self._orders(group, plain):
+                    for widths in self._widths(nest, group):
                         tiling = tuple(
                             Band(band, tuple([widths[label] for label in band]))
                             for band in nest
-                            if widths[band[0]] < self.sizes[band[0]]
+                            if widths[band[0]] < self._sizes[band[0]]
                         )
                         if tiling and tiling not in found:
-                            found[tiling] = self._seconds(tiling)
+                            found[tiling] = self._seconds(tiling, parts)
         return sorted((seconds, tiling) for tiling, seconds in found.items())
 
     def _entries(self, axes: Axes, widths: _Widths) -> int:
-        sizes = self.sizes
+        sizes = self._sizes
         return prod([widths.get(label) or sizes[label] for label in axes])
 
     def _largest(self, arrays: Sequence[Axes], widths: _Widths) -> int:
         return max([self._entries(axes, widths) for axes in arrays], default=0)
 
-    @property
-    def _temporaries(self) -> list[Axes]:
-        return [step.arrays[0] for step in self.steps]
+    def _groups(self) -> list[Axes]:
+        """Labels of a heavy step that a symmetry permutes."""
+        heaviest = max([self._entries(step.labels, {}) for step in self._steps])
+        most = _LARGEST_BAND if 2 * machine.FLOP * heaviest > _WORTH_LARGE_BANDS else 2
+        orbits = [orbit for step in self._steps for orbit in self._network.exchangeable(step.node)]
+        groups = dict.fromkeys(
+            tuple([label for label in self._sizes if label in orbit and label in axes])
+            for step in self._steps
+            if 4 * self._entries(step.labels, {}) >= heaviest
+            for orbit in orbits
+            for axes in (step.labels, step.node.legs, *step.operands)
+        )
+        return [group for group in groups if 2 <= len(group) <= most and self._sizes[group[0]] > 1]
 
-    def _seconds(self, tiling: Tiling) -> float:
-        """An estimate that knows nothing of kernels."""
-        widths = {label: width for band in tiling for label, width in zip(*band)}
-        parts, ties = [1.0] * len(self.steps), 0.0
-        for labels, (width, *others) in tiling:
-            if others:
-                parts = list(self.groups[labels])
-                ties = min(1, width / self.sizes[labels[0]] * len(labels) * len(others) / 2)
-        total = 0.0
-        for step, part in zip(self.steps, parts):
-            passes = calls = 1.0
-            for band in tiling:
-                for label in band.labels:
-                    calls *= self.sizes[label] / widths[label]
-                if not step.depends.isdisjoint(band.labels):
-                    passes = calls
-            each = 2 * machine.STEP + 2 * machine.FLOP * self._entries(step.labels, widths)
-            each += machine.write_seconds(self._entries(step.arrays[0], widths))
-            for axes in step.arrays[1:]:
-                # Reading is slower the shorter the stretches are that a block leaves contiguous.
-                cut = max([k for k, label in enumerate(axes) if label in widths], default=0)
-                stretch = self._entries(axes[cut:], widths)
-                each += self._entries(axes, widths) * (machine.READ + 2 * machine.ROW / stretch)
-            total += passes * each * (part + (1 - part) * ties)
-        return total
+    def _part_left(self, node: Node, group: Axes, plain: Axes) -> float:
+        """The share of a node's blocks that differ, among the ways to deal out distinct ones."""
+        if not group:
+            return 1
+        fixed = {label: loop for loop, label in enumerate(plain, len(group) + 1)}
+        deals = (dict(zip(group, loops)) for loops in permutations(range(1, len(group) + 1)))
+        keys = {self._network.identify(node, deal | fixed).key for deal in deals}
+        return len(keys) / factorial(len(group))
+
+    def _label_sets(self, group: Axes) -> Iterator[Axes]:
+        """A beam search for labels to cut beside ``group``, until all blocks can stay in cache."""
+        beam: list[Axes] = [()]
+        levels_that_fit = 0
+        while beam and levels_that_fit < 2:
+            grown: dict[Axes, None] = {}
+            any_fits = False
+            for plain in beam:
+                thin = dict.fromkeys(group + plain, 1)
+                arrays = [max(self._temporaries, key=lambda axes: self._entries(axes, thin))]
+                if self._entries(arrays[0], thin) <= self._cap:
+                    if thin:
+                        any_fits = True
+                        yield plain
+                    arrays += self._inputs
+                    is_cached = self._largest(arrays, thin) <= self._tile
+                    if len(group) > 2 or (is_cached and plain):
+                        continue
+                for label in dict.fromkeys(label for axes in arrays for label in axes):
+                    if label not in thin and self._sizes[label] > 1:
+                        grown[tuple(sorted((*plain, label)))] = None
+            levels_that_fit += any_fits or levels_that_fit > 0
+            beam = sorted(grown, key=lambda plain: self._score(group + plain))[:_BEAM]
 
     def _score(self, labels: Axes) -> float:
         """The work if nothing were hoisted or shared, with a penalty for what does not fit yet."""
         thin = dict.fromkeys(labels, 1)
-        work = self._entries(labels, {}) * sum([self._entries(s.labels, thin) for s in self.steps])
-        excess = sum([max(self._entries(axes, thin) - self.cap, 0) for axes in self._temporaries])
-        return float(work * (1 + excess / self.cap) ** 0.5)
+        work = self._entries(labels, {}) * sum([self._entries(s.labels, thin) for s in self._steps])
+        excess = sum([max(self._entries(axes, thin) - self._cap, 0) for axes in self._temporaries])
+        return float(work * (1 + excess / self._cap) ** 0.5)
 
-    def _label_sets(self, group: Axes) -> Iterator[Axes]:
-        """A beam search for labels to add to ``group``, which goes one label past the first fit."""
-        beam, fits = [group], 0
-        while beam and fits < 2:
-            grown: dict[Axes, None] = {}
-            fitting = False
-            for labels in beam:
-                thin = dict.fromkeys(labels, 1)
-                arrays = [max(self._temporaries, key=lambda axes: self._entries(axes, thin))]
-                if self._entries(arrays[0], thin) <= self.cap:
-                    if labels:
-                        fitting = True
-                        yield labels[len(group) :]
-                    arrays += self.operands
-                    is_cached = self._largest(arrays, thin) <= min(self.cap, machine.TILE)
-                    if is_cached and len(labels) > len(group):
-                        continue
-                for label in dict.fromkeys(label for axes in arrays for label in axes):
-                    if label not in labels and self.sizes[label] > 1:
-                        grown[(*group, *sorted((*labels[len(group) :], label)))] = None
-            fits += fitting or fits > 0
-            beam = sorted(grown, key=self._score)[:_BEAM]
-
-    def _orders(self, group: Axes, labels: Axes) -> list[list[Axes]]:
+    def _orders(self, group: Axes, plain: Axes) -> list[list[Axes]]:
         """A step is hoisted out of inner loops that it does not depend on: busy ones go first."""
 
         def work_along(band: Axes) -> int:
-            return sum(self._entries(s.labels, {}) for s in self.steps if band[0] in s.depends)
+            steps = (step for step in self._steps if step.depends.issuperset(band))
+            return sum(self._entries(step.labels, {}) for step in steps)
 
-        bands = [(label,) for label in labels] + [group] * bool(group)
+        bands = [(label,) for label in plain] + [group] * bool(group)
         bands.sort(key=work_along, reverse=True)
         return [bands, bands[::-1]][: min(len(bands), 2)]
 
-    def _widths(self, nest: Sequence[Axes]) -> Iterator[dict[str, int]]:
-        """Equal blocks, thin ones with a wide last one, and a few stairs for a symmetric pair."""
+    def _widths(self, nest: Sequence[Axes], group: Axes) -> Iterator[dict[str, int]]:
+        """Equal blocks, or fixed ones in the outer loops and the widest that fit in the rest."""
         labels = [label for band in nest for label in band]
-        group, sizes = max(nest, key=len), self.sizes
-        shapes: list[tuple[dict[str, int], list[str]]] = [({}, labels)]
-        if len(labels) > 1:
-            shapes.append((dict.fromkeys(labels[:-1], 1), labels[-1:]))
-        if len(group) > 1:
-            size = sizes[group[0]]
-            for blocks in (_STAIRS,) if len(nest) > 1 else (2 * _STAIRS, 4 * _STAIRS):
-                fixed = dict.fromkeys(group[:-1], ceil(size / blocks))
-                if len(nest) > 1:
-                    fixed[group[-1]] = size
-                shapes.append((fixed, [label for label in labels if label not in fixed]))
+        most = {label: self._sizes[label] for label in labels}
+        if nest[0] != group or len(nest) == 1:
+            most[labels[0]] = ceil(
+                most[labels[0]] / (2 * _STAIRS if group == nest[0] else _FEWEST_BLOCKS)
+            )
+        shapes: list[dict[str, int]] = [{}]
+        if len(labels) > 1 and len(group) <= 2:
+            shapes.append(dict.fromkeys(labels[:-1], 1))
+        if group and len(nest) > 1:
+            size = self._sizes[group[0]]
+            shapes.append({**dict.fromkeys(group[:-1], ceil(size / _STAIRS)), group[-1]: size})
+        elif group:
+            for blocks in 2 * _STAIRS, 4 * _STAIRS:
+                shapes.append(dict.fromkeys(group[:-1], ceil(self._sizes[group[0]] / blocks)))
 
-        most = {label: sizes[label] for label in labels}
-        if len(nest) == 1 or nest[0] != group or len(group) == 1:
-            most[labels[0]] = ceil(sizes[labels[0]] / _FEWEST_BLOCKS)  # enough for the threads
-        tile = min(self.cap, machine.TILE)
         cut = [axes for axes in self._temporaries if not most.keys().isdisjoint(axes)]
-        read = [axes for axes in self.operands if not most.keys().isdisjoint(axes)]
-        for fixed, free in shapes:
+        read = [axes for axes in self._inputs if not most.keys().isdisjoint(axes)]
+        budgets = [
+            (cut, min(self._cap, 8 * self._tile)),
+            (cut, self._tile),
+            (cut + read, self._tile),
+        ]
+        for fixed in shapes:
+            free = {label: size for label, size in most.items() if label not in fixed}
+            for width in dict.fromkeys(self._widest(*budget, fixed, free) for budget in budgets):
+                widths = fixed | {label: min(width, size) for label, size in free.items()}
+                widths = self._evened(widths, group)
+                if self._largest(self._temporaries, widths) <= self._cap:
+                    yield widths
 
-            def widths(width: int, fixed: _Widths = fixed, free: list[str] = free) -> _Widths:
-                return {**fixed, **{label: min(width, most[label]) for label in free}}
+    def _widest(self, arrays: Sequence[Axes], budget: int, fixed: _Widths, free: _Widths) -> int:
+        """The width for the ``free`` labels, or as much of it as they have, that fits."""
+        shapes = {
+            (
+                self._entries(tuple([k for k in axes if k not in free]), fixed),
+                *[free[k] for k in axes if k in free],
+            )
+            for axes in arrays
+        }
 
-            for arrays, budget in (cut, min(self.cap, 8 * tile)), (cut, tile), (cut + read, tile):
-                found = self._evened(self._widest(arrays, budget, widths, free), group)
-                if self._largest(self._temporaries, found) <= self.cap:
-                    yield found
+        def largest(width: int) -> int:
+            return max(
+                [rest * prod([min(width, k) for k in cut]) for rest, *cut in shapes], default=0
+            )
 
-    def _widest(
-        self, arrays: Sequence[Axes], budget: int, widths: Callable[[int], _Widths], free: list[str]
-    ) -> _Widths:
-        candidates = range(2, max(self.sizes[label] for label in free) + 1)
-        return widths(
-            1 + bisect_right(candidates, budget, key=lambda w: self._largest(arrays, widths(w)))
-        )
+        return 1 + bisect_right(range(2, max(free.values()) + 1), budget, key=largest)
 
     def _evened(self, widths: _Widths, group: Axes) -> dict[str, int]:
         """The narrowest blocks that are no more in number, so that the last is not a sliver."""
         evened: dict[str, int] = {}
-        for label in (*group, *widths):
-            size = self.sizes[label]
-            if label in group[1:] and label == group[-1]:
-                size = max(size - sum(evened[other] for other in group[:-1]), 1)
-            evened[label] = ceil(size / ceil(size / widths[label]))
+        for label in dict.fromkeys([*group, *widths]):
+            size = self._sizes[label]
+            if label in group[-1:]:
+                size = max(size - sum([evened[other] for other in group[:-1]]), 1)
+            width = ceil(size / ceil(size / widths[label]))
+            is_stair = label in group[:-1] and 2 * _KERNEL_WIDTH < width < size
+            evened[label] = width - width % _KERNEL_WIDTH if is_stair else width
         return evened
+
+    def _seconds(self, tiling: Tiling, parts: Sequence[float]) -> float:
+        """An estimate that knows nothing of kernels."""
+        widths = {label: width for band in tiling for label, width in zip(*band)}
+        total = 0.0
+        for step, part in zip(self._steps, parts):
+            passes = calls = 1.0
+            for labels, (outer, *inner) in tiling:
+                size = self._sizes[labels[0]]
+                own = [label for label in labels if label in step.depends]
+                blocks = prod([size / widths[label] for label in labels])
+                if len(own) == 1 and inner:
+                    passes = calls * size / widths[own[0]]
+                elif own and inner:
+                    passes = calls * blocks * min(1, part * (1 + outer / size * len(labels) / 2))
+                elif own:
+                    passes = calls * blocks
+                calls *= blocks
+            is_halved = step.is_square and widths.keys().isdisjoint(step.node.legs)
+            each = (2 - is_halved) * machine.FLOP * self._entries(step.labels, widths)
+            each += 2 * machine.STEP + machine.write_seconds(self._entries(step.node.legs, widths))
+            for axes in step.operands:
+                cut = max([k for k, label in enumerate(axes) if label in widths], default=0)
+                entries = self._entries(axes, widths)
+                if axes in self._inputs:
+                    stretch, among = self._entries(axes[cut:], widths), self._entries(axes, {})
+                    each += machine.read_seconds(entries, stretch, among)
+                else:
+                    each += machine.read_seconds(entries, entries, entries)
+            total += passes * each
+        return total

@@ -27,11 +27,18 @@ def with_step(network: Network, node: Node, below: Work) -> Work:
     """The work of a node, given that of its children."""
     work = dict(below)
     groups = network.exchangeable(node)
+    large = {network.identify(c).key for c in node.children if network.size(c.legs) > machine.TILE}
+    if len(large & below.keys()) > 1:
+        groups = []  # on a triangle of blocks, one of the two would be made again and again
     work[network.identify(node).key] = _seconds(network, node, groups)
     for child in node.children if groups else ():
-        # Fused into a symmetric step, a child is needed on one triangle only.
+        # Fused into a symmetric step, a child is needed on one triangle only. A larger value that
+        # is fused into the child in turn may have its own triangle, and there is room for one.
         if (key := network.identify(child).key) in work and child.children:
-            work[key] = min(work[key], _seconds(network, child, groups))
+            larger = [c for c in child.children if network.size(c.legs) > network.size(child.legs)]
+            own = [network.exchangeable(part) for part in larger if part.children]
+            usable = [group for group in groups if all(not each or group in each for each in own)]
+            work[key] = min(work[key], _seconds(network, child, usable))
     return work
 
 

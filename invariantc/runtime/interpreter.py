@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from invariantc.compiler.kernels import Einsum, Matmul
+from invariantc.compiler.kernels import Copy, Einsum, Matmul
 from invariantc.compiler.schedule import Add, Compute, Free, Loop, Ref, Schedule, Step, Zeros
 from invariantc.runtime.arrays import Floats, Source, as_native
 from invariantc.runtime.products import multiply
@@ -116,8 +116,8 @@ class _State:
     def _compute(self, step: Compute) -> Floats:
         arrays = [self._read(operand) for operand in step.operands]
         kernel, lead = step.kernel, self._lead
-        if not isinstance(kernel, Einsum | Matmul):
-            return as_native(arrays[0])
+        if isinstance(kernel, Copy):
+            return as_native(arrays[0].transpose([*range(lead), *(lead + k for k in kernel.axes)]))
         extents: dict[str, int] = {}
         for operand, array in zip(step.operands, arrays):
             extents.update(zip(operand.labels, array.shape[lead:]))
@@ -126,7 +126,7 @@ class _State:
         result = np.empty(batch + [extents[label] for label in kernel.labels])
         if isinstance(kernel, Einsum):
             np.einsum(kernel.subscripts, *arrays, out=result)
-        else:
+        elif isinstance(kernel, Matmul):
             multiply(kernel, arrays[0], arrays[1], result, lead)
         if self._tick:
             widest = {k: e for ref in step.operands for k, e in zip(ref.labels, ref.extents)}

@@ -30,15 +30,10 @@ def multiply(kernel: Matmul, left: Floats, right: Floats, result: Floats, lead: 
 
 def _matrices(array: Floats, side: Side, lead: int) -> Floats:
     """The operand with axes (batch..., free, summed)."""
-    groups = side.groups
     if lead:
-        groups = ((0,), *(tuple(axis + 1 for axis in group) for group in groups))
-    moved = array.transpose([axis for group in groups for axis in group])
-    if side.copy:
-        moved = np.ascontiguousarray(moved)
-    shape = array.shape
-    stack = moved.reshape([prod([shape[axis] for axis in group]) for group in groups])
-    return stack.mT if side.flipped else stack
+        side = ((0,), *(tuple(axis + 1 for axis in group) for group in side))
+    moved, shape = array.transpose([axis for group in side for axis in group]), array.shape
+    return moved.reshape([prod([shape[axis] for axis in group]) for group in side])
 
 
 def _single_products(rows: Floats, columns: Floats, out: Floats, lead: int) -> None:
