@@ -28,6 +28,14 @@ def random_graph(rng, order, degree, mixed=False):
     return ic.Graph.parse(text_of(labels.reshape(slots.shape)))
 
 
+def melon_ring(degree):
+    """Its value is the trace of a power of the Gram matrix of mode 0."""
+    pairs = degree // 2
+    return ic.Graph.parse(
+        ", ".join(f"a{(v + 1) // 2 % pairs} b{v // 2} c{v // 2}" for v in range(degree))
+    )
+
+
 @st.composite
 def graphs(draw, max_slots=18, max_cuts=0, mixed=None):
     rng = np.random.default_rng(draw(seeds))

@@ -11,7 +11,6 @@ from invariantc.graph.expression import Expression, Term
 from invariantc.graph.graph import Edge, from_term
 
 TENSOR = "X"
-PROBE = "probe"
 
 
 def vector_name(mode: int) -> str:
@@ -99,12 +98,3 @@ def _gram_given(order: int, mode: int, known: Sequence[int]) -> Expression:
     leg = f"i{mode}"
     copy = Term(Fraction(1), contracted(order, known, "'")).renamed({leg: "j"})
     return Expression([Term(Fraction(1), contracted(order, known) + copy.factors, (leg, "j"))])
-
-
-def applied(matrix: Expression) -> Expression:
-    """The symmetrised matrix times a vector, which on a long mode is far cheaper to compute."""
-    terms = []
-    for term in (matrix + matrix.T).terms:
-        row, column = term.out
-        terms.append(Term(term.coefficient, (*term.factors, Factor(PROBE, (column,))), (row,)))
-    return Expression(terms)

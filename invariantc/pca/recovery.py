@@ -6,7 +6,6 @@ from fractions import Fraction
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
 from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.compiler.spec import TensorSpec, statistic_shape
@@ -20,15 +19,13 @@ from invariantc.graph.expression import (
 )
 from invariantc.graph.named import melon
 from invariantc.pca import cuts
+from invariantc.pca.eigenvectors import LANCZOS_VECTORS, cheaper, top_eigenvector
 from invariantc.pca.power import Fit, alternate, ascend, unit
 from invariantc.pca.randomness import Seed, side_generator
 from invariantc.pca.symmetry import exact_symmetry, symmetrized
 from invariantc.pca.workspace import Workspace, data_tensor
 from invariantc.runtime.arrays import Floats, Source, survey
-
-_LANCZOS_VECTORS = 20
-_LARGEST_DENSE = 1000
-_EIGH_COPIES = 6
+from invariantc.runtime.operators import PROBE, applied
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,22 +151,25 @@ class _Solver:
         specs = {cuts.vector_name(mode): TensorSpec([size]) for mode, size in enumerate(shape)}
         specs[cuts.TENSOR] = TensorSpec(shape)
 
+        def request(expression: Expression, mode: int) -> tuple[Expression, dict[str, TensorSpec]]:
+            known = specs | {PROBE: TensorSpec([shape[mode]])}
+            return expression, {name: known[name] for name in operand_orders(expression.terms)}
+
         requests = []
         for mode, matrix in matrices.items():
-            size = shape[mode]
-            fits = _EIGH_COPIES * ENTRY_BYTES * size**2 <= space.own_bytes // 3
-            is_dense = size <= _LANCZOS_VECTORS or (size <= _LARGEST_DENSE and fits)
-            what = matrix if is_dense else cuts.applied(matrix)
-            requests.append((what, {**specs, cuts.PROBE: TensorSpec([size])}))
+            is_small = shape[mode] <= LANCZOS_VECTORS
+            requests.append(
+                request(matrix if is_small else applied((matrix + matrix.T).terms), mode)
+            )
         for mode in range(len(matrices)):
             factors = cuts.contracted(order, (other for other in range(order) if other != mode))
-            requests.append((Expression([Term(Fraction(1), factors, (f"i{mode}",))]), specs))
-        programs = space.compile(
-            [(e, {name: known[name] for name in operand_orders(e.terms)}) for e, known in requests],
-            own_bytes=3 * _LANCZOS_VECTORS * ENTRY_BYTES * max(shape),
-        )
-        self._cuts = dict(zip(matrices, programs))
+            requests.append(request(Expression([Term(Fraction(1), factors, (f"i{mode}",))]), mode))
+        programs = space.compile(requests, own_bytes=3 * LANCZOS_VECTORS * ENTRY_BYTES * max(shape))
         self._steps = programs[len(matrices) :]
+        self._cuts = {
+            mode: cheaper(program, request(matrices[mode], mode), space)
+            for mode, program in zip(matrices, programs)
+        }
 
     def start(self) -> list[Floats]:
         """The top eigenvector of each matrix, in the order of the modes."""
@@ -189,33 +189,9 @@ class _Solver:
 
         At odd degree that multiple is zero, and the spike's eigenvalue may have either sign.
         """
-        program, size = self._cuts[mode], self._tensor.shape[mode]
         is_odd = all(
             sum(factor.name == cuts.TENSOR for factor in term.factors) % 2
             for term in self._matrices[mode].terms
         )
-        if cuts.PROBE not in program.specs:
-            [matrix] = program.run(operands)
-            values, vectors = np.linalg.eigh(_not_zero(matrix + matrix.T, mode))
-            return unit(vectors[:, np.argmax(np.abs(values) if is_odd else values)], self._random)
-
-        def apply(vector: Floats) -> Floats:
-            return program.run({**operands, cuts.PROBE: vector.ravel()})[0]
-
-        first = self._random.standard_normal(size)
-        scale = np.abs(_not_zero(apply(first), mode)).max()  # ARPACK's tolerance has a floor
-        operator = LinearOperator((size, size), lambda v: apply(v) / scale, dtype=np.float64)
-        try:
-            _, vectors = eigsh(operator, k=1, which="LM" if is_odd else "LA", v0=first, tol=1e-12)
-        except ArpackNoConvergence as error:
-            raise DataError(f"the cut in mode {mode} has no clear top eigenvector.") from error
-        return unit(vectors[:, 0], self._random)
-
-
-def _not_zero(values: Floats, mode: int) -> Floats:
-    if not values.any():
-        raise DataError(
-            f"the graph's matrix in mode {mode} is zero on this tensor, so it points nowhere. "
-            "Use another graph."
-        )
-    return values
+        vector = top_eigenvector(self._cuts[mode], operands, is_odd, self._random, f"mode {mode}")
+        return unit(vector, self._random)

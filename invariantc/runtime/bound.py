@@ -78,9 +78,9 @@ class Memo:
             (self._unsafe.discard if is_safe else self._unsafe.add)(name)
             self.operands[name] = array
 
-    def pending(self, which: Iterable[int], changed: Collection[str] | None = None) -> list[Step]:
-        """The steps that these results need now, or in a later call that has ``changed`` anew."""
-        at_hand = self._kept.keys() if changed is None else self._lasting(changed)
+    def pending(self, which: Iterable[int], later: bool = False) -> list[Step]:
+        """The steps that these results need now, or ``later``, once all that can be is kept."""
+        at_hand = self._lasting() if later else self._kept.keys()
         needed, waiting = set(), [self._schedule.results[index][0].value for index in which]
         while waiting:
             value = waiting.pop()
@@ -90,9 +90,8 @@ class Memo:
         stages = (stage for stage in self._schedule.stages if stage.value.value in needed)
         return [step for stage in stages for step in stage.steps]
 
-    def _lasting(self, changed: Collection[str]) -> set[int]:
-        unsafe = self._unsafe.union(changed)
-        return {value for value in self._keepable if unsafe.isdisjoint(self._sources[value])}
+    def _lasting(self) -> set[int]:
+        return {value for value in self._keepable if self._unsafe.isdisjoint(self._sources[value])}
 
     def needs(self, which: Iterable[int]) -> list[str]:
         """The operands that these results depend on."""
@@ -103,7 +102,7 @@ class Memo:
         """These results, as arrays of the caller's own."""
         operands = self.operands | {name: as_native(array) for name, array in varying.items()}
         wanted = [self._schedule.results[index] for index in which]
-        keep = self._lasting(())
+        keep = self._lasting()
         steps = insert_frees(self.pending(which), keep | {ref.value for ref, _ in wanted})
         check_flops(flops := count_flops(steps))
         given = {self._names.index(name): array for name, array in operands.items()}

@@ -14,7 +14,7 @@ from invariantc.graph.expression import Algebraic, Expression, Term, terms_of
 from invariantc.runtime.arrays import as_tensor
 from invariantc.runtime.bound import Memo
 from invariantc.runtime.operands import Checker
-from invariantc.runtime.plans import plan_for
+from invariantc.runtime.plans import plan_for_keeping
 from invariantc.runtime.program import Precision, job_for_arrays
 
 PROBE = "the vector"  # no tensor's name, since those are identifiers
@@ -66,9 +66,8 @@ def linear_operator(
     job = job._replace(
         sums=(applied(terms).terms, applied(Expression(terms).T.terms, _LEFT_PROBE).terms),
         specs=(*job.specs, *probes.items()),
-        keeps_parts=True,
     )
-    memo, checker = Memo(plan_for(job), varying=probes), Checker(job, is_list=True)
+    memo, checker = Memo(plan_for_keeping(job), varying=probes), Checker(job, is_list=True)
     memo.hold(arrays)
 
     def direction(index: int, probe: str) -> Callable[[Any], Any]:

@@ -89,3 +89,11 @@ class Plan:
 def plan_for(job: Job) -> Plan:
     """The plan, made once for recent jobs."""
     return Plan(job)
+
+
+def plan_for_keeping(job: Job) -> Plan:
+    """A plan whose values can outlive a change of some operands, as far as memory allows."""
+    try:
+        return plan_for(job._replace(keeps_parts=True))
+    except MemoryLimitError:
+        return plan_for(job)

@@ -1,6 +1,6 @@
 """``compile``, ``evaluate`` and the ``Program`` that they make."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
@@ -11,10 +11,10 @@ from invariantc.errors import GraphError, InvariantError, ShapeError
 from invariantc.graph.expression import Algebraic, format_terms, operand_orders, terms_of
 from invariantc.runtime.arrays import Floats, Source
 from invariantc.runtime.batches import run_batch
-from invariantc.runtime.bound import BoundProgram
+from invariantc.runtime.bound import BoundProgram, Memo
 from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.operands import Checker, check_complete, check_known, match
-from invariantc.runtime.plans import Job, Sums, plan_for
+from invariantc.runtime.plans import Job, Sums, plan_for, plan_for_keeping
 
 Compilable = Algebraic | Iterable[Algebraic]
 Shape = Sequence[int] | TensorSpec
@@ -99,8 +99,11 @@ class Program:
         >>> bound(v=[1, 2]), bound(v=[3, 4])
         (array([3., 3.]), array([7., 7.]))
         """
-        plan = plan_for(self._plan.job._replace(keeps_parts=True))
-        return BoundProgram(plan, self._checker).bind(X, **operands)
+        return BoundProgram(plan_for_keeping(self._plan.job), self._checker).bind(X, **operands)
+
+    def memo(self, varying: Collection[str]) -> Memo:
+        """The same without any check or copy, for drivers that leave their data as they are."""
+        return Memo(self._plan, varying, trusted=True)
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name}: {spec.shape}" for name, spec in self.specs.items())

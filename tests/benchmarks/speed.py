@@ -1,12 +1,12 @@
-"""The compiler beside opt_einsum and cotengra: one process, float64, values checked.
+"""The compiler beside opt_einsum and cotengra: one process, the same threads, values checked.
 
 Run ``python -m tests.benchmarks.speed`` from the top of the checkout, with nothing else running.
-Planning is excluded. The engines take turns, so that a noisy machine slows them all alike.
+Name sections to run only those. Each measurement goes to stderr, and the table to stdout.
 """
 
 import platform
-import time
-import tracemalloc
+import sys
+from statistics import median
 
 import cotengra
 import numpy as np
@@ -14,79 +14,225 @@ import opt_einsum
 import psutil
 
 import invariantc as ic
+from invariantc.compiler.kernels import Matmul
+from invariantc.compiler.schedule import Compute, flattened
+from invariantc.compiler.selection import select_kernel
+from invariantc.runtime.plans import plan_for
+from invariantc.runtime.threads import BLAS
+from tests.benchmarks.timing import (
+    OURS,
+    PEERS,
+    SHARED,
+    TBLIS,
+    best_times,
+    cube_for,
+    equation,
+    fastest_peer,
+    geometric_mean,
+    noise,
+    peers,
+    timed,
+    turns,
+)
+from tests.helpers import melon_ring, traced_peak
+from tests.noises import symmetrize
 
-ROUNDS = 5
-CASES = [
-    ("tetrahedron", ic.tetrahedron(), (120, 120, 120)),
-    ("tetrahedron's cut", ic.tetrahedron().cut("a"), (100, 100, 100)),
-    ("melon", ic.melon(), (400, 400, 400)),
-    ("pillow 0", ic.pillow(0), (300, 300, 300)),
-    ("pillow 1", ic.pillow(1), (300, 300, 300)),
-    ("prism", ic.Graph.parse("abc,ade,fbg,hdc,fie,hig"), (80, 80, 80)),
-    ("tetrahedron", ic.tetrahedron(), (20, 200, 2000)),
-]
-
-
-def engines(graph, X):
-    equation = graph.einsum if graph.legs else f"{graph.einsum}->"
-    shapes, copies = [X.shape] * graph.degree, [X] * graph.degree
-    program = ic.compile(graph, X.shape)
-    by_opt_einsum = opt_einsum.contract_expression(equation, *shapes, optimize="optimal")
-    by_cotengra = cotengra.einsum_expression(equation, *shapes, optimize="optimal")
-
-    def with_sharing():
-        with opt_einsum.shared_intermediates():
-            return by_opt_einsum(*copies)
-
-    return {
-        "invariantc": lambda: program(X),
-        "opt_einsum": lambda: by_opt_einsum(*copies),
-        "opt_einsum, shared": with_sharing,
-        "cotengra": lambda: by_cotengra(*copies),
-    }
+GRAPHS = [graph for degree in (4, 6) for graph in ic.enumerate_graphs(3, degree)]
+TETRAHEDRON = ic.tetrahedron()
 
 
-def best_times(calls):
-    times, values = dict.fromkeys(calls, np.inf), {}
-    for _ in range(ROUNDS):
-        for name, call in calls.items():
-            start = time.perf_counter()
-            values[name] = call()
-            times[name] = min(times[name], time.perf_counter() - start)
-    for name, value in values.items():
-        scale = np.abs(value).max()
-        np.testing.assert_allclose(values["invariantc"], value, atol=1e-9 * scale, err_msg=name)
-    return times
-
-
-def tetrahedron_memory(rng):
-    X = rng.standard_normal((200, 200, 200))
-    program = ic.compile(ic.tetrahedron(), X.shape)
-    tracemalloc.start()
-    value = program(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    # The peers' n^4 array would take 12.8 GB, so the check is cotengra's, sliced.
-    tree = cotengra.einsum_tree(f"{ic.tetrahedron()}->", *[X.shape] * 4, optimize="optimal")
-    np.testing.assert_allclose(value, tree.slice(target_size=X.size).contract([X] * 4), rtol=1e-9)
+def race(graph, X, rounds=3, shared=False, tblis=False, symmetric=False):
+    """Each engine's time as a multiple of ours, and under ``PEERS`` the faster peer's."""
+    planning, program = timed(lambda: ic.compile(graph, X.shape, symmetric))
+    times = best_times({OURS: lambda: program(X), **peers(graph, X, shared, tblis)}, rounds)
+    ratios = {name: seconds / times[OURS] for name, seconds in times.items() if name != OURS}
     print(
-        f"\nTetrahedron, n = 200: {peak / 1e6:.1f} MB measured beside the input, "
-        f"{program.peak_bytes / 1e6:.1f} MB planned."
+        f"{graph!s:28} {X.shape} planned in {planning:.3f} s, run in {times[OURS]:.3f} s;",
+        *(f"{name} {ratio:.2f}×" for name, ratio in ratios.items()),
+        file=sys.stderr,
+    )
+    return ratios | {PEERS: fastest_peer(ratios)}
+
+
+def means(races):
+    """The geometric mean over graphs, for each engine."""
+    return {name: geometric_mean(each[name] for each in races) for name in races[0]}
+
+
+def versus(ratios):
+    names = {PEERS: "the peers", SHARED: "shared", TBLIS: "pytblis"}
+    return ", ".join(f"{ratios[key]:.2f}× {name}" for key, name in names.items() if key in ratios)
+
+
+def graphs():
+    races = [race(graph, cube_for(graph), 5, shared=True, tblis=True) for graph in GRAPHS]
+    worst = min(min(each[PEERS], each[SHARED]) for each in races)
+    work = f"The {len(GRAPHS)} graphs of degree 4 and 6"
+    yield f"{work}, geometric mean", "2.5× the peers, 1.7× shared", versus(means(races))
+    yield "The slowest of them, against the best of those", "0.91×", f"{worst:.2f}×"
+
+
+def melon():
+    X = noise((700,) * 3)
+    program = ic.compile(ic.melon(), X.shape)
+    times = best_times({OURS: lambda: program(X), "vdot": lambda: np.vdot(X, X)}, 9)
+    yield (
+        "The melon's time over `numpy.vdot`'s",
+        "at most 1.1",
+        f"{times[OURS] / times['vdot']:.2f}",
     )
 
 
-def main():
-    rng = np.random.default_rng(0)
+def cuts():
+    races = [race(cut, cube_for(cut)) for graph in GRAPHS for cut in graph.cuts()]
+    yield f"Their {len(races)} cuts, geometric mean", "1.8× the peers", versus(means(races))
+
+
+def tetrahedron():
+    X = noise((120,) * 3)
+    yield "Tetrahedron, n = 120", "4× the peers", versus(race(TETRAHEDRON, X, 5, True, True))
+    ratios = race(TETRAHEDRON, symmetrize(X), symmetric=True)
+    yield "The same, symmetric", "6× the peers", versus(ratios)
+
+
+def together():
+    listed = [graph for degree in (2, 4, 6, 8) for graph in ic.enumerate_graphs(3, degree)]
+    X = noise((26,) * 3)
+    planning, program = timed(lambda: ic.compile(listed, X.shape))
+    each = [peers(graph, X) for graph in listed]
+    calls = {name: lambda name=name: [calls[name]() for calls in each] for name in PEERS}
+    times = best_times({OURS: lambda: program(X), **calls}, 5)
+    print(f"one program, planned in {planning:.2f} s:", times, file=sys.stderr)
+    ratio = fastest_peer(times) / times[OURS]
+    work = f"The {len(listed)} graphs up to degree 8 as one program, n = {len(X)}"
+    yield work, "3× the peers", f"{ratio:.2f}× the peers"
+
+
+def eigenvector():
+    cut, ratios = TETRAHEDRON.cut("a"), []
+    for seed in range(3):
+        X, _ = ic.spiked_tensor((150,) * 3, 150**0.75, rng=seed)
+        calls = {OURS: lambda X=X: ic.recover(X, cut, refine=False).vectors[0]}
+        for name, call in peers(cut, X).items():
+            calls[name] = lambda call=call: np.linalg.eigh(call())[1][:, -1]
+        calls[OURS]()  # plans
+        times, vectors = turns(calls, 2)
+        assert all(abs(vector @ vectors[OURS]) > 1 - 1e-8 for vector in vectors.values())
+        print("eigenvector:", times, file=sys.stderr)
+        ratios.append(fastest_peer(times) / times[OURS])
+    work = "Top eigenvector of the tetrahedron's cut, n = 150, β = n^¾, three tensors"
+    yield work, "5× the peers and `eigh`", ", ".join(f"{ratio:.2f}×" for ratio in ratios)
+
+
+def is_bound_by_products(program):
+    """Whether the model gives matrix products four fifths of the time."""
+    steps = [s for s in flattened(program._plan.schedule().steps) if isinstance(s, Compute)]
+    seconds = [(step.kernel, step.repeats.full * step.kernel.seconds) for step in steps]
+    products = sum(each for kernel, each in seconds if isinstance(kernel, Matmul))
+    return products > 0.8 * sum(each for _, each in seconds)
+
+
+def flop_rate():
+    A, rates = noise((2500, 2500)), []
+    for graph in [*GRAPHS, *TETRAHEDRON.cuts()]:
+        n = 40
+        while ic.compile(graph, (n,) * 3).seconds < 0.4:
+            n += n // 5
+        X, program = noise((n,) * 3), ic.compile(graph, (n,) * 3)
+        if is_bound_by_products(program):
+            times, _ = turns({OURS: lambda X=X, p=program: p(X), "matmul": lambda: A @ A}, 4)
+            rates.append(program.flops / times[OURS] / (2 * len(A) ** 3 / times["matmul"]))
+            print(f"{graph!s:28} n = {n}: {rates[-1]:.0%} of matmul's rate", file=sys.stderr)
+    measured = f"median {median(rates):.0%}, least {min(rates):.0%}, of {len(rates)} plans"
+    yield "Flop rate of plans bound by products, over `matmul`'s", "70%", measured
+
+
+def planning():
+    rng, shape, by_degree, counts = np.random.default_rng(0), (30,) * 3, {}, {}
+    for degree in range(4, 13, 2):
+        listed = list(ic.enumerate_graphs(3, degree))
+        counts[degree], ratios = len(listed), []
+        for graph in map(listed.__getitem__, rng.permutation(len(listed))[:40]):
+            plan_for.cache_clear()
+            select_kernel.cache_clear()
+            ours, _ = timed(lambda g=graph: ic.compile(g, shape))
+            arguments = equation(graph), *[shape] * degree
+            theirs, _ = timed(lambda a=arguments: cotengra.einsum_tree(*a, optimize="optimal"))
+            ratios.append(ours / theirs)
+        by_degree[degree] = ratios
+    # Each sampled graph stands for its share of the graphs of its degree.
+    weights = [counts[d] / len(ratios) for d, ratios in by_degree.items() for _ in ratios]
+    pooled = [ratio for ratios in by_degree.values() for ratio in ratios]
+    overall = np.quantile(pooled, 0.5, weights=weights, method="inverted_cdf")
+    each = ", ".join(f"{median(ratios):.1f}" for ratios in by_degree.values())
+    work = "Planning time over cotengra's search, n = 30, median up to degree 12"
+    yield work, "at most 10", f"{overall:.1f}; for degree 4 to 12: {each}"
+
+    X = noise((100,) * 3) / 100
+    planned, program = timed(lambda: ic.compile(melon_ring(40), X.shape))
+    seconds, value = timed(lambda: program(X))
+    np.testing.assert_allclose(value, np.sum(np.linalg.svdvals(X.reshape(len(X), -1)) ** 40))
+    measured = f"planned in {planned:.2f} s, run in {seconds:.3f} s"
+    yield "A ring of melons with 40 vertices, n = 100", "runs", measured
+
+
+def other_shapes():
+    races = [race(g, cube_for(g), shared=True, tblis=True) for g in ic.enumerate_graphs(4, 4)]
+    yield (
+        f"The {len(races)} graphs of order 4 and degree 4, geometric mean",
+        "",
+        versus(means(races)),
+    )
+    X = noise((20, 200, 2000))
+    races = [race(graph, X, shared=True, tblis=True) for graph in GRAPHS]
+    yield f"The {len(races)} graphs on 20 × 200 × 2000, geometric mean", "", versus(means(races))
+
+
+def options():
+    X = noise((120,) * 3)
+    double, single = (ic.compile(TETRAHEDRON, X.shape, precision=p) for p in ("double", "single"))
+    times, values = turns({"double": lambda: double(X), "single": lambda: single(X)}, 5)
+    error = abs(values["single"] - values["double"])
+    error /= float(ic.variance(TETRAHEDRON, shape=X.shape)) ** 0.5
+    measured = f"{times['double'] / times['single']:.2f}× double, off by {error:.0e} null sd"
+    yield "Tetrahedron, n = 120, in single precision", "", measured
+
+    batch, program = noise((20_000, 6, 6, 6)), ic.compile(TETRAHEDRON, (6, 6, 6))
+    calls = {OURS: lambda: program(batch), "loop": lambda: np.array([program(X) for X in batch])}
+    times = best_times(calls, 3)
+    yield "A batch of 20,000 tetrahedra, n = 6", "", f"{times['loop'] / times[OURS]:.1f}× a loop"
+
+    X, program = noise((200,) * 3), ic.compile(TETRAHEDRON, (200,) * 3)
+    _, peak = traced_peak(lambda: program(X))
+    measured = f"{peak / 1e6:.1f} MB by `tracemalloc`, {program.peak_bytes / 1e6:.1f} MB planned"
+    yield "Memory of the tetrahedron, n = 200", "", measured
+
+    X, program = noise((66,) * 3), ic.compile(TETRAHEDRON, (66,) * 3)
+    calls = {**peers(TETRAHEDRON, X), OURS: lambda: program(X)}
+    slowdown = best_times(calls, 5, pause=0)[OURS] / best_times(calls, 5)[OURS]
+    yield (
+        "Tetrahedron, n = 66, straight after a threaded BLAS call",
+        "",
+        f"{slowdown:.2f} times as long",
+    )
+
+
+SECTIONS = [graphs, melon, cuts, tetrahedron, together, eigenvector, flop_rate, planning]
+SECTIONS += [other_shapes, options]
+
+
+def main(names):
+    sections = {section.__name__: section for section in SECTIONS}
+    if not sections.keys() >= set(names):
+        sys.exit(f"The sections are {', '.join(sections)}.")
+    rows = [row for name in names or sections for row in sections[name]()]
     versions = ", ".join(f"{m.__name__} {m.__version__}" for m in (np, opt_einsum, cotengra))
-    print(f"{platform.machine()}, {psutil.cpu_count()} cores; {versions}")
-    print(f"Best of {ROUNDS}. Each peer's time is a multiple of ours.\n")
-    print("| Graph | Shape | invariantc | opt_einsum | opt_einsum, shared | cotengra |")
-    for name, graph, shape in CASES:
-        ours, *peers = best_times(engines(graph, rng.standard_normal(shape))).values()
-        ratios = " | ".join(f"{peer / ours:.1f}×" for peer in peers)
-        print(f"| {name} | {' × '.join(map(str, shape))} | {ours:.3f} s | {ratios} |", flush=True)
-    tetrahedron_memory(rng)
+    print(
+        f"{platform.machine()}, {psutil.cpu_count()} cores, {BLAS.threads()} threads; {versions}\n"
+    )
+    for row in [("Work", "Target", "Measured"), ("---",) * 3, *rows]:
+        print(f"| {' | '.join(row)} |")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

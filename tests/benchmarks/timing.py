@@ -1,17 +1,19 @@
 """The peers, and how they and the compiler are timed against each other."""
 
 import time
-from functools import cache
+from importlib.util import find_spec
 
 import cotengra
 import numpy as np
 import opt_einsum
 
-ROUNDS = 5
-PEERS = "opt_einsum", "cotengra"
-SHARED = "opt_einsum, shared"
 OURS = "invariantc"
+PEERS = "opt_einsum", "cotengra"
+SHARED = "shared"
+TBLIS = "pytblis"
 
+# After a call, OpenBLAS's threads spin for about 0.1 s, which slows other threads.
+PAUSE = 0.15
 _AT_LEAST = 0.2  # seconds; the margin keeps the best of several turns above 0.1 s
 
 
@@ -19,7 +21,7 @@ def equation(graph):
     return graph.einsum if graph.legs else f"{graph.einsum}->"
 
 
-def peers(graph, X):
+def peers(graph, X, shared=False, tblis=False):
     """A call for each peer, with its optimal path already found."""
     text, shapes, copies = equation(graph), [X.shape] * graph.degree, [X] * graph.degree
     by_opt_einsum = opt_einsum.contract_expression(text, *shapes, optimize="optimal")
@@ -29,11 +31,12 @@ def peers(graph, X):
         with opt_einsum.shared_intermediates():
             return by_opt_einsum(*copies)
 
-    return {
-        "opt_einsum": lambda: by_opt_einsum(*copies),
-        "cotengra": lambda: by_cotengra(*copies),
-        SHARED: with_sharing,
-    }
+    calls = {"opt_einsum": lambda: by_opt_einsum(*copies), "cotengra": lambda: by_cotengra(*copies)}
+    if shared:
+        calls[SHARED] = with_sharing
+    if tblis and find_spec("pytblis"):
+        calls[TBLIS] = lambda: by_opt_einsum(*copies, backend="pytblis")
+    return calls
 
 
 def timed(call):
@@ -42,16 +45,25 @@ def timed(call):
     return time.perf_counter() - start, value
 
 
-def best_times(calls, rounds=ROUNDS):
-    """The least time of each call. They take turns, so that a noisy machine slows all alike."""
+def turns(calls, rounds, pause=PAUSE):
+    """The least time of each call, and its value. Taking turns, all suffer the same noise."""
     times, values = dict.fromkeys(calls, np.inf), {}
     for _ in range(rounds):
         for name, call in calls.items():
+            time.sleep(pause)
             seconds, values[name] = timed(call)
             times[name] = min(times[name], seconds)
-    first = next(iter(values.values()))
+    return times, values
+
+
+def best_times(calls, rounds, tolerance=1e-9, pause=PAUSE):
+    """The least time of each call, after a check that they agree."""
+    times, values = turns(calls, rounds, pause)
+    ours = values.pop(OURS)
     for name, value in values.items():
-        np.testing.assert_allclose(value, first, atol=1e-9 * np.abs(first).max(), err_msg=name)
+        for got, expected in zip(*((ours, value) if isinstance(ours, list) else ([ours], [value]))):
+            atol = tolerance * np.abs(expected).max()
+            np.testing.assert_allclose(got, expected, rtol=0, atol=atol, err_msg=name)
     return times
 
 
@@ -59,25 +71,20 @@ def fastest_peer(times):
     return min(times[name] for name in PEERS)
 
 
-@cache
-def _entries():
-    return np.random.default_rng(0).standard_normal(2**25)
-
-
 def noise(shape):
-    return np.resize(_entries(), shape)
+    return np.random.default_rng(0).standard_normal(shape)
 
 
 def cube_for(graph):
-    """The smallest tensor of a ladder on which the faster peer takes long enough to be timed."""
-    n = 8
+    """The smallest of a ladder of tensors on which the faster peer takes long enough to time."""
+    n = 12
     while True:
-        X = noise((n,) * graph.order)
-        calls = peers(graph, X)
-        if all(timed(calls[name])[0] >= _AT_LEAST for name in (*PEERS, *PEERS)):
-            return X
-        n += max(2, 2 * round(n / 14))
+        calls = peers(graph, np.ones((n,) * graph.order))
+        seconds = timed(calls[PEERS[1]])[0]
+        if seconds >= _AT_LEAST and fastest_peer(turns(calls, 1, 0)[0]) >= _AT_LEAST:
+            return noise((n,) * graph.order)
+        n += max(1, n // (3 if seconds < _AT_LEAST / 10 else 9))
 
 
 def geometric_mean(ratios):
-    return float(np.exp(np.mean(np.log(ratios))))
+    return float(np.exp(np.mean(np.log(list(ratios)))))

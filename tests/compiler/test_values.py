@@ -13,7 +13,16 @@ from invariantc.compiler.kernels import Policy
 from invariantc.compiler.lowering import lower
 from invariantc.compiler.planner import Request, plan_outputs
 from invariantc.runtime.interpreter import run
-from tests.helpers import CORPUS, einsum, graphs, least_memory, mode_classes, random_shape, seeds
+from tests.helpers import (
+    CORPUS,
+    einsum,
+    graphs,
+    least_memory,
+    melon_ring,
+    mode_classes,
+    random_shape,
+    seeds,
+)
 from tests.noises import symmetrize
 
 
@@ -110,7 +119,7 @@ def test_a_list_is_one_program(rng):
 
 
 def test_a_ring_of_forty_vertices(rng):
-    ring = ic.Graph.parse(", ".join(f"a{(v + 1) // 2 % 20} b{v // 2} c{v // 2}" for v in range(40)))
+    ring = melon_ring(40)
     X = rng.standard_normal((5, 6, 7)) / 6
     gram = opt_einsum.contract("abc,dbc->ad", X, X)
     assert ic.evaluate(ring, X) == pytest.approx(np.trace(np.linalg.matrix_power(gram, 20)))
