@@ -151,7 +151,7 @@ def einsum_kernel(views: Sequence[View], legs: Labels, extents: dict[str, int]) 
     innermost = "".join([label for label, _, _ in largest_first[0].long_axes[-1:]])
     per_entry = machine.EINSUM + machine.ROW / extents.get(innermost, 1)
     per_entry += sum([view.miss_seconds(innermost) for view in views])
-    traffic = max([view.read_seconds() for view in views]) / 2
+    traffic = sum([view.read_seconds() - prod(view.shape) * machine.READ for view in views])
     traffic += machine.write_seconds(prod([extents[label] for label in labels]))
     return Einsum(
         labels,

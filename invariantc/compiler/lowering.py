@@ -8,6 +8,7 @@ fused. Any other is if that is faster and nothing else needs it.
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 
 from invariantc.compiler import machine
@@ -15,13 +16,15 @@ from invariantc.compiler.kernels import Policy
 from invariantc.compiler.nest import Nest, Table
 from invariantc.compiler.network import Network, Node, involved
 from invariantc.compiler.schedule import Add, Ref, Schedule, Stage, Zeros, reads
+from invariantc.compiler.selection import select_kernel
 from invariantc.compiler.tiling import Region, Tiling
+from invariantc.compiler.writer import Judge, Writer
 
 # The search for loops is as long as the work can repay: one candidate for this many seconds of it.
-_SECONDS_PER_CANDIDATE = 0.01
-_FEWEST_CANDIDATES = 3
-_MOST_CANDIDATES = 24
+_SECONDS_PER_CANDIDATE = 0.025
+_MOST_CANDIDATES = 16
 _WORTH_LOOPS = 1e-3
+_WORTH_SYMMETRY = 5e-3
 _DEEPEST_FUSION = 2
 
 
@@ -111,7 +114,7 @@ class _Builder:
             self.stages.append(Stage(choice.nest.result, choice.nest.steps))
             self.reuses += choice.nest.reuses
 
-    def _whole(self, network: Network, node: Node) -> Ref:
+    def _whole(self, network: Network, node: Node, judge: Judge | None = None) -> Ref:
         """Decide how to have all of ``node`` in memory."""
         if not node.children:
             shape = tuple(network.sizes[label] for label in node.legs)
@@ -122,7 +125,7 @@ class _Builder:
         depths = range(1 if self.policy.threaded_blas else _DEEPEST_FUSION + 1)
         best = None
         for fused in dict.fromkeys(tuple(self._fused(network, node, depth)) for depth in depths):
-            best = self._improve(network, fused, best)
+            best = self._improve(network, fused, judge, best)
         assert best
         self._choices[best.nest.result.value] = best
         self._table.add(identity, best.nest.result)
@@ -153,21 +156,35 @@ class _Builder:
             and self._is_private(network, child)
         )
 
-    def _improve(self, network: Network, fused: Sequence[Node], best: _Choice | None) -> _Choice:
+    def _inputs(self, network: Network, fused: Sequence[Node]) -> dict[Node, Ref]:
+        """The whole values that a region reads. A large one is laid out for its step."""
+        inputs: dict[Node, Ref] = {}
+        for parent in fused:
+            children = [child for child in parent.children if child not in fused]
+            for child in sorted(children, key=lambda c: (bool(c.children), network.size(c.legs))):
+                others = [inputs[other] for other in children if other in inputs]
+                is_large = network.size(child.legs) > machine.TILE
+                judge = partial(self._consume, others[0], parent) if others and is_large else None
+                inputs[child] = self._whole(network, child, judge)
+        return inputs
+
+    def _consume(self, other: Ref, node: Node, ref: Ref) -> float:
+        return select_kernel((ref.view, other.view), node.legs, False, (1, 1), self.policy).seconds
+
+    def _improve(
+        self, network: Network, fused: Sequence[Node], judge: Judge | None, best: _Choice | None
+    ) -> _Choice:
         """The best of ``best`` and the nests tried for these nodes, the first being the root."""
-        inputs = {
-            child: self._whole(network, child)
-            for parent in fused
-            for child in parent.children
-            if child not in fused
-        }
+        inputs = self._inputs(network, fused)
         private = {
             r.value for n, r in inputs.items() if n.children and self._is_private(network, n)
         }
         before = sum(self._choices[value].seconds for value in sorted(private))
 
         def choice(tiling: Tiling) -> _Choice:
-            nest = Nest(network, fused[0], inputs, tiling, self.policy, self._numbers)
+            nest = Nest(
+                network, fused[0], inputs, tiling, Writer(self.policy, self._numbers), judge
+            )
             needed = reads(nest.steps)
             values = tuple(ref.value for ref in inputs.values() if ref.value in needed)
             return _Choice(nest, values, before + nest.seconds)
@@ -179,14 +196,15 @@ class _Builder:
             if not plain.overflows and (self.policy.threaded_blas or plain.seconds < _WORTH_LOOPS):
                 return found[-1]
         layouts = {node: ref.labels for node, ref in inputs.items()}
-        tilings = Region(network, fused, layouts, self.policy.cap).tilings()
+        work = 2 * machine.FLOP * sum(network.size(involved(node.children)) for node in fused)
+        effort = min(2 + int(work / _SECONDS_PER_CANDIDATE), _MOST_CANDIDATES)
+        effort -= work < _WORTH_SYMMETRY
+        tilings = Region(network, fused, layouts, self.policy.cap).tilings(effort)
         for tried, (seconds, tiling) in enumerate(tilings):
             leader = min(found, key=_merit, default=None)
             if leader and not leader.nest.overflows:
-                affordable = tilings[0][0] / _SECONDS_PER_CANDIDATE
-                if tried >= min(max(affordable, _FEWEST_CANDIDATES), _MOST_CANDIDATES):
-                    break
-                if before + seconds / machine.CORES > 1.2 * leader.seconds:
+                is_hopeless = before + seconds / machine.CORES > 1.2 * leader.seconds
+                if tried >= effort or is_hopeless:
                     break
             found.append(choice(tiling))
         return min(found, key=_merit)

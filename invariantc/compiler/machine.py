@@ -61,7 +61,7 @@ FRESH_MEMORY = 2e-9
 
 def read_seconds(entries: int, stretch: int, among: int) -> float:
     """The time to read entries that lie in contiguous stretches, among those of a whole array."""
-    each = READ * (1 + (entries > TILE) + (entries > LARGE))
+    each = READ * (1 + (entries > TILE or among > LARGE))
     start = ROW + (among > LARGE) * MEMORY_LATENCY * min(1 + stretch / _CACHE_LINE, 3)
     return entries * (each + start / stretch)
 

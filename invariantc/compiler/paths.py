@@ -7,7 +7,7 @@ then bounds a search through all connected subsets.
 """
 
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
-from functools import reduce
+from functools import cache, reduce
 from itertools import combinations
 
 from cotengra.pathfinders.path_basic import OptimalOptimizer, RandomGreedyOptimizer
@@ -25,7 +25,7 @@ _GREEDY_REPEATS = 8
 _WORTH_SEARCHING = 3e-5
 
 _Path = Sequence[Sequence[int]]
-_Search = Callable[[list[Node]], _Path]
+_Search = Callable[..., _Path]
 
 
 def choose_tree(network: Network, known: Container[Hashable], load: bool) -> Node:
@@ -62,7 +62,8 @@ def _cotengra(network: Network, seed: int | None) -> _Search:
     Both run in this process, leave the global random state alone and repeat exactly.
     """
 
-    def search(nodes: list[Node]) -> _Path:
+    @cache
+    def search(*nodes: Node) -> _Path:
         if len(nodes) == 2:
             return [(0, 1)]
         if seed is None and len(nodes) <= _OPTIMAL_UP_TO:
@@ -82,7 +83,7 @@ def _cotengra(network: Network, seed: int | None) -> _Search:
 def _follow(network: Network, nodes: list[Node], search: _Search, share: bool) -> Node:
     while len(nodes) > 1:
         numbered = list(nodes)
-        for step in search(nodes):
+        for step in search(*nodes):
             joined = reduce(network.join, [numbered[position] for position in step])
             numbered.append(joined)
             if len(step) > 1:

@@ -31,6 +31,7 @@ MAX_FLOPS = 1e18
 MAX_FACTORS = 200
 _QUICK_TO_TILE = 16
 
+_FREE_ENTRIES = 2**22  # an intermediate this small is not worth avoiding for its memory alone
 _LARGER_CAPS = 2
 _WORTH_A_CHANGE = 1.15
 _WORTH_LOOPS = 1e-3
@@ -77,7 +78,7 @@ def plan(request: Request, limit: int) -> Schedule:
         return found.seconds * (1 if is_threaded else _WITHOUT_THREADS)
 
     # A rung must be clearly faster than the earlier ones, which are simpler or take less memory.
-    usual = max([machine.TILE, *(prod(spec.shape) for spec in request.specs.values())])
+    usual = max([_FREE_ENTRIES, *(prod(spec.shape) for spec in request.specs.values())])
     first = machine.TILE if request.load else usual
     rungs = [(first, True)] * (max(sizes, default=0) <= first)
     caps = [first, usual, *sorted(size for size in sizes if size > usual)[:_LARGER_CAPS]]

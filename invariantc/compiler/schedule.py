@@ -5,7 +5,7 @@ Values are numbered. The operands come first, and every other value is assigned 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -47,6 +47,10 @@ class Ref(NamedTuple):
     def size(self) -> int:
         """The number of entries that are read."""
         return prod(self.extents)
+
+    def relabelled(self, names: Mapping[str, str]) -> Ref:
+        """The same value under other labels."""
+        return self._replace(labels=tuple([names[label] for label in self.labels]))
 
 
 class Repeats(NamedTuple):

@@ -153,7 +153,7 @@ class _Products:
         for side, (view, free) in enumerate(zip(self.views, (rows, columns))):
             size, own = prod(view.shape), calls * self._size(free) * k
             if side and symmetric:
-                blas += size * machine.READ
+                blas += size * machine.READ * (m > 1)
                 continue
             read += size
             if order := orders[side] or ():
@@ -161,6 +161,7 @@ class _Products:
                 blas += machine.read_seconds(size, size, size) * own / size
             else:
                 blas += view.read_seconds() * own / size
+                blas += own * machine.READ * (min(m, n) > 1 and size > machine.LARGE)  # packing
                 if not free:
                     along = [label for label in inner if self.extents[label] > 1][-1]
                     seconds += calls * k * view.miss_seconds(along)

@@ -1,9 +1,8 @@
 """Candidate loop nests for a region: which labels to cut into blocks, and how wide."""
 
-from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import permutations
-from math import ceil, factorial, prod
+from math import ceil, factorial, inf, prod
 from typing import NamedTuple
 
 from invariantc.compiler import machine
@@ -66,24 +65,35 @@ class Region:
                 )
             )
 
-    def tilings(self) -> list[tuple[float, Tiling]]:
-        """Loop nests that fit, each with a rough time on one core, the most promising first."""
-        found: dict[Tiling, float] = {}
-        for group in ((), *self._groups()):
-            for plain in self._label_sets(group):
+    def tilings(self, effort: int) -> Iterator[tuple[float, Tiling]]:
+        """Loop nests that fit, each with a rough time on one core.
+
+        Those of the ``effort`` most promising sets of labels come first, the best first.
+        """
+        ranked = []
+        for group in ((), *self._groups()) if effort > 1 else [()]:
+            for plain in self._label_sets(group, min(effort, 2)):
                 parts = [self._part_left(step.node, group, plain) for step in self._steps]
-                if group and min(parts) == 1:
-                    continue
-                for nest in self._orders(group, plain):
-                    for widths in self._widths(nest, group):
-                        tiling = tuple(
-                            Band(band, tuple([widths[label] for label in band]))
-                            for band in nest
-                            if widths[band[0]] < self._sizes[band[0]]
-                        )
-                        if tiling and tiling not in found:
-                            found[tiling] = self._seconds(tiling, parts)
-        return sorted((seconds, tiling) for tiling, seconds in found.items())
+                if not group or min(parts) < 1:
+                    usual = self._tilings(self._orders(group, plain)[0], group, parts)
+                    ranked.append((next(usual, (inf,))[0], group, plain, parts))
+        ranked.sort()
+        for start in range(0, len(ranked), effort):
+            found = {
+                each
+                for _, group, plain, parts in ranked[start : start + effort]
+                for nest in self._orders(group, plain)
+                for each in self._tilings(nest, group, parts)
+            }
+            yield from sorted(found)
+
+    def _tilings(
+        self, nest: Sequence[Axes], group: Axes, parts: Sequence[float]
+    ) -> Iterator[tuple[float, Tiling]]:
+        for widths in self._widths(nest, group):
+            cut = [band for band in nest if widths[band[0]] < self._sizes[band[0]]]
+            if tiling := tuple([Band(band, tuple(map(widths.__getitem__, band))) for band in cut]):
+                yield self._seconds(tiling, parts), tiling
 
     def _entries(self, axes: Axes, widths: _Widths) -> int:
         sizes = self._sizes
@@ -115,11 +125,11 @@ class Region:
         keys = {self._network.identify(node, deal | fixed).key for deal in deals}
         return len(keys) / factorial(len(group))
 
-    def _label_sets(self, group: Axes) -> Iterator[Axes]:
-        """A beam search for labels to cut beside ``group``, until all blocks can stay in cache."""
+    def _label_sets(self, group: Axes, levels: int) -> Iterator[Axes]:
+        """A beam search for labels to cut beside ``group``, for some ``levels`` past a fit."""
         beam: list[Axes] = [()]
         levels_that_fit = 0
-        while beam and levels_that_fit < 2:
+        while beam and levels_that_fit < levels:
             grown: dict[Axes, None] = {}
             any_fits = False
             for plain in beam:
@@ -158,54 +168,49 @@ class Region:
         return [bands, bands[::-1]][: min(len(bands), 2)]
 
     def _widths(self, nest: Sequence[Axes], group: Axes) -> Iterator[dict[str, int]]:
-        """Equal blocks, or fixed ones in the outer loops and the widest that fit in the rest."""
+        """Fixed blocks in some outer loops and the widest that fit in the rest, likeliest first."""
         labels = [label for band in nest for label in band]
         most = {label: self._sizes[label] for label in labels}
-        if nest[0] != group or len(nest) == 1:
-            most[labels[0]] = ceil(
-                most[labels[0]] / (2 * _STAIRS if group == nest[0] else _FEWEST_BLOCKS)
-            )
-        shapes: list[dict[str, int]] = [{}]
-        if len(labels) > 1 and len(group) <= 2:
-            shapes.append(dict.fromkeys(labels[:-1], 1))
+        if nest[0] != group:
+            most[labels[0]] = ceil(most[labels[0]] / _FEWEST_BLOCKS)
+        shapes: list[dict[str, int]] = []
         if group and len(nest) > 1:
             size = self._sizes[group[0]]
             shapes.append({**dict.fromkeys(group[:-1], ceil(size / _STAIRS)), group[-1]: size})
         elif group:
-            for blocks in 2 * _STAIRS, 4 * _STAIRS:
-                shapes.append(dict.fromkeys(group[:-1], ceil(self._sizes[group[0]] / blocks)))
+            size = self._sizes[group[0]]
+            most[group[0]] = ceil(size / (2 * _STAIRS))
+            shapes += [dict.fromkeys(group[:-1], ceil(size / (k * _STAIRS))) for k in (2, 4)]
+        shapes.append({})
+        if len(labels) > 1 and len(group) <= 2:
+            shapes.append(dict.fromkeys(labels[:-1], 1))
 
         cut = [axes for axes in self._temporaries if not most.keys().isdisjoint(axes)]
         read = [axes for axes in self._inputs if not most.keys().isdisjoint(axes)]
-        budgets = [
-            (cut, min(self._cap, 8 * self._tile)),
-            (cut, self._tile),
-            (cut + read, self._tile),
-        ]
+        roomy = min(self._cap, 8 * self._tile)
         for fixed in shapes:
             free = {label: size for label, size in most.items() if label not in fixed}
-            for width in dict.fromkeys(self._widest(*budget, fixed, free) for budget in budgets):
-                widths = fixed | {label: min(width, size) for label, size in free.items()}
-                widths = self._evened(widths, group)
-                if self._largest(self._temporaries, widths) <= self._cap:
-                    yield widths
+            seen = set()
+            for arrays, budget in (cut, self._tile), (cut, roomy), (cut + read, self._tile):
+                if (width := self._widest(arrays, budget, fixed, free)) not in seen:
+                    seen.add(width)
+                    widths = fixed | {label: min(width, size) for label, size in free.items()}
+                    widths = self._evened(widths, group)
+                    if self._largest(self._temporaries, widths) <= self._cap:
+                        yield widths
 
     def _widest(self, arrays: Sequence[Axes], budget: int, fixed: _Widths, free: _Widths) -> int:
-        """The width for the ``free`` labels, or as much of it as they have, that fits."""
-        shapes = {
-            (
-                self._entries(tuple([k for k in axes if k not in free]), fixed),
-                *[free[k] for k in axes if k in free],
-            )
-            for axes in arrays
-        }
-
-        def largest(width: int) -> int:
-            return max(
-                [rest * prod([min(width, k) for k in cut]) for rest, *cut in shapes], default=0
-            )
-
-        return 1 + bisect_right(range(2, max(free.values()) + 1), budget, key=largest)
+        """The width for the ``free`` labels, or as much of it as each has, that fits."""
+        widest = max(free.values())
+        for axes in arrays:
+            room = budget / self._entries(tuple([k for k in axes if k not in free]), fixed)
+            sizes = sorted([free[label] for label in axes if label in free])
+            for left, size in zip(range(len(sizes), 0, -1), sizes):
+                if size**left > room:
+                    widest = min(widest, int(room ** (1 / left) + 1e-9))
+                    break
+                room /= size
+        return max(widest, 1)
 
     def _evened(self, widths: _Widths, group: Axes) -> dict[str, int]:
         """The narrowest blocks that are no more in number, so that the last is not a sliver."""
