@@ -24,6 +24,9 @@ Shape = Annotated[
 ]
 Noise = Annotated[str, typer.Option(help="iid or symmetric.")]
 Alpha = Annotated[float, typer.Option(help="The chance of a false alarm.")]
+Single = Annotated[
+    bool, typer.Option("--single", help="Multiply in single precision, and add up in double.")
+]
 Symmetric = Annotated[bool, typer.Option("--symmetric", help="The tensor is symmetric.")]
 Seed = Annotated[int, typer.Option(help="The seed for anything random.")]
 MemoryLimit = Annotated[

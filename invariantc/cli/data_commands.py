@@ -34,6 +34,7 @@ def evaluate(
     file: arg.TensorFile,
     cut: arg.Cut = None,
     symmetric: arg.Symmetric = False,
+    single: arg.Single = False,
     memory_limit: arg.MemoryLimit = None,
     as_json: arg.Json = False,
     output: Annotated[
@@ -44,7 +45,13 @@ def evaluate(
     """Compute a graph on a tensor: a number, or an array if the graph has open legs."""
     report = Report(as_json, output, [file], (".npy", *TEXT_FORMATS))
     tensor, g = _load(file, graph, cut)
-    value = ic.evaluate(g, tensor, symmetric=symmetric, memory_limit=arg.read_bytes(memory_limit))
+    value = ic.evaluate(
+        g,
+        tensor,
+        symmetric=symmetric,
+        memory_limit=arg.read_bytes(memory_limit),
+        precision="single" if single else "double",
+    )
     lines = [repr(value)]
     if g.legs:
         rows = value.reshape(-1, value.shape[-1])

@@ -109,14 +109,16 @@ def explain(
     shape: Annotated[str, typer.Option(help="The tensor's sizes, such as 100,100,100.")],
     cut: arg.Cut = None,
     symmetric: arg.Symmetric = False,
+    single: arg.Single = False,
     memory_limit: arg.MemoryLimit = None,
     as_json: arg.Json = False,
     output: arg.Output = None,
 ) -> None:
-    """Show a graph's program: its steps, what is shared, its flops and its peak memory."""
+    """Show a graph's program: its steps, what is shared, its flops, time and peak memory."""
     report = Report(as_json, output)
     g, sizes = arg.read_graph_and_shape(graph, shape, None, cut)
-    program = ic.compile(g, sizes, symmetric, arg.read_bytes(memory_limit))
+    limit = arg.read_bytes(memory_limit)
+    program = ic.compile(g, sizes, symmetric, limit, "single" if single else "double")
     lines = program.explain().splitlines()
-    costs = {"flops": program.flops, "peak_bytes": program.peak_bytes}
+    costs = {"flops": program.flops, "seconds": program.seconds, "peak_bytes": program.peak_bytes}
     report.emit({"graph": g.einsum, "shape": sizes, **costs, "explanation": lines}, lines)

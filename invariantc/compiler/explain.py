@@ -100,10 +100,10 @@ def _rows(steps: Sequence[Step], names: Mapping[int, str], loops: dict[int, str]
                 parts = [f"{coefficient:g}"] * (coefficient != 1 or not source)
                 parts += [show(source)] if source else []
                 yield f"{indent}{show(target)} += {' * '.join(parts)}", "add", shape(target), flops
-            case Loop(size, block, after, body, sharing):
+            case Loop(size, block, body, sharing):
                 name = get_symbol(_FIRST_LOOP + len(loops))
                 text = f"{indent}for {name} in blocks of {block.width} out of {size}"
-                text += "" if after is None else f", past {loops[after]} by symmetry"
+                text += "" if block.after is None else f", past {loops[block.after]} by symmetry"
                 yield text + ", in parallel" * bool(sharing) + ":", "", "", ""
                 yield from _rows(body, names, {**loops, block.loop: name})
 

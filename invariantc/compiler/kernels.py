@@ -38,7 +38,7 @@ class View(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     among: int
-    """The entries of the whole array."""
+    """The entries of the whole array, or of the part of it that is read over and over."""
 
     @property
     def long_axes(self) -> list[tuple[str, int, int]]:

@@ -18,6 +18,7 @@ from invariantc.compiler.network import Network, Node, involved
 from invariantc.compiler.schedule import Add, Ref, Schedule, Stage, Zeros, reads
 from invariantc.compiler.selection import select_kernel
 from invariantc.compiler.tiling import Region, Tiling
+from invariantc.compiler.work import is_heavier
 from invariantc.compiler.writer import Judge, Writer
 
 # The search for loops is as long as the work can repay: one candidate for this many seconds of it.
@@ -147,9 +148,11 @@ class _Builder:
     def _may_fuse(self, network: Network, child: Node, parent: Node) -> bool:
         if self.policy.keeps_parts and _operands(network, child) != _operands(network, parent):
             return False
-        work, above = (network.size(involved(node.children)) for node in (child, parent))
+        work = network.size(involved(child.children))
         saves_traffic = network.size(child.legs) > machine.TILE
-        inherits_symmetry = work > above and bool(network.exchangeable(parent))
+        inherits_symmetry = is_heavier(network, child, parent) and bool(
+            network.exchangeable(parent)
+        )
         return (
             (saves_traffic or inherits_symmetry)
             and 2 * work * machine.FLOP > _WORTH_LOOPS

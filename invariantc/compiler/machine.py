@@ -17,7 +17,7 @@ LARGE = 2**20
 FLOP = 1 / 35e9
 """One floating-point operation in a large matrix product."""
 
-STEP = 15e-6
+STEP = 25e-6
 """Dispatching one step."""
 
 TASK = 60e-6
@@ -29,7 +29,7 @@ BLAS_CALL = 0.4e-6
 THREADED_FLOPS = 2e6
 """BLAS runs a smaller product on one core."""
 
-BLAS_SPEEDUP = 1.8
+BLAS_SPEEDUP = 1.9
 """What BLAS makes of the cores on a larger one."""
 
 READ = 0.45e-9

@@ -70,6 +70,7 @@ class Nest:
         self._network, self._root, self._inputs, self._judge = network, root, inputs, judge
         self._writer, self._table = writer, Table()
         self._total: Ref | None = None
+        self._is_written_once = all(map(self._is_disjoint, tiling))
         self.result: Ref
 
         top = writer.levels[0]
@@ -89,7 +90,7 @@ class Nest:
         size, width = self._network.sizes[band.labels[0]], band.widths[rank]
         blocks = max(size - sum(band.widths[:rank]), 0) / (rank + 1) / width
         own = Repeats(blocks + 0.5 if rank else ceil(blocks), blocks)
-        level = self._writer.open(outer, width, own)
+        level = self._writer.open(outer, width, own, is_past=rank > 0)
 
         whole: list[Deal] = []
         unfinished: list[Deal] = []
@@ -108,7 +109,7 @@ class Nest:
         if unfinished:
             inner = self._loop(level, tiling, unfinished, rank + 1)
             level.body.append(inner)
-        return Loop(size, level.block, outer.block.loop if rank else None, tuple(level.body))
+        return Loop(size, level.block, tuple(level.body))
 
     def _accumulate(self, level: Level, deals: Sequence[Deal]) -> None:
         """Add the root's block for each deal, as one step for those that agree entry by entry."""
@@ -129,7 +130,7 @@ class Nest:
                 self._total = self._total or self._writer.new(part.labels, network.sizes)
                 repeats = level.repeats({same[0].get(label) for label in root.legs})
                 target = self._writer.blocked(self._total, same[0])
-                level.body.append(Add(target, part, len(same), repeats))
+                level.body.append(Add(target, part, len(same), repeats, self._is_written_once))
 
     def _new_work(self, node: Node, deal: Deal) -> float:
         """The products in one block of ``node`` and in those below it that are yet to be made."""
@@ -139,10 +140,13 @@ class Nest:
         own = prod([levels[deal[k]].block.width if k in deal else sizes[k] for k in labels])
         return own + sum([self._new_work(child, deal) for child in node.children])
 
+    def _is_disjoint(self, band: Band) -> bool:
+        """Whether each pass of its loop adds to other entries of the result."""
+        return len(band.labels) == 1 and band.labels[0] in self._root.legs
+
     def _sharing(self, loop: Loop, band: Band) -> Sharing | None:
         """As many shares as cost little, whatever the number of threads, so that sums repeat."""
-        is_disjoint = len(band.labels) == 1 and band.labels[0] in self._root.legs
-        private = None if is_disjoint else self.result
+        private = None if self._is_disjoint(band) else self.result
         each = machine.TASK + (2 * machine.write_seconds(private.size) if private else 0)
         serial = estimate_seconds(loop.body)
         shares = machine.CORES

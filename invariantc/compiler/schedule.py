@@ -16,10 +16,14 @@ from invariantc.compiler.kernels import Kernel, View, buffer_entries
 
 
 class Block(NamedTuple):
-    """The current block of a loop, which has at most ``width`` positions."""
+    """The current block of a loop, which has at most ``width`` positions.
+
+    If ``after`` is a loop, this one starts where that one's block ends.
+    """
 
     loop: int
     width: int
+    after: int | None = None
 
 
 class Ref(NamedTuple):
@@ -41,7 +45,11 @@ class Ref(NamedTuple):
     def view(self) -> View:
         """The layout of what is read. Values themselves are always contiguous."""
         strides = tuple([prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))])
-        return View(self.labels, self.extents, strides, prod(self.shape))
+        among = self.shape
+        if any(block and block.after for block in self.blocks):  # a row of a triangle reads again
+            pairs = zip(self.blocks, self.shape)
+            among = tuple([b.width if b and not b.after else size for b, size in pairs])
+        return View(self.labels, self.extents, strides, prod(among))
 
     @property
     def size(self) -> int:
@@ -79,12 +87,16 @@ class Zeros:
 
 @dataclass(frozen=True)
 class Add:
-    """``target += coefficient * source``, matched by label; no source means 1."""
+    """``target += coefficient * source``, matched by label; no source means 1.
+
+    If ``is_first``, the target is still zero, and need not be read.
+    """
 
     target: Ref
     source: Ref | None
     coefficient: float = 1.0
     repeats: Repeats = Repeats()  # noqa: RUF009
+    is_first: bool = False
 
 
 class Sharing(NamedTuple):
@@ -100,11 +112,10 @@ class Sharing(NamedTuple):
 
 @dataclass(frozen=True)
 class Loop:
-    """Run ``body`` on each block of a range, which starts past the block of loop ``after``."""
+    """Run ``body`` on each block of a range."""
 
     size: int
     block: Block
-    after: int | None
     body: tuple[Step, ...]
     sharing: Sharing | None = None
 

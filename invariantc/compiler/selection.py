@@ -174,7 +174,8 @@ class _Products:
         )
         yield Selection(kernel.seconds + copying, kernel, tuple(orders))
         if self.policy.single:
-            seconds += blas / 2 + 2 * machine.READ * (read + entries * (1 + k // SINGLE_SUM))
+            seconds += blas / 2 + 3 * machine.STEP
+            seconds += machine.READ * (2 * read + entries * (1 + k // SINGLE_SUM))
             scratch += (read + entries) // 2 + buffer_entries(read, 3)
             kernel = replace(kernel, scratch=scratch, seconds=seconds, single=True)
             yield Selection(seconds + copying, kernel, tuple(orders))

@@ -32,9 +32,10 @@ def with_step(network: Network, node: Node, below: Work) -> Work:
         groups = []  # on a triangle of blocks, one of the two would be made again and again
     work[network.identify(node).key] = _seconds(network, node, groups)
     for child in node.children if groups else ():
-        # Fused into a symmetric step, a child is needed on one triangle only. A larger value that
-        # is fused into the child in turn may have its own triangle, and there is room for one.
-        if (key := network.identify(child).key) in work and child.children:
+        # Fused into a symmetric step, a heavier child is needed on one triangle only. A larger
+        # value fused into that child may have its own triangle, and there is room for just one.
+        key = network.identify(child).key
+        if key in work and is_heavier(network, child, node):
             larger = [c for c in child.children if network.size(c.legs) > network.size(child.legs)]
             own = [network.exchangeable(part) for part in larger if part.children]
             usable = [group for group in groups if all(not each or group in each for each in own)]
@@ -42,15 +43,22 @@ def with_step(network: Network, node: Node, below: Work) -> Work:
     return work
 
 
+def is_heavier(network: Network, node: Node, other: Node) -> bool:
+    """Whether the last step of ``node`` has more products than that of ``other``."""
+    return network.size(involved(node.children)) > network.size(involved(other.children))
+
+
 def _seconds(network: Network, node: Node, groups: Iterable[frozenset[str]]) -> float:
     labels = involved(node.children)
     seconds = 2 * machine.FLOP * network.size(labels)
     seconds += machine.READ * sum([network.size(part.legs) for part in (node, *node.children)])
-    if any(len(group.intersection(labels)) > 1 for group in groups):
+    mirrored = {k for group in groups if len(group.intersection(labels)) > 1 for k in group}
+    if mirrored:
         seconds *= _MIRRORED
     for child in node.children:
         if len(child.members) == 1 and network.operand(child) not in network.symmetries:
             kept = [label in node.legs for label in child.legs]
-            if kept != sorted(kept) and kept != sorted(kept, reverse=True):  # it is no matrix
-                seconds += 2 * machine.READ * network.size(child.legs)
+            is_matrix = kept in (sorted(kept), sorted(kept, reverse=True))
+            cuts_rows = len(node.members) > 2 and not mirrored.isdisjoint(child.legs[-1:])
+            seconds += machine.READ * network.size(child.legs) * (2 * (not is_matrix) + cuts_rows)
     return machine.STEP + seconds

@@ -43,9 +43,10 @@ class Writer:
         self._homes: dict[int, int] = {}
         self._copies: dict[Hashable, dict[tuple[int, ...], Ref]] = {}
 
-    def open(self, outer: Level, width: int, own: Repeats) -> Level:
-        """A new loop within ``outer``."""
-        self.levels.append(Level(Block(len(self.levels), width), outer, own))
+    def open(self, outer: Level, width: int, own: Repeats, is_past: bool) -> Level:
+        """A new loop within ``outer``, which may start past its block."""
+        block = Block(len(self.levels), width, outer.block.loop if is_past else None)
+        self.levels.append(Level(block, outer, own))
         return self.levels[-1]
 
     def new(self, labels: Labels, extents: Mapping[str, int]) -> Ref:

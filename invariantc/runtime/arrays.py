@@ -19,6 +19,9 @@ Slices = tuple[slice, ...]
 _LARGEST_BLOCK = 2**16
 _SMALLEST_BLOCK = 2**6
 _BYTES_PER_SCANNED_ENTRY = 64
+SCAN_BYTES = _LARGEST_BLOCK * _BYTES_PER_SCANNED_ENTRY
+"""The most that working through one of :func:`blocks` takes."""
+
 _FLOAT64 = np.dtype(np.float64)
 
 

@@ -1,7 +1,8 @@
 """A program that holds its operands, and the values that stay valid when one of them changes."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Self
+from operator import itemgetter
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +10,6 @@ from numpy.typing import ArrayLike
 from invariantc.compiler import machine
 from invariantc.compiler.planner import check_flops
 from invariantc.compiler.schedule import (
-    Stage,
     Step,
     count_flops,
     estimate_seconds,
@@ -22,6 +22,8 @@ from invariantc.runtime.arrays import Floats, Source, as_native, is_frozen, is_n
 from invariantc.runtime.operands import Checker, check_complete, match
 from invariantc.runtime.plans import Plan
 from invariantc.runtime.progress import progress_bar
+
+Key = TypeVar("Key")
 
 
 class Memo:
@@ -46,25 +48,24 @@ class Memo:
             self._inputs.setdefault(value, set()).update(inputs)
             self._sources.setdefault(value, set()).update(*(self._sources[k] for k in inputs))
 
-        room = plan.limit - schedule.peak_bytes()
-        self._copyable = set()
-        for name in sorted(self._names, key=plan.operand_bytes.__getitem__):
-            if plan.operand_bytes[name] <= room:
-                room -= plan.operand_bytes[name]
-                self._copyable.add(name)
-        self._threads = plan.threads(schedule, plan.limit - schedule.peak_bytes() - room)
-        room -= schedule.peak_bytes(self._threads) - schedule.peak_bytes()
+        # Memory goes first to copies of operands, then to threads, then to the values kept.
+        self._plan, self._reserved = plan, 0
+        self._copyable = self._reserve(
+            sorted(plan.operand_bytes.items(), key=itemgetter(1)), threads=1
+        )
+        lasting = [s for s in schedule.stages if self._sources[s.value.value].isdisjoint(varying)]
+        lasting.sort(key=lambda stage: stage.value.size / estimate_seconds(stage.steps))
+        sizes = {stage.value.value: machine.ENTRY_BYTES * stage.value.size for stage in lasting}
+        self._keepable = self._reserve(sizes.items(), plan.threads(schedule, self._reserved))
 
-        def bytes_per_second(stage: Stage) -> float:
-            return stage.value.size / estimate_seconds(stage.steps)
-
-        self._keepable: set[int] = set()
-        for stage in sorted(schedule.stages, key=bytes_per_second):
-            value, size = stage.value.value, stage.value.size
-            is_lasting = self._sources[value].isdisjoint(varying) and value not in self._keepable
-            if is_lasting and machine.ENTRY_BYTES * size <= room:
-                room -= machine.ENTRY_BYTES * size
-                self._keepable.add(value)
+    def _reserve(self, sizes: Iterable[tuple[Key, int]], threads: int) -> set[Key]:
+        """Those for which there is room, in turn."""
+        granted, room = set(), self._plan.limit - self._schedule.peak_bytes(threads)
+        for key, size in sizes:
+            if self._reserved + size <= room:
+                self._reserved += size
+                granted.add(key)
+        return granted
 
     def hold(self, arrays: Mapping[str, Source]) -> None:
         """Take new operands, and forget the values that depend on the old ones."""
@@ -106,8 +107,9 @@ class Memo:
         steps = insert_frees(self.pending(which), keep | {ref.value for ref, _ in wanted})
         check_flops(flops := count_flops(steps))
         given = {self._names.index(name): array for name, array in operands.items()}
+        threads = self._plan.threads(self._schedule, self._reserved, operands.values())
         with progress_bar(flops, estimate_seconds(steps)) as tick:
-            values = interpreter.execute(steps, given | self._kept, self._threads, tick)
+            values = interpreter.execute(steps, given | self._kept, threads, tick)
         self._kept = {value: array for value, array in values.items() if value in keep}
         return [
             interpreter.arranged(

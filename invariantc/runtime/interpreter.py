@@ -80,7 +80,8 @@ class _State:
                 case Loop() if step.sharing and self._team.size > 1:
                     self._share_out(step, step.sharing.shares, step.sharing.private)
                 case Loop():
-                    first = 0 if step.after is None else self.blocks[step.after].stop
+                    after = step.block.after
+                    first = 0 if after is None else self.blocks[after].stop
                     self._loop(step, range(first, step.size, step.block.width))
 
     def _loop(self, loop: Loop, starts: Sequence[int]) -> None:
@@ -145,4 +146,7 @@ class _State:
         source = arranged(self._read(step.source), step.source, [k for k in labels if k in own])
         if len(own) < len(labels):
             source = source[(..., *(slice(None) if label in own else None for label in labels))]
-        target += source if step.coefficient == 1 else step.coefficient * source
+        if step.is_first:
+            np.multiply(source, step.coefficient, out=target)
+        else:
+            target += source if step.coefficient == 1 else step.coefficient * source

@@ -1,6 +1,6 @@
 """The schedules of one program within its memory limit, and the choice among them at a call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from invariantc.compiler.spec import TensorSpec
 from invariantc.errors import MemoryLimitError
 from invariantc.graph.expression import Term
 from invariantc.runtime import interpreter
-from invariantc.runtime.arrays import Floats, Source, as_native, is_native
+from invariantc.runtime.arrays import SCAN_BYTES, Floats, LazyTensor, Source, as_native, is_native
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.threads import BLAS
 
@@ -60,10 +60,13 @@ class Plan:
             self._schedules[load] = plan(self._request(load), self.limit)
         return self._schedules[load]
 
-    def threads(self, schedule: Schedule, reserved: int = 0) -> int:
+    def threads(
+        self, schedule: Schedule, reserved: int = 0, operands: Iterable[Source] = ()
+    ) -> int:
         """As many as the user allows, the schedule can employ and the memory can hold."""
+        each = SCAN_BYTES * any(isinstance(operand, LazyTensor) for operand in operands)
         count = 1 if schedule.shares == 1 else min(BLAS.threads(), schedule.shares)
-        while count > 1 and schedule.peak_bytes(count) + reserved > self.limit:
+        while count > 1 and schedule.peak_bytes(count) + reserved + (count - 1) * each > self.limit:
             count -= 1
         return count
 
@@ -71,7 +74,7 @@ class Plan:
         """The results as arrays, without any check of the operands."""
         check_flops(self.schedule().flops)
         schedule, tensors, copied = self._prepare([operands[name] for name in self.specs])
-        threads = self.threads(schedule, copied)
+        threads = self.threads(schedule, copied, tensors)
         with progress_bar(schedule.flops, 0 if is_quiet else schedule.seconds) as tick:
             return interpreter.run(schedule, tensors, threads, tick)
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from invariantc.compiler.kernels import SINGLE_SUM, Matmul, Side
 from invariantc.runtime.arrays import Floats
 
-_SAFE_EXPONENT = 20
+_SAFE_MAGNITUDE = 2.0**20
 
 
 def multiply(kernel: Matmul, left: Floats, right: Floats, result: Floats, lead: int) -> None:
@@ -54,11 +54,15 @@ def _single_products(rows: Floats, columns: Floats, out: Floats, lead: int) -> N
 
 def _rounded(array: Floats, lead: int) -> tuple[NDArray[np.float32], Any]:
     """The array in float32 and a power of two, so that its scale is no matter."""
-    axes = tuple(range(lead, array.ndim))
-    largest = np.maximum(array.max(axes, keepdims=True), -array.min(axes, keepdims=True))
-    _, exponent = np.frexp(largest)
-    if np.abs(exponent).max() <= _SAFE_EXPONENT:
-        return array.astype(np.float32), 0
-    rounded = np.empty_like(array, np.float32)
+    rounded = array.astype(np.float32)
+    largest = _largest(rounded, lead)
+    if largest.min() > 1 / _SAFE_MAGNITUDE and largest.max() < _SAFE_MAGNITUDE:
+        return rounded, 0
+    _, exponent = np.frexp(_largest(array, lead))
     np.ldexp(array, -exponent, out=rounded)
     return rounded, exponent
+
+
+def _largest(array: NDArray[Any], lead: int) -> NDArray[Any]:
+    axes = tuple(range(lead, array.ndim))
+    return np.asarray(np.maximum(array.max(axes, keepdims=True), -array.min(axes, keepdims=True)))

@@ -65,7 +65,7 @@ def versus(ratios):
 
 
 def graphs():
-    races = [race(graph, cube_for(graph), 5, shared=True, tblis=True) for graph in GRAPHS]
+    races = [race(graph, cube_for(graph), 9, shared=True, tblis=True) for graph in GRAPHS]
     worst = min(min(each[PEERS], each[SHARED]) for each in races)
     work = f"The {len(GRAPHS)} graphs of degree 4 and 6"
     yield f"{work}, geometric mean", "2.5× the peers, 1.7× shared", versus(means(races))
