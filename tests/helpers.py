@@ -1,14 +1,19 @@
 """Random graphs, and routes to their values that share nothing with the compiler."""
 
 import tracemalloc
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import opt_einsum
 from hypothesis import strategies as st
 
 import invariantc as ic
+from invariantc.compiler import machine
+from invariantc.compiler.selection import select_kernel
+from invariantc.runtime.plans import plan_for
 
 CORPUS = sorted((Path(__file__).parents[1] / "graphs").glob("*.toml"))
 seeds = st.integers(0, 2**32 - 1)
@@ -108,3 +113,22 @@ def traced_peak(call):
 
 def overlaps(planted, found):
     return np.array([abs(u @ v) for u, v in zip(planted, found.vectors, strict=True)])
+
+
+@contextmanager
+def miniature_machine():
+    """A model so slow and cramped that tiny tensors get the plans of large ones."""
+    figures = {"FLOP": 1e-4, "READ": 1e-4, "EINSUM": 1e-3, "TILE": 30, "LARGE": 120}
+    with patch.multiple(machine, **figures):
+        try:
+            plan_for.cache_clear()
+            select_kernel.cache_clear()
+            yield
+        finally:
+            plan_for.cache_clear()
+            select_kernel.cache_clear()
+
+
+def symmetric_integers(rng, shape):
+    X = rng.integers(-2, 3, shape)
+    return X[tuple(np.sort(np.indices(shape), axis=0))]

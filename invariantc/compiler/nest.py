@@ -21,7 +21,6 @@ from invariantc.compiler.schedule import (
     Add,
     Loop,
     Ref,
-    Repeats,
     Sharing,
     Zeros,
     add_seconds,
@@ -88,9 +87,7 @@ class Nest:
         """Loop number ``rank`` of the first band, and all within it."""
         band, rest = tiling[0], tiling[1:]
         size, width = self._network.sizes[band.labels[0]], band.widths[rank]
-        blocks = max(size - sum(band.widths[:rank]), 0) / (rank + 1) / width
-        own = Repeats(blocks + 0.5 if rank else ceil(blocks), blocks)
-        level = self._writer.open(outer, width, own, is_past=rank > 0)
+        level = self._writer.open(outer, size, width, is_past=rank > 0)
 
         whole: list[Deal] = []
         unfinished: list[Deal] = []
@@ -128,7 +125,7 @@ class Nest:
                 part = self._table.find(network.identify(root, same[0]), root)
                 assert part
                 self._total = self._total or self._writer.new(part.labels, network.sizes)
-                repeats = level.repeats({same[0].get(label) for label in root.legs})
+                repeats = level.repeats([same[0].get(label) for label in root.legs])
                 target = self._writer.blocked(self._total, same[0])
                 level.body.append(Add(target, part, len(same), repeats, self._is_written_once))
 

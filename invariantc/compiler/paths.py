@@ -6,6 +6,7 @@ the same value, and the search starts again from there. For few factors, the bes
 then bounds a search through all connected subsets.
 """
 
+from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from functools import cache, reduce
 from itertools import combinations
@@ -14,7 +15,7 @@ from cotengra.pathfinders.path_basic import OptimalOptimizer, RandomGreedyOptimi
 
 from invariantc.compiler.network import Network, Node, involved
 from invariantc.compiler.subsets import best_tree
-from invariantc.compiler.work import new_work
+from invariantc.compiler.work import Work, new_work
 from invariantc.graph.canonical import components
 
 _OPTIMAL_UP_TO = 12
@@ -23,13 +24,44 @@ _GREEDY_SEEDS = 3
 _GREEDY_REPEATS = 8
 # The search goes on only if the work is long enough to repay it: this long, for each label.
 _WORTH_SEARCHING = 3e-5
+_WORTH_CHOOSING_AGAIN = 0.01  # of all the work
 
 _Path = Sequence[Sequence[int]]
 _Search = Callable[..., _Path]
 
 
+def choose_trees(networks: Sequence[Network], load: bool) -> tuple[dict[Network, Node], float]:
+    """A tree for each term, and the rough time of all on one core.
+
+    Terms choose in turn. Then each costly one chooses again, knowing what the later ones compute.
+    """
+    trees: dict[Network, Node] = {}
+    works: dict[Network, Work] = {}
+    users: Counter[Hashable] = Counter()
+
+    def choose(network: Network) -> None:
+        users.subtract(works.get(network, {}).keys())
+        for key in works.get(network, {}):
+            if not users[key]:
+                del users[key]
+        trees[network] = choose_tree(network, users, load)
+        works[network] = new_work(network, trees[network], ())
+        users.update(works[network].keys())
+
+    def total() -> float:
+        return sum({key: each for work in works.values() for key, each in work.items()}.values())
+
+    for network in networks:
+        choose(network)
+    worth = max(_WORTH_CHOOSING_AGAIN * total(), 1e-3)
+    for network in networks[:-1]:
+        if sum(each for key, each in works[network].items() if users[key] == 1) > worth:
+            choose(network)
+    return trees, total()
+
+
 def choose_tree(network: Network, known: Container[Hashable], load: bool) -> Node:
-    """The cheapest tree found for a term, given the keys of values that earlier terms compute."""
+    """The cheapest tree found for a term, given the keys of values that other terms compute."""
     leaves = [network.leaf(position, load) for position in range(len(network.term.factors))]
     parts = [
         _connected_tree(network, [leaves[member] for member in members], known)

@@ -1,12 +1,12 @@
 """The compiler's driver.
 
 1. Terms that the operands' symmetry makes equal are added up.
-2. ``paths`` turns each term into a tree, preferring values that earlier terms already compute.
+2. ``paths`` turns each term into a tree, preferring values that other terms compute.
 3. ``lowering`` turns the trees into a schedule, for a ladder of caps on the size of an
    intermediate. The fastest schedule that fits the memory limit wins.
 """
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from math import log10, prod
 from typing import NamedTuple
@@ -15,10 +15,9 @@ from invariantc.compiler import machine
 from invariantc.compiler.kernels import Policy
 from invariantc.compiler.lowering import Output, lower
 from invariantc.compiler.network import Network, Node, involved
-from invariantc.compiler.paths import choose_tree
+from invariantc.compiler.paths import choose_trees
 from invariantc.compiler.schedule import Schedule
 from invariantc.compiler.spec import TensorSpec, output_shape
-from invariantc.compiler.work import new_work
 from invariantc.errors import LimitError, MemoryLimitError
 from invariantc.graph.expression import Term, collect
 
@@ -36,6 +35,7 @@ _LARGER_CAPS = 2
 _WORTH_A_CHANGE = 1.15
 _WORTH_LOOPS = 1e-3
 _WITHOUT_THREADS = 1.4
+_USUAL_OVERHEAD = 1.3
 
 
 class Request(NamedTuple):
@@ -123,24 +123,27 @@ def plan_outputs(request: Request) -> tuple[list[Output], float]:
     specs = request.specs
     shapes = {name: spec.shape for name, spec in specs.items()}
     symmetries = {name: spec.symmetry for name, spec in specs.items()}
-    known: dict[Hashable, float] = {}
-    outputs = []
+    networks, output_shapes = [], []
     for terms in request.sums:
         if (factors := max(len(term.factors) for term in terms)) > MAX_FACTORS:
             raise LimitError(f"a term has {factors} factors, past the limit of {MAX_FACTORS}.")
-        shape = output_shape(terms, shapes)
-        planned: list[tuple[Network, Node | None]] = []
-        for term in collect(terms, symmetries).values():
-            network = Network(term, specs)
-            tree = choose_tree(network, known, request.load) if term.factors else None
-            if tree:
-                known.update(new_work(network, tree, known))
-            if len(term.factors) > _QUICK_TO_TILE:  # a small plan may be explained, if never run
-                steps = (involved(node.children) for node in _intermediates(tree))
-                check_flops(sum(map(network.size, steps)))
-            planned.append((network, tree))
-        outputs.append(Output(shape, planned))
-    return outputs, 1.3 * sum(known.values()) / machine.CORES
+        output_shapes.append(output_shape(terms, shapes))
+        networks.append([Network(term, specs) for term in collect(terms, symmetries).values()])
+
+    trees, seconds = choose_trees(
+        [n for own in networks for n in own if n.term.factors], request.load
+    )
+    for network, tree in trees.items():
+        if (
+            len(network.term.factors) > _QUICK_TO_TILE
+        ):  # a small plan may be explained, if never run
+            steps = (involved(node.children) for node in _intermediates(tree))
+            check_flops(sum(map(network.size, steps)))
+    outputs = [
+        Output(shape, [(network, trees.get(network)) for network in own])
+        for shape, own in zip(output_shapes, networks)
+    ]
+    return outputs, _USUAL_OVERHEAD * seconds / machine.CORES
 
 
 def _intermediates(tree: Node | None) -> Iterator[Node]:

@@ -10,6 +10,7 @@ from invariantc.compiler.network import Network, Node
 from invariantc.compiler.work import Work, new_work, with_step
 
 _TIED = 1.05
+_TIE_BREAK = 1e-4
 
 
 class _Part(NamedTuple):
@@ -42,7 +43,7 @@ def best_tree(
                 continue
             node = network.join(left.node, right.node)
             parts = [_part(network, node, left, right, known)]
-            if parts[0].work and network.exchangeable(node):
+            if network.exchangeable(node):
                 for pair in product(tied[left.members], tied[right.members]):
                     parts.append(
                         _part(network, network.join(pair[0].node, pair[1].node), *pair, known)
@@ -76,8 +77,9 @@ def _pairs(levels: Sequence[Sequence[_Part]], count: int) -> Iterator[tuple[_Par
 def _part(
     network: Network, node: Node, left: _Part, right: _Part, known: Container[Hashable]
 ) -> _Part:
-    is_known = network.identify(node).key in known
-    work = {} if is_known else with_step(network, node, left.work | right.work)
+    key, work = network.identify(node).key, with_step(network, node, left.work | right.work)
+    if key in known:  # it is free, but this may be the tree by which it is made
+        work = {key: _TIE_BREAK * sum(work.values())}
     return _Part(sum(work.values()), left.members | right.members, frozenset(node.legs), node, work)
 
 

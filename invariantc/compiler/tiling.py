@@ -1,7 +1,7 @@
 """Candidate loop nests for a region: which labels to cut into blocks, and how wide."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import permutations
+from itertools import islice, permutations
 from math import ceil, factorial, inf, prod
 from typing import NamedTuple
 
@@ -76,7 +76,8 @@ class Region:
                 parts = [self._part_left(step.node, group, plain) for step in self._steps]
                 if not group or min(parts) < 1:
                     usual = self._tilings(self._orders(group, plain)[0], group, parts)
-                    ranked.append((next(usual, (inf,))[0], group, plain, parts))
+                    tried = islice(usual, None if len(group) > 2 else 1)
+                    ranked.append((min(tried, default=(inf,))[0], group, plain, parts))
         ranked.sort()
         for start in range(0, len(ranked), effort):
             found = {

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import product
+from math import factorial, prod
 
 from invariantc.compiler.kernels import Kernel, Labels, Matmul, Policy, copy_kernel
 from invariantc.compiler.schedule import Block, Compute, Ref, Repeats, Step
 from invariantc.compiler.selection import Selection, select_kernel
+
+_MANY_BLOCKS = 2000  # past which the ragged ones do not matter
 
 Deal = Mapping[str, int]
 """The loop that each label follows."""
@@ -19,34 +24,64 @@ Judge = Callable[[Ref], float]
 
 @dataclass
 class Level:
-    """A loop while it is built, and how often it runs for one pass of the ``outer`` one."""
+    """A loop over a range of ``size`` while it is built."""
 
     block: Block
+    size: int
     outer: Level | None
-    own: Repeats
     body: list[Step] = field(default_factory=list)
 
-    def repeats(self, along: Collection[int | None]) -> Repeats:
-        """Of a step here whose arrays have an axis along each of these loops."""
-        calls, full = self.outer.repeats(along) if self.outer else (1, 1)
-        share = self.own.full if self.block.loop in along else self.own.calls
-        return Repeats(calls * self.own.calls, full * share)
+    def repeats(self, along: Sequence[int | None]) -> Repeats:
+        """Of a step here whose labels follow these loops."""
+        calls = full = 1.0
+        level: Level | None = self
+        while level and level.outer:
+            chain = [level]
+            while chain[0].block.after and chain[0].outer:
+                chain.insert(0, chain[0].outer)
+            widths = tuple([each.block.width for each in chain])
+            powers = tuple([along.count(each.block.loop) for each in chain])
+            calls *= _passes(level.size, widths, (0,) * len(chain))
+            full *= _passes(level.size, widths, powers)
+            level = chain[0].outer
+        return Repeats(calls, full)
+
+
+@lru_cache(maxsize=4096)
+def _passes(size: int, widths: tuple[int, ...], powers: tuple[int, ...]) -> float:
+    """The passes of loops that each start past the last; a ragged block counts to its power."""
+    if len(widths) > 1 and size > _MANY_BLOCKS * min(widths[:-1]):
+        return prod([size / width for width in widths]) / factorial(len(widths))
+    starts = {0: 1.0}
+    for width, power in zip(widths[:-1], powers):
+        ends: defaultdict[int, float] = defaultdict(float)
+        for first in {start % width for start in starts}:
+            weight = 0.0
+            for start in range(first, size, width):
+                weight += starts.get(start, 0)
+                ends[start + width] += weight * (min(width, size - start) / width) ** power
+        starts = {end: weight for end, weight in ends.items() if end < size and weight}
+    total = 0.0
+    for start, weight in starts.items():
+        whole, rest = divmod(size - start, widths[-1])
+        total += weight * (whole + bool(rest) * (rest / widths[-1]) ** powers[-1])
+    return total
 
 
 class Writer:
     """The levels of one nest, by loop. The first stands for no loop at all."""
 
     def __init__(self, policy: Policy, numbers: Iterator[int]) -> None:
-        self.levels = [Level(Block(0, 1), None, Repeats())]
+        self.levels = [Level(Block(0, 1), 1, None)]
         self.overflows = False
         self._policy, self._numbers = policy, numbers
         self._homes: dict[int, int] = {}
         self._copies: dict[Hashable, dict[tuple[int, ...], Ref]] = {}
 
-    def open(self, outer: Level, width: int, own: Repeats, is_past: bool) -> Level:
+    def open(self, outer: Level, size: int, width: int, is_past: bool) -> Level:
         """A new loop within ``outer``, which may start past its block."""
         block = Block(len(self.levels), width, outer.block.loop if is_past else None)
-        self.levels.append(Level(block, outer, own))
+        self.levels.append(Level(block, size, outer))
         return self.levels[-1]
 
     def new(self, labels: Labels, extents: Mapping[str, int]) -> Ref:
@@ -124,7 +159,7 @@ class Writer:
         return ref
 
     def _repeats(self, operands: Sequence[Ref], deal: Deal) -> Repeats:
-        along = {deal.get(label) for operand in operands for label in operand.labels}
+        along = list(map(deal.get, {label for operand in operands for label in operand.labels}))
         return self.levels[max(map(self._home, operands))].repeats(along)
 
     def _home(self, ref: Ref) -> int:

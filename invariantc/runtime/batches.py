@@ -7,12 +7,23 @@ import numpy as np
 
 from invariantc.compiler import machine
 from invariantc.compiler.planner import check_flops
+from invariantc.compiler.spec import output_shape
 from invariantc.errors import MemoryLimitError, ShapeError
 from invariantc.runtime import interpreter
 from invariantc.runtime.arrays import Floats, Source, as_native, is_native, members
-from invariantc.runtime.plans import Plan, plan_for
+from invariantc.runtime.plans import Job, Plan, plan_for
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.threads import BLAS, Team
+
+
+def _result_shapes(job: Job) -> list[tuple[int, ...]]:
+    shapes = {name: spec.shape for name, spec in job.specs}
+    return [output_shape(terms, shapes) for terms in job.sums]
+
+
+def results_bytes(job: Job, length: int) -> int:
+    """The memory for the results of a batch, beside which each member is computed."""
+    return machine.ENTRY_BYTES * length * sum(map(prod, _result_shapes(job)))
 
 
 def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]) -> list[Floats]:
@@ -22,8 +33,7 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
         raise ShapeError(f"the batches differ in length: {lengths}.")
     length, schedule = max(lengths.values()), plan.schedule()
     check_flops(length * schedule.flops)
-    shapes = [[ref.shape[ref.labels.index(k)] for k in order] for ref, order in schedule.results]
-    held = machine.ENTRY_BYTES * length * sum(map(prod, shapes))
+    held = results_bytes(plan.job, length)
     each = schedule.peak_bytes() + sum(plan.operand_bytes[name] for name in batched)
     shared = {name: array for name, array in arrays.items() if name not in batched}
     copied = sum(plan.operand_bytes[name] for name in shared if not is_native(shared[name]))
@@ -37,7 +47,7 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
             plan = plan_for(plan.job._replace(limit=max(plan.limit - held, 0)))
         except MemoryLimitError as error:
             raise MemoryLimitError(plan.limit, error.least + held) from None
-    results = [np.empty((length, *shape)) for shape in shapes]
+    results = [np.empty((length, *shape)) for shape in _result_shapes(plan.job)]
 
     with progress_bar(length * schedule.flops, length * schedule.seconds) as tick:
         if together < 1:

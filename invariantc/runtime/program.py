@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from invariantc.compiler.explain import describe
 from invariantc.compiler.spec import TensorSpec
-from invariantc.errors import GraphError, InvariantError, ShapeError
+from invariantc.errors import GraphError, InvariantError, MemoryLimitError, ShapeError
 from invariantc.graph.expression import Algebraic, format_terms, operand_orders, terms_of
 from invariantc.runtime.arrays import Floats, Source
-from invariantc.runtime.batches import run_batch
+from invariantc.runtime.batches import results_bytes, run_batch
 from invariantc.runtime.bound import BoundProgram, Memo
 from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.operands import Checker, check_complete, check_known, match
@@ -235,4 +235,10 @@ def evaluate(
     """
     sums, is_list = _sums(what)
     job, arrays = job_for_arrays(sums, X, operands, symmetric, memory_limit, precision, batch)
-    return Program(job, is_list)._evaluate(arrays)
+    try:
+        program = Program(job, is_list)
+    except MemoryLimitError as error:
+        lengths = [arrays[k].shape[0] for k, spec in job.specs if arrays[k].shape != spec.shape]
+        held = results_bytes(job, max(lengths, default=0))
+        raise MemoryLimitError(job.limit, error.least + held) from None
+    return program._evaluate(arrays)

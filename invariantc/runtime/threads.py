@@ -5,16 +5,19 @@ too. Meanwhile BLAS is held to one thread, so that the total stays what the user
 """
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from invariantc.compiler.schedule import shares_in_flight
+
+_PATIENCE = 2.0  # seconds
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -25,52 +28,69 @@ def _controller() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _blas_threads() -> int:
+    return min((each.num_threads or 1 for each in _controller().lib_controllers), default=1)
+
+
 class _Blas:
-    """Its setting belongs to the process, so overlapping calls share one hold on it."""
+    """Its setting belongs to the whole process, so one call at a time may change it."""
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._holders = self._allowed = 0
-        self._restore = ExitStack()
+        self._lock = threading.Condition()
+        self._allowed: int | None = None
+        self._since = 0.0
 
     def threads(self) -> int:
         """The threads that the user allows; 1 for a BLAS that cannot be held."""
         with self._lock:
-            if self._holders:
-                return self._allowed
-            return min((each.num_threads or 1 for each in _controller().lib_controllers), default=1)
+            return self._allowed or _blas_threads()
 
     @contextmanager
-    def held_to_one(self) -> Iterator[None]:
-        with self._lock:
-            if not self._holders:
-                self._allowed = self.threads()
-                self._restore.enter_context(_controller().limit(limits=1))
-            self._holders += 1
+    def held_to_one(self) -> Iterator[bool]:
+        """Whether this caller has the hold. Only the thread that sets a limit can lift it.
+
+        Short calls take turns, since each uses all the threads. Nobody waits for a long one.
+        """
+        with self._lock, ExitStack() as attempt:
+            while self._allowed and (left := self._since + _PATIENCE - time.monotonic()) > 0:
+                self._lock.wait(left)
+            allowed, restore = _blas_threads(), None
+            if self._allowed is None:
+                attempt.enter_context(_controller().limit(limits=1))
+                if _blas_threads() == 1:
+                    self._allowed, restore = allowed, attempt.pop_all()
+                    self._since = time.monotonic()
         try:
-            yield
+            yield restore is not None
         finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._restore.close()
+            if restore:
+                with self._lock, restore:
+                    self._allowed = None
+                    self._lock.notify_all()
 
 
 BLAS = _Blas()
 
 
 class Team:
-    """The threads of one call. None outlives it, and one alone is the caller's own."""
+    """The threads of one call, none of which outlives it.
+
+    A team of one, or one that cannot hold BLAS, does its tasks on the caller's own thread.
+    """
 
     def __init__(self, size: int) -> None:
         self.size = size
         self.is_dismissed = False
         self._exit = ExitStack()
+        self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> "Team":
-        if self.size > 1:
-            self._exit.enter_context(BLAS.held_to_one())
-            self._pool = self._exit.enter_context(ThreadPoolExecutor(self.size, "invariantc"))
+        if self.size > 1 and self._exit.enter_context(BLAS.held_to_one()):
+            # Under OpenMP the limit is each thread's own.
+            pool = ThreadPoolExecutor(
+                self.size, "invariantc", partial(_controller().limit, limits=1)
+            )
+            self._pool = self._exit.enter_context(pool)
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -79,7 +99,7 @@ class Team:
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """The results in order, with only a few of them in memory at once."""
-        if self.size == 1:
+        if not self._pool:
             yield from map(work, tasks)
             return
         pending: deque[Future[Result]] = deque()

@@ -5,9 +5,11 @@ from functools import partial
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import invariantc as ic
 from invariantc.compiler.planner import Request, plan
+from invariantc.runtime.interpreter import run
 from tests.helpers import least_memory, random_graph, relabelled, traced_peak
 
 OVERHEAD = 30_000  # the interpreter's own objects
@@ -27,6 +29,74 @@ def test_the_tetrahedron_takes_a_quarter_of_the_plain_flops(n, rng):
 @pytest.mark.parametrize("color", range(3))
 def test_a_pillow_is_one_symmetric_product(color):
     assert flops(ic.pillow(color), 100) == pytest.approx(100**4, rel=0.03)
+
+
+PRISM = ic.Graph.parse("abc,ade,fbg,hdc,fie,hig")
+BIPARTITE = ic.Graph.parse("abc,ade,fbg,hic,hdg,fie")
+
+
+@pytest.mark.parametrize(
+    ("graph", "symmetric", "n", "power", "least", "most"),
+    [
+        (ic.tetrahedron(), True, 120, 5, 1 / 4, 0.45),  # a general engine: 4
+        (ic.tetrahedron().cut("a"), False, 80, 5, 2, 2.4),  # 4
+        (ic.gradient(ic.tetrahedron()), False, 80, 5, 3, 3.1),  # 4
+        (PRISM, False, 80, 5, 3, 3.1),  # 8
+        (BIPARTITE, False, 60, 6, 1 / 3, 0.65),  # 2
+        (ic.pillow(0), True, 300, 4, 1 / 2, 0.65),  # 4
+        (ic.Graph.parse("abc,gbd,efc,efd->ag"), False, 600, 4, 4, 4.5),  # 8
+    ],
+    ids=str,
+)
+def test_flops_and_their_growth(graph, symmetric, n, power, least, most):
+    for size in n, 2 * n:
+        assert least <= flops(graph, size, symmetric=symmetric) / size**power <= most
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("graph", [ic.tetrahedron(), ic.tetrahedron().cut("b"), PRISM], ids=str)
+def test_the_flops_that_are_stated_are_the_ones_done(graph, symmetric):
+    X, done = np.ones((61, 61, 61)), []
+    schedule = plan(Request([graph.terms], {"T": ic.TensorSpec(X.shape, symmetric)}), 10**9)
+    run(schedule, [X], threads=2, tick=done.append)
+    assert sum(done) == pytest.approx(schedule.flops, rel=0.02)
+
+
+def test_one_program_for_many_graphs_does_less_than_one_for_each():
+    listed = [graph for degree in (4, 6) for graph in ic.enumerate_graphs(3, degree)]
+    listed.remove(BIPARTITE)
+    # The rest cost little more than the triangle that five of them contain, in any order.
+    for each in listed, listed[::-1]:
+        assert flops(each, 60) < 4 * 60**5 < sum(flops(graph, 60) for graph in listed) / 2
+
+
+def test_a_middle_mode_needs_no_transposed_copy_of_the_tensor():
+    assert ic.compile(ic.pillow(1), (300, 300, 300)).peak_bytes < 8 * 300**3 / 10
+
+
+@pytest.mark.parametrize("precision", ["double", "single"])
+@pytest.mark.parametrize("threads", [1, 2, 4])
+@pytest.mark.parametrize(
+    ("graph", "n"), [(ic.tetrahedron(), 70), (PRISM, 56), (ic.pillow(1).cut("a"), 130)], ids=str
+)
+def test_measured_memory_is_near_the_plan(graph, n, threads, precision, rng):
+    X = rng.standard_normal((n, n, n))
+    program = ic.compile(graph, X.shape, precision=precision)
+    with threadpool_limits(threads):
+        _, peak = traced_peak(lambda: program(X))
+        # Threads need not all be at their peak together.
+        assert (
+            program.peak_bytes * 0.75 / threads <= peak <= program.peak_bytes + OVERHEAD * threads
+        )
+
+
+def test_threads_are_given_up_to_stay_within_the_limit(rng):
+    X = rng.standard_normal((70, 70, 70))
+    with threadpool_limits(1):
+        limit = 2.5 * ic.compile(ic.tetrahedron(), X.shape).peak_bytes
+    program = ic.compile(ic.tetrahedron(), X.shape, memory_limit=limit)
+    with threadpool_limits(8):
+        assert traced_peak(lambda: program(X))[1] <= limit
 
 
 def test_lists_and_symmetric_tensors_share_more():
@@ -104,6 +174,13 @@ def test_planning_repeats_and_leaves_global_random_state_alone(rng):
 def test_explain_tells_the_steps_the_sharing_and_the_costs():
     program = ic.compile(ic.tetrahedron(), (120, 120, 120))
     text = program.explain()
-    for part in "matmul", "in blocks of", "by symmetry", "stands for 2", "peak memory: ":
+    for part in (
+        "matmul",
+        "in blocks of",
+        "by symmetry",
+        "stands for 2",
+        "time: about",
+        "peak memory: ",
+    ):
         assert part in text
     assert f"flops: {program.flops:.3g}" in text

@@ -19,11 +19,12 @@ from tests.helpers import (
     graphs,
     least_memory,
     melon_ring,
+    miniature_machine,
     mode_classes,
     random_shape,
     seeds,
+    symmetric_integers,
 )
-from tests.noises import symmetrize
 
 
 @settings(max_examples=300)
@@ -50,13 +51,35 @@ def test_tight_memory_limits(graph, seed, slack, dtype):
 def test_every_tiling_with_ragged_blocks(graph, seed, cap, load, symmetric):
     rng = np.random.default_rng(seed)
     shape = (3,) * graph.order if symmetric else random_shape(graph, rng, largest=5)
-    X = rng.integers(-1, 2, shape)
-    if symmetric:
-        X = np.rint(24 * symmetrize(X) / 4).astype(int)
-        X = X[tuple(np.sort(np.indices(shape), axis=0))]
+    X = symmetric_integers(rng, shape) if symmetric else rng.integers(-1, 2, shape)
     outputs, _ = plan_outputs(Request([graph.terms], {"T": ic.TensorSpec(shape, symmetric)}, load))
     [value] = run(lower(outputs, ["T"], Policy(cap)), [X if load else X.astype(float)])
     assert np.array_equal(value, einsum(graph, X))
+
+
+@settings(max_examples=60)
+@given(graphs(max_cuts=1), seeds, st.booleans(), st.sampled_from(["double", "single"]))
+def test_the_plans_of_large_tensors_in_miniature(graph, seed, symmetric, precision):
+    rng = np.random.default_rng(seed)
+    shape = (5,) * graph.order if symmetric else random_shape(graph, rng, largest=7)
+    X = symmetric_integers(rng, shape) if symmetric else rng.integers(-2, 3, shape)
+    with miniature_machine():
+        value = ic.evaluate(graph, X.astype(float), symmetric=symmetric, precision=precision)
+    error = 0 if precision == "double" else 1e-6 * einsum(graph, np.abs(X))
+    assert np.all(np.abs(value - einsum(graph, X)) <= error)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_small_graphs_and_their_cuts_in_miniature(symmetric, rng):
+    X = symmetric_integers(rng, (7, 7, 7)) if symmetric else rng.integers(-2, 3, (7, 9, 8))
+    kind = "symmetric" if symmetric else "colored"
+    closed = [graph for degree in (4, 6) for graph in ic.enumerate_graphs(3, degree, kind)]
+    listed = closed + [graph.cuts()[-1] for graph in closed]
+    with miniature_machine():
+        for graph in closed:
+            assert ic.evaluate(graph, X.astype(float), symmetric=symmetric) == einsum(graph, X)
+        values = ic.evaluate(listed, X.astype(float), symmetric=symmetric)
+    assert all(np.array_equal(v, einsum(g, X)) for v, g in zip(values, listed, strict=True))
 
 
 @pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.stem)

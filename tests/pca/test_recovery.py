@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import invariantc as ic
+from invariantc.pca.eigenvectors import cheaper
+from invariantc.pca.workspace import Workspace
+from invariantc.runtime.operators import PROBE, applied
 from tests.helpers import einsum, least_memory, overlaps, traced_peak
 from tests.noises import symmetrize
 
@@ -180,3 +183,28 @@ HOLLOW[0, 1, 2] = 1
 def test_bad_input(X, options, message):
     with pytest.raises(ic.InvariantError, match=message):
         ic.recover(X, **options)
+
+
+@pytest.mark.parametrize(
+    ("cut", "shape", "is_dense"),
+    [
+        (ic.melon().cut("a"), (100, 100, 100), True),
+        (ic.melon().cut("a"), (900, 20, 20), False),
+        (ic.tetrahedron().cut("a"), (20, 20, 20), True),
+        (ic.tetrahedron().cut("a"), (150, 150, 150), False),
+    ],
+    ids=str,
+)
+def test_the_matrix_is_formed_only_where_that_is_cheaper(cut, shape, is_dense):
+    specs = {"T": ic.TensorSpec(shape)}
+    product = ic.compile(applied(cut.terms), specs | {PROBE: shape[:1]})
+    assert (cheaper(product, (cut, specs), Workspace(None)) is not product) == is_dense
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_lanczos_resolves_a_small_gap_beside_a_large_multiple_of_the_identity(offset, rng):
+    basis = np.linalg.qr(rng.standard_normal((1200, 1200))).Q
+    values = offset + np.append(1.02, rng.uniform(size=1199))
+    X = (basis * np.sqrt(values)).reshape(1200, 30, 40)
+    found = ic.recover(X, ic.melon().cut("a"), refine=False)
+    assert abs(found.vectors[0] @ basis[:, 0]) == pytest.approx(1, abs=1e-7)
