@@ -140,10 +140,13 @@ def flop_rate():
             n += n // 5
         X, program = noise((n,) * 3), ic.compile(graph, (n,) * 3)
         if is_bound_by_products(program):
-            times, _ = turns({OURS: lambda X=X, p=program: p(X), "matmul": lambda: A @ A}, 4)
+            times, _ = turns({OURS: lambda X=X, p=program: p(X), "matmul": lambda: A @ A}, 7)
             rates.append(program.flops / times[OURS] / (2 * len(A) ** 3 / times["matmul"]))
             print(f"{graph!s:28} n = {n}: {rates[-1]:.0%} of matmul's rate", file=sys.stderr)
-    measured = f"median {median(rates):.0%}, least {min(rates):.0%}, of {len(rates)} plans"
+    enough = sum(rate >= 0.7 for rate in rates)
+    measured = (
+        f"median {median(rates):.0%}, least {min(rates):.0%}; {enough} of {len(rates)} reach it"
+    )
     yield "Flop rate of plans bound by products, over `matmul`'s", "70%", measured
 
 

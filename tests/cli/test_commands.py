@@ -56,6 +56,9 @@ def test_threshold(shape):
 def test_explain():
     assert "by symmetry" in run("explain tetrahedron --shape 120,120,120").stdout
     assert record("explain tetrahedron --shape 50,50,50 --memory-limit 1MiB")["peak_bytes"] <= 2**20
+    double, single = (record(f"explain pillow0 --shape 400,400,400 {o}") for o in ("", "--single"))
+    assert single["seconds"] < double["seconds"]
+    assert any("float32" in line for line in single["explanation"])
 
 
 @pytest.mark.parametrize("graph", ["Tetrahedron", "abc,ade,fbe,fdc", "'my graph.toml'"])
