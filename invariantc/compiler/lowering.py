@@ -24,7 +24,6 @@ from invariantc.compiler.writer import Judge, Writer
 # The search for loops is as long as the work can repay: one candidate for this many seconds of it.
 _SECONDS_PER_CANDIDATE = 0.025
 _MOST_CANDIDATES = 16
-_WORTH_LOOPS = 1e-3
 _WORTH_SYMMETRY = 5e-3
 _DEEPEST_FUSION = 2
 
@@ -155,7 +154,7 @@ class _Builder:
         )
         return (
             (saves_traffic or inherits_symmetry)
-            and 2 * work * machine.FLOP > _WORTH_LOOPS
+            and 2 * work * machine.FLOP > machine.WORTH_LOOPS
             and self._is_private(network, child)
         )
 
@@ -196,7 +195,11 @@ class _Builder:
         if len(fused) == 1:
             found.append(choice(()))
             plain = found[-1].nest
-            if not plain.overflows and (self.policy.threaded_blas or plain.seconds < _WORTH_LOOPS):
+            if len(set(fused[0].legs)) < len(fused[0].legs):
+                return found[-1]  # a load with a repeated label, whose blocks would miss entries
+            if not plain.overflows and (
+                self.policy.threaded_blas or plain.seconds < machine.WORTH_LOOPS
+            ):
                 return found[-1]
         layouts = {node: ref.labels for node, ref in inputs.items()}
         work = 2 * machine.FLOP * sum(network.size(involved(node.children)) for node in fused)

@@ -23,6 +23,9 @@ STEP = 25e-6
 TASK = 60e-6
 """Handing a share of a loop to a thread."""
 
+WORTH_LOOPS = 1e-3
+"""Work shorter than this gains nothing from blocks or threads."""
+
 BLAS_CALL = 0.4e-6
 """Starting one product of a batch."""
 

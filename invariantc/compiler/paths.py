@@ -13,6 +13,7 @@ from itertools import combinations
 
 from cotengra.pathfinders.path_basic import OptimalOptimizer, RandomGreedyOptimizer
 
+from invariantc.compiler import machine
 from invariantc.compiler.network import Network, Node, involved
 from invariantc.compiler.subsets import best_tree
 from invariantc.compiler.work import Work, new_work
@@ -53,7 +54,7 @@ def choose_trees(networks: Sequence[Network], load: bool) -> tuple[dict[Network,
 
     for network in networks:
         choose(network)
-    worth = max(_WORTH_CHOOSING_AGAIN * total(), 1e-3)
+    worth = max(_WORTH_CHOOSING_AGAIN * total(), machine.WORTH_LOOPS)
     for network in networks[:-1]:
         if sum(each for key, each in works[network].items() if users[key] == 1) > worth:
             choose(network)

@@ -33,7 +33,6 @@ _QUICK_TO_TILE = 16
 _FREE_ENTRIES = 2**22  # an intermediate this small is not worth avoiding for its memory alone
 _LARGER_CAPS = 2
 _WORTH_A_CHANGE = 1.15
-_WORTH_LOOPS = 1e-3
 _WITHOUT_THREADS = 1.4
 _USUAL_OVERHEAD = 1.3
 
@@ -85,7 +84,7 @@ def plan(request: Request, limit: int) -> Schedule:
     rungs += [(cap, False) for cap in dict.fromkeys(caps)]
     best = None
     for cap, threaded_blas in rungs:
-        if best and (best.seconds < _WORTH_LOOPS or (cap > usual and seconds(best) < ideal)):
+        if best and (best.seconds < machine.WORTH_LOOPS or (cap > usual and seconds(best) < ideal)):
             break
         if cap <= usual or cap * machine.ENTRY_BYTES <= limit:
             found = schedule(cap, threaded_blas)
@@ -134,9 +133,8 @@ def plan_outputs(request: Request) -> tuple[list[Output], float]:
         [n for own in networks for n in own if n.term.factors], request.load
     )
     for network, tree in trees.items():
-        if (
-            len(network.term.factors) > _QUICK_TO_TILE
-        ):  # a small plan may be explained, if never run
+        # A small plan may be explained, if never run.
+        if len(network.term.factors) > _QUICK_TO_TILE:
             steps = (involved(node.children) for node in _intermediates(tree))
             check_flops(sum(map(network.size, steps)))
     outputs = [

@@ -1,6 +1,7 @@
 """The schedule: kernel steps, loops over blocks and frees, with what they cost.
 
-Values are numbered. The operands come first, and every other value is assigned by one step.
+Values are numbered. The operands come first, and every other value is made by one step. Only
+one that starts as zeros changes afterwards, as terms are added to it.
 """
 
 from __future__ import annotations

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -216,11 +216,11 @@ def _tells(terms: Iterable[Term]) -> set[str | int]:
     return told
 
 
-def format_terms(terms: Iterable[Term]) -> str:
+def format_terms(terms: Sequence[Term]) -> str:
     """Write a sum of terms, each with its open indices."""
     return format_sum(
         (term.coefficient, [f"({_format_open(term)})"] if term.out else term.factors)
-        for term in terms
+        for term in [term for term in terms if term.coefficient] or terms
     )
 
 

@@ -81,14 +81,6 @@ def snapshot(tensor: Source) -> Floats:
     return native.copy() if is_native(tensor) else native
 
 
-def is_frozen(tensor: object) -> bool:
-    """Whether the array, and all that it is a view of, cannot be written to."""
-    if not isinstance(tensor, np.ndarray):
-        return False
-    base = tensor.base
-    return not tensor.flags.writeable and (not isinstance(base, np.ndarray) or is_frozen(base))
-
-
 def members(batch: Source, which: int | slice) -> Source:
     """One or some of the tensors that lie along the first axis."""
     if isinstance(batch, np.ndarray):

@@ -1,6 +1,6 @@
 """One program on many tensors, which lie along a leading axis."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from math import ceil, prod
 
 import numpy as np
@@ -42,7 +42,8 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
     threads = BLAS.threads()
     room = min((plan.limit - held - copied) // threads, 2 * machine.ENTRY_BYTES * machine.TILE)
     together = min(room // each, ceil(length / threads))
-    if together < 1 and plan.limit < held + each + copied + schedule.peak_bytes(threads):
+    # Otherwise they go one by one, under a plan of their own if this one might leave too little.
+    if together < 1 and plan.limit - held < each + copied + schedule.peak_bytes(threads):
         try:
             plan = plan_for(plan.job._replace(limit=max(plan.limit - held, 0)))
         except MemoryLimitError as error:
@@ -50,13 +51,17 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
     results = [np.empty((length, *shape)) for shape in _result_shapes(plan.job)]
 
     with progress_bar(length * schedule.flops, length * schedule.seconds) as tick:
+
+        def store(part: slice, values: Sequence[Floats]) -> None:
+            for result, value in zip(results, values):
+                result[part] = value
+            if tick:
+                tick((part.stop - part.start) * schedule.flops)
+
         if together < 1:
             for index in range(length):
                 own = {name: members(arrays[name], index) for name in batched}
-                for result, value in zip(results, plan.run(shared | own, is_quiet=True)):
-                    result[index] = value
-                if tick:
-                    tick(schedule.flops)
+                store(slice(index, index + 1), plan.run(shared | own, is_quiet=True))
             return results
 
         common = {name: as_native(array)[np.newaxis] for name, array in shared.items()}
@@ -64,13 +69,8 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
         def work(start: int) -> None:
             part = slice(start, min(start + together, length))
             operands = common | {name: as_native(members(arrays[name], part)) for name in batched}
-            values = interpreter.run(
-                schedule, [operands[name] for name in plan.specs], batch=part.stop - start
-            )
-            for result, value in zip(results, values):
-                result[part] = value
-            if tick:
-                tick((part.stop - start) * schedule.flops)
+            given = [operands[name] for name in plan.specs]
+            store(part, interpreter.run(schedule, given, batch=part.stop - start))
 
         starts = range(0, length, together)
         with Team(min(threads, len(starts))) as team:

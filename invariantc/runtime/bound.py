@@ -18,7 +18,7 @@ from invariantc.compiler.schedule import (
 )
 from invariantc.errors import InvariantError
 from invariantc.runtime import interpreter
-from invariantc.runtime.arrays import Floats, Source, as_native, is_frozen, is_native, snapshot
+from invariantc.runtime.arrays import Floats, Source, as_native, is_native, snapshot
 from invariantc.runtime.operands import Checker, check_complete, match
 from invariantc.runtime.plans import Plan
 from invariantc.runtime.progress import progress_bar
@@ -29,9 +29,10 @@ Key = TypeVar("Key")
 class Memo:
     """The unchecked core of a bound program.
 
-    A kept value must not outlive an edit of an operand, so an operand that one depends on is
-    copied, unless it is ``trusted`` or cannot be written to. If there is no room for the copy, or
-    the operand is ``varying``, nothing that depends on it is kept.
+    Neither a kept value nor a check of symmetry may outlive an edit of an operand. So an operand
+    that either depends on is copied, unless it is ``trusted`` to stay as it is. If there is no room
+    for the copy it is ``live``: read afresh by every run. Nothing is kept that depends on a live
+    operand, or on a ``varying`` one, which is given to each run.
     """
 
     def __init__(self, plan: Plan, varying: Collection[str] = (), trusted: bool = False) -> None:
@@ -39,7 +40,7 @@ class Memo:
         self._names, self._trusted = list(plan.specs), trusted
         self._schedule = schedule = plan.schedule(plan.room < sum(plan.operand_bytes.values()))
         self._kept: dict[int, Floats] = {}
-        self._unsafe: set[str] = set()
+        self.live: set[str] = set()
 
         self._inputs: dict[int, set[int]] = {}
         self._sources = {value: {name} for value, name in enumerate(self._names)}
@@ -73,10 +74,10 @@ class Memo:
             self._kept = {k: v for k, v in self._kept.items() if name not in self._sources[k]}
             self.operands.pop(name, None)
             matters = any(name in self._sources[value] for value in self._keepable)
-            is_safe = self._trusted or not matters or is_frozen(array)
+            is_safe = self._trusted or not (matters or self._plan.specs[name].symmetric)
             if name in self._copyable and not (is_safe and is_native(array)):
                 array, is_safe = snapshot(array), True
-            (self._unsafe.discard if is_safe else self._unsafe.add)(name)
+            (self.live.discard if is_safe else self.live.add)(name)
             self.operands[name] = array
 
     def pending(self, which: Iterable[int], later: bool = False) -> list[Step]:
@@ -92,16 +93,20 @@ class Memo:
         return [step for stage in stages for step in stage.steps]
 
     def _lasting(self) -> set[int]:
-        return {value for value in self._keepable if self._unsafe.isdisjoint(self._sources[value])}
+        return {value for value in self._keepable if self.live.isdisjoint(self._sources[value])}
 
     def needs(self, which: Iterable[int]) -> list[str]:
         """The operands that these results depend on."""
         sources = [self._sources[self._schedule.results[index][0].value] for index in which]
         return [name for name in self._names if any(name in each for each in sources)]
 
-    def run(self, which: Sequence[int], varying: Mapping[str, Source] = {}) -> list[Floats]:
+    def run(
+        self, which: Sequence[int], varying: Mapping[str, Source] | None = None
+    ) -> list[Floats]:
         """These results, as arrays of the caller's own."""
-        operands = self.operands | {name: as_native(array) for name, array in varying.items()}
+        operands = self.operands | {
+            name: as_native(array) for name, array in (varying or {}).items()
+        }
         wanted = [self._schedule.results[index] for index in which]
         keep = self._lasting()
         steps = insert_frees(self.pending(which), keep | {ref.value for ref, _ in wanted})
@@ -119,36 +124,51 @@ class Memo:
         ]
 
 
+def run_checked(
+    memo: Memo, checker: Checker, which: Sequence[int], varying: Mapping[str, Source] | None = None
+) -> list[Floats]:
+    """Run, after a new look at the operands that may have changed since they were checked."""
+    for name in sorted(memo.live):
+        checker.check(name, memo.operands[name])
+    return memo.run(which, varying)
+
+
 class BoundProgram:
     """A program with operands, for iterations. Make one with :meth:`Program.bind`.
 
     It has state, so each thread needs its own.
     """
 
-    def __init__(self, plan: Plan, checker: Checker) -> None:
-        self._memo, self._checker, self._names = Memo(plan), checker, list(plan.specs)
+    def __init__(self, plan: Plan, checker: Checker, copy: bool) -> None:
+        self._memo, self._checker = Memo(plan, trusted=not copy), checker
+        self._names = list(plan.specs)
+        self._named: set[str] = set()
         self._all = range(len(plan.job.sums))
 
     def bind(self, /, X: ArrayLike | None = None, **operands: ArrayLike) -> Self:
         """Replace or add operands, and return this same object. Nothing is computed yet."""
-        arrays = match(self._names, X, operands, self._memo.operands)
+        arrays = match(self._names, X, operands, self._named)
         for name, array in arrays.items():
             self._checker.check(name, array)
         self._memo.hold(arrays)
+        self._named.update(operands)
         return self
 
     def __call__(self, /, X: ArrayLike | None = None, **operands: ArrayLike) -> Any:
         """Bind these operands, and return what the program would."""
         self.bind(X, **operands)
         check_complete(self._names, self._memo.operands)
-        return self._checker.answer(self._memo.run(self._all), self._memo.operands)
+        return self._checker.answer(
+            run_checked(self._memo, self._checker, self._all), self._memo.operands
+        )
 
     def result(self, index: int) -> Any:
         """One member of a compiled list. Only its own operands and steps are needed."""
         if not isinstance(index, int | np.integer) or not -len(self._all) <= index < len(self._all):
             raise InvariantError(f"there is no result {index!r} among the {len(self._all)}.")
         check_complete(self._memo.needs([index]), self._memo.operands)
-        return self._checker.values(self._memo.run([index]), self._memo.operands)[0]
+        results = run_checked(self._memo, self._checker, [index])
+        return self._checker.values(results, self._memo.operands)[0]
 
     @property
     def flops(self) -> int:

@@ -12,9 +12,13 @@ from invariantc.runtime.arrays import Floats, Source, as_tensor, survey
 from invariantc.runtime.plans import Job
 from invariantc.runtime.symmetry import asymmetric_members
 
+_OPTIONS = ("symmetric", "memory_limit", "precision", "batch", "copy")
+
 
 def describe(name: str, names: Collection[str]) -> str:
     """An operand, as an error message calls it."""
+    if not name.isidentifier():
+        return name
     return "the tensor" if len(names) == 1 else f"operand {name}"
 
 
@@ -24,7 +28,7 @@ def match(
     operands: Mapping[str, ArrayLike],
     held: Collection[str] = (),
 ) -> dict[str, Source]:
-    """The arrays by name. One given without a name is the one operand that has none yet."""
+    """The arrays by name. One without a name is for the one operand that is not ``held``."""
     given = dict(operands)
     if tensor is not None:
         free = [name for name in names if name not in given]
@@ -47,7 +51,8 @@ def check_complete(names: Collection[str], given: Collection[str], kind: str = "
     """Refuse an operand that was left out."""
     for name in names:
         if name not in given:
-            raise GraphError(f"no {kind} was given for the operand {name!r}.")
+            hint = " Rename it, since that is also the name of an option." * (name in _OPTIONS)
+            raise GraphError(f"no {kind} was given for the operand {name!r}.{hint}")
 
 
 class Checker:
@@ -68,9 +73,12 @@ class Checker:
         """Refuse an array that breaks what was promised of it. ``lead`` axes are a batch's."""
         spec, described = self._specs[name], describe(name, self._specs)
         if array.shape[lead:] != spec.shape:
+            shape = array.shape[lead:]
+            hint = " A bound program takes no batch." * (not lead and shape[1:] == spec.shape)
             raise ShapeError(
-                f"{described} has order {len(array.shape)} and shape {array.shape}, but the "
-                f"program was compiled for order {len(spec.shape)} and shape {spec.shape}."
+                f"{'each member of ' * lead}{described} has order {len(shape)} and shape {shape}, "
+                f"but the program was compiled for order {len(spec.shape)} and shape {spec.shape}."
+                + hint
             )
         if name not in self._read_in_full:
             survey(array, self._limit, described)

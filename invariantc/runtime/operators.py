@@ -1,6 +1,7 @@
 """An edge-cut matrix that is only ever applied to vectors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from invariantc.errors import GraphError
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Algebraic, Expression, Term, terms_of
 from invariantc.runtime.arrays import as_tensor
-from invariantc.runtime.bound import Memo
+from invariantc.runtime.bound import Memo, run_checked
 from invariantc.runtime.operands import Checker
 from invariantc.runtime.plans import plan_for_keeping
 from invariantc.runtime.program import Precision, job_for_arrays
@@ -37,12 +38,14 @@ def linear_operator(
     symmetric: bool = False,
     memory_limit: float | None = None,
     precision: Precision = "double",
+    copy: bool = True,
     **operands: ArrayLike,
 ) -> Any:
     """A graph or expression with two legs, as a ``scipy.sparse.linalg.LinearOperator``.
 
-    The matrix is never formed. What does not depend on the vector is computed once and kept, as by
-    :meth:`Program.bind`. The other arguments are those of :func:`evaluate`.
+    The matrix is never formed. What does not depend on the vector is computed once and kept, so
+    make a new operator after editing the tensor. ``copy`` is that of :meth:`Program.bind`, and the
+    other arguments are those of :func:`evaluate`.
 
     Examples
     --------
@@ -67,17 +70,16 @@ def linear_operator(
         sums=(applied(terms).terms, applied(Expression(terms).T.terms, _LEFT_PROBE).terms),
         specs=(*job.specs, *probes.items()),
     )
-    memo, checker = Memo(plan_for_keeping(job), varying=probes), Checker(job, is_list=True)
+    memo = Memo(plan_for_keeping(job), varying=probes, trusted=not copy)
     memo.hold(arrays)
-
-    def direction(index: int, probe: str) -> Callable[[Any], Any]:
-        def apply(vector: Any) -> Any:
-            if np.iscomplexobj(vector):
-                return apply(vector.real) + 1j * apply(vector.imag)
-            given = {probe: as_tensor(np.ravel(vector), PROBE)}
-            return checker.values(memo.run([index], given), memo.operands | given)[0]
-
-        return apply
-
-    forward, transposed = direction(0, PROBE), direction(1, _LEFT_PROBE)
+    forward, transposed = (partial(_apply, memo, Checker(job, True), k) for k in range(2))
     return LinearOperator((rows, columns), forward, transposed, dtype=np.float64)
+
+
+def _apply(memo: Memo, checker: Checker, direction: int, vector: Any) -> Any:
+    if np.iscomplexobj(vector):
+        real, imaginary = (_apply(memo, checker, direction, v) for v in (vector.real, vector.imag))
+        return real + 1j * imaginary
+    given = {(PROBE, _LEFT_PROBE)[direction]: as_tensor(np.ravel(vector), PROBE)}
+    results = run_checked(memo, checker, [direction], given)
+    return checker.values(results, memo.operands | given)[0]

@@ -84,10 +84,19 @@ class Program:
         """The results as arrays, without any check, for drivers that have checked their data."""
         return self._plan.run(operands)
 
-    def bind(self, /, X: ArrayLike | None = None, **operands: ArrayLike) -> BoundProgram:
+    def bind(
+        self, /, X: ArrayLike | None = None, *, copy: bool = True, **operands: ArrayLike
+    ) -> BoundProgram:
         """Hold some or all operands, and keep intermediates from one call to the next.
 
-        Binding an operand again recomputes only the steps that depend on it.
+        Binding an operand again recomputes only the steps that depend on it. That is also needed
+        after an edit in place; until then the results are those of the old entries or the new.
+
+        Parameters
+        ----------
+        copy
+            ``False`` promises that no operand is edited without being bound again, and saves the
+            memory and the time of copying them.
 
         Examples
         --------
@@ -99,7 +108,9 @@ class Program:
         >>> bound(v=[1, 2]), bound(v=[3, 4])
         (array([3., 3.]), array([7., 7.]))
         """
-        return BoundProgram(plan_for_keeping(self._plan.job), self._checker).bind(X, **operands)
+        return BoundProgram(plan_for_keeping(self._plan.job), self._checker, copy).bind(
+            X, **operands
+        )
 
     def memo(self, varying: Collection[str]) -> Memo:
         """The same without any check or copy, for drivers that leave their data as they are."""
@@ -134,7 +145,8 @@ def _job(
         if not isinstance(shape, TensorSpec):
             shape = TensorSpec(shape, symmetric)
         elif symmetric:
-            shape = TensorSpec(shape.shape, True)
+            promised = TensorSpec(shape.shape, symmetric).symmetric
+            shape = TensorSpec(shape.shape, shape.symmetric + promised)
         specs.append((name, shape))
     return Job(sums, tuple(specs), resolve_limit(limit), precision == "single")
 
@@ -237,6 +249,13 @@ def evaluate(
     job, arrays = job_for_arrays(sums, X, operands, symmetric, memory_limit, precision, batch)
     try:
         program = Program(job, is_list)
+    except ShapeError as error:
+        orders = _orders(sums)
+        if batch or all(len(arrays[name].shape) != order + 1 for name, order in orders.items()):
+            raise
+        raise ShapeError(
+            f"{error} For many tensors along the first axis, say batch=True."
+        ) from None
     except MemoryLimitError as error:
         lengths = [arrays[k].shape[0] for k, spec in job.specs if arrays[k].shape != spec.shape]
         held = results_bytes(job, max(lengths, default=0))

@@ -7,13 +7,24 @@ from string import ascii_letters
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from invariantc.compiler import machine
-from invariantc.runtime.arrays import Floats, Source, blocks, exchanged, members, read, survey
+from invariantc.runtime.arrays import (
+    SCAN_BYTES,
+    Floats,
+    Source,
+    blocks,
+    exchanged,
+    members,
+    read,
+    survey,
+)
 from invariantc.runtime.threads import BLAS, Team
 
 _ROUNDINGS = 64
 _LEAST_SQUARE = 1e-250
+_BYTES_PER_MEMBER = 256
 
 
 def rounding(dtype: np.dtype[Any]) -> float:
@@ -48,7 +59,21 @@ def asymmetric_members(
 
     A quick pass over one triangle clears those of ordinary scale. The rest are looked at in full.
     """
-    tolerance, (first, second) = rounding(tensor.dtype), (lead + mode for mode in modes)
+    tolerance, length = rounding(tensor.dtype), tensor.shape[0] if lead else 1
+    together = 1 + min(limit, SCAN_BYTES) // _BYTES_PER_MEMBER
+    for start in range(0, length, together):
+        some = members(tensor, slice(start, min(start + together, length))) if lead else tensor
+        for index in start + np.flatnonzero(~_are_clear(some, modes, lead, tolerance, limit // 2)):
+            doubtful = members(tensor, int(index)) if lead else tensor
+            largest, _ = survey(doubtful, limit, f"member {index} of {name}" if lead else name)
+            if not is_symmetric(doubtful, modes, largest, tolerance, limit):
+                yield int(index)
+
+
+def _are_clear(
+    tensor: Source, modes: Sequence[int], lead: int, tolerance: float, limit: int
+) -> NDArray[np.bool]:
+    first, second = (lead + mode for mode in modes)
     axes = ascii_letters[lead : len(tensor.shape)]
     subscripts = f"...{axes},...{axes}->..."
     threads = min(BLAS.threads(), 1 + prod(tensor.shape) // machine.TILE, 1 + limit // 2**20)
@@ -68,9 +93,5 @@ def asymmetric_members(
 
     with Team(threads) as team, np.errstate(all="ignore"):
         gap, norm = np.sum(list(team.map(squares, range(threads))), axis=0)
-        is_clear = (2 * gap <= tolerance**2 * norm) & (norm > _LEAST_SQUARE) & np.isfinite(norm)
-    for index in map(int, np.flatnonzero(~is_clear)):
-        doubtful = members(tensor, index) if lead else tensor
-        largest, _ = survey(doubtful, limit, f"member {index} of {name}" if lead else name)
-        if not is_symmetric(doubtful, modes, largest, tolerance, limit):
-            yield index
+        is_ordinary = (norm > _LEAST_SQUARE) & np.isfinite(norm)
+        return np.asarray(is_ordinary & (2 * gap <= tolerance**2 * norm))

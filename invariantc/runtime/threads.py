@@ -41,7 +41,7 @@ class _Blas:
         self._since = 0.0
 
     def threads(self) -> int:
-        """The threads that the user allows; 1 for a BLAS that cannot be held."""
+        """The threads that the user allows; 1 if no BLAS is found whose threads can be set."""
         with self._lock:
             return self._allowed or _blas_threads()
 

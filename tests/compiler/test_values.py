@@ -64,7 +64,8 @@ def test_the_plans_of_large_tensors_in_miniature(graph, seed, symmetric, precisi
     shape = (5,) * graph.order if symmetric else random_shape(graph, rng, largest=7)
     X = symmetric_integers(rng, shape) if symmetric else rng.integers(-2, 3, shape)
     with miniature_machine():
-        value = ic.evaluate(graph, X.astype(float), symmetric=symmetric, precision=precision)
+        given = X.astype(rng.choice([float, np.int8]))
+        value = ic.evaluate(graph, given, symmetric=symmetric, precision=precision)
     error = 0 if precision == "double" else 1e-6 * einsum(graph, np.abs(X))
     assert np.all(np.abs(value - einsum(graph, X)) <= error)
 

@@ -53,6 +53,23 @@ def test_memory_does_not_grow_with_the_batch(length, n, limit, rng):
     assert np.array_equal(values[-1], einsum(ic.tetrahedron().cut("b"), batch[-1].astype(int)))
 
 
+def test_the_least_limit_holds_with_large_results():
+    batch = np.ones((2, 500, 3, 3))
+    evaluate = partial(ic.evaluate, ic.melon().cut("a"), batch, batch=True)
+    limit = least_memory(evaluate)
+    evaluate(memory_limit=limit)  # plans
+    assert traced_peak(lambda: evaluate(memory_limit=limit))[1] <= limit + 30_000
+
+
+def test_checking_symmetry_stays_within_the_limit():
+    program = ic.compile(ic.melon(), (2, 2, 2), symmetric=True, memory_limit=1e6)
+    batch = np.ones((50_000, 2, 2, 2))
+    assert traced_peak(lambda: program(batch))[1] <= 1e6
+    batch[-1, 0, 0, 1] = 2
+    with pytest.raises(ic.DataError, match="member 49999 "):
+        program(batch)
+
+
 def test_each_member_must_be_symmetric_whatever_its_scale(rng):
     batch = np.array([symmetric_integers(rng, (4, 4, 4)) * s for s in (1e30, 0, 1e-200, 1.0)])
     program = ic.compile(ic.melon(), (4, 4, 4), symmetric=True)
@@ -63,7 +80,7 @@ def test_each_member_must_be_symmetric_whatever_its_scale(rng):
 
 
 def test_evaluate_takes_a_batch_only_when_asked():
-    with pytest.raises(ic.ShapeError, match="must have order 3"):
+    with pytest.raises(ic.ShapeError, match=r"must have order 3.*batch=True"):
         ic.evaluate(ic.melon(), np.ones((2, 2, 2, 2)))
     with pytest.raises(ic.ShapeError, match="one more axis in front"):
         ic.evaluate(ic.melon(), np.ones((2, 2, 2)), batch=True)

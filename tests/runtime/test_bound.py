@@ -68,16 +68,37 @@ def test_an_edit_in_place_never_mixes_old_values_with_new(limit):
     assert np.array_equal(bound(v=np.ones(40)), before * (1 if limit is None else 16))
 
 
-def test_memory_stays_within_the_limit_and_a_frozen_operand_is_not_copied(rng):
+def test_memory_stays_within_the_limit_and_copies_can_be_declined(rng):
     shapes = shapes_for((100, 100, 100), 8)
     arrays = {name: rng.standard_normal(shape) for name, shape in shapes.items()}
     for limit, most in (1e6, 1e6), (3e6, 3e6), (1e9, 4e6):
         program = ic.compile(UPDATES, shapes, memory_limit=limit)
-        arrays["T"].flags.writeable = limit < 1e9
         program.bind()  # plans
-        values, peak = traced_peak(lambda p=program: [p.bind(**arrays)(B=arrays["B"]), 0][0])
+        values, peak = traced_peak(
+            lambda p=program, copy=limit < 1e9: p.bind(**arrays, copy=copy)(B=arrays["B"])
+        )
         assert peak <= most
         assert np.allclose(values[2], expected(2, arrays))
+
+
+def test_a_read_only_view_is_not_trusted():
+    X = np.ones((3, 3, 3))
+    view = np.lib.stride_tricks.as_strided(X, writeable=False)
+    v = ic.Tensor(1, name="v")
+    listed = [ic.melon(), ic.contract(T[i, j, k] * v[k])]
+    bound = ic.compile(listed, {"T": X.shape, "v": (3,)}).bind(T=view)
+    assert bound(np.ones(3)) == [27, 27]
+    X *= 2
+    assert bound(2 * np.ones(3)) == [27, 54]
+
+
+def test_an_operand_that_is_read_afresh_is_checked_afresh():
+    X = np.ones((40, 40, 40))
+    bound = ic.compile(ic.tetrahedron(), X.shape, symmetric=True, memory_limit=400_000).bind(X)
+    assert bound() == 40**6
+    X[0, 1, 2] = 5
+    with pytest.raises(ic.DataError, match="not symmetric"):
+        bound()
 
 
 def test_bad_operands_are_named_and_change_nothing():

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -25,6 +27,7 @@ def test_rectangles_identities_and_complex_vectors(rng):
     i, j, k = ic.indices("i j k")
     slab = ic.contract(ic.Tensor(3)[i, j, k] * ic.Tensor(1, name="u")[k], out=(i, j))
     operator, vector = ic.linear_operator(slab, T=X, u=u), np.arange(4) + 1j
+    operator = pickle.loads(pickle.dumps(operator))
     assert np.array_equal(operator @ vector, X @ u @ vector)
     assert np.array_equal(operator.rmatvec(np.ones(3)), (X @ u).sum(axis=0))
     hollow = ic.distinct(ic.melon().cut("a"))
@@ -50,5 +53,5 @@ def test_what_is_no_matrix_is_refused():
     X = np.ones((2, 2, 2))
     with pytest.raises(ic.GraphError, match="two open legs, not 0"):
         ic.linear_operator(ic.melon(), X)
-    with pytest.raises(ic.DataError, match="the vector has an infinite entry"):
+    with pytest.raises(ic.DataError, match=r"^the vector has an infinite entry"):
         ic.linear_operator(ic.melon().cut("a"), X) @ np.array([1, np.inf])

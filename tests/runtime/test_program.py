@@ -115,6 +115,17 @@ def test_promised_symmetry_is_checked(rng):
     assert program(partly) == pytest.approx(einsum(ic.pillow(1), partly))
 
 
+def test_promises_of_symmetry_add_up():
+    spec = ic.TensorSpec((2,) * 4, symmetric=(2, 3))
+    assert ic.compile(ic.melon(4), spec, (0, 1)).specs["T"].symmetric == ((0, 1), (2, 3))
+
+
+@pytest.mark.parametrize("n", [90, 100])
+def test_loops_on_a_large_tensor_that_needs_converting(n, rng):
+    graph, X = ic.Graph.parse("abc,dda,bee,fcf"), rng.integers(-2, 3, (n, n, n))
+    assert ic.evaluate(graph, X.astype(np.float32)) == einsum(graph, X)
+
+
 def test_programs_pickle_and_run_in_threads(rng):
     tensors = rng.integers(-3, 4, (16, 9, 9, 9))
     program = pickle.loads(pickle.dumps(ic.compile(ic.tetrahedron(), (9, 9, 9), False, 20_000)))
