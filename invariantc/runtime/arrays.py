@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy import ma  # now, since loading it in a call would take from the memory limit
 from numpy.typing import ArrayLike, NDArray
 
 from invariantc.compiler.spec import checked_shape
@@ -52,8 +53,8 @@ def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
     if array.dtype.kind not in "biuf":
         raise DataError(f"{name} must hold real numbers, but its type is {array.dtype}.")
     checked_shape(array.shape)
-    if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
-        mask = np.ma.getmaskarray(given)
+    if isinstance(given, ma.MaskedArray) and ma.is_masked(given):
+        mask = ma.getmaskarray(given)
         return LazyTensor(array.shape, lambda b: np.where(mask[b], np.nan, array[b]), array.dtype)
     return array
 

@@ -38,21 +38,23 @@ class Plan:
         self.operand_bytes = {
             name: machine.ENTRY_BYTES * prod(spec.shape) for name, spec in job.specs
         }
-        try:  # refuse now, not at a call, unless operands that need converting would fit as well
+        # Refuse now, not at a call, unless operands that need converting would fit as well.
+        try:
             self.room = self.limit - self.schedule().peak_bytes()
-            if self.room < sum(self.operand_bytes.values()):
-                self.schedule(load=True)
-        except MemoryLimitError:
-            raise MemoryLimitError(self.limit, max(map(self._least, (False, True)))) from None
+        except MemoryLimitError as error:
+            raise MemoryLimitError(self.limit, self._enough_to_load(error.least)) from None
+        if self.room < sum(self.operand_bytes.values()):
+            self.schedule(load=True)
 
     def _request(self, load: bool) -> Request:
         return Request(self.job.sums, self.specs, load, self.job.single, self.job.keeps_parts)
 
-    def _least(self, load: bool) -> int:
+    def _enough_to_load(self, limit: int) -> int:
         try:
-            return plan(self._request(load), 0).peak_bytes()
+            plan(self._request(load=True), limit)
         except MemoryLimitError as error:
             return error.least
+        return limit
 
     def schedule(self, load: bool = False) -> Schedule:
         """The second kind is made when it is first needed."""
