@@ -5,7 +5,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from invariantc.cli import data_commands, graph_commands
+from invariantc.cli import data_commands, graph_commands, listing
 from invariantc.errors import InvariantError
 
 
@@ -25,7 +25,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command("enumerate")(graph_commands.enumerate_)
+app.command("enumerate")(listing.enumerate_)
 for _command in (
     graph_commands.moments,
     graph_commands.threshold,

@@ -1,9 +1,10 @@
-"""What a long run shows in a terminal."""
+"""What long work shows in a terminal: one bar on stderr, which is removed at the end."""
 
 import sys
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from invariantc.compiler.explain import format_seconds
 from invariantc.runtime.interpreter import Tick
@@ -15,27 +16,59 @@ _ONE_BAR = threading.Lock()
 
 @contextmanager
 def progress_bar(flops: float, seconds: float) -> Iterator[Tick | None]:
-    """Show the estimate and a bar on stderr, and remove them at the end.
+    """For a run that is estimated to be long: that estimate, and a bar from the start."""
+    with _terminal(seconds >= LONG_SECONDS) as is_ours:
+        if not is_ours:
+            yield None
+            return
+        with _bar(f"{flops:.2g} flops, about {format_seconds(seconds)}", flops) as advance:
+            yield advance
 
-    Nothing is shown for a short run, outside a terminal, or beside the bar of another run.
-    """
-    is_wanted = seconds >= LONG_SECONDS and sys.stderr and sys.stderr.isatty()
-    if not is_wanted or not _ONE_BAR.acquire(blocking=False):
-        yield None
-        return
+
+@contextmanager
+def progress(description: str, total: float) -> Iterator[Tick]:
+    """For work of unknown length: a bar once it has turned out long. Call with each part done."""
+    with _terminal(True) as is_ours, ExitStack() as stack:
+        start, unshown = time.monotonic(), 0.0
+        advance: Tick | None = None
+
+        def tick(done: float) -> None:
+            nonlocal unshown, advance
+            unshown += done
+            if is_ours and not advance and time.monotonic() - start >= LONG_SECONDS:
+                advance = stack.enter_context(_bar(description, total))
+            if advance:
+                advance(unshown)
+                unshown = 0
+
+        yield tick
+
+
+@contextmanager
+def _terminal(is_wanted: bool) -> Iterator[bool]:
+    """Whether a bar may be shown: in a terminal, and not beside or within other long work."""
+    is_ours = bool(
+        is_wanted and sys.stderr and sys.stderr.isatty() and _ONE_BAR.acquire(blocking=False)
+    )
     try:
-        from rich.console import Console
-        from rich.progress import Progress
-
-        console = Console(stderr=True)
-        with Progress(
-            console=console,
-            transient=True,
-            redirect_stdout=False,
-            refresh_per_second=4,
-            disable=not console.is_interactive,
-        ) as bar:
-            task = bar.add_task(f"{flops:.2g} flops, about {format_seconds(seconds)}", total=flops)
-            yield lambda done: bar.advance(task, done)
+        yield is_ours
     finally:
-        _ONE_BAR.release()
+        if is_ours:
+            _ONE_BAR.release()
+
+
+@contextmanager
+def _bar(description: str, total: float) -> Iterator[Tick]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+        disable=not console.is_interactive,
+    ) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda done: bar.advance(task, done)
