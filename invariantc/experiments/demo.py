@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.datasets import load_digits
 
-from invariantc import plot
 from invariantc.graph.named import tetrahedron
 from invariantc.pca.detection import Detection, detect
 from invariantc.pca.randomness import generator
 from invariantc.pca.recovery import Recovery, recover
 from invariantc.pca.spiked import spiked_tensor
+from invariantc.plot import charts
 from invariantc.runtime.program import compile
 from invariantc.theory.moments import mean, variance
 from invariantc.theory.thresholds import threshold
@@ -82,25 +82,25 @@ def digits_study(seed: int) -> Digits:
 def draw(planted: Planted, digits: Digits, path: Path) -> None:
     """Write the figure, in the format that the suffix names."""
     facts = planted.facts
-    figure, (top, bottom) = plot.panel_grid(
+    figure, (top, bottom) = charts.panel_grid(
         [
             f"A spike of beta = {facts['planted_beta']:.1f} in {_SHAPE[0]}³ entries of unit noise",
             f"{len(digits.images):,} handwritten digits, less their mean image",
         ],
         columns=3,
     )
-    plot.image(top[0], planted.first_slice, "One slice of the tensor", signed=True)
-    plot.null_histogram(
+    charts.image(top[0], planted.first_slice, "One slice of the tensor", signed=True)
+    charts.null_histogram(
         top[1], planted.null_scores, planted.detection.z_score, "The tetrahedron's test"
     )
     overlap = f"Mode 0 recovered: overlap {facts['overlaps'][0]:.2f}"
-    plot.agreement(top[2], planted.truth, planted.estimate, overlap)
+    charts.agreement(top[2], planted.truth, planted.estimate, overlap)
 
     rows, columns = _GALLERY
     padded = np.pad(digits.images[: rows * columns], ((0, 0), (1, 1), (1, 1)))
     gallery = np.block([list(row) for row in np.split(padded, rows)])
     scores, vertical, horizontal = digits.recovery.vectors
-    plot.image(bottom[0], gallery, "Some of the images")
-    plot.image(bottom[1], np.outer(vertical, horizontal), "The recovered pattern", signed=True)
-    plot.by_class(bottom[2], scores, digits.labels, "How much of it each image has", "digit")
+    charts.image(bottom[0], gallery, "Some of the images")
+    charts.image(bottom[1], np.outer(vertical, horizontal), "The recovered pattern", signed=True)
+    charts.by_class(bottom[2], scores, digits.labels, "How much of it each image has", "digit")
     figure.savefig(path, dpi=110)
