@@ -1,94 +1,180 @@
-"""How many graphs there are, by Burnside's lemma."""
+"""How many graphs there are, without listing them."""
 
-from collections import Counter, defaultdict
-from functools import cache
-from math import comb, factorial, perm, prod
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+from math import lgamma, log
 
 from invariantc.errors import GraphError, LimitError, whole_number
+from invariantc.graph.burnside import fixed_classes
+from invariantc.graph.family import Family, family_of
+from invariantc.graph.polya import fixed_melonic_classes
+from invariantc.graph.twists import Twist, cycle_types
 
-KINDS = ("colored", "mixed", "symmetric")
 MAX_DEGREE = 30
 MAX_ORDER = 12
-MAX_SYMMETRIC_SLOTS = 48
+MAX_PERMUTED_SLOTS = 48
 
-_Cycles = tuple[int, ...]
+_Counts = Mapping[Twist, list[int]]
+"""For each twist, the classes that it keeps, by degree."""
 
 
-def count_graphs(order: int, degree: int, kind: str = "colored", connected: bool = True) -> int:
+def count_graphs(
+    order: int,
+    degree: int,
+    kind: str = "colored",
+    connected: bool = True,
+    *,
+    permute_colors: bool = False,
+    bipartite: bool = False,
+    melonic: bool = False,
+    loops: bool = True,
+) -> int:
     """The number of graphs that :func:`enumerate_graphs` lists, found without listing them.
 
     Examples
     --------
     >>> count_graphs(3, 14)
     29359
+    >>> count_graphs(3, 14, bipartite=True, permute_colors=True)
+    533
     """
-    order = whole_number(order, "order", 2, GraphError)
-    degree = whole_number(degree, "degree", 1, GraphError)
-    if kind not in KINDS:
-        raise GraphError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}.")
-    if degree > MAX_DEGREE or order > MAX_ORDER:
-        raise LimitError(
-            f"order {order} and degree {degree} are past the limits "
-            f"of {MAX_ORDER} and {MAX_DEGREE}."
-        )
-    if kind == "symmetric" and order * degree > MAX_SYMMETRIC_SLOTS:
-        raise LimitError(
-            f"order times degree is {order * degree}, past the limit of {MAX_SYMMETRIC_SLOTS} "
-            "for symmetric graphs."
-        )
-    return (_count_connected if connected else _count_all)(order, degree, kind)
+    family = family_of(
+        order,
+        kind,
+        permute_colors=permute_colors,
+        bipartite=bipartite,
+        melonic=melonic,
+        loops=loops,
+    )
+    return count(family, whole_number(degree, "degree", 1, GraphError), connected)
 
 
-@cache
-def _count_all(order: int, degree: int, kind: str) -> int:
-    """The average, over relabellings, of the number of ways to join the slots that each keeps."""
-    if kind == "colored":
-        types, power = _cycle_types(degree, 1, False), order
+def count(family: Family, degree: int, connected: bool) -> int:
+    """The number of classes: the average, over permutations of colours, of those it keeps."""
+    _check_limits(family, degree)
+    if not family.has_parity_for(degree):
+        return 0
+    counts, weights = _connected(family, degree), _recolorings(family)
+    fixed = sum(
+        weight * (counts[twist][degree] if connected else _unions(counts, twist, degree))
+        for twist, weight in weights.items()
+    )
+    return fixed // sum(weights.values())
+
+
+def _recolorings(family: Family) -> dict[Twist, int]:
+    types = cycle_types(family.order) if family.permute_colors else {(1,) * family.order: 1}
+    return {Twist(colors): weight for colors, weight in types.items()}
+
+
+@lru_cache(maxsize=256)
+def _connected(family: Family, degree: int) -> _Counts:
+    twists = list(_recolorings(family))
+    swapping = [Twist(twist.colors, True) for twist in twists if family.is_bipartite]
+    counts: _Counts
+    if family.restriction == "melonic":
+        counts = {t: fixed_melonic_classes(family.kind, t, degree) for t in twists + swapping}
     else:
-        types, power = _cycle_types(degree, order, kind == "symmetric"), 1
-    fixed = sum(count * _fixed_matchings(cycles) ** power for cycles, count in types.items())
-    return int(fixed // sum(types.values()))
+        counts = _components({t: fixed_classes(family, t, degree) for t in twists + swapping})
+    if not family.is_bipartite:
+        return counts
+    # A connected bipartite graph has its sides in just two ways, which the swap exchanges.
+    return {
+        twist: [(kept + swapped) // 2 for kept, swapped in zip(counts[twist], counts[swap])]
+        for twist, swap in zip(twists, swapping)
+    }
 
 
-@cache
-def _count_connected(order: int, degree: int, kind: str) -> int:
-    """Invert the Euler transform: any graph is a multiset of connected ones."""
+def _repeated(connected: _Counts, twist: Twist, size: int, least: int = 1) -> int:
+    """Cycles of equal components that a twist moves round, with one of their vertices marked.
 
-    def weighted(size: int, below: int) -> int:
-        divisors = (part for part in range(1, below) if size % part == 0)
-        return sum(part * _count_connected(order, part, kind) for part in divisors)
-
-    smaller = sum(
-        weighted(size, size + 1) * _count_all(order, degree - size, kind)
-        for size in range(1, degree)
+    These are the coefficients of x F'/F, where F_t(x) = exp(sum over m of f_{t^m}(x^m) / m)
+    counts all classes that t keeps, and f_t the connected ones.
+    """
+    return sum(
+        size // copies * connected[twist.power(copies)][size // copies]
+        for copies in range(least, size + 1)
+        if size % copies == 0
     )
-    return _count_all(order, degree, kind) - (smaller + weighted(degree, degree)) // degree
 
 
-@cache
-def _cycle_types(degree: int, order: int, permute_slots: bool) -> dict[_Cycles, int]:
-    """Count the relabellings, of the vertices and perhaps of each one's slots, by their cycles."""
-    if degree == 0:
-        return {(): 1}
-    vertex = _cycle_types(order, 1, False) if permute_slots else {(1,) * order: 1}
-    per_vertex = factorial(order) if permute_slots else 1
-    types: dict[_Cycles, int] = defaultdict(int)
-    for length in range(1, degree + 1):  # of the cycle of vertices that vertex 0 is on
-        ways = perm(degree - 1, length - 1) * per_vertex ** (length - 1)
-        for inner, inner_count in vertex.items():
-            stretched = tuple(length * cycle for cycle in inner)
-            for rest, count in _cycle_types(degree - length, order, permute_slots).items():
-                types[tuple(sorted(stretched + rest))] += ways * inner_count * count
-    return types
+def _unions(connected: _Counts, twist: Twist, degree: int) -> int:
+    """All classes, from the connected ones."""
+    marked = [_repeated(connected, twist, size) for size in range(1, degree + 1)]
+    totals = [1]
+    for size in range(1, degree + 1):
+        totals.append(sum(part * rest for part, rest in zip(marked, reversed(totals))) // size)
+    return totals[degree]
 
 
-def _fixed_matchings(cycles: _Cycles) -> int:
-    """Cycles of equal length pair up, each in as many ways; an even one may pair with itself."""
-    return prod(
-        sum(
-            comb(count, 2 * pairs) * prod(range(1, 2 * pairs, 2)) * length**pairs
-            for pairs in range(count // 2 + 1)
-            if length % 2 == 0 or 2 * pairs == count
+def _components(totals: _Counts) -> _Counts:
+    """The connected classes, from all of them."""
+    connected = {twist: [0] for twist in totals}
+    marked = {twist: [0] for twist in totals}
+    for size in range(1, len(next(iter(totals.values())))):
+        for twist, total in totals.items():
+            smaller = sum(marked[twist][part] * total[size - part] for part in range(1, size))
+            marked[twist].append(size * total[size] - smaller)
+            single = marked[twist][size] - _repeated(connected, twist, size, least=2)
+            connected[twist].append(single // size)
+    return connected
+
+
+def _check_limits(family: Family, degree: int) -> None:
+    order = family.order
+    if degree > MAX_DEGREE or order > MAX_ORDER:
+        reason = (
+            f"order {order} and degree {degree} are past the limits of {MAX_ORDER} and {MAX_DEGREE}"
         )
-        for length, count in Counter(cycles).items()
-    )
+    elif order * degree > MAX_PERMUTED_SLOTS and _permutes_slots(family):
+        graphs = "symmetric graphs" if family.kind == "symmetric" else "permuted mixed graphs"
+        reason = (
+            f"order times degree is {order * degree}, past the limit of {MAX_PERMUTED_SLOTS} "
+            f"for {graphs} of order above 4"
+        )
+    else:
+        return
+    raise LimitError(f"{reason}.{_rough_size(family, degree)}")
+
+
+def _permutes_slots(family: Family) -> bool:
+    """Whether the polynomials of Burnside's sum have so many variables that they grow long."""
+    if family.restriction == "melonic" or family.order <= 4:
+        return False
+    return family.kind == "symmetric" or (family.kind == "mixed" and family.permute_colors)
+
+
+def _rough_size(family: Family, degree: int) -> str:
+    """A sentence on the number of graphs, if there are many. It errs on the low side."""
+    if not family.has_parity_for(degree):
+        return ""
+    try:
+        digits = int(_log_classes(family, degree) / log(10))
+    except OverflowError:
+        return " The number of such graphs is too large to estimate."
+    return f" There are roughly 10^{digits} such graphs, or more." if digits >= 6 else ""
+
+
+def _log_classes(family: Family, degree: int) -> float:
+    """Labelled graphs over relabellings, as if no graph had an automorphism."""
+    order, half, slot_orders = family.order, degree / 2, lgamma(family.order + 1)
+    if family.permute_colors:
+        return _log_classes(replace(family, permute_colors=False), degree) - slot_orders
+    if family.restriction == "melonic":
+        if family.kind == "symmetric":  # most of these have automorphisms, so extrapolate
+            known = replace(family, order=min(order, MAX_ORDER))
+            before, last = (log(count(known, size, True)) for size in (MAX_DEGREE - 2, MAX_DEGREE))
+            return last + (last - before) * (degree - MAX_DEGREE) / 2
+        rooted = lgamma(order * half + 1) - lgamma(half + 1) - lgamma((order - 1) * half + 2)
+        mixing = half * slot_orders + (half - 1) * log(order) if family.kind == "mixed" else 0
+        return rooted - log(degree) + mixing
+    groups, ends = (order, degree) if family.kind == "colored" else (1, order * degree)
+    if family.is_bipartite:
+        classes = groups * lgamma(ends / 2 + 1) - 2 * lgamma(half + 1) - log(2)
+    else:
+        matchings = lgamma(ends + 1) - lgamma(ends / 2 + 1) - ends / 2 * log(2)
+        classes = groups * matchings - lgamma(degree + 1)
+    if family.restriction == "loopless":
+        classes -= (order - 1) / 2  # the mean number of loops
+    return classes - (degree * slot_orders if family.kind == "symmetric" else 0)

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, overload
 
 from invariantc.errors import GraphError
-from invariantc.graph import edge_lists
+from invariantc.graph import edge_lists, topology
 from invariantc.graph.canonical import Form, components
 from invariantc.graph.dsl import DEFAULT_NAME, DELTA, Coefficient, Factor, Index, Product, labels_of
 from invariantc.graph.expression import Algebraic, Term, multiply
@@ -192,6 +192,36 @@ class Graph(Algebraic):
         """The number of permutations of the vertices that keep slots, edges and open legs."""
         return self._form.automorphisms
 
+    @property
+    def is_bipartite(self) -> bool:
+        """Whether the vertices fall into two sides with every edge between them."""
+        return topology.is_bipartite(self.vertices)
+
+    @property
+    def has_loops(self) -> bool:
+        """Whether an edge joins a vertex to itself."""
+        return topology.has_loops(self.vertices)
+
+    @property
+    def is_melonic(self) -> bool:
+        """Whether removing pairs joined by ``order - 1`` edges, in any slots, leaves melons."""
+        return topology.is_melonic(self.vertices)
+
+    @property
+    def faces(self) -> dict[tuple[int, int], int] | None:
+        """How many cycles alternate colours c < d. ``None`` with open legs or mixed colours."""
+        return topology.faces(self.vertices)
+
+    @property
+    def gurau_degree(self) -> int | Fraction | None:
+        """The sum of the jackets' genera. ``None`` without :attr:`faces`, and at order 2."""
+        return topology.gurau_degree(self.vertices)
+
+    @property
+    def genus(self) -> int | Fraction | None:
+        """At order 3, the genus of the surface that the faces make. A cross-cap counts 1/2."""
+        return self.gurau_degree if self.order == 3 else None
+
     @cached_property
     def _form(self) -> Form[str]:
         return Graph._of(self.vertices, self.legs).terms[0].form()
@@ -277,6 +307,11 @@ class Graph(Algebraic):
 
     def __str__(self) -> str:
         return self.einsum
+
+    def _repr_svg_(self) -> str | None:
+        from invariantc.plot.drawing import graph_svg
+
+        return graph_svg(self.vertices, self.legs)
 
 
 def from_term(term: Term) -> Graph:
