@@ -15,6 +15,7 @@ from invariantc.graph.canonical import (
     Mark,
     Symmetry,
     canonical_form,
+    components,
     joined_modes,
     mode_groups,
 )
@@ -78,6 +79,17 @@ class Term:
         """The canonical form, without the coefficient. The output counts as one more factor."""
         output = [Factor("", self.out)] if self.out else []
         return canonical_form([*self.factors, *output], marks, symmetries)
+
+    def open_part(self) -> Term:
+        """The term without its closed components, which only scale it."""
+        parts = components([factor.labels for factor in self.factors])
+        kept = [
+            self.factors[member]
+            for members in parts
+            if any(leg in self.factors[member].labels for member in members for leg in self.out)
+            for member in members
+        ]
+        return replace(self, factors=tuple(kept))
 
     def joined_modes(self) -> Symmetry:
         """For a term in one tensor, the classes of modes that its labels join."""

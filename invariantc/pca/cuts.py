@@ -32,7 +32,8 @@ def starting_matrices(terms: Sequence[Term], order: int, one_vector: bool) -> di
             f"recover needs a closed graph or a cut with two legs, not {len(terms[0].out)} legs."
         )
     if terms[0].out:
-        cuts = [terms if len(terms) > 1 else [_open_part(terms[0])]]
+        # A closed component could make the scale negative, and so hide the top of the matrix.
+        cuts = [terms if len(terms) > 1 else [terms[0].open_part()]]
     elif not all(term.is_graph for term in terms):
         raise GraphError("only graphs can be cut. Cut first, as in distinct(g.cut('a')).")
     elif one_vector or any(mode_groups(term.joined_modes()) for term in terms):
@@ -55,18 +56,6 @@ def _mode_of(cut: Sequence[Term]) -> int:
     raise GraphError("the first leg of the cut is on no copy of the tensor.")
 
 
-def _open_part(term: Term) -> Term:
-    """Closed components only scale a matrix, and a negative scale would hide its top."""
-    parts = components([factor.labels for factor in term.factors])
-    kept = [
-        term.factors[member]
-        for members in parts
-        if any(label in term.factors[member].labels for member in members for label in term.out)
-        for member in members
-    ]
-    return replace(term, factors=tuple(kept))
-
-
 def _cut(term: Term, mode: int | None) -> Term:
     """Cut the largest component, in ``mode`` if one is given.
 
@@ -80,7 +69,7 @@ def _cut(term: Term, mode: int | None) -> Term:
         return size[edge.first.vertex], len(components(graph.cut(edge).vertices)), not is_loop
 
     best = graph.cut(max((e for e in graph.edges if mode in (None, e.first.slot)), key=merit))
-    return _open_part(replace(best.terms[0], coefficient=term.coefficient))
+    return replace(best.terms[0], coefficient=term.coefficient).open_part()
 
 
 def contracted(order: int, modes: Iterable[int], suffix: str = "") -> tuple[Factor, ...]:

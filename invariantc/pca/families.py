@@ -10,26 +10,29 @@ from invariantc.compiler.spec import TensorSpec
 from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.graph.distinct import index_classes
 from invariantc.graph.dsl import DEFAULT_NAME, Factor
-from invariantc.graph.expression import Algebraic, Expression, Term, collect
-from invariantc.graph.named import melon, pillow, tetrahedron
+from invariantc.graph.expression import Expression, Term, collect
+from invariantc.graph.named import melon, pillow
 from invariantc.graph.notation import fresh_labels
 from invariantc.runtime.program import compile
-from invariantc.theory.combination import best_weights
+from invariantc.theory.combination import best_sum, invariants_up_to
 from invariantc.theory.model import Model
 
 _FLOP_BUDGET = 1e11
 _TIMES_THE_CHEAPEST = 4
 _TERM_BUDGET = 600
 _AMPLE_MEMORY = 2**34
+_ALL_GRAPHS_UP_TO = 5  # the order; above it there are over a hundred of degree 4
 
 # The ways for four vertices to agree in one mode: in pairs, three ways, or all together.
 _PATTERNS = ((0, 0, 1, 1), (0, 1, 0, 1), (0, 1, 1, 0), (0, 0, 0, 0))
 
 
-def _affordable(terms: Sequence[Term], shape: tuple[int, ...]) -> list[Term]:
-    flops = [compile(Expression([t]), shape, memory_limit=_AMPLE_MEMORY).flops for t in terms]
-    budget = max(_FLOP_BUDGET, _TIMES_THE_CHEAPEST * min(flops, default=0))
-    return [term for term, cost in zip(terms, flops) if cost <= budget]
+def _flops(term: Term, shape: tuple[int, ...]) -> int:
+    return compile(Expression([term]), shape, memory_limit=_AMPLE_MEMORY).flops
+
+
+def _budget(flops: Sequence[int]) -> float:
+    return max(_FLOP_BUDGET, _TIMES_THE_CHEAPEST * min(flops, default=0))
 
 
 def repeats_an_entry(term: Term, symmetry: Symmetry) -> bool:
@@ -66,7 +69,8 @@ def quartic_graphs(shape: tuple[int, ...], symmetry: Symmetry) -> tuple[Term, ..
     ranked.sort(key=lambda entry: -entry[0])
     spent = accumulate(contractions for _, contractions, _ in ranked)
     kept = [term for (*_, term), total in zip(ranked, spent) if total <= _TERM_BUDGET]
-    return tuple(_affordable(kept or [term for *_, term in ranked[:1]], shape))
+    costs = {term: _flops(term, shape) for term in kept or [term for *_, term in ranked[:1]]}
+    return tuple(term for term, cost in costs.items() if cost <= _budget(list(costs.values())))
 
 
 def _mode_patterns(shape: Sequence[int]) -> Iterator[list[tuple[int, ...]]]:
@@ -90,33 +94,24 @@ def _quartic(patterns: Sequence[tuple[int, ...]]) -> Term:
 
 
 @lru_cache(maxsize=64)
-def gaussian_combination(shape: tuple[int, ...], symmetry: Symmetry) -> Algebraic:
-    """The mix of melon, pillows and tetrahedron that sees the weakest spike in Gaussian noise.
+def gaussian_combination(shape: tuple[int, ...], symmetry: Symmetry) -> tuple[Term, ...]:
+    """The best invariant of degree 4, the melon first, less the graphs that cost too much.
 
-    From each graph of degree 4 goes the multiple of the squared melon that has the same mean.
-    What is left has mean zero in noise of any size, so overstating sigma raises no false alarm.
+    All but its part of degree 2 has mean zero in noise of any size, so overstating sigma raises no
+    false alarm.
     """
     order = len(shape)
-    square = melon(order) * melon(order)
-    null, spiked = (Model([square.terms], shape, symmetry, spike) for spike in (False, True))
-    if not null.reaches_skewness(square.terms):
-        return melon(order)
-
-    def null_mean(graph: Algebraic) -> Fraction:
-        return null.in_beta(null.moment((graph.terms, 1)))[0]
-
-    graphs = [pillow(mode, order) for mode in sorted(set(symmetry))]
-    if order == 3:
-        graphs.append(tetrahedron())
-    parts: list[Algebraic] = [melon(order)]
-    for term in _affordable([graph.terms[0] for graph in graphs], shape):
-        graph = Expression([term])
-        parts.append(graph - square * (null_mean(graph) / null_mean(square)))
-
-    weights = best_weights([part.terms for part in parts], null, spiked)
-    return Expression(
-        term for part, weight in zip(parts, weights) for term in (part * weight).terms
-    )
+    pillows = [pillow(mode, order) for mode in sorted(set(symmetry))]
+    choices = [[melon(order), melon(order) * melon(order), *pillows]]
+    if order <= _ALL_GRAPHS_UP_TO:
+        choices.insert(0, invariants_up_to(4, symmetry))
+    budget = _budget([_flops(graph.terms[0], shape) for graph in pillows])
+    for graphs in choices:
+        kept = [graph for graph in graphs if _flops(graph.terms[0], shape) <= budget]
+        terms = [graph.terms[0] for graph in kept]
+        if Model([terms], shape, symmetry, spike=False).reaches_skewness(terms):
+            return tuple(best_sum(kept, shape, symmetry))
+    return melon(order).terms
 
 
 def spec_of(shape: tuple[int, ...], symmetry: Symmetry) -> TensorSpec:

@@ -42,7 +42,7 @@ def gaussian_test(
     tensor = differenced(tensor, centred, space)
 
     shape = tensor.shape
-    terms = tuple(named or gaussian_combination(shape, symmetry).terms)
+    terms = tuple(named or gaussian_combination(shape, symmetry))
     law = _null_law(terms, shape, symmetry)
     [name] = operand_orders(terms)
     varying = [term for term in terms if term.factors]
@@ -57,13 +57,14 @@ def gaussian_test(
         # Exact arithmetic from here, so that no ratio of the data to sigma overflows.
         values = iter(program.run({name: tensor}))
         return [
-            Fraction(str(term.coefficient))
-            * (Fraction(float(next(values))) * unit ** len(term.factors) if term.factors else 1)
+            Fraction(float(next(values)) if term.factors else 1) * unit ** len(term.factors)
             for term in terms
         ]
 
     def z_score(parts: Sequence[Fraction]) -> float:
-        return law.z_score(sum(parts, Fraction(0)))
+        return law.z_score(
+            sum((Fraction(str(t.coefficient)) * p for t, p in zip(terms, parts)), Fraction(0))
+        )
 
     parts = measure(tensor, Fraction(scale) / Fraction(sigma))
     z = z_score(parts)
@@ -81,7 +82,7 @@ def gaussian_test(
     if not named:
         # In noise far above sigma the terms of degree 4 drown the melon's, with either sign. So
         # the melon, the first term, also gets a sliver of alpha to itself.
-        energy = _null_law(terms[:1], shape, symmetry)
+        energy = _null_law(graphs[0].terms, shape, symmetry)
         alone = upper_tail(energy.z_score(parts[0]), energy.skewness or 0) / _MELON_SHARE
         if alone < p_value:
             z, p_value, calibration = energy.z_score(parts[0]), alone, "the melon's excess alone"

@@ -1,4 +1,9 @@
-"""The leading order of a detection threshold as all dimensions grow."""
+"""The leading order of a threshold as all dimensions grow in proportion.
+
+With beta of order t^g and each size of order t, every monomial has an order that is linear in g.
+A threshold's growth g is the least at which a signal's order reaches its noise's, and the monomials
+of that order give the constant.
+"""
 
 from fractions import Fraction
 from typing import Any
@@ -20,53 +25,88 @@ class first_root(sympy.Function):  # type: ignore[misc]
         return None
 
 
-def leading_threshold(shift: Any, variance: Any, z_alpha: float, z_power: float) -> Any:
-    """Solve ``shift = z_alpha * sd(0) + z_power * sd(beta)`` for beta, to leading order.
+class _Orders:
+    """Polynomials in beta and the sizes, taken apart by their order of growth."""
 
-    With beta of order t^g and each size of order t, every monomial has an order that is linear in
-    g. The threshold is the least g at which the shift's order reaches the standard deviation's,
-    and the monomials of that order give the constant.
-    """
-    sizes = sorted((shift.free_symbols | variance.free_symbols) - {beta}, key=str)
-    try:
-        shifts, variances = (sympy.Poly(part, beta, *sizes).terms() for part in (shift, variance))
-    except sympy.PolynomialError as error:
-        raise ShapeError(f"each size must be a polynomial in its symbols ({error}).") from error
-    if shift == 0 or variance == 0:
-        raise GraphError("this statistic does not change with the spike, so it detects nothing.")
+    def __init__(self, *expressions: Any) -> None:
+        symbols = set().union(*(expression.free_symbols for expression in expressions))
+        self.sizes = sorted(symbols - {beta}, key=str)
+        try:
+            self._terms = {e: sympy.Poly(e, beta, *self.sizes).terms() for e in expressions}
+        except sympy.PolynomialError as error:
+            raise ShapeError(f"each size must be a polynomial in its symbols ({error}).") from error
+        self.strength = sympy.Symbol("b", positive=True)
+        self.positive = [sympy.Dummy(positive=True) for _ in self.sizes]  # so that roots simplify
 
-    def order(terms: Any, growth: Fraction) -> Fraction:
-        return Fraction(max(powers[0] * growth + sum(powers[1:]) for powers, _ in terms))
+    def order(self, expression: Any, growth: Fraction) -> Fraction:
+        return max(_order(powers, growth) for powers, _ in self._terms[expression])
 
-    crossings = {
-        Fraction(sum(below[1:]) - 2 * sum(above[1:]), 2 * above[0] - below[0])
-        for above, _ in shifts
-        for below, _ in variances
-        if 2 * above[0] > below[0]
-    }
-    reached = [g for g in crossings if 2 * order(shifts, g) >= order(variances, g)]
-    if not reached:
+    def leading(self, expression: Any, growth: Fraction) -> Any:
+        top = self.order(expression, growth)
+        kept = {k: value for k, value in self._terms[expression] if _order(k, growth) == top}
+        return sympy.Poly.from_dict(kept, self.strength, *self.positive).as_expr()
+
+    def balance(self, shift: Any, variance: Any) -> Fraction:
+        """The least growth at which the shift is of the order of the standard deviation."""
+        if shift == 0 or variance == 0:
+            raise GraphError("this statistic does not change with the spike, so it sees nothing.")
+        crossings = {
+            Fraction(sum(below[1:]) - 2 * sum(above[1:]), 2 * above[0] - below[0])
+            for above, _ in self._terms[shift]
+            for below, _ in self._terms[variance]
+            if 2 * above[0] > below[0]
+        }
+        for growth in sorted(crossings):
+            if 2 * self.order(shift, growth) >= self.order(variance, growth):
+                return growth
         raise GraphError("this statistic's spread grows faster with the spike than its mean does.")
-    growth = min(reached)
 
-    positive = [sympy.Dummy(positive=True) for _ in sizes]  # so that roots of powers simplify
-    strength = sympy.Symbol("b", positive=True)
+    def root(self, excess: Any, growth: Fraction) -> Any:
+        """The first strength at which ``excess``, made of leading terms, reaches zero."""
+        if len(self.sizes) != 1:
+            return self.restored(first_root(sympy.Lambda(self.strength, excess)))
+        constant = first_root(sympy.Lambda(self.strength, excess.subs(self.positive[0], 1)))
+        return constant * self.sizes[0] ** sympy.Rational(growth)
 
-    def leading(terms: Any) -> Any:
-        top = order(terms, growth)
-        kept = {powers: value for powers, value in terms if order([(powers, 0)], growth) == top}
-        return sympy.Poly.from_dict(kept, strength, *positive).as_expr()
+    def restored(self, expression: Any) -> Any:
+        return expression.subs(dict(zip(self.positive, self.sizes)))
 
-    signal, spread = leading(shifts), leading(variances)
-    excess = signal - z_alpha * sympy.sqrt(spread.subs(strength, 0)) - z_power * sympy.sqrt(spread)
+
+def _order(powers: tuple[int, ...], growth: Fraction) -> Fraction:
+    return powers[0] * growth + sum(powers[1:])
+
+
+def leading_threshold(shift: Any, variance: Any, z_null: float, z_spiked: float) -> Any:
+    """Solve ``shift = z_null * sd(0) + z_spiked * sd(beta)`` for beta."""
+    orders = _Orders(shift, variance)
+    growth, strength = orders.balance(shift, variance), orders.strength
+    signal, spread = orders.leading(shift, growth), orders.leading(variance, growth)
     factor, power = signal.as_coeff_exponent(strength)
     if power and factor.is_positive and not (factor.has(strength) or spread.has(strength)):
         root = sympy.factor(spread / factor**2) ** (1 / (2 * power))
-        constant, rest = root.as_independent(*positive, as_Add=False)
-        result = float(constant * (z_alpha + z_power) ** (1 / power)) * rest
-    elif len(sizes) == 1:
-        constant = first_root(sympy.Lambda(strength, excess.subs(positive[0], 1)))
-        result = constant * positive[0] ** sympy.Rational(growth)
-    else:
-        result = first_root(sympy.Lambda(strength, excess))
-    return result.subs(dict(zip(positive, sizes)))
+        constant, rest = root.as_independent(*orders.positive, as_Add=False)
+        return orders.restored(float(constant * (z_null + z_spiked) ** (1 / power)) * rest)
+    null = sympy.sqrt(spread.subs(strength, 0))
+    return orders.root(signal - z_null * null - z_spiked * sympy.sqrt(spread), growth)
+
+
+def leading_bisector(
+    means: tuple[Any, Any], squares: tuple[Any, Any], inner: Any, overlap: float
+) -> Any:
+    """The beta at which the bisector of two random vectors has this overlap with their means.
+
+    The vectors have these lengths of their means, expected squared norms, and inner product.
+    """
+    variances = [sympy.expand(square - mean**2) for mean, square in zip(means, squares)]
+    both = sympy.expand(squares[0] * squares[1])
+    orders = _Orders(*means, *squares, *variances, inner, both)
+    # While only one vector points at the spike, the overlap cannot pass that of 45 degrees.
+    growth = (max if 2 * overlap**2 >= 1 else min)(map(orders.balance, means, variances))
+
+    def cosine(product: Any, square: Any) -> Any:
+        if 2 * orders.order(product, growth) < orders.order(square, growth):
+            return 0
+        return orders.leading(product, growth) / sympy.sqrt(orders.leading(square, growth))
+
+    length = sympy.sqrt(2 + 2 * cosine(inner, both))
+    return orders.root(sum(map(cosine, means, squares)) - overlap * length, growth)

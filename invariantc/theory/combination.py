@@ -1,35 +1,201 @@
-"""The weighted sum of statistics that sees the weakest spike."""
+"""The weighted sum of invariants that sees the weakest spike.
 
-from collections.abc import Sequence
+The most powerful test is on the logarithm of the likelihood ratio, in which products of invariants
+cancel. So each connected graph is first made uncorrelated with every graph of lower degree, and
+with the products of its own degree. What is left of it is weighted by the shift of its mean over
+its variance, at the weakest spike that the sum detects.
+"""
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal, localcontext
 from fractions import Fraction
+from functools import cached_property
+from itertools import combinations_with_replacement
+from math import prod
+from typing import Any
 
+import numpy as np
 import sympy
+from numpy.typing import NDArray
 
-from invariantc.theory.law import at, first_crossing
-from invariantc.theory.model import Model, Statistic
+from invariantc.compiler.spec import checked_shape
+from invariantc.errors import GraphError, LimitError, ShapeError, number_between, whole_number
+from invariantc.graph.canonical import Symmetry
+from invariantc.graph.counting import count_graphs
+from invariantc.graph.enumeration import enumerate_graphs
+from invariantc.graph.expression import Expression, Term, multiply
+from invariantc.graph.graph import Graph, from_term
+from invariantc.graph.named import melon
+from invariantc.runtime.program import Program, compile
+from invariantc.runtime.progress import progress
+from invariantc.theory.effort import order_count
+from invariantc.theory.law import at, first_crossing, upper_quantile
+from invariantc.theory.model import Model, noise_symmetry
+from invariantc.theory.thresholds import PowerCurve, Threshold, growing_model
 
-_DETECTABLE_SHIFT = 3.6  # standard deviations: 90% power at 1% false alarms
+MAX_GRAPHS = 160
+_SPARE_DIGITS = 60
+_DEPENDENT = Decimal("1e-20")
 
 
-def best_weights(parts: Sequence[Statistic], null: Model, spiked: Model) -> list[Fraction]:
-    """Weights that maximise the shift of the mean, in null standard deviations.
+class BestInvariant(Expression):
+    """The result of :func:`best_invariant`: a sum of graphs, accepted wherever a graph is.
 
-    The best weights depend on beta, and are taken at the weakest spike that they detect. The first
-    part weighs 1, and a part that the ones before it add up to weighs 0.
+    It has variance 1 in pure noise of size 1. Its graphs differ in degree, so evaluate it on the
+    tensor divided by sigma.
     """
-    covariance = sympy.Matrix(
-        [[null.in_beta(null.covariance(a, b))[0] for a in parts] for b in parts]
-    )
-    independent = list(covariance.rref()[1])
-    inverse = covariance.extract(independent, independent).inv()
-    means = [spiked.in_beta(spiked.moment((parts[k], 1))) for k in independent]
 
-    def shifts(beta: float) -> sympy.Matrix:
-        return sympy.Matrix([at(mean, beta) - mean[0] for mean in means])
+    def __init__(
+        self, terms: Sequence[Term], shape: tuple[int, ...], noise: str, alpha: float, power: float
+    ) -> None:
+        super().__init__(terms)
+        self.shape, self.noise, self.alpha, self.power = shape, noise, alpha, power
 
-    def excess(beta: float) -> float:
-        return float(shifts(beta).dot(inverse * shifts(beta))) - _DETECTABLE_SHIFT**2
+    @property
+    def weights(self) -> dict[Graph, float]:
+        """The coefficient of each graph."""
+        return {from_term(term): float(term.coefficient) for term in self.terms}
 
-    best = inverse * shifts(first_crossing(excess))
-    weights = dict(zip(independent, best / best[0]))
-    return [Fraction(float(weights.get(k, 0))) for k in range(len(parts))]
+    @cached_property
+    def threshold(self) -> Threshold:
+        """The weakest spike that it detects. In the leading order, the weights follow the size."""
+        symmetry = noise_symmetry(self.noise, len(self.shape))
+        model = Model([self.terms], self.shape, symmetry, spike=True)
+        test = PowerCurve(model, self.terms)
+        sizes = growing_model(model, self.terms).shape
+        constant = _leading_constant(self.weights, symmetry, _goal(self.alpha, self.power))
+        leading = constant * prod(size ** sympy.Rational(1, 4) for size in sizes)
+        return Threshold(leading, test.method, test.strength(self.alpha, self.power))
+
+    @cached_property
+    def program(self) -> Program:
+        """The sum, compiled for its shape."""
+        return compile(self, self.shape, symmetric=self.noise == "symmetric")
+
+
+def best_invariant(
+    order: int,
+    degree: int,
+    shape: Sequence[int],
+    noise: str = "iid",
+    alpha: float = 0.01,
+    power: float = 0.9,
+) -> BestInvariant:
+    """The sum of all graphs up to a degree that detects the weakest spike.
+
+    The graphs are the colored ones for iid noise, and the symmetric ones for symmetric noise.
+    Only even degrees are used, so that a spike of either sign is seen.
+
+    Examples
+    --------
+    >>> import invariantc as ic
+    >>> best = ic.best_invariant(3, 4, (100, 100, 100))
+    >>> len(best.weights), round(best.threshold.beta, 1)
+    (6, 41.7)
+    """
+    degree = whole_number(degree, "degree", 2, GraphError)
+    sizes = checked_shape(shape)
+    if len(sizes) != whole_number(order, "order", 2, GraphError):
+        raise ShapeError(f"the shape {sizes} has order {len(sizes)}, not {order}.")
+    alpha = number_between(alpha, "alpha", 0, 1)
+    power = number_between(power, "power", alpha, 1)
+    symmetry = noise_symmetry(noise, order)
+    graphs = invariants_up_to(degree, symmetry)
+    terms = best_sum(graphs, sizes, symmetry, alpha, power)
+    return BestInvariant(terms, sizes, noise, alpha, power)
+
+
+def invariants_up_to(degree: int, symmetry: Symmetry) -> list[Graph]:
+    """The graphs of even degree, connected or not, that suit a tensor with this symmetry."""
+    order, kind = len(symmetry), "colored" if any(symmetry) else "symmetric"
+    total = 0
+    for part in range(2, degree + 1, 2):
+        if (total := total + count_graphs(order, part, kind, connected=False)) > MAX_GRAPHS:
+            raise LimitError(
+                f"there are {total:,} graphs up to degree {part}, "
+                f"past the limit of {MAX_GRAPHS} for combining them."
+            )
+    return [g for d in range(2, degree + 1, 2) for g in enumerate_graphs(order, d, kind, False)]
+
+
+def best_sum(
+    graphs: Sequence[Graph],
+    shape: tuple[int, ...],
+    symmetry: Symmetry,
+    alpha: float = 0.01,
+    power: float = 0.9,
+) -> list[Term]:
+    """The graphs with their best weights, the melon first."""
+    first = melon(len(shape))
+    graphs = sorted(graphs, key=lambda g: (g.degree, g.is_connected, g != first))
+    statistics = [graph.terms for graph in graphs]
+    null, spiked = (Model(statistics, shape, symmetry, spike) for spike in (False, True))
+    spiked.check_effort((statistics[-1], 2))  # as its threshold will
+    means = [spiked.in_beta(spiked.moment((statistic, 1))) for statistic in statistics]
+    covariances = _covariances(null, [term for [term] in statistics], [m[0] for m in means])
+    goal = _goal(alpha, power)
+
+    # The parts that matter are differences of huge numbers, and exact fractions grow too long.
+    with localcontext(prec=2 * len(str(int(covariances.max()))) + _SPARE_DIGITS):
+        parts = _uncorrelated(_decimals(covariances))
+        parts = parts[[graph.is_connected for graph in graphs]]
+
+        def shifts(strength: float) -> Any:
+            return parts @ _decimals([at(mean, strength) - mean[0] for mean in means])
+
+        best = shifts(first_crossing(lambda b: float((shifts(b) ** 2).sum().sqrt()) - goal))
+        weights = best @ parts / (best**2).sum().sqrt()
+    return [Term(float(w), term.factors) for w, [term] in zip(weights, statistics) if w]
+
+
+def _goal(alpha: float, power: float) -> float:
+    """The shift, in standard deviations, that the normal law needs."""
+    return upper_quantile(alpha, 0) - upper_quantile(power, 0)
+
+
+def _leading_constant(graphs: Iterable[Graph], symmetry: Symmetry, goal: float) -> float:
+    """The threshold for large n, over the fourth root of the number of entries N.
+
+    The parts are then normal and independent. That of a graph of degree d shifts by beta^d, and its
+    variance is N^(d/2) for each way to pair the graph with a copy that closes every edge.
+    """
+    variances = []
+    for graph in graphs:
+        if graph.is_connected:
+            loops = sum(edge.first.vertex == edge.second.vertex for edge in graph.edges)
+            ways = graph.terms[0].form({graph.operand: symmetry}).automorphisms * 2**loops
+            variances.append((graph.degree, ways / order_count(symmetry) ** graph.degree))
+    return first_crossing(lambda c: sum(c ** (2 * d) / each for d, each in variances) - goal**2)
+
+
+def _covariances(null: Model, terms: Sequence[Term], means: Sequence[Fraction]) -> NDArray[Any]:
+    matrix = np.empty((len(terms), len(terms)), dtype=object)
+    pairs = list(combinations_with_replacement(range(len(terms)), 2))
+    with progress(f"Covariances of {len(terms)} graphs", len(pairs)) as tick:
+        for i, j in pairs:
+            joint = null.in_beta(null.expectation([multiply(terms[i], terms[j])]))[0]
+            matrix[i, j] = matrix[j, i] = joint - means[i] * means[j]
+            tick(1)
+    return matrix
+
+
+def _decimals(fractions: Any) -> Any:
+    return np.frompyfunc(lambda f: Decimal(f.numerator) / f.denominator, 1, 1)(fractions)
+
+
+def _uncorrelated(covariances: NDArray[Any]) -> NDArray[Any]:
+    """Gram-Schmidt: in each row, weights that give variance 1 and no correlation with those above.
+
+    On a small tensor a graph may be a sum of earlier ones. Its row is then zero.
+    """
+    rows = _decimals(np.eye(len(covariances), dtype=int).astype(object))
+    for k in range(len(rows)):
+        variance = covariances[k, k]
+        if variance < _DEPENDENT:
+            rows[k] *= 0
+            continue
+        slopes = covariances[k + 1 :, k] / variance
+        covariances[k + 1 :, k:] -= np.outer(slopes, covariances[k, k:])
+        rows[k + 1 :, : k + 1] -= np.outer(slopes, rows[k, : k + 1])
+        rows[k] /= variance.sqrt()
+    return np.asarray(rows)

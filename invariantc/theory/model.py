@@ -1,11 +1,11 @@
 """Exact moments of statistics under one noise model, as polynomials with rational coefficients."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import combinations_with_replacement, product
-from math import comb, factorial, prod
+from math import comb, factorial, lcm, prod
 from typing import Any
 
 import sympy
@@ -13,13 +13,25 @@ import sympy
 from invariantc.compiler.spec import checked_shape, label_sizes
 from invariantc.errors import GraphError, InvariantError, LimitError, ShapeError
 from invariantc.graph.canonical import Symmetry
-from invariantc.graph.expression import Term, collect, multiply, operand_orders, tensor_order
-from invariantc.theory.wick import exponents, recursion
+from invariantc.graph.expression import (
+    Term,
+    collect,
+    common_classes,
+    multiply,
+    operand_orders,
+    tensor_order,
+)
+from invariantc.runtime.progress import progress
+from invariantc.theory.effort import estimated_moves, order_count
+from invariantc.theory.states import MAX_ORDER, MAX_SLOTS, MAX_VERTICES, Counts, state_of
 
 n, beta = sympy.symbols("n beta")
 
 NOISES = ("iid", "symmetric")
 MAX_SLOT_ORDERS = 5040
+MAX_MOVES = 2e8
+QUICK_MOVES = 1e7
+"""A third cumulant is worked out unasked only if it is estimated to take no more."""
 
 Statistic = Sequence[Term]
 Polynomial = Any
@@ -55,7 +67,7 @@ def _symbolic_size(size: Any) -> Any:
 class Model:
     """X = beta u_1 ⊗ ... ⊗ u_k + sigma Z, with Z averaged over the orders of some modes.
 
-    ``statistics`` are the closed expressions that will be asked about. They are checked here.
+    ``statistics`` are the expressions that will be asked about. They are checked here.
     """
 
     def __init__(
@@ -68,54 +80,63 @@ class Model:
         [self._name] = operand_orders(terms)
         for term in terms:
             label_sizes(term, {self._name: self.shape})
-            if term.out:
-                raise GraphError("moments need a closed graph, but this one has open legs.")
-            if spike and term.coefficient and not term.is_graph:
+            if (spike or term.out) and term.coefficient and not term.is_graph:
                 raise GraphError(
-                    "with a spike, every index must be used exactly twice. Otherwise the moments "
-                    "depend on the spike's vectors, and not only on beta."
+                    "with a spike or with open legs, every index must be used exactly twice. "
+                    "Otherwise the moments depend on the spike's vectors, or on the basis."
                 )
         if any(self.shape[mode] != self.shape[other] for mode, other in enumerate(symmetry)):
             raise ShapeError(f"symmetric noise needs equal dimensions; got {self.shape}.")
-        self._orders = prod(map(factorial, Counter(symmetry).values()))
-        if self._orders > MAX_SLOT_ORDERS:
+        if order_count(symmetry) > MAX_SLOT_ORDERS:
             raise LimitError(f"symmetric noise is limited to order 7; got order {self.order}.")
+        if self.order > MAX_ORDER:
+            raise LimitError(f"moments are limited to order {MAX_ORDER}; got order {self.order}.")
+        are_graphs = all(term.is_graph for term in terms)
+        self._joined = common_classes(terms, symmetry) if are_graphs else (0,) * self.order
         self._sizes = tuple(map(self.shape.index, self.shape))
         names = ["beta", "sigma", *(f"n{mode}" for mode in range(self.order))]
         self._ring = sympy.ring(names, sympy.QQ)[0]
 
     @property
-    def max_vertices(self) -> int:
-        """The most copies of the tensor in one expectation. The work grows factorially."""
-        if self._orders > 24:
-            return 8
-        if self._orders > 1:
-            return max(12, 60 // self.order) if self.order <= 3 else 12
-        return max(12, (64 if self.spike else 80) // self.order)
+    def is_numeric(self) -> bool:
+        """Whether every size is a number."""
+        return all(size.is_Integer for size in self.shape)
+
+    def size(self, mode: int) -> Polynomial:
+        """The size of a mode."""
+        return self._ring.gens[2 + self._sizes[mode]]
+
+    def effort(self, *powers: tuple[Statistic, int]) -> float:
+        """The estimated moves for a :meth:`moment`, which are infinite if no state can hold it."""
+        vertices = sum(power * degree_of(statistic) for statistic, power in powers)
+        if vertices > min(MAX_VERTICES, MAX_SLOTS // self.order):
+            return float("inf")
+        products = prod(comb(len(statistic) + power - 1, power) for statistic, power in powers)
+        return self._moves(min(products, 10**30), vertices)
+
+    def check_effort(self, *powers: tuple[Statistic, int]) -> None:
+        """Refuse a moment that would take too long."""
+        if (moves := self.effort(*powers)) > MAX_MOVES:
+            vertices = sum(power * degree_of(statistic) for statistic, power in powers)
+            past = f"about {moves:.0e} steps of the recursion, past the limit of {MAX_MOVES:.0e}"
+            if moves == float("inf"):
+                past = f"past the limit of {min(MAX_VERTICES, MAX_SLOTS // self.order)} copies"
+            raise LimitError(f"this is an expectation of {vertices} copies of the tensor: {past}.")
 
     def reaches_skewness(self, statistic: Statistic) -> bool:
         """Whether the third cumulant takes no more than a few seconds."""
-        if self._orders > 24:
-            most = 2
-        else:
-            most = 6 if self._orders == 1 and self.order <= 3 and not self.spike else 4
-        return degree_of(statistic) <= most
+        return self.effort((statistic, 3)) <= QUICK_MOVES
 
     def moment(self, *powers: tuple[Statistic, int]) -> Polynomial:
-        """The expectation of a product of powers of statistics."""
-        vertices = sum(power * degree_of(statistic) for statistic, power in powers)
-        if vertices > self.max_vertices:
-            raise LimitError(
-                f"this moment is an expectation of {vertices} copies of the tensor, past the "
-                f"limit of {self.max_vertices} for this order and noise."
-            )
-        total = self._ring.zero
-        for parts in product(*(self._expand(*power) for power in powers)):
-            total += self._expectation(reduce(multiply, parts))
-        return total
+        """The expectation of a product of powers of closed statistics."""
+        if any(statistic[0].out for statistic, _ in powers):
+            raise GraphError("this needs a closed graph, but this one has open legs.")
+        self.check_effort(*powers)
+        parts = product(*(self._expand(*power) for power in powers))
+        return self.expectation(reduce(multiply, chosen) for chosen in parts)
 
     def covariance(self, first: Statistic, second: Statistic) -> Polynomial:
-        """The covariance of two statistics."""
+        """The covariance of two closed statistics."""
         joint = self.moment((first, 1), (second, 1))
         return joint - self.moment((first, 1)) * self.moment((second, 1))
 
@@ -129,6 +150,23 @@ class Model:
             found.append(moments[m] - sum(lower, self._ring.zero))
         return found
 
+    def expectation(self, terms: Iterable[Term]) -> Polynomial:
+        """Of a sum of terms, with the spike's vector on each open leg. No limit is checked."""
+        by_degree: dict[int, dict[bytes, Fraction]] = defaultdict(lambda: defaultdict(Fraction))
+        for term in terms:
+            state = state_of([factor.labels for factor in term.factors], term.out)
+            by_degree[len(term.factors)][state] += Fraction(term.coefficient)
+        orders, polynomial = order_count(self.symmetry), {}
+        for degree, weights in by_degree.items():
+            scale = lcm(*(weight.denominator for weight in weights.values()))
+            whole = tuple((state, int(weight * scale)) for state, weight in weights.items())
+            moves = self._moves(len(whole), degree)
+            counts = _counts(whole, self.symmetry, self.spike, self._sizes, moves)
+            for (spikes, *sizes), count in counts.items():
+                pairs = (degree - spikes) // 2
+                polynomial[spikes, 2 * pairs, *sizes] = sympy.QQ(count, scale * orders**pairs)
+        return self._ring.from_dict(polynomial)
+
     def expression(self, polynomial: Polynomial, sigma: Any = 1) -> Any:
         """The polynomial in the user's symbols and numbers."""
         return sympy.expand(polynomial.as_expr(beta, sympy.sympify(sigma), *self.shape))
@@ -136,35 +174,43 @@ class Model:
     def in_beta(self, polynomial: Polynomial) -> dict[int, Fraction]:
         """For a numeric shape and unit noise, the coefficient of each power of beta."""
         powers: dict[int, Fraction] = {0: Fraction(0)}
+        shape = list(map(int, self.shape))
         for (power, _, *sizes), value in polynomial.items():
-            scale = prod(int(size) ** exponent for size, exponent in zip(self.shape, sizes))
+            scale = prod(size**exponent for size, exponent in zip(shape, sizes))
             term = Fraction(int(value.numerator) * scale, int(value.denominator))
             powers[power] = powers.get(power, 0) + term
         return powers
 
+    def collected(self, statistic: Statistic) -> list[Term]:
+        """Like terms added up. A float is read as the decimal that it prints as, so 0.1 is 1/10."""
+        exact = [Term(Fraction(str(t.coefficient)), t.factors, t.out) for t in statistic]
+        if len(exact) == 1:
+            return exact if exact[0].coefficient else []
+        return list(collect(exact, {self._name: self.symmetry}).values())
+
+    def _moves(self, products: int, vertices: int) -> float:
+        return estimated_moves(products, vertices, self.symmetry, self._joined, self.spike)
+
     def _expand(self, statistic: Statistic, power: int) -> list[Term]:
-        # A float is read as the decimal that it prints as, so 0.1 is 1/10.
-        terms = [
-            Term(Fraction(str(term.coefficient)), term.factors)
-            for term in collect(statistic, {self._name: self.symmetry}).values()
-        ]
-        expanded = []
+        terms, expanded = self.collected(statistic), []
         for chosen in combinations_with_replacement(range(len(terms)), power):
             ways = factorial(power) // prod(map(factorial, Counter(chosen).values()))
             expanded.append(reduce(multiply, (terms[k] for k in chosen), Term(Fraction(ways), ())))
         return expanded
 
-    def _expectation(self, term: Term) -> Polynomial:
-        wick = recursion(self._sizes, self.symmetry, self.spike)
-        numerator, denominator = term.coefficient.as_integer_ratio()
-        polynomial = {}
-        for monomial, count in wick.expectation([f.labels for f in term.factors]).items():
-            spikes, *sizes = exponents(monomial, self.order)
-            noises = len(term.factors) - spikes
-            polynomial[spikes, noises, *sizes] = sympy.QQ(
-                count * numerator, denominator * self._orders ** (noises // 2)
-            )
-        return self._ring.from_dict(polynomial)
+
+@lru_cache(maxsize=1024)
+def _counts(
+    weights: tuple[tuple[bytes, int], ...],
+    symmetry: Symmetry,
+    spike: bool,
+    sizes: Symmetry,
+    moves: float,
+) -> Counts:
+    from invariantc.theory.wick import recursion  # only now, since it loads Numba
+
+    with progress("Pairing copies of the tensor", moves) as tick:
+        return recursion(symmetry, spike).expectation(dict(weights), sizes, tick)
 
 
 def degree_of(statistic: Statistic) -> int:

@@ -6,23 +6,24 @@ from typing import Any
 
 import sympy
 
-from invariantc.errors import ShapeError, number_between
+from invariantc.errors import GraphError, ShapeError, number_between
 from invariantc.graph.expression import Algebraic, common_classes, tensor_order, terms_of
 from invariantc.theory.asymptotics import leading_threshold
-from invariantc.theory.law import first_crossing, laws, ratio_to_root, upper_quantile
+from invariantc.theory.law import first_crossing, laws, ratio_to_root, upper_quantile, upper_tail
 from invariantc.theory.model import Model, Statistic, beta, noise_symmetry
 
 
 @dataclass(frozen=True, repr=False)
 class Threshold:
-    """The strength at which a test reaches its power.
+    """The strength at which a test reaches its power, or an eigenvector its overlap.
 
     Attributes
     ----------
     asymptotic
-        The leading order with its constant, as a SymPy expression.
+        The leading order with its constant, as a SymPy expression. It is infinite for a sum whose
+        weights suit the given dimensions, but detect nothing once these grow.
     method
-        The approximation behind ``beta``, in words.
+        The law behind it, and what of that is exact, in words.
     """
 
     asymptotic: Any
@@ -72,39 +73,66 @@ def threshold(
     symmetry = noise_symmetry(noise, tensor_order(statistic))
     model = Model([statistic], shape, symmetry, spike=True)
 
-    growing, finite, method = model, None, "the normal law, to leading order"
-    if all(size.is_Integer for size in model.shape):
-        growing = Model([statistic], _growing_shape(model, statistic), symmetry, spike=True)
-        finite, method = _finite_threshold(model, statistic, alpha, power)
+    growing = growing_model(model, statistic)
     mean, variance = map(growing.expression, growing.cumulants(statistic, 2))
+    finite, method = None, "the normal law, to leading order"
+    if model.is_numeric:
+        test = PowerCurve(model, statistic)
+        finite, method = test.strength(alpha, power), test.method
     z_alpha, z_power = upper_quantile(alpha, 0), -upper_quantile(power, 0)
     shift = mean - mean.subs(beta, 0)
-    return Threshold(leading_threshold(shift, variance, z_alpha, z_power), method, finite)
+    try:
+        return Threshold(leading_threshold(shift, variance, z_alpha, z_power), method, finite)
+    except GraphError:
+        if finite is None:
+            raise
+        return Threshold(sympy.oo, method, finite)
 
 
-def _growing_shape(model: Model, statistic: Statistic) -> tuple[Any, ...] | None:
-    if len(set(model.shape)) == 1:
-        return None
-    return tuple(sympy.Symbol(f"n{mode + 1}") for mode in common_classes(statistic, model.symmetry))
+def growing_model(model: Model, statistic: Statistic) -> Model:
+    """The model with symbols for numeric sizes: ``n`` if they are equal, else ``n1``, ``n2``..."""
+    if not model.is_numeric:
+        return model
+    shape = None
+    if len(set(model.shape)) > 1:
+        shape = [f"n{mode + 1}" for mode in common_classes(statistic, model.symmetry)]
+    return Model([statistic], shape, model.symmetry, model.spike)
 
 
-def _finite_threshold(
-    model: Model, statistic: Statistic, alpha: float, power: float
-) -> tuple[float, str]:
-    spiked = laws(model, statistic)
-    null = laws(Model([statistic], model.shape, model.symmetry, spike=False), statistic)(0)
-    critical = upper_quantile(alpha, null.skewness or 0)
+class PowerCurve:
+    """The one-sided test of a statistic against spikes of each strength, at a numeric shape."""
 
-    def excess(strength: float) -> float:
-        law = spiked(strength)
+    def __init__(self, spiked: Model, statistic: Statistic) -> None:
+        self._spiked = laws(spiked, statistic)
+        self._null = laws(Model([statistic], spiked.shape, spiked.symmetry, False), statistic)(0)
+
+    @property
+    def method(self) -> str:
+        """The law that the statistic is taken to have."""
+        if self._null.skewness is None:
+            return "the normal law with the exact mean and variance"
+        if self._spiked(0).skewness is None:
+            return (
+                "a shifted gamma with the exact mean and variance, and the skewness of pure noise"
+            )
+        return "a shifted gamma with the exact mean, variance and skewness"
+
+    def power(self, alpha: float, strength: float) -> float:
+        """The chance of a detection."""
+        return upper_tail(*self._critical(alpha, strength))
+
+    def strength(self, alpha: float, power: float) -> float:
+        """The least strength that gives this power."""
+
+        def excess(strength: float) -> float:
+            z, skewness = self._critical(alpha, strength)
+            return upper_quantile(power, skewness) - z
+
+        return first_crossing(excess)
+
+    def _critical(self, alpha: float, strength: float) -> tuple[float, float]:
+        """The critical value as a z-score of the law with the spike, and that law's skewness."""
+        null, law = self._null, self._spiked(strength)
+        z = upper_quantile(alpha, null.skewness or 0) - null.z_score(law.mean)
         skewness = null.skewness if law.skewness is None else law.skewness
-        spread = ratio_to_root(law.variance, law.variance * null.variance)
-        return null.z_score(law.mean) + spread * upper_quantile(power, skewness or 0) - critical
-
-    if null.skewness is None:
-        method = "the normal law with the exact mean and variance"
-    elif spiked(0).skewness is None:
-        method = "a shifted gamma with the exact mean and variance, and the skewness of pure noise"
-    else:
-        method = "a shifted gamma with the exact mean, variance and skewness"
-    return first_crossing(excess), method
+        return z / ratio_to_root(law.variance, law.variance * null.variance), skewness or 0

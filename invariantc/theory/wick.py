@@ -1,34 +1,40 @@
 """Gaussian expectations of products of tensor entries, by a memoised Wick recursion.
 
-One vertex is paired with each other vertex in turn, or given the spike. What is left is split
-into components and canonicalised, so that the (2d-1)!! pairings share a few thousand states.
+One vertex is paired with each other vertex in turn, or given the spike. What is left is renumbered
+canonically, so that the (2d-1)!! pairings share far fewer states. The moves from each state are
+remembered, for any graph that reaches it later and for any dimensions. The polynomial is then
+carried down the moves, rather than up: where the states are many, it has only a few terms yet.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import permutations
 from threading import Lock
 
-from invariantc.graph.canonical import Symmetry, canonical_form, components
-from invariantc.graph.multigraph import greatest_rows
+import numpy as np
 
-_BITS = 16
+from invariantc.graph.canonical import Symmetry
+from invariantc.runtime.interpreter import Tick
+from invariantc.theory.rewiring import NOTHING, SPIKE, Bytes, Integers, rewire
+from invariantc.theory.states import Counts
+from invariantc.theory.tables import STATE_BITS, Sums, Table, Words, grown
 
-Monomial = int
-"""Exponents packed into one integer, so that multiplying is adding: beta's, then each size's."""
-
-Polynomial = dict[Monomial, int]
-_Vertices = tuple[tuple[int, ...], ...]
-_State = tuple[int, ...]
-_Moves = Counter[tuple[Monomial, _State]]
-
-_BETA = 1
+_CHUNK = 2**16  # moves in one compiled call, between which Ctrl-C is heard
+_REMEMBERED_STATES = 1_000_000
+_LIMB = 30  # counts past 2^62 are held in digits of this many bits, which leaves room to add
 
 
-def exponents(monomial: Monomial, order: int) -> tuple[int, ...]:
-    """The power of beta, and of the size of each mode."""
-    return tuple((monomial >> (_BITS * field)) % 2**_BITS for field in range(order + 1))
+class _Moves:
+    """For each state of one size: the states that its vertex 0 leads to, and the loops closed."""
+
+    def __init__(self, partners: Sequence[int], orders: Integers, removed: int) -> None:
+        self.partners, self.orders, self.removed = np.array(partners), orders, removed
+        width = len(partners) * len(orders)
+        self.chunk = _CHUNK // width + 1
+        self.count = 0
+        self.states = np.zeros((0, width), np.int32)
+        self.loops = np.zeros((0, width), np.min_scalar_type(2 ** orders.shape[1] - 1))
 
 
 class Wick:
@@ -36,134 +42,143 @@ class Wick:
 
     Parameters
     ----------
-    sizes
-        For each mode, the mode after which its size is named.
     symmetry
         The modes over whose orders the noise is averaged. Each pairing is counted once per order;
-        dividing by ``len(orders)`` per pair is left to the caller, so that all counts are integers.
+        dividing by their number per pair is left to the caller, so that all counts are integers.
     spike
-        Whether a vertex may be the spike. A label left with one end then stands for a unit vector
-        on that slot, so labels must start with exactly two ends.
+        Whether a vertex may be the spike. No label may then have more than two ends.
     """
 
-    def __init__(self, sizes: Symmetry, symmetry: Symmetry, spike: bool) -> None:
-        self.orders = _orders(symmetry)
-        self._loop = [1 << (_BITS * (mode + 1)) for mode in sizes]
-        self._symmetry = symmetry
-        self._spike = spike
+    def __init__(self, symmetry: Symmetry, spike: bool) -> None:
+        self._order, self._spike = len(symmetry), spike
+        self._symmetry, self._orders = np.array(symmetry), np.array(_orders(symmetry))
         self._lock = Lock()
-        self._shapes: list[_Vertices] = []
-        self._classes: dict[Hashable, int] = {}
-        self._written: dict[_Vertices, int] = {}
-        self._moves: dict[tuple[int, int | None], _Moves] = {}
-        self._memo: dict[_State, Polynomial] = {(): {0: 1}}
+        self._levels: dict[int, tuple[Table, list[_Moves]]] = {}
 
-    def expectation(self, vertices: Sequence[Sequence[str]]) -> Polynomial:
-        """The expected contraction of these copies of the tensor. Do not change the result."""
-        numbers: dict[str, int] = {}
-        numbered = [tuple(numbers.setdefault(k, len(numbers)) for k in row) for row in vertices]
-        with self._lock:
-            return self._expectation(self._state(numbered))
+    def expectation(self, weights: Mapping[bytes, int], sizes: Symmetry, tick: Tick) -> Counts:
+        """The expected value of a weighted sum of states, which have as many vertices each.
 
-    def _expectation(self, state: _State) -> Polynomial:
-        if state in self._memo:
-            return self._memo[state]
-        total: Polynomial = defaultdict(int)
-        if self._spike or sum(len(self._shapes[part]) for part in state) % 2 == 0:
-            first = min(state, key=lambda part: len(self._shapes[part]))
-            rest = _without(state, first)
-            choices: list[tuple[int | None, int]] = [(None, 1), *Counter(rest).items()]
-            for other, copies in choices:
-                untouched = rest if other is None else _without(rest, other)
-                for (factor, parts), ways in self._moves_of(first, other).items():
-                    following = self._expectation(tuple(sorted(untouched + parts)))
-                    for monomial, count in following.items():
-                        total[monomial + factor] += copies * ways * count
-        self._memo[state] = total
-        return total
-
-    def _moves_of(self, first: int, other: int | None) -> _Moves:
-        """What becomes of the first vertex of a component: within it, or with another one."""
-        if (first, other) not in self._moves:
-            vertex, *rest = self._shapes[first]
-            moves: _Moves = Counter()
-            partners = range(len(rest))
-            if other is not None:
-                shift = len(vertex) * len(self._shapes[first])
-                rest += [tuple(label + shift for label in row) for row in self._shapes[other]]
-                partners = range(len(partners), len(rest))
-            elif self._spike:
-                moves[_BETA, self._state(rest)] += 1
-            ends = Counter(label for row in (vertex, *rest) for label in row)
-            for partner in partners:
-                row, others = rest[partner], rest[:partner] + rest[partner + 1 :]
-                for mate, ways in Counter(tuple(row[k] for k in p) for p in self.orders).items():
-                    moves[self._pair(vertex, mate, others, ends)] += ways
-            self._moves[first, other] = moves
-        return self._moves[first, other]
-
-    def _pair(
-        self,
-        vertex: Sequence[int],
-        mate: Sequence[int],
-        others: Sequence[tuple[int, ...]],
-        ends: Counter[int],
-    ) -> tuple[Monomial, _State]:
-        """Identify two vertices' labels slot by slot. A label that is left nowhere is a loop."""
-        merged = {label: label for label in (*vertex, *mate)}
-        for ours, theirs in zip(vertex, mate):
-            kept, dropped = merged[ours], merged[theirs]
-            for label, name in merged.items():
-                if name == dropped:
-                    merged[label] = kept
-        rest = [tuple([merged.get(label, label) for label in row]) for row in others]
-        loops = {merged[label]: loop for label, loop in zip(vertex, self._loop)}
-        alive = {label for row in rest for label in row}
-        if self._spike:
-            alive.update(name for label, name in merged.items() if ends[label] == 1)
-        return sum(loop for name, loop in loops.items() if name not in alive), self._state(rest)
-
-    def _state(self, vertices: Sequence[tuple[int, ...]]) -> _State:
-        parts = ([vertices[member] for member in members] for members in components(vertices))
-        return tuple(sorted(map(self._number, parts)))
-
-    def _number(self, vertices: Iterable[tuple[int, ...]]) -> int:
-        """The number of a component's class, remembered also under the way it was written."""
-        names: dict[int, int] = {}
-        written = tuple([tuple([names.setdefault(k, len(names)) for k in row]) for row in vertices])
-        if written not in self._written:
-            key, shape = self._classify(written)
-            self._written[written] = self._classes.setdefault(key, len(self._shapes))
-            if len(self._classes) > len(self._shapes):
-                self._shapes.append(shape)
-        return self._written[written]
-
-    def _classify(self, vertices: _Vertices) -> tuple[Hashable, _Vertices]:
-        """The class of a component, and a way to write it that starts at a short cycle.
-
-        Pairing such a vertex first leaves fewer states.
+        ``sizes`` gives, for each mode, the mode after which its size is named.
         """
-        if len(set(self._symmetry)) == 1 and (matrix := _adjacency(vertices)):
-            by_neighbours = sorted(range(len(matrix)), key=lambda v: sorted(matrix[v])[::-1])
-            return greatest_rows(matrix), tuple(vertices[v] for v in reversed(by_neighbours))
-        form = canonical_form([("T", row) for row in vertices], None, {"T": self._symmetry})
-        return form.codes, tuple(row for _, row in form.codes[0][0])
+        with self._lock:
+            levels = self._levels
+            self._levels = {}  # an interruption must not leave tables half written
+            counts = self._descend(levels, weights, sizes, tick)
+            if sum(table.count for table, _ in levels.values()) <= _REMEMBERED_STATES:
+                self._levels = levels
+        return counts
+
+    def _descend(
+        self,
+        levels: dict[int, tuple[Table, list[_Moves]]],
+        weights: Mapping[bytes, int],
+        sizes: Symmetry,
+        tick: Tick,
+    ) -> Counts:
+        starts = np.array([np.frombuffer(state, np.uint8) for state in weights])
+        top = starts.shape[1] // self._order
+        for vertices in set(range(top + 1)).difference(levels):
+            levels[vertices] = self._level(vertices)
+        steps = _steps([0, *(mode + 1 for mode in sizes)])
+        limbs = _limbs(sum(map(abs, weights.values())) * self._pairings(top))
+        sums: dict[int, Sums] = defaultdict(lambda: Sums(steps.shape[1], limbs))
+
+        unmoved = _Moves([NOTHING], self._orders[:1], 0)
+        numbers, loops = self._rewire(starts, top, unmoved, levels[top][0])
+        keys = np.zeros((len(starts), steps.shape[1]), np.uint64)
+        values = np.array([_digits(weight, limbs) for weight in weights.values()])
+        sums[top].add(keys, values, numbers, loops, steps[:0])
+
+        for vertices in range(top, 0, -1):
+            here, (table, all_moves) = sums.pop(vertices, None), levels[vertices]
+            for moves in all_moves if here else ():
+                assert here
+                below = vertices - moves.removed
+                self._extend(table, vertices, moves, levels[below][0], tick)
+                for keys, values, states in _chunks(here, moves.chunk):
+                    following = moves.states[states].astype(np.int64)
+                    if moves.removed == 1:
+                        sums[below].add(keys, values, following, np.ones_like(following), steps[:1])
+                    else:
+                        loops = moves.loops[states].astype(np.int64)
+                        sums[below].add(keys, values, following, loops, steps[1:])
+        return _counts(sums[0], self._order)
+
+    def _level(self, vertices: int) -> tuple[Table, list[_Moves]]:
+        moves = [_Moves(range(1, vertices), self._orders, 2)] if vertices > 1 else []
+        if self._spike:
+            moves.append(_Moves([SPIKE], self._orders[:1], 1))
+        return Table(_words(vertices * self._order)), moves
+
+    def _pairings(self, vertices: int) -> int:
+        """The most ways in which so many vertices, or fewer, can be used up."""
+        fewer, ways = 1, 1
+        for count in range(1, vertices):
+            fewer, ways = ways, max(self._spike * ways + count * len(self._orders) * fewer, ways)
+        return ways
+
+    def _extend(self, table: Table, vertices: int, moves: _Moves, below: Table, tick: Tick) -> None:
+        """Find the moves of the states that have none yet."""
+        moves.states = grown(moves.states, table.count)
+        moves.loops = grown(moves.loops, table.count)
+        while moves.count < table.count:
+            new = slice(moves.count, min(moves.count + moves.chunk, table.count))
+            states = table.keys[new].view(np.uint8)
+            moves.states[new], moves.loops[new] = self._rewire(states, vertices, moves, below)
+            moves.count = new.stop
+            tick(moves.states[new].size)
+
+    def _rewire(
+        self, states: Bytes, vertices: int, moves: _Moves, below: Table
+    ) -> tuple[Integers, Integers]:
+        shape = len(states), moves.states.shape[1]
+        keys = np.zeros((shape[0] * shape[1], below.keys.shape[1]), np.uint64)
+        loops = np.empty(len(keys), np.int64)
+        rows = keys.view(np.uint8)
+        rewire(states, vertices, moves.partners, moves.orders, self._symmetry, rows, loops)
+        return below.number(keys).reshape(shape), loops.reshape(shape)
 
 
-def _adjacency(vertices: _Vertices) -> list[list[int]] | None:
-    """Edges between vertices, if no label has more than two ends."""
-    holders: dict[int, list[int]] = defaultdict(list)
-    for vertex, row in enumerate(vertices):
-        for label in row:
-            holders[label].append(vertex)
-    matrix = [[0] * len(vertices) for _ in vertices]
-    for ends in holders.values():
-        if len(ends) > 2:
-            return None
-        if len(ends) == 2:  # a label with one end shows in the slots that its vertex has left
-            matrix[ends[0]][ends[1]] += 1
-            matrix[ends[1]][ends[0]] += 1
-    return matrix
+def _words(size: int) -> int:
+    """The words that hold so many bytes."""
+    return max(-(-size // 8), 1)
+
+
+def _steps(variables: Sequence[int]) -> Words:
+    """What multiplying by each variable adds to a key, which has a byte for each exponent."""
+    steps = np.zeros((len(variables), _words(STATE_BITS // 8 + len(variables))), np.uint64)
+    for step, variable in zip(steps, variables):
+        word, bit = divmod(STATE_BITS + 8 * variable, 64)
+        step[word] = 1 << bit
+    return steps
+
+
+def _limbs(largest: int) -> int:
+    return 1 + max(-(-(largest.bit_length() - 62) // _LIMB), 0)
+
+
+def _digits(value: int, limbs: int) -> list[int]:
+    low = [value >> (_LIMB * limb) & (2**_LIMB - 1) for limb in range(limbs - 1)]
+    return [*low, value >> (_LIMB * (limbs - 1))]
+
+
+def _chunks(sums: Sums, size: int) -> Iterator[tuple[Words, Integers, Words]]:
+    """The keys, the values with their digits carried, and the states, a few rows at a time."""
+    for start in range(0, sums.count, size):
+        rows = slice(start, min(start + size, sums.count))
+        keys, values = sums.keys[rows], sums.values[rows]
+        for limb in range(values.shape[1] - 1):
+            values[:, limb + 1] += values[:, limb] >> _LIMB
+            values[:, limb] &= 2**_LIMB - 1
+        yield keys, values, keys[:, 0] % 2**STATE_BITS
+
+
+def _counts(sums: Sums, order: int) -> Counts:
+    exponents = sums.keys[: sums.count].astype("<u8").view(np.uint8)[:, STATE_BITS // 8 :]
+    return {
+        tuple(powers): sum(digit << (_LIMB * limb) for limb, digit in enumerate(digits))
+        for powers, digits in zip(exponents[:, : order + 1].tolist(), sums.values.tolist())
+    }
 
 
 def _orders(symmetry: Symmetry) -> list[tuple[int, ...]]:
@@ -178,12 +193,7 @@ def _orders(symmetry: Symmetry) -> list[tuple[int, ...]]:
     return orders
 
 
-def _without(state: _State, part: int) -> _State:
-    position = state.index(part)
-    return state[:position] + state[position + 1 :]
-
-
-@lru_cache(maxsize=8)
-def recursion(sizes: Symmetry, symmetry: Symmetry, spike: bool) -> Wick:
+@lru_cache(maxsize=4)
+def recursion(symmetry: Symmetry, spike: bool) -> Wick:
     """The shared recursion of a noise model."""
-    return Wick(sizes, symmetry, spike)
+    return Wick(symmetry, spike)

@@ -116,7 +116,7 @@ def test_symbols_for_sizes_and_sigma():
 @pytest.mark.parametrize(
     ("graph", "options", "message"),
     [
-        (ic.melon().cut("a"), {}, "closed graph"),
+        (ic.melon().cut("a").cut("b"), {}, "up to two open legs"),
         (ic.tadpole(), {"shape": (3, 4, 5)}, "mixes colours"),
         (ic.melon(), {"shape": (3, 4, 5), "noise": "symmetric"}, "equal dimensions"),
         (ic.melon(), {"shape": (3, 4)}, "must have order 3"),

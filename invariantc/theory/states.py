@@ -1,0 +1,28 @@
+"""How the Wick recursion writes a product of copies of the tensor.
+
+A state has a byte for each half-edge ``vertex * order + slot``. It names the next half-edge with
+the same index, so that an edge is a ring of two, or it is ``CAP``: the spike's unit vector.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+CAP = 255
+MAX_SLOTS = 255
+MAX_VERTICES = 60  # a set of vertices, or of slots, is the bits of one integer
+MAX_ORDER = 60
+
+Counts = dict[tuple[int, ...], int]
+"""An expectation: the coefficient of each power of beta and of the size of each mode."""
+
+
+def state_of(vertices: Sequence[Sequence[str]], capped: Collection[str] = ()) -> bytes:
+    """Labelled vertices as a state. A label in ``capped`` ends in the unit vector."""
+    ends = defaultdict(list)
+    for half, label in enumerate(label for labels in vertices for label in labels):
+        ends[label].append(half)
+    ring = bytearray(sum(map(len, vertices)))
+    for label, halves in ends.items():
+        for half, following in zip(halves, [*halves[1:], halves[0]]):
+            ring[half] = CAP if label in capped else following
+    return bytes(ring)
