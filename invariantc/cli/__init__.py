@@ -5,7 +5,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from invariantc.cli import data_commands, graph_commands, listing
+from invariantc.cli import atlas, data_commands, graph_commands, listing
 from invariantc.errors import InvariantError
 
 
@@ -30,6 +30,7 @@ for _command in (
     graph_commands.moments,
     graph_commands.threshold,
     graph_commands.explain,
+    atlas.atlas,
     data_commands.evaluate,
     data_commands.detect,
     data_commands.recover,

@@ -3,14 +3,28 @@
 import os
 import tomllib
 from pathlib import Path
+from typing import NamedTuple
 
 from invariantc.errors import FileError
 
 _KEYS = ("name", "description", "einsum")
 
 
+class GraphFile(NamedTuple):
+    """The text in a graph file. A name or description that it lacks is empty."""
+
+    name: str
+    description: str
+    einsum: str
+
+
 def read_einsum(path: str | os.PathLike[str]) -> str:
     """The einsum text of a graph file."""
+    return read_graph_file(path).einsum
+
+
+def read_graph_file(path: str | os.PathLike[str]) -> GraphFile:
+    """All that a graph file says."""
     if not isinstance(path, str | os.PathLike):
         raise FileError(f"expected the path of a graph file; got {path!r}.")
     path = Path(path)
@@ -31,4 +45,4 @@ def read_einsum(path: str | os.PathLike[str]) -> str:
             raise FileError(f"{path}: {key} must be text in quotes; got {value!r}.")
     if "einsum" not in table:
         raise FileError(f'{path} has no einsum. Add a line such as einsum = "abc,abc".')
-    return str(table["einsum"])
+    return GraphFile(*(table.get(key, "") for key in _KEYS))
