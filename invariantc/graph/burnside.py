@@ -72,10 +72,16 @@ class _Average:
             to_come = (1 << _BITS * len(self.shifts)) - 1
         for length, cycle, kept in reversed(cycles):
             grown: list[_Polynomial] = [defaultdict(int) for _ in totals]
+            paired = ~kept & sum(
+                1 << shift for orbit, shift in self.shifts.items() if not _joinings(orbit, 1)
+            )
             for start, term in enumerate(totals):
                 for copies, size in enumerate(range(start, degree + 1, length)):
                     if copies:
-                        term = _multiply(term, cycle, perm(size, length), length * copies)
+                        # The last product is the longest, and most of it could not be joined.
+                        product = _multiply(term, cycle, paired if size + length > degree else 0)
+                        places, repeats = perm(size, length), length * copies
+                        term = {key: n * places // repeats for key, n in product.items() if n}
                     for monomial, count in term.items():
                         if ways := self.joinings(monomial & ~kept):
                             grown[size][monomial & kept] += count * ways
@@ -144,12 +150,16 @@ class _Average:
         return 1 << self.shifts.setdefault(orbit, _BITS * len(self.shifts))
 
 
-def _multiply(left: _Polynomial, right: _Polynomial, times: int, over: int) -> _Polynomial:
-    product: _Polynomial = defaultdict(int)
+def _multiply(left: _Polynomial, right: _Polynomial, even: int) -> _Polynomial:
+    """The terms of the product in which the variables of ``even`` have even exponents."""
+    by_parity = defaultdict(list)
     for monomial, count in right.items():
-        for other, other_count in left.items():
+        by_parity[monomial & even].append((monomial, count))
+    product: _Polynomial = defaultdict(int)
+    for monomial, count in left.items():
+        for other, other_count in by_parity[monomial & even]:
             product[monomial + other] += count * other_count
-    return {monomial: count * times // over for monomial, count in product.items() if count}
+    return product
 
 
 @cache

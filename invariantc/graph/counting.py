@@ -13,7 +13,10 @@ from invariantc.graph.twists import Twist, cycle_types
 
 MAX_DEGREE = 30
 MAX_ORDER = 12
-MAX_PERMUTED_SLOTS = 48
+
+# Order times degree, from order 4, where Burnside's sum has many variables and grows long.
+MAX_SYMMETRIC_SLOTS = {"none": 56, "loopless": 56, "bipartite": 96}
+MAX_PERMUTED_MIXED_SLOTS = {"loopless": 120}
 
 _Counts = Mapping[Twist, list[int]]
 """For each twist, the classes that it keeps, by degree."""
@@ -127,22 +130,23 @@ def _check_limits(family: Family, degree: int) -> None:
         reason = (
             f"order {order} and degree {degree} are past the limits of {MAX_ORDER} and {MAX_DEGREE}"
         )
-    elif order * degree > MAX_PERMUTED_SLOTS and _permutes_slots(family):
-        graphs = "symmetric graphs" if family.kind == "symmetric" else "permuted mixed graphs"
+    elif order * degree > (most := _most_slots(family)):
         reason = (
-            f"order times degree is {order * degree}, past the limit of {MAX_PERMUTED_SLOTS} "
-            f"for {graphs} of order above 4"
+            f"order times degree is {order * degree}, past the limit of {most} "
+            f"for {family.kind} graphs with these options"
         )
     else:
         return
     raise LimitError(f"{reason}.{_rough_size(family, degree)}")
 
 
-def _permutes_slots(family: Family) -> bool:
-    """Whether the polynomials of Burnside's sum have so many variables that they grow long."""
-    if family.restriction == "melonic" or family.order <= 4:
-        return False
-    return family.kind == "symmetric" or (family.kind == "mixed" and family.permute_colors)
+def _most_slots(family: Family) -> int:
+    limits = {}
+    if family.order > 3 and family.kind == "symmetric":
+        limits = MAX_SYMMETRIC_SLOTS
+    elif family.kind == "mixed" and family.permute_colors:
+        limits = MAX_PERMUTED_MIXED_SLOTS
+    return limits.get(family.restriction, MAX_ORDER * MAX_DEGREE)
 
 
 def _rough_size(family: Family, degree: int) -> str:
