@@ -1,6 +1,7 @@
 """The command that makes an atlas."""
 
 import re
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -85,8 +86,14 @@ def atlas(
         typer.echo(f"{'beta':>9}  {'flops':>8}  what detects most for least")
     for row in best:
         words = " ".join(f"{row.graph} {row.name and f'({row.name})'}".split())
-        typer.echo(f"{row.beta:9.5g}  {row.flops:8.2e}  {words}")
-    typer.echo(f"Wrote {len(found.rows):,} graph{'s' * (len(found.rows) != 1)} to {output}")
+        _say(f"{row.beta:9.5g}  {row.flops:8.2e}  {words}")
+    _say(f"Wrote {len(found.rows):,} graph{'s' * (len(found.rows) != 1)} to {output}")
+
+
+def _say(line: str) -> None:
+    """Print a line with users' names in it, which the output's encoding may lack."""
+    encoding = sys.stdout.encoding or "utf-8"
+    typer.echo(line.encode(encoding, "replace").decode(encoding))
 
 
 def _read_sizes(text: str) -> list[Any]:

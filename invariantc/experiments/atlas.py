@@ -8,12 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from invariantc.compiler.spec import TensorSpec, checked_shape, label_sizes
-from invariantc.errors import GraphError, InvariantError, LimitError, ShapeError, number_between
+from invariantc.errors import (
+    GraphError,
+    InvariantError,
+    LimitError,
+    ShapeError,
+    number_between,
+    whole_number,
+)
 from invariantc.experiments import atlas_entries
 from invariantc.experiments.atlas_entries import Entry, Sources
 from invariantc.experiments.atlas_page import page
 from invariantc.experiments.atlas_rows import Row, Settings, describe, ranked
 from invariantc.graph.family import KINDS
+from invariantc.graph.graph import Graph
 from invariantc.io import results, tables
 from invariantc.runtime.progress import progress
 from invariantc.theory.model import Model, noise_symmetry
@@ -141,16 +149,10 @@ def atlas(
         "melonic": melonic,
         "loops": loops,
     }
-    listed = [] if degree is None else atlas_entries.listed_graphs(order, degree, kind, options)
-    settings = Settings(
-        int(order), degree and int(degree), kind, options, sizes, _noise(noise, kind), alpha, power
-    )
-    entries = atlas_entries.merged(own, listed, kind == "symmetric")
-    if not entries:
-        raise GraphError(f"there is no such {kind} graph of order {order} up to degree {degree}.")
-    atlas_entries.check_count(len(entries))
-    for entry in reversed(entries):  # the largest listed graph first
-        _check(entry, settings)
+    order = whole_number(order, "order", 2, GraphError)
+    degree = None if degree is None else whole_number(degree, "degree", 1, GraphError)
+    settings = Settings(order, degree, kind, options, sizes, _noise(noise, kind), alpha, power)
+    entries = _entries(own, settings)
 
     rows = []
     with progress(f"Describing {len(entries):,} graphs", len(entries)) as tick:
@@ -172,9 +174,26 @@ def _noise(noise: str | None, kind: str) -> str:
     return noise
 
 
-def _check(entry: Entry, settings: Settings) -> None:
-    """Refuse a graph now, rather than after the work on those before it."""
-    graph, shape = entry.graph, settings.shape_of(entry.graph)
+def _entries(own: list[Entry], settings: Settings) -> list[Entry]:
+    """All graphs, checked now so that none is refused after the work on those before it."""
+    order, degree, kind = settings.order, settings.degree, settings.kind
+    for entry in own:
+        _check(entry.graph, settings)
+    listed = []
+    if degree is not None:
+        for graph in atlas_entries.listed_graphs(order, degree, kind, settings.options):
+            _check(graph, settings)
+            listed.append(graph)
+    listed.sort(key=lambda graph: graph.degree)
+    entries = atlas_entries.merged(own, listed, kind == "symmetric")
+    if not entries:
+        raise GraphError(f"there is no such {kind} graph of order {order} up to degree {degree}.")
+    atlas_entries.check_count(len(entries))
+    return entries
+
+
+def _check(graph: Graph, settings: Settings) -> None:
+    shape = settings.shape_of(graph)
     TensorSpec(shape, symmetric=settings.noise == "symmetric")
     try:
         label_sizes(graph.terms[0], {graph.operand: shape})

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from invariantc.errors import GraphError, LimitError, whole_number
+from invariantc.errors import GraphError, LimitError
 from invariantc.graph.counting import count_graphs
 from invariantc.graph.enumeration import enumerate_graphs
 from invariantc.graph.files import read_graph_file
@@ -64,11 +64,14 @@ def _printable(text: str) -> str:
     return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
-def listed_graphs(order: int, degree: int, kind: str, options: Mapping[str, bool]) -> list[Graph]:
-    """One graph of each class up to a degree. Too many are refused before any is listed."""
-    degrees = range(whole_number(degree, "degree", 1, GraphError), 0, -1)
+def listed_graphs(
+    order: int, degree: int, kind: str, options: Mapping[str, bool]
+) -> Iterator[Graph]:
+    """One graph of each class, from a degree down. Too many are refused before any is listed."""
+    degrees = range(degree, 0, -1)
     check_count(sum(count_graphs(order, each, kind, **options) for each in degrees))
-    return [g for each in degrees[::-1] for g in enumerate_graphs(order, each, kind, **options)]
+    for each in degrees:
+        yield from enumerate_graphs(order, each, kind, **options)
 
 
 def check_count(count: int) -> None:

@@ -1,12 +1,12 @@
 """What an atlas says of one graph, and how graphs rank."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
-from invariantc.compiler.schedule import Compute, Loop, Step
+from invariantc.compiler.schedule import Compute, Schedule, flattened
 from invariantc.errors import GraphError, LimitError
 from invariantc.experiments.atlas_entries import Entry
 from invariantc.graph.expression import common_classes
@@ -53,7 +53,8 @@ class Row:
     beta, asymptotic, method
         As in the result of ``threshold``.
     flops, flops_exponent
-        The cost of the compiled program, and the power of n by which its steps grow.
+        The cost of the compiled program, and the most indices in one of its steps: the power of n
+        by which the cost grows while memory suffices.
     no_threshold, no_cost
         Why ``beta`` or ``flops`` is missing.
     """
@@ -167,33 +168,12 @@ def _cost(graph: Graph, settings: Settings) -> dict[str, Any]:
         program = compile(graph, settings.shape_of(graph), settings.noise == "symmetric")
     except LimitError as error:
         return {"no_cost": str(error)}
-    steps = program._plan.schedule().steps
-    return {"flops": program.flops, "flops_exponent": _exponent(steps, 0, {})}
+    return {"flops": program.flops, "flops_exponent": _most_indices(program._plan.schedule())}
 
 
-def _exponent(steps: Iterable[Step], depth: int, narrow: dict[int, list[bool]]) -> int:
-    """The most factors of n in a step's flops: one for each loop around it and each whole axis.
-
-    ``narrow`` tells, for each value made so far, which of its axes hold only a loop's block.
-    """
-    most = 0
-    for step in steps:
-        if isinstance(step, Loop):
-            most = max(most, _exponent(step.body, depth + 1, narrow))
-        elif isinstance(step, Compute):
-            blocked = {
-                label
-                for ref in step.operands
-                for marks in (ref.blocks, narrow.get(ref.value, ()))
-                for label, mark in zip(ref.labels, marks)
-                if mark
-            }
-            narrow[step.target.value] = [label in blocked for label in step.target.labels]
-            whole = {
-                label for ref in (step.target, *step.operands) for label in ref.labels
-            } - blocked
-            most = max(most, depth + len(whole) if step.kernel.flops else 0)
-    return most
+def _most_indices(schedule: Schedule) -> int:
+    steps = (step for step in flattened(schedule.steps) if isinstance(step, Compute))
+    return max((len({k for ref in s.operands for k in ref.labels}) for s in steps), default=0)
 
 
 def ranked(rows: Sequence[Row]) -> list[Row]:
