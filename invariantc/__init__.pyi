@@ -6,6 +6,8 @@ from .errors import InvariantError as InvariantError
 from .errors import LimitError as LimitError
 from .errors import MemoryLimitError as MemoryLimitError
 from .errors import ShapeError as ShapeError
+from .experiments.atlas import Atlas as Atlas
+from .experiments.atlas import atlas as atlas
 from .graph.counting import count_graphs as count_graphs
 from .graph.distinct import distinct as distinct
 from .graph.dsl import Index as Index

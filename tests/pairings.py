@@ -1,8 +1,10 @@
 """Moments by listing Wick pairings, which shares nothing with the recursion."""
 
 import json
+from itertools import combinations, product
 from pathlib import Path
 
+import networkx
 import numpy as np
 import sympy
 from numba import njit
@@ -68,3 +70,29 @@ def faces_of_pairings(table):
 def listed_mean(graph):
     counts = faces_of_pairings(neighbours(graph))
     return sum(int(count) * ic.n**loops for loops, count in enumerate(counts))
+
+
+def pairings(items):
+    if not items:
+        yield []
+    for k in range(1, len(items)):
+        for rest in pairings(items[1:k] + items[k + 1 :]):
+            yield [(items[0], items[k]), *rest]
+
+
+def mean_by_listing(vertices, sizes, orders, spike):
+    """Of any labelled vertices, with the noise averaged over these orders of the slots."""
+    size_of = {label: size for row in vertices for label, size in zip(row, sizes)}
+    total, everyone = 0, range(len(vertices))
+    for count in range(len(vertices) * spike + 1):
+        for spikes in combinations(everyone, count):
+            capped = {label for vertex in spikes for label in vertices[vertex]}
+            for pairing in pairings([vertices[v] for v in everyone if v not in spikes]):
+                for chosen in product(orders, repeat=len(pairing)):
+                    classes = networkx.utils.UnionFind(size_of)
+                    for (first, second), order in zip(pairing, chosen):
+                        for label, slot in zip(first, order):
+                            classes.union(label, second[slot])
+                    loops = [size_of[min(k)] for k in classes.to_sets() if not k & capped]
+                    total += sympy.Mul(ic.beta**count, *loops) / len(orders) ** len(pairing)
+    return sympy.expand(total)

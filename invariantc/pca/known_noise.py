@@ -14,12 +14,12 @@ from invariantc.graph.expression import Expression, Term, common_classes, operan
 from invariantc.pca.calibration import Evidence, polynomial_tail, simulated_p_value
 from invariantc.pca.centring import differenced, find_centring, whole_classes
 from invariantc.pca.families import gaussian_combination, spec_of
-from invariantc.pca.spiked import gaussian_noise
 from invariantc.pca.symmetry import exact_symmetry
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Source, survey
 from invariantc.theory.law import Law, laws, upper_tail
 from invariantc.theory.model import Model, degree_of
+from invariantc.theory.noise import gaussian_noise
 
 # With sigma nothing is missing, so centring leaves sums that are zero but for rounding.
 _CENTRED = 1e-3

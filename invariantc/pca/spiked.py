@@ -9,11 +9,11 @@ import numpy as np
 from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.compiler.spec import checked_shape
 from invariantc.errors import InvariantError, LimitError, ShapeError, number_between
-from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.pca.randomness import Seed, generator
 from invariantc.runtime.arrays import Floats
 from invariantc.runtime.memory import resolve_limit
 from invariantc.theory.model import noise_symmetry
+from invariantc.theory.noise import gaussian_noise
 
 
 def spiked_tensor(
@@ -67,17 +67,3 @@ def spiked_tensor(
     tensor = gaussian_noise(shape, symmetry, random)
     tensor += reduce(np.multiply.outer, vectors[1:], beta * vectors[0])
     return tensor, vectors
-
-
-def gaussian_noise(shape: Sequence[int], symmetry: Symmetry, random: np.random.Generator) -> Floats:
-    """Standard Gaussian entries, averaged over all orders of the symmetric modes."""
-    noise = random.standard_normal(shape)
-    for group in mode_groups(symmetry):
-        # Every order of a group is an order of all but its last mode, and then one exchange.
-        for count, mode in enumerate(group[1:], start=1):
-            total = noise.copy()
-            for other in group[:count]:
-                total += noise.swapaxes(other, mode)
-            total /= count + 1
-            noise = total
-    return noise

@@ -31,7 +31,8 @@ from invariantc.runtime.progress import progress
 from invariantc.theory.effort import order_count
 from invariantc.theory.law import at, first_crossing, upper_quantile
 from invariantc.theory.model import Model, noise_symmetry
-from invariantc.theory.thresholds import PowerCurve, Threshold, growing_model
+from invariantc.theory.power import PowerCurve
+from invariantc.theory.thresholds import Threshold, growing_model
 
 MAX_GRAPHS = 160
 _SPARE_DIGITS = 60
@@ -61,11 +62,11 @@ class BestInvariant(Expression):
         """The weakest spike that it detects. In the leading order, the weights follow the size."""
         symmetry = noise_symmetry(self.noise, len(self.shape))
         model = Model([self.terms], self.shape, symmetry, spike=True)
-        test = PowerCurve(model, self.terms)
+        test = PowerCurve(model, self.terms, self.alpha)
         sizes = growing_model(model, self.terms).shape
         constant = _leading_constant(self.weights, symmetry, _goal(self.alpha, self.power))
         leading = constant * prod(size ** sympy.Rational(1, 4) for size in sizes)
-        return Threshold(leading, test.method, test.strength(self.alpha, self.power))
+        return Threshold(leading, test.method, test.strength(self.power))
 
     @cached_property
     def program(self) -> Program:
@@ -91,7 +92,7 @@ def best_invariant(
     >>> import invariantc as ic
     >>> best = ic.best_invariant(3, 4, (100, 100, 100))
     >>> len(best.weights), round(best.threshold.beta, 1)
-    (6, 41.7)
+    (6, 43.5)
     """
     degree = whole_number(degree, "degree", 2, GraphError)
     sizes = checked_shape(shape)

@@ -78,6 +78,8 @@ class Model:
         self.shape = symbolic_shape(shape, self.order)
         self.symmetry, self.spike = symmetry, spike
         [self._name] = operand_orders(terms)
+        if any(size != self.shape[other] for size, other in zip(self.shape, symmetry)):
+            raise ShapeError(f"symmetric noise needs equal dimensions; got {self.shape}.")
         for term in terms:
             label_sizes(term, {self._name: self.shape})
             if (spike or term.out) and term.coefficient and not term.is_graph:
@@ -85,8 +87,6 @@ class Model:
                     "with a spike or with open legs, every index must be used exactly twice. "
                     "Otherwise the moments depend on the spike's vectors, or on the basis."
                 )
-        if any(self.shape[mode] != self.shape[other] for mode, other in enumerate(symmetry)):
-            raise ShapeError(f"symmetric noise needs equal dimensions; got {self.shape}.")
         if order_count(symmetry) > MAX_SLOT_ORDERS:
             raise LimitError(f"symmetric noise is limited to order 7; got order {self.order}.")
         if self.order > MAX_ORDER:

@@ -13,7 +13,8 @@ from invariantc.theory.asymptotics import leading_bisector, leading_threshold
 from invariantc.theory.law import at, first_crossing, ratio_to_root
 from invariantc.theory.matrices import OpenMoments, checked_cut, joined
 from invariantc.theory.model import Model, Statistic, noise_symmetry
-from invariantc.theory.thresholds import PowerCurve, Threshold, growing_model
+from invariantc.theory.power import PowerCurve
+from invariantc.theory.thresholds import Threshold, growing_model
 
 
 class _Outlier:
@@ -79,7 +80,10 @@ def _is_gram(cut: Statistic) -> bool:
 
 
 def _law(model: Model, cut: Statistic) -> _Outlier | _Bisector:
-    OpenMoments(model, [cut])  # checks the legs
+    if model.shape[OpenMoments(model, [cut]).mode] == 1:
+        raise ShapeError("the legs have size 1, so there is no direction to recover.")
+    if not model.collected(cut):
+        raise GraphError("the expression is zero, so it says nothing of the spike.")
     if len(cut) > 1:
         return _Outlier(model, cut)
     term = cut[0].open_part()
@@ -186,7 +190,7 @@ def phase(
         raise ShapeError("a phase needs a numeric shape, such as shape=(100, 100, 100).")
     law = _law(model, cut.terms)
     trace = [joined(term, [(0, 1)])[0] for term in cut.terms if term.factors]
-    found_power, found_overlap = PowerCurve(model, trace).power(alpha, beta), law.overlap(beta)
+    found_power, found_overlap = PowerCurve(model, trace, alpha).power(beta), law.overlap(beta)
     stands_out = law.has_bulk and found_overlap > 0
     if found_overlap >= overlap:
         return Phase("recovery", found_power, stands_out, found_overlap)

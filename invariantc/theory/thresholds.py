@@ -9,8 +9,9 @@ import sympy
 from invariantc.errors import GraphError, ShapeError, number_between
 from invariantc.graph.expression import Algebraic, common_classes, tensor_order, terms_of
 from invariantc.theory.asymptotics import leading_threshold
-from invariantc.theory.law import first_crossing, laws, ratio_to_root, upper_quantile, upper_tail
+from invariantc.theory.law import upper_quantile
 from invariantc.theory.model import Model, Statistic, beta, noise_symmetry
+from invariantc.theory.power import PowerCurve
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,8 +78,8 @@ def threshold(
     mean, variance = map(growing.expression, growing.cumulants(statistic, 2))
     finite, method = None, "the normal law, to leading order"
     if model.is_numeric:
-        test = PowerCurve(model, statistic)
-        finite, method = test.strength(alpha, power), test.method
+        test = PowerCurve(model, statistic, alpha)
+        finite, method = test.strength(power), test.method
     z_alpha, z_power = upper_quantile(alpha, 0), -upper_quantile(power, 0)
     shift = mean - mean.subs(beta, 0)
     try:
@@ -97,42 +98,3 @@ def growing_model(model: Model, statistic: Statistic) -> Model:
     if len(set(model.shape)) > 1:
         shape = [f"n{mode + 1}" for mode in common_classes(statistic, model.symmetry)]
     return Model([statistic], shape, model.symmetry, model.spike)
-
-
-class PowerCurve:
-    """The one-sided test of a statistic against spikes of each strength, at a numeric shape."""
-
-    def __init__(self, spiked: Model, statistic: Statistic) -> None:
-        self._spiked = laws(spiked, statistic)
-        self._null = laws(Model([statistic], spiked.shape, spiked.symmetry, False), statistic)(0)
-
-    @property
-    def method(self) -> str:
-        """The law that the statistic is taken to have."""
-        if self._null.skewness is None:
-            return "the normal law with the exact mean and variance"
-        if self._spiked(0).skewness is None:
-            return (
-                "a shifted gamma with the exact mean and variance, and the skewness of pure noise"
-            )
-        return "a shifted gamma with the exact mean, variance and skewness"
-
-    def power(self, alpha: float, strength: float) -> float:
-        """The chance of a detection."""
-        return upper_tail(*self._critical(alpha, strength))
-
-    def strength(self, alpha: float, power: float) -> float:
-        """The least strength that gives this power."""
-
-        def excess(strength: float) -> float:
-            z, skewness = self._critical(alpha, strength)
-            return upper_quantile(power, skewness) - z
-
-        return first_crossing(excess)
-
-    def _critical(self, alpha: float, strength: float) -> tuple[float, float]:
-        """The critical value as a z-score of the law with the spike, and that law's skewness."""
-        null, law = self._null, self._spiked(strength)
-        z = upper_quantile(alpha, null.skewness or 0) - null.z_score(law.mean)
-        skewness = null.skewness if law.skewness is None else law.skewness
-        return z / ratio_to_root(law.variance, law.variance * null.variance), skewness or 0

@@ -17,8 +17,8 @@ def rate(runs, draw, **options):
     return np.mean([ic.detect(draw(rng=rng), rng=rng, **options).detected for _ in range(runs)])
 
 
-def planted(shape, beta, noise="iid"):
-    return lambda rng: ic.spiked_tensor(shape, beta, noise, rng=rng)[0]
+def planted(shape, beta, noise="iid", symmetric_spike=None):
+    return lambda rng: ic.spiked_tensor(shape, beta, noise, symmetric_spike, rng)[0]
 
 
 def main(runs):
@@ -33,17 +33,6 @@ def main(runs):
             for shape in shapes
         ]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
-
-    print("\nWith sigma, n = 10: false alarms, and power at the threshold for 90%")
-    shape = (10, 10, 10)
-    for graph in ic.melon, ic.tadpole, ic.pillow, ic.tetrahedron:
-        cells = []
-        for noise in "iid", "symmetric":
-            for beta in 0, ic.threshold(graph(), shape, noise).beta:
-                draw = partial(ic.spiked_tensor, shape, beta, noise, symmetric_spike=True)
-                found = rate(5 * runs, lambda rng, d=draw: d(rng=rng)[0], graph=graph(), sigma=1)
-                cells.append(f"{found:.1%}")
-        print(f"| {graph.__name__} | {' | '.join(cells)} |", flush=True)
 
     print("\nn = 40: false alarms, and power at beta = 1.5 n^(3/4)")
     for name, options in [

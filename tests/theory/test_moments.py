@@ -1,7 +1,5 @@
-import json
 from itertools import product
 from math import prod
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,20 +8,14 @@ from hypothesis import given, settings
 from numpy.polynomial.hermite_e import hermegauss
 
 import invariantc as ic
-from tests.helpers import einsum, graphs, mode_classes
+from tests.helpers import einsum, graphs, melon_ring, mode_classes
 from tests.noises import symmetrize
-
-# From listing every Wick pairing.
-EXACT = json.loads((Path(__file__).parent / "exact_moments.json").read_text())
+from tests.pairings import EXACT, check_row, pairings
 
 
 @pytest.mark.parametrize("row", EXACT, ids=lambda row: f"{row['graph']}-{row['noise']}")
 def test_means_and_variances(row):
-    graph = ic.Graph.parse(row["graph"])
-    shape = sympy.symbols("n1:4") if row["unequal_dimensions"] else None
-    for name in "mean", "variance":
-        found = getattr(ic, name)(graph, noise=row["noise"], spike=row["spike"], shape=shape)
-        assert found == sympy.sympify(row[name], locals={"beta": sympy.Symbol("beta")})
+    check_row(row)
 
 
 def quadrature(function, shape, points):
@@ -50,14 +42,6 @@ def test_covariance_and_third_cumulant_against_quadrature(noise):
     assert float(ic.covariance(g, h, **options).subs(ic.beta, 1.5)) == pytest.approx(xy - x * y)
     third = xxx - 3 * xx * x + 2 * x**3
     assert float(ic.cumulant(g, 3, **options).subs(ic.beta, 1.5)) == pytest.approx(third)
-
-
-def pairings(items):
-    if not items:
-        yield []
-    for k in range(1, len(items)):
-        for rest in pairings(items[1:k] + items[k + 1 :]):
-            yield [(items[0], items[k]), *rest]
 
 
 def noise_mean_of_cut(cut, shape):
@@ -125,7 +109,10 @@ def test_symbols_for_sizes_and_sigma():
         (ic.melon(), {"sigma": sympy.I}, "sigma"),
         (ic.melon(), {"sigma": np.ones(2)}, "sigma"),
         ("abc,abc", {}, "Graph.parse"),
-        (ic.Graph.parse(",".join(f"a{v // 2} b{v // 2} c{v // 2}" for v in range(40))), {}, "80"),
+        (melon_ring(40), {}, "80 copies of the tensor: past the limit of 60"),
+        (melon_ring(16), {}, r"32 copies of the tensor: about 3e\+09 steps"),
+        (melon_ring(16).cut("a0"), {}, "32 copies"),
+        (ic.melon(70), {}, "order 60"),
     ],
 )
 def test_bad_requests(graph, options, message):

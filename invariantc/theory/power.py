@@ -1,0 +1,128 @@
+"""The chance that the one-sided test of a statistic finds a spike, at a numeric shape."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from invariantc.compiler.spec import TensorSpec
+from invariantc.graph.canonical import mode_groups
+from invariantc.graph.expression import Expression
+from invariantc.runtime.arrays import Floats
+from invariantc.theory.law import first_crossing, laws, ratio_to_root, upper_quantile, upper_tail
+from invariantc.theory.model import Model, Statistic, degree_of
+from invariantc.theory.noise import gaussian_noise
+
+# Beyond the skewness of one squared Gaussian the gamma still gives the right false alarms, but its
+# lower tail is far too short. Only high degrees on tiny tensors get there.
+_TOO_SKEWED = 2.9
+_MOST_ESTIMATED = 2.0
+_STEP = 1e-6
+_DRAWS = 4000
+_EXCEEDANCES = 10
+_MOST_ENTRIES = 2000
+_MOST_FLOPS = 4e10
+
+
+class PowerCurve:
+    """The power of ``detect`` with sigma, at one chance of a false alarm.
+
+    Attributes
+    ----------
+    method : str
+        The law that the statistic is taken to have, in words.
+    """
+
+    def __init__(self, spiked: Model, statistic: Statistic, alpha: float) -> None:
+        self._spiked, self._alpha = laws(spiked, statistic), alpha
+        null = laws(Model([statistic], spiked.shape, spiked.symmetry, False), statistic)(0)
+        self._null, self._critical = null, upper_quantile(alpha, null.skewness or 0)
+        if null.skewness is None:
+            is_doubtful = alpha * _DRAWS >= _EXCEEDANCES
+        else:
+            is_doubtful = null.skewness > _TOO_SKEWED
+        self._values = _simulation(spiked, statistic) if is_doubtful else None
+
+        if self._values:
+            self.method = f"{_DRAWS} simulated tensors"
+            if null.skewness is None:
+                self._critical = float(np.quantile(self._scores(0), 1 - alpha))
+        elif self._spiked(0).skewness is None:
+            which = "skewness" if null.skewness is None else "skewness with the spike"
+            self.method = (
+                f"a shifted gamma with the exact mean and variance, and an estimated {which}"
+            )
+        else:
+            self.method = "a shifted gamma with the exact mean, variance and skewness"
+
+    def power(self, strength: float) -> float:
+        """The chance of a detection."""
+        if self._values:
+            return float(np.mean(self._scores(strength) > self._critical))
+        return upper_tail(*self._standardised(strength))
+
+    def strength(self, power: float) -> float:
+        """The least strength that gives this power."""
+
+        def excess(strength: float) -> float:
+            if self._values:
+                return float(np.quantile(self._scores(strength), 1 - power)) - self._critical
+            z, skewness = self._standardised(strength)
+            return upper_quantile(power, skewness) - z
+
+        return first_crossing(excess)
+
+    def _scores(self, strength: float) -> Floats:
+        assert self._values
+        return (self._values(strength) - float(self._null.mean)) / math.sqrt(self._null.variance)
+
+    def _standardised(self, strength: float) -> tuple[float, float]:
+        """The critical value as a z-score of the law with the spike, and that law's skewness."""
+        null, law = self._null, self._spiked(strength)
+        critical, skewness = self._critical, law.skewness
+        spread = ratio_to_root(law.variance, law.variance * null.variance)
+        if skewness is None:
+            estimate, noise = self._estimated_skewness(strength), null.skewness
+            if noise is None:
+                noise = min(estimate, self._estimated_skewness(0))
+                critical = upper_quantile(self._alpha, noise)
+            skewness = estimate + (noise - estimate) / max(spread, 1) ** 3
+        return (critical - null.z_score(law.mean)) / spread, skewness
+
+    def _estimated_skewness(self, strength: float) -> float:
+        """From how the variance grows with the mean, as for a function of one Gaussian.
+
+        For f(beta + g), to first order, the variance is f'^2 and the third cumulant 3 f'^2 f''.
+        """
+        law, near = self._spiked(strength), self._spiked(strength + _STEP * (1 + strength))
+        if near.mean <= law.mean:
+            return 0.0
+        slope = (near.variance - law.variance) / (near.mean - law.mean)
+        return min(max(1.5 * ratio_to_root(slope, law.variance), 0), _MOST_ESTIMATED)
+
+
+def _simulation(model: Model, statistic: Statistic) -> Callable[[float], Floats] | None:
+    """The statistic on seeded draws of the noise with a spike of any strength, if that is quick.
+
+    On each draw it is a polynomial in the strength, which a few values fix.
+    """
+    from invariantc.runtime.program import compile  # thresholds seldom need the compiler
+
+    shape, degree = tuple(map(int, model.shape)), degree_of(statistic)
+    if math.prod(shape) > _MOST_ENTRIES:
+        return None
+    program = compile(Expression(statistic), TensorSpec(shape, mode_groups(model.symmetry)))
+    if program.flops * _DRAWS * (degree + 1) > _MOST_FLOPS:
+        return None
+    symmetry = (0, *(mode + 1 for mode in model.symmetry))
+    tensors = gaussian_noise((_DRAWS, *shape), symmetry, np.random.default_rng(0))
+    # A graph is invariant under rotations, so the spike may lie along the axes.
+    corner = tensors.reshape(_DRAWS, -1)[:, 0]
+    noise, reach = corner.copy(), 3 * math.prod(shape) ** 0.25
+    nodes, values = chebyshev.chebpts1(degree + 1), []
+    for node in nodes:
+        corner[:] = noise + reach * node
+        values.append(program(tensors))
+    coefficients = chebyshev.chebfit(nodes, np.array(values), degree)
+    return lambda strength: np.asarray(chebyshev.chebval(strength / reach, coefficients))
