@@ -29,6 +29,7 @@ app.command("enumerate")(listing.enumerate_)
 for _command in (
     graph_commands.moments,
     graph_commands.threshold,
+    graph_commands.best,
     graph_commands.explain,
     atlas.atlas,
     data_commands.evaluate,

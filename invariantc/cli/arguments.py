@@ -22,6 +22,9 @@ Order = Annotated[
 Shape = Annotated[
     str | None, typer.Option(help="Sizes or symbols, such as 100,100,100 or n1,n2,n3.")
 ]
+Sizes = Annotated[str, typer.Option(help="The tensor's sizes, such as 100,100,100.")]
+Power = Annotated[float, typer.Option(help="The chance of detecting the spike.")]
+Latex = Annotated[bool, typer.Option("--latex", help="Write formulas in LaTeX.")]
 Noise = Annotated[str, typer.Option(help="iid or symmetric.")]
 Alpha = Annotated[float, typer.Option(help="The chance of a false alarm.")]
 Single = Annotated[
@@ -62,14 +65,17 @@ def read_graph(text: str, order: int | None, cut: str | None = None) -> "ic.Grap
     return graph if cut is None else graph.cut(cut)
 
 
+def read_shape(text: str) -> tuple[Any, ...]:
+    """Sizes that are whole numbers or the names of symbols."""
+    parts = re.split(r"\s*[,×]\s*|(?<=\d)\s*x\s*(?=\d)|\s+", text.strip("()[] "))
+    return tuple(int(part) if re.fullmatch(r"-?\d{1,18}", part) else part for part in parts)
+
+
 def read_graph_and_shape(
     text: str, shape: str | None, order: int | None, cut: str | None = None
 ) -> tuple["ic.Graph", Any]:
-    """A graph, and sizes that are whole numbers or the names of symbols."""
-    sizes = None
-    if shape is not None:
-        parts = re.split(r"\s*[,×]\s*|(?<=\d)\s*x\s*(?=\d)|\s+", shape.strip("()[] "))
-        sizes = tuple(int(part) if re.fullmatch(r"-?\d{1,18}", part) else part for part in parts)
+    """A graph, and the sizes if they are given."""
+    sizes = None if shape is None else read_shape(shape)
     graph = read_graph(text, len(sizes) if sizes and order is None else order, cut)
     if order not in (None, graph.order):
         raise ic.GraphError(f"{text} has order {graph.order}, not {order}.")

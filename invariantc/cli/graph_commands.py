@@ -1,12 +1,14 @@
-"""The commands that describe one graph, and need no data."""
+"""The commands that describe one statistic, and need no data."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import invariantc as ic
 from invariantc.cli import arguments as arg
 from invariantc.cli.report import Report, aligned, format_shape
+
+Fields = dict[str, Any]
 
 
 def moments(
@@ -18,27 +20,45 @@ def moments(
     other: Annotated[
         str | None, typer.Option("--with", help="Also give the covariance with this graph.")
     ] = None,
+    cut: arg.Cut = None,
     order: arg.Order = None,
+    latex: arg.Latex = False,
     as_json: arg.Json = False,
     output: arg.Output = None,
 ) -> None:
     """Give a graph's exact mean and variance under Gaussian noise."""
     report = Report(as_json, output)
-    g, sizes = arg.read_graph_and_shape(graph, shape, order)
+    g, sizes = arg.read_graph_and_shape(graph, shape, order, cut)
     h = None if other is None else arg.read_graph(other, g.order)
     size = int(sigma) if float(sigma).is_integer() else sigma  # keeps the result exact
-    variance = ic.variance(g, noise=noise, spike=spike, sigma=size, shape=sizes)
-    mean = ic.mean(g, noise=noise, spike=spike, sigma=size, shape=sizes)
-    results = {"mean": str(mean), "variance": str(variance)}
+    options: dict[str, Any] = {"shape": sizes, "noise": noise, "spike": spike, "sigma": size}
+    variance = ic.variance(g, **options)  # first, so that one past the limit is refused at once
+    formulas = {"mean": ic.mean(g, **options), "variance": variance}
+    if len(g.legs) == 2:
+        parts = vars(ic.cut_moments(g, **options))
+        formulas |= {f"cut_{name}": formula for name, formula in parts.items()}
+    results = {name: _written(formula, latex) for name, formula in formulas.items()}
     if h is not None:
-        covariance = ic.covariance(g, h, noise=noise, spike=spike, sigma=size, shape=sizes)
-        results |= {"with": h.einsum, "covariance": str(covariance)}
+        results |= {"with": h.einsum, "covariance": _written(ic.covariance(g, h, **options), latex)}
     model = f"{noise} noise, sigma = {size}, {'with' if spike else 'no'} spike"
     report.emit(
-        {"graph": g.einsum, "shape": sizes, "noise": noise, "spike": spike, "sigma": size}
-        | results,
+        {"graph": g.einsum} | options | results,
         aligned({"graph": g, "shape": format_shape(sizes), "model": model, **results}),
     )
+
+
+def _written(formula: Any, latex: bool) -> str:
+    from invariantc.theory.formulas import to_latex
+
+    return to_latex(formula) if latex else str(formula)
+
+
+def _described(found: "ic.Threshold", is_numeric: bool, latex: bool) -> tuple[Fields, Fields]:
+    """A threshold's fields for JSON, and for reading."""
+    beta = found.beta if is_numeric else None
+    record = {"beta": beta, "asymptotic": _written(found.asymptotic, latex), "method": found.method}
+    short = record["asymptotic"] if latex else found.asymptotic.evalf(5)
+    return record, record | {"beta": beta and f"{beta:.6g}", "asymptotic": short}
 
 
 def threshold(
@@ -46,35 +66,72 @@ def threshold(
     shape: arg.Shape = None,
     noise: arg.Noise = "iid",
     alpha: arg.Alpha = 0.01,
-    power: Annotated[float, typer.Option(help="The chance of detecting the spike.")] = 0.9,
+    power: arg.Power = 0.9,
+    cut: arg.Cut = None,
+    overlap: Annotated[
+        float, typer.Option(help="For a cut: the overlap that counts as recovery.")
+    ] = 0.9,
+    beta: Annotated[
+        float | None, typer.Option(help="For a cut: also give the phase at this strength.")
+    ] = None,
     order: arg.Order = None,
+    latex: arg.Latex = False,
     as_json: arg.Json = False,
     output: arg.Output = None,
 ) -> None:
-    """Give the weakest spike that a graph detects, in units of the noise."""
+    """Give the weakest spike that a graph detects or a cut recovers, in units of the noise."""
     report = Report(as_json, output)
-    g, sizes = arg.read_graph_and_shape(graph, shape, order)
-    found = ic.threshold(g, sizes, noise, alpha, power)
-    beta = found.beta if sizes and all(isinstance(size, int) for size in sizes) else None
-    settings = {"graph": g.einsum, "shape": sizes, "noise": noise, "alpha": alpha, "power": power}
+    g, sizes = arg.read_graph_and_shape(graph, shape, order, cut)
+    phase = None if beta is None else ic.phase(g, beta, sizes, noise, alpha, power, overlap)
+    if g.legs:
+        found, goal = ic.recovery_threshold(g, sizes, noise, overlap), {"overlap": overlap}
+    else:
+        found, goal = ic.threshold(g, sizes, noise, alpha, power), {"alpha": alpha, "power": power}
+    record, rows = _described(found, bool(sizes) and all(isinstance(n, int) for n in sizes), latex)
+    if phase:
+        record["phase"] = {"beta": beta, **vars(phase)}
+        rows["phase"] = f"at beta = {beta:g}, {phase}"
     report.emit(
-        settings | {"beta": beta, "asymptotic": str(found.asymptotic), "method": found.method},
-        aligned(
-            {
-                "graph": g,
-                "shape": format_shape(sizes),
-                "test": f"{noise} noise, alpha = {alpha:g}, power = {power:g}",
-                "beta": None if beta is None else f"{beta:.6g}",
-                "asymptotic": found.asymptotic.evalf(5),
-                "method": found.method,
-            }
-        ),
+        {"graph": g.einsum, "shape": sizes, "noise": noise} | goal | record,
+        aligned({"graph": g, "shape": format_shape(sizes), "goal": _goal(noise, goal), **rows}),
+    )
+
+
+def _goal(noise: str, goal: dict[str, float]) -> str:
+    return ", ".join([f"{noise} noise", *(f"{name} = {value:g}" for name, value in goal.items())])
+
+
+def best(
+    shape: arg.Sizes,
+    degree: Annotated[int, typer.Option(help="The highest degree of a graph.")] = 4,
+    noise: arg.Noise = "iid",
+    alpha: arg.Alpha = 0.01,
+    power: arg.Power = 0.9,
+    as_json: arg.Json = False,
+    output: arg.Output = None,
+) -> None:
+    """Give the sum of all graphs up to a degree that detects the weakest spike."""
+    report, sizes = Report(as_json, output), arg.read_shape(shape)
+    found = ic.best_invariant(len(sizes), degree, sizes, noise, alpha, power)
+    record, rows = _described(found.threshold, True, False)
+    goal, flops = {"alpha": alpha, "power": power}, found.program.flops
+    weights = {graph.einsum: weight for graph, weight in found.weights.items()}
+    settings = {"shape": sizes, "degree": degree, "noise": noise}
+    rows = {
+        "shape": format_shape(sizes),
+        "goal": _goal(noise, goal),
+        **rows,
+        "flops": f"{flops:.3g}",
+    }
+    report.emit(
+        settings | goal | record | {"flops": flops, "weights": weights},
+        [*aligned(rows), "", *aligned({text: f"{w: }" for text, w in weights.items()})],
     )
 
 
 def explain(
     graph: arg.GraphText,
-    shape: Annotated[str, typer.Option(help="The tensor's sizes, such as 100,100,100.")],
+    shape: arg.Sizes,
     cut: arg.Cut = None,
     symmetric: arg.Symmetric = False,
     single: arg.Single = False,

@@ -6,15 +6,13 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
-from invariantc.compiler.schedule import Compute, Schedule, flattened
 from invariantc.errors import GraphError, LimitError
 from invariantc.experiments.atlas_entries import Entry
-from invariantc.graph.expression import common_classes
 from invariantc.graph.graph import Graph
 from invariantc.runtime.program import compile
 from invariantc.theory.formulas import to_latex, value_at
 from invariantc.theory.moments import mean, variance
-from invariantc.theory.thresholds import threshold
+from invariantc.theory.thresholds import size_names, threshold
 
 _OPEN = "this graph has open legs, so it is an array and not a test statistic."
 
@@ -154,9 +152,7 @@ def _statistics(graph: Graph, settings: Settings) -> dict[str, Any]:
         facts = {"beta": found.beta, "asymptotic": found.asymptotic, "method": found.method}
     except GraphError as error:
         facts = {"no_threshold": str(error)}
-    symbols = ["n"] * graph.order
-    if len(set(shape)) > 1:
-        symbols = [f"n{mode + 1}" for mode in common_classes(graph.terms, tuple(range(len(shape))))]
+    symbols = size_names(graph.terms, shape, tuple(range(graph.order)))
     for key, moment in (("variance", variance), ("mean", mean)):
         facts[key] = moment(graph, noise=noise, shape=symbols)
         facts[f"{key}_value"] = value_at(facts[key], dict(zip(symbols, shape)))
@@ -168,12 +164,7 @@ def _cost(graph: Graph, settings: Settings) -> dict[str, Any]:
         program = compile(graph, settings.shape_of(graph), settings.noise == "symmetric")
     except LimitError as error:
         return {"no_cost": str(error)}
-    return {"flops": program.flops, "flops_exponent": _most_indices(program._plan.schedule())}
-
-
-def _most_indices(schedule: Schedule) -> int:
-    steps = (step for step in flattened(schedule.steps) if isinstance(step, Compute))
-    return max((len({k for ref in s.operands for k in ref.labels}) for s in steps), default=0)
+    return {"flops": program.flops, "flops_exponent": program.exponent}
 
 
 def ranked(rows: Sequence[Row]) -> list[Row]:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from invariantc.compiler.explain import describe
+from invariantc.compiler.schedule import Compute, flattened
 from invariantc.compiler.spec import TensorSpec
 from invariantc.errors import GraphError, InvariantError, MemoryLimitError, ShapeError
 from invariantc.graph.expression import Algebraic, format_terms, operand_orders, terms_of
@@ -45,6 +46,12 @@ class Program:
     def flops(self) -> int:
         """The additions and multiplications of one call, after sharing and symmetry."""
         return self._plan.schedule().flops
+
+    @property
+    def exponent(self) -> int:
+        """The most indices in one step: the power of n by which flops grow, if memory suffices."""
+        steps = (s for s in flattened(self._plan.schedule().steps) if isinstance(s, Compute))
+        return max((len({k for ref in s.operands for k in ref.labels}) for s in steps), default=0)
 
     @property
     def seconds(self) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 import sympy
 
 from invariantc.errors import GraphError, ShapeError, number_between
+from invariantc.graph.canonical import Symmetry
 from invariantc.graph.expression import Algebraic, common_classes, tensor_order, terms_of
 from invariantc.theory.asymptotics import leading_threshold
 from invariantc.theory.law import upper_quantile
@@ -90,11 +91,16 @@ def threshold(
         return Threshold(sympy.oo, method, finite)
 
 
+def size_names(statistic: Statistic, shape: Sequence[Any], symmetry: Symmetry) -> list[str]:
+    """What numeric sizes are called in formulas: ``n`` if they are equal, else ``n1``, ``n2``..."""
+    if len(set(shape)) == 1:
+        return ["n"] * len(shape)
+    return [f"n{mode + 1}" for mode in common_classes(statistic, symmetry)]
+
+
 def growing_model(model: Model, statistic: Statistic) -> Model:
-    """The model with symbols for numeric sizes: ``n`` if they are equal, else ``n1``, ``n2``..."""
+    """The model with symbols for its sizes, if these are numbers."""
     if not model.is_numeric:
         return model
-    shape = None
-    if len(set(model.shape)) > 1:
-        shape = [f"n{mode + 1}" for mode in common_classes(statistic, model.symmetry)]
-    return Model([statistic], shape, model.symmetry, model.spike)
+    names = size_names(statistic, model.shape, model.symmetry)
+    return Model([statistic], names, model.symmetry, model.spike)

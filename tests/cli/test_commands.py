@@ -53,6 +53,24 @@ def test_threshold(shape):
     assert record(f"threshold pillow1 --shape {shape} --power 0.5")["beta"] == expected
 
 
+def test_moments_of_a_cut_and_in_latex():
+    found = record("moments melon --cut a --spike")
+    assert (found["cut_identity"], found["cut_spike"]) == ("n**2", "beta**2")
+    assert record("moments melon --spike --latex")["mean"] == r"n^{3} + \beta^{2}"
+
+
+def test_the_threshold_and_phase_of_a_cut():
+    found = record("threshold melon --cut b --shape 20,30,40 --overlap 0.8 --beta 15")
+    assert found["beta"] == ic.recovery_threshold(ic.melon().cut("b"), (20, 30, 40), "iid", 0.8).beta
+    assert found["phase"]["name"] == "detection only"
+
+
+def test_best():
+    found, best = record("best --shape 5,6,7 --power 0.5"), ic.best_invariant(3, 4, (5, 6, 7), power=0.5)
+    assert found["beta"] == best.threshold.beta
+    assert {ic.Graph.parse(text): weight for text, weight in found["weights"].items()} == best.weights
+
+
 def test_explain():
     assert "by symmetry" in run("explain tetrahedron --shape 120,120,120").stdout
     assert record("explain tetrahedron --shape 50,50,50 --memory-limit 1MiB")["peak_bytes"] <= 2**20
@@ -144,6 +162,8 @@ def test_demo():
         ("moments melon --sigma nan", "sigma must be"),
         ("threshold melon --shape 5,5,2.5", "whole number"),
         ("explain tetrahedron --shape 99,99,99 --memory-limit 100", "needs at least"),
+        ("threshold melon --shape 5,5,5 --beta 3", "needs a cut"),
+        ("best --shape n,n,n", "whole number"),
         ("enumerate --degree 30", "past the limit"),
     ],
 )
