@@ -25,6 +25,18 @@ Shape = Annotated[
 Sizes = Annotated[str, typer.Option(help="The tensor's sizes, such as 100,100,100.")]
 Power = Annotated[float, typer.Option(help="The chance of detecting the spike.")]
 Latex = Annotated[bool, typer.Option("--latex", help="Write formulas in LaTeX.")]
+Kind = Annotated[str, typer.Option(help="colored, mixed or symmetric.")]
+Connected = Annotated[
+    bool, typer.Option("--connected/--all", help="Whether to leave out disconnected graphs.")
+]
+PermuteColors = Annotated[
+    bool, typer.Option("--permute-colors", help="One graph for all orders of the colours.")
+]
+Bipartite = Annotated[bool, typer.Option("--bipartite", help="Only bipartite graphs.")]
+Melonic = Annotated[bool, typer.Option("--melonic", help="Only melonic graphs.")]
+Loops = Annotated[
+    bool, typer.Option("--loops/--no-loops", help="Whether to keep graphs with loops.")
+]
 Noise = Annotated[str, typer.Option(help="iid or symmetric.")]
 Alpha = Annotated[float, typer.Option(help="The chance of a false alarm.")]
 Single = Annotated[

@@ -1,9 +1,8 @@
 """The command that makes an atlas."""
 
-import re
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -21,18 +20,12 @@ def atlas(
     order: Annotated[
         int | None, typer.Option(help="The number of slots; by default the shape's, or 3.")
     ] = None,
-    kind: Annotated[str, typer.Option(help="colored, mixed or symmetric.")] = "colored",
-    connected: Annotated[
-        bool, typer.Option("--connected/--all", help="Whether to leave out disconnected graphs.")
-    ] = True,
-    permute_colors: Annotated[
-        bool, typer.Option("--permute-colors", help="One graph for all orders of the colours.")
-    ] = False,
-    bipartite: Annotated[bool, typer.Option("--bipartite", help="Only bipartite graphs.")] = False,
-    melonic: Annotated[bool, typer.Option("--melonic", help="Only melonic graphs.")] = False,
-    loops: Annotated[
-        bool, typer.Option("--loops/--no-loops", help="Whether to keep graphs with loops.")
-    ] = True,
+    kind: arg.Kind = "colored",
+    connected: arg.Connected = True,
+    permute_colors: arg.PermuteColors = False,
+    bipartite: arg.Bipartite = False,
+    melonic: arg.Melonic = False,
+    loops: arg.Loops = True,
     shape: Annotated[
         str, typer.Option(help="The tensor's sizes, such as 50,60,70, or one for every mode.")
     ] = "100",
@@ -40,7 +33,7 @@ def atlas(
         str | None, typer.Option(help="iid or symmetric; by default iid unless the kind is.")
     ] = None,
     alpha: arg.Alpha = 0.01,
-    power: Annotated[float, typer.Option(help="The chance of detecting the spike.")] = 0.9,
+    power: arg.Power = 0.9,
     as_json: arg.Json = False,
     output: Annotated[
         Path | None,
@@ -55,7 +48,7 @@ def atlas(
     from invariantc.experiments.atlas_entries import is_file
     from invariantc.io.results import check_destination
 
-    texts, sizes = graphs or [], _read_sizes(shape)
+    texts, sizes = graphs or [], arg.read_shape(shape)
     if output is None and not as_json:
         output = Path("atlas.html")
     if output is not None:
@@ -94,9 +87,3 @@ def _say(line: str) -> None:
     """Print a line with users' names in it, which the output's encoding may lack."""
     encoding = sys.stdout.encoding or "utf-8"
     typer.echo(line.encode(encoding, "replace").decode(encoding))
-
-
-def _read_sizes(text: str) -> list[Any]:
-    """What is not a number is left as text, for the check of the shape to name."""
-    parts = re.split(r"\s*[,×x]\s*|\s+", text.strip("()[] "))
-    return [int(part) if re.fullmatch(r"-?\d{1,18}", part) else part for part in parts]

@@ -19,18 +19,12 @@ _INDENT = " " * 4
 def enumerate_(
     degree: Annotated[int, typer.Option(help="The number of vertices.")],
     order: Annotated[int, typer.Option(help="The number of slots of a vertex.")] = 3,
-    kind: Annotated[str, typer.Option(help="colored, mixed or symmetric.")] = "colored",
-    connected: Annotated[
-        bool, typer.Option("--connected/--all", help="Whether to leave out disconnected graphs.")
-    ] = True,
-    permute_colors: Annotated[
-        bool, typer.Option("--permute-colors", help="One graph for all orders of the colours.")
-    ] = False,
-    bipartite: Annotated[bool, typer.Option("--bipartite", help="Only bipartite graphs.")] = False,
-    melonic: Annotated[bool, typer.Option("--melonic", help="Only melonic graphs.")] = False,
-    loops: Annotated[
-        bool, typer.Option("--loops/--no-loops", help="Whether to keep graphs with loops.")
-    ] = True,
+    kind: arg.Kind = "colored",
+    connected: arg.Connected = True,
+    permute_colors: arg.PermuteColors = False,
+    bipartite: arg.Bipartite = False,
+    melonic: arg.Melonic = False,
+    loops: arg.Loops = True,
     count: Annotated[bool, typer.Option("--count", help="Only count them.")] = False,
     as_json: arg.Json = False,
     output: arg.Output = None,

@@ -61,14 +61,21 @@ def test_moments_of_a_cut_and_in_latex():
 
 def test_the_threshold_and_phase_of_a_cut():
     found = record("threshold melon --cut b --shape 20,30,40 --overlap 0.8 --beta 15")
-    assert found["beta"] == ic.recovery_threshold(ic.melon().cut("b"), (20, 30, 40), "iid", 0.8).beta
+    assert (
+        found["beta"] == ic.recovery_threshold(ic.melon().cut("b"), (20, 30, 40), "iid", 0.8).beta
+    )
     assert found["phase"]["name"] == "detection only"
 
 
 def test_best():
-    found, best = record("best --shape 5,6,7 --power 0.5"), ic.best_invariant(3, 4, (5, 6, 7), power=0.5)
+    found, best = (
+        record("best --shape 5,6,7 --power 0.5"),
+        ic.best_invariant(3, 4, (5, 6, 7), power=0.5),
+    )
     assert found["beta"] == best.threshold.beta
-    assert {ic.Graph.parse(text): weight for text, weight in found["weights"].items()} == best.weights
+    assert {
+        ic.Graph.parse(text): weight for text, weight in found["weights"].items()
+    } == best.weights
 
 
 def test_explain():
