@@ -104,7 +104,8 @@ def gaussian_combination(shape: tuple[int, ...], symmetry: Symmetry) -> tuple[Te
     pillows = [pillow(mode, order) for mode in sorted(set(symmetry))]
     choices = [[melon(order), melon(order) * melon(order), *pillows]]
     if order <= _ALL_GRAPHS_UP_TO:
-        choices.insert(0, invariants_up_to(4, symmetry))
+        every = invariants_up_to(4, symmetry)
+        choices[:0] = every, [graph for graph in every if graph.degree == 2 or not graph.has_loops]
     budget = _budget([_flops(graph.terms[0], shape) for graph in pillows])
     for graphs in choices:
         kept = [graph for graph in graphs if _flops(graph.terms[0], shape) <= budget]

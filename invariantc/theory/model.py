@@ -169,17 +169,21 @@ class Model:
 
     def expression(self, polynomial: Polynomial, sigma: Any = 1) -> Any:
         """The polynomial in the user's symbols and numbers."""
-        return sympy.expand(polynomial.as_expr(beta, sympy.sympify(sigma), *self.shape))
+        values = beta, sympy.sympify(sigma), *self.shape
+        # With many sizes a polynomial has up to a million terms, and SymPy is slow with each.
+        folded = _folded(polynomial, [int(v) if v.is_Integer else None for v in values])
+        total = sympy.Add(
+            *(
+                sympy.Mul(coefficient, *(v**k for v, k in zip(values, powers) if k))
+                for powers, coefficient in folded.items()
+            )
+        )
+        return total if all(value.is_Atom for value in values) else sympy.expand(total)
 
     def in_beta(self, polynomial: Polynomial) -> dict[int, Fraction]:
         """For a numeric shape and unit noise, the coefficient of each power of beta."""
-        powers: dict[int, Fraction] = {0: Fraction(0)}
-        shape = list(map(int, self.shape))
-        for (power, _, *sizes), value in polynomial.items():
-            scale = prod(size**exponent for size, exponent in zip(shape, sizes))
-            term = Fraction(int(value.numerator) * scale, int(value.denominator))
-            powers[power] = powers.get(power, 0) + term
-        return powers
+        folded = _folded(polynomial, [None, 1, *map(int, self.shape)])
+        return {0: Fraction(0)} | {powers[0]: value for powers, value in folded.items()}
 
     def collected(self, statistic: Statistic) -> list[Term]:
         """Like terms added up. A float is read as the decimal that it prints as, so 0.1 is 1/10."""
@@ -197,6 +201,18 @@ class Model:
             ways = factorial(power) // prod(map(factorial, Counter(chosen).values()))
             expanded.append(reduce(multiply, (terms[k] for k in chosen), Term(Fraction(ways), ())))
         return expanded
+
+
+def _folded(
+    polynomial: Polynomial, numbers: Sequence[int | None]
+) -> dict[tuple[int, ...], Fraction]:
+    """The terms once the variables that have a number are replaced by it."""
+    terms: dict[tuple[int, ...], Fraction] = defaultdict(Fraction)
+    for powers, value in polynomial.items():
+        scale = prod(number**k for number, k in zip(numbers, powers) if number is not None)
+        left = tuple(k if number is None else 0 for number, k in zip(numbers, powers))
+        terms[left] += Fraction(int(value.numerator) * scale, int(value.denominator))
+    return terms
 
 
 @lru_cache(maxsize=1024)
