@@ -20,9 +20,11 @@ Order = Annotated[
     int | None, typer.Option(help="The order of a named graph; by default the shape's, or 3.")
 ]
 Shape = Annotated[
-    str | None, typer.Option(help="Sizes or symbols, such as 100,100,100 or n1,n2,n3.")
+    str | None, typer.Option(help="Sizes or symbols, such as 50,60,70 or n1,n2,n3, or one for all.")
 ]
-Sizes = Annotated[str, typer.Option(help="The tensor's sizes, such as 100,100,100.")]
+Sizes = Annotated[
+    str, typer.Option(help="The tensor's sizes, such as 50,60,70, or one for every mode.")
+]
 Power = Annotated[float, typer.Option(help="The chance of detecting the spike.")]
 Latex = Annotated[bool, typer.Option("--latex", help="Write formulas in LaTeX.")]
 Kind = Annotated[str, typer.Option(help="colored, mixed or symmetric.")]
@@ -83,15 +85,20 @@ def read_shape(text: str) -> tuple[Any, ...]:
     return tuple(int(part) if re.fullmatch(r"-?\d{1,18}", part) else part for part in parts)
 
 
+def whole_shape(sizes: tuple[Any, ...], order: int) -> tuple[Any, ...]:
+    """One size stands for every mode."""
+    return sizes * order if len(sizes) == 1 else sizes
+
+
 def read_graph_and_shape(
     text: str, shape: str | None, order: int | None, cut: str | None = None
 ) -> tuple["ic.Graph", Any]:
     """A graph, and the sizes if they are given."""
     sizes = None if shape is None else read_shape(shape)
-    graph = read_graph(text, len(sizes) if sizes and order is None else order, cut)
+    graph = read_graph(text, len(sizes) if sizes and sizes[1:] and order is None else order, cut)
     if order not in (None, graph.order):
         raise ic.GraphError(f"{text} has order {graph.order}, not {order}.")
-    return graph, sizes
+    return graph, sizes and whole_shape(sizes, graph.order)
 
 
 def read_bytes(text: str | None) -> float | None:

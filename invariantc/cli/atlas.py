@@ -26,9 +26,7 @@ def atlas(
     bipartite: arg.Bipartite = False,
     melonic: arg.Melonic = False,
     loops: arg.Loops = True,
-    shape: Annotated[
-        str, typer.Option(help="The tensor's sizes, such as 50,60,70, or one for every mode.")
-    ] = "100",
+    shape: arg.Sizes = "100",
     noise: Annotated[
         str | None, typer.Option(help="iid or symmetric; by default iid unless the kind is.")
     ] = None,

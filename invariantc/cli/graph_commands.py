@@ -69,8 +69,8 @@ def threshold(
     power: arg.Power = 0.9,
     cut: arg.Cut = None,
     overlap: Annotated[
-        float, typer.Option(help="For a cut: the overlap that counts as recovery.")
-    ] = 0.9,
+        float | None, typer.Option(help="For a cut: the overlap to reach; by default 0.9.")
+    ] = None,
     beta: Annotated[
         float | None, typer.Option(help="For a cut: also give the phase at this strength.")
     ] = None,
@@ -82,6 +82,11 @@ def threshold(
     """Give the weakest spike that a graph detects or a cut recovers, in units of the noise."""
     report = Report(as_json, output)
     g, sizes = arg.read_graph_and_shape(graph, shape, order, cut)
+    if not g.legs and (overlap, beta) != (None, None):
+        raise ic.GraphError(
+            "--overlap and --beta are about recovery, which needs a cut. Add --cut."
+        )
+    overlap = 0.9 if overlap is None else overlap
     phase = None if beta is None else ic.phase(g, beta, sizes, noise, alpha, power, overlap)
     if g.legs:
         found, goal = ic.recovery_threshold(g, sizes, noise, overlap), {"overlap": overlap}
@@ -104,6 +109,7 @@ def _goal(noise: str, goal: dict[str, float]) -> str:
 def best(
     shape: arg.Sizes,
     degree: Annotated[int, typer.Option(help="The highest degree of a graph.")] = 4,
+    order: Annotated[int | None, typer.Option(help="By default the shape's, or 3.")] = None,
     noise: arg.Noise = "iid",
     alpha: arg.Alpha = 0.01,
     power: arg.Power = 0.9,
@@ -111,8 +117,10 @@ def best(
     output: arg.Output = None,
 ) -> None:
     """Give the sum of all graphs up to a degree that detects the weakest spike."""
-    report, sizes = Report(as_json, output), arg.read_shape(shape)
-    found = ic.best_invariant(len(sizes), degree, sizes, noise, alpha, power)
+    report, sizes = Report(as_json, output), arg.whole_shape(arg.read_shape(shape), order or 3)
+    found = ic.best_invariant(
+        len(sizes) if order is None else order, degree, sizes, noise, alpha, power
+    )
     record, rows = _described(found.threshold, True, False)
     goal, flops = {"alpha": alpha, "power": power}, found.program.flops
     weights = {graph.einsum: weight for graph, weight in found.weights.items()}

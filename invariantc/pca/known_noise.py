@@ -47,7 +47,7 @@ def gaussian_test(
     [name] = operand_orders(terms)
     varying = [term for term in terms if term.factors]
     graphs = [Expression([Term(Fraction(1), term.factors)]) for term in varying]
-    simulates = law.skewness is None
+    simulates = not law.fits_gamma
     [program] = space.compile(
         [(graphs, {name: spec_of(shape, symmetry)})],
         own_bytes=simulates * 3 * ENTRY_BYTES * prod(shape),
@@ -68,7 +68,7 @@ def gaussian_test(
 
     parts = measure(tensor, Fraction(scale) / Fraction(sigma))
     z = z_score(parts)
-    if law.skewness is None:
+    if simulates:
         p_value, calibration = simulated_p_value(
             z,
             lambda: z_score(measure(gaussian_noise(shape, symmetry, random), Fraction(1))),
@@ -77,7 +77,7 @@ def gaussian_test(
             "simulated noise tensors",
         )
     else:
-        p_value = upper_tail(z, law.skewness)
+        p_value = upper_tail(z, law.skewness or 0)
         calibration = "a shifted gamma with the exact mean, variance and skewness"
     if not named:
         # In noise far above sigma the terms of degree 4 drown the melon's, with either sign. So

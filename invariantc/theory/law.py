@@ -14,6 +14,9 @@ from invariantc.theory.model import Model, Statistic
 # Below this the gamma is the normal law to within rounding. A negative skew is treated as none:
 # the mirrored gamma would cut the upper tail off, and so overstate the evidence.
 _NO_SKEW = 1e-6
+# Beyond the skewness of one squared Gaussian, a gamma is wrong in its body and its lower tail.
+# It takes a high degree on a tiny tensor to get there.
+_TOO_SKEWED = 2.9
 _STRONGEST = 2.0**80
 
 
@@ -47,6 +50,11 @@ class Law:
     variance: Fraction
     skewness: float | None
 
+    @property
+    def fits_gamma(self) -> bool:
+        """Whether the shifted gamma can be trusted. If not, a test simulates the noise."""
+        return self.skewness is not None and self.skewness <= _TOO_SKEWED
+
     def z_score(self, value: Fraction) -> float:
         """How many standard deviations ``value`` is above the mean."""
         return ratio_to_root(value - self.mean, self.variance)
@@ -79,7 +87,9 @@ def first_crossing(excess: Callable[[float], float]) -> float:
         low, high = high, 2 * high
         if high > _STRONGEST:
             raise GraphError(
-                "no spike is strong enough: this statistic does not grow with beta, "
-                "and the test is one-sided."
+                f"no spike up to beta = {_STRONGEST:.0e} is strong enough. Only high values "
+                "count as a signal, so a statistic that does not grow with beta finds none."
             )
+    if not low and excess(0) >= 0:
+        return 0.0
     return float(brentq(excess, low, high, xtol=1e-13 * high))

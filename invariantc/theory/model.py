@@ -11,7 +11,7 @@ from typing import Any
 import sympy
 
 from invariantc.compiler.spec import checked_shape, label_sizes
-from invariantc.errors import GraphError, InvariantError, LimitError, ShapeError
+from invariantc.errors import GraphError, InvariantError, LimitError, ShapeError, whole_number
 from invariantc.graph.canonical import Symmetry
 from invariantc.graph.expression import (
     Term,
@@ -58,7 +58,7 @@ def _symbolic_size(size: Any) -> Any:
     if isinstance(size, str) and size.isidentifier():
         size = sympy.Symbol(size)
     if not isinstance(size, sympy.Expr) or not size.free_symbols:
-        return sympy.Integer(*checked_shape([size]))
+        return sympy.Integer(whole_number(size, "each size in shape", 1, ShapeError))
     if size.has(beta):
         raise ShapeError("beta is the strength of the spike, so it cannot name a size.")
     return size

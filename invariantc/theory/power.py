@@ -14,15 +14,13 @@ from invariantc.theory.law import first_crossing, laws, ratio_to_root, upper_qua
 from invariantc.theory.model import Model, Statistic, degree_of
 from invariantc.theory.noise import gaussian_noise
 
-# Beyond the skewness of one squared Gaussian the gamma still gives the right false alarms, but its
-# lower tail is far too short. Only high degrees on tiny tensors get there.
-_TOO_SKEWED = 2.9
+_ESTIMATE_HOLDS = 1.5  # up to this skewness of the noise
 _MOST_ESTIMATED = 2.0
 _STEP = 1e-6
 _DRAWS = 4000
 _EXCEEDANCES = 10
 _MOST_ENTRIES = 2000
-_MOST_FLOPS = 4e10
+_MOST_FLOPS = 1e11
 
 
 class PowerCurve:
@@ -38,17 +36,17 @@ class PowerCurve:
         self._spiked, self._alpha = laws(spiked, statistic), alpha
         null = laws(Model([statistic], spiked.shape, spiked.symmetry, False), statistic)(0)
         self._null, self._critical = null, upper_quantile(alpha, null.skewness or 0)
-        if null.skewness is None:
-            is_doubtful = alpha * _DRAWS >= _EXCEEDANCES
-        else:
-            is_doubtful = null.skewness > _TOO_SKEWED
+        is_estimated = self._spiked(0).skewness is None
+        is_doubtful = not null.fits_gamma or (
+            is_estimated and (null.skewness or 0) > _ESTIMATE_HOLDS
+        )
         self._values = _simulation(spiked, statistic) if is_doubtful else None
 
         if self._values:
             self.method = f"{_DRAWS} simulated tensors"
-            if null.skewness is None:
-                self._critical = float(np.quantile(self._scores(0), 1 - alpha))
-        elif self._spiked(0).skewness is None:
+            if not null.fits_gamma:
+                self._critical = self._simulated_critical()
+        elif is_estimated:
             which = "skewness" if null.skewness is None else "skewness with the spike"
             self.method = (
                 f"a shifted gamma with the exact mean and variance, and an estimated {which}"
@@ -73,6 +71,15 @@ class PowerCurve:
 
         return first_crossing(excess)
 
+    def _simulated_critical(self) -> float:
+        """Where the draws are too few for alpha, the gamma carries their tail on."""
+        chance, skewness = (
+            max(self._alpha, _EXCEEDANCES / _DRAWS),
+            self._null.skewness or _MOST_ESTIMATED,
+        )
+        further = upper_quantile(self._alpha, skewness) - upper_quantile(chance, skewness)
+        return float(np.quantile(self._scores(0), 1 - chance)) + further
+
     def _scores(self, strength: float) -> Floats:
         assert self._values
         return (self._values(strength) - float(self._null.mean)) / math.sqrt(self._null.variance)
@@ -88,7 +95,7 @@ class PowerCurve:
                 noise = min(estimate, self._estimated_skewness(0))
                 critical = upper_quantile(self._alpha, noise)
             skewness = estimate + (noise - estimate) / max(spread, 1) ** 3
-        return (critical - null.z_score(law.mean)) / spread, skewness
+        return critical / spread + law.z_score(null.mean), skewness
 
     def _estimated_skewness(self, strength: float) -> float:
         """From how the variance grows with the mean, as for a function of one Gaussian.

@@ -9,6 +9,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from invariantc.theory.compiled import compiled
 from invariantc.theory.states import CAP
 
 NOTHING, SPIKE = -1, 0
@@ -22,7 +23,7 @@ _HASH = 2**31 - 1
 _ODD = 1_540_483_477
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def rewire(
     states: Bytes,
     vertices: int,

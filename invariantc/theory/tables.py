@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from invariantc.theory.compiled import compiled
 from invariantc.theory.rewiring import Integers
 
 Words = NDArray[np.uint64]
@@ -92,7 +93,7 @@ def _find(keys: Words, row: int, known: Words, slots: NDArray[np.int32], count: 
     return int(slots[slot] - 1)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _number(
     keys: Words, known: Words, slots: NDArray[np.int32], count: int, numbers: Integers
 ) -> int:
@@ -102,7 +103,7 @@ def _number(
     return count
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _add(
     keys: Words,
     values: Integers,

@@ -67,6 +67,11 @@ def test_the_threshold_and_phase_of_a_cut():
     assert found["phase"]["name"] == "detection only"
 
 
+@pytest.mark.parametrize("command", ["moments melon", "threshold melon", "explain melon", "best"])
+def test_one_size_stands_for_all(command):
+    assert record(f"{command} --shape 7") == record(f"{command} --shape 7,7,7")
+
+
 def test_best():
     found, best = (
         record("best --shape 5,6,7 --power 0.5"),
@@ -170,6 +175,7 @@ def test_demo():
         ("threshold melon --shape 5,5,2.5", "whole number"),
         ("explain tetrahedron --shape 99,99,99 --memory-limit 100", "needs at least"),
         ("threshold melon --shape 5,5,5 --beta 3", "needs a cut"),
+        ("threshold melon --overlap 0.5", "needs a cut"),
         ("best --shape n,n,n", "whole number"),
         ("enumerate --degree 30", "past the limit"),
     ],

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import invariantc as ic
-from tests.helpers import distinct_by_listing, einsum, least_memory, traced_peak
+from tests.helpers import distinct_by_listing, einsum, least_memory, melon_ring, traced_peak
 from tests.noises import NOISES, centre, partly_symmetric, standardised, symmetrize
 
 
@@ -69,6 +69,7 @@ def test_pure_noise_is_not_a_signal(name, rng):
         (partial(NOISES["symmetric"], shape=(9, 9, 9)), {"sigma": 1}),
         (partial(partly_symmetric, shape=(9, 9, 5)), {"sigma": 1}),
         (lambda rng: centre(rng.standard_normal((8, 9, 10)), 1), {"sigma": 1}),
+        (partial(NOISES["Gaussian"], shape=(2, 2, 2)), {"sigma": 1, "graph": melon_ring(8)}),
         (
             partial(NOISES["Gaussian"], shape=(3, 3, 3)),
             {"sigma": 1, "graph": ic.pillow() * ic.pillow()},

@@ -112,6 +112,7 @@ def test_symbols_for_sizes_and_sigma():
         (melon_ring(40), {}, "80 copies of the tensor: past the limit of 60"),
         (melon_ring(16), {}, r"32 copies of the tensor: about 3e\+09 steps"),
         (melon_ring(16).cut("a0"), {}, "32 copies"),
+        (ic.melon(), {"shape": (5, 0, 5)}, "at least 1; got 0"),
         (ic.melon(70), {}, "order 60"),
     ],
 )

@@ -79,6 +79,7 @@ def test_phases_change_at_the_thresholds():
     names = [ic.phase(MELON, beta, shape).name for beta in betas]
     assert names == ["nothing"] * 2 + ["detection only"] * 2 + ["recovery"]
     assert ic.phase(MELON, 0, shape).power == pytest.approx(0.01)
+    assert ic.phase(TETRAHEDRON, 1e300, shape).power == 1
 
     detection = ic.threshold(ic.tadpole(), shape).beta
     assert ic.phase(TADPOLE, detection, shape).power == pytest.approx(0.9)

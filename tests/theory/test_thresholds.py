@@ -88,6 +88,12 @@ def test_weights_that_suit_one_size_have_a_threshold_but_no_leading_order():
     assert found.asymptotic == sympy.oo
 
 
+@pytest.mark.parametrize(("alpha", "power"), [(0.05, 0.1), (0.6, 0.61), (1e-6, 0.9)])
+def test_any_chances_on_a_tiny_tensor(alpha, power):
+    weak, strong = (ic.threshold(melon_ring(8), (2, 2, 2), "iid", alpha, p) for p in (power, 0.99))
+    assert 0 <= weak.beta < strong.beta
+
+
 def test_bad_requests():
     with pytest.raises(ic.ShapeError, match="numeric shape"):
         _ = ic.threshold(ic.melon()).beta

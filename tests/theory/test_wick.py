@@ -12,6 +12,7 @@ import invariantc as ic
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term
 from invariantc.theory import wick
+from invariantc.theory.compiled import compiled
 from invariantc.theory.model import Model
 from invariantc.theory.states import state_of
 from tests.helpers import graphs, melon_ring, mode_classes, random_graph, relabelled, seeds
@@ -111,6 +112,12 @@ def test_the_estimate_of_the_work_is_on_the_high_side(spike, symmetry, mixed, rn
     graph = random_graph(rng, 3, 14, mixed)
     estimate = Model([graph.terms], None, symmetry, spike).effort((graph.terms, 1))
     assert estimate / 50 < moves(wick.Wick(symmetry, spike), graph)[1] < estimate
+
+
+def test_loops_are_compiled_where_no_cache_can_be_written():
+    space = {}
+    exec("def double(x): return 2 * x", space)  # it has no file, so Numba finds no place either
+    assert compiled(space["double"])(21) == 42
 
 
 def test_an_interruption_leaves_the_recursion_usable(rng, monkeypatch):

@@ -1,0 +1,16 @@
+"""How the loops of the Wick recursion are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use, and keep the machine code on disk if there is a place for it."""
+    try:
+        return cast(Function, njit(cache=True, nogil=True)(function))
+    except RuntimeError:  # a read-only installation, and no writable home
+        return cast(Function, njit(nogil=True)(function))
