@@ -13,18 +13,18 @@ from invariantc.errors import (
     InvariantError,
     LimitError,
     ShapeError,
-    number_between,
     whole_number,
 )
 from invariantc.experiments import atlas_entries
 from invariantc.experiments.atlas_entries import Entry, Sources
 from invariantc.experiments.atlas_page import page
 from invariantc.experiments.atlas_rows import Row, Settings, describe, ranked
-from invariantc.graph.family import KINDS
+from invariantc.graph.family import check_kind
 from invariantc.graph.graph import Graph
 from invariantc.io import results, tables
 from invariantc.runtime.progress import progress
-from invariantc.theory.model import Model, noise_symmetry
+from invariantc.theory.law import checked_chances
+from invariantc.theory.model import model_of, noise_symmetry
 
 FORMATS = (".html", ".csv", ".json")
 
@@ -135,13 +135,11 @@ def atlas(
     own = atlas_entries.own_entries(graphs)
     if degree is None and not own:
         raise GraphError("an atlas needs a degree to list graphs up to, or graphs of your own.")
-    if kind not in KINDS:
-        raise GraphError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}.")
+    check_kind(kind)
     sizes = checked_shape([shape])[0] if isinstance(shape, Integral) else checked_shape(shape)
     if order is None:
         order = len(sizes) if isinstance(sizes, tuple) else own[0].graph.order if own else 3
-    alpha = number_between(alpha, "alpha", 0, 1)
-    power = number_between(power, "power", alpha, 1)
+    alpha, power = checked_chances(alpha, power)
     options = {
         "connected": connected,
         "permute_colors": permute_colors,
@@ -200,7 +198,7 @@ def _check(graph: Graph, settings: Settings) -> None:
     except ShapeError as error:
         raise ShapeError(f"{graph} does not fit the shape {shape}: {error}") from None
     if not graph.legs:
-        model = Model([graph.terms], shape, noise_symmetry(settings.noise, graph.order), spike=True)
+        model = model_of([graph.terms], shape, settings.noise, spike=True)
         try:
             model.check_effort((graph.terms, 2))
         except LimitError as error:

@@ -34,13 +34,18 @@ class Family:
         return degree * self.order % 2 == 0
 
 
+def check_kind(kind: str) -> None:
+    """Refuse an unknown kind of graph."""
+    if kind not in KINDS:
+        raise GraphError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}.")
+
+
 def family_of(
     order: int, kind: str, *, permute_colors: bool, bipartite: bool, melonic: bool, loops: bool
 ) -> Family:
     """Check a user's options, and drop those that change nothing."""
     order = whole_number(order, "order", 2, GraphError)
-    if kind not in KINDS:
-        raise GraphError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}.")
+    check_kind(kind)
     switches = {
         "permute_colors": permute_colors,
         "bipartite": bipartite,

@@ -18,11 +18,6 @@ class GraphFile(NamedTuple):
     einsum: str
 
 
-def read_einsum(path: str | os.PathLike[str]) -> str:
-    """The einsum text of a graph file."""
-    return read_graph_file(path).einsum
-
-
 def read_graph_file(path: str | os.PathLike[str]) -> GraphFile:
     """All that a graph file says."""
     if not isinstance(path, str | os.PathLike):

@@ -14,7 +14,7 @@ from invariantc.graph import edge_lists, topology
 from invariantc.graph.canonical import Form, components
 from invariantc.graph.dsl import DEFAULT_NAME, DELTA, Coefficient, Factor, Index, Product, labels_of
 from invariantc.graph.expression import Algebraic, Term, multiply
-from invariantc.graph.files import read_einsum
+from invariantc.graph.files import read_graph_file
 from invariantc.graph.notation import format_einsum, fresh_labels, parse_einsum
 from invariantc.graph.validation import validate
 
@@ -131,7 +131,7 @@ class Graph(Algebraic):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Graph:
         """Read a TOML file with the keys ``name``, ``description`` and ``einsum``."""
-        text = read_einsum(path)
+        text = read_graph_file(path).einsum
         try:
             return cls.parse(text)
         except GraphError as error:

@@ -70,7 +70,8 @@ def quartic_graphs(shape: tuple[int, ...], symmetry: Symmetry) -> tuple[Term, ..
     spent = accumulate(contractions for _, contractions, _ in ranked)
     kept = [term for (*_, term), total in zip(ranked, spent) if total <= _TERM_BUDGET]
     costs = {term: _flops(term, shape) for term in kept or [term for *_, term in ranked[:1]]}
-    return tuple(term for term, cost in costs.items() if cost <= _budget(list(costs.values())))
+    budget = _budget(list(costs.values()))
+    return tuple(term for term, cost in costs.items() if cost <= budget)
 
 
 def _mode_patterns(shape: Sequence[int]) -> Iterator[list[tuple[int, ...]]]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 from math import prod
+from operator import mul
 
 import numpy as np
 
@@ -47,6 +48,7 @@ def gaussian_test(
     [name] = operand_orders(terms)
     varying = [term for term in terms if term.factors]
     graphs = [Expression([Term(Fraction(1), term.factors)]) for term in varying]
+    weights = [Fraction(str(term.coefficient)) for term in terms]
     simulates = not law.fits_gamma
     [program] = space.compile(
         [(graphs, {name: spec_of(shape, symmetry)})],
@@ -62,9 +64,7 @@ def gaussian_test(
         ]
 
     def z_score(parts: Sequence[Fraction]) -> float:
-        return law.z_score(
-            sum((Fraction(str(t.coefficient)) * p for t, p in zip(terms, parts)), Fraction(0))
-        )
+        return law.z_score(sum(map(mul, weights, parts), Fraction(0)))
 
     parts = measure(tensor, Fraction(scale) / Fraction(sigma))
     z = z_score(parts)

@@ -19,7 +19,7 @@ import sympy
 from numpy.typing import NDArray
 
 from invariantc.compiler.spec import checked_shape
-from invariantc.errors import GraphError, LimitError, ShapeError, number_between, whole_number
+from invariantc.errors import GraphError, LimitError, ShapeError, whole_number
 from invariantc.graph.canonical import Symmetry
 from invariantc.graph.counting import count_graphs
 from invariantc.graph.enumeration import enumerate_graphs
@@ -29,7 +29,7 @@ from invariantc.graph.named import melon
 from invariantc.runtime.program import Program, compile
 from invariantc.runtime.progress import progress
 from invariantc.theory.effort import order_count
-from invariantc.theory.law import at, first_crossing, upper_quantile
+from invariantc.theory.law import at, checked_chances, first_crossing, upper_quantile
 from invariantc.theory.model import Model, noise_symmetry
 from invariantc.theory.power import PowerCurve
 from invariantc.theory.thresholds import Threshold, growing_model
@@ -98,8 +98,7 @@ def best_invariant(
     sizes = checked_shape(shape)
     if len(sizes) != whole_number(order, "order", 2, GraphError):
         raise ShapeError(f"the shape {sizes} has order {len(sizes)}, not {order}.")
-    alpha = number_between(alpha, "alpha", 0, 1)
-    power = number_between(power, "power", alpha, 1)
+    alpha, power = checked_chances(alpha, power)
     symmetry = noise_symmetry(noise, order)
     graphs = invariants_up_to(degree, symmetry)
     terms = best_sum(graphs, sizes, symmetry, alpha, power)

@@ -8,7 +8,7 @@ from fractions import Fraction
 from scipy import special
 from scipy.optimize import brentq
 
-from invariantc.errors import GraphError
+from invariantc.errors import GraphError, number_between
 from invariantc.theory.model import Model, Statistic
 
 # Below this the gamma is the normal law to within rounding. A negative skew is treated as none:
@@ -18,6 +18,12 @@ _NO_SKEW = 1e-6
 # It takes a high degree on a tiny tensor to get there.
 _TOO_SKEWED = 2.9
 _STRONGEST = 2.0**80
+
+
+def checked_chances(alpha: float, power: float) -> tuple[float, float]:
+    """The chances of a false alarm and of a detection, which must be the greater."""
+    alpha = number_between(alpha, "alpha", 0, 1)
+    return alpha, number_between(power, "power", alpha, 1)
 
 
 def upper_tail(z: float, skewness: float) -> float:

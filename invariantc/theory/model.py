@@ -91,6 +91,7 @@ class Model:
             raise LimitError(f"symmetric noise is limited to order 7; got order {self.order}.")
         if self.order > MAX_ORDER:
             raise LimitError(f"moments are limited to order {MAX_ORDER}; got order {self.order}.")
+        self._most_copies = min(MAX_VERTICES, MAX_SLOTS // self.order)
         are_graphs = all(term.is_graph for term in terms)
         self._joined = common_classes(terms, symmetry) if are_graphs else (0,) * self.order
         self._sizes = tuple(map(self.shape.index, self.shape))
@@ -108,8 +109,7 @@ class Model:
 
     def effort(self, *powers: tuple[Statistic, int]) -> float:
         """The estimated moves for a :meth:`moment`, which are infinite if no state can hold it."""
-        vertices = sum(power * degree_of(statistic) for statistic, power in powers)
-        if vertices > min(MAX_VERTICES, MAX_SLOTS // self.order):
+        if (vertices := _copies(powers)) > self._most_copies:
             return float("inf")
         products = prod(comb(len(statistic) + power - 1, power) for statistic, power in powers)
         return self._moves(min(products, 10**30), vertices)
@@ -117,10 +117,10 @@ class Model:
     def check_effort(self, *powers: tuple[Statistic, int]) -> None:
         """Refuse a moment that would take too long."""
         if (moves := self.effort(*powers)) > MAX_MOVES:
-            vertices = sum(power * degree_of(statistic) for statistic, power in powers)
+            vertices = _copies(powers)
             past = f"about {moves:.0e} steps of the recursion, past the limit of {MAX_MOVES:.0e}"
             if moves == float("inf"):
-                past = f"past the limit of {min(MAX_VERTICES, MAX_SLOTS // self.order)} copies"
+                past = f"past the limit of {self._most_copies} copies"
             raise LimitError(f"this is an expectation of {vertices} copies of the tensor: {past}.")
 
     def reaches_skewness(self, statistic: Statistic) -> bool:
@@ -203,6 +203,12 @@ class Model:
         return expanded
 
 
+def model_of(statistics: Sequence[Statistic], shape: Any, noise: str, spike: bool) -> Model:
+    """The model with a named noise."""
+    order = tensor_order(term for statistic in statistics for term in statistic)
+    return Model(statistics, shape, noise_symmetry(noise, order), spike)
+
+
 def _folded(
     polynomial: Polynomial, numbers: Sequence[int | None]
 ) -> dict[tuple[int, ...], Fraction]:
@@ -227,6 +233,10 @@ def _counts(
 
     with progress("Pairing copies of the tensor", moves) as tick:
         return recursion(symmetry, spike).expectation(dict(weights), sizes, tick)
+
+
+def _copies(powers: Iterable[tuple[Statistic, int]]) -> int:
+    return sum(power * degree_of(statistic) for statistic, power in powers)
 
 
 def degree_of(statistic: Statistic) -> int:

@@ -7,9 +7,9 @@ from typing import Any
 import sympy
 
 from invariantc.errors import GraphError, InvariantError, number_between, whole_number
-from invariantc.graph.expression import Algebraic, tensor_order, terms_of
+from invariantc.graph.expression import Algebraic, terms_of
 from invariantc.theory.matrices import CutMoments, OpenMoments, checked_cut
-from invariantc.theory.model import Model, noise_symmetry
+from invariantc.theory.model import Model, model_of
 
 
 def _model(
@@ -20,9 +20,7 @@ def _model(
     is_symbolic = isinstance(sigma, sympy.Expr) and sigma.free_symbols
     if not is_symbolic and not (isinstance(sigma, Real) and sigma == 0):
         number_between(sigma, "sigma", 0)
-    statistics = [terms_of(graph) for graph in graphs]
-    order = tensor_order(term for statistic in statistics for term in statistic)
-    return Model(statistics, shape, noise_symmetry(noise, order), bool(spike))
+    return model_of([terms_of(graph) for graph in graphs], shape, noise, bool(spike))
 
 
 def cumulant(

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from invariantc.errors import GraphError, InvariantError, ShapeError, number_between
 from invariantc.graph.canonical import components
-from invariantc.graph.expression import Algebraic, Term, tensor_order, terms_of
+from invariantc.graph.expression import Algebraic, Term, terms_of
 from invariantc.theory.asymptotics import leading_bisector, leading_threshold
-from invariantc.theory.law import at, first_crossing, ratio_to_root
+from invariantc.theory.law import at, checked_chances, first_crossing, ratio_to_root
 from invariantc.theory.matrices import OpenMoments, checked_cut, joined
-from invariantc.theory.model import Model, Statistic, noise_symmetry
+from invariantc.theory.model import Model, Statistic, model_of
 from invariantc.theory.power import PowerCurve
 from invariantc.theory.thresholds import Threshold, growing_model
 
@@ -26,17 +26,14 @@ class _Outlier:
         moments = OpenMoments(model, [cut])
         parts, size = moments.parts(cut), moments.size
         self._model, self._size = model, model.shape[moments.mode]
-        self._theta = parts.spike
-        self._across, self._bulk = (part.exquo(size - 1) for part in (parts.across, parts.bulk))
+        self._parts = parts.spike, parts.across.exquo(size - 1), parts.bulk.exquo(size - 1)
+        self._in_beta = list(map(model.in_beta, self._parts)) if model.is_numeric else []
         self._is_gram = len(set(model.symmetry)) == model.order and _is_gram(cut)
         law = "spiked-matrix law" if self._is_gram else "law of an eigenvalue that leaves the bulk"
         self.method = f"the {law}, which holds for large n, with exact moments"
 
     def overlap(self, strength: float) -> float:
-        theta, across, bulk = (
-            at(self._model.in_beta(part), strength)
-            for part in (self._theta, self._across, self._bulk)
-        )
+        theta, across, bulk = (at(part, strength) for part in self._in_beta)
         size = int(self._size)
         others = size if self._is_gram else size - 1  # the spiked-matrix law counts v's own too
         margin = theta * abs(theta) - bulk * Fraction(others, size)
@@ -44,7 +41,7 @@ class _Outlier:
 
     def asymptotic(self, overlap: float) -> Any:
         odds = Fraction(str(overlap)) ** 2 / (1 - Fraction(str(overlap)) ** 2)
-        theta, across, bulk = map(self._model.expression, (self._theta, self._across, self._bulk))
+        theta, across, bulk = map(self._model.expression, self._parts)
         return leading_threshold(theta, (bulk + odds * self._size * across).expand(), 0, 1)
 
 
@@ -59,9 +56,10 @@ class _Bisector:
         self._model = model
         inner = [moments.closed(pair, [(0, 1)]) for pair in ((x, x), (y, y), (x, y))]
         self._parts = [moments.closed([x]), moments.closed([y]), *inner]
+        self._in_beta = list(map(model.in_beta, self._parts)) if model.is_numeric else []
 
     def overlap(self, strength: float) -> float:
-        x, y, xx, yy, xy = (at(self._model.in_beta(part), strength) for part in self._parts)
+        x, y, xx, yy, xy = (at(part, strength) for part in self._in_beta)
         length = math.sqrt(2 + 2 * ratio_to_root(xy, xx * yy))
         return (ratio_to_root(x, xx) + ratio_to_root(y, yy)) / length
 
@@ -106,11 +104,6 @@ def _with_own_leg(side: Term) -> Statistic:
     return [replace(side, out=tuple(leg for leg in side.out if leg in labels))]
 
 
-def _spiked_model(cut: Algebraic, shape: Sequence[Any] | None, noise: str) -> Model:
-    statistic = checked_cut(terms_of(cut))
-    return Model([statistic], shape, noise_symmetry(noise, tensor_order(statistic)), spike=True)
-
-
 def recovery_threshold(
     cut: Algebraic, shape: Sequence[Any] | None = None, noise: str = "iid", overlap: float = 0.9
 ) -> Threshold:
@@ -126,10 +119,11 @@ def recovery_threshold(
     Threshold(beta=50.17..., asymptotic=1.515*n**0.75)
     """
     overlap = number_between(overlap, "overlap", 0, 1)
-    model = _spiked_model(cut, shape, noise)
-    law, finite = _law(model, cut.terms), None
-    if model.is_numeric:
-        finite = first_crossing(lambda strength: law.overlap(strength) - overlap)
+    model = model_of([checked_cut(terms_of(cut))], shape, noise, spike=True)
+    law = _law(model, cut.terms)
+    if not model.is_numeric:
+        return Threshold(law.asymptotic(overlap), law.method, None)
+    finite = first_crossing(lambda strength: law.overlap(strength) - overlap)
     growing = _law(growing_model(model, cut.terms), cut.terms)
     return Threshold(growing.asymptotic(overlap), law.method, finite)
 
@@ -182,10 +176,9 @@ def phase(
     """
     if (beta := number_between(beta, "beta", -math.inf)) < 0:
         raise InvariantError(f"beta must not be negative; got {beta:g}.")
-    alpha = number_between(alpha, "alpha", 0, 1)
-    power = number_between(power, "power", alpha, 1)
+    alpha, power = checked_chances(alpha, power)
     overlap = number_between(overlap, "overlap", 0, 1)
-    model = _spiked_model(cut, shape, noise)
+    model = model_of([checked_cut(terms_of(cut))], shape, noise, spike=True)
     if not model.is_numeric:
         raise ShapeError("a phase needs a numeric shape, such as shape=(100, 100, 100).")
     law = _law(model, cut.terms)

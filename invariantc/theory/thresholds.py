@@ -6,12 +6,12 @@ from typing import Any
 
 import sympy
 
-from invariantc.errors import GraphError, ShapeError, number_between
+from invariantc.errors import GraphError, ShapeError
 from invariantc.graph.canonical import Symmetry
-from invariantc.graph.expression import Algebraic, common_classes, tensor_order, terms_of
+from invariantc.graph.expression import Algebraic, common_classes, terms_of
 from invariantc.theory.asymptotics import leading_threshold
-from invariantc.theory.law import upper_quantile
-from invariantc.theory.model import Model, Statistic, beta, noise_symmetry
+from invariantc.theory.law import checked_chances, upper_quantile
+from invariantc.theory.model import Model, Statistic, beta, model_of
 from invariantc.theory.power import PowerCurve
 
 
@@ -69,11 +69,9 @@ def threshold(
     >>> ic.threshold(ic.melon(), shape=(100, 100, 100))
     Threshold(beta=71.5..., asymptotic=2.259*n**0.75)
     """
-    alpha = number_between(alpha, "alpha", 0, 1)
-    power = number_between(power, "power", alpha, 1)
+    alpha, power = checked_chances(alpha, power)
     statistic = terms_of(g)
-    symmetry = noise_symmetry(noise, tensor_order(statistic))
-    model = Model([statistic], shape, symmetry, spike=True)
+    model = model_of([statistic], shape, noise, spike=True)
 
     growing = growing_model(model, statistic)
     mean, variance = map(growing.expression, growing.cumulants(statistic, 2))

@@ -90,9 +90,10 @@ class Wick:
         sums[top].add(keys, values, numbers, loops, steps[:0])
 
         for vertices in range(top, 0, -1):
-            here, (table, all_moves) = sums.pop(vertices, None), levels[vertices]
-            for moves in all_moves if here else ():
-                assert here
+            if vertices not in sums:
+                continue
+            here, (table, all_moves) = sums.pop(vertices), levels[vertices]
+            for moves in all_moves:
                 below = vertices - moves.removed
                 self._extend(table, vertices, moves, levels[below][0], tick)
                 for keys, values, states in _chunks(here, moves.chunk):
