@@ -1,3 +1,4 @@
+from . import models as models
 from .compiler.spec import TensorSpec as TensorSpec
 from .errors import DataError as DataError
 from .errors import FileError as FileError

@@ -1,0 +1,2 @@
+from .base import ContractionEstimator as ContractionEstimator
+from .programs import Programs as Programs
