@@ -1,0 +1,1 @@
+"""The algorithms under the estimators, as plain functions. Each is written once."""

@@ -1,0 +1,101 @@
+"""The checks that estimators make of their data and their ranks."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import issparse
+
+from invariantc.errors import DataError, InvariantError, ShapeError, whole_number
+from invariantc.runtime.arrays import Floats, as_native, as_tensor
+
+Rank = int | Sequence[int] | str
+
+# Within this many powers of two from 1, high powers of the entries neither overflow nor vanish.
+_SAFE_EXPONENT = 40
+
+
+def checked_tensor(given: ArrayLike, name: str = "the tensor", least_order: int = 2) -> Floats:
+    """A finite array in contiguous float64. It may be the user's own, so never write to it.
+
+    Examples
+    --------
+    >>> checked_tensor([[1, 2], [3, np.nan]])
+    Traceback (most recent call last):
+    invariantc.errors.DataError: the tensor has a missing entry (NaN or masked) at (1, 1). ...
+    """
+    if issparse(given):
+        raise DataError(f"{name} is sparse, but this model needs a dense array. Use .toarray().")
+    source = as_tensor(given, name)
+    if len(source.shape) < least_order:
+        raise ShapeError(f"{name} needs at least {least_order} axes; its shape is {source.shape}.")
+    tensor = as_native(source)
+    with np.errstate(all="ignore"):
+        is_plainly_finite = np.isfinite(np.vdot(tensor, tensor))
+    if not is_plainly_finite and not (finite := np.isfinite(tensor)).all():
+        where = tuple(map(int, np.unravel_index(finite.argmin(), tensor.shape)))
+        if np.isinf(tensor[where]):
+            raise DataError(f"{name} has an infinite entry at {where}.")
+        raise DataError(
+            f"{name} has a missing entry (NaN or masked) at {where}. This model needs every "
+            "entry: fill them in by tensor completion first."
+        )
+    return tensor
+
+
+def rescaled(tensor: Floats, name: str = "the tensor") -> tuple[Floats, float]:
+    """The tensor in a unit that is safe to compute in, and that unit. Refuses a zero tensor.
+
+    The unit is a power of two, so nothing is rounded. For ordinary data it is 1, without a copy.
+    """
+    largest = max(float(tensor.max()), -float(tensor.min()))
+    if not largest:
+        raise DataError(f"{name} is zero everywhere, so it has no components to find.")
+    exponent = math.frexp(largest)[1] - 1
+    if abs(exponent) <= _SAFE_EXPONENT:
+        return tensor, 1.0
+    return np.ldexp(tensor, -exponent), math.ldexp(1.0, exponent)
+
+
+def checked_rank(rank: object, name: str = "rank") -> int | None:
+    """One whole number from 1, or ``None`` for ``"auto"``."""
+    if isinstance(rank, str) and rank == "auto":
+        return None
+    if isinstance(rank, bool) or not isinstance(rank, Integral) or int(rank) < 1:
+        raise InvariantError(f"{name} must be one whole number from 1, or 'auto'; got {rank!r}.")
+    return int(rank)
+
+
+def checked_ranks(rank: object, shape: Sequence[int], name: str = "rank") -> tuple[int, ...] | None:
+    """A number for each mode, at most its dimension, or ``None`` for ``"auto"``.
+
+    Examples
+    --------
+    >>> checked_ranks(2, (4, 5, 6)), checked_ranks("auto", (4, 5, 6))
+    ((2, 2, 2), None)
+    """
+    if isinstance(rank, str) and rank == "auto":
+        return None
+    if isinstance(rank, np.ndarray):
+        rank = rank.tolist()
+    if isinstance(rank, Integral):
+        rank = [rank] * len(shape)
+    if isinstance(rank, str) or not isinstance(rank, Sequence):
+        raise InvariantError(
+            f"{name} must be a whole number, one for each mode, or 'auto'; got {rank!r}."
+        )
+    if len(rank) != len(shape):
+        raise ShapeError(
+            f"{name} {tuple(rank)} has {len(rank)} entries, but the shape {tuple(shape)} has "
+            f"{len(shape)} modes. Give one for each mode, or a single number for all."
+        )
+    ranks = tuple(whole_number(each, name, 1, InvariantError) for each in rank)
+    for mode, (each, size) in enumerate(zip(ranks, shape)):
+        if each > size:
+            raise ShapeError(
+                f"{name} {each} is above the dimension {size} of mode {mode}. Use at most {size} "
+                f"there, as in {name}={tuple(map(min, ranks, shape))}."
+            )
+    return ranks
