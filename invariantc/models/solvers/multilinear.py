@@ -38,7 +38,7 @@ def mode_products(order: int, modes: tuple[int, ...], expand: bool = False) -> E
     Examples
     --------
     >>> mode_products(3, (0, 2))
-    T[i0,i1,i2]*U0[i0,r0]*U2[i2,r2] -> [r0,i1,r2]
+    (T[i0,i1,i2]*U0[i0,r0]*U2[i2,r2] -> r0,i1,r2)
     """
     long, short = _indices("i", order), _indices("r", order)
     mixed = [short[mode] if mode in modes else long[mode] for mode in range(order)]
@@ -69,7 +69,7 @@ def mttkrp(order: int, mode: int) -> Expression:
     Examples
     --------
     >>> mttkrp(3, 1)
-    T[i0,i1,i2]*U0[i0,r]*U2[i2,r] -> [i1,r]
+    (T[i0,i1,i2]*U0[i0,r]*U2[i2,r] -> i1,r)
     """
     long = _indices("i", order)
     others = (_matrix(k)[long[k], _COMPONENT] for k in range(order) if k != mode)
