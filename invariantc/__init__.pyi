@@ -1,4 +1,5 @@
 from . import models as models
+from .compiler.spec import Samples as Samples
 from .compiler.spec import TensorSpec as TensorSpec
 from .errors import DataError as DataError
 from .errors import FileError as FileError
@@ -30,6 +31,7 @@ from .pca.recovery import Recovery as Recovery
 from .pca.recovery import recover as recover
 from .pca.spiked import spiked_tensor as spiked_tensor
 from .runtime.bound import BoundProgram as BoundProgram
+from .runtime.moments import MomentTensor as MomentTensor
 from .runtime.operators import linear_operator as linear_operator
 from .runtime.program import Program as Program
 from .runtime.program import compile as compile

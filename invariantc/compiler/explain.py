@@ -17,6 +17,7 @@ from invariantc.compiler.schedule import (
     flattened,
     step_flops,
 )
+from invariantc.compiler.spec import TensorSpec
 
 _FIRST_LOOP = 34  # the symbol I
 
@@ -50,6 +51,15 @@ def format_seconds(seconds: float) -> str:
         if seconds >= length or unit == "ms":
             break
     return f"{float(f'{seconds / length:.2g}'):g} {unit}"
+
+
+def describe_input(name: str, spec: TensorSpec, schedule: Schedule) -> str:
+    """An operand, and how the schedule reads it."""
+    text = f"input: {name} of shape {spec.shape}"
+    if spec.storage:
+        way = "formed" if name in schedule.formed else "not formed"
+        return f"{text}, held as {spec.storage.count} samples: {way}"
+    return text + "".join(f", symmetric in modes {group}" for group in spec.symmetric)
 
 
 def describe(schedule: Schedule, threads: int) -> str:

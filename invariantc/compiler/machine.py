@@ -26,6 +26,9 @@ TASK = 60e-6
 WORTH_LOOPS = 1e-3
 """Work shorter than this gains nothing from blocks or threads."""
 
+BOUND_CALLS = 50
+"""The calls that a bound program is taken to get, which share the cost of what it keeps."""
+
 BLAS_CALL = 0.4e-6
 """Starting one product of a batch."""
 

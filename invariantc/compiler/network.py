@@ -8,6 +8,7 @@ from math import prod
 from typing import NamedTuple
 
 from invariantc.compiler.spec import TensorSpec, label_sizes
+from invariantc.compiler.storage import Group
 from invariantc.graph.canonical import Form, Mark, canonical_form, components
 from invariantc.graph.expression import Term
 
@@ -36,10 +37,15 @@ class Identity(NamedTuple):
 
 
 class Network:
-    """One term with the sizes of its labels. It makes nodes and tells which are the same."""
+    """One term with the sizes of its labels. It makes nodes and tells which are the same.
 
-    def __init__(self, term: Term, specs: Mapping[str, TensorSpec]) -> None:
-        self.term = term
+    Each of ``groups`` is the factors that stand for one factor of an operand that is not dense.
+    """
+
+    def __init__(
+        self, term: Term, specs: Mapping[str, TensorSpec], groups: Iterable[Group] = ()
+    ) -> None:
+        self.term, self.groups = term, tuple(groups)
         self.sizes = label_sizes(term, {name: spec.shape for name, spec in specs.items()})
         self.symmetries = {name: spec.symmetry for name, spec in specs.items() if spec.symmetric}
         self._holders: dict[str, set[int]] = {label: set() for label in self.sizes}

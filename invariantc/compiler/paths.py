@@ -31,7 +31,9 @@ _Path = Sequence[Sequence[int]]
 _Search = Callable[..., _Path]
 
 
-def choose_trees(networks: Sequence[Network], load: bool) -> tuple[dict[Network, Node], float]:
+def choose_trees(
+    networks: Sequence[Network], load: bool, formed: Container[str] = ()
+) -> tuple[dict[Network, Node], float]:
     """A tree for each term, and the rough time of all on one core.
 
     Terms choose in turn. Then each costly one chooses again, knowing what the later ones compute.
@@ -45,7 +47,7 @@ def choose_trees(networks: Sequence[Network], load: bool) -> tuple[dict[Network,
         for key in works.get(network, {}):
             if not users[key]:
                 del users[key]
-        trees[network] = choose_tree(network, users, load)
+        trees[network] = choose_tree(network, users, load, formed)
         works[network] = new_work(network, trees[network], ())
         users.update(works[network].keys())
 
@@ -61,14 +63,38 @@ def choose_trees(networks: Sequence[Network], load: bool) -> tuple[dict[Network,
     return trees, total()
 
 
-def choose_tree(network: Network, known: Container[Hashable], load: bool) -> Node:
-    """The cheapest tree found for a term, given the keys of values that other terms compute."""
+def choose_tree(
+    network: Network, known: Container[Hashable], load: bool, formed: Container[str] = ()
+) -> Node:
+    """The cheapest tree found for a term, given the keys of values that other terms compute.
+
+    The groups of ``formed`` operands are contracted before anything else.
+    """
     leaves = [network.leaf(position, load) for position in range(len(network.term.factors))]
+    for operand, members in network.groups:
+        if operand in formed:
+            own = [leaf for leaf in leaves if leaf.members <= members]
+            leaves = _replace(leaves, _group_tree(network, own))
     parts = [
         _connected_tree(network, [leaves[member] for member in members], known)
         for members in components([leaf.legs for leaf in leaves])
     ]
     return reduce(network.join, sorted(parts, key=lambda part: network.size(part.legs)))
+
+
+def _group_tree(network: Network, leaves: Sequence[Node]) -> Node:
+    """Diagonals and traces first. Then half times half, the squarest product that there is."""
+    alike: dict[tuple[str, ...], list[Node]] = {}
+    for leaf in leaves:
+        alike.setdefault(leaf.legs, []).append(leaf)
+
+    def halved(nodes: Sequence[Node]) -> Node:
+        if len(nodes) == 1:
+            return nodes[0]
+        middle = (len(nodes) + 1) // 2
+        return network.join(halved(nodes[:middle]), halved(nodes[middle:]))
+
+    return halved(sorted(map(halved, alike.values()), key=lambda node: len(node.legs)))
 
 
 def _connected_tree(network: Network, leaves: list[Node], known: Container[Hashable]) -> Node:

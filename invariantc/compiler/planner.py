@@ -1,12 +1,14 @@
 """The compiler's driver.
 
-1. Terms that the operands' symmetry makes equal are added up.
+1. Terms that the operands' symmetry makes equal are added up, and ``storage`` rewrites them to
+   read the arrays that are held.
 2. ``paths`` turns each term into a tree, preferring values that other terms compute.
 3. ``lowering`` turns the trees into a schedule, for a ladder of caps on the size of an
    intermediate. The fastest schedule that fits the memory limit wins.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from math import log10, prod
 from typing import NamedTuple
@@ -18,6 +20,7 @@ from invariantc.compiler.network import Network, Node, involved
 from invariantc.compiler.paths import choose_trees
 from invariantc.compiler.schedule import Schedule
 from invariantc.compiler.spec import TensorSpec, output_shape
+from invariantc.compiler.storage import stored_term
 from invariantc.errors import LimitError, MemoryLimitError
 from invariantc.graph.expression import Term, collect
 
@@ -41,7 +44,8 @@ class Request(NamedTuple):
     """What is to be planned: a list of sums, and the operands' shapes.
 
     With ``load``, operands may have any real type and layout, and are converted block by block.
-    Otherwise they are contiguous float64, and are read in place. For the rest, see ``Policy``.
+    Otherwise they are contiguous float64, and are read in place. The moment tensors in ``formed``
+    are summed over their samples before they meet anything else. For the rest, see ``Policy``.
     """
 
     sums: Sequence[Sequence[Term]]
@@ -49,6 +53,7 @@ class Request(NamedTuple):
     load: bool = False
     single: bool = False
     keeps_parts: bool = False
+    formed: frozenset[str] = frozenset()
 
 
 def plan(request: Request, limit: int) -> Schedule:
@@ -66,18 +71,20 @@ def plan(request: Request, limit: int) -> Schedule:
         for network, tree in output.terms
         for node in _intermediates(tree)
     }
+    formed = _formed(outputs, request.specs)
 
     @cache
     def schedule(cap: int, threaded_blas: bool = False) -> Schedule:
         policy = Policy(cap, threaded_blas, request.single, request.keeps_parts)
-        return lower(outputs, list(request.specs), policy)
+        return replace(lower(outputs, list(request.specs), policy), formed=formed)
 
     def seconds(found: Schedule) -> float:
         is_threaded = found.peak_bytes(machine.CORES) <= limit
         return found.seconds * (1 if is_threaded else _WITHOUT_THREADS)
 
     # A rung must be clearly faster than the earlier ones, which are simpler or take less memory.
-    usual = max([_FREE_ENTRIES, *(prod(spec.shape) for spec in request.specs.values())])
+    held = (spec if name in formed else spec.stored for name, spec in request.specs.items())
+    usual = max([_FREE_ENTRIES, *(prod(spec.shape) for spec in held)])
     first = machine.TILE if request.load else usual
     rungs = [(first, True)] * (max(sizes, default=0) <= first)
     caps = [first, usual, *sorted(size for size in sizes if size > usual)[:_LARGER_CAPS]]
@@ -122,15 +129,17 @@ def plan_outputs(request: Request) -> tuple[list[Output], float]:
     specs = request.specs
     shapes = {name: spec.shape for name, spec in specs.items()}
     symmetries = {name: spec.symmetry for name, spec in specs.items()}
+    stored = {name: spec.stored for name, spec in specs.items()}
     networks, output_shapes = [], []
     for terms in request.sums:
-        if (factors := max(len(term.factors) for term in terms)) > MAX_FACTORS:
+        if (factors := max(len(stored_term(t, specs)[0].factors) for t in terms)) > MAX_FACTORS:
             raise LimitError(f"a term has {factors} factors, past the limit of {MAX_FACTORS}.")
         output_shapes.append(output_shape(terms, shapes))
-        networks.append([Network(term, specs) for term in collect(terms, symmetries).values()])
+        rewritten = (stored_term(term, specs) for term in collect(terms, symmetries).values())
+        networks.append([Network(term, stored, groups) for term, groups in rewritten])
 
     trees, seconds = choose_trees(
-        [n for own in networks for n in own if n.term.factors], request.load
+        [n for own in networks for n in own if n.term.factors], request.load, request.formed
     )
     for network, tree in trees.items():
         # A small plan may be explained, if never run.
@@ -142,6 +151,24 @@ def plan_outputs(request: Request) -> tuple[list[Output], float]:
         for shape, own in zip(output_shapes, networks)
     ]
     return outputs, _USUAL_OVERHEAD * seconds / machine.CORES
+
+
+def _formed(outputs: Sequence[Output], specs: Mapping[str, TensorSpec]) -> frozenset[str]:
+    """The moment tensors that some tree makes in full, whether it was obliged to or not."""
+    return frozenset(
+        operand
+        for output in outputs
+        for network, tree in output.terms
+        if tree
+        for operand, members in network.groups
+        for node in (tree, *_intermediates(tree))
+        if node.members == members and _is_whole(network, node, specs[operand])
+    )
+
+
+def _is_whole(network: Network, node: Node, spec: TensorSpec) -> bool:
+    modes = {network.term.factors[member].labels[-1] for member in node.members}
+    return len(modes) == len(spec.shape) and modes == set(node.legs)
 
 
 def _intermediates(tree: Node | None) -> Iterator[Node]:

@@ -150,6 +150,17 @@ class Schedule:
     results: tuple[tuple[Ref, tuple[str, ...]], ...]
     reuses: tuple[tuple[int, int], ...]
     """Values that stand for several isomorphic sub-contractions, and for how many."""
+    formed: frozenset[str] = frozenset()
+    """The operands that are held as samples, and that the steps make in full."""
+
+    @cached_property
+    def sources(self) -> dict[int, frozenset[int]]:
+        """The operands that each operand and each stage's value depend on."""
+        found = {value: frozenset([value]) for value in range(len(self.operands))}
+        for stage in self.stages:
+            below = [found[value] for value in reads(stage.steps) if value in found]
+            found[stage.value.value] = frozenset().union(*below)
+        return found
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:

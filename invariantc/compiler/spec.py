@@ -23,9 +23,23 @@ def checked_shape(shape: Any) -> tuple[int, ...]:
     return sizes
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
+class Samples:
+    """The storage of a moment tensor: a matrix with ``count`` rows, one for each sample."""
+
+    count: int
+
+    def __post_init__(self) -> None:
+        vars(self).update(count=whole_number(self.count, "the number of samples", 1, ShapeError))
+
+
+Storage = Samples | None
+"""How an operand is held. ``None`` is a dense array."""
+
+
+@dataclass(frozen=True, init=False, repr=False)
 class TensorSpec:
-    """The shape and symmetry of an operand.
+    """The shape, symmetry and storage of an operand.
 
     Parameters
     ----------
@@ -34,6 +48,8 @@ class TensorSpec:
     symmetric
         ``True`` for all modes, or the modes that may be exchanged: one group such as ``(0, 1)``,
         or several such as ``[(0, 1), (2, 3)]``.
+    storage
+        ``None`` for an array, or ``Samples(n)`` for a ``MomentTensor``, which is always symmetric.
 
     Examples
     --------
@@ -43,10 +59,19 @@ class TensorSpec:
 
     shape: tuple[int, ...]
     symmetric: tuple[tuple[int, ...], ...]
+    storage: Storage
 
-    def __init__(self, shape: Iterable[int], symmetric: Any = False) -> None:
+    def __init__(
+        self, shape: Iterable[int], symmetric: Any = False, storage: Storage = None
+    ) -> None:
         sizes = checked_shape(shape)
-        if prod(sizes) > sys.maxsize:
+        if isinstance(storage, Samples):
+            if len(set(sizes)) != 1:
+                raise ShapeError(f"a moment tensor has modes of one size; got the shape {sizes}.")
+            symmetric = True
+        elif storage is not None:
+            raise ShapeError(f"storage must be None or Samples(n); got {storage!r}.")
+        elif prod(sizes) > sys.maxsize:
             raise LimitError(f"no array can have the shape {sizes}: it has too many entries.")
         if not isinstance(symmetric, Iterable):
             symmetric = range(len(sizes)) if symmetric else ()
@@ -60,7 +85,17 @@ class TensorSpec:
                 raise ShapeError(
                     f"modes {tuple(group)} of shape {sizes} differ in size, so are not symmetric."
                 )
-        vars(self).update(shape=sizes, symmetric=mode_groups(joined_modes(len(sizes), groups)))
+        symmetric = mode_groups(joined_modes(len(sizes), groups))
+        vars(self).update(shape=sizes, symmetric=symmetric, storage=storage)
+
+    def __repr__(self) -> str:
+        storage = f", storage={self.storage}" if self.storage else ""
+        return f"TensorSpec(shape={self.shape}, symmetric={self.symmetric}{storage})"
+
+    @property
+    def stored(self) -> "TensorSpec":
+        """The array that is held."""
+        return TensorSpec((self.storage.count, self.shape[0])) if self.storage else self
 
     @property
     def symmetry(self) -> Symmetry:

@@ -5,7 +5,6 @@ from operator import itemgetter
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from invariantc.compiler import machine
 from invariantc.compiler.planner import check_flops
@@ -19,6 +18,7 @@ from invariantc.compiler.schedule import (
 from invariantc.errors import InvariantError
 from invariantc.runtime import interpreter
 from invariantc.runtime.arrays import Floats, Source, as_native, is_native, snapshot
+from invariantc.runtime.moments import Given, Operand, held_arrays
 from invariantc.runtime.operands import Checker, check_complete, match
 from invariantc.runtime.plans import Plan
 from invariantc.runtime.progress import progress_bar
@@ -43,11 +43,10 @@ class Memo:
         self.live: set[str] = set()
 
         self._inputs: dict[int, set[int]] = {}
-        self._sources = {value: {name} for value, name in enumerate(self._names)}
+        self._sources = {v: {self._names[k] for k in own} for v, own in schedule.sources.items()}
         for value, steps in ((stage.value.value, stage.steps) for stage in schedule.stages):
             inputs = reads(steps) & self._sources.keys() - {value}
             self._inputs.setdefault(value, set()).update(inputs)
-            self._sources.setdefault(value, set()).update(*(self._sources[k] for k in inputs))
 
         # Memory goes first to copies of operands, then to threads, then to the values kept.
         self._plan, self._reserved = plan, 0
@@ -68,9 +67,13 @@ class Memo:
                 granted.add(key)
         return granted
 
-    def hold(self, arrays: Mapping[str, Source]) -> None:
+    def explain(self) -> str:
+        """The steps of a first run, as text."""
+        return self._plan.explain(self._schedule)
+
+    def hold(self, arrays: Mapping[str, Operand]) -> None:
         """Take new operands, and forget the values that depend on the old ones."""
-        for name, array in arrays.items():
+        for name, array in held_arrays(arrays).items():
             self._kept = {k: v for k, v in self._kept.items() if name not in self._sources[k]}
             self.operands.pop(name, None)
             matters = any(name in self._sources[value] for value in self._keepable)
@@ -145,16 +148,16 @@ class BoundProgram:
         self._named: set[str] = set()
         self._all = range(len(plan.job.sums))
 
-    def bind(self, /, X: ArrayLike | None = None, **operands: ArrayLike) -> Self:
+    def bind(self, /, X: Given | None = None, **operands: Given) -> Self:
         """Replace or add operands, and return this same object. Nothing is computed yet."""
-        arrays = match(self._names, X, operands, self._named)
+        arrays = self._checker.arrays(match(self._names, X, operands, self._named))
         for name, array in arrays.items():
             self._checker.check(name, array)
         self._memo.hold(arrays)
         self._named.update(operands)
         return self
 
-    def __call__(self, /, X: ArrayLike | None = None, **operands: ArrayLike) -> Any:
+    def __call__(self, /, X: Given | None = None, **operands: Given) -> Any:
         """Bind these operands, and return what the program would."""
         self.bind(X, **operands)
         check_complete(self._names, self._memo.operands)
@@ -174,6 +177,10 @@ class BoundProgram:
     def flops(self) -> int:
         """The additions and multiplications that the next call would do."""
         return count_flops(self._memo.pending(self._all))
+
+    def explain(self) -> str:
+        """As :meth:`Program.explain`, for the plan that was made for repeated calls."""
+        return self._memo.explain()
 
     def __repr__(self) -> str:
         return f"<BoundProgram holding {', '.join(self._memo.operands) or 'nothing'}>"

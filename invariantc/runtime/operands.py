@@ -5,10 +5,11 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from invariantc.compiler.spec import TensorSpec
 from invariantc.errors import DataError, GraphError, ShapeError
-from invariantc.runtime.arrays import Floats, Source, as_tensor, survey
+from invariantc.runtime.arrays import Floats, Source, survey
+from invariantc.runtime.moments import Given, Operand, as_operand, held_arrays, shape_of
 from invariantc.runtime.plans import Job
 from invariantc.runtime.symmetry import asymmetric_members
 
@@ -24,10 +25,10 @@ def describe(name: str, names: Collection[str]) -> str:
 
 def match(
     names: Sequence[str],
-    tensor: ArrayLike | None,
-    operands: Mapping[str, ArrayLike],
+    tensor: Given | None,
+    operands: Mapping[str, Given],
     held: Collection[str] = (),
-) -> dict[str, Source]:
+) -> dict[str, Operand]:
     """The arrays by name. One without a name is for the one operand that is not ``held``."""
     given = dict(operands)
     if tensor is not None:
@@ -37,7 +38,7 @@ def match(
             raise GraphError(f"the operands are {', '.join(names)}; pass each once, by name.")
         given["X" if "X" in free else missing[0]] = tensor
     check_known(names, given)
-    return {name: as_tensor(array, describe(name, names)) for name, array in given.items()}
+    return {name: as_operand(array, describe(name, names)) for name, array in given.items()}
 
 
 def check_known(names: Sequence[str], given: Collection[str]) -> None:
@@ -55,11 +56,19 @@ def check_complete(names: Collection[str], given: Collection[str], kind: str = "
             raise GraphError(f"no {kind} was given for the operand {name!r}.{hint}")
 
 
+def _kind(shape: tuple[int, ...] | TensorSpec) -> str:
+    if isinstance(shape, TensorSpec) and shape.storage:
+        return f"a MomentTensor of shape {shape.shape} with {shape.storage.count} samples"
+    return "an array"
+
+
 class Checker:
     """The checks around a call of one program."""
 
     def __init__(self, job: Job, is_list: bool) -> None:
-        self._specs, self._limit, self._is_list = dict(job.specs), job.limit, is_list
+        self._specs = {name: spec.stored for name, spec in job.specs}
+        self._with_storage = {name: spec for name, spec in job.specs if spec.storage}
+        self._limit, self._is_list = job.limit, is_list
         # An entry that is not finite shows in the results if some factor reads all entries.
         self._read_in_full = {
             factor.name
@@ -68,6 +77,19 @@ class Checker:
             for factor in term.factors
             if term.coefficient and len(set(factor.labels)) == len(factor.labels)
         }
+
+    def arrays(self, operands: Mapping[str, Operand]) -> dict[str, Source]:
+        """The arrays that hold these operands, which must be stored as was promised."""
+        arrays = held_arrays(operands)
+        for name, operand in operands.items():
+            promised = self._with_storage.get(name)
+            if (promised or arrays[name] is not operand) and shape_of(operand) != promised:
+                raise ShapeError(
+                    f"{describe(name, self._specs)} is {_kind(shape_of(operand))}, but the program "
+                    f"was compiled for {_kind(promised or ())}. To compile for a MomentTensor, "
+                    "give its spec as the shape."
+                )
+        return arrays
 
     def check(self, name: str, array: Source, lead: int = 0) -> None:
         """Refuse an array that breaks what was promised of it. ``lead`` axes are a batch's."""

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
 from invariantc.compiler.spec import TensorSpec, output_shape
@@ -14,6 +13,7 @@ from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Algebraic, Expression, Term, terms_of
 from invariantc.runtime.arrays import as_tensor
 from invariantc.runtime.bound import Memo, run_checked
+from invariantc.runtime.moments import Given
 from invariantc.runtime.operands import Checker
 from invariantc.runtime.plans import plan_for_keeping
 from invariantc.runtime.program import Precision, job_for_arrays
@@ -33,13 +33,13 @@ def applied(terms: Sequence[Term], probe: str = PROBE) -> Expression:
 def linear_operator(
     cut: Algebraic,
     /,
-    X: ArrayLike | None = None,
+    X: Given | None = None,
     *,
     symmetric: bool = False,
     memory_limit: float | None = None,
     precision: Precision = "double",
     copy: bool = True,
-    **operands: ArrayLike,
+    **operands: Given,
 ) -> Any:
     """A graph or expression with two legs, as a ``scipy.sparse.linalg.LinearOperator``.
 
@@ -61,8 +61,9 @@ def linear_operator(
         )
     job, arrays = job_for_arrays((terms,), X, operands, symmetric, memory_limit, precision)
     rows, columns = output_shape(terms, {name: spec.shape for name, spec in job.specs})
-    for name, array in arrays.items():
-        Checker(job, is_list=False).check(name, array)
+    checker = Checker(job, is_list=False)
+    for name, array in checker.arrays(arrays).items():
+        checker.check(name, array)
 
     # The two directions share one plan, so that they share its values and its memory limit.
     probes = {PROBE: TensorSpec([columns]), _LEFT_PROBE: TensorSpec([rows])}

@@ -6,11 +6,13 @@ from math import prod
 from typing import NamedTuple
 
 from invariantc.compiler import machine
-from invariantc.compiler.planner import Request, check_flops, plan
+from invariantc.compiler.explain import describe, describe_input
+from invariantc.compiler.forming import plan_stored
+from invariantc.compiler.planner import Request, check_flops
 from invariantc.compiler.schedule import Schedule
 from invariantc.compiler.spec import TensorSpec
 from invariantc.errors import MemoryLimitError
-from invariantc.graph.expression import Term
+from invariantc.graph.expression import Term, format_terms
 from invariantc.runtime import interpreter
 from invariantc.runtime.arrays import SCAN_BYTES, Floats, LazyTensor, Source, as_native, is_native
 from invariantc.runtime.progress import progress_bar
@@ -30,13 +32,17 @@ class Job(NamedTuple):
 
 
 class Plan:
-    """A schedule that reads operands in place, and one that converts them block by block."""
+    """A schedule that reads operands in place, and one that converts them block by block.
+
+    Its ``specs`` are those of the arrays that are held: for a moment tensor, of its samples.
+    """
 
     def __init__(self, job: Job) -> None:
-        self.job, self.specs, self.limit = job, dict(job.specs), job.limit
+        self.job, self.limit = job, job.limit
+        self.specs = {name: spec.stored for name, spec in job.specs}
         self._schedules: dict[bool, Schedule] = {}
         self.operand_bytes = {
-            name: machine.ENTRY_BYTES * prod(spec.shape) for name, spec in job.specs
+            name: machine.ENTRY_BYTES * prod(spec.shape) for name, spec in self.specs.items()
         }
         # Refuse now, not at a call, unless operands that need converting would fit as well.
         try:
@@ -47,11 +53,12 @@ class Plan:
             self.schedule(load=True)
 
     def _request(self, load: bool) -> Request:
-        return Request(self.job.sums, self.specs, load, self.job.single, self.job.keeps_parts)
+        job = self.job
+        return Request(job.sums, dict(job.specs), load, job.single, job.keeps_parts)
 
     def _enough_to_load(self, limit: int) -> int:
         try:
-            plan(self._request(load=True), limit)
+            plan_stored(self._request(load=True), limit)
         except MemoryLimitError as error:
             return error.least
         return limit
@@ -59,7 +66,7 @@ class Plan:
     def schedule(self, load: bool = False) -> Schedule:
         """The second kind is made when it is first needed."""
         if load not in self._schedules:
-            self._schedules[load] = plan(self._request(load), self.limit)
+            self._schedules[load] = plan_stored(self._request(load), self.limit)
         return self._schedules[load]
 
     def threads(
@@ -71,6 +78,13 @@ class Plan:
         while count > 1 and schedule.peak_bytes(count) + reserved + (count - 1) * each > self.limit:
             count -= 1
         return count
+
+    def explain(self, schedule: Schedule, notes: Mapping[str, str] | None = None) -> str:
+        """What is computed from what, with a note on some inputs, and then the steps."""
+        lines = [f"compute: {format_terms(terms)}" for terms in self.job.sums]
+        for name, spec in self.job.specs:
+            lines.append(describe_input(name, spec, schedule) + (notes or {}).get(name, ""))
+        return "\n".join([*lines, "", describe(schedule, self.threads(schedule))])
 
     def run(self, operands: Mapping[str, Source], is_quiet: bool = False) -> list[Floats]:
         """The results as arrays, without any check of the operands."""

@@ -3,19 +3,17 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from numpy.typing import ArrayLike
-
-from invariantc.compiler.explain import describe
 from invariantc.compiler.schedule import Compute, flattened
 from invariantc.compiler.spec import TensorSpec
 from invariantc.errors import GraphError, InvariantError, MemoryLimitError, ShapeError
-from invariantc.graph.expression import Algebraic, format_terms, operand_orders, terms_of
-from invariantc.runtime.arrays import Floats, Source
+from invariantc.graph.expression import Algebraic, operand_orders, terms_of
+from invariantc.runtime.arrays import Floats
 from invariantc.runtime.batches import results_bytes, run_batch
 from invariantc.runtime.bound import BoundProgram, Memo
 from invariantc.runtime.memory import resolve_limit
+from invariantc.runtime.moments import Given, Operand, held_arrays, shape_of
 from invariantc.runtime.operands import Checker, check_complete, check_known, match
-from invariantc.runtime.plans import Job, Sums, plan_for, plan_for_keeping
+from invariantc.runtime.plans import Job, Plan, Sums, plan_for, plan_for_keeping
 
 Compilable = Algebraic | Iterable[Algebraic]
 Shape = Sequence[int] | TensorSpec
@@ -66,33 +64,34 @@ class Program:
 
     def explain(self) -> str:
         """The steps, what is shared, the flops, the time and the peak memory, as text."""
-        lines = [f"compute: {format_terms(terms)}" for terms in self._plan.job.sums]
-        for name, spec in self.specs.items():
-            symmetry = "".join(f", symmetric in modes {group}" for group in spec.symmetric)
-            lines.append(f"input: {name} of shape {spec.shape}{symmetry}")
         schedule = self._plan.schedule()
-        return "\n".join([*lines, "", describe(schedule, self._plan.threads(schedule))])
+        formed_later = self._repeated_plan().schedule().formed - schedule.formed
+        return self._plan.explain(schedule, dict.fromkeys(formed_later, ", unless bound"))
 
-    def __call__(self, /, X: ArrayLike | None = None, **operands: ArrayLike) -> Any:
+    def _repeated_plan(self) -> Plan:
+        """Many calls can repay forming a moment tensor where one cannot."""
+        has_choice = any(spec.storage for spec in self.specs.values())
+        return plan_for_keeping(self._plan.job) if has_choice else self._plan
+
+    def __call__(self, /, X: Given | None = None, **operands: Given) -> Any:
         arrays = match(list(self.specs), X, operands)
         check_complete(self.specs, arrays)
         return self._evaluate(arrays)
 
-    def _evaluate(self, arrays: Mapping[str, Source]) -> Any:
-        batched = [
-            k for k, spec in self.specs.items() if len(arrays[k].shape) == len(spec.shape) + 1
-        ]
+    def _evaluate(self, operands: Mapping[str, Operand]) -> Any:
+        arrays, specs = self._checker.arrays(operands), self._plan.specs
+        batched = [k for k, spec in specs.items() if len(arrays[k].shape) == len(spec.shape) + 1]
         for name, array in arrays.items():
             self._checker.check(name, array, lead=int(name in batched))
         results = run_batch(self._plan, arrays, batched) if batched else self._plan.run(arrays)
         return self._checker.answer(results, arrays)
 
-    def run(self, operands: Mapping[str, Source]) -> list[Floats]:
+    def run(self, operands: Mapping[str, Operand]) -> list[Floats]:
         """The results as arrays, without any check, for drivers that have checked their data."""
-        return self._plan.run(operands)
+        return self._plan.run(held_arrays(operands))
 
     def bind(
-        self, /, X: ArrayLike | None = None, *, copy: bool = True, **operands: ArrayLike
+        self, /, X: Given | None = None, *, copy: bool = True, **operands: Given
     ) -> BoundProgram:
         """Hold some or all operands, and keep intermediates from one call to the next.
 
@@ -121,7 +120,7 @@ class Program:
 
     def memo(self, varying: Collection[str]) -> Memo:
         """The same without any check or copy, for drivers that leave their data as they are."""
-        return Memo(self._plan, varying, trusted=True)
+        return Memo(self._repeated_plan(), varying, trusted=True)
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name}: {spec.shape}" for name, spec in self.specs.items())
@@ -153,30 +152,31 @@ def _job(
             shape = TensorSpec(shape, symmetric)
         elif symmetric:
             promised = TensorSpec(shape.shape, symmetric).symmetric
-            shape = TensorSpec(shape.shape, shape.symmetric + promised)
+            shape = TensorSpec(shape.shape, shape.symmetric + promised, shape.storage)
         specs.append((name, shape))
     return Job(sums, tuple(specs), resolve_limit(limit), precision == "single")
 
 
 def job_for_arrays(
     sums: Sums,
-    tensor: ArrayLike | None,
-    operands: Mapping[str, ArrayLike],
+    tensor: Given | None,
+    operands: Mapping[str, Given],
     symmetric: bool,
     limit: float | None,
     precision: str,
     batch: bool = False,
-) -> tuple[Job, dict[str, Source]]:
+) -> tuple[Job, dict[str, Operand]]:
     """The job that suits the user's arrays, and those arrays by name."""
     orders = _orders(sums)
     arrays = match(list(orders), tensor, operands)
     check_complete(orders, arrays)
-    shapes = {name: array.shape for name, array in arrays.items()}
+    shapes = {name: shape_of(array) for name, array in arrays.items()}
     if batch:
-        batched = [name for name, order in orders.items() if len(shapes[name]) == order + 1]
+        dense = {name: shape for name, shape in shapes.items() if isinstance(shape, tuple)}
+        batched = [name for name, shape in dense.items() if len(shape) == orders[name] + 1]
         if not batched:
             raise ShapeError(f"a batch needs one more axis in front, but the shapes are {shapes}.")
-        shapes |= {name: shapes[name][1:] for name in batched}
+        shapes |= {name: dense[name][1:] for name in batched}
     return _job(sums, shapes, symmetric, limit, precision), arrays
 
 
@@ -194,7 +194,8 @@ def compile(
     what
         A list becomes one program, which shares work across its members.
     shape
-        A tuple or a ``TensorSpec``; for several operands, a dict of these by name.
+        A tuple or a ``TensorSpec``; for several operands, a dict of these by name. For a
+        ``MomentTensor``, give its ``spec``.
     symmetric
         Promise that every operand is symmetric, so that more work can be shared. Each call checks.
     memory_limit
@@ -228,13 +229,13 @@ def compile(
 def evaluate(
     what: Compilable,
     /,
-    X: ArrayLike | None = None,
+    X: Given | None = None,
     *,
     symmetric: bool = False,
     memory_limit: float | None = None,
     precision: Precision = "double",
     batch: bool = False,
-    **operands: ArrayLike,
+    **operands: Given,
 ) -> Any:
     """Compile (cached) and run, on the tensor ``X`` or on operands by name.
 
