@@ -35,6 +35,7 @@ for _command in (
     data_commands.evaluate,
     data_commands.detect,
     data_commands.recover,
+    data_commands.recover_all,
     data_commands.demo,
 ):
     app.command()(_command)

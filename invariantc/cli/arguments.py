@@ -53,6 +53,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text."
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", help="Also save the result, as .json or .txt.")
 ]
+ArrayOutput = Annotated[
+    Path | None, typer.Option("--output", "-o", help="Also save the result, as .npz or .json.")
+]
+Plot = Annotated[Path | None, typer.Option(help="Also draw the result, as .png, .pdf or .svg.")]
+OneVector = Annotated[
+    bool | None, typer.Option(help="Fit one vector for all modes; by default, as the tensor is.")
+]
 
 
 def read_graph(text: str, order: int | None, cut: str | None = None) -> "ic.Graph":

@@ -1,6 +1,6 @@
 """The commands that work on a tensor."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,15 +8,17 @@ import typer
 
 import invariantc as ic
 from invariantc.cli import arguments as arg
-from invariantc.cli.report import TEXT_FORMATS, Report, aligned, format_shape
+from invariantc.cli.report import FIGURE_FORMATS, TEXT_FORMATS, Report, aligned, format_shape
 
-_FIGURE_FORMATS = (".png", ".pdf", ".svg")
+_ARRAY_FORMATS = (".npz", ".json")
 
 
 def _load(file: Path, graph: str | None, cut: str | None = None) -> tuple[Any, Any]:
-    """The tensor, and the graph if one is named."""
+    """The tensor, and the graph if one is named. A cut alone is the melon's."""
     from invariantc.io.tensors import load_npy
 
+    if cut is not None and graph is None:
+        graph = "melon"
     tensor = load_npy(file)
     # A named graph takes the tensor's order. Below 2 there is none, and the shape is the fault.
     order = tensor.ndim if tensor.ndim >= 2 else None
@@ -63,9 +65,17 @@ def evaluate(
     report.emit({"graph": g.einsum, "shape": tensor.shape, "value": value}, lines)
 
 
+def _detection_record(result: "ic.Detection") -> dict[str, Any]:
+    return {name: value for name, value in asdict(result).items() if name != "null_scores"}
+
+
 def detect(
     file: arg.TensorFile,
     graph: arg.OptionalGraph = None,
+    cut: arg.Cut = None,
+    eigenvalue: Annotated[
+        bool, typer.Option("--eigenvalue", help="Test the top eigenvalues of the graph's cuts.")
+    ] = False,
     sigma: Annotated[
         float | None, typer.Option(help="The size of the noise, if it is Gaussian and known.")
     ] = None,
@@ -74,53 +84,98 @@ def detect(
     memory_limit: arg.MemoryLimit = None,
     as_json: arg.Json = False,
     output: arg.Output = None,
+    plot: arg.Plot = None,
 ) -> None:
     """Test a tensor for a signal."""
-    report = Report(as_json, output, [file])
-    tensor, g = _load(file, graph)
-    result = ic.detect(tensor, g, sigma, alpha, seed, arg.read_bytes(memory_limit))
+    report = Report(as_json, output, [file], figure=plot)
+    tensor, g = _load(file, graph, cut)
+    statistic: Any = "eigenvalue" if eigenvalue else None
+    limit = arg.read_bytes(memory_limit)
+    result = ic.detect(tensor, g, sigma, alpha, seed, limit, statistic=statistic)
     graphs = result.graphs
     rows = {
         "shape": format_shape(tensor.shape),
         "null hypothesis": result.null_hypothesis,
+        "statistic": "top eigenvalues" if result.statistic == "eigenvalue" else None,
         "graphs": "  ".join(graphs) if len(graphs) <= 4 else f"{len(graphs)}; --json lists them",
         "p-value from": result.calibration,
         "missing entries": result.missing or None,
     }
-    report.emit({"shape": tensor.shape, **asdict(result)}, [str(result), *aligned(rows)])
+    report.emit({"shape": tensor.shape, **_detection_record(result)}, [str(result), *aligned(rows)])
+    report.draw(result.plot)
+
+
+def _spike_rows(result: "ic.Recovery") -> dict[str, str]:
+    vectors = result.vectors[: 1 if result.symmetric else None]
+    names = ["every mode"] if result.symmetric else [f"mode {m}" for m in range(len(vectors))]
+    return dict(zip(names, map(_format_array, vectors)))
 
 
 def recover(
     file: arg.TensorFile,
     graph: arg.OptionalGraph = None,
     cut: arg.Cut = None,
-    refine: Annotated[bool, typer.Option(help="Continue by power iteration.")] = True,
-    symmetric: Annotated[
-        bool | None,
-        typer.Option(help="Fit one vector for all modes; by default, as the tensor is."),
+    method: Annotated[
+        str | None, typer.Option(help="Start from unfolding, homotopy, power or amp instead.")
     ] = None,
+    refine: Annotated[bool, typer.Option(help="Continue by power iteration.")] = True,
+    symmetric: arg.OneVector = None,
     seed: arg.Seed = 0,
     memory_limit: arg.MemoryLimit = None,
     as_json: arg.Json = False,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="Also save the result, as .npz or .json."),
-    ] = None,
+    output: arg.ArrayOutput = None,
+    plot: arg.Plot = None,
 ) -> None:
     """Estimate the strongest spike in a tensor: its strength and a vector for each mode."""
-    report = Report(as_json, output, [file], (".npz", ".json"))
-    tensor, g = _load(file, "melon" if graph is None else graph, cut)
-    result = ic.recover(tensor, g, refine, symmetric, seed, arg.read_bytes(memory_limit))
+    report = Report(as_json, output, [file], _ARRAY_FORMATS, figure=plot)
+    tensor, g = _load(file, graph, cut)
+    named: Any = method and method.lower()
+    result = ic.recover(
+        tensor, g, refine, symmetric, seed, arg.read_bytes(memory_limit), method=named
+    )
     ending = "converged" if result.converged else "did NOT converge"
     rows = {
-        "beta": f"{result.beta:.9g}",
         "shape": format_shape(tensor.shape),
-        "graph": g,
+        "start": g or named,
         "power iteration": f"{ending} in {result.iterations} steps" if refine else "none",
+        "fitted with": "noisy slices weighted down, outliers clipped"
+        if result.reweighted
+        else None,
+        **_spike_rows(result),
     }
-    for mode, vector in enumerate(result.vectors[: 1 if result.symmetric else None]):
-        rows["every mode" if result.symmetric else f"mode {mode}"] = _format_array(vector)
-    report.emit({"graph": g.einsum, "shape": tensor.shape, **asdict(result)}, aligned(rows))
+    record = {"graph": g and g.einsum, "method": named, "shape": tensor.shape, **asdict(result)}
+    report.emit(record, [str(result), *aligned(rows)])
+    report.draw(result.plot)
+
+
+def recover_all(
+    file: arg.TensorFile,
+    rank: Annotated[
+        int | None, typer.Option(help="The number of spikes; by default, as many as stand out.")
+    ] = None,
+    symmetric: arg.OneVector = None,
+    seed: arg.Seed = 0,
+    memory_limit: arg.MemoryLimit = None,
+    as_json: arg.Json = False,
+    output: arg.ArrayOutput = None,
+) -> None:
+    """Count the spikes in a tensor, and estimate them all."""
+    import numpy as np
+
+    report = Report(as_json, output, [file], _ARRAY_FORMATS)
+    tensor, _ = _load(file, None)
+    limit = arg.read_bytes(memory_limit)
+    spikes = ic.recover_all(tensor, "auto" if rank is None else rank, symmetric, seed, limit)
+    record: dict[str, Any] = {"shape": tensor.shape, "rank": len(spikes)}
+    record |= {f.name: [getattr(spike, f.name) for spike in spikes] for f in fields(ic.Recovery)}
+    record["vectors"] = [
+        np.reshape([spike.vectors[mode] for spike in spikes], (-1, size))
+        for mode, size in enumerate(tensor.shape)
+    ]
+    lines = [f"{len(spikes)} spike{'s' * (len(spikes) != 1)} in {format_shape(tensor.shape)}"]
+    for spike in spikes:
+        lines += ["", str(spike), *aligned(_spike_rows(spike))]
+    report.emit(record, lines)
 
 
 def demo(
@@ -135,7 +190,7 @@ def demo(
 
     from invariantc.io.results import check_destination, replacing
 
-    check_destination(output, _FIGURE_FORMATS, ())
+    check_destination(output, FIGURE_FORMATS, ())
     with Console(stderr=True).status("Running the demo"):
         from invariantc.experiments.demo import digits_study, draw, planted_study
 
@@ -158,10 +213,10 @@ def demo(
         "recover": f"beta = {digits.recovery.beta:.1f}",
     }
     record = {
-        "planted": {**facts, "detection": asdict(planted.detection)},
+        "planted": {**facts, "detection": _detection_record(planted.detection)},
         "digits": {
-            "detection": asdict(digits.detection),
-            "shuffled": asdict(digits.control),
+            "detection": _detection_record(digits.detection),
+            "shuffled": _detection_record(digits.control),
             "beta": digits.recovery.beta,
         },
         "figure": str(output),

@@ -1,12 +1,13 @@
 """Printing and saving a command's result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import typer
 
 TEXT_FORMATS = (".json", ".txt")
+FIGURE_FORMATS = (".png", ".pdf", ".svg")
 
 
 class Report:
@@ -16,14 +17,23 @@ class Report:
         self,
         as_json: bool,
         output: Path | None,
-        inputs: Iterable[Path] = (),
+        inputs: Collection[Path] = (),
         formats: tuple[str, ...] = TEXT_FORMATS,
+        figure: Path | None = None,
     ) -> None:
-        self.as_json, self.output = as_json, output
-        if output is not None:
-            from invariantc.io.results import check_destination
+        self.as_json, self.output, self.figure = as_json, output, figure
+        for path, suffixes in (output, formats), (figure, FIGURE_FORMATS):
+            if path is not None:
+                from invariantc.io.results import check_destination
 
-            check_destination(output, formats, inputs)
+                check_destination(path, suffixes, inputs)
+
+    def draw(self, plot: Callable[[], Any]) -> None:
+        """Make and save the figure, if one was asked for."""
+        from invariantc.io.results import save_figure
+
+        if self.figure is not None:
+            save_figure(self.figure, plot())
 
     def emit(self, record: Mapping[str, Any], lines: Iterable[str]) -> None:
         """Save the result, and print it as JSON or as ``lines``."""

@@ -52,6 +52,12 @@ def to_json(record: Mapping[str, Any]) -> str:
     return json.dumps(versioned, indent=2, allow_nan=False, default=lambda array: array.tolist())
 
 
+def save_figure(path: Path, figure: Any) -> None:
+    """Write a matplotlib figure in the format that the suffix names."""
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=110)
+
+
 def save(path: Path, record: Mapping[str, Any], lines: Iterable[str]) -> None:
     """Write a result in the format that the suffix names."""
     with replacing(path) as scratch:
@@ -61,7 +67,7 @@ def save(path: Path, record: Mapping[str, Any], lines: Iterable[str]) -> None:
             case ".npy":
                 np.save(scratch, record["value"])
             case ".npz":
-                arrays = {key: value for key, value in record.items() if key != "vectors"}
+                arrays = {k: v for k, v in record.items() if k != "vectors" and v is not None}
                 arrays.update({f"vector_{m}": v for m, v in enumerate(record["vectors"])})
                 np.savez(scratch, format_version=FORMAT_VERSION, **arrays)
             case _:

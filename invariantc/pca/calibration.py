@@ -1,12 +1,17 @@
 """From a z-score to a p-value, where no formula for its law is good enough."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+
+from invariantc.graph.canonical import Symmetry, mode_groups
+from invariantc.runtime.progress import progress
+from invariantc.theory.law import upper_tail
 
 _ENOUGH_EXCEEDANCES = 10
 _DRAWS = 999
-_MOST_DRAWS = 19_999
+MOST_DRAWS = 19_999
 _TIE = 1e-9
 
 CONCLUSIVE = 1e-4
@@ -14,15 +19,36 @@ CONCLUSIVE = 1e-4
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What a test found, and what it did to find it."""
+class Tail:
+    """A score, its p-value, and what was known of its law under the null hypothesis."""
 
     z_score: float
     p_value: float
     calibration: str
+    null_skewness: float | None = field(repr=False)
+    null_scores: tuple[float, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Evidence(Tail):
+    """What a test found, and what it did to find it."""
+
     graphs: tuple[str, ...]
     symmetric_modes: tuple[tuple[int, ...], ...]
     centred_modes: tuple[int, ...]
+
+
+def evidence_of(
+    tail: Tail, graphs: tuple[str, ...], symmetry: Symmetry, centred: tuple[int, ...]
+) -> Evidence:
+    """A tail, with what led to it."""
+    groups = mode_groups(symmetry)
+    return Evidence(**vars(tail), graphs=graphs, symmetric_modes=groups, centred_modes=centred)
+
+
+def gamma_tail(z: float, skewness: float, calibration: str) -> Tail:
+    """By the shifted gamma of this skewness."""
+    return Tail(z, upper_tail(z, skewness), calibration, max(skewness, 0.0), ())
 
 
 def polynomial_tail(z: float, degree: int) -> float:
@@ -35,21 +61,26 @@ def polynomial_tail(z: float, degree: int) -> float:
     return math.exp(min(q * (degree / 2 * math.log(q - 1) - math.log(z)) for q in range(2, 200)))
 
 
-def simulated_p_value(
-    z: float, draw: Callable[[], float], alpha: float, bound: float, what: str
-) -> tuple[float, str]:
-    """The sequential Monte Carlo p-value of Besag and Clifford, and a description of it.
+def simulated_tail(
+    z: float, draws: Iterable[float], alpha: float, bound: float, what: str, least: int = _DRAWS
+) -> Tail:
+    """By the sequential Monte Carlo p-value of Besag and Clifford.
 
     Drawing stops once a few null z-scores have reached ``z``, so noise is dismissed quickly.
     If none does, ``bound`` stands in for the tail that the draws cannot resolve.
     """
     if bound < min(CONCLUSIVE, alpha):
-        return bound, "a conservative bound on the tail"
-    most = int(min(max(_DRAWS, 2 / alpha), _MOST_DRAWS))
-    exceedances = 0
-    for count in range(1, most + 1):
-        exceedances += draw() >= z - _TIE
-        if exceedances == _ENOUGH_EXCEEDANCES:
-            return exceedances / count, f"{count} {what}"
-    p_value = (exceedances + 1) / (most + 1)
-    return p_value if exceedances else min(p_value, bound), f"{most} {what}"
+        return Tail(z, bound, "a conservative bound on the tail", None, ())
+    most = min(max(least, math.ceil(min(2 / alpha, 2 * MOST_DRAWS)) - 1), MOST_DRAWS)
+    scores, exceedances = [], 0
+    with progress(what, most) as tick:
+        for score in islice(draws, most):
+            scores.append(float(score))
+            exceedances += scores[-1] >= z - _TIE
+            tick(1)
+            if exceedances == _ENOUGH_EXCEEDANCES:
+                p_value = exceedances / len(scores)
+                break
+        else:
+            p_value = (exceedances + 1) / (most + 1) if exceedances else min(1 / (most + 1), bound)
+    return Tail(z, p_value, f"{len(scores)} {what}", None, tuple(scores))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammainc
 
+from invariantc.errors import DataError
 from invariantc.graph.canonical import Symmetry
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import (
@@ -22,6 +23,9 @@ from invariantc.runtime.arrays import (
     read,
     zero_filled,
 )
+
+CENTRED = 1e-3
+"""With sigma nothing is missing, so centring leaves a ratio that is zero but for rounding."""
 
 _ENOUGH_FIBRES = 20_000
 _BEYOND_CHANCE = 1e-6
@@ -61,6 +65,21 @@ class Fibres:
         return self.count > 10 and self.effective > self.count * (1 - 0.01 / self.length)
 
 
+def check_not_standardised(mode: int, fibres: Fibres) -> None:
+    """For the tests that are given sigma."""
+    if fibres.have_one_norm:
+        raise DataError(
+            f"the tensor was standardised along mode {mode}, so its noise no longer has a "
+            "known size. Call detect without sigma."
+        )
+
+
+def fibres_and_slices(order: int) -> list[tuple[int, ...]]:
+    """The sets of modes over which users take means: each one, and then all but each one."""
+    modes = range(order)
+    return [*zip(modes), *(tuple(other for other in modes if other != mode) for mode in modes)]
+
+
 def find_centring(
     tensor: Source, below: float, space: Workspace, missing: float = 0.0
 ) -> dict[int, Fibres]:
@@ -70,10 +89,8 @@ def find_centring(
     ``missing`` is the share of the entries that are NaN.
     """
     shape = tensor.shape
-    modes = range(len(shape))
-    slices = [tuple(other for other in modes if other != mode) for mode in modes]
     found: dict[int, Fibres] = {}
-    for summed in [*zip(modes), *slices]:
+    for summed in fibres_and_slices(len(shape)):
         if found.keys().isdisjoint(summed):
             fibres = _measure(tensor, summed, space)
             longest = max(summed, key=shape.__getitem__)

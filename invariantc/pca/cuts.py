@@ -1,10 +1,11 @@
-"""The matrices whose top eigenvectors start a recovery, one mode after another."""
+"""The edge-cut matrices of a graph, one for each mode."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from invariantc.errors import GraphError
+from invariantc.compiler.spec import statistic_shape
+from invariantc.errors import GraphError, ShapeError
 from invariantc.graph.canonical import components, mode_groups
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Expression, Term
@@ -18,8 +19,34 @@ def vector_name(mode: int) -> str:
     return f"u{mode}"
 
 
+def legs_of(terms: Sequence[Term], shape: Sequence[int]) -> tuple[int, ...]:
+    """The sizes of the open legs, which must agree if there are two."""
+    legs = statistic_shape(terms, shape)
+    if len(legs) == 2 and legs[0] != legs[1]:
+        raise ShapeError("the two legs of the cut must have the same size.")
+    return legs
+
+
 def starting_matrices(terms: Sequence[Term], order: int, one_vector: bool) -> dict[int, Expression]:
     """A matrix for each mode, to be solved in this order: later ones may use earlier vectors."""
+    matrices = cut_matrices(terms, order, one_vector)
+    for mode in () if one_vector else range(order):
+        if mode not in matrices:
+            matrices[mode] = _gram_given(order, mode, list(matrices))
+    return matrices
+
+
+def has_odd_degree(matrix: Expression) -> bool:
+    """Whether the spike's eigenvalue may have either sign.
+
+    At even degree, noise adds a multiple of the identity to a cut on average, which moves no
+    eigenvector. At odd degree that multiple is zero.
+    """
+    return all(sum(factor.name == TENSOR for factor in term.factors) % 2 for term in matrix.terms)
+
+
+def cut_matrices(terms: Sequence[Term], order: int, one_vector: bool) -> dict[int, Expression]:
+    """A cut as it is, or a closed graph cut in each mode that needs it, by the mode of the legs."""
     terms = [
         replace(term, factors=tuple(Factor(TENSOR, factor.labels) for factor in term.factors))
         for term in terms
@@ -29,7 +56,7 @@ def starting_matrices(terms: Sequence[Term], order: int, one_vector: bool) -> di
         raise GraphError("the expression is zero, so it says nothing of the spike.")
     if len(terms[0].out) not in (0, 2):
         raise GraphError(
-            f"recover needs a closed graph or a cut with two legs, not {len(terms[0].out)} legs."
+            f"this needs a closed graph or a cut with two legs, not {len(terms[0].out)} legs."
         )
     if terms[0].out:
         # A closed component could make the scale negative, and so hide the top of the matrix.
@@ -40,12 +67,7 @@ def starting_matrices(terms: Sequence[Term], order: int, one_vector: bool) -> di
         cuts = [[_cut(term, None) for term in terms]]
     else:
         cuts = [[_cut(term, mode) for term in terms] for mode in range(order)]
-
-    matrices = {_mode_of(cut): Expression(cut) for cut in cuts}
-    for mode in () if one_vector else range(order):
-        if mode not in matrices:
-            matrices[mode] = _gram_given(order, mode, list(matrices))
-    return matrices
+    return {_mode_of(cut): Expression(cut) for cut in cuts}
 
 
 def _mode_of(cut: Sequence[Term]) -> int:

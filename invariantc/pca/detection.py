@@ -1,17 +1,24 @@
 """``detect``: is there a signal in this tensor?"""
 
 from dataclasses import dataclass
+from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from invariantc.compiler.spec import statistic_shape
-from invariantc.errors import GraphError, number_between
+from invariantc.errors import GraphError, InvariantError, number_between
 from invariantc.graph.expression import Algebraic, terms_of
 from invariantc.pca.calibration import Evidence
+from invariantc.pca.cuts import legs_of
+from invariantc.pca.energy import energy_test, is_melon
 from invariantc.pca.known_noise import gaussian_test
 from invariantc.pca.randomness import Seed, side_generator
+from invariantc.pca.spectral import eigenvalue_test
 from invariantc.pca.unknown_noise import independence_test
 from invariantc.pca.workspace import Workspace, data_tensor
+from invariantc.theory.law import upper_quantile
+
+Statistic = Literal["invariant", "eigenvalue"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,12 @@ class Detection(Evidence):
         The contractions that were combined, as einsum text.
     symmetric_modes, centred_modes : tuple
         The structure that was recognised and allowed for.
+    statistic : str
+        ``"invariant"`` or ``"eigenvalue"``.
+    null_scores : tuple of float
+        The z-scores of the sign flips or simulated tensors, if any were drawn.
+    null_skewness : float or None
+        That of the shifted gamma, if one gave the p-value.
     missing : int
         The number of NaN entries, which were left out.
     """
@@ -39,12 +52,27 @@ class Detection(Evidence):
     detected: bool
     alpha: float
     null_hypothesis: str
+    statistic: Statistic
     missing: int
 
     def __str__(self) -> str:
         verdict = "signal detected" if self.detected else "no signal detected"
         p_value = f"p = {self.p_value:.3g}" if self.p_value > 1e-300 else "p < 1e-300"
         return f"{verdict} at alpha = {self.alpha:g} ({p_value}, z = {self.z_score:.4g})"
+
+    def plot(self) -> Any:
+        """A matplotlib ``Figure`` of the z-score against its law under the null hypothesis."""
+        from invariantc.plot.charts import detection_figure
+
+        skewness, scores = self.null_skewness, np.array(self.null_scores)
+        critical = None
+        if skewness is not None:
+            critical = upper_quantile(self.alpha, skewness)
+        elif len(scores) * self.alpha >= 1:
+            critical = float(np.quantile(scores, 1 - self.alpha))
+        return detection_figure(
+            self.z_score, skewness, scores, critical, str(self), self.calibration
+        )
 
 
 def detect(
@@ -54,6 +82,8 @@ def detect(
     alpha: float = 0.01,
     rng: Seed = None,
     memory_limit: float | None = None,
+    *,
+    statistic: Statistic | None = None,
 ) -> Detection:
     """Test a tensor of order 3 or more for a signal.
 
@@ -62,7 +92,7 @@ def detect(
     X
         Real entries. Without ``sigma``, NaN marks a missing one.
     graph
-        A closed graph or a sum of them. By default, several of degree up to 4 are combined.
+        A graph or a sum of them. By default, several of degree up to 4 are combined.
     sigma
         If given, the null hypothesis is Gaussian noise of this size. If not, it is independent
         entries of mean zero, of any distribution and any variances; then a mean other than zero,
@@ -73,6 +103,10 @@ def detect(
         A seed or a NumPy ``Generator``, for the cases that are calibrated by simulation.
     memory_limit
         Working memory in bytes beside the input.
+    statistic
+        ``"invariant"`` tests the graph's value. ``"eigenvalue"`` tests the top eigenvalue of its
+        cut in every mode, by default the melon's: that sees weaker spikes, but takes about 200
+        evaluations. ``None`` is the first, unless ``graph`` is a cut.
 
     Examples
     --------
@@ -85,15 +119,27 @@ def detect(
     alpha = number_between(alpha, "alpha", 0, 1)
     space, random = Workspace(memory_limit), side_generator(rng)
     terms = None if graph is None else terms_of(graph)
-    if terms and statistic_shape(terms, data.shape):
-        raise GraphError("detect needs a closed graph; this one has open legs.")
+    sigma = None if sigma is None else number_between(sigma, "sigma", 0)
+    legs = legs_of(terms, data.shape) if terms else ()
+    statistic = ("eigenvalue" if legs else "invariant") if statistic is None else statistic
+
+    missing = 0
+    if statistic == "eigenvalue":
+        evidence, missing = eigenvalue_test(data, terms, sigma, alpha, random, space)
+    elif statistic != "invariant":
+        raise InvariantError(f"statistic must be 'invariant' or 'eigenvalue'; got {statistic!r}.")
+    elif legs:
+        raise GraphError("an invariant needs a closed graph; this one has open legs.")
+    elif sigma is None:
+        evidence, missing = independence_test(data, terms, alpha, random, space)
+    elif terms and is_melon(terms, len(data.shape)):
+        evidence = energy_test(data, sigma, space)
+    else:
+        evidence = gaussian_test(data, terms, sigma, alpha, random, space)
 
     if sigma is None:
-        evidence, missing = independence_test(data, terms, alpha, random, space)
         null = "the entries are independent with mean zero, of any distribution and any variances"
     else:
-        sigma = number_between(sigma, "sigma", 0)
-        evidence, missing = gaussian_test(data, terms, sigma, alpha, random, space), 0
         null = f"the entries are independent Gaussian noise with mean zero and sigma = {sigma:g}"
     treatments = [f"symmetrising modes {_listed(group)}" for group in evidence.symmetric_modes]
     if centred := evidence.centred_modes:
@@ -105,6 +151,7 @@ def detect(
         detected=evidence.p_value <= alpha,
         alpha=alpha,
         null_hypothesis=null,
+        statistic=statistic,
         missing=missing,
     )
 

@@ -1,96 +1,150 @@
-"""The top eigenvector of a cut: from the matrix, or by Lanczos' method from its products."""
+"""The top of a cut's spectrum: from the matrix, or by Lanczos' method from its products."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
 from invariantc.compiler import machine
-from invariantc.compiler.schedule import estimate_seconds
-from invariantc.compiler.spec import TensorSpec
+from invariantc.compiler.schedule import count_flops, estimate_seconds
+from invariantc.compiler.spec import TensorSpec, output_shape
 from invariantc.errors import DataError, LimitError
 from invariantc.graph.expression import Expression
-from invariantc.pca.workspace import Workspace
+from invariantc.pca.workspace import Request, Workspace
 from invariantc.runtime.arrays import Floats, Source
-from invariantc.runtime.operators import PROBE
+from invariantc.runtime.operators import PROBE, applied
 from invariantc.runtime.program import Program
 
 LANCZOS_VECTORS = 12
 _LANCZOS_STEPS = 30  # about what a weak spike takes
 _LANCZOS_STEP_SECONDS = 1e-4
 _TOLERANCE = 1e-5  # of the residual; the error in the vector is far below what noise causes
+_ROUGH = 3e-2
+_ROUGH_COUNT = 3
 _ROUNDING = 1e-13
 
 _EIGH_FLOPS = 8  # times the size cubed, allowing for their low rate
 _EIGH_COPIES = 6
 
 
-def cheaper(
-    product: Program, matrix: tuple[Expression, Mapping[str, TensorSpec]], space: Workspace
-) -> Program:
-    """The program for the ``matrix`` if it fits and is estimated to be faster, else ``product``."""
-    if PROBE not in product.specs:
-        return product
-    [size] = product.specs[PROBE].shape
-    step = estimate_seconds(product.memo([PROBE]).pending([0], later=True))
-    lanczos = product.seconds + _LANCZOS_STEPS * (step + _LANCZOS_STEP_SECONDS)
-    eigh = _EIGH_FLOPS * size**3 * machine.FLOP
-    if eigh > lanczos or _EIGH_COPIES * machine.ENTRY_BYTES * size**2 > space.own_bytes // 3:
-        return product
-    try:
-        [dense] = space.compile([matrix])
-    except LimitError:
-        return product
-    return dense if dense.seconds + eigh < lanczos else product
+class Eigenpairs(NamedTuple):
+    """The highest first. There are none if the matrix is zero."""
+
+    values: Floats
+    vectors: Floats
 
 
-def top_eigenvector(
-    program: Program,
-    operands: Mapping[str, Source],
-    either_sign: bool,
+class Spectrum:
+    """Of ``matrix + matrix.T``. With ``either_sign``, "top" means of the largest magnitude."""
+
+    def __init__(
+        self,
+        matrix: Expression,
+        specs: Mapping[str, TensorSpec],
+        space: Workspace,
+        either_sign: bool = False,
+    ) -> None:
+        self._matrix, self._specs, self._space = matrix, specs, space
+        self._either_sign = either_sign
+        self.size, _ = output_shape(matrix.terms, {name: s.shape for name, s in specs.items()})
+
+    @property
+    def request(self) -> Request:
+        """What must fit in memory."""
+        if self.size <= LANCZOS_VECTORS:
+            return self._matrix, self._specs
+        product = applied((self._matrix + self._matrix.T).terms)
+        return product, {**self._specs, PROBE: TensorSpec([self.size])}
+
+    @cached_property
+    def program(self) -> Program:
+        """For the matrix if it fits and is estimated to be faster; otherwise for its products."""
+        [product] = self._space.compile([self.request])
+        if PROBE not in product.specs:
+            return product
+        step = estimate_seconds(product.memo([PROBE]).pending([0], later=True))
+        lanczos = product.seconds + _LANCZOS_STEPS * (step + _LANCZOS_STEP_SECONDS)
+        solving = _EIGH_FLOPS * self.size**3 * machine.FLOP
+        copies = _EIGH_COPIES * machine.ENTRY_BYTES * self.size**2
+        if solving > lanczos or copies > self._space.own_bytes // 3:
+            return product
+        try:
+            [dense] = self._space.compile([(self._matrix, self._specs)])
+        except LimitError:
+            return product
+        return dense if dense.seconds + solving < lanczos else product
+
+    @property
+    def flops(self) -> int:
+        """An estimate for :meth:`top`."""
+        if PROBE not in self.program.specs:
+            return self.program.flops
+        step = count_flops(self.program.memo([PROBE]).pending([0], later=True))
+        return self.program.flops + _LANCZOS_STEPS * step
+
+    def top(
+        self, operands: Mapping[str, Source], random: np.random.Generator, count: int = 1
+    ) -> Eigenpairs:
+        """One pair, or several to start from: Lanczos' method then gives a few rough ones."""
+        if PROBE not in self.program.specs:
+            [matrix] = self.program.run(operands)
+            return _of_matrix(matrix + matrix.T, count, self._either_sign)
+        memo = self.program.memo([PROBE])
+        memo.hold({name: operands[name] for name in self.program.specs if name != PROBE})
+        return top_of_operator(
+            lambda v: memo.run([0], {PROBE: v})[0], self.size, random, count, self._either_sign
+        )
+
+
+def _highest(values: Floats, vectors: Floats, count: int, either_sign: bool) -> Eigenpairs:
+    values = np.abs(values) if either_sign else values
+    order = np.argsort(-values, kind="stable")[:count]
+    return Eigenpairs(values[order], vectors[:, order])
+
+
+def _of_matrix(matrix: Floats, count: int, either_sign: bool) -> Eigenpairs:
+    size = len(matrix)
+    wanted = None if either_sign else (max(size - count, 0), size - 1)
+    values, vectors = eigh(matrix, subset_by_index=wanted, check_finite=False)
+    if len(values) < min(count, size):  # LAPACK can lose a subset among equal eigenvalues
+        values, vectors = np.linalg.eigh(matrix)
+    return _highest(values, vectors, count if matrix.any() else 0, either_sign)
+
+
+def top_of_operator(
+    times: Callable[[Floats], Floats],
+    size: int,
     random: np.random.Generator,
-    place: str,
-) -> Floats:
-    """Of the symmetrised matrix that ``program`` gives, or multiplies ``PROBE`` by."""
-    if PROBE not in program.specs:
-        [matrix] = program.run(operands)
-        values, vectors = np.linalg.eigh(_not_zero(matrix + matrix.T, place))
-        return np.asarray(vectors[:, np.argmax(np.abs(values) if either_sign else values)])
-
-    memo = program.memo([PROBE])
-    memo.hold({name: operands[name] for name in program.specs if name != PROBE})
-    first = random.standard_normal(program.specs[PROBE].shape)
-    image = _not_zero(memo.run([0], {PROBE: first})[0], place)
+    count: int = 1,
+    either_sign: bool = False,
+) -> Eigenpairs:
+    """The same for a symmetric matrix that is known by its products with vectors."""
+    if size <= LANCZOS_VECTORS:
+        return _of_matrix(np.array(list(map(times, np.eye(size)))), count, either_sign)
+    first = random.standard_normal(size)
+    first /= np.linalg.norm(first)
+    image = times(first)
     # The tolerance is relative to the eigenvalue, and has a floor. So the multiple of the identity
     # that noise adds is taken off, and the rest is scaled.
-    shift = 0.0 if either_sign else (image @ first) / (first @ first)
+    shift = 0.0 if either_sign else image @ first
     start = image - shift * first
     scale = np.abs(start).max()
-    if scale < _ROUNDING * np.abs(image).max():
-        return first
+    if scale <= _ROUNDING * np.abs(image).max():
+        return _highest(np.array([shift]), first[:, np.newaxis], int(image.any()), either_sign)
 
-    def apply(vector: Floats) -> Floats:
-        return np.asarray((memo.run([0], {PROBE: vector})[0] - shift * vector) / scale)
-
-    operator = LinearOperator((len(first),) * 2, apply, dtype=np.float64)
+    operator = LinearOperator((size, size), lambda v: (times(v) - shift * v) / scale, dtype=float)
     try:
-        _, vectors = eigsh(
+        values, vectors = eigsh(
             operator,
-            k=1,
+            k=min(count, _ROUGH_COUNT),
             which="LM" if either_sign else "LA",
             v0=start / scale,
             ncv=LANCZOS_VECTORS,
-            tol=_TOLERANCE,
+            tol=_TOLERANCE if count == 1 else _ROUGH,
         )
     except ArpackNoConvergence as error:
-        raise DataError(f"the cut in {place} has no clear top eigenvector.") from error
-    return np.asarray(vectors[:, 0])
-
-
-def _not_zero(values: Floats, place: str) -> Floats:
-    if not values.any():
-        raise DataError(
-            f"the graph's matrix in {place} is zero on this tensor, so it points nowhere. "
-            "Use another graph."
-        )
-    return values
+        raise DataError("the graph's matrix has no clear top eigenvector.") from error
+    return _highest(values * scale + shift, vectors, count, either_sign)

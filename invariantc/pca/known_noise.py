@@ -1,29 +1,40 @@
 """The test against Gaussian noise of a given size, on exact moments."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
+from itertools import count
 from math import prod
 from operator import mul
 
 import numpy as np
 
 from invariantc.compiler.machine import ENTRY_BYTES
-from invariantc.errors import DataError
-from invariantc.graph.canonical import Symmetry, mode_groups
+from invariantc.graph.canonical import Symmetry
 from invariantc.graph.expression import Expression, Term, common_classes, operand_orders
-from invariantc.pca.calibration import Evidence, polynomial_tail, simulated_p_value
-from invariantc.pca.centring import differenced, find_centring, whole_classes
+from invariantc.pca.calibration import (
+    Evidence,
+    evidence_of,
+    gamma_tail,
+    polynomial_tail,
+    simulated_tail,
+)
+from invariantc.pca.centring import (
+    CENTRED,
+    check_not_standardised,
+    differenced,
+    find_centring,
+    whole_classes,
+)
 from invariantc.pca.families import gaussian_combination, spec_of
 from invariantc.pca.symmetry import exact_symmetry
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Source, survey
-from invariantc.theory.law import Law, laws, upper_tail
+from invariantc.theory.law import Law, laws
 from invariantc.theory.model import Model, degree_of
 from invariantc.theory.noise import gaussian_noise
 
-# With sigma nothing is missing, so centring leaves sums that are zero but for rounding.
-_CENTRED = 1e-3
 _MELON_SHARE = 1e-9
 
 
@@ -36,12 +47,7 @@ def gaussian_test(
     space: Workspace,
 ) -> Evidence:
     """Compare a statistic of ``data / sigma`` with its law under standard Gaussian noise."""
-    largest, _ = survey(data, space.scan_bytes)
-    tensor, scale = space.rescaled(data, largest)
-    symmetry = exact_symmetry(data, largest, space)
-    centred = whole_classes(_centred_modes(tensor, space), common_classes(named or (), symmetry))
-    tensor = differenced(tensor, centred, space)
-
+    tensor, scale, symmetry, centred = gaussian_treatment(data, named or (), space)
     shape = tensor.shape
     terms = tuple(named or gaussian_combination(shape, symmetry))
     law = _null_law(terms, shape, symmetry)
@@ -69,36 +75,38 @@ def gaussian_test(
     parts = measure(tensor, Fraction(scale) / Fraction(sigma))
     z = z_score(parts)
     if simulates:
-        p_value, calibration = simulated_p_value(
-            z,
-            lambda: z_score(measure(gaussian_noise(shape, symmetry, random), Fraction(1))),
-            alpha,
-            polynomial_tail(z, degree_of(terms)),
-            "simulated noise tensors",
-        )
+        noises = (gaussian_noise(shape, symmetry, random) for _ in count())
+        draws = (z_score(measure(noise, Fraction(1))) for noise in noises)
+        bound = polynomial_tail(z, degree_of(terms))
+        tail = simulated_tail(z, draws, alpha, bound, "simulated noise tensors")
     else:
-        p_value = upper_tail(z, law.skewness or 0)
         calibration = "a shifted gamma with the exact mean, variance and skewness"
+        tail = gamma_tail(z, law.skewness or 0, calibration)
     if not named:
         # In noise far above sigma the terms of degree 4 drown the melon's, with either sign. So
         # the melon, the first term, also gets a sliver of alpha to itself.
         energy = _null_law(graphs[0].terms, shape, symmetry)
-        alone = upper_tail(energy.z_score(parts[0]), energy.skewness or 0) / _MELON_SHARE
-        if alone < p_value:
-            z, p_value, calibration = energy.z_score(parts[0]), alone, "the melon's excess alone"
+        alone = gamma_tail(
+            energy.z_score(parts[0]), energy.skewness or 0, "the melon's excess alone"
+        )
+        if alone.p_value / _MELON_SHARE < tail.p_value:
+            tail = replace(alone, p_value=alone.p_value / _MELON_SHARE)
     names = tuple(term.einsum for term in varying)
-    return Evidence(z, p_value, calibration, names, mode_groups(symmetry), centred)
+    return evidence_of(tail, names, symmetry, centred)
 
 
-def _centred_modes(tensor: Source, space: Workspace) -> list[int]:
-    centred = find_centring(tensor, _CENTRED, space)
-    for mode, fibres in centred.items():
-        if fibres.have_one_norm:
-            raise DataError(
-                f"the tensor was standardised along mode {mode}, so its noise no longer has a "
-                "known size. Call detect without sigma."
-            )
-    return list(centred)
+def gaussian_treatment(
+    data: Source, graphs: Sequence[Term], space: Workspace
+) -> tuple[Source, float, Symmetry, tuple[int, ...]]:
+    """The tensor with any centring undone, its scale, its symmetry and its centred modes."""
+    largest, _ = survey(data, space.scan_bytes)
+    tensor, scale = space.rescaled(data, largest)
+    symmetry = exact_symmetry(data, largest, space)
+    found = find_centring(tensor, CENTRED, space)
+    for mode, fibres in found.items():
+        check_not_standardised(mode, fibres)
+    centred = whole_classes(found, common_classes(graphs, symmetry))
+    return differenced(tensor, centred, space), scale, symmetry, centred
 
 
 @lru_cache(maxsize=256)

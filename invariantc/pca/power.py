@@ -1,80 +1,172 @@
-"""Power iteration towards the best rank-one fit."""
+"""Power iteration: many starts at once to explore, and an accelerated climb to a best fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from invariantc.pca.steps import Columns, Image
 from invariantc.runtime.arrays import Floats
 
 MAX_ITERATIONS = 1000
 _TOLERANCE = 1e-10
+_SETTLED = 1e-4
 _NUDGE = 1e-4
 _ROUNDING = 1e-13
-
-Image = Callable[[int, Sequence[Floats]], Floats]
-"""The tensor contracted with the vectors of all modes but one."""
+_DAMPED_SHARE = 0.25
 
 
 class Fit(NamedTuple):
-    """Unit vectors, the tensor's value on them, and how the search ended."""
+    """A sum of spikes: their unit vectors, their strengths, and how the search ended."""
 
-    vectors: list[Floats]
-    value: float
-    converged: bool
-    iterations: int
+    columns: list[Floats]
+    weights: Floats
+    converged: bool = True
+    iterations: int = 0
 
-
-def unit(vector: Floats, random: np.random.Generator) -> Floats:
-    """The direction of a vector; a random one if it has none."""
-    if not vector.any():
-        vector = random.standard_normal(len(vector))
-    vector = vector / np.abs(vector).max()
-    result: Floats = vector / np.linalg.norm(vector)
-    return result
+    @property
+    def size(self) -> float:
+        """The strength of a single spike, without its sign."""
+        return abs(float(self.weights[0]))
 
 
-def _nudged(vector: Floats, random: np.random.Generator) -> Floats:
-    """On sparse or patterned data a start can lie exactly on a saddle, where no step leads off."""
-    return unit(vector + _NUDGE * unit(np.zeros_like(vector), random), random)
+Step = Callable[[Columns], Fit]
 
 
-def alternate(image: Image, start: Sequence[Floats], random: np.random.Generator) -> Fit:
-    """Replace each vector in turn by the best one given the others. The fit never falls."""
-    vectors = [_nudged(vector, random) for vector in start]
-    for iteration in range(1, MAX_ITERATIONS + 1):  # noqa: B007
-        change = 0.0
-        for mode, old in enumerate(vectors):
-            pulled = image(mode, vectors)
-            vectors[mode] = unit(pulled, random)
-            change = max(change, float(np.linalg.norm(vectors[mode] - old)))
-        if change < _TOLERANCE:
-            break
-    return Fit(vectors, float(pulled @ vectors[-1]), change < _TOLERANCE, iteration)
+def unit(columns: Floats, random: np.random.Generator) -> Floats:
+    """The direction of each column; a random one where it has none."""
+    largest = np.abs(columns).max(0)
+    if not largest.all():
+        return unit(np.where(largest > 0, columns, random.standard_normal(columns.shape)), random)
+    columns = columns / largest
+    return np.asarray(columns / np.sqrt(inner(columns, columns)))
 
 
-def ascend(
-    image: Image, start: Floats, order: int, sign: float, random: np.random.Generator
+def inner(first: Floats, second: Floats) -> Floats:
+    """The inner product of each pair of columns."""
+    return np.asarray(np.vecdot(first.T, second.T))
+
+
+def measured(image: Image, columns: Columns) -> Fit:
+    """These vectors as they are, with the tensor's value on each set."""
+    return Fit(list(columns), inner(image(0, columns), columns[0]))
+
+
+def sweep(image: Image, columns: Columns, symmetric: bool, random: np.random.Generator) -> Columns:
+    """One step of plain power iteration. Without symmetry the modes take turns."""
+    columns = list(columns)
+    for mode in range(1 if symmetric else len(columns)):
+        columns[mode] = unit(image(mode, columns), random)
+    return columns[:1] * len(columns) if symmetric else columns
+
+
+def explore(
+    image: Image,
+    columns: Columns,
+    symmetric: bool,
+    steps: int,
+    goal: float,
+    random: np.random.Generator,
 ) -> Fit:
-    """Raise ``sign`` times a symmetric tensor's value, with one vector for all modes.
+    """The best fit that any column passes through, stopping early at ``goal``.
 
-    The plain iteration can overshoot for ever. So a multiple of the current vector is added to
-    each step, and that shift grows whenever a step lowers the value or undoes the one before.
+    Taking turns, each column climbs to the nearest maximum. The symmetric step overshoots instead,
+    so that a column wanders until a spike of either sign catches it. Its last steps are damped.
     """
-    vector, previous, shift = _nudged(start, random), np.zeros_like(start), 0.0
-    pulled = sign * image(0, [vector] * order)
-    converged = False
-    for iteration in range(1, MAX_ITERATIONS + 1):  # noqa: B007
-        value, size = float(pulled @ vector), float(np.linalg.norm(pulled))
-        converged = bool(np.linalg.norm(pulled - value * vector) < _TOLERANCE * size)
-        if converged:
+    columns, order = list(columns), len(columns)
+    best, previous = Fit([c[:, :1] for c in columns], np.zeros(1)), np.zeros(1)
+    for step in range(steps):
+        pulled = image(0, columns)
+        values = inner(pulled, columns[0])
+        if abs(values[top := np.argmax(np.abs(values))]) > best.size:
+            best = Fit([c[:, [top]] for c in columns], values[[top]], False, step)
+        if best.size >= goal or np.abs(np.abs(values) - previous).max() <= _SETTLED * best.size:
             break
-        proposal = unit(pulled + shift * vector, random)
-        its_pull = sign * image(0, [proposal] * order)
-        step = proposal - vector
-        falls = its_pull @ proposal < value - _ROUNDING * size
-        if falls or step @ previous < -0.8 * (previous @ previous):
-            shift = max(1.5 * shift, size / 4)
-        if not falls:
-            vector, pulled, previous = proposal, its_pull, step
-    return Fit([vector] * order, sign * float(pulled @ vector), converged, iteration)
+        previous = np.abs(values)
+        if symmetric:
+            shift = values / 2 if step >= (1 - _DAMPED_SHARE) * steps else 0
+            columns = [unit(pulled + shift * columns[0], random)] * order
+        else:
+            columns[0] = unit(pulled, random)
+            for mode in range(1, order):
+                columns[mode] = unit(image(mode, columns), random)
+    return best
+
+
+def climb(image: Image, start: Fit, symmetric: bool, random: np.random.Generator) -> Fit:
+    """From a single spike to the nearest best fit, of the same sign if it is symmetric."""
+    # On sparse or patterned data a start can lie exactly on a saddle, where no step leads off.
+    columns = [unit(c + _NUDGE * unit(np.zeros_like(c), random), random) for c in start.columns]
+    if symmetric:
+        step = _ascent(image, -1.0 if start.weights[0] < 0 else 1.0, random)
+        return _accelerated(step, columns[:1] * len(columns), random)
+    return alternate(image, columns, random)
+
+
+def alternate(image: Image, columns: Columns, random: np.random.Generator) -> Fit:
+    """Fit all columns together: each mode in turn takes the best vectors, given the others."""
+
+    def step(columns: Columns) -> Fit:
+        columns = list(columns)
+        for mode in range(len(columns)):
+            pulled = image(mode, columns)
+            if pulled.shape[1] > 1:
+                others = gram(columns[:mode] + columns[mode + 1 :])
+                pulled = np.asarray(np.linalg.lstsq(others, pulled.T)[0].T, float)
+            columns[mode] = unit(pulled, random)
+        return Fit(columns, inner(pulled, columns[-1]))
+
+    return _accelerated(step, columns, random)
+
+
+def gram(columns: Columns) -> Floats:
+    """The inner products of the spikes that these vectors make."""
+    return np.asarray(reduce(np.multiply, (c.T @ c for c in columns)))
+
+
+def _ascent(image: Image, sign: float, random: np.random.Generator) -> Step:
+    """A symmetric step that never falls: it keeps a share of the old vector, more if need be."""
+    share, last, last_pull = 0.25, None, np.zeros(0)
+
+    def step(columns: Columns) -> Fit:
+        nonlocal share, last, last_pull
+        vector = columns[0]
+        pulled = last_pull if vector is last else sign * image(0, columns)
+        value, size = inner(pulled, vector), np.linalg.norm(pulled)
+        while True:
+            last = unit(pulled + share * size * vector, random)
+            last_pull = sign * image(0, [last] * len(columns))
+            new_value = inner(last_pull, last)
+            if new_value >= value - _ROUNDING * size or share > 1 / _NUDGE:
+                return Fit([last] * len(columns), sign * new_value)
+            share *= 2
+
+    return step
+
+
+def _accelerated(step: Step, columns: Columns, random: np.random.Generator) -> Fit:
+    """Repeat a step that never falls, leaping ahead along every two (as SQUAREM does)."""
+
+    def energy(fit: Fit) -> float:
+        return float(fit.weights @ gram(fit.columns) @ fit.weights)
+
+    count = 0
+    while True:
+        first = step(columns)
+        second = step(first.columns)
+        count += 2
+        early = [b - a for a, b in zip(columns, first.columns)]
+        late = [c - b for b, c in zip(first.columns, second.columns)]
+        converged = max(map(np.linalg.norm, late)) < _TOLERANCE
+        if converged or count >= MAX_ITERATIONS:
+            return second._replace(converged=bool(converged), iterations=count)
+        bends = [b - a for a, b in zip(early, late)]
+        if bend := np.linalg.norm(np.vstack(bends)):
+            reach = np.linalg.norm(np.vstack(early)) / bend
+            ahead = (c + 2 * reach * e + reach**2 * b for c, e, b in zip(columns, early, bends))
+            leap = step([unit(c, random) for c in ahead])
+            count += 1
+            if energy(leap) >= energy(second) * (1 - _ROUNDING):
+                second = leap
+        columns = second.columns

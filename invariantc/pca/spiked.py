@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from invariantc.theory.noise import gaussian_noise
 
 def spiked_tensor(
     shape: Sequence[int],
-    beta: float,
+    beta: float | Sequence[float],
     noise: str = "iid",
     symmetric_spike: bool | None = None,
     rng: Seed = None,
@@ -27,6 +28,8 @@ def spiked_tensor(
 
     Parameters
     ----------
+    beta
+        The strength of the spike, or a list of them for several independent spikes.
     noise
         ``"iid"``, or ``"symmetric"`` for its average over all orders of the indices.
     symmetric_spike
@@ -37,7 +40,8 @@ def spiked_tensor(
     Returns
     -------
     X, vectors
-        The tensor, and the planted vector of each mode.
+        The tensor, and the planted vector of each mode. For a list of strengths, each mode has a
+        matrix with a column for each spike.
 
     Examples
     --------
@@ -46,7 +50,9 @@ def spiked_tensor(
     ((4, 5, 6), [4, 5, 6])
     """
     shape = checked_shape(shape)
-    beta = number_between(beta, "beta", -math.inf)
+    is_list = isinstance(beta, list | tuple) or np.ndim(beta) == 1
+    given: Any = beta if is_list else [beta]
+    strengths = [number_between(each, "beta", -math.inf) for each in given]
     symmetry = noise_symmetry(noise, len(shape))
     if len(shape) < 2:
         raise ShapeError(f"a spiked tensor has order 2 or more; got the shape {shape}.")
@@ -56,14 +62,22 @@ def spiked_tensor(
         raise InvariantError("symmetric noise goes with a symmetric spike.")
     if symmetric_spike and len(set(shape)) > 1:
         raise ShapeError(f"a symmetric spike needs equal dimensions; got {shape}.")
+    check_fits_memory(shape)
+
+    random, sizes = generator(rng), shape[:1] if symmetric_spike else shape
+    drawn = [random.standard_normal((len(strengths), size)) for size in sizes]
+    rows = [v / np.linalg.norm(v, axis=1, keepdims=True) for v in drawn] * (
+        len(shape) // len(sizes)
+    )
+    tensor = gaussian_noise(shape, symmetry, random)
+    for strength, first, *others in zip(strengths, *rows):
+        tensor += reduce(np.multiply.outer, others, strength * first)
+    return tensor, tuple(vectors.T if is_list else vectors[0] for vectors in rows)
+
+
+def check_fits_memory(shape: Sequence[int]) -> None:
+    """Refuse to draw a tensor that is too large."""
     if ENTRY_BYTES * math.prod(shape) > resolve_limit(None):
         raise LimitError(
             f"a tensor of shape {shape} would take over half of this machine's memory."
         )
-
-    random = generator(rng)
-    drawn = [random.standard_normal(size) for size in (shape[:1] if symmetric_spike else shape)]
-    vectors = tuple(v / np.linalg.norm(v) for v in drawn * (len(shape) // len(drawn)))
-    tensor = gaussian_noise(shape, symmetry, random)
-    tensor += reduce(np.multiply.outer, vectors[1:], beta * vectors[0])
-    return tensor, vectors

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from invariantc.runtime.arrays import (
     Source,
     exchanged,
     positions,
+    read,
 )
 from invariantc.runtime.symmetry import is_symmetric, rounding
 
 _ENOUGH_PAIRS = 50_000
+_SAMPLED = 128
 
 
 def _classes(shape: tuple[int, ...], are_alike: Callable[[int, int], bool]) -> Symmetry:
@@ -37,10 +40,28 @@ def exact_symmetry(data: Source, largest: float, space: Workspace) -> Symmetry:
 
     That is at least the rounding of single precision, in which the data may have been made.
     """
-    tolerance = max(rounding(data.dtype), rounding(np.dtype(np.float32)))
+    tolerance = _tolerance(data.dtype)
     return _classes(
         data.shape, lambda *modes: is_symmetric(data, modes, largest, tolerance, space.scan_bytes)
     )
+
+
+def sampled_symmetry(tensor: Source, dtype: np.dtype[Any], random: np.random.Generator) -> Symmetry:
+    """The same, judged by a fixed number of entries."""
+    places = random.integers(tensor.shape, size=(_SAMPLED, len(tensor.shape))).tolist()
+    cells = [tuple(slice(index, index + 1) for index in place) for place in places]
+    values = [read(tensor, cell).item() for cell in cells]
+    tolerance = _tolerance(dtype) * max(map(abs, values))
+
+    def are_alike(first: int, second: int) -> bool:
+        mirrors = (exchanged(tensor, cell, first, second).item() for cell in cells)
+        return tolerance > 0 and all(abs(a - b) <= tolerance for a, b in zip(values, mirrors))
+
+    return _classes(tensor.shape, are_alike)
+
+
+def _tolerance(dtype: np.dtype[Any]) -> float:
+    return max(rounding(dtype), rounding(np.dtype(np.float32)))
 
 
 def near_symmetry(tensor: Source, correlation: float, space: Workspace) -> Symmetry:

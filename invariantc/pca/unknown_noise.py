@@ -9,29 +9,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache, partial
-from itertools import combinations
 
 import numpy as np
 
-from invariantc.errors import DataError, GraphError, ShapeError
+from invariantc.errors import GraphError
 from invariantc.graph.canonical import Symmetry, components, mode_groups
 from invariantc.graph.distinct import distinct, expand_distinct
-from invariantc.graph.expression import Expression, Term, collect, common_classes
-from invariantc.pca.calibration import Evidence, polynomial_tail, simulated_p_value
-from invariantc.pca.centring import differenced, find_centring, whole_classes
+from invariantc.graph.expression import Expression, Term, collect
+from invariantc.pca.calibration import (
+    Evidence,
+    Tail,
+    evidence_of,
+    gamma_tail,
+    polynomial_tail,
+    simulated_tail,
+)
 from invariantc.pca.families import assignments, quartic_graphs, repeats_an_entry, spec_of
-from invariantc.pca.randomness import hashed_signs
-from invariantc.pca.symmetry import near_symmetry, symmetrized
+from invariantc.pca.flips import flipped_values
+from invariantc.pca.treatments import recognise
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import Floats, Slices, Source, positions, read, survey, zero_filled
+from invariantc.runtime.arrays import Floats, Source
 from invariantc.theory.law import upper_tail
 from invariantc.theory.model import degree_of
-
-# The correlation above which modes count as symmetric, and the ratio below which one counts as
-# centred. Generous bounds come first: symmetrising or differencing a tensor that did not need it
-# keeps the test valid, whereas missing one that did makes it fire on pure noise. But a strong
-# signal can pass them, and must not leave a thin tensor too small to test.
-_BOUNDS = (0.6, 0.95), (1 - 1e-9, 1e-4)
 
 _RESOLVED = 1e-10
 _CLIP_STEP = 30
@@ -52,31 +51,15 @@ def independence_test(
     space: Workspace,
 ) -> tuple[Evidence, int]:
     """The evidence, and the number of missing entries."""
-    largest, missing = survey(data, space.scan_bytes, allow_missing=True)
-    gaps = missing / math.prod(data.shape)
-    if gaps == 1:
-        raise DataError("every entry of the tensor is missing (NaN).")
-    tensor, _ = space.rescaled(data, largest)
     graphs = _undo_distinct(tuple(named or ()))
-    for correlation, ratio in _BOUNDS:
-        symmetry = near_symmetry(tensor, correlation, space)
-        classes = common_classes(graphs, symmetry)
-        centred = whole_classes(find_centring(tensor, ratio, space, gaps), classes)
-        shape = tuple(size // 2 if m in centred else size for m, size in enumerate(data.shape))
-        if statistic := _statistic(graphs, shape, symmetry, classes):
-            break
-    else:
-        raise ShapeError(
-            f"the tensor is too small to test without sigma: its shape {data.shape}"
-            f"{', with symmetric or centred modes,' * bool(mode_groups(symmetry) or centred)} "
-            "leaves too few distinct indices for any product. Give sigma if you know it."
-        )
-    name = statistic.graphs[0].factors[0].name
-    specs = {name: spec_of(shape, symmetry)}
+    tensor, treatment, statistic = recognise(
+        data, graphs, lambda t: _statistic(graphs, t.shape, t.symmetry, t.classes), space
+    )
+    name, symmetry = statistic.graphs[0].factors[0].name, treatment.symmetry
+    specs = {name: spec_of(treatment.shape, symmetry)}
     program, of_squares = space.compile([(statistic.total, specs), (statistic.variance, specs)])
 
-    tensor = differenced(symmetrized(tensor, symmetry, space), centred, space)
-    tensor = _observed(tensor, classes if statistic.is_hollow else None, space)
+    tensor = treatment.apply(tensor, statistic.is_hollow, space)
     tensor, profile, variance = _resolve(
         tensor,
         lambda values: float(of_squares.run({name: space.map(np.square, values)})[0]),
@@ -84,27 +67,20 @@ def independence_test(
         space,
     )
 
-    def z_score(tensor: Source) -> float:
-        return float(program.run({name: tensor})[0]) / math.sqrt(variance)
-
-    def flipped_z_score() -> float:
-        return z_score(_flipped(tensor, symmetry, random, space))
-
-    z, p_value, calibration = 0.0, 1.0, "none: every product in the statistic has a zero in it"
+    tail = Tail(0.0, 1.0, "none: every product in the statistic has a zero in it", None, ())
     if variance:
-        z = z_score(tensor)
+        z = float(program.run({name: tensor})[0]) / math.sqrt(variance)
         flip_cost: float = program.flops + _FLIP_FLOPS_PER_ENTRY * math.prod(tensor.shape)
         flip_cost += _FLIP_FLOPS_PER_TERM * len(statistic.total.terms)
         skewness = _safe_skewness(statistic, profile, variance, flip_cost < _QUICK_FLIP)
         if skewness is not None:
-            p_value, calibration = upper_tail(z, skewness), "a shifted gamma, conservatively skewed"
+            tail = gamma_tail(z, skewness, "a shifted gamma, conservatively skewed")
         else:
-            bound = statistic.tail_bound(z)
-            p_value, calibration = simulated_p_value(
-                z, flipped_z_score, alpha, bound, "random sign flips"
-            )
+            values = flipped_values(program, tensor, symmetry, random, space)
+            draws = (value / math.sqrt(variance) for value in values)
+            tail = simulated_tail(z, draws, alpha, statistic.tail_bound(z), "random sign flips")
     names = tuple(graph.einsum for graph in statistic.graphs)
-    return Evidence(z, p_value, calibration, names, mode_groups(symmetry), centred), missing
+    return evidence_of(tail, names, symmetry, treatment.centred), treatment.missing
 
 
 @dataclass(frozen=True)
@@ -175,37 +151,6 @@ def _undo_distinct(terms: tuple[Term, ...]) -> tuple[Term, ...]:
     ):
         return graphs
     return terms
-
-
-def _observed(tensor: Source, hollow: Symmetry | None, space: Workspace) -> Source:
-    """Zero where an entry is missing, or where two indices in a class of ``hollow`` agree."""
-    pairs = [pair for group in mode_groups(hollow or ()) for pair in combinations(group, 2)]
-
-    def compute(block: Slices) -> Floats:
-        values, index = zero_filled(read(tensor, block)), positions(block)
-        for first, second in pairs:
-            values *= index[first] != index[second]
-        return values
-
-    return space.derive(tensor.shape, compute)
-
-
-def _flipped(
-    tensor: Source, symmetry: Symmetry, random: np.random.Generator, space: Workspace
-) -> Source:
-    """The tensor with random signs, which keep its symmetry."""
-    key = random.integers(2**64, dtype=np.uint64)
-    pairs = [pair for group in mode_groups(symmetry) for pair in combinations(group, 2)]
-
-    def compute(block: Slices) -> Floats:
-        index = list(positions(block))
-        for i, j in pairs:  # sorts the indices within each symmetric group
-            index[i], index[j] = np.minimum(index[i], index[j]), np.maximum(index[i], index[j])
-        flat = np.ravel_multi_index(index, tensor.shape)
-        result: Floats = read(tensor, block) * hashed_signs(flat, key)
-        return result
-
-    return space.derive(tensor.shape, compute)
 
 
 @dataclass(frozen=True)

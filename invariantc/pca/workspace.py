@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.compiler.spec import TensorSpec
 from invariantc.errors import MemoryLimitError, ShapeError
+from invariantc.graph.expression import operand_orders, terms_of
 from invariantc.runtime.arrays import (
     Floats,
     LazyTensor,
@@ -22,6 +23,9 @@ from invariantc.runtime.arrays import (
 )
 from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.program import Compilable, Program, compile
+
+Request = tuple[Compilable, Mapping[str, TensorSpec]]
+"""What to compile, and the specs of at least its operands."""
 
 _COPIES = 3
 _SAFE_MAGNITUDE = 2.0**16
@@ -39,12 +43,13 @@ class Workspace:
         self.own_bytes = 3 * self.limit // 8
         self.scan_bytes = self.limit // 8
 
-    def compile(
-        self, requests: Iterable[tuple[Compilable, Mapping[str, TensorSpec]]], own_bytes: int = 0
-    ) -> list[Program]:
+    def compile(self, requests: Iterable[Request], own_bytes: int = 0) -> list[Program]:
         """Compile all requests, or name the least limit under which all fit, with ``own_bytes``."""
         programs, least = [], -(-8 * own_bytes // 3)
         for what, specs in requests:
+            members = what if isinstance(what, Iterable) else [what]
+            used = operand_orders(term for member in members for term in terms_of(member))
+            specs = {name: specs[name] for name in used}
             try:
                 programs.append(compile(what, specs, memory_limit=max(self.limit // 2, 1)))
             except MemoryLimitError as error:

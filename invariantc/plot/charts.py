@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
+from scipy.stats import pearson3
 
 _NOISE, _SIGNAL = "#4477aa", "#ee7733"
+_FAR = 40
 
 
-def panel_grid(titles: Sequence[str], columns: int) -> tuple[Figure, list[list[Axes]]]:
+def panel_grid(
+    titles: Sequence[str], columns: int, width: float = 4
+) -> tuple[Figure, list[list[Axes]]]:
     """A figure with one titled row of panels for each title."""
-    figure = Figure(figsize=(4 * columns, 3.7 * len(titles)), layout="constrained")
+    figure = Figure(figsize=(width * columns, 3.7 * len(titles)), layout="constrained")
     rows = []
     for part, title in zip(figure.subfigures(len(titles), 1, squeeze=False).flat, titles):
         part.suptitle(title, fontweight="bold")
@@ -27,6 +32,54 @@ def null_histogram(axes: Axes, null_scores: NDArray[Any], observed: float, title
     axes.axvline(observed, color=_SIGNAL, linewidth=2, label="this tensor")
     axes.set(title=title, xlabel="z-score", ylabel="tensors")
     axes.legend(loc="upper center")
+
+
+def detection_figure(
+    observed: float,
+    skewness: float | None,
+    null_scores: NDArray[Any],
+    critical: float | None,
+    title: str,
+    source: str,
+) -> Figure:
+    """A z-score beside null ones, or beside the shifted gamma of this skewness."""
+    figure, [[axes]] = panel_grid([title], 1, width=7.5)
+    if len(null_scores):
+        axes.hist(null_scores, bins="sqrt", density=True, color=_NOISE, label=f"noise: {source}")
+    else:
+        z = np.linspace(-4.5, 6, 400)
+        label = "a standard normal, for scale" if skewness is None else "noise"
+        axes.fill_between(z, pearson3.pdf(z, skewness or 0), color=_NOISE, lw=0, label=label)
+    if critical is not None:
+        axes.axvline(critical, color="0.3", linestyle="--", label="detected from here")
+    axes.axvline(observed, color=_SIGNAL, linewidth=2, label="this tensor")
+    if abs(observed) > _FAR:
+        axes.set_xscale("symlog", linthresh=10, linscale=max(2, np.log10(abs(observed)) / 2))
+    axes.set(xlabel="z-score", ylabel="density", ylim=(0, 1.35 * axes.get_ylim()[1]))
+    axes.legend(loc="upper center", ncols=3, fontsize="small", framealpha=1)
+    return figure
+
+
+def spike_figure(
+    vectors: Sequence[NDArray[Any]],
+    overlaps: Sequence[float] | None,
+    titles: Sequence[str],
+    title: str,
+) -> Figure:
+    """Unit vectors, each over the band that holds 95% of its error's entries."""
+    figure, [row] = panel_grid([title], len(vectors), width=4 if len(vectors) > 1 else 7)
+    for mode, (axes, vector) in enumerate(zip(row, vectors)):
+        if overlaps:
+            error = 1.96 * np.sqrt((1 - overlaps[mode] ** 2) / len(vector))
+            axes.axhspan(-error, error, color=_NOISE, alpha=0.2, lw=0, label="95% of the error")
+        axes.axhline(0, color="0.7", linewidth=1)
+        axes.plot(vector, color=_SIGNAL, linewidth=1, marker="o" * (len(vector) <= 120), ms=3)
+        axes.set(title=titles[mode], xlabel="index")
+        axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True, min_n_ticks=1))
+    row[0].set_ylabel("entry of the vector")
+    if overlaps:
+        row[0].legend()
+    return figure
 
 
 def agreement(axes: Axes, truth: NDArray[Any], estimate: NDArray[Any], title: str) -> None:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import invariantc as ic
-from invariantc.pca.eigenvectors import cheaper
+from invariantc.pca.eigenvectors import Spectrum
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.operators import PROBE, applied
+from invariantc.runtime.operators import PROBE
 from tests.helpers import einsum, least_memory, overlaps, traced_peak
 from tests.noises import symmetrize
 
@@ -112,10 +112,10 @@ def test_sums_distinct_cuts_and_disconnected_graphs():
 
 def test_a_long_mode_needs_no_matrix_of_its_size():
     X, _ = ic.spiked_tensor((3, 4, 20_000), 400, rng=1)
-    found, peak = traced_peak(lambda: ic.recover(X, refine=False))
+    found, peak = traced_peak(lambda: ic.recover(X, ic.melon(), refine=False))
     expected = np.linalg.svd(X.reshape(12, -1), full_matrices=False)[2][0]
     assert abs(found.vectors[2] @ expected) == pytest.approx(1)
-    assert peak < 20 * X.nbytes
+    assert max(peak, traced_peak(lambda: ic.recover(X))[1]) < 20 * X.nbytes
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e-100, 1e100, 1e300])
@@ -196,9 +196,8 @@ def test_bad_input(X, options, message):
     ids=str,
 )
 def test_the_matrix_is_formed_only_where_that_is_cheaper(cut, shape, is_dense):
-    specs = {"T": ic.TensorSpec(shape)}
-    product = ic.compile(applied(cut.terms), specs | {PROBE: shape[:1]})
-    assert (cheaper(product, (cut, specs), Workspace(None)) is not product) == is_dense
+    program = Spectrum(cut, {"T": ic.TensorSpec(shape)}, Workspace(None)).program
+    assert (PROBE not in program.specs) == is_dense
 
 
 @pytest.mark.parametrize("offset", [0, 1e4])

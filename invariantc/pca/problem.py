@@ -1,0 +1,80 @@
+"""What all steps of one recovery share: the checked tensor, its symmetry and its programs."""
+
+import math
+from collections.abc import Iterable
+
+from numpy.typing import ArrayLike
+
+from invariantc.compiler.machine import ENTRY_BYTES
+from invariantc.compiler.spec import TensorSpec
+from invariantc.errors import DataError, InvariantError, ShapeError
+from invariantc.graph.canonical import mode_groups
+from invariantc.graph.expression import Expression
+from invariantc.pca.ceiling import ceiling_of
+from invariantc.pca.cuts import TENSOR, has_odd_degree, vector_name
+from invariantc.pca.eigenvectors import LANCZOS_VECTORS, Spectrum
+from invariantc.pca.randomness import Seed, side_generator
+from invariantc.pca.steps import Steps
+from invariantc.pca.symmetry import exact_symmetry, symmetrized
+from invariantc.pca.workspace import Request, Workspace, data_tensor
+from invariantc.runtime.arrays import survey
+
+_COPIES_OF_COLUMNS = 8
+
+
+class Problem:
+    """The arguments are those of ``recover``.
+
+    Attributes
+    ----------
+    tensor, scale, largest
+        The data over a scale that keeps their powers within float64, and its largest entry.
+    symmetric
+        Whether one vector serves all modes. The tensor is then symmetric.
+    single
+        The power step for one set of vectors.
+    """
+
+    def __init__(
+        self, X: ArrayLike, symmetric: bool | None, rng: Seed, memory_limit: float | None
+    ) -> None:
+        data = data_tensor(X, "recover")
+        self.space, self.random = Workspace(memory_limit), side_generator(rng)
+        self.shape, self.order = data.shape, len(data.shape)
+        if symmetric not in (None, True, False):
+            raise InvariantError(f"symmetric must be True, False or None; got {symmetric!r}.")
+        if symmetric and len(set(self.shape)) > 1:
+            raise ShapeError(f"one vector for all modes needs equal dimensions; got {self.shape}.")
+
+        largest, _ = survey(data, self.space.scan_bytes)
+        self.tensor, self.scale = self.space.rescaled(data, largest)
+        self.largest, self.dtype = largest / self.scale, data.dtype
+        symmetry = exact_symmetry(data, largest, self.space)
+        if symmetric and any(symmetry):
+            symmetry = (0,) * self.order
+            self.tensor = symmetrized(self.tensor, symmetry, self.space)
+        self.symmetric = not any(symmetry) if symmetric is None else bool(symmetric)
+        self.ceiling = ceiling_of(self.shape, symmetry)
+        self.single = self.steps(1)
+
+    def steps(self, width: int, apart: bool = False) -> Steps:
+        """The power step for this many sets of vectors; with ``apart``, for each mode its own."""
+        return Steps(self.shape, self.symmetric and not apart, width, self.space)
+
+    def spectrum(self, matrix: Expression) -> Spectrum:
+        """Of a matrix made of the tensor and of single vectors."""
+        specs = {vector_name(mode): TensorSpec([size]) for mode, size in enumerate(self.shape)}
+        specs[TENSOR] = TensorSpec(self.shape, mode_groups(self.ceiling.symmetry))
+        return Spectrum(matrix, specs, self.space, either_sign=has_odd_degree(matrix))
+
+    def reserve(self, requests: Iterable[Request], width: int = 1) -> None:
+        """Refuse a memory limit now, with the least that holds these programs and vectors."""
+        vectors = 3 * LANCZOS_VECTORS * max(self.shape)
+        vectors += _COPIES_OF_COLUMNS * width * sum(self.shape)
+        self.space.compile([*requests, *self.single.requests], own_bytes=ENTRY_BYTES * vectors)
+
+    def unscaled(self, strength: float) -> float:
+        """A strength in the units of the user's data."""
+        if not math.isfinite(strength * self.scale):
+            raise DataError("the spike is too large for float64. Scale the data down.")
+        return strength * self.scale

@@ -1,0 +1,113 @@
+"""The top eigenvalues of a graph's cuts as a statistic, whose null law is found by drawing."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice, repeat
+
+import numpy as np
+
+from invariantc.compiler.machine import ENTRY_BYTES
+from invariantc.errors import LimitError
+from invariantc.graph.canonical import Symmetry
+from invariantc.graph.distinct import distinct
+from invariantc.graph.expression import Expression, Term
+from invariantc.graph.named import melon
+from invariantc.pca.calibration import MOST_DRAWS, Evidence, Tail, evidence_of, simulated_tail
+from invariantc.pca.ceiling import ceiling_of
+from invariantc.pca.cuts import TENSOR, cut_matrices, has_odd_degree
+from invariantc.pca.eigenvectors import LANCZOS_VECTORS, Spectrum
+from invariantc.pca.families import assignments, spec_of
+from invariantc.pca.flips import flips
+from invariantc.pca.known_noise import gaussian_treatment
+from invariantc.pca.scales import noise_scales
+from invariantc.pca.treatments import Treatment, recognise
+from invariantc.pca.workspace import Workspace
+from invariantc.runtime.arrays import Floats, Source, survey
+from invariantc.theory.noise import gaussian_noise
+
+_PILOT = 20
+_DRAWS = 199
+_STEADY = 1e-4
+_OVERWHELMING = 1e6
+
+
+def eigenvalue_test(
+    data: Source,
+    named: Sequence[Term] | None,
+    sigma: float | None,
+    alpha: float,
+    random: np.random.Generator,
+    space: Workspace,
+) -> tuple[Evidence, int]:
+    """The evidence, and the number of missing entries."""
+    if alpha * (MOST_DRAWS + 1) < 1:
+        raise LimitError(
+            f"the eigenvalue's p-value comes from at most {MOST_DRAWS} draws, so it cannot reach "
+            f"alpha = {alpha:g}. Use the default statistic."
+        )
+    order = len(data.shape)
+    terms = tuple(named or melon(order).terms)
+
+    def cuts_for(symmetry: Symmetry) -> list[Expression]:
+        cuts = cut_matrices(terms, order, one_vector=False)
+        return [cut for mode, cut in cuts.items() if len(cuts) == 1 or symmetry[mode] == mode]
+
+    def usable_cuts(treatment: Treatment) -> list[Expression]:
+        apart = tuple(range(order))
+        return [
+            cut
+            for cut in cuts_for(treatment.symmetry)
+            if sum(size > 1 for size in treatment.shape) > 1
+            and any(assignments(term, treatment.shape, apart) for term in cut.terms)
+        ]
+
+    draws: Iterator[Source]
+    if sigma is None:
+        tensor, treatment, cuts = recognise(data, terms, usable_cuts, space)
+        symmetry, centred, missing = treatment.symmetry, treatment.centred, treatment.missing
+        tensor = _evened(treatment.apply(tensor, False, space), symmetry, space)
+        matrices = [distinct(c) if all(term.is_graph for term in c.terms) else c for c in cuts]
+        draws, what, copies = flips(tensor, symmetry, random, space), "random sign flips", 0
+    else:
+        tensor, scale, symmetry, centred = gaussian_treatment(data, terms, space)
+        unit = max(sigma / scale, survey(tensor, space.scan_bytes)[0] / _OVERWHELMING) or 1.0
+        tensor, missing = space.map(lambda values: values / unit, tensor), 0
+        matrices = cuts = cuts_for(symmetry)
+        draws = (gaussian_noise(shape, symmetry, random) for shape in repeat(tensor.shape))
+        what, copies = "simulated noise tensors", 3
+
+    specs = {TENSOR: spec_of(tensor.shape, symmetry)}
+    spectra = [Spectrum(matrix, specs, space, has_odd_degree(matrix)) for matrix in matrices]
+    own = copies * math.prod(tensor.shape) + 3 * LANCZOS_VECTORS * max(tensor.shape)
+    space.compile((spectrum.request for spectrum in spectra), ENTRY_BYTES * own)
+    tail = _calibrated(spectra, tensor, draws, alpha, what)
+    names = tuple(term.einsum for cut in cuts for term in cut.terms if term.factors)
+    return evidence_of(tail, names, symmetry, centred), missing
+
+
+def _evened(tensor: Source, symmetry: Symmetry, space: Workspace) -> Source:
+    """So that no noisy slice owns the top eigenvalue. No sign enters, so flips stay exact."""
+    largest, _ = survey(tensor, space.scan_bytes)
+    noise = noise_scales(tensor, ceiling_of(tensor.shape, symmetry), largest, space)
+    return space.map(lambda values: values / (noise.sigma or 1), noise.tamed(tensor, space))
+
+
+def _calibrated(
+    spectra: Sequence[Spectrum], tensor: Source, draws: Iterator[Source], alpha: float, what: str
+) -> Tail:
+    """Each eigenvalue counts in its own null deviations, which some first draws estimate."""
+
+    def tops(tensor: Source) -> Floats:
+        random = np.random.default_rng(0)
+        return np.array([each.top({TENSOR: tensor}, random).values.sum() for each in spectra])
+
+    pilot = np.array(list(map(tops, islice(draws, _PILOT))))
+    mean, spread = pilot.mean(0), pilot.std(0, ddof=1)
+    # An eigenvalue that no draw changes must not win or lose a tie by its rounding.
+    weights = 1 / np.maximum(spread, _STEADY * np.abs(pilot).max() or 1)
+    weights /= max(float(np.std(pilot @ weights, ddof=1)), 1)
+
+    def z_score(tensor: Source) -> float:
+        return float((tops(tensor) - mean) @ weights)
+
+    return simulated_tail(z_score(tensor), map(z_score, draws), alpha, 1.0, what, _DRAWS)

@@ -1,0 +1,90 @@
+"""Centring that was hidden when the slices of the same mode were then scaled to one size.
+
+Standardising along a second mode does that. The fibres then sum to nearly zero only once the slices
+have their old scales back, and those are the positive weights with the least variable sum.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.optimize import nnls
+
+from invariantc.compiler.machine import ENTRY_BYTES
+from invariantc.compiler.spec import TensorSpec
+from invariantc.errors import LimitError
+from invariantc.graph.canonical import Symmetry
+from invariantc.graph.named import melon
+from invariantc.pca.cuts import TENSOR, cut_matrices
+from invariantc.pca.scales import slice_means
+from invariantc.pca.workspace import Workspace
+from invariantc.runtime.arrays import (
+    Floats,
+    LazyTensor,
+    Slices,
+    Source,
+    positions,
+    read,
+    zero_filled,
+)
+
+Weights = Mapping[int, Floats]
+
+_ONE_SIZE = 0.02  # the variance of the slices' energies, over what Gaussian noise gives
+_MOST_SLICES = 1000
+_COPIES = 6
+_GAIN = 2
+_NEARLY_CENTRED = 0.05
+
+
+def lost_scales(tensor: Source, symmetry: Symmetry, space: Workspace, has_gaps: bool) -> Weights:
+    """Weights for the slices of each mode that shows this history."""
+    shape, size = tensor.shape, math.prod(tensor.shape)
+    energies, _ = slice_means(tensor, lambda values, _: np.square(zero_filled(values)), space)
+    if has_gaps:
+        shares, _ = slice_means(tensor, lambda values, _: 1.0 - np.isnan(values), space)
+        energies = [e / np.maximum(share, 1 / size) for e, share in zip(energies, shares)]
+    found: dict[int, Floats] = {}
+    for mode, energy in enumerate(energies):
+        count, fibres = shape[mode], size // shape[mode]
+        if (
+            1 < count <= min(fibres / 2, _MOST_SLICES)
+            and _COPIES * ENTRY_BYTES * count**2 <= space.own_bytes
+            and energy.var() * fibres / 2 < _ONE_SIZE * energy.mean() ** 2
+            and (weights := _weights(tensor, mode, space)) is not None
+        ):
+            found.setdefault(symmetry[mode], weights)
+    return {mode: found[name] for mode, name in enumerate(symmetry) if name in found}
+
+
+def _weights(tensor: Source, mode: int, space: Workspace) -> Floats | None:
+    shape, count = tensor.shape, tensor.shape[mode]
+    cut = cut_matrices(melon(len(shape)).terms, len(shape), one_vector=False)[mode]
+    try:
+        [program] = space.compile([(cut, {TENSOR: TensorSpec(shape)})])
+    except LimitError:
+        return None
+    [gram] = program.run({TENSOR: space.map(zero_filled, tensor)})
+    gram /= np.diag(gram).mean()
+    values, vectors = np.linalg.eigh(gram)
+    root = (vectors * np.sqrt(values.clip(0))).T
+    weights, _ = nnls(np.vstack([root, np.ones(count)]), np.eye(count + 1)[-1], maxiter=30 * count)
+
+    # Independent slices have no combination below the lower edge of the Marchenko-Pastur law.
+    by_chance = (1 - count / math.sqrt(math.prod(shape))) ** 2
+    plain, least = gram.sum() / count, weights @ gram @ weights / (weights @ weights)
+    if plain < _NEARLY_CENTRED or _GAIN * least > min(plain, by_chance):
+        return None
+    return np.asarray(weights / weights.max())
+
+
+def weighted(tensor: Source, weights: Weights) -> Source:
+    """The slices times their weights, computed when they are read."""
+
+    def compute(block: Slices) -> Floats:
+        values, index = read(tensor, block), positions(block)
+        for mode, each in weights.items():
+            values = values * each[index[mode]]
+        return values
+
+    return LazyTensor(tensor.shape, compute) if weights else tensor

@@ -1,0 +1,89 @@
+"""Making the entries of unknown noise independent again, after symmetrising or centring."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import TypeVar
+
+from invariantc.errors import DataError, ShapeError
+from invariantc.graph.canonical import Symmetry, mode_groups
+from invariantc.graph.expression import Term, common_classes
+from invariantc.pca.centring import differenced, find_centring, whole_classes
+from invariantc.pca.standardising import Weights, lost_scales, weighted
+from invariantc.pca.symmetry import near_symmetry, symmetrized
+from invariantc.pca.workspace import Workspace
+from invariantc.runtime.arrays import Floats, Slices, Source, positions, read, survey, zero_filled
+
+Statistic = TypeVar("Statistic")
+
+# The correlation above which modes count as symmetric, and the ratio below which one counts as
+# centred. Generous bounds come first: symmetrising or differencing a tensor that did not need it
+# keeps the test valid, whereas missing one that did makes it fire on pure noise. But a strong
+# signal can pass them, and must not leave a thin tensor too small to test.
+_BOUNDS = (0.6, 0.95), (1 - 1e-9, 1e-4)
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What was recognised in a tensor.
+
+    Attributes
+    ----------
+    classes
+        The modes whose indices must differ: those that the symmetry or a graph joins.
+    shape
+        Of the treated tensor.
+    """
+
+    symmetry: Symmetry
+    classes: Symmetry
+    centred: tuple[int, ...]
+    weights: Weights
+    shape: tuple[int, ...]
+    missing: int
+
+    def apply(self, tensor: Source, is_hollow: bool, space: Workspace) -> Source:
+        """Zero where an entry is missing; if hollow, also where two indices in a class agree."""
+        tensor = weighted(symmetrized(tensor, self.symmetry, space), self.weights)
+        tensor = differenced(tensor, self.centred, space)
+        groups = mode_groups(self.classes) if is_hollow else ()
+        pairs = [pair for group in groups for pair in combinations(group, 2)]
+
+        def compute(block: Slices) -> Floats:
+            values, index = zero_filled(read(tensor, block)), positions(block)
+            for first, second in pairs:
+                values *= index[first] != index[second]
+            return values
+
+        return space.derive(tensor.shape, compute)
+
+
+def recognise(
+    data: Source,
+    graphs: Sequence[Term],
+    statistic_for: Callable[[Treatment], Statistic | None],
+    space: Workspace,
+) -> tuple[Source, Treatment, Statistic]:
+    """The rescaled tensor, and the first treatment that leaves enough of it for a statistic."""
+    largest, missing = survey(data, space.scan_bytes, allow_missing=True)
+    gaps = missing / math.prod(data.shape)
+    if gaps == 1:
+        raise DataError("every entry of the tensor is missing (NaN).")
+    tensor, _ = space.rescaled(data, largest)
+    for correlation, ratio in _BOUNDS:
+        symmetry = near_symmetry(tensor, correlation, space)
+        classes = common_classes(graphs, symmetry)
+        weights = lost_scales(tensor, symmetry, space, bool(missing))
+        found = find_centring(weighted(tensor, weights), ratio, space, gaps)
+        centred = whole_classes(found, classes)
+        weights = {mode: each for mode, each in weights.items() if mode in centred}
+        shape = tuple(size // 2 if m in centred else size for m, size in enumerate(data.shape))
+        treatment = Treatment(symmetry, classes, centred, weights, shape, missing)
+        if statistic := statistic_for(treatment):
+            return tensor, treatment, statistic
+    raise ShapeError(
+        f"the tensor is too small to test without sigma: its shape {data.shape}"
+        f"{', with symmetric or centred modes,' * bool(mode_groups(symmetry) or centred)} "
+        "leaves too few distinct indices for any product. Give sigma if you know it."
+    )
