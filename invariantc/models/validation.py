@@ -17,8 +17,19 @@ Rank = int | Sequence[int] | str
 _SAFE_EXPONENT = 40
 
 
-def checked_tensor(given: ArrayLike, name: str = "the tensor", least_order: int = 2) -> Floats:
+def energy_of(tensor: Floats) -> float:
+    """The sum of squares, in one quick pass. It is infinite if it overflows."""
+    entries = tensor.ravel(order="K")
+    with np.errstate(all="ignore"):
+        return float(np.vdot(entries, entries))
+
+
+def checked_tensor(
+    given: ArrayLike, name: str = "the tensor", least_order: int = 2, any_layout: bool = False
+) -> Floats:
     """A finite array in contiguous float64. It may be the user's own, so never write to it.
+
+    With ``any_layout``, an array in Fortran's order stays so, and is not copied.
 
     Examples
     --------
@@ -31,10 +42,9 @@ def checked_tensor(given: ArrayLike, name: str = "the tensor", least_order: int 
     source = as_tensor(given, name)
     if len(source.shape) < least_order:
         raise ShapeError(f"{name} needs at least {least_order} axes; its shape is {source.shape}.")
-    tensor = as_native(source)
-    with np.errstate(all="ignore"):
-        is_plainly_finite = np.isfinite(np.vdot(tensor, tensor))
-    if not is_plainly_finite and not (finite := np.isfinite(tensor)).all():
+    stays = any_layout and isinstance(source, np.ndarray) and source.flags.f_contiguous
+    tensor = as_native(np.asarray(source).T).T if stays else as_native(source)
+    if not math.isfinite(energy_of(tensor)) and not (finite := np.isfinite(tensor)).all():
         where = tuple(map(int, np.unravel_index(finite.argmin(), tensor.shape)))
         if np.isinf(tensor[where]):
             raise DataError(f"{name} has an infinite entry at {where}.")
@@ -50,6 +60,8 @@ def rescaled(tensor: Floats, name: str = "the tensor") -> tuple[Floats, float]:
 
     The unit is a power of two, so nothing is rounded. For ordinary data it is 1, without a copy.
     """
+    if 2.0**-_SAFE_EXPONENT < energy_of(tensor) < 4.0**_SAFE_EXPONENT:
+        return tensor, 1.0
     largest = max(float(tensor.max()), -float(tensor.min()))
     if not largest:
         raise DataError(f"{name} is zero everywhere, so it has no components to find.")

@@ -28,6 +28,7 @@ def alternate(
     tol: float,
     floor: float = 0.0,
     accelerate: bool = False,
+    weakest: Callable[[], float] | None = None,
 ) -> Alternation:
     """Repeat ``sweep`` until it lowers the loss by less than the part ``tol`` of it.
 
@@ -38,6 +39,9 @@ def alternate(
     accelerate
         Start each sweep further along the last step, as long as that pays. The blocks must then
         be free of constraints, and must not jump in sign or scale from one sweep to the next.
+    weakest
+        What the weakest component explains, as of the last sweep. If that is less than the loss,
+        falls are judged against it: a loss that is nearly all noise would hide them.
 
     Examples
     --------
@@ -57,7 +61,8 @@ def alternate(
         if momentum:
             ahead = [new + momentum * (new - old) for new, old in zip(blocks, previous)]
         proposal, its_loss = sweep(list(ahead))
-        is_stalled = not loss - its_loss > tol * abs(loss) + floor
+        scale = min(abs(loss), weakest() if weakest else np.inf)
+        is_stalled = not loss - its_loss > tol * scale + floor
         if its_loss <= loss or (not momentum and np.isfinite(its_loss)):
             previous, blocks, loss = blocks, proposal, its_loss
         if is_stalled and not momentum:

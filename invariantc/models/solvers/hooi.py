@@ -8,10 +8,12 @@ import numpy as np
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.alternating import alternate
 from invariantc.models.solvers.multilinear import HeldTensor, mode_products, multiplied
-from invariantc.models.solvers.spectral import ModeSVD, hosvd
+from invariantc.models.solvers.spectral import ModeSVD, compress, hosvd, with_spare
 from invariantc.runtime.arrays import Floats
 
 _ROUNDING = 1e-14
+_WORTH_COMPRESSING = 2**18  # entries
+_SWEEPS_ON_THE_CORE = 4
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ def hooi(
     start
         Orthonormal columns for the compressed modes; by default, from the HOSVD.
     tol
-        Stop when a sweep lowers the squared error by less than this part of it.
+        Stop when a sweep lowers the squared error by less than this part of it, and of
+        what a mode would explain if all its directions were like its weakest.
 
     Examples
     --------
@@ -50,11 +53,11 @@ def hooi(
     ((7, 1, 1), np.float64(6.0), True)
     """
     modes = [mode for mode, rank in enumerate(ranks) if rank is not None]
-    factors = list(hosvd(tensor, ranks, programs, sequential=True) if start is None else start)
     if len(modes) < 2:
-        factors = factors if start is None else hosvd(tensor, ranks, programs)
+        factors = hosvd(tensor, ranks, programs)
         return TuckerFit(multiplied(tensor, factors, programs, "core"), factors, 1, True)
 
+    factors = list(_spectral_start(tensor, ranks, programs) if start is None else start)
     products = [mode_products(tensor.ndim, tuple(k for k in modes if k != m)) for m in modes]
     held = HeldTensor(tensor, products, factors, programs, "HOOI sweep")
     solvers = []
@@ -62,16 +65,30 @@ def hooi(
         shape = [size if k == mode else ranks[k] or size for k, size in enumerate(tensor.shape)]
         solvers.append(ModeSVD(shape, mode, programs, f"HOOI Gram matrix of mode {mode}"))
     energy, projected = float(np.vdot(tensor, tensor)), tensor
+    weakest = np.zeros(len(modes))
 
     def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
         nonlocal projected
         for place, mode in enumerate(modes):
             projected = held.result(place, factors)
             values, blocks[place] = solvers[place](projected, blocks[place].shape[1])
-            factors[mode] = blocks[place]
+            factors[mode], weakest[place] = blocks[place], len(values) * values[-1] ** 2
         return blocks, energy - float(values @ values)
 
     blocks = [factor for factor in factors if factor is not None]
-    found = alternate(sweep, blocks, max_iter, tol, _ROUNDING * energy)
+    found = alternate(sweep, blocks, max_iter, tol, _ROUNDING * energy, weakest=weakest.min)
     core = multiplied(projected, {modes[-1]: found.blocks[-1]}, programs, "core")
     return TuckerFit(core, factors, found.iterations, found.converged)
+
+
+def _spectral_start(
+    tensor: Floats, ranks: Sequence[int | None], programs: Programs
+) -> list[Floats | None]:
+    """A large tensor does its first sweeps on a compressed copy, where they cost little."""
+    wider = [rank and with_spare(rank, size) for rank, size in zip(ranks, tensor.shape)]
+    if tensor.size < _WORTH_COMPRESSING:
+        return compress(tensor, ranks, programs).bases
+    small = compress(tensor, wider, programs)
+    start = [np.eye(size, rank) if rank else None for size, rank in zip(small.core.shape, ranks)]
+    inner = hooi(small.core, ranks, programs, start, _SWEEPS_ON_THE_CORE).factors
+    return [None if b is None or own is None else b @ own for b, own in zip(small.bases, inner)]

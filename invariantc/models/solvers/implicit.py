@@ -48,7 +48,11 @@ class ImplicitTensor:
 
     @classmethod
     def from_array(
-        cls, tensor: Floats, programs: Programs, symmetric: bool = False
+        cls,
+        tensor: Floats,
+        programs: Programs,
+        symmetric: bool = False,
+        title: str = "power iteration",
     ) -> ImplicitTensor:
         """From a dense array, with a bound program for each number of columns."""
         updates = [mttkrp(tensor.ndim, mode) for mode in range(1 if symmetric else tensor.ndim)]
@@ -58,7 +62,7 @@ class ImplicitTensor:
             width = factors[0].shape[1]
             if width not in held:
                 held.clear()
-                held[width] = HeldTensor(tensor, updates, factors, programs, "power iteration")
+                held[width] = HeldTensor(tensor, updates, factors, programs, title)
             return held[width].result(0 if symmetric else mode, factors)
 
         return cls(tensor.shape, apply, symmetric)

@@ -63,6 +63,30 @@ def gram(order: int, modes: int | tuple[int, ...], hollow: bool = False) -> Expr
 
 
 @cache
+def gram_product(order: int, mode: int, hollow: bool = False) -> Expression:
+    """The Gram matrix of a mode times the vector ``v``, for which it need not be formed."""
+    first, twin = _indices("i", order), Index("j")
+    second = [twin if k == mode else index for k, index in enumerate(first)]
+    factors = Tensor(order)[first] * Tensor(order)[second] * Tensor(1, name="v")[twin]
+    return distinct(contract(factors, first[mode])) if hollow else contract(factors, first[mode])
+
+
+@cache
+def fibre_energies(order: int, mode: int) -> Expression:
+    """The sum of squares along one mode."""
+    long = _indices("i", order)
+    return contract(Tensor(order)[long] * Tensor(order)[long], long[:mode] + long[mode + 1 :])
+
+
+@cache
+def slice_products(order: int) -> Expression:
+    """The inner product of each slice of ``T`` with each slice of ``S``, along mode 0."""
+    first, *rest = _indices("i", order)
+    product = Tensor(order)[first, *rest] * Tensor(order, name="S")[_COMPONENT, *rest]
+    return contract(product, (first, _COMPONENT))
+
+
+@cache
 def mttkrp(order: int, mode: int) -> Expression:
     """The tensor contracted, column by column, with the matrices of all modes but one.
 
@@ -97,6 +121,13 @@ def multiplied(
         return tensor
     products = mode_products(tensor.ndim, modes, expand)
     result: Floats = programs.evaluate(title, products, T=tensor, **matrices)
+    return result
+
+
+def summed_outer_products(factors: Sequence[Floats], programs: Programs) -> Floats:
+    """The value of :func:`outer_sum`."""
+    title = "sum of outer products"
+    result: Floats = programs.evaluate(title, outer_sum(len(factors)), **named(factors))
     return result
 
 

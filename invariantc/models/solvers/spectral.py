@@ -1,17 +1,24 @@
 """Spectral starts: the leading singular vectors of a tensor's unfoldings."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
-from scipy import linalg
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from invariantc.models.programs import Programs
-from invariantc.models.solvers.multilinear import gram, multiplied
+from invariantc.models.solvers.multilinear import gram, gram_product, multiplied
 from invariantc.runtime.arrays import Floats
+from invariantc.runtime.program import Program
 
 # A Gram matrix squares the singular values, and so loses those below about this part of the top.
 _RESOLVED = 1e-4
+_LANCZOS_FROM = 600
+_LANCZOS_SHARE = 20  # of the eigenvectors, one in this many at most
+_LANCZOS_TOLERANCE = 1e-12
+_LANCZOS_RESTARTS = 300
+_SPARE = 5
 
 
 def leading_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
@@ -43,21 +50,52 @@ class ModeSVD:
     def __init__(
         self, shape: Sequence[int], mode: int, programs: Programs, title: str, hollow: bool = False
     ) -> None:
-        self._mode, self._hollow, self._gram = mode, hollow, None
-        if hollow or shape[mode] ** 2 <= 4 * prod(shape):
-            self._gram = programs.compile(title, gram(len(shape), mode, hollow), {"T": shape})
+        self._shape, self._mode, self._hollow = tuple(shape), mode, hollow
+        self._programs, self._title = programs, title
+        self._gram: Program | None = None
 
     def __call__(self, tensor: Floats, count: int) -> tuple[Floats, Floats]:
-        if self._gram:
-            squares, vectors = leading_eigenpairs(self._gram.run({"T": tensor})[0], count)
-            if self._hollow or squares[-1] > _RESOLVED**2 * squares[0]:
-                return np.sqrt(np.maximum(squares, 0)), vectors
-        unfolding = np.moveaxis(tensor, self._mode, 0).reshape(tensor.shape[self._mode], -1)
-        if unfolding.shape[1] > 2 * len(unfolding):
+        size = self._shape[self._mode]
+        rest = prod(self._shape) // size
+        found = None
+        if (size if self._hollow else min(size, rest)) > max(_LANCZOS_FROM, _LANCZOS_SHARE * count):
+            found = self._by_lanczos(tensor, count)
+        if not found and (self._hollow or size <= 4 * rest):
+            found = self._by_gram(tensor, count)
+        if found and (self._hollow or found[0][-1] > _RESOLVED**2 * found[0][0]):
+            return np.sqrt(np.maximum(found[0], 0)), found[1]
+        unfolding = np.moveaxis(tensor, self._mode, 0).reshape(size, rest)
+        if rest > 2 * size:
             unfolding = np.linalg.qr(unfolding.T, mode="r").T
-        vectors, values, _ = linalg.svd(unfolding, full_matrices=False, check_finite=False)
+        vectors, values, _ = np.linalg.svd(unfolding, full_matrices=False)
         values = np.pad(values[:count], (0, max(count - len(values), 0)))
         return values, completed(np.ascontiguousarray(vectors[:, :count]), count)
+
+    def _by_gram(self, tensor: Floats, count: int) -> tuple[Floats, Floats]:
+        if not self._gram:
+            matrix = gram(tensor.ndim, self._mode, self._hollow)
+            self._gram = self._programs.compile(self._title, matrix, {"T": self._shape})
+        return leading_eigenpairs(self._gram.run({"T": tensor})[0], count)
+
+    def _by_lanczos(self, tensor: Floats, count: int) -> tuple[Floats, Floats] | None:
+        size, product = self._shape[self._mode], gram_product(tensor.ndim, self._mode, self._hollow)
+        program = self._programs.compile(self._title, product, {"T": self._shape, "v": (size,)})
+        bound = program.bind(copy=False, T=tensor)
+        operator = LinearOperator((size, size), lambda v: bound(v=v), dtype=np.float64)
+        start = np.random.default_rng(0).standard_normal(size)
+        try:
+            values, vectors = eigsh(
+                operator,
+                count,
+                which="LA",
+                v0=start,
+                tol=_LANCZOS_TOLERANCE,
+                maxiter=_LANCZOS_RESTARTS,
+            )
+        except ArpackError:
+            return None
+        order = np.argsort(-values)
+        return values[order], np.ascontiguousarray(vectors[:, order])
 
 
 def mode_svd(
@@ -66,6 +104,53 @@ def mode_svd(
     """The ``count`` leading singular values and left vectors of one unfolding."""
     title = f"{'diagonal-deleted ' * hollow}Gram matrix of mode {mode}"
     return ModeSVD(tensor.shape, mode, programs, title, hollow)(tensor, count)
+
+
+@dataclass(frozen=True)
+class Compression:
+    """A tensor in a few orthonormal directions of each mode, or all of it where ``None``."""
+
+    core: Floats
+    bases: list[Floats | None]
+
+    def expanded(self, factors: Sequence[Floats]) -> list[Floats]:
+        """Columns in the modes of the core, as columns in the modes of the tensor."""
+        return [own if basis is None else basis @ own for basis, own in zip(self.bases, factors)]
+
+
+def with_spare(rank: int, size: int) -> int:
+    """How many directions to keep of a mode, so that they nearly hold the best ``rank``."""
+    return min(2 * rank + _SPARE, size)
+
+
+def compress(
+    tensor: Floats,
+    ranks: Sequence[int | None],
+    programs: Programs,
+    hollow: bool = False,
+    negligible: float | None = None,
+) -> Compression:
+    """The sequentially truncated HOSVD: each mode is compressed before the next is looked at.
+
+    The shortest comes first, so that the one Gram matrix of the whole tensor is the smallest.
+
+    Parameters
+    ----------
+    hollow
+        Delete the diagonal of each Gram matrix, against heavy tails and unequal variances.
+    negligible
+        Leave out the directions whose singular value is below this part of the largest.
+    """
+    bases: list[Floats | None] = [None] * tensor.ndim
+    for mode in sorted(range(tensor.ndim), key=tensor.shape.__getitem__):
+        if rank := ranks[mode]:
+            is_hollow = hollow and rank < tensor.shape[mode]
+            values, vectors = mode_svd(tensor, mode, rank, programs, is_hollow)
+            if negligible is not None and not is_hollow:
+                vectors = vectors[:, : max(1, np.count_nonzero(values > negligible * values[0]))]
+            bases[mode] = vectors
+            tensor = multiplied(tensor, {mode: vectors}, programs, f"compress mode {mode}")
+    return Compression(np.ascontiguousarray(tensor), bases)
 
 
 def hosvd(
@@ -77,13 +162,7 @@ def hosvd(
 ) -> list[Floats | None]:
     """The leading singular vectors of each mode, or ``None`` where the rank is ``None``.
 
-    Parameters
-    ----------
-    hollow
-        Delete the diagonal of each Gram matrix, against heavy tails and unequal variances.
-    sequential
-        Compress each mode before turning to the next, the shortest first. Only one Gram matrix is
-        then of the whole tensor.
+    ``hollow`` deletes the Gram matrices' diagonals, and ``sequential`` is as in :func:`compress`.
 
     Examples
     --------
@@ -91,11 +170,9 @@ def hosvd(
     >>> abs(first.T), second, third.shape
     (array([[0.5, 0.5, 0.5, 0.5]]), None, (6, 2))
     """
-    factors: list[Floats | None] = [None] * tensor.ndim
-    wanted = [(mode, rank) for mode, rank in enumerate(ranks) if rank is not None]
-    wanted.sort(key=lambda pair: tensor.shape[pair[0]])
-    for mode, rank in wanted:
-        factors[mode] = vectors = mode_svd(tensor, mode, rank, programs, hollow)[1]
-        if sequential and mode != wanted[-1][0]:
-            tensor = multiplied(tensor, {mode: vectors}, programs, f"compress mode {mode}")
-    return factors
+    if sequential:
+        return compress(tensor, ranks, programs, hollow).bases
+    return [
+        mode_svd(tensor, mode, rank, programs, hollow)[1] if rank else None
+        for mode, rank in enumerate(ranks)
+    ]

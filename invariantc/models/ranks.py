@@ -1,0 +1,153 @@
+"""``rank="auto"`` for the decompositions: spectra first, then sequential tests of spikes."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod, sqrt
+
+import numpy as np
+
+from invariantc.models.programs import Programs
+from invariantc.models.solvers.als import CompressedALS, Search
+from invariantc.models.solvers.alternating import Alternation
+from invariantc.models.solvers.hooi import hooi
+from invariantc.models.solvers.multilinear import multiplied
+from invariantc.models.solvers.spectral import completed, mode_svd
+from invariantc.models.spectra import Evidence, least_notable, noise_edge, weigh_spectra
+from invariantc.models.validation import energy_of
+from invariantc.pca.spikes import MOST_FOUND, recover_all
+from invariantc.runtime.arrays import Floats
+
+_EXACT_TRIES = 8
+_SWEEPS = 30
+_MARGIN = 1.2
+_OUTSIDE = 0.7  # the sine from which a spike's vector is a new direction
+
+
+def significant_spikes(
+    tensor: Floats, symmetric: bool | None, random: np.random.Generator
+) -> list[Floats] | None:
+    """Their vectors as a matrix for each mode, or ``None`` if the tests never come to an end."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "recover_all stopped")
+        spikes = recover_all(tensor, symmetric=symmetric, rng=random)
+    if len(spikes) >= MOST_FOUND:
+        return None
+    return [
+        np.array([spike.vectors[mode] for spike in spikes]).reshape(-1, size).T
+        for mode, size in enumerate(tensor.shape)
+    ]
+
+
+def _possible(ranks: Sequence[int]) -> list[int]:
+    """No mode of a core has more directions than the others have together."""
+    ranks = [max(rank, 1) for rank in ranks]
+    return [min(rank, prod(ranks) // rank) for rank in ranks]
+
+
+def _is_a_matrix(tensor: Floats) -> bool:
+    return sum(size > 1 for size in tensor.shape) < 3
+
+
+def multilinear_start(
+    tensor: Floats, exact: float, random: np.random.Generator, programs: Programs
+) -> list[Floats]:
+    """Orthonormal columns for each mode, as many as the tensor supports."""
+    evidence = weigh_spectra(tensor, exact, programs)
+    is_open = evidence.beyond == "noise" and not _is_a_matrix(tensor)
+    ranks = [max(rank, 1) for rank in evidence.ranks] if is_open else _possible(evidence.ranks)
+    fit = hooi(tensor, ranks, programs, max_iter=_SWEEPS if is_open else 1, tol=1e-3)
+    bases = [basis for basis in fit.factors if basis is not None]
+    if not is_open:
+        return bases
+
+    if any(evidence.ranks):
+        residual = tensor - multiplied(fit.core, bases, programs, "reconstruction", expand=True)
+        bases = [_seen_along(tensor, residual, bases, m, programs) for m in range(tensor.ndim)]
+        core = multiplied(tensor, bases, programs, "core")
+        residual = tensor - multiplied(core, bases, programs, "reconstruction", expand=True)
+    else:
+        residual = tensor
+    if energy_of(residual) > exact**2 * energy_of(tensor):
+        spikes = significant_spikes(residual, None, random)
+        if spikes and spikes[0].size:
+            known = [basis[:, : basis.shape[1] * any(evidence.ranks)] for basis in bases]
+            bases = list(map(_extended, known, spikes))
+    ranks = _possible([basis.shape[1] for basis in bases])
+    return [completed(basis[:, :rank], rank) for basis, rank in zip(bases, ranks)]
+
+
+def _seen_along(
+    tensor: Floats, residual: Floats, bases: Sequence[Floats], mode: int, programs: Programs
+) -> Floats:
+    """A mode's basis, with the directions that show once the other modes shed their noise."""
+    others = {k: basis for k, basis in enumerate(bases) if k != mode}
+    size, rank = bases[mode].shape
+    rest = prod(basis.shape[1] for basis in others.values())
+    if min(size, rest) <= rank:
+        return bases[mode]
+    left = multiplied(residual, others, programs, f"residual along mode {mode}")
+    values, vectors = mode_svd(left, mode, min(size, rest) - rank, programs)
+    # The noise may be larger along these directions than on average, and then shows in the rest.
+    overall = energy_of(residual) / max(tensor.size - sum(b.size for b in bases) - rest * rank, 1)
+    noise = sqrt(max(overall, (energy_of(left) - values[0] ** 2) / (size * rest)))
+    edge = _MARGIN * noise * noise_edge(size - rank, rest)
+    return _extended(bases[mode], vectors[:, values > edge])
+
+
+def _extended(basis: Floats, vectors: Floats) -> Floats:
+    for vector in vectors.T:
+        rest = vector - basis @ (basis.T @ vector)
+        if (length := np.linalg.norm(rest)) > _OUTSIDE:
+            basis = np.column_stack([basis, rest / length])
+    return basis
+
+
+def counted_components(
+    tensor: Floats, evidence: Evidence, symmetric: bool | None, random: np.random.Generator
+) -> tuple[int | None, list[Floats] | None]:
+    """How many outer products stand above noise, and their vectors if the count came from those.
+
+    The count is ``None`` against a background.
+    """
+    if evidence.beyond == "background":
+        return None, None
+    if evidence.beyond == "rounding" or _is_a_matrix(tensor) or max(evidence.ranks) >= MOST_FOUND:
+        return max(*evidence.ranks, 1), None
+    if not (spikes := significant_spikes(tensor, symmetric, random)):
+        return None, None
+    return (spikes[0].shape[1], spikes) if spikes[0].size else (1, None)
+
+
+def cp_by_auto_rank(
+    tensor: Floats, random: np.random.Generator, programs: Programs, search: Search, hollow: bool
+) -> Alternation:
+    """The CP fit of as many components as the tensor supports."""
+    evidence, most = weigh_spectra(tensor, search.exact, programs), tensor.size // max(tensor.shape)
+    rank, spikes = counted_components(tensor, evidence, None, random)
+    if rank and evidence.beyond == "rounding":
+        most = min(most, prod(evidence.ranks) // rank)
+        solver = CompressedALS(tensor, rank, programs, search)
+        for trial in range(rank, max(rank, min(most, rank + _EXACT_TRIES)) + 1):
+            if solver.is_exact(found := solver.on_core(trial, random)):
+                return solver.finished(found)
+        rank = None
+    if rank is None:
+        rank = _notable_components(tensor, min(most, MOST_FOUND), random, programs, search)
+    solver = CompressedALS(tensor, rank, programs, search, hollow)
+    fits = [solver.fit(rank, random), *([solver.refined(spikes)] if spikes else [])]
+    return min(fits, key=lambda fit: fit.loss)
+
+
+def _notable_components(
+    tensor: Floats, most: int, random: np.random.Generator, programs: Programs, search: Search
+) -> int:
+    quick = replace(search, n_init=2, max_iter=_SWEEPS, tol=1e-4)
+    solver, energy = CompressedALS(tensor, most // 2 + 1, programs, quick), energy_of(tensor)
+    loss = solver.on_core(1, random).loss
+    least = least_notable(energy, energy - loss)
+    for rank in range(2, most + 1):
+        before, loss = loss, solver.on_core(rank, random).loss
+        if before - loss < least:
+            return rank - 1
+    return most

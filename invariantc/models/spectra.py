@@ -1,0 +1,138 @@
+"""What the singular values of a tensor's unfoldings say about its rank, and about its noise."""
+
+from dataclasses import dataclass
+from math import prod, sqrt
+from typing import Literal
+
+import numpy as np
+
+from invariantc.models.programs import Programs
+from invariantc.models.solvers.multilinear import multiplied
+from invariantc.models.solvers.spectral import mode_svd
+from invariantc.models.validation import energy_of
+from invariantc.runtime.arrays import Floats
+
+_MOST_DIRECTIONS = 100
+
+_TRACY_WIDOM = 3.3  # noise is past its edge by this many of its scales once in a thousand times
+_MASKED = 0.5  # the part of a spectrum in which strong values may hide each other
+_CLEAR_GAP = 1.5
+_NOTABLE = 0.01
+_MANY = 4
+_FAR_ABOVE = 1.25
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A rank for each mode, and what is left beyond it.
+
+    That is nothing but rounding, or independent noise, or a background: ever weaker structure,
+    as in most measurements. There the ranks count only the notable directions.
+    """
+
+    ranks: tuple[int, ...]
+    beyond: Literal["rounding", "noise", "background"]
+
+
+def least_notable(energy: float, first: float) -> float:
+    """What a component must explain to count against a background, given what the first does.
+
+    The first is left out of the comparison, because it is often just the mean.
+    """
+    return _NOTABLE * max(energy - first, _NOTABLE * energy)
+
+
+def noise_edge(rows: int, columns: int) -> float:
+    """A bound on the largest singular value of a matrix of unit noise."""
+    edge = sqrt(rows) + sqrt(columns)
+    return sqrt(edge**2 + _TRACY_WIDOM * edge * (rows**-0.5 + columns**-0.5) ** (1 / 3))
+
+
+def count_above_noise(values: Floats, energy: float, rows: int, columns: int) -> int:
+    """How many leading singular values stand above noise that has the energy of the rest."""
+    sides, count = min(rows, columns), 0
+    beyond = max(energy - values @ values, 0) if len(values) < sides else 0
+    tails = beyond + np.cumsum(values[::-1] ** 2)[::-1]
+    for k, (value, tail) in enumerate(zip(values[: sides - 1], tails)):
+        if (
+            k > count
+            and k >= _MASKED * sides
+            and value < _CLEAR_GAP**4 * values[min(k + 1, len(values) - 1)]
+        ):
+            continue
+        if value > sqrt(tail / ((rows - k) * (columns - k))) * noise_edge(rows - k, columns - k):
+            count = k + 1
+    return count
+
+
+def _spectra(tensor: Floats, programs: Programs) -> list[tuple[Floats, Floats]]:
+    sides = [min(size, tensor.size // size, _MOST_DIRECTIONS) for size in tensor.shape]
+    return [mode_svd(tensor, mode, side, programs) for mode, side in enumerate(sides)]
+
+
+def _counts(tensor: Floats, spectra: list[Floats]) -> list[int]:
+    energy = energy_of(tensor)
+    return [
+        count_above_noise(values, energy, size, tensor.size // size)
+        for values, size in zip(spectra, tensor.shape)
+    ]
+
+
+def _equalising(residual: Floats) -> Floats:
+    """Factors by slice that give the slices of every mode about the same mean square, 1."""
+    squares, factors = np.square(residual), np.ones((1,) * residual.ndim)
+    for mode in range(residual.ndim):
+        means = squares.mean(tuple(set(range(residual.ndim)) - {mode}), keepdims=True)
+        inverse = np.divide(1, means, out=np.zeros_like(means), where=means > 1e-12 * means.max())
+        squares *= inverse
+        factors = factors * np.sqrt(inverse)
+    return factors
+
+
+def _is_structured(residual: Floats, programs: Programs) -> bool:
+    """Whether several directions stand far above the unit noise that it would otherwise be."""
+    return any(
+        mode_svd(residual, mode, _MANY, programs)[0][-1]
+        > _FAR_ABOVE * (sqrt(size) + sqrt(residual.size / size))
+        for mode, size in enumerate(residual.shape)
+        if min(size, residual.size // size) > 2 * _MANY
+    )
+
+
+def weigh_spectra(tensor: Floats, exact: float, programs: Programs) -> Evidence:
+    """Read the unfoldings' spectra. ``exact`` is the relative error of the tensor's entries.
+
+    Examples
+    --------
+    >>> weigh_spectra(np.ones((3, 4, 5)), 1e-12, Programs())
+    Evidence(ranks=(1, 1, 1), beyond='rounding')
+    """
+    pairs, energy = _spectra(tensor, programs), energy_of(tensor)
+    spectra = [values for values, _ in pairs]
+    least = least_notable(energy, min(values[0] for values in spectra) ** 2)
+    notable = tuple(max(int(np.count_nonzero(values**2 > least)), 1) for values in spectra)
+    present = tuple(int(np.count_nonzero(values > exact * sqrt(energy))) for values in spectra)
+    # Noise too loses a direction or two, where it was centred or a slice was repeated.
+    if prod(present) == 1 or 2 * prod(present) <= prod(map(len, spectra)):
+        return Evidence(present, "rounding")
+
+    counts = _counts(tensor, spectra)
+    padded = [np.append(values, values[-1]) for values in spectra]
+    if all(not k or values[k - 1] > _CLEAR_GAP * values[k] for k, values in zip(counts, padded)):
+        return Evidence(tuple(counts), "noise")
+
+    bases = [
+        vectors[:, : min(k, (len(vectors) + 1) // 2 if len(vectors) > 2 * _MANY else k)]
+        for k, (_, vectors) in zip(notable, pairs)
+    ]
+    core = multiplied(tensor, bases, programs, "notable core")
+    residual = tensor - multiplied(core, bases, programs, "notable part", expand=True)
+    if energy_of(residual) <= exact**2 * energy:
+        return Evidence(tuple(counts), "noise")
+    factors = _equalising(residual)
+    if _is_structured(residual * factors, programs):
+        return Evidence(notable, "background")
+    # Scaling slices keeps the ranks, and noise of unequal sizes no longer passes for signal.
+    equalised = np.multiply(tensor, factors, out=residual)
+    again = _counts(equalised, [values for values, _ in _spectra(equalised, programs)])
+    return Evidence(tuple(map(min, counts, again)), "noise")
