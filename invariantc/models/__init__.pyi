@@ -6,3 +6,6 @@ from .tucker import Tucker as Tucker
 from .uniqueness import kruskal_check as kruskal_check
 from .moment_mixture import MomentMixture as MomentMixture
 from .tensor_ica import TensorICA as TensorICA
+from .low_rank_mixture import LowRankMixture as LowRankMixture
+from .multiway_pca import MultiwayPCA as MultiwayPCA
+from .principal_subspaces import PrincipalSubspaces as PrincipalSubspaces

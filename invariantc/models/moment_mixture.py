@@ -1,0 +1,217 @@
+"""A mixture of spherical Gaussians, by the method of moments and EM."""
+
+from __future__ import annotations
+
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from invariantc.errors import DataError, InvariantError, number_between, whole_number
+from invariantc.models.base import ContractionEstimator, RandomState, generator_of
+from invariantc.models.programs import Programs
+from invariantc.models.solvers.mixture_moments import Spectrum
+from invariantc.models.solvers.spherical import Cloud, Mixture
+from invariantc.models.solvers.split_merge import Search
+from invariantc.models.tables import Table, new_samples, training_table
+from invariantc.models.validation import checked_rank, rescaled
+from invariantc.runtime.arrays import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_VARIANCES = "auto", "shared", "separate"
+_MOST_BY_AUTO = 50
+_SAMPLES_PER_COMPONENT = 5
+
+
+class MomentMixture(DensityMixin, ContractionEstimator):  # type: ignore[misc]
+    """Spherical Gaussians of unknown variance, from the second and third moments, finished by EM.
+
+    The means may be at any angles. The moments determine up to as many of them as there are
+    features, if they lie in no smaller flat than they must. Other mixtures start from k-means++.
+
+    Parameters
+    ----------
+    n_components
+        ``"auto"`` counts the covariance's eigenvalues above the noise, adds components while BIC
+        falls, and removes those that only fit noise.
+    variance
+        Whether the components have a ``"shared"`` variance or ``"separate"`` ones. ``"auto"``
+        chooses by BIC.
+    n_init
+        The number of k-means++ starts that compete with the moments.
+    max_iter, tol
+        The last run of EM ends when the log-likelihood gains less than ``tol`` a sample.
+
+    Attributes
+    ----------
+    weights_, means_, variances_ : arrays with a row for each component
+        The heaviest first. A variance is that of each feature.
+    labels_ : array of shape (n_samples,)
+        The likeliest component of each training sample.
+    features_ : array of int
+        The columns that the densities are of. Constant ones and exact repeats are left out.
+    start_ : str
+        ``"moments"`` or ``"k-means++"``.
+    n_components_, n_iter_, converged_
+
+    Examples
+    --------
+    >>> random = np.random.default_rng(0)
+    >>> centres = np.array([[0, 0, 0, 0], [6, 0, 0, 0], [6, 6, 0, 0]])
+    >>> X = np.repeat(centres, [5000, 3000, 2000], axis=0) + random.standard_normal((10_000, 4))
+    >>> mixture = MomentMixture().fit(X)
+    >>> mixture.weights_.round(2), mixture.variances_.round(1), mixture.start_
+    (array([0.5, 0.3, 0.2]), array([1., 1., 1.]), 'moments')
+    """
+
+    def __init__(
+        self,
+        n_components: int | Literal["auto"] = "auto",
+        *,
+        variance: Literal["auto", "shared", "separate"] = "auto",
+        n_init: int = 2,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        random_state: RandomState = None,
+    ) -> None:
+        self.n_components = n_components
+        self.variance = variance
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Fit the mixture to ``X``, which has a row for each sample."""
+        count = checked_rank(self.n_components, "n_components")
+        if not isinstance(self.variance, str) or self.variance not in _VARIANCES:
+            raise InvariantError(f"variance must be one of {_VARIANCES}; got {self.variance!r}.")
+        n_init = whole_number(self.n_init, "n_init", 0, InvariantError)
+        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
+        tol, random = number_between(self.tol, "tol", 0), generator_of(self.random_state)
+
+        table = training_table(self, X)
+        features, sources = _distinct_columns(table)
+        samples, centre, unit = _standardised(table.values.take(features, axis=1))
+        distinct = _count_distinct(samples, enough=count or _MOST_BY_AUTO + 1)
+        if count and count > distinct:
+            raise DataError(
+                f"n_components={count} is more than the {distinct} different samples in X. "
+                "Use fewer, or 'auto'."
+            )
+
+        cloud = Cloud(samples, Programs())
+        search = Search(cloud, Spectrum.of(cloud), self.variance == "shared", random)
+        most = max(min(distinct, _MOST_BY_AUTO, cloud.length // _SAMPLES_PER_COMPONENT), 1)
+        first_count = count or min(search.spectrum.count_signals() + 1, most)
+        self.start_, rough = search.best_start(first_count, n_init)
+        rough = search.repaired(rough)
+        rough = rough if count else search.resized(rough, most)
+        fit = cloud.em(rough.shares, search.is_shared, max_iter, tol)
+        if self.variance == "auto":
+            fit = min(cloud.em(fit.shares, True, max_iter, tol), fit, key=lambda each: each.bic)
+
+        order, found = np.argsort(-fit.mixture.weights, kind="stable"), fit.mixture
+        self._mixture = Mixture(found.weights[order], found.means[:, order], found.variances[order])
+        self._centre, self._unit, self._parameters = centre, unit, fit.parameters
+        self.features_, self.n_components_ = features, fit.count
+        self.weights_, self.labels_ = found.weights[order], fit.shares[order].argmax(axis=0)
+        means = self._mixture.means.T * unit + centre
+        self.means_ = np.where(sources >= 0, means[:, sources], table.values[0])
+        with np.errstate(over="ignore"):
+            self.variances_ = self._mixture.variances * unit * unit
+        self.n_iter_, self.converged_ = fit.iterations, fit.converged
+        self.programs_ = cloud.programs
+
+        if count and search.without_spare(fit):
+            self._warn(
+                f"the data do not support {count} components: one fewer fits as well, so some "
+                "are arbitrary. Lower n_components, or use 'auto'."
+            )
+        elif not count and fit.count == most < distinct:
+            self._warn(
+                f"'auto' stopped at its limit of {most} components for these samples. The clusters "
+                "may be more, or not spherical. Give n_components as a number."
+            )
+        elif not fit.converged:
+            self._warn(f"EM was still improving after {max_iter} steps. Raise max_iter.")
+        return self
+
+    def _expectation(self, X: ArrayLike) -> tuple[Floats, Floats]:
+        samples = new_samples(self, X).take(self.features_, axis=1)
+        with np.errstate(all="ignore"):
+            samples -= self._centre
+            samples /= self._unit
+            shares, densities = Cloud(samples, Programs()).expectation(self._mixture)
+        if not np.isfinite(densities).all():
+            raise DataError("X is too far from the training data for float64. Check its units.")
+        return shares.T, densities - len(self.features_) * np.log(self._unit)
+
+    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
+        """The likeliest component of each sample."""
+        labels: NDArray[np.intp] = self.predict_proba(X).argmax(axis=1)
+        return labels
+
+    def fit_predict(self, X: ArrayLike, y: object = None) -> NDArray[np.intp]:
+        """Fit, and give ``labels_``."""
+        labels: NDArray[np.intp] = self.fit(X).labels_
+        return labels
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """The posterior probability of each component, a row for each sample."""
+        return self._expectation(X)[0]
+
+    def score_samples(self, X: ArrayLike) -> Floats:
+        """The log-density of each sample, in the columns ``features_``."""
+        return self._expectation(X)[1]
+
+    def score(self, X: ArrayLike, y: object = None) -> float:
+        """The mean log-density."""
+        return float(self.score_samples(X).mean())
+
+    def bic(self, X: ArrayLike) -> float:
+        """The Bayesian information criterion on ``X``: lower is better."""
+        densities = self.score_samples(X)
+        return float(self._parameters * np.log(len(densities)) - 2 * densities.sum())
+
+    def plot(self) -> Figure:
+        """Each component's mean, feature by feature."""
+        from invariantc.plot.factors import factor_figure
+
+        check_is_fitted(self)
+        return factor_figure([self.means_.T], ["means"])
+
+
+def _distinct_columns(table: Table) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The columns that vary and repeat no other, and which of them each column is, or −1.
+
+    Noise cannot be spherical across the others, and the mixture would try to explain that.
+    """
+    places: dict[bytes, int] = {}
+    sources = np.full(table.values.shape[1], -1)
+    for column in table.varying():
+        digest = blake2b(table.values[:, column].tobytes()).digest()
+        sources[column] = places.setdefault(digest, len(places))
+    return np.unique(sources, return_index=True)[1][-len(places) :], sources
+
+
+def _standardised(own: Floats) -> tuple[Floats, Floats, float]:
+    """Samples less their mean, in one unit for all features; the mean; the unit. Edits ``own``."""
+    own, coarse = rescaled(own, "X")
+    own -= (centre := own.mean(axis=0))
+    own /= (fine := float(np.sqrt(np.vdot(own, own) / own.size)))
+    return own, centre * coarse, fine * coarse
+
+
+def _count_distinct(samples: Floats, enough: int) -> int:
+    seen: set[bytes] = set()
+    for row in samples:
+        seen.add(row.tobytes())
+        if len(seen) == enough:
+            break
+    return len(seen)
