@@ -5,7 +5,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from invariantc.cli import atlas, data_commands, graph_commands, listing
+from invariantc.cli import atlas, data_commands, experiment, graph_commands, listing
 from invariantc.errors import InvariantError
 
 
@@ -39,6 +39,7 @@ for _command in (
     data_commands.demo,
 ):
     app.command()(_command)
+app.add_typer(experiment.app, name="experiment")
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ from invariantc.pca.families import assignments, spec_of
 from invariantc.pca.flips import flips
 from invariantc.pca.known_noise import gaussian_treatment
 from invariantc.pca.scales import noise_scales
-from invariantc.pca.treatments import Treatment, recognise
+from invariantc.pca.treatments import Treatment, reads_a_fibre_twice, recognise
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Floats, Source, survey
 from invariantc.theory.noise import gaussian_noise
@@ -54,12 +54,14 @@ def eigenvalue_test(
 
     def usable_cuts(treatment: Treatment) -> list[Expression]:
         apart = tuple(range(order))
-        return [
+        cuts = [
             cut
             for cut in cuts_for(treatment.symmetry)
             if sum(size > 1 for size in treatment.shape) > 1
             and any(assignments(term, treatment.shape, apart) for term in cut.terms)
         ]
+        safe = [c for c in cuts if not reads_a_fibre_twice(c.terms[0], treatment.correlated)]
+        return safe or cuts
 
     draws: Iterator[Source]
     if sigma is None:

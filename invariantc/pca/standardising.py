@@ -1,11 +1,7 @@
-"""Centring that was hidden when the slices of the same mode were then scaled to one size.
-
-Standardising along a second mode does that. The fibres then sum to nearly zero only once the slices
-have their old scales back, and those are the positive weights with the least variable sum.
-"""
+"""What standardising leaves behind, beyond the centring that differences undo."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.optimize import nnls
@@ -15,6 +11,7 @@ from invariantc.compiler.spec import TensorSpec
 from invariantc.errors import LimitError
 from invariantc.graph.canonical import Symmetry
 from invariantc.graph.named import melon
+from invariantc.pca.centring import CENTRED, Fibres
 from invariantc.pca.cuts import TENSOR, cut_matrices
 from invariantc.pca.scales import slice_means
 from invariantc.pca.workspace import Workspace
@@ -33,17 +30,40 @@ Weights = Mapping[int, Floats]
 _ONE_SIZE = 0.02  # the variance of the slices' energies, over what Gaussian noise gives
 _MOST_SLICES = 1000
 _COPIES = 6
-_GAIN = 2
-_NEARLY_CENTRED = 0.05
+_MARGIN = 2
+_SHORT = 10
+_UNEVEN = 1.5
 
 
-def lost_scales(tensor: Source, symmetry: Symmetry, space: Workspace, has_gaps: bool) -> Weights:
-    """Weights for the slices of each mode that shows this history."""
-    shape, size = tensor.shape, math.prod(tensor.shape)
+def slice_energies(tensor: Source, space: Workspace, has_gaps: bool) -> list[Floats]:
+    """The mean square of the observed entries in each slice of each mode."""
     energies, _ = slice_means(tensor, lambda values, _: np.square(zero_filled(values)), space)
-    if has_gaps:
-        shares, _ = slice_means(tensor, lambda values, _: 1.0 - np.isnan(values), space)
-        energies = [e / np.maximum(share, 1 / size) for e, share in zip(energies, shares)]
+    if not has_gaps:
+        return energies
+    shares, _ = slice_means(tensor, lambda values, _: 1.0 - np.isnan(values), space)
+    return [energy / np.where(share > 0, share, 1) for energy, share in zip(energies, shares)]
+
+
+def stays_correlated(fibres: Fibres, energies: Floats) -> bool:
+    """Whether differences along a centred mode may still be correlated enough to show.
+
+    If its slices differ in scale, dividing each fibre by its own deviation correlates them by a
+    small fraction of one over their number.
+    """
+    is_scaled = fibres.effective > fibres.count * (1 - 1 / fibres.length)
+    is_short = fibres.count > _SHORT * fibres.length
+    return bool(is_scaled and is_short and energies.max() > _UNEVEN * energies.min())
+
+
+def lost_scales(
+    tensor: Source, energies: Sequence[Floats], symmetry: Symmetry, space: Workspace
+) -> Weights:
+    """Weights for the slices of each mode that was centred, and whose slices were then equalised.
+
+    Standardising along a second mode does that. The fibres sum to nearly zero again once the slices
+    have their old scales back, and those are the positive weights with the least variable sum.
+    """
+    shape, size = tensor.shape, math.prod(tensor.shape)
     found: dict[int, Floats] = {}
     for mode, energy in enumerate(energies):
         count, fibres = shape[mode], size // shape[mode]
@@ -73,7 +93,7 @@ def _weights(tensor: Source, mode: int, space: Workspace) -> Floats | None:
     # Independent slices have no combination below the lower edge of the Marchenko-Pastur law.
     by_chance = (1 - count / math.sqrt(math.prod(shape))) ** 2
     plain, least = gram.sum() / count, weights @ gram @ weights / (weights @ weights)
-    if plain < _NEARLY_CENTRED or _GAIN * least > min(plain, by_chance):
+    if plain < CENTRED or _MARGIN * least > by_chance:
         return None
     return np.asarray(weights / weights.max())
 

@@ -10,7 +10,13 @@ from invariantc.errors import DataError, ShapeError
 from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.graph.expression import Term, common_classes
 from invariantc.pca.centring import differenced, find_centring, whole_classes
-from invariantc.pca.standardising import Weights, lost_scales, weighted
+from invariantc.pca.standardising import (
+    Weights,
+    lost_scales,
+    slice_energies,
+    stays_correlated,
+    weighted,
+)
 from invariantc.pca.symmetry import near_symmetry, symmetrized
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Floats, Slices, Source, positions, read, survey, zero_filled
@@ -32,6 +38,8 @@ class Treatment:
     ----------
     classes
         The modes whose indices must differ: those that the symmetry or a graph joins.
+    correlated
+        The centred modes along which even differences are not quite independent.
     shape
         Of the treated tensor.
     """
@@ -39,6 +47,7 @@ class Treatment:
     symmetry: Symmetry
     classes: Symmetry
     centred: tuple[int, ...]
+    correlated: tuple[int, ...]
     weights: Weights
     shape: tuple[int, ...]
     missing: int
@@ -59,6 +68,14 @@ class Treatment:
         return space.derive(tensor.shape, compute)
 
 
+def reads_a_fibre_twice(term: Term, modes: Sequence[int]) -> bool:
+    """Whether two vertices differ in one of these modes alone, and so feel its correlation."""
+    return any(
+        len({f.labels[:mode] + f.labels[mode + 1 :] for f in term.factors}) < len(term.factors)
+        for mode in modes
+    )
+
+
 def recognise(
     data: Source,
     graphs: Sequence[Term],
@@ -71,15 +88,20 @@ def recognise(
     if gaps == 1:
         raise DataError("every entry of the tensor is missing (NaN).")
     tensor, _ = space.rescaled(data, largest)
+    energies = slice_energies(tensor, space, bool(missing))
     for correlation, ratio in _BOUNDS:
         symmetry = near_symmetry(tensor, correlation, space)
         classes = common_classes(graphs, symmetry)
-        weights = lost_scales(tensor, symmetry, space, bool(missing))
+        weights = lost_scales(tensor, energies, symmetry, space)
         found = find_centring(weighted(tensor, weights), ratio, space, gaps)
         centred = whole_classes(found, classes)
         weights = {mode: each for mode, each in weights.items() if mode in centred}
         shape = tuple(size // 2 if m in centred else size for m, size in enumerate(data.shape))
-        treatment = Treatment(symmetry, classes, centred, weights, shape, missing)
+        tied = (
+            m for m in found if stays_correlated(found[m], energies[m] * weights.get(m, 1) ** 2)
+        )
+        correlated = whole_classes(tied, symmetry)
+        treatment = Treatment(symmetry, classes, centred, correlated, weights, shape, missing)
         if statistic := statistic_for(treatment):
             return tensor, treatment, statistic
     raise ShapeError(

@@ -26,7 +26,7 @@ from invariantc.pca.calibration import (
 )
 from invariantc.pca.families import assignments, quartic_graphs, repeats_an_entry, spec_of
 from invariantc.pca.flips import flipped_values
-from invariantc.pca.treatments import recognise
+from invariantc.pca.treatments import reads_a_fibre_twice, recognise
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Floats, Source
 from invariantc.theory.law import upper_tail
@@ -53,7 +53,10 @@ def independence_test(
     """The evidence, and the number of missing entries."""
     graphs = _undo_distinct(tuple(named or ()))
     tensor, treatment, statistic = recognise(
-        data, graphs, lambda t: _statistic(graphs, t.shape, t.symmetry, t.classes), space
+        data,
+        graphs,
+        lambda t: _statistic(graphs, t.shape, t.symmetry, t.classes, t.correlated),
+        space,
     )
     name, symmetry = statistic.graphs[0].factors[0].name, treatment.symmetry
     specs = {name: spec_of(treatment.shape, symmetry)}
@@ -111,10 +114,16 @@ class _Statistic:
 
 @lru_cache(maxsize=64)
 def _statistic(
-    named: tuple[Term, ...], shape: tuple[int, ...], symmetry: Symmetry, classes: Symmetry
+    named: tuple[Term, ...],
+    shape: tuple[int, ...],
+    symmetry: Symmetry,
+    classes: Symmetry,
+    correlated: tuple[int, ...],
 ) -> _Statistic | None:
     """``None`` if the tensor has too few distinct indices."""
     terms = [term for term in named or quartic_graphs(shape, symmetry) if term.factors]
+    if not named:
+        terms = [term for term in terms if not reads_a_fibre_twice(term, correlated)] or terms
     symmetries = {term.factors[0].name: symmetry for term in terms}
     for term in terms:
         if term.coefficient and repeats_an_entry(term, symmetry):
@@ -224,5 +233,5 @@ def _safe_skewness(
     skewness = _CHI_SQUARE_SKEWNESS
     if products >= _MANY_PRODUCTS and slices > 2:
         skewness = degree / math.sqrt(slices * (slices - 1))
-    is_near_normal = products >= _MANY_PRODUCTS and slices >= _SLICES_PER_VERTEX * degree
+    is_near_normal = products >= _MANY_PRODUCTS and round(slices) >= _SLICES_PER_VERTEX * degree
     return skewness if is_near_normal or (degree <= 4 and not flips_are_quick) else None

@@ -1,6 +1,7 @@
 """One program on many tensors, which lie along a leading axis."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from math import ceil, prod
 
 import numpy as np
@@ -16,6 +17,7 @@ from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.threads import BLAS, Team
 
 
+@lru_cache(maxsize=64)
 def _result_shapes(job: Job) -> list[tuple[int, ...]]:
     shapes = {name: spec.shape for name, spec in job.specs}
     return [output_shape(terms, shapes) for terms in job.sums]
