@@ -164,7 +164,7 @@ def test_memory_stays_a_few_times_the_data(rng):
     X, _ = mixed(rng, "laplace", 3000, 100)
     with pytest.warns(ConvergenceWarning):
         model, peak = traced_peak(lambda: TensorICA(contrast="kurtosis", max_iter=2).fit(X))
-    assert peak < 10 * X.nbytes
+    assert peak < 8 * X.nbytes
     assert "(100, 100, 100, 100), held as 3000 samples: not formed" in model.explain()
 
 

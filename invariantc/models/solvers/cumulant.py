@@ -22,8 +22,12 @@ _IMAGES = {
 }
 
 
-def cumulant_of(white: Floats, order: int, programs: Programs) -> ImplicitTensor:
+def cumulant_of(
+    white: Floats, order: int, programs: Programs, once: bool = False
+) -> ImplicitTensor:
     """The cumulant of samples with mean zero and covariance one, to be applied to a full basis.
+
+    If that is done only ``once``, forming it is less likely to pay.
 
     Examples
     --------
@@ -34,8 +38,11 @@ def cumulant_of(white: Floats, order: int, programs: Programs) -> ImplicitTensor
     moment, size = MomentTensor(white, order), white.shape[1]
     title = f"iteration on the cumulant of order {order}"
     program = programs.compile(title, _IMAGES[order], {"M": moment.spec, "U": (size, size)})
-    bound = program.bind(M=moment, copy=False)
-    return ImplicitTensor.from_symmetric(lambda columns: bound(U=columns), size, order)
+    if once:
+        return ImplicitTensor.from_symmetric(lambda U: program(M=moment, U=U), size, order)
+    memo = program.memo(varying=["U"])
+    memo.hold({"M": moment})
+    return ImplicitTensor.from_symmetric(lambda U: memo.run([0], {"U": U})[0], size, order)
 
 
 def sliced_basis(

@@ -66,7 +66,7 @@ def _mended_by_skewness(white: Floats, basis: Floats, programs: Programs) -> Flo
     Mixtures of those have third moments with each other, and the third cumulant parts them.
     """
     sources, identity = white @ basis, np.eye(len(basis))
-    crossed = cumulant_of(sources, 3, programs).apply(0, [identity] * 3) * (1 - identity)
+    crossed = cumulant_of(sources, 3, programs, once=True).apply(0, [identity] * 3) * (1 - identity)
     errors = np.sqrt((np.square(sources).var(axis=0) + 1) / len(white))
     is_tied = np.abs(crossed) > _SIGNIFICANT * errors
     mixed = is_tied.any(axis=0) | is_tied.any(axis=1)
