@@ -34,7 +34,8 @@ class CP(OuterProducts):
         The most nonzero entries in a column: one number, or one for each mode with ``None`` for
         no limit. The fit is then by truncated power iteration.
     heavy_tails
-        Start from Gram matrices without their diagonals, and cap isolated huge entries.
+        Start from Gram matrices without their diagonals, and cap isolated huge entries. ``None``
+        does so if least squares finds only outliers; ``heavy_tails_`` tells.
     n_init
         The number of starts.
     max_iter, tol
@@ -72,7 +73,7 @@ class CP(OuterProducts):
         rank: int | str = "auto",
         *,
         sparsity: int | Sequence[int | None] | None = None,
-        heavy_tails: bool = False,
+        heavy_tails: bool | None = None,
         n_init: int = 4,
         max_iter: int = 2000,
         tol: float = 1e-6,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
@@ -16,7 +16,7 @@ from invariantc.errors import DataError, InvariantError, ShapeError, number_betw
 from invariantc.models.base import ContractionEstimator, RandomState, generator_of
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.outliers import without_spires
-from invariantc.models.validation import checked_tensor, energy_of, rescaled
+from invariantc.models.validation import Rank, checked_tensor, energy_of, rescaled
 from invariantc.runtime.arrays import Floats
 
 if TYPE_CHECKING:
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 _LEAST_ROUNDING = 1e-12
 _CONCENTRATED = 0.5
 _HEAVY_KURTOSIS = 5
+_FAR_OUT = 7  # standard deviations
+_LONG = 10
+_CLEARLY = 1e-6
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Problem:
     energy: float
     exact: float
     random: np.random.Generator
+    is_capped: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,8 @@ def squared_error(tensor: Floats, fitted: Floats) -> float:
 class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]):  # type: ignore[misc]
     """A low-rank fit of one tensor. Its slices along axis 0 count as samples."""
 
-    heavy_tails: bool
+    rank: Rank
+    heavy_tails: bool | None
     max_iter: int
     tol: float
     random_state: RandomState
@@ -104,56 +109,61 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
         whole_number(self.max_iter, "max_iter", 1, InvariantError)
         if self.tol != 0:
             number_between(self.tol, "tol", 0)
-        if not isinstance(self.heavy_tails, bool | np.bool_):
-            raise InvariantError(f"heavy_tails must be True or False; got {self.heavy_tails!r}.")
-        any_layout = self._reads_any_layout and not self.heavy_tails
-        given, unit = rescaled(checked_tensor(X, any_layout=any_layout))
-        self.programs_ = Programs()
-        tensor = without_spires(given, self.programs_) if self.heavy_tails else given
-        if not (energy := energy_of(tensor)):
-            raise DataError("the tensor has only isolated entries. Fit it without heavy_tails.")
-        problem = Problem(tensor, energy, _rounding_of(X), generator_of(self.random_state))
-
-        fit = self._solve(problem, hollow=bool(self.heavy_tails))
-        if not self.heavy_tails and _may_be_misled(fit, problem):
-            again = self._solve(problem, hollow=True)
-            fit = again if again.loss < fit.loss * (1 - self.tol) else fit
+        if not isinstance(self.heavy_tails, bool | np.bool_ | None):
+            raise InvariantError(
+                f"heavy_tails must be True, False or None; got {self.heavy_tails!r}."
+            )
+        tensor, unit = rescaled(checked_tensor(X, any_layout=self._reads_any_layout))
+        self.programs_ = programs = Programs()
+        given = Problem(tensor, energy_of(tensor), _rounding_of(X), generator_of(self.random_state))
+        problem, fit = self._chosen_fit(given)
 
         noise = _noise(fit, problem)
-        troubles = self._adopt(fit, problem, noise, unit) + self._troubles(fit, problem, noise)
-        loss = fit.loss
-        if self.heavy_tails:
-            loss, energy = squared_error(given, fit.tensor(self.programs_)), energy_of(given)
-        self.relative_error_, self.noise_ = sqrt(loss / energy), noise * unit
+        troubles = self._adopt(fit, problem, noise, unit) + self._troubles(fit, problem)
+        loss = squared_error(tensor, fit.tensor(programs)) if problem.is_capped else fit.loss
+        self.relative_error_, self.noise_ = sqrt(loss / given.energy), noise * unit
         self.n_iter_, self.converged_ = fit.iterations, bool(fit.converged)
-        self.n_features_in_ = tensor.shape[1]
+        self.heavy_tails_, self.n_features_in_ = problem.is_capped, tensor.shape[1]
         for trouble in troubles:
             self._warn(trouble)
         return self
 
-    def _troubles(self, fit: Result, problem: Problem, noise: float) -> list[str]:
+    def _chosen_fit(self, given: Problem) -> tuple[Problem, Result]:
+        """Least squares, unless that only finds outliers and there is a signal under them."""
+        if self.heavy_tails:
+            if not (capped := _capped(given, self.programs_)).energy:
+                raise DataError("the tensor has only isolated entries. Use heavy_tails=False.")
+            return capped, self._solve(capped, hollow=True)
+        fit = self._solve(given, hollow=False)
+        if self.heavy_tails is None and _follows_outliers(fit, given, self.programs_):
+            capped = _capped(given, self.programs_)
+            if capped.energy < given.energy:
+                robust = self._solve(capped, hollow=True)
+                if not _weak_part(robust, capped) and robust.leverages().min() < _CONCENTRATED:
+                    return capped, robust
+        if not isinstance(self.rank, str) and _may_be_misled(fit, given):
+            again = self._solve(given, hollow=True)
+            fit = again if again.loss < fit.loss * (1 - _CLEARLY) else fit
+        return given, fit
+
+    def _troubles(self, fit: Result, problem: Problem) -> list[str]:
         troubles = []
         if not fit.converged:
             troubles.append(
                 f"the fit had not settled after {fit.iterations} iterations. Raise max_iter, or "
                 "lower the rank."
             )
-        if not noise:
-            return troubles
-        if part := fit.weak_part(noise):
+        if not problem.is_capped and _follows_outliers(fit, problem, self.programs_):
+            troubles.append(
+                "the fit rests on single entries and the residual has heavy tails, so it may "
+                "follow outliers. Try heavy_tails=True."
+            )
+        elif part := _weak_part(fit, problem):
             troubles.append(
                 f"{part} is no stronger than noise of the residual's size could make it. The rank "
-                "may be too high, or the signal too weak to find. Try rank='auto'."
+                "may be too high, the signal too weak to find, or some slices far noisier than "
+                "the rest."
             )
-        if not self.heavy_tails and fit.leverages().min() > _CONCENTRATED:
-            squares = np.square(fit.tensor(self.programs_) - problem.tensor)
-            if energy_of(squares) > _HEAVY_KURTOSIS * fit.loss**2 / squares.size > 0 and (
-                squares.max() > _HEAVY_KURTOSIS**2 * squares.mean()
-            ):
-                troubles.append(
-                    "the fit rests on single entries and the residual has heavy tails, so it may "
-                    "follow outliers. Try heavy_tails=True."
-                )
         return troubles
 
     def _checked_slices(self, X: ArrayLike) -> Floats:
@@ -212,9 +222,34 @@ def _noise(fit: Fit, problem: Problem) -> float:
     return sqrt(fit.loss / max(problem.tensor.size - fit.parameters, 1))
 
 
+def _capped(problem: Problem, programs: Programs) -> Problem:
+    tensor = without_spires(problem.tensor, programs)
+    return replace(problem, tensor=tensor, energy=energy_of(tensor), is_capped=True)
+
+
+def _weak_part(fit: Fit, problem: Problem) -> str | None:
+    noise = _noise(fit, problem)
+    if noise and fit.loss > problem.energy / 2:
+        # The tensor then shows the noise of each slice, and the last component may sit in the worst.
+        squares, variance = np.square(problem.tensor), 1.0
+        for mode, factor in enumerate(fit.factors):
+            by_slice = squares.sum(tuple(set(range(squares.ndim)) - {mode}))
+            own = by_slice - (problem.energy - fit.loss) * np.square(factor).mean(axis=1)
+            variance *= max(own @ factor[:, -1] ** 2 / own.mean(), 1)
+        noise *= sqrt(variance)
+    return fit.weak_part(noise) if noise else None
+
+
+def _follows_outliers(fit: Fit, problem: Problem, programs: Programs) -> bool:
+    if not _noise(fit, problem) or fit.leverages().min() < _CONCENTRATED:
+        return False
+    squares = np.square(fit.tensor(programs) - problem.tensor) * (problem.tensor.size / fit.loss)
+    return bool(np.mean(squares**2) > _HEAVY_KURTOSIS and squares.max() > _FAR_OUT**2)
+
+
 def _may_be_misled(fit: Fit, problem: Problem) -> bool:
     """Noise of unequal sizes draws a spectral start to single slices, or to nothing at all."""
-    noise, is_long = _noise(fit, problem), np.array(problem.tensor.shape) >= 10
+    noise, is_long = _noise(fit, problem), np.array(problem.tensor.shape) >= _LONG
     if not noise or problem.tensor.ndim < 3 or not is_long.any():
         return False
     return bool(fit.weak_part(noise) or fit.leverages()[is_long].max() > _CONCENTRATED)

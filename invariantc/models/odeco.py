@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -16,7 +17,7 @@ from invariantc.models.decomposition import Problem
 from invariantc.models.outer_products import ComponentFit, OuterProducts, component_fit
 from invariantc.models.perturbation import noise_norm
 from invariantc.models.programs import Programs
-from invariantc.models.ranks import counted_components
+from invariantc.models.ranks import MOST_NOTABLE, counted_components
 from invariantc.models.solvers.implicit import ImplicitTensor
 from invariantc.models.solvers.multilinear import multiplied
 from invariantc.models.solvers.power import (
@@ -32,7 +33,9 @@ from invariantc.runtime.arrays import SCAN_BYTES, Floats
 from invariantc.runtime.symmetry import is_symmetric, rounding
 
 _ROUGHLY = 1e-4
-_MOST_NOTABLE = 20
+_ROUNDING = 1e-12
+_DEVIATIONS = 2
+_FILLING = 10
 _ORTHOGONAL = 1e-5
 
 
@@ -50,7 +53,8 @@ class ODECO(OuterProducts):
         ``True`` asks for the same vectors in all modes, and ``None`` does if the tensor is
         symmetric.
     heavy_tails
-        Start from Gram matrices without their diagonals, and cap isolated huge entries.
+        Start from Gram matrices without their diagonals, and cap isolated huge entries. ``None``
+        does so if least squares finds only outliers; ``heavy_tails_`` tells.
     n_init
         The number of random slices tried for each component.
     max_iter, tol
@@ -92,7 +96,7 @@ class ODECO(OuterProducts):
         rank: int | str = "auto",
         *,
         symmetric: bool | None = None,
-        heavy_tails: bool = False,
+        heavy_tails: bool | None = None,
         n_init: int = 8,
         max_iter: int = 1000,
         tol: float = 1e-6,
@@ -128,7 +132,10 @@ class ODECO(OuterProducts):
         if rank is None:
             evidence = weigh_spectra(tensor, problem.exact, programs)
             rank, spikes = counted_components(tensor, evidence, symmetric, random)
-            rank = min(rank or _notable(tensor, find(min(_MOST_NOTABLE, *shape))), *shape)
+            rank = min(rank or _notable(tensor, find(min(MOST_NOTABLE, *shape))), *shape)
+            if evidence.beyond == "noise" and order > 2:
+                rank = _unmasked(tensor, rank, find)
+            spikes = spikes if spikes and spikes[0].shape[1] >= rank else None
             starts += [[nearest_orthonormal(each[:, :rank]) for each in spikes]] if spikes else []
         starts.append(find(rank).factors)
         whole = ImplicitTensor.from_array(tensor, programs, symmetric)
@@ -177,6 +184,20 @@ def _symmetrised(tensor: Floats) -> Floats:
 def _notable(tensor: Floats, found: Components) -> int:
     squares = found.weights**2
     return max(int(np.count_nonzero(squares > least_notable(energy_of(tensor), squares.max()))), 1)
+
+
+def _unmasked(tensor: Floats, rank: int, find: Callable[[int], Components]) -> int:
+    """Components that fill a mode pass for noise, one by one. Fitted all at once, they do not."""
+    energy, most, squares = energy_of(tensor), min(tensor.shape), find(rank).weights ** 2
+    rest = energy - squares.sum()
+    if not squares.min() / _FILLING < rest < 2 * (most - rank) * squares.min():
+        return rank
+    if (left := tensor.size - most * (sum(tensor.shape) - tensor.ndim * most // 2)) < most:
+        return rank
+    squares = find(most).weights ** 2
+    variance = max(energy - squares.sum(), _ROUNDING * energy) / left
+    level = noise_norm([size - 1 for size in tensor.shape]) + _DEVIATIONS
+    return max(rank, int(np.count_nonzero(squares > variance * level**2)))
 
 
 def _deflated(

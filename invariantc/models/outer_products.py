@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from invariantc.errors import InvariantError, ShapeError
 from invariantc.models.decomposition import Decomposition, Fit, Problem, squared_error
-from invariantc.models.perturbation import component_errors, noise_norm
+from invariantc.models.perturbation import component_errors, compounded, noise_norm
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.als import least_squares_columns
 from invariantc.models.solvers.implicit import unit_columns
@@ -35,7 +35,8 @@ class ComponentFit(Fit):
         return summed_outer_products([self.factors[0] * self.weights, *self.factors[1:]], programs)
 
     def weak_part(self, noise: float) -> str | None:
-        weak = np.flatnonzero(np.abs(self.weights) < noise * noise_norm(self.freedoms))
+        sizes = np.abs(self.weights[self.weights != 0])
+        weak = np.flatnonzero(sizes < noise * noise_norm(self.freedoms))
         if not len(weak):
             return None
         return f"component {weak[0]}" + ", like each one after it," * (len(weak) > 1)
@@ -82,7 +83,7 @@ class OuterProducts(Decomposition[ComponentFit]):
         self.angle_errors_ = np.ones((len(fit.factors), self.rank_))
         own = [factor[:, :present] for factor in fit.factors]
         errors = noise * component_errors(fit.weights[:present], own, fit.freedoms)
-        self.angle_errors_[:, :present] = np.minimum(errors, 1)
+        self.angle_errors_[:, :present] = compounded(errors)
         if present == self.rank_:
             return []
         return [

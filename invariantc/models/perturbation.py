@@ -43,6 +43,13 @@ def component_errors(
     return np.divide(errors, np.abs(weights), out=np.full_like(errors, np.inf), where=weights != 0)
 
 
+def compounded(errors: Floats) -> Floats:
+    """First-order sines by mode, allowing for the signal that the other modes' errors lose."""
+    squares = np.minimum(errors, 1) ** 2
+    kept = 1 - (squares.sum(axis=0) - squares)
+    return np.divide(errors, kept, out=np.ones_like(errors), where=errors < kept)
+
+
 def subspace_errors(spectra: Sequence[Floats], shape: Sequence[int]) -> Floats:
     """To first order, sin Θ of each mode's subspace: (√(d − r) + √r)/λ for its least value λ."""
     errors = np.zeros(len(shape))

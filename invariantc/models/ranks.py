@@ -7,6 +7,7 @@ from math import prod, sqrt
 
 import numpy as np
 
+from invariantc.models.perturbation import noise_norm
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.als import CompressedALS, Search
 from invariantc.models.solvers.alternating import Alternation
@@ -18,7 +19,12 @@ from invariantc.models.validation import energy_of
 from invariantc.pca.spikes import MOST_FOUND, recover_all
 from invariantc.runtime.arrays import Floats
 
-_EXACT_TRIES = 8
+MOST_NOTABLE = 20
+
+_MOST_HIDDEN = 8
+_DEVIATIONS = 2
+_MASKING = 0.1
+_TRIAL_SWEEPS = 200
 _SWEEPS = 30
 _MARGIN = 1.2
 _OUTSIDE = 0.7  # the sine from which a spike's vector is a new direction
@@ -49,6 +55,11 @@ def _is_a_matrix(tensor: Floats) -> bool:
     return sum(size > 1 for size in tensor.shape) < 3
 
 
+def _leaves_plain_noise(parameters: int, shape: Sequence[int]) -> bool:
+    """A fit takes part of the noise with it. If that is large, the rest seems to have spikes."""
+    return parameters * sum(map(sqrt, shape)) < prod(shape)
+
+
 def multilinear_start(
     tensor: Floats, exact: float, random: np.random.Generator, programs: Programs
 ) -> list[Floats]:
@@ -68,7 +79,9 @@ def multilinear_start(
         residual = tensor - multiplied(core, bases, programs, "reconstruction", expand=True)
     else:
         residual = tensor
-    if energy_of(residual) > exact**2 * energy_of(tensor):
+    taken = sum(basis.size for basis in bases) + prod(basis.shape[1] for basis in bases)
+    is_plain = residual is tensor or _leaves_plain_noise(taken, tensor.shape)
+    if is_plain and energy_of(residual) > exact**2 * energy_of(tensor):
         spikes = significant_spikes(residual, None, random)
         if spikes and spikes[0].size:
             known = [basis[:, : basis.shape[1] * any(evidence.ranks)] for basis in bases]
@@ -108,12 +121,14 @@ def counted_components(
 ) -> tuple[int | None, list[Floats] | None]:
     """How many outer products stand above noise, and their vectors if the count came from those.
 
-    The count is ``None`` against a background.
+    Without vectors it is the spectra's lower bound, and against a background it is ``None``.
     """
     if evidence.beyond == "background":
         return None, None
-    if evidence.beyond == "rounding" or _is_a_matrix(tensor) or max(evidence.ranks) >= MOST_FOUND:
-        return max(*evidence.ranks, 1), None
+    seen = max(evidence.ranks)
+    can_test = seen < MOST_FOUND and _leaves_plain_noise(seen * sum(tensor.shape), tensor.shape)
+    if evidence.beyond == "rounding" or _is_a_matrix(tensor) or not can_test:
+        return max(seen, 1), None
     if not (spikes := significant_spikes(tensor, symmetric, random)):
         return None, None
     return (spikes[0].shape[1], spikes) if spikes[0].size else (1, None)
@@ -123,25 +138,57 @@ def cp_by_auto_rank(
     tensor: Floats, random: np.random.Generator, programs: Programs, search: Search, hollow: bool
 ) -> Alternation:
     """The CP fit of as many components as the tensor supports."""
-    evidence, most = weigh_spectra(tensor, search.exact, programs), tensor.size // max(tensor.shape)
+    evidence, shape = weigh_spectra(tensor, search.exact, programs), tensor.shape
     rank, spikes = counted_components(tensor, evidence, None, random)
-    if rank and evidence.beyond == "rounding":
-        most = min(most, prod(evidence.ranks) // rank)
-        solver = CompressedALS(tensor, rank, programs, search)
-        for trial in range(rank, max(rank, min(most, rank + _EXACT_TRIES)) + 1):
+    if rank and spikes and not _leaves_plain_noise(rank * sum(shape) // 2, shape):
+        ranks = range(max(*evidence.ranks, 1), max(*evidence.ranks, rank) + 1)
+        return _grown(tensor, ranks, random, programs, search, hollow)
+    if rank and not spikes:
+        # Outer products that share their subspaces can be more than any unfolding shows.
+        sides = evidence.ranks if any(evidence.ranks) or _is_a_matrix(tensor) else shape
+        most = min(max(prod(sides) // max(*sides, 1), rank), rank + _MOST_HIDDEN)
+        if evidence.beyond == "noise":
+            return _grown(tensor, range(rank, most + 1), random, programs, search, hollow)
+        solver = CompressedALS(tensor, most, programs, search)
+        for trial in range(rank, most + 1):
             if solver.is_exact(found := solver.on_core(trial, random)):
                 return solver.finished(found)
         rank = None
-    if rank is None:
-        rank = _notable_components(tensor, min(most, MOST_FOUND), random, programs, search)
+    rank = rank or _notable_components(tensor, random, programs, search)
     solver = CompressedALS(tensor, rank, programs, search, hollow)
     fits = [solver.fit(rank, random), *([solver.refined(spikes)] if spikes else [])]
     return min(fits, key=lambda fit: fit.loss)
 
 
+def _grown(
+    tensor: Floats,
+    ranks: range,
+    random: np.random.Generator,
+    programs: Programs,
+    search: Search,
+    hollow: bool,
+) -> Alternation:
+    """Add components while each explains more than one of noise could."""
+    solver, shape = CompressedALS(tensor, ranks[-1], programs, search, hollow), tensor.shape
+    level = (noise_norm([size - 1 for size in shape]) + _DEVIATIONS) ** 2
+    kept = last = solver.on_core(ranks[0], random)
+    for rank in ranks[1:]:
+        left = tensor.size - rank * (sum(shape) - len(shape) + 1)
+        if solver.is_exact(last) or left < level / 2:
+            break
+        before, last = last, solver.on_core(rank, random, _TRIAL_SWEEPS)
+        gain = before.loss - last.loss
+        if solver.is_exact(last) or gain * left > level * last.loss:
+            kept = last
+        elif gain < _MASKING * last.loss:  # else components not yet fitted may pass for noise
+            break
+    return solver.finished(solver.continued(kept))
+
+
 def _notable_components(
-    tensor: Floats, most: int, random: np.random.Generator, programs: Programs, search: Search
+    tensor: Floats, random: np.random.Generator, programs: Programs, search: Search
 ) -> int:
+    most = min(tensor.size // max(tensor.shape), MOST_NOTABLE)
     quick = replace(search, n_init=2, max_iter=_SWEEPS, tol=1e-4)
     solver, energy = CompressedALS(tensor, most // 2 + 1, programs, quick), energy_of(tensor)
     loss = solver.on_core(1, random).loss

@@ -8,6 +8,7 @@ import numpy as np
 
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.multilinear import multiplied
+from invariantc.models.solvers.outliers import without_spires
 from invariantc.models.solvers.spectral import mode_svd
 from invariantc.models.validation import energy_of
 from invariantc.runtime.arrays import Floats
@@ -17,7 +18,10 @@ _MOST_DIRECTIONS = 100
 _TRACY_WIDOM = 3.3  # noise is past its edge by this many of its scales once in a thousand times
 _MASKED = 0.5  # the part of a spectrum in which strong values may hide each other
 _CLEAR_GAP = 1.5
+_CHASM = 5
 _NOTABLE = 0.01
+_ENDLESS = 20
+_WEAK = 0.3
 _MANY = 4
 _FAR_ABOVE = 1.25
 
@@ -53,12 +57,10 @@ def count_above_noise(values: Floats, energy: float, rows: int, columns: int) ->
     sides, count = min(rows, columns), 0
     beyond = max(energy - values @ values, 0) if len(values) < sides else 0
     tails = beyond + np.cumsum(values[::-1] ** 2)[::-1]
+    following = np.append(values[1:], values[-1])
     for k, (value, tail) in enumerate(zip(values[: sides - 1], tails)):
-        if (
-            k > count
-            and k >= _MASKED * sides
-            and value < _CLEAR_GAP**4 * values[min(k + 1, len(values) - 1)]
-        ):
+        # The last values of noise scatter widely, so there only a chasm says anything.
+        if k > count and k >= _MASKED * sides and value < _CHASM * following[k]:
             continue
         if value > sqrt(tail / ((rows - k) * (columns - k))) * noise_edge(rows - k, columns - k):
             count = k + 1
@@ -76,6 +78,19 @@ def _counts(tensor: Floats, spectra: list[Floats]) -> list[int]:
         count_above_noise(values, energy, size, tensor.size // size)
         for values, size in zip(spectra, tensor.shape)
     ]
+
+
+def _recounted(equalised: Floats, programs: Programs) -> tuple[list[int], float]:
+    """The counts without isolated outliers, and the most of the energy that a mode's hold."""
+    tensor = without_spires(equalised, programs)
+    spectra = [values for values, _ in _spectra(tensor, programs)]
+    counts = _counts(tensor, spectra)
+    held = max(float(values[:count] @ values[:count]) for values, count in zip(spectra, counts))
+    return counts, held / (energy_of(tensor) or 1)
+
+
+def _ends_clearly(values: Floats, count: int) -> bool:
+    return not count or (count < len(values) and values[count - 1] > _CLEAR_GAP * values[count])
 
 
 def _equalising(residual: Floats) -> Floats:
@@ -117,14 +132,20 @@ def weigh_spectra(tensor: Floats, exact: float, programs: Programs) -> Evidence:
         return Evidence(present, "rounding")
 
     counts = _counts(tensor, spectra)
-    padded = [np.append(values, values[-1]) for values in spectra]
-    if all(not k or values[k - 1] > _CLEAR_GAP * values[k] for k, values in zip(counts, padded)):
+    unclear = [not _ends_clearly(values, count) for values, count in zip(spectra, counts)]
+    if not any(unclear):
         return Evidence(tuple(counts), "noise")
 
-    bases = [
-        vectors[:, : min(k, (len(vectors) + 1) // 2 if len(vectors) > 2 * _MANY else k)]
-        for k, (_, vectors) in zip(notable, pairs)
-    ]
+    # Scaling slices keeps the ranks, and noise of unequal sizes no longer passes for signal.
+    # While the signal is a small part of the tensor, the tensor itself shows those sizes.
+    equalised = tensor * _equalising(tensor)
+    again, explained = _recounted(equalised, programs)
+    if explained < _WEAK and not _is_structured(equalised, programs):
+        return Evidence(tuple(map(min, counts, again)), "noise")
+
+    # Otherwise a residual must. Half of each long mode is left over for it.
+    widths = [min(k, max(size // 2, 2 * _MANY)) for k, size in zip(notable, tensor.shape)]
+    bases = [vectors[:, :width] for width, (_, vectors) in zip(widths, pairs)]
     core = multiplied(tensor, bases, programs, "notable core")
     residual = tensor - multiplied(core, bases, programs, "notable part", expand=True)
     if energy_of(residual) <= exact**2 * energy:
@@ -132,7 +153,7 @@ def weigh_spectra(tensor: Floats, exact: float, programs: Programs) -> Evidence:
     factors = _equalising(residual)
     if _is_structured(residual * factors, programs):
         return Evidence(notable, "background")
-    # Scaling slices keeps the ranks, and noise of unequal sizes no longer passes for signal.
-    equalised = np.multiply(tensor, factors, out=residual)
-    again = _counts(equalised, [values for values, _ in _spectra(equalised, programs)])
-    return Evidence(tuple(map(min, counts, again)), "noise")
+    counts = list(map(min, counts, _recounted(tensor * factors, programs)[0]))
+    if any(count >= _ENDLESS and is_unclear for count, is_unclear in zip(counts, unclear)):
+        return Evidence(notable, "background")
+    return Evidence(tuple(counts), "noise")

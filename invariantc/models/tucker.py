@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import sqrt
 from typing import Any, Self
 
@@ -67,7 +68,8 @@ class Tucker(Decomposition[_Fit]):
         ``"hooi"`` refines a spectral start by higher-order orthogonal iteration. ``"hosvd"`` takes
         the leading singular vectors of each unfolding, and stops.
     heavy_tails
-        Start from Gram matrices without their diagonals, and cap isolated huge entries.
+        Start from Gram matrices without their diagonals, and cap isolated huge entries. ``None``
+        does so if least squares finds only outliers; ``heavy_tails_`` tells.
     max_iter, tol
         Stop when a sweep lowers the squared error by less than the part ``tol`` of it, and of
         what the weakest directions explain.
@@ -104,7 +106,7 @@ class Tucker(Decomposition[_Fit]):
         rank: Rank = "auto",
         *,
         method: str = "hooi",
-        heavy_tails: bool = False,
+        heavy_tails: bool | None = None,
         max_iter: int = 500,
         tol: float = 1e-3,
         random_state: RandomState = None,
@@ -121,15 +123,16 @@ class Tucker(Decomposition[_Fit]):
             raise InvariantError(f"method must be 'hooi' or 'hosvd'; got {self.method!r}.")
         tensor, programs = problem.tensor, self.programs_
         ranks = checked_ranks(self.rank, tensor.shape)
+        subspaces = partial(self._subspaces, hollow=hollow, is_capped=problem.is_capped)
         if ranks and tensor.size > _COSTLY_TO_TRANSPOSE and not tensor.flags.c_contiguous:
-            found = self._subspaces(tensor.T, ranks[::-1], None, hollow)
+            found = subspaces(tensor.T, ranks[::-1], None)
             found = replace(found, core=found.core.T, factors=found.factors[::-1])
         else:
             tensor, start = np.ascontiguousarray(tensor), None
             if not ranks:
                 start = multilinear_start(tensor, problem.exact, problem.random, programs)
                 ranks = tuple(factor.shape[1] for factor in start)
-            found = self._subspaces(tensor, ranks, start, hollow)
+            found = subspaces(tensor, ranks, start)
         matrices = [factor for factor in found.factors if factor is not None]
         core, factors, spectra = _all_orthogonal(found.core, matrices, programs)
         parameters = core.size + sum(r * (d - r) for d, r in zip(tensor.shape, ranks))
@@ -145,9 +148,10 @@ class Tucker(Decomposition[_Fit]):
         ranks: Sequence[int],
         start: Sequence[Floats | None] | None,
         hollow: bool,
+        is_capped: bool,
     ) -> TuckerFit:
         if self.method == "hosvd":
-            factors = hosvd(tensor, ranks, self.programs_, bool(self.heavy_tails))
+            factors = hosvd(tensor, ranks, self.programs_, is_capped)
             return TuckerFit(multiplied(tensor, factors, self.programs_, "core"), factors, 1, True)
         if hollow and start is None:
             start = hosvd(tensor, ranks, self.programs_, hollow)

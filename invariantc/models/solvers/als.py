@@ -159,8 +159,10 @@ class CompressedALS:
         """Whether rounding explains the error."""
         return found.loss <= self._exact
 
-    def on_core(self, rank: int, random: np.random.Generator) -> Alternation:
-        """The most promising of several starts, followed to its end on the core."""
+    def on_core(
+        self, rank: int, random: np.random.Generator, most: int | None = None
+    ) -> Alternation:
+        """The most promising of several starts, followed on the core for at ``most`` sweeps."""
         search, core = self._search, self.core
         trials = []
         for number in range(search.n_init if core.ndim > 2 else 1):
@@ -175,8 +177,11 @@ class CompressedALS:
             trials.append(self._on_core.descend(start, sweeps, max(_TRIAL_TOLERANCE, search.tol)))
             if self.is_exact(trials[-1]):
                 return replace(trials[-1], converged=True)
-        best = min(trials, key=lambda trial: trial.loss)
-        return self._on_core.descend(best.blocks, search.max_iter, search.tol)
+        return self.continued(min(trials, key=lambda trial: trial.loss), most)
+
+    def continued(self, found: Alternation, most: int | None = None) -> Alternation:
+        """A fit of the core after more sweeps there."""
+        return self._on_core.descend(found.blocks, most or self._search.max_iter, self._search.tol)
 
     def finished(self, found: Alternation) -> Alternation:
         """A fit of the core, carried over to the whole tensor and refined there."""

@@ -22,7 +22,7 @@ def without_spires(tensor: Floats, programs: Programs) -> Floats:
            [1., 2.]])
     """
     sums = [fibre_energies(tensor.ndim, mode) for mode in range(tensor.ndim)]
-    caps = np.zeros_like(tensor)
+    caps = np.zeros(tensor.shape)
     for mode, energies in enumerate(programs.evaluate("energy of each fibre", sums, T=tensor)):
         np.maximum(caps, np.expand_dims(energies, mode), out=caps)
     caps -= tensor * tensor

@@ -142,7 +142,8 @@ def compress(
         Leave out the directions whose singular value is below this part of the largest.
     """
     bases: list[Floats | None] = [None] * tensor.ndim
-    for mode in sorted(range(tensor.ndim), key=tensor.shape.__getitem__):
+    # Among equals an outer mode comes first, since its unfolding needs no copy.
+    for mode in sorted([tensor.ndim - 1, *range(tensor.ndim - 1)], key=tensor.shape.__getitem__):
         if rank := ranks[mode]:
             is_hollow = hollow and rank < tensor.shape[mode]
             values, vectors = mode_svd(tensor, mode, rank, programs, is_hollow)
