@@ -1,0 +1,136 @@
+"""What the estimators for samples of tensors share: their checks, and Gaussian projections."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from invariantc.errors import DataError, ShapeError
+from invariantc.models.base import ContractionEstimator
+from invariantc.models.tables import DataTypeError
+from invariantc.models.validation import checked_tensor, rescaled
+from invariantc.runtime.arrays import Floats
+
+_EPSILON = float(np.finfo(float).eps)
+
+# Noise is taken to have at least this part of the mean variance, so that densities are finite.
+_LEAST_NOISE = 1e-12
+
+
+def checked_samples(X: ArrayLike, shape: tuple[int, ...] | None = None, owner: str = "") -> Floats:
+    """Finite samples along axis 0, each of the ``shape`` that ``owner`` was fitted to, if given."""
+    if isinstance(X, np.ma.MaskedArray):  # scikit-learn would drop the mask
+        X = checked_tensor(X, "X")
+    try:
+        array = check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
+    except TypeError as error:
+        raise DataTypeError(str(error)) from error
+    except ValueError as error:
+        raise DataError(str(error)) from error
+    samples = checked_tensor(array, "X")
+    if shape is not None and samples.shape[1:] != shape:
+        raise ShapeError(
+            f"X has {samples[0].size} features, but {owner} is expecting {math.prod(shape)} "
+            f"features as input: samples of shape {shape} along axis 0, not {samples.shape[1:]}."
+        )
+    return samples
+
+
+@dataclass(frozen=True)
+class Centred:
+    """Samples less their mean, in a safe unit. A sum of squares up to ``rounding`` is nothing."""
+
+    deviations: Floats
+    mean: Floats
+    unit: float
+    rounding: float
+
+    @classmethod
+    def of(cls, samples: Floats) -> Centred:
+        """Refuses samples that do not vary."""
+        if len(samples) < 2:
+            raise ShapeError("X has 1 sample along axis 0, but at least 2 are needed.")
+        if (samples == samples[0]).all():
+            raise DataError("X is constant: all its samples are equal, so there is nothing to fit.")
+        scaled, unit = rescaled(samples, "X")
+        # Less one sample, a constant entry is exactly zero, and a large offset costs no accuracy.
+        deviations = scaled - scaled[0]
+        shift = deviations.mean(axis=0)
+        deviations -= shift
+        mean = scaled[0] + shift
+        varying = mean[deviations.any(axis=0)]
+        spread, offset = np.vdot(deviations, deviations), len(samples) * (varying @ varying)
+        rounding = float(_EPSILON**2 * (1e8 * spread + offset))
+        return cls(deviations, mean, unit, rounding)
+
+
+class SampleProjection(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    ContractionEstimator,
+    ABC,
+):
+    """An estimator that gives each centred sample's coordinates along orthonormal directions."""
+
+    factors_: list[Floats]
+
+    @abstractmethod
+    def _coordinates(self, deviations: Floats) -> Floats:
+        """A row for each centred sample."""
+
+    @abstractmethod
+    def _deviations(self, coordinates: Floats) -> Floats:
+        """The centred samples that have these coordinates, and nothing else."""
+
+    def _describe(self, data: Centred, coordinates: Floats) -> None:
+        """Set the attributes that follow from the coordinates of the training samples."""
+        n_samples, self._n_features_out = coordinates.shape
+        self.n_features_in_ = data.mean.size
+        variances = coordinates.var(axis=0, ddof=1)
+        total = float(np.vdot(data.deviations, data.deviations)) / (n_samples - 1)
+        noise = max(total - variances.sum(), 0) / max(data.mean.size - len(variances), 1)
+        self.mean_ = data.mean * data.unit
+        self.explained_variance_ratio_ = variances / total
+        with np.errstate(over="ignore"):
+            self.explained_variance_ = variances * data.unit * data.unit
+            self.noise_variance_ = float(noise * data.unit * data.unit)
+        noise = max(noise, _LEAST_NOISE * total / data.mean.size)
+        self._noise_scale = math.sqrt(noise) * data.unit
+        self._relative_variances = np.maximum(variances / noise, 1)
+
+    def _centre(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        deviations: Floats = checked_samples(X, self.mean_.shape, type(self).__name__) - self.mean_
+        return deviations
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """The coordinates of each centred sample, as a row."""
+        return self._coordinates(self._centre(X))
+
+    def inverse_transform(self, X: ArrayLike) -> Floats:
+        """The samples that have these rows of coordinates, and no noise."""
+        check_is_fitted(self)
+        coordinates = checked_samples(X, (self._n_features_out,), "inverse_transform")
+        samples: Floats = self._deviations(coordinates) + self.mean_
+        return samples
+
+    def score_samples(self, X: ArrayLike) -> Floats:
+        """Each sample's log-density, were its coordinates and the noise independent Gaussians."""
+        deviations = self._centre(X) / self._noise_scale
+        coordinates = self._coordinates(deviations)
+        deviations -= self._deviations(coordinates)
+        distances = np.square(deviations).reshape(len(deviations), -1).sum(axis=1)
+        distances += (coordinates**2 / self._relative_variances).sum(axis=1)
+        log_volume = self.n_features_in_ * (math.log(2 * math.pi) + 2 * math.log(self._noise_scale))
+        densities: Floats = -(distances + log_volume + np.log(self._relative_variances).sum()) / 2
+        return densities
+
+    def score(self, X: ArrayLike, y: object = None) -> float:
+        """The mean of :meth:`score_samples`. On held-out samples it chooses a rank."""
+        return float(self.score_samples(X).mean())

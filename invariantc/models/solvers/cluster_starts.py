@@ -1,0 +1,68 @@
+"""First labels for a mixture with low-rank centres: k-means on a few features of each sample.
+
+Given the labels, the mean of the stacked samples has rank m along them and at most m·r in every
+other mode. So a Tucker decomposition of the stack keeps the centres and drops most of the noise.
+"""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from invariantc.models.solvers.hooi import hooi
+from invariantc.models.solvers.lloyd import Cloud, Labels
+from invariantc.models.solvers.spectral import hosvd, mode_svd
+from invariantc.runtime.arrays import Floats
+
+_POWER_STEPS = 8
+_SWEEPS = 20
+_GUESSED_RANK = 2
+_SEEDINGS = 3
+
+
+def starting_labels(cloud: Cloud, n_starts: int, random: np.random.Generator) -> Iterator[Labels]:
+    """The different partitions from runs of k-means, on each set of features in turn."""
+    if cloud.count == 1:
+        yield np.zeros(len(cloud.centred), np.intp)
+        return
+    features, seen = _features(cloud, random), set()
+    for start in range(n_starts):
+        k_means = KMeans(cloud.count, n_init=_SEEDINGS, random_state=random.integers(2**31))
+        with warnings.catch_warnings():
+            # Features may merge samples that differ. Lloyd's iterations fill the empty clusters.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            labels = k_means.fit_predict(features[start % len(features)])
+        _, firsts, places = np.unique(labels, return_index=True, return_inverse=True)
+        labels = firsts.argsort().argsort()[places]
+        if labels.tobytes() not in seen:
+            seen.add(labels.tobytes())
+            yield labels
+
+
+def _features(cloud: Cloud, random: np.random.Generator) -> list[Floats]:
+    """Scores in the Tucker decompositions from two starts, and in the PCA of the flat samples."""
+    n_samples, *shape = cloud.centred.shape
+    scores = random.standard_normal((n_samples, cloud.count))
+    for _ in range(_POWER_STEPS):
+        basis = np.linalg.qr(scores)[0]
+        scores = cloud.products(cloud.sums(basis))
+    values, vectors = np.linalg.eigh(basis.T @ scores)
+    flat = (basis @ vectors * np.sqrt(np.abs(values)))[:, ::-1]
+
+    each = cloud.ranks or [_GUESSED_RANK] * len(shape)
+    ranks = [cloud.count, *(min(cloud.count * rank, size) for rank, size in zip(each, shape))]
+    if len(shape) == 1 or ranks[1:] == shape:
+        return [flat]
+    # Not centred: the mean of all samples shows the centres' subspaces through the least noise.
+    stack, programs = cloud.centred + cloud.mean, cloud.programs
+    guess = np.linalg.qr(np.column_stack([np.ones(n_samples), flat[:, :-1]]))[0]
+    sums = cloud.sums(guess)
+    sums[0] += guess[:, 0].sum() * cloud.mean
+    features = []
+    for start in [guess, *hosvd(sums, [None, *ranks[1:]], programs)[1:]], None:
+        fit = hooi(stack, ranks, programs, start, _SWEEPS)
+        values, vectors = mode_svd(fit.core, 0, cloud.count, programs)
+        features.append(np.asarray(fit.factors[0]) @ vectors * values)
+    return [*features, flat]
