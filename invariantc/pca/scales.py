@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from invariantc.pca.ceiling import Ceiling
+from invariantc.pca.steps import Columns
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Floats, Slices, Source, positions, read
 
@@ -17,6 +18,7 @@ _EVEN_ENOUGH = 1.1  # in a slice's energy
 _LOWEST_CLIP = 3
 _QUIETEST = 1e-2  # of the median slice; a quieter one would gain all the weight
 _PASSES = 3
+_MOST_TAKEN = 0.8
 _RESOLUTION = 1e-15
 _LOG_OF_GAUSSIAN = -(np.euler_gamma + math.log(2)) / 2  # the mean logarithm of its magnitude
 
@@ -84,18 +86,22 @@ def slice_means(
     return [total * (len(total) / math.prod(shape)) for total in sums], largest
 
 
-def noise_scales(noise: Source, ceiling: Ceiling, largest: float, space: Workspace) -> NoiseScales:
-    """Estimate them from what a fit left, of a tensor whose entries went up to ``largest``."""
+def noise_scales(
+    noise: Source, ceiling: Ceiling, largest: float, space: Workspace, fitted: Columns = ()
+) -> NoiseScales:
+    """Estimate them from what a ``fitted`` spike left of entries up to ``largest``."""
     size = math.prod(noise.shape)
     to_sigma = size / max(ceiling.freedom, 1)
     clip = max(ceiling.edge / 3, _LOWEST_CLIP)
     outlier = max(clip, -float(ndtri(_CHANCE / size)))
 
     scales = [np.ones(n) for n in noise.shape]
+    kept = [_kept(c[:, 0], noise.shape) for c in fitted] or scales.copy()
     energies, peak = slice_means(noise, lambda values, _: np.square(values), space)
     variance = float(energies[0].mean()) * to_sigma
     has_outliers = peak > outlier**2 * variance
-    if has_outliers or not all(_are_even(e, mode, ceiling) for mode, e in enumerate(energies)):
+    are_even = (_are_even(e / kept[mode], mode, ceiling) for mode, e in enumerate(energies))
+    if has_outliers or not all(are_even):
         scales, variance = _by_logarithms(noise, ceiling, space)
         for last in reversed(range(_PASSES)):
             bound = outlier**2 * variance * to_sigma
@@ -109,11 +115,22 @@ def noise_scales(noise: Source, ceiling: Ceiling, largest: float, space: Workspa
                 break
             for mode, energy in enumerate(energies):
                 relative = scales[mode] ** 2 * energies[ceiling.symmetry[mode]] / energy.mean()
+                relative /= kept[mode] / (energy * kept[mode]).sum() * energy.sum()
                 scales[mode] = _normalised(relative, mode, ceiling, flatten=not last)
                 variance *= float(relative.mean())
         variance *= to_sigma
     sigma = max(math.sqrt(variance), _RESOLUTION * largest)
     return NoiseScales(sigma, tuple(scales), clip * sigma, outlier * sigma, has_outliers)
+
+
+def _kept(vector: Floats, shape: tuple[int, ...]) -> Floats:
+    """The share of each slice's noise that a fit leaves, at worst.
+
+    A fit that lies in one slice takes about twice its degrees of freedom from there, which would
+    make a noisy slice look quieter, and its fit significant.
+    """
+    taken = 2 * (sum(shape) - len(vector) - len(shape) + 2) * len(vector) / math.prod(shape)
+    return np.asarray(1 - min(taken, _MOST_TAKEN) * vector**2)
 
 
 def _by_logarithms(noise: Source, ceiling: Ceiling, space: Workspace) -> tuple[list[Floats], float]:

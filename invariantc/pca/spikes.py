@@ -23,7 +23,7 @@ MOST_ASKED = 100
 _EXACT = 1e-8  # of the tensor's norm: what a converged fit may leave of an exact sum of spikes
 _LOOK_AHEAD = 3
 _MASKING_SHARE = 0.05
-_UNMASKED = 1e-6
+_UNMASKED = 1e-3
 
 
 def recover_all(

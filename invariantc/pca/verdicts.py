@@ -43,7 +43,7 @@ class Verdict:
 def judge(problem: Problem, tensor: Source, fit: Fit, is_reweighted: bool = False) -> Verdict:
     """Compare a fit with the best that even Gaussian noise gives, once the noise is tamed."""
     ceiling, space = problem.ceiling, problem.space
-    noise = noise_scales(less(tensor, fit), ceiling, problem.largest, space)
+    noise = noise_scales(less(tensor, fit), ceiling, problem.largest, space, fit.columns)
     # Least squares weighs a slice by its vector's entry, and the tamed tensor is over the scales.
     power = -1 if is_reweighted else 1
     direction, gains = rescaled(fit, noise, power)
