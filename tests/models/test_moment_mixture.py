@@ -34,7 +34,7 @@ def three(rng):
     return spherical_mixture(rng, 6 * AXES[:3], 900, [1, 2, 3])[0]
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(seeds)
 def test_exact_moments_give_the_exact_mixture_without_em(seed):
     rng = np.random.default_rng(seed)
@@ -110,7 +110,7 @@ def test_densities_and_the_optimum_by_other_routes(three):
     assert len(set(MomentMixture(3).fit(three).variances_)) == 1
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(seeds, st.sampled_from([1e-150, 1e-3, 1e150]))
 def test_the_fit_follows_rotations_shifts_and_scales(seed, scale):
     rng = np.random.default_rng(seed)

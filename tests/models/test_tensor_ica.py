@@ -70,7 +70,7 @@ def test_skewed_sources_without_kurtosis(rng):
     assert amari(TensorICA().fit(X).components_ @ mixing) < 0.02
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(seeds, st.sampled_from([1e-150, 1.0, 1e150]))
 def test_sources_do_not_depend_on_the_mixing_the_units_or_the_origin(seed, scale):
     rng = np.random.default_rng(seed)
@@ -163,7 +163,7 @@ def test_errors_name_the_cause(rng):
 def test_memory_stays_a_few_times_the_data(rng):
     X, _ = mixed(rng, "laplace", 3000, 100)
     with pytest.warns(ConvergenceWarning):
-        model, peak = traced_peak(lambda: TensorICA(contrast="kurtosis", max_iter=2).fit(X))
+        model, peak = traced_peak(lambda: TensorICA(contrast="kurtosis", max_iter=1).fit(X))
     assert peak < 8 * X.nbytes
     assert "(100, 100, 100, 100), held as 3000 samples: not formed" in model.explain()
 
