@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from invariantc.errors import DataError, InvariantError, ShapeError, number_between, whole_number
 from invariantc.models.base import ContractionEstimator, RandomState, generator_of
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.outliers import without_spires
+from invariantc.models.tables import DataTypeError
 from invariantc.models.validation import Rank, checked_tensor, energy_of, rescaled
 from invariantc.runtime.arrays import Floats
 
@@ -113,6 +114,7 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
             raise InvariantError(
                 f"heavy_tails must be True, False or None; got {self.heavy_tails!r}."
             )
+        X = _numeric(X)
         tensor, unit = rescaled(checked_tensor(X, any_layout=self._reads_any_layout))
         self.programs_ = programs = Programs()
         given = Problem(tensor, energy_of(tensor), _rounding_of(X), generator_of(self.random_state))
@@ -168,7 +170,10 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
 
     def _checked_slices(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        slices, shape = checked_tensor(X), tuple(len(factor) for factor in self.factors_[1:])
+        slices, shape = (
+            checked_tensor(_numeric(X)),
+            tuple(len(factor) for factor in self.factors_[1:]),
+        )
         if slices.shape[1:] != shape:
             raise ShapeError(
                 f"X has {slices.shape[1]} features, but {type(self).__name__} is expecting "
@@ -210,6 +215,19 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
         return hasattr(self, "factors_")
 
 
+def _numeric(given: ArrayLike) -> ArrayLike:
+    """By scikit-learn's rules and in its words, but keeping a mask."""
+    if isinstance(given, np.ma.MaskedArray):
+        return given
+    try:
+        array: ArrayLike = check_array(given, allow_nd=True, ensure_all_finite=False)
+    except TypeError as error:
+        raise DataTypeError(str(error)) from error
+    except ValueError as error:
+        raise DataError(str(error)) from error
+    return array
+
+
 def _rounding_of(given: Any) -> float:
     dtype = np.asarray(given).dtype
     return max(float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0, _LEAST_ROUNDING)
@@ -230,7 +248,7 @@ def _capped(problem: Problem, programs: Programs) -> Problem:
 def _weak_part(fit: Fit, problem: Problem) -> str | None:
     noise = _noise(fit, problem)
     if noise and fit.loss > problem.energy / 2:
-        # The tensor then shows the noise of each slice, and the last component may sit in the worst.
+        # The tensor then shows each slice's noise, and the last component may sit in the worst.
         squares, variance = np.square(problem.tensor), 1.0
         for mode, factor in enumerate(fit.factors):
             by_slice = squares.sum(tuple(set(range(squares.ndim)) - {mode}))

@@ -40,7 +40,8 @@ def component_errors(
     for mode, dimension in enumerate(freedoms):
         values, vectors = np.linalg.eigh(np.prod(grams[:mode] + grams[mode + 1 :], axis=0))
         errors[mode] = np.sqrt(dimension * (vectors**2 / np.maximum(values, 1e-30)).sum(axis=1))
-    return np.divide(errors, np.abs(weights), out=np.full_like(errors, np.inf), where=weights != 0)
+    errors /= np.abs(weights)
+    return errors
 
 
 def compounded(errors: Floats) -> Floats:

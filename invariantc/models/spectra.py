@@ -54,8 +54,10 @@ def noise_edge(rows: int, columns: int) -> float:
 
 def count_above_noise(values: Floats, energy: float, rows: int, columns: int) -> int:
     """How many leading singular values stand above noise that has the energy of the rest."""
+    if rows == len(values) > 2 * _MANY and values[-2] > _CHASM * values[-1]:
+        values, rows = values[:-1], rows - 1  # the direction that centring took from the noise
     sides, count = min(rows, columns), 0
-    beyond = max(energy - values @ values, 0) if len(values) < sides else 0
+    beyond = max(energy - energy_of(values), 0.0) if len(values) < sides else 0.0
     tails = beyond + np.cumsum(values[::-1] ** 2)[::-1]
     following = np.append(values[1:], values[-1])
     for k, (value, tail) in enumerate(zip(values[: sides - 1], tails)):

@@ -44,7 +44,7 @@ def _kruskal_rank(matrix: Floats, tol: float) -> int:
     peaks = np.abs(matrix).max(axis=0)
     if not peaks.all():
         return 0
-    columns, count = np.linalg.qr(unit_columns(matrix / peaks), mode="r"), matrix.shape[1]
+    columns, count = np.linalg.qr(unit_columns(matrix / peaks)).R, matrix.shape[1]
 
     def are_independent(size: int) -> bool:
         if comb(count, size) * size * len(columns) > _MOST_ENTRIES:

@@ -66,7 +66,7 @@ class ModeSVD:
             return np.sqrt(np.maximum(found[0], 0)), found[1]
         unfolding = np.moveaxis(tensor, self._mode, 0).reshape(size, rest)
         if rest > 2 * size:
-            unfolding = np.linalg.qr(unfolding.T, mode="r").T
+            unfolding = np.transpose(np.linalg.qr(unfolding.T, mode="r"))
         vectors, values, _ = np.linalg.svd(unfolding, full_matrices=False)
         values = np.pad(values[:count], (0, max(count - len(values), 0)))
         return values, completed(np.ascontiguousarray(vectors[:, :count]), count)

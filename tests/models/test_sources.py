@@ -1,0 +1,24 @@
+import ast
+from pathlib import Path
+
+import invariantc.models
+
+FORBIDDEN = {"einsum", "einsum_path", "tensordot", "opt_einsum", "cotengra"}
+
+
+def names_in(source):
+    for node in ast.walk(ast.parse(source)):
+        for field in "id", "attr", "name", "module":
+            if isinstance(name := getattr(node, field, None), str):
+                yield from name.split(".")
+
+
+def test_the_models_leave_every_contraction_to_the_compiler():
+    assert FORBIDDEN & set(names_in("from numpy import tensordot\nnp.einsum")) == {
+        "einsum",
+        "tensordot",
+    }
+    paths = list(Path(invariantc.models.__file__).parent.rglob("*.py"))
+    assert paths
+    found = {p.name: FORBIDDEN.intersection(names_in(p.read_text("utf-8"))) for p in paths}
+    assert not {name: names for name, names in found.items() if names}
