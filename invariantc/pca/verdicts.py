@@ -49,6 +49,10 @@ def judge(problem: Problem, tensor: Source, fit: Fit, is_reweighted: bool = Fals
     direction, gains = rescaled(fit, noise, power)
     clipped = measured(problem.single.on(noise.tamed(tensor, space)), direction.columns)
     score = clipped.size / noise.sigma
+    # Scales that were taken from the residual flatter the slices in which the fit is largest.
+    uneven = (c for c, scale in zip(direction.columns, noise.scales) if np.any(scale != 1))
+    unevenness = sum(len(c) * float(np.sum(c**4)) - 1 for c in uneven)
+    score /= math.sqrt(1 + unevenness * score**2 / (2 * math.prod(problem.shape)))
 
     spreads = gains[:, 0] ** power
     errors = ceiling.errors(fit.size / (noise.sigma * spreads.prod()))

@@ -31,6 +31,7 @@ def _curves(axes: Axes, curves: Curves, title: str, ylabel: str) -> None:
         _curve(axes, curve, label, colour, marker=marker)
     axes.set(title=title, xlabel="β", ylabel=ylabel, ylim=(-0.02, 1.02))
     axes.grid(color="0.92")
+    axes.set_axisbelow(True)
 
 
 def detection_figure(

@@ -218,3 +218,25 @@ def test_importing_and_asking_for_help_load_nothing_heavy():
     heavy = {"numpy", "scipy", "sympy", "networkx", "cotengra", "sklearn", "matplotlib"}
     assert "recover" in done.stdout
     assert not heavy.intersection(done.stderr.split())
+
+
+def test_eigenvalues_methods_and_plots(X):
+    found = record("detect x.npy --eigenvalue --plot test.png")
+    assert found["z_score"] == ic.detect(X, statistic="eigenvalue").z_score
+    assert record("detect x.npy --graph tetrahedron --cut a")["statistic"] == "eigenvalue"
+    found = record("recover x.npy --method AMP --no-refine --plot spike.png -o spike.npz")
+    assert found["beta"] == ic.recover(X, method="amp", refine=False).beta
+    with np.load("spike.npz") as saved:
+        assert saved["method"] == "amp"
+        assert all(saved[name].dtype != object for name in saved)
+    assert imread("test.png").std() > 0 < imread("spike.png").std()
+    assert "must end in" in run("detect x.npy --plot test.gif").stderr
+
+
+@pytest.mark.parametrize("betas", [[], [60, 30]])
+def test_recover_all(betas):
+    np.save("x.npy", ic.spiked_tensor((9, 10, 11), betas)[0])
+    assert run("recover-all x.npy -o all.npz").stdout.startswith(f"{len(betas)} spikes")
+    with np.load("all.npz") as saved:
+        assert saved["beta"] == pytest.approx(betas, rel=0.1)
+        assert saved["vector_2"].shape == (len(betas), 11)

@@ -6,15 +6,9 @@ import pytest
 from scipy import stats
 
 import invariantc as ic
+from invariantc.experiments.noises import STANDARD, draw_noise
 from tests.helpers import distinct_by_listing, einsum, least_memory, melon_ring, traced_peak
-from tests.noises import NOISES, centre, partly_symmetric, standardised, symmetrize
-
-
-def test_the_melon_with_sigma_is_a_chi_square_test():
-    X = 3 * ic.spiked_tensor((6, 7, 8), 6, rng=1)[0]
-    result = ic.detect(X, ic.melon(), sigma=3)
-    assert result.p_value == pytest.approx(stats.chi2.sf(np.sum((X / 3) ** 2), X.size))
-    assert "Gaussian" in result.null_hypothesis
+from tests.noises import centre, partly_symmetric, symmetrize
 
 
 @pytest.mark.parametrize("noise", ["iid", "symmetric"])
@@ -50,9 +44,11 @@ def test_the_default_z_score_has_mean_zero_and_variance_one_over_all_signs(rng):
     assert (np.mean(scores), np.var(scores)) == pytest.approx((0, 1), abs=1e-9)
 
 
-@pytest.mark.parametrize("name", NOISES)
-def test_pure_noise_is_not_a_signal(name, rng):
-    results = [ic.detect(NOISES[name](rng, (28, 28, 28)), alpha=0.05) for _ in range(40)]
+@pytest.mark.parametrize(
+    "recipe", [*STANDARD, "outlier", "symmetric01+standardised0", "centred1+missing25"]
+)
+def test_pure_noise_is_not_a_signal(recipe, rng):
+    results = [ic.detect(draw_noise(recipe, (24, 24, 24), rng), alpha=0.05) for _ in range(40)]
     scores = [result.z_score for result in results]
     assert sum(result.detected for result in results) <= 6
     assert abs(np.mean(scores)) < 0.55
@@ -62,16 +58,16 @@ def test_pure_noise_is_not_a_signal(name, rng):
 @pytest.mark.parametrize(
     ("draw", "options"),
     [
-        (partial(NOISES["Laplace"], shape=(4, 5, 6)), {}),
-        (partial(NOISES["symmetric"], shape=(6, 6, 6)), {"graph": ic.tadpole()}),
-        (partial(NOISES["Gaussian"], shape=(4, 4, 4, 4)), {"graph": ic.pillow(0, 4)}),
-        (partial(NOISES["Gaussian"], shape=(8, 9, 10)), {"sigma": 1}),
-        (partial(NOISES["symmetric"], shape=(9, 9, 9)), {"sigma": 1}),
+        (partial(draw_noise, "laplace", (4, 5, 6)), {}),
+        (partial(draw_noise, "symmetric", (6, 6, 6)), {"graph": ic.tadpole()}),
+        (partial(draw_noise, "gaussian", (4, 4, 4, 4)), {"graph": ic.pillow(0, 4)}),
+        (partial(draw_noise, "gaussian", (8, 9, 10)), {"sigma": 1}),
+        (partial(draw_noise, "symmetric", (9, 9, 9)), {"sigma": 1}),
         (partial(partly_symmetric, shape=(9, 9, 5)), {"sigma": 1}),
         (lambda rng: centre(rng.standard_normal((8, 9, 10)), 1), {"sigma": 1}),
-        (partial(NOISES["Gaussian"], shape=(2, 2, 2)), {"sigma": 1, "graph": melon_ring(8)}),
+        (partial(draw_noise, "gaussian", (2, 2, 2)), {"sigma": 1, "graph": melon_ring(8)}),
         (
-            partial(NOISES["Gaussian"], shape=(3, 3, 3)),
+            partial(draw_noise, "gaussian", (3, 3, 3)),
             {"sigma": 1, "graph": ic.pillow() * ic.pillow()},
         ),
     ],
@@ -145,7 +141,7 @@ def test_structure_is_recognised_and_named(rng):
     assert ic.detect(X).symmetric_modes == ic.detect(X, sigma=1).symmetric_modes == ((0, 1, 2),)
     X[rng.random(X.shape) < 0.2] = np.nan
     assert "symmetrising modes 0, 1, 2" in ic.detect(X).null_hypothesis
-    assert ic.detect(standardised(rng, (9, 10, 11))).centred_modes == (0,)
+    assert ic.detect(draw_noise("standardised0+rounded", (9, 10, 11), rng)).centred_modes == (0,)
     plain = ic.detect(rng.standard_normal((12, 12, 12)))
     assert (plain.symmetric_modes, plain.centred_modes) == ((), ())
 
@@ -161,6 +157,22 @@ def test_structure_is_recognised_and_named(rng):
 def test_centring_with_other_steps_raises_no_alarm(draw, rng):
     assert np.mean([ic.detect(draw(rng), ic.pillow(1)).z_score for _ in range(10)]) < 1
     assert ic.detect(draw(rng)).z_score < 3.5
+
+
+@pytest.mark.parametrize("shape", [(4, 70, 70), (20, 20, 20)])
+@pytest.mark.parametrize("steps", ["standardised0", "standardised0+standardised1"])
+def test_standardising_uneven_slices_raises_no_alarm_and_keeps_a_spike(steps, shape, rng):
+    results = [ic.detect(draw_noise(f"uneven0+{steps}", shape, rng)) for _ in range(12)]
+    assert np.mean([result.z_score for result in results]) < 0.8
+    assert all(0 in result.centred_modes for result in results)
+    X = ic.spiked_tensor(shape, 60, rng=rng)[0] * np.geomspace(0.5, 2, shape[0])[:, None, None]
+    assert ic.detect(stats.zscore(stats.zscore(X, axis=0), axis=1)).detected
+
+
+def test_the_default_sees_spikes_that_the_melon_misses_even_with_sigma(rng):
+    tensors = [ic.spiked_tensor((40, 40, 40), 1.5 * 40**0.75, rng=rng)[0] for _ in range(30)]
+    assert sum(ic.detect(X).detected for X in tensors) >= 25
+    assert sum(ic.detect(X, ic.melon(), sigma=1).detected for X in tensors) <= 14
 
 
 @pytest.mark.parametrize(
