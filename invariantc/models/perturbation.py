@@ -48,7 +48,8 @@ def compounded(errors: Floats) -> Floats:
     """First-order sines by mode, allowing for the signal that the other modes' errors lose."""
     squares = np.minimum(errors, 1) ** 2
     kept = 1 - (squares.sum(axis=0) - squares)
-    return np.divide(errors, kept, out=np.ones_like(errors), where=errors < kept)
+    sines: Floats = np.divide(errors, kept, out=np.ones_like(errors), where=errors < kept)
+    return sines
 
 
 def subspace_errors(spectra: Sequence[Floats], shape: Sequence[int]) -> Floats:
@@ -61,7 +62,21 @@ def subspace_errors(spectra: Sequence[Floats], shape: Sequence[int]) -> Floats:
     return errors
 
 
-def faked_value(core: Floats, spectra: Sequence[Floats], shape: Sequence[int], mode: int) -> float:
+def weak_mode(
+    core: Floats, spectra: Sequence[Floats], shape: Sequence[int], noise: float
+) -> int | None:
+    """The mode whose last direction noise of this size explains best, if it explains any."""
+    margins = {
+        mode: values[-1] - noise * _faked_value(core, spectra, shape, mode)
+        for mode, values in enumerate(spectra)
+        if len(values) < shape[mode]
+    }
+    return min(
+        (mode for mode in margins if margins[mode] < 0), key=margins.__getitem__, default=None
+    )
+
+
+def _faked_value(core: Floats, spectra: Sequence[Floats], shape: Sequence[int], mode: int) -> float:
     """The singular value that noise alone could give the weakest direction of a mode.
 
     That direction's slice of the all-orthogonal ``core`` can turn to fit noise in its own mode,

@@ -7,11 +7,11 @@ from math import prod, sqrt
 
 import numpy as np
 
-from invariantc.models.perturbation import noise_norm
+from invariantc.models.perturbation import noise_norm, weak_mode
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.als import CompressedALS, Search
 from invariantc.models.solvers.alternating import Alternation
-from invariantc.models.solvers.hooi import hooi
+from invariantc.models.solvers.hooi import all_orthogonal, hooi
 from invariantc.models.solvers.multilinear import multiplied
 from invariantc.models.solvers.spectral import completed, mode_svd
 from invariantc.models.spectra import Evidence, least_notable, noise_edge, weigh_spectra
@@ -73,7 +73,8 @@ def multilinear_start(
         return bases
 
     if any(evidence.ranks):
-        residual = tensor - multiplied(fit.core, bases, programs, "reconstruction", expand=True)
+        core, bases = _pruned(tensor, fit.core, bases, programs)
+        residual = tensor - multiplied(core, bases, programs, "reconstruction", expand=True)
         bases = [_seen_along(tensor, residual, bases, m, programs) for m in range(tensor.ndim)]
         core = multiplied(tensor, bases, programs, "core")
         residual = tensor - multiplied(core, bases, programs, "reconstruction", expand=True)
@@ -88,6 +89,21 @@ def multilinear_start(
             bases = list(map(_extended, known, spikes))
     ranks = _possible([basis.shape[1] for basis in bases])
     return [completed(basis[:, :rank], rank) for basis, rank in zip(bases, ranks)]
+
+
+def _pruned(
+    tensor: Floats, core: Floats, bases: list[Floats], programs: Programs
+) -> tuple[Floats, list[Floats]]:
+    """Without directions that only fit noise, as a component's do when one mode has missed it."""
+    taken = core.size + sum(rank * (size - rank) for rank, size in zip(core.shape, tensor.shape))
+    loss = energy_of(tensor - multiplied(core, bases, programs, "reconstruction", expand=True))
+    noise = sqrt(loss / max(tensor.size - taken, 1))
+    while True:
+        core, bases, spectra = all_orthogonal(core, bases, programs)
+        mode = weak_mode(core, spectra, tensor.shape, noise)
+        if mode is None or core.shape[mode] == 1:
+            return core, bases
+        core, bases[mode] = np.delete(core, -1, axis=mode), bases[mode][:, :-1]
 
 
 def _seen_along(
@@ -157,7 +173,15 @@ def cp_by_auto_rank(
     rank = rank or _notable_components(tensor, random, programs, search)
     solver = CompressedALS(tensor, rank, programs, search, hollow)
     fits = [solver.fit(rank, random), *([solver.refined(spikes)] if spikes else [])]
-    return min(fits, key=lambda fit: fit.loss)
+    found = min(fits, key=lambda fit: fit.loss)
+    # Where a fit was slow to converge, what it still missed may have passed for one more spike.
+    level = noise_norm([size - 1 for size in shape]) ** 2
+    for fewer in range(rank - 1, max(*evidence.ranks, 1) - 1, -1) if spikes else ():
+        less = solver.fit(fewer, random)
+        if (less.loss - found.loss) * (tensor.size - rank * sum(shape)) > level * found.loss:
+            break
+        found = less
+    return found
 
 
 def _grown(

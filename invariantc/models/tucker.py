@@ -14,12 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.errors import InvariantError, ShapeError
 from invariantc.models.base import RandomState
 from invariantc.models.decomposition import Decomposition, Fit, Problem, squared_error
-from invariantc.models.perturbation import faked_value, subspace_errors
+from invariantc.models.perturbation import subspace_errors, weak_mode
 from invariantc.models.programs import Programs
 from invariantc.models.ranks import multilinear_start
-from invariantc.models.solvers.hooi import TuckerFit, hooi
+from invariantc.models.solvers.hooi import TuckerFit, all_orthogonal, hooi
 from invariantc.models.solvers.multilinear import multiplied, slice_products
-from invariantc.models.solvers.spectral import hosvd, mode_svd, signs_of
+from invariantc.models.solvers.spectral import hosvd
 from invariantc.models.validation import Rank, checked_ranks, checked_tensor, energy_of, rescaled
 from invariantc.runtime.arrays import Floats
 
@@ -37,24 +37,8 @@ class _Fit(Fit):
 
     def weak_part(self, noise: float) -> str | None:
         shape = [len(factor) for factor in self.factors]
-        for mode, values in enumerate(self.spectra):
-            is_chosen = len(values) < shape[mode]
-            if is_chosen and values[-1] < noise * faked_value(self.core, self.spectra, shape, mode):
-                return f"the last direction of mode {mode}"
-        return None
-
-
-def _all_orthogonal(
-    core: Floats, factors: Sequence[Floats], programs: Programs
-) -> tuple[Floats, list[Floats], list[Floats]]:
-    """The same tensor with the core's slices orthogonal and falling in norm, and those norms."""
-    spectra, turns = [], []
-    for mode, factor in enumerate(factors):
-        values, vectors = mode_svd(core, mode, core.shape[mode], Programs())
-        spectra.append(values)
-        turns.append(vectors * signs_of(factor @ vectors))
-    core = np.ascontiguousarray(multiplied(core, turns, programs, "turn the core"))
-    return core, [factor @ turn for factor, turn in zip(factors, turns)], spectra
+        mode = weak_mode(self.core, self.spectra, shape, noise)
+        return None if mode is None else f"the last direction of mode {mode}"
 
 
 class Tucker(Decomposition[_Fit]):
@@ -134,7 +118,7 @@ class Tucker(Decomposition[_Fit]):
                 ranks = tuple(factor.shape[1] for factor in start)
             found = subspaces(tensor, ranks, start)
         matrices = [factor for factor in found.factors if factor is not None]
-        core, factors, spectra = _all_orthogonal(found.core, matrices, programs)
+        core, factors, spectra = all_orthogonal(found.core, matrices, programs)
         parameters = core.size + sum(r * (d - r) for d, r in zip(tensor.shape, ranks))
         loss = problem.energy - energy_of(core)
         fit = _Fit(factors, loss, parameters, found.iterations, found.converged, core, spectra)
@@ -216,7 +200,7 @@ class Tucker(Decomposition[_Fit]):
         programs, (bases, triangles) = Programs(), zip(*map(np.linalg.qr, factors))
         core = multiplied(core, triangles, programs, "orthonormal factors", expand=True)
         model = cls(core.shape)
-        core, model.factors_, spectra = _all_orthogonal(core, bases, programs)
+        core, model.factors_, spectra = all_orthogonal(core, bases, programs)
         model.core_, model.singular_values_ = core * unit, [values * unit for values in spectra]
         model.rank_, model.programs_, model.n_features_in_ = core.shape, programs, len(bases[1])
         return model

@@ -8,7 +8,14 @@ import numpy as np
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.alternating import alternate
 from invariantc.models.solvers.multilinear import HeldTensor, mode_products, multiplied
-from invariantc.models.solvers.spectral import ModeSVD, compress, hosvd, with_spare
+from invariantc.models.solvers.spectral import (
+    ModeSVD,
+    compress,
+    hosvd,
+    mode_svd,
+    signs_of,
+    with_spare,
+)
 from invariantc.runtime.arrays import Floats
 
 _ROUNDING = 1e-14
@@ -69,9 +76,9 @@ def hooi(
 
     def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
         nonlocal projected
-        for place, mode in enumerate(modes):
+        for place, (mode, old) in enumerate(zip(modes, blocks)):
             projected = held.result(place, factors)
-            values, blocks[place] = solvers[place](projected, blocks[place].shape[1])
+            values, blocks[place] = solvers[place](projected, old.shape[1], old)
             factors[mode], weakest[place] = blocks[place], len(values) * values[-1] ** 2
         return blocks, energy - float(values @ values)
 
@@ -79,6 +86,19 @@ def hooi(
     found = alternate(sweep, blocks, max_iter, tol, _ROUNDING * energy, weakest=weakest.min)
     core = multiplied(projected, {modes[-1]: found.blocks[-1]}, programs, "core")
     return TuckerFit(core, factors, found.iterations, found.converged)
+
+
+def all_orthogonal(
+    core: Floats, factors: Sequence[Floats], programs: Programs
+) -> tuple[Floats, list[Floats], list[Floats]]:
+    """The same tensor with the core's slices orthogonal and falling in norm, and those norms."""
+    spectra, turns = [], []
+    for mode, factor in enumerate(factors):
+        values, vectors = mode_svd(core, mode, core.shape[mode], Programs())
+        spectra.append(values)
+        turns.append(vectors * signs_of(factor @ vectors))
+    core = np.ascontiguousarray(multiplied(core, turns, programs, "turn the core"))
+    return core, [factor @ turn for factor, turn in zip(factors, turns)], spectra
 
 
 def _spectral_start(

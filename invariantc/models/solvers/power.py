@@ -78,6 +78,7 @@ def _ascend(
 
 
 def _away_from(found: Sequence[Floats], mode: int, columns: Floats) -> Floats:
+    """The part of the columns that is orthogonal to the orthonormal ones found in their mode."""
     basis = found[mode]
     rest = columns - basis @ (basis.T @ columns)
     # What is left of a column that lay in the basis is rounding, which points anywhere.

@@ -14,6 +14,8 @@ from invariantc.runtime.program import Program
 
 # A Gram matrix squares the singular values, and so loses those below about this part of the top.
 _RESOLVED = 1e-4
+_KRYLOV_FROM = 100
+_KRYLOV_SHARE = 6
 _LANCZOS_FROM = 600
 _LANCZOS_SHARE = 20  # of the eigenvectors, one in this many at most
 _LANCZOS_TOLERANCE = 1e-12
@@ -25,6 +27,14 @@ def leading_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     """The ``count`` largest eigenvalues of a symmetric matrix, in falling order, and vectors."""
     values, vectors = np.linalg.eigh(matrix)
     return values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count])
+
+
+def _improved_eigenpairs(matrix: Floats, guess: Floats) -> tuple[Floats, Floats]:
+    """The best in a short Krylov space of ``guess``: never worse than it, and quick to find."""
+    image = matrix @ guess
+    basis = np.linalg.qr(np.hstack([guess, image, matrix @ image])).Q
+    values, vectors = leading_eigenpairs(basis.T @ matrix @ basis, guess.shape[1])
+    return values, basis @ vectors
 
 
 def completed(basis: Floats, count: int) -> Floats:
@@ -54,14 +64,17 @@ class ModeSVD:
         self._programs, self._title = programs, title
         self._gram: Program | None = None
 
-    def __call__(self, tensor: Floats, count: int) -> tuple[Floats, Floats]:
+    def __call__(
+        self, tensor: Floats, count: int, guess: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """With a ``guess`` of the vectors, as in an iteration, it may only be improved on."""
         size = self._shape[self._mode]
         rest = prod(self._shape) // size
         found = None
         if (size if self._hollow else min(size, rest)) > max(_LANCZOS_FROM, _LANCZOS_SHARE * count):
             found = self._by_lanczos(tensor, count)
         if not found and (self._hollow or size <= 4 * rest):
-            found = self._by_gram(tensor, count)
+            found = self._by_gram(tensor, count, guess)
         if found and (self._hollow or found[0][-1] > _RESOLVED**2 * found[0][0]):
             return np.sqrt(np.maximum(found[0], 0)), found[1]
         unfolding = np.moveaxis(tensor, self._mode, 0).reshape(size, rest)
@@ -71,11 +84,14 @@ class ModeSVD:
         values = np.pad(values[:count], (0, max(count - len(values), 0)))
         return values, completed(np.ascontiguousarray(vectors[:, :count]), count)
 
-    def _by_gram(self, tensor: Floats, count: int) -> tuple[Floats, Floats]:
+    def _by_gram(self, tensor: Floats, count: int, guess: Floats | None) -> tuple[Floats, Floats]:
         if not self._gram:
             matrix = gram(tensor.ndim, self._mode, self._hollow)
             self._gram = self._programs.compile(self._title, matrix, {"T": self._shape})
-        return leading_eigenpairs(self._gram.run({"T": tensor})[0], count)
+        [products] = self._gram.run({"T": tensor})
+        if guess is not None and len(products) >= max(_KRYLOV_FROM, _KRYLOV_SHARE * count):
+            return _improved_eigenpairs(products, guess)
+        return leading_eigenpairs(products, count)
 
     def _by_lanczos(self, tensor: Floats, count: int) -> tuple[Floats, Floats] | None:
         size, product = self._shape[self._mode], gram_product(tensor.ndim, self._mode, self._hollow)
@@ -123,6 +139,14 @@ def with_spare(rank: int, size: int) -> int:
     return min(2 * rank + _SPARE, size)
 
 
+def _cheapest_first(shape: Sequence[int], ranks: Sequence[int | None]) -> list[int]:
+    """The modes by flops an entry: their own, and those of the others on what they leave."""
+    own = [size + 2 * rank if rank else 0 for size, rank in zip(shape, ranks)]
+    # Among equals an outer mode comes first, since its unfolding needs no copy.
+    modes = [0, *range(len(shape) - 1, 0, -1)]
+    return sorted(modes, key=lambda m: own[m] + (sum(own) - own[m]) * (ranks[m] or 0) / shape[m])
+
+
 def compress(
     tensor: Floats,
     ranks: Sequence[int | None],
@@ -132,7 +156,7 @@ def compress(
 ) -> Compression:
     """The sequentially truncated HOSVD: each mode is compressed before the next is looked at.
 
-    The shortest comes first, so that the one Gram matrix of the whole tensor is the smallest.
+    Only one Gram matrix is then of the whole tensor.
 
     Parameters
     ----------
@@ -142,8 +166,7 @@ def compress(
         Leave out the directions whose singular value is below this part of the largest.
     """
     bases: list[Floats | None] = [None] * tensor.ndim
-    # Among equals an outer mode comes first, since its unfolding needs no copy.
-    for mode in sorted([tensor.ndim - 1, *range(tensor.ndim - 1)], key=tensor.shape.__getitem__):
+    for mode in _cheapest_first(tensor.shape, ranks):
         if rank := ranks[mode]:
             is_hollow = hollow and rank < tensor.shape[mode]
             values, vectors = mode_svd(tensor, mode, rank, programs, is_hollow)

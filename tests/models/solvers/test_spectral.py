@@ -5,7 +5,7 @@ from invariantc.models import Programs
 from invariantc.models.solvers import spectral
 from invariantc.models.solvers.hooi import hooi
 from invariantc.models.solvers.spectral import mode_svd
-from tests.models.planted import orthonormal, outer_sum, sin_theta
+from tests.models.planted import oblique, orthonormal, outer_sum, sin_theta
 
 
 @pytest.mark.parametrize("shape", [(6, 7, 8), (300, 3, 4), (70, 8, 9)])
@@ -33,3 +33,12 @@ def test_hooi_leaves_a_mode_whole_as_if_its_rank_were_full(rng):
     assert left.factors[0] is None
     np.testing.assert_allclose(left.core, np.einsum("ijk,jb,kc->ibc", X, *left.factors[1:]))
     assert max(map(sin_theta, left.factors[1:], full.factors[1:])) < 1e-6
+
+
+def test_hooi_reaches_the_same_fit_by_improving_its_last_vectors(rng, monkeypatch):
+    shape = 104, 12, 12
+    X = outer_sum(range(9, 1, -1), oblique(shape, 8, rng)) + 0.02 * rng.standard_normal(shape)
+    quick = hooi(X, (6, 6, 6), Programs(), tol=1e-10)
+    monkeypatch.setattr(spectral, "_KRYLOV_FROM", 1000)
+    plain = hooi(X, (6, 6, 6), Programs(), tol=1e-10)
+    assert max(map(sin_theta, quick.factors, plain.factors)) < 1e-5
