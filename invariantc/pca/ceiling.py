@@ -42,7 +42,7 @@ class Ceiling:
 
     def __init__(self, shape: tuple[int, ...], symmetry: Symmetry) -> None:
         classes = Counter(symmetry)
-        self.shape, self.symmetry = shape, symmetry
+        self.symmetry = symmetry
         self.entries = math.prod(math.comb(shape[c] + k - 1, k) for c, k in classes.items())
         self._classes = [c for c in classes if shape[c] > 1]
         self._directions = np.array([[shape[c] - 1.0] for c in self._classes]).reshape(-1, 1)
@@ -53,6 +53,11 @@ class Ceiling:
             far = 2 * len(shape) * math.sqrt(max(shape))
             self._lowest = brentq(lambda x: self._slope(np.array([x]))[0], 0, far)
         self.edge = float(self._level(np.array([self._lowest]))[0])
+
+    def shortfall(self, earlier: int) -> float:
+        """By what factor a residual understates sigma, if this many more spikes were fitted."""
+        left = self.freedom - earlier * (self.entries - self.freedom)
+        return math.sqrt(self.freedom / left) if left > 0 else math.inf if earlier else 1.0
 
     def p_value(self, fit: float) -> float:
         """The chance that noise has a fit this good, when its size is taken from the residual."""

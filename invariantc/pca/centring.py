@@ -33,6 +33,8 @@ _UNLIKELY = 1e-3
 _CONTRASTS = 24
 _CANCELS = 0.6
 _MARGIN = 0.95
+_SAMPLED = 16
+_NEGLIGIBLE = 8  # centring fibres longer than this times the root of the size changes nothing
 _PAIRINGS = 8
 _CHANCE_LOSS = 5
 
@@ -74,7 +76,7 @@ def check_not_standardised(mode: int, fibres: Fibres) -> None:
         )
 
 
-def fibres_and_slices(order: int) -> list[tuple[int, ...]]:
+def _fibres_and_slices(order: int) -> list[tuple[int, ...]]:
     """The sets of modes over which users take means: each one, and then all but each one."""
     modes = range(order)
     return [*zip(modes), *(tuple(other for other in modes if other != mode) for mode in modes)]
@@ -90,7 +92,7 @@ def find_centring(
     """
     shape = tensor.shape
     found: dict[int, Fibres] = {}
-    for summed in fibres_and_slices(len(shape)):
+    for summed in _fibres_and_slices(len(shape)):
         if found.keys().isdisjoint(summed):
             fibres = _measure(tensor, summed, space)
             longest = max(summed, key=shape.__getitem__)
@@ -146,6 +148,42 @@ def _measure(tensor: Source, summed: tuple[int, ...], space: Workspace) -> Fibre
     if not squared_energy:
         return Fibres(length, 1.0, 0.0, 0)
     return Fibres(length, squared_sums / energy, energy**2 / squared_energy, count)
+
+
+def sampled_centring(
+    tensor: Source, below: float, random: np.random.Generator, space: Workspace
+) -> dict[tuple[int, ...], Fibres]:
+    """The sets of modes whose ratio is below a bound, judged by a few fibres of each."""
+    shape = tensor.shape
+    found: dict[tuple[int, ...], Fibres] = {}
+    for summed in _fibres_and_slices(len(shape)):
+        length = prod(shape[mode] for mode in summed)
+        is_new = not any(set(other) <= set(summed) for other in found)
+        if is_new and 1 < length <= _NEGLIGIBLE * sqrt(prod(shape)):
+            fibres = _sampled(tensor, summed, random, space)
+            if fibres.are_centred(below, _BEYOND_CHANCE):
+                found[summed] = fibres
+    return found
+
+
+def _sampled(
+    tensor: Source, summed: tuple[int, ...], random: np.random.Generator, space: Workspace
+) -> Fibres:
+    one = [size if mode in summed else 1 for mode, size in enumerate(tensor.shape)]
+    places = [size // length for size, length in zip(tensor.shape, one)]
+    chosen = random.choice(prod(places), min(_SAMPLED, prod(places)), replace=False)
+    sums, norms = np.zeros((2, len(chosen)))
+    for fibre, place in enumerate(zip(*np.unravel_index(chosen, places))):
+        for cuts in blocks(one, space.scan_bytes):
+            values = read(
+                tensor, tuple(slice(c.start + p, c.stop + p) for c, p in zip(cuts, place))
+            )
+            sums[fibre] += values.sum()
+            norms[fibre] += np.square(values).sum()
+    if not norms.any():
+        return Fibres(prod(one), 1.0, 0.0, 0)
+    shares, ratio = norms / norms.sum(), sums @ sums / norms.sum()
+    return Fibres(prod(one), ratio, 1 / (shares @ shares), int(np.count_nonzero(norms)))
 
 
 def whole_classes(modes: Iterable[int], classes: Symmetry) -> tuple[int, ...]:

@@ -3,23 +3,27 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.compiler.spec import TensorSpec
 from invariantc.errors import DataError, InvariantError, ShapeError
-from invariantc.graph.canonical import mode_groups
+from invariantc.graph.canonical import joined_modes, mode_groups
 from invariantc.graph.expression import Expression
 from invariantc.pca.ceiling import ceiling_of
+from invariantc.pca.centring import sampled_centring, whole_classes
 from invariantc.pca.cuts import TENSOR, has_odd_degree, vector_name
 from invariantc.pca.eigenvectors import LANCZOS_VECTORS, Spectrum
 from invariantc.pca.randomness import Seed, side_generator
 from invariantc.pca.steps import Steps
-from invariantc.pca.symmetry import exact_symmetry, symmetrized
+from invariantc.pca.symmetry import exact_symmetry, near_symmetry, symmetrized
 from invariantc.pca.workspace import Request, Workspace, data_tensor
 from invariantc.runtime.arrays import survey
 
 _COPIES_OF_COLUMNS = 8
+_NEARLY = 0.9
+_EXACT = 1e-8
 
 
 class Problem:
@@ -29,6 +33,8 @@ class Problem:
     ----------
     tensor, scale, largest
         The data over a scale that keeps their powers within float64, and its largest entry.
+    precision
+        The share of an exact sum of spikes that rounding and a converged fit may leave.
     symmetric
         Whether one vector serves all modes. The tensor is then symmetric.
     single
@@ -48,13 +54,25 @@ class Problem:
 
         largest, _ = survey(data, self.space.scan_bytes)
         self.tensor, self.scale = self.space.rescaled(data, largest)
-        self.largest, self.dtype = largest / self.scale, data.dtype
+        self.largest = largest / self.scale
+        self.precision = max(
+            float(np.finfo(data.dtype).eps) if data.dtype.kind == "f" else 0, _EXACT
+        )
         symmetry = exact_symmetry(data, largest, self.space)
         if symmetric and any(symmetry):
             symmetry = (0,) * self.order
             self.tensor = symmetrized(self.tensor, symmetry, self.space)
         self.symmetric = not any(symmetry) if symmetric is None else bool(symmetric)
-        self.ceiling = ceiling_of(self.shape, symmetry)
+        self._spec = TensorSpec(self.shape, mode_groups(symmetry))
+
+        # Noise that is nearly symmetric or centred has fewer dimensions, and so better fits.
+        if any(symmetry):
+            near = near_symmetry(self.tensor, _NEARLY, self.space)
+            symmetry = joined_modes(self.order, [*mode_groups(symmetry), *mode_groups(near)])
+        sums = sampled_centring(self.tensor, 1 - _NEARLY, np.random.default_rng(0), self.space)
+        self.centred = whole_classes((summed[0] for summed in sums if len(summed) == 1), symmetry)
+        dimensions = tuple(size - (m in self.centred) for m, size in enumerate(self.shape))
+        self.ceiling = ceiling_of(dimensions, symmetry)
         self.single = self.steps(1)
 
     def steps(self, width: int, apart: bool = False) -> Steps:
@@ -64,7 +82,7 @@ class Problem:
     def spectrum(self, matrix: Expression) -> Spectrum:
         """Of a matrix made of the tensor and of single vectors."""
         specs = {vector_name(mode): TensorSpec([size]) for mode, size in enumerate(self.shape)}
-        specs[TENSOR] = TensorSpec(self.shape, mode_groups(self.ceiling.symmetry))
+        specs[TENSOR] = self._spec
         return Spectrum(matrix, specs, self.space, either_sign=has_odd_degree(matrix))
 
     def reserve(self, requests: Iterable[Request], width: int = 1) -> None:

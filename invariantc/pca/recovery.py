@@ -15,7 +15,7 @@ from invariantc.pca.problem import Problem
 from invariantc.pca.randomness import Seed
 from invariantc.pca.search import Search
 from invariantc.pca.steps import Columns
-from invariantc.pca.verdicts import Verdict, judge
+from invariantc.pca.verdicts import Verdict, judge, peak_shares
 from invariantc.runtime.arrays import Floats
 
 Method = Literal["unfolding", "homotopy", "power", "amp"]
@@ -61,7 +61,9 @@ class Recovery:
     reweighted: bool
 
     def __str__(self) -> str:
-        if not self.significant:
+        if not self.significant and peak_shares([v[:, np.newaxis] for v in self.vectors])[0] > 0.5:
+            verdict = "mostly one entry, so no better than noise with an outlier would give"
+        elif not self.significant:
             verdict = f"no better than noise would give (p = {self.p_value:.2g})"
         elif self.overlaps is None:
             verdict = "better than noise would give"

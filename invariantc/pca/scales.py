@@ -55,6 +55,21 @@ class NoiseScales:
         """Whether least squares is the right way to fit."""
         return self.is_even and not self.has_outliers
 
+    def levelled(self, modes: Sequence[int]) -> "NoiseScales":
+        """With no slice of these modes below the average scale, so that none is weighted up.
+
+        That is for centred modes, whose quiet slices all hold the same subtracted mean. Sigma
+        also grows, to cover the correlation that this mean leaves.
+        """
+        scales, gain = list(self.scales), 1.0
+        for mode in modes:
+            if np.any(scales[mode] != 1):
+                raised = np.maximum(scales[mode], 1)
+                scales[mode] = raised / np.sqrt(np.mean(raised**2))
+                gain *= math.sqrt(np.sum(raised**2) / (len(raised) - 1))
+        sigma, clip, outlier = (gain * size for size in (self.sigma, self.clip, self.outlier))
+        return NoiseScales(sigma, tuple(scales), clip, outlier, self.has_outliers)
+
     def tamed(self, tensor: Source, space: Workspace) -> Source:
         """The tensor over its scales, with outliers clipped. Itself, if that changes nothing."""
         peaks = (np.abs(_over(self.scales, values, b)).max() for b, values in space.scan(tensor))
@@ -104,13 +119,14 @@ def noise_scales(
     if has_outliers or not all(are_even):
         scales, variance = _by_logarithms(noise, ceiling, space)
         for last in reversed(range(_PASSES)):
-            bound = outlier**2 * variance * to_sigma
+            bound = outlier * math.sqrt(variance * to_sigma)
 
             def clipped_squares(values: Floats, block: Slices, bound: float = bound) -> Floats:
-                return np.minimum(np.square(_over(scales, values, block)), bound)
+                magnitudes = np.abs(_over(scales, values, block))
+                return np.square(np.minimum(magnitudes, bound))
 
             energies, peak = slice_means(noise, clipped_squares, space)
-            variance, has_outliers = float(energies[0].mean()), peak >= bound
+            variance, has_outliers = float(energies[0].mean()), peak >= bound * bound
             if not variance:
                 break
             for mode, energy in enumerate(energies):

@@ -8,6 +8,7 @@ of a cut, where a spike too weak to be the top one still leaves much of itself.
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -50,28 +51,33 @@ class Search:
         required = [*self._steps.requests, *(each.request for each in self._melons.values())]
         problem.reserve(required, self._width)
 
-    def strongest(self, tensor: Source) -> Verdict:
-        """The best fit, unless an outlier or a noisy slice made it and another is significant."""
+    def strongest(self, tensor: Source, earlier: int = 0) -> Verdict:
+        """The best fit, unless an outlier or a noisy slice made it and another is significant.
+
+        ``earlier`` is the number of spikes that were already taken from the tensor.
+        """
         problem = self._problem
+        judged = partial(judge, problem, tensor, earlier=earlier)
         starts = self._starts(self._bases(self._melons, tensor), tensor, self._traces(tensor))
         quick = self._explored(tensor, starts, _QUICK_STEPS, math.inf)
-        first = judge(problem, tensor, self._climbed(tensor, quick))
+        first = judged(self._climbed(tensor, quick))
         if first.is_dominant or (first.is_significant and first.noise.is_plain):
             return first
 
         tamed = first.noise.tamed(tensor, problem.space)
-        found = self._deep(tamed, problem.ceiling.level(SIGNIFICANT) * first.noise.sigma)
+        level = problem.ceiling.level(SIGNIFICANT) * problem.ceiling.shortfall(earlier)
+        found = self._deep(tamed, level * first.noise.sigma)
         found, is_tamed = self._climbed(tamed, found), tamed is not tensor
         del tamed
         if is_tamed:
             found, _ = rescaled(found, first.noise, 1)
-            second = judge(problem, tensor, found, is_reweighted=True)
+            second = judged(found, is_reweighted=True)
             if second.is_significant and not second.noise.is_plain:
                 return second
             found = self._climbed(tensor, measured(problem.single.on(tensor), found.columns))
             if second.is_significant:
-                return judge(problem, tensor, found)
-        return judge(problem, tensor, found) if found.size > first.fit.size else first
+                return judged(found)
+        return judged(found) if found.size > first.fit.size else first
 
     def _deep(self, tensor: Source, goal: float) -> Fit:
         problem = self._problem

@@ -8,20 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from invariantc.errors import DataError, InvariantError, LimitError, whole_number
-from invariantc.pca.power import Fit, alternate, gram, inner, measured, unit
+from invariantc.pca.power import Fit, alternate, climb, gram, inner, measured, unit
 from invariantc.pca.problem import Problem
 from invariantc.pca.randomness import Seed
 from invariantc.pca.recovery import Recovery, recovery_of
 from invariantc.pca.scales import NoiseScales
 from invariantc.pca.search import Search
-from invariantc.pca.verdicts import Verdict, judge, less, rescaled
+from invariantc.pca.verdicts import Verdict, judge, less, noise_left, peak_shares, rescaled
 from invariantc.runtime.arrays import Source, read
 
 MOST_FOUND = 20
 MOST_ASKED = 100
 
-_EXACT = 1e-8  # of the tensor's norm: what a converged fit may leave of an exact sum of spikes
-_LOOK_AHEAD = 3
+_PATIENCE = 2
+_REWEIGHTINGS = 2
+_CANCELLING = 25
 _MASKING_SHARE = 0.05
 _UNMASKED = 1e-3
 
@@ -80,7 +81,7 @@ def recover_all(
     results = []
     for spike in spikes:
         own, others = _some(fit, [spike]), _some(fit, [s for s in spikes if s != spike])
-        verdict = judge(problem, _residual(problem, others), own, reweighted)
+        verdict = judge(problem, _residual(problem, others), own, reweighted, len(spikes) - 1)
         results.append(recovery_of(problem, own, verdict))
     return results
 
@@ -88,50 +89,82 @@ def recover_all(
 def _deflate(problem: Problem, most: int, is_auto: bool) -> tuple[Fit, bool]:
     """The spikes, and whether they were fitted to the tamed tensor."""
     search = Search(problem)
+    _reserve(problem, 1 if is_auto else most)
     kept = fit = Fit([np.zeros((size, 0)) for size in problem.shape], np.zeros(0))
-    taming: NoiseScales | None = None
-    is_reweighted = False
-    rounding = float(np.finfo(problem.dtype).eps) if problem.dtype.kind == "f" else 0.0
-    while len(fit.weights) < most:
-        residual = _residual(problem, fit)
-        verdict = search.strongest(residual)
-        doubts = len(fit.weights) - len(kept.weights)
-        counts = not is_auto or (verdict.p_value < _UNMASKED if doubts else verdict.is_significant)
-        is_rounding = verdict.fit.size <= max(_EXACT, rounding) * np.linalg.norm(fit.weights)
-        if is_auto and (is_rounding or not (counts or _may_be_masked(problem, verdict, doubts))):
+    is_tamed = needs_taming = False
+    doubted: list[float] = []
+    while (count := len(fit.weights)) < most:
+        verdict = search.strongest(_residual(problem, fit), count)
+        counts = verdict.p_value < _UNMASKED if doubted else verdict.is_significant
+        is_rounding = verdict.fit.size <= problem.precision * np.linalg.norm(fit.weights)
+        if is_auto and (is_rounding or not (counts or _may_be_masked(problem, verdict, doubted))):
             break
-        taming = verdict.noise if verdict.is_reweighted else taming
-        if taming is None:
-            del residual
-            fit = _refined(problem, problem.tensor, fit, verdict.fit)
+        needs_taming |= verdict.is_reweighted
+        fit, was_tamed = _with(problem, fit, verdict)
+        if not is_auto or (counts and not _diverges(fit)):
+            kept, is_tamed, doubted = fit, was_tamed, []
+        elif counts and len(doubted) >= _PATIENCE:
+            break
         else:
-            # Only the residual is clipped, since the spikes found so far are no outliers.
-            known, new = (rescaled(each, taming, -1)[0] for each in (fit, verdict.fit))
-            tamed = taming.tamed(residual, problem.space)
-            del residual
-            tamed = _held(problem, less(tamed, known._replace(weights=-known.weights)))
-            fit, _ = rescaled(_refined(problem, tamed, known, new), taming, 1)
-            del tamed
-        if counts:
-            kept, is_reweighted = fit, taming is not None
-    return kept, is_reweighted
+            doubted.append(verdict.score)
+    if is_tamed and not needs_taming:
+        return _refined(problem, problem.tensor, kept), False
+    return kept, is_tamed
 
 
-def _may_be_masked(problem: Problem, verdict: Verdict, doubts: int) -> bool:
-    """In a small tensor the spikes not yet fitted can pass for noise, and hide one another."""
-    ceiling = problem.ceiling
-    fitted = (doubts + 2) * (ceiling.entries - ceiling.freedom)
-    share = (verdict.fit.size / verdict.noise.sigma) ** 2 / ceiling.entries
-    return doubts < _LOOK_AHEAD and share > _MASKING_SHARE and 2 * fitted <= ceiling.entries
+def _may_be_masked(problem: Problem, verdict: Verdict, doubted: list[float]) -> bool:
+    """In a small tensor the spikes not yet fitted pass for noise, and hide one another.
+
+    Taking them out then raises the score of the next, whereas in pure noise it lowers it.
+    """
+    is_rising = len(doubted) < _PATIENCE or verdict.score > doubted[-_PATIENCE]
+    return is_rising and verdict.score**2 > _MASKING_SHARE * problem.ceiling.entries
 
 
-def _refined(problem: Problem, tensor: Source, known: Fit, new: Fit) -> Fit:
-    """The least-squares fit of all the spikes together."""
-    if not len(known.weights):
-        return new
+def _diverges(fit: Fit) -> bool:
+    """Whether the spikes have grown by cancelling each other."""
+    weights = fit.weights
+    return bool(weights @ weights > _CANCELLING * (weights @ gram(fit.columns) @ weights))
+
+
+def _with(problem: Problem, known: Fit, found: Verdict) -> tuple[Fit, bool]:
+    """The joint fit with one more spike, and whether it is to the tamed tensor.
+
+    In uneven noise, the errors of least squares would stand out in the quiet slices as new spikes.
+    """
+    new, noise = found.fit, found.noise
     columns = [np.hstack(pair) for pair in zip(known.columns, new.columns)]
-    image = problem.steps(len(known.weights) + 1, apart=True).on(tensor)
-    fit = alternate(image, columns, problem.random)
+    fit = new._replace(columns=columns, weights=np.append(known.weights, new.weights))
+    _reserve(problem, len(fit.weights))
+    plain = _refined(problem, problem.tensor, fit)
+    is_outlier = peak_shares(plain.columns).max() > 0.5
+    if noise.is_plain or (not is_outlier and noise_left(problem, problem.tensor, plain).is_plain):
+        return plain, False
+    for again in range(_REWEIGHTINGS):
+        noise = noise_left(problem, problem.tensor, fit) if again else noise
+        fit, _ = rescaled(_tamed_fit(problem, fit, noise), noise, 1)
+    return fit, True
+
+
+def _tamed_fit(problem: Problem, fit: Fit, noise: NoiseScales) -> Fit:
+    """Only the residual is clipped, since the spikes are no outliers."""
+    start, _ = rescaled(fit, noise, -1)
+    residual = noise.tamed(less(problem.tensor, fit), problem.space)
+    tamed = _held(problem, less(residual, start._replace(weights=-start.weights)))
+    return _refined(problem, tamed, start)
+
+
+def _reserve(problem: Problem, count: int) -> None:
+    if count:
+        problem.reserve(problem.steps(count, apart=True).requests, 2 * count)
+
+
+def _refined(problem: Problem, tensor: Source, start: Fit) -> Fit:
+    """The least-squares fit of all the spikes together."""
+    if len(start.weights) == 1:
+        return climb(problem.single.on(tensor), start, problem.symmetric, problem.random)
+    image = problem.steps(len(start.weights), apart=True).on(tensor)
+    fit = alternate(image, start.columns, problem.random)
     if not problem.symmetric:
         return fit
     # The modes of a symmetric tensor come to agree, up to signs and what is left to converge.

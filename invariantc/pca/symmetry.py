@@ -21,6 +21,7 @@ from invariantc.runtime.symmetry import is_symmetric, rounding
 
 _ENOUGH_PAIRS = 50_000
 _SAMPLED = 128
+_MARGIN = 0.9
 
 
 def _classes(shape: tuple[int, ...], are_alike: Callable[[int, int], bool]) -> Symmetry:
@@ -68,10 +69,11 @@ def near_symmetry(tensor: Source, correlation: float, space: Workspace) -> Symme
     """The modes whose exchange leaves the tensor correlated with itself by more than this.
 
     Entries on the diagonal, and those whose mirror image is missing, say nothing either way.
+    The signs must agree as well, or a few large entries could outvote all the others.
     """
 
     def are_alike(first: int, second: int) -> bool:
-        products = squares = 0.0
+        products = squares = agreement = 0.0
         pairs = 0
         for block, values in space.scan(tensor):
             index, mirror = positions(block), exchanged(tensor, block, first, second)
@@ -79,10 +81,12 @@ def near_symmetry(tensor: Source, correlation: float, space: Workspace) -> Symme
             counted = (index[first] != index[second]) & ~np.isnan(both)
             products += 2 * both.sum(where=counted)
             squares += (values * values + mirror * mirror).sum(where=counted)
+            agreement += np.sign(both).sum(where=counted)
             pairs += int(np.count_nonzero(counted & (values != 0)))
             if pairs > _ENOUGH_PAIRS and products < correlation * squares / 2:
                 break
-        return bool(products > correlation * squares)
+        of_signs = _MARGIN * 2 / np.pi * np.arcsin(correlation)  # as for Gaussian entries
+        return bool(products > correlation * squares and agreement > of_signs * pairs)
 
     return _classes(tensor.shape, are_alike)
 

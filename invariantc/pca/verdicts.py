@@ -9,6 +9,7 @@ import numpy as np
 from invariantc.pca.power import Fit, measured
 from invariantc.pca.problem import Problem
 from invariantc.pca.scales import NoiseScales, noise_scales
+from invariantc.pca.steps import Columns
 from invariantc.runtime.arrays import Floats, LazyTensor, Slices, Source, read
 
 SIGNIFICANT = 0.01
@@ -23,6 +24,8 @@ class Verdict:
     ----------
     is_reweighted
         Whether it was fitted to the tamed tensor, and not by least squares.
+    score
+        The fit to the tamed tensor, in units of the noise.
     is_dominant
         Whether it is so far above the noise that no noisy slice can have bent it.
     """
@@ -31,6 +34,7 @@ class Verdict:
     noise: NoiseScales
     is_reweighted: bool
     p_value: float
+    score: float
     is_dominant: bool
     overlaps: tuple[float, ...]
 
@@ -40,25 +44,55 @@ class Verdict:
         return self.p_value <= SIGNIFICANT
 
 
-def judge(problem: Problem, tensor: Source, fit: Fit, is_reweighted: bool = False) -> Verdict:
-    """Compare a fit with the best that even Gaussian noise gives, once the noise is tamed."""
-    ceiling, space = problem.ceiling, problem.space
-    noise = noise_scales(less(tensor, fit), ceiling, problem.largest, space, fit.columns)
+def judge(
+    problem: Problem, tensor: Source, fit: Fit, is_reweighted: bool = False, earlier: int = 0
+) -> Verdict:
+    """Compare a fit with the best that even Gaussian noise gives, once the noise is tamed.
+
+    ``earlier`` is the number of spikes that were already taken from the tensor.
+    """
+    ceiling, noise = problem.ceiling, noise_left(problem, tensor, fit)
+    sigma = noise.sigma * ceiling.shortfall(earlier)
     # Least squares weighs a slice by its vector's entry, and the tamed tensor is over the scales.
     power = -1 if is_reweighted else 1
     direction, gains = rescaled(fit, noise, power)
-    clipped = measured(problem.single.on(noise.tamed(tensor, space)), direction.columns)
-    score = clipped.size / noise.sigma
+    score = measured(problem.single.on(noise.tamed(tensor, problem.space)), direction.columns).size
+    if noise.is_plain:
+        # Where nothing else is out of line, only the fit's largest entry can be an outlier.
+        score = max(score, fit.size * math.sqrt(max(1 - peak_shares(fit.columns)[0], 0)))
+    score /= sigma
     # Scales that were taken from the residual flatter the slices in which the fit is largest.
     uneven = (c for c, scale in zip(direction.columns, noise.scales) if np.any(scale != 1))
     unevenness = sum(len(c) * float(np.sum(c**4)) - 1 for c in uneven)
     score /= math.sqrt(1 + unevenness * score**2 / (2 * math.prod(problem.shape)))
 
     spreads = gains[:, 0] ** power
-    errors = ceiling.errors(fit.size / (noise.sigma * spreads.prod()))
+    errors = ceiling.errors(fit.size / (sigma * spreads.prod()))
     overlaps = tuple(math.sqrt(max(1 - e / s**2, 0)) for e, s in zip(errors, spreads))
     is_dominant = ceiling.p_value(score / _DOMINANT) <= SIGNIFICANT
-    return Verdict(fit, noise, is_reweighted, ceiling.p_value(score), is_dominant, overlaps)
+    return Verdict(fit, noise, is_reweighted, ceiling.p_value(score), score, is_dominant, overlaps)
+
+
+def noise_left(problem: Problem, tensor: Source, fit: Fit) -> NoiseScales:
+    """The scales of the residual. Where the fit is exact, that is rounding and counts as zero."""
+    residual, shares = less(tensor, fit), peak_shares(fit.columns)
+    # Beside a lone outlier, real noise can be as small as rounding.
+    peaks = np.abs(fit.weights) * np.sqrt(shares) * (shares < 1 - problem.precision)
+    rounding = problem.precision * peaks.max()
+
+    def resolved(block: Slices) -> Floats:
+        values = read(residual, block)
+        return np.asarray(values * (np.abs(values) > rounding))
+
+    single = fit.columns if len(fit.weights) == 1 else ()
+    noise = LazyTensor(tensor.shape, resolved)
+    scales = noise_scales(noise, problem.ceiling, problem.largest, problem.space, single)
+    return scales.levelled(problem.centred)
+
+
+def peak_shares(columns: Columns) -> Floats:
+    """The share of each spike's energy that lies in its largest entry."""
+    return np.asarray(np.prod([np.square(c).max(0) for c in columns], axis=0))
 
 
 def rescaled(fit: Fit, noise: NoiseScales, power: int) -> tuple[Fit, Floats]:

@@ -86,6 +86,34 @@ def test_a_spike_in_one_slice_or_fibre_is_still_a_spike(modes, rng):
     assert overlaps(planted, result).min() > 0.98
 
 
+@pytest.mark.parametrize("recipe", ["centred0", "uneven0+centred0", "standardised0+standardised1"])
+def test_centred_noise_is_called_noise(recipe, rng):
+    assert not ic.recover(draw_noise(recipe, (5, 40, 60), rng)).significant
+
+
+def test_nearly_symmetric_noise_is_called_noise(rng):
+    X = draw_noise("symmetric", (15, 15, 15), rng) + 1e-3 * rng.standard_normal((15, 15, 15))
+    assert not ic.recover(X).significant
+
+
+@pytest.mark.parametrize("height", [15, 100, 1e6])
+def test_a_small_block_stays_a_signal_as_it_grows_but_one_entry_is_none(height, rng):
+    X = rng.standard_normal((20, 20, 20))
+    X[0, 0, 0] += height
+    assert "mostly one entry" in str(ic.recover(X))
+    X[:2, :2, :2] = height
+    assert ic.recover(X).significant
+    X[:4, :4, :4] = height
+    assert ic.detect(X).detected
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_tiny_exact_spike_is_significant(seed):
+    result = ic.recover(ic.spiked_tensor((3, 4, 4), 1e30, rng=seed)[0])
+    assert result.significant
+    assert result.overlaps == pytest.approx((1, 1, 1))
+
+
 @pytest.mark.parametrize("beta", [12, -12])
 def test_a_weak_spike_of_either_sign_at_even_order(beta):
     X, planted = ic.spiked_tensor((20,) * 4, beta, "symmetric", rng=2)

@@ -60,6 +60,32 @@ def test_in_unruly_noise(recipe, beta, rng):
     assert matched(planted, spikes).min() > 0.9
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_error_of_a_strong_spike_in_uneven_noise_is_no_new_spike(seed):
+    rng = np.random.default_rng(seed)
+    planted = [u / np.linalg.norm(u, axis=0) for u in rng.standard_normal((3, 20, 3))]
+    X = draw_noise("uneven0", (20, 20, 20), rng) + 60 * np.einsum("ir,jr,kr->ijk", *planted)
+    assert [spike.significant for spike in ic.recover_all(X)] == [True] * 3
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_exact_spikes_that_hide_one_another(seed):
+    X, _ = ic.spiked_tensor((6, 6, 6), [1e30] * 3, rng=seed)
+    spikes = ic.recover_all(X)
+    assert [spike.beta for spike in spikes] == pytest.approx([1e30] * 3)
+
+
+def test_what_a_fit_takes_from_the_noise_of_a_long_tensor_is_no_spike():
+    assert len(ic.recover_all(ic.spiked_tensor((3000, 4, 5), [300, 200])[0])) == 2
+
+
+def test_blocks_of_ones():
+    X = np.zeros((20, 20, 20))
+    for start, height in (0, 2), (5, 1.5), (10, 1):
+        X[start : start + 5, start : start + 5, start : start + 5] = height
+    assert total(ic.recover_all(X)) == pytest.approx(X, abs=1e-7)
+
+
 def test_a_given_rank_is_kept_and_spare_spikes_say_that_they_are_noise():
     X, _ = ic.spiked_tensor((15, 15, 15), 40)
     assert [spike.significant for spike in ic.recover_all(X, 2)] == [True, False]
