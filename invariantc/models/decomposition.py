@@ -16,7 +16,7 @@ from invariantc.errors import DataError, InvariantError, ShapeError, number_betw
 from invariantc.models.base import ContractionEstimator, RandomState, generator_of
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.outliers import without_spires
-from invariantc.models.tables import DataTypeError
+from invariantc.models.tables import own_errors
 from invariantc.models.validation import Rank, checked_tensor, energy_of, rescaled
 from invariantc.runtime.arrays import Floats
 
@@ -219,12 +219,8 @@ def _numeric(given: ArrayLike) -> ArrayLike:
     """By scikit-learn's rules and in its words, but keeping a mask."""
     if isinstance(given, np.ma.MaskedArray):
         return given
-    try:
+    with own_errors():
         array: ArrayLike = check_array(given, allow_nd=True, ensure_all_finite=False)
-    except TypeError as error:
-        raise DataTypeError(str(error)) from error
-    except ValueError as error:
-        raise DataError(str(error)) from error
     return array
 
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from invariantc.errors import DataError, ShapeError
 from invariantc.models.base import ContractionEstimator
-from invariantc.models.tables import DataTypeError
+from invariantc.models.tables import own_errors
 from invariantc.models.validation import checked_tensor, rescaled
 from invariantc.runtime.arrays import Floats
 
@@ -27,12 +27,8 @@ def checked_samples(X: ArrayLike, shape: tuple[int, ...] | None = None, owner: s
     """Finite samples along axis 0, each of the ``shape`` that ``owner`` was fitted to, if given."""
     if isinstance(X, np.ma.MaskedArray):  # scikit-learn would drop the mask
         X = checked_tensor(X, "X")
-    try:
+    with own_errors():
         array = check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
-    except TypeError as error:
-        raise DataTypeError(str(error)) from error
-    except ValueError as error:
-        raise DataError(str(error)) from error
     samples = checked_tensor(array, "X")
     if shape is not None and samples.shape[1:] != shape:
         raise ShapeError(

@@ -1,5 +1,7 @@
 """The checks of estimators whose data are a matrix of samples by features."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,17 @@ _ROUNDINGS = 4
 
 class DataTypeError(DataError, TypeError):
     """The data are of a kind that cannot be used. scikit-learn expects a ``TypeError`` for that."""
+
+
+@contextmanager
+def own_errors() -> Iterator[None]:
+    """Turn the complaints of scikit-learn's checks into this package's errors."""
+    try:
+        yield
+    except TypeError as error:
+        raise DataTypeError(str(error)) from error
+    except ValueError as error:
+        raise DataError(str(error)) from error
 
 
 class Table(NamedTuple):
@@ -49,12 +62,8 @@ def _validated(estimator: BaseEstimator, given: ArrayLike, **options: object) ->
     if isinstance(given, np.ma.MaskedArray):  # scikit-learn would drop the mask
         checked_tensor(given, "X")
     kept_types = [np.float64, np.float32, np.float16]
-    try:
+    with own_errors():
         array = validate_data(
             estimator, given, dtype=kept_types, ensure_all_finite=False, **options
         )
-    except TypeError as error:
-        raise DataTypeError(str(error)) from error
-    except ValueError as error:
-        raise DataError(str(error)) from error
     return Table(checked_tensor(array, "X"), _ROUNDINGS * float(np.finfo(array.dtype).eps))

@@ -15,7 +15,7 @@ import numpy as np
 
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.implicit import ImplicitTensor, column_products, unit_columns
-from invariantc.models.solvers.power import Components, _away_from, power_iteration
+from invariantc.models.solvers.power import Components, away_from, power_iteration
 from invariantc.models.solvers.slicing import Constraint, random_slicing_starts
 from invariantc.models.solvers.spectral import mode_svd, signs_of
 from invariantc.pca.ceiling import ceiling_of
@@ -71,7 +71,7 @@ def principal_components(
         return _stands_out(energies, total, centred.shape)
 
     while len(found) < most:
-        allowed = partial(_away_from, _bases(found, centred.shape))
+        allowed = partial(away_from, _bases(found, centred.shape))
         starts = _starts(stacked, spectra, allowed, n_starts, random)
         trials = power_iteration(stacked, starts, allowed, _TRIAL_STEPS, _LOOSE)
         best = [factor[:, [trials.weights.argmax()]] for factor in trials.factors]
@@ -82,7 +82,7 @@ def principal_components(
         # A direction that beats the last component was open to it too: its search had missed it.
         while found and one.weights[0] > (1 + _TIE) * found[-1].weights[0]:
             found.pop()
-            allowed = partial(_away_from, _bases(found, centred.shape))
+            allowed = partial(away_from, _bases(found, centred.shape))
             one = power_iteration(stacked, one.factors, allowed, max_iter, tol)
         found.append(one)
     return PrincipalComponents(
@@ -155,7 +155,7 @@ def split_sample_shrinkage(
             means = column_products(members, columns) / members.sum(axis=0)
             return np.where(members, columns - means, 0)
         halves = zip(earlier[mode - 1], np.hsplit(columns, 2))
-        return np.hstack([_away_from([basis], 0, column) for basis, column in halves])
+        return np.hstack([away_from([basis], 0, column) for basis, column in halves])
 
     agreement = np.empty((len(factors), count))
     for k in range(count):

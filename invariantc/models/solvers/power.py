@@ -77,7 +77,7 @@ def _ascend(
     return Components(values, [columns] * tensor.order, iteration, converged)
 
 
-def _away_from(found: Sequence[Floats], mode: int, columns: Floats) -> Floats:
+def away_from(found: Sequence[Floats], mode: int, columns: Floats) -> Floats:
     """The part of the columns that is orthogonal to the orthonormal ones found in their mode."""
     basis = found[mode]
     rest = columns - basis @ (basis.T @ columns)
@@ -119,7 +119,7 @@ def deflation(
     iterations, converged = 0, True
     for _ in range(rank):
         rest = tensor if constraint is None else tensor.less(weights, found)
-        allowed = constraint or partial(_away_from, found)
+        allowed = constraint or partial(away_from, found)
         starts = random_slicing_starts(rest, n_starts, random, allowed)
         for mode, guess in enumerate(guesses or ()):
             spare = starts[mode][:, :1]
