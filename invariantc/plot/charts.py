@@ -45,7 +45,8 @@ def detection_figure(
     """A z-score beside null ones, or beside the shifted gamma of this skewness."""
     figure, [[axes]] = panel_grid([title], 1, width=7.5)
     if len(null_scores):
-        axes.hist(null_scores, bins="sqrt", density=True, color=_NOISE, label=f"noise: {source}")
+        bins = max(12, round(len(null_scores) ** 0.5))
+        axes.hist(null_scores, bins, density=True, color=_NOISE, label=f"noise: {source}")
     else:
         z = np.linspace(-4.5, 6, 400)
         label = "a standard normal, for scale" if skewness is None else "noise"
