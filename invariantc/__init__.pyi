@@ -1,4 +1,5 @@
 from . import models as models
+from .compiler.spec import Entries as Entries
 from .compiler.spec import Samples as Samples
 from .compiler.spec import TensorSpec as TensorSpec
 from .errors import DataError as DataError
@@ -37,6 +38,7 @@ from .runtime.operators import linear_operator as linear_operator
 from .runtime.program import Program as Program
 from .runtime.program import compile as compile
 from .runtime.program import evaluate as evaluate
+from .runtime.sparse import SparseTensor as SparseTensor
 from .theory.combination import BestInvariant as BestInvariant
 from .theory.combination import best_invariant as best_invariant
 from .theory.matrices import CutMoments as CutMoments

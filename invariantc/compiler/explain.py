@@ -17,7 +17,8 @@ from invariantc.compiler.schedule import (
     flattened,
     step_flops,
 )
-from invariantc.compiler.spec import TensorSpec
+from invariantc.compiler.sparse_kernels import Merge, SparseKernel, Sweep
+from invariantc.compiler.spec import Entries, TensorSpec
 
 _FIRST_LOOP = 34  # the symbol I
 
@@ -56,7 +57,9 @@ def format_seconds(seconds: float) -> str:
 def describe_input(name: str, spec: TensorSpec, schedule: Schedule) -> str:
     """An operand, and how the schedule reads it."""
     text = f"input: {name} of shape {spec.shape}"
-    if spec.storage:
+    if isinstance(spec.storage, Entries):
+        text += f", held as {spec.storage.count} entries"
+    elif spec.storage:
         way = "formed" if name in schedule.formed else "not formed"
         return f"{text}, held as {spec.storage.count} samples: {way}"
     return text + "".join(f", symmetric in modes {group}" for group in spec.symmetric)
@@ -95,14 +98,19 @@ def _rows(steps: Sequence[Step], names: Mapping[int, str], loops: dict[int, str]
         return names[ref.value] + (f"[{','.join(axes)}]" if axes else "")
 
     def shape(ref: Ref) -> str:
-        return "×".join(map(str, ref.extents)) or "scalar"
+        entries = [f"{ref.entries} entries"] * bool(ref.keys)
+        return "×".join(map(str, [*entries, *ref.extents[ref.keys :]])) or "scalar"
 
     indent = "  " * len(loops)
     for step in steps:
         flops = f"{step_flops(step):.3g}"
         match step:
             case Compute(target, kernel, operands):
-                text = f"{indent}{show(target)} = {' * '.join(map(show, operands))}"
+                parts = list(map(show, operands))
+                if isinstance(kernel, Merge):
+                    weighted = zip(kernel.coefficients, parts)
+                    parts = [" + ".join(f"{c:g} * " * (c != 1) + part for c, part in weighted)]
+                text = f"{indent}{show(target)} = {' * '.join(parts)}"
                 yield text, _kernel_name(kernel), shape(target), flops
             case Zeros(target):
                 yield f"{indent}{names[target.value]} = 0", "zeros", shape(target), flops
@@ -119,6 +127,10 @@ def _rows(steps: Sequence[Step], names: Mapping[int, str], loops: dict[int, str]
 
 
 def _kernel_name(kernel: Kernel) -> str:
+    if isinstance(kernel, Sweep):
+        return f"blocks of {kernel.chunks * kernel.width} entries"
+    if isinstance(kernel, SparseKernel):
+        return kernel.title
     if not isinstance(kernel, Matmul):
         return "copy" if isinstance(kernel, Copy) else "einsum"
     is_dot = not kernel.left[-2] and not kernel.right[-2]

@@ -11,6 +11,7 @@ from math import inf, prod
 from invariantc.compiler import machine
 from invariantc.compiler.planner import Request, plan, plan_outputs
 from invariantc.compiler.schedule import Schedule, estimate_seconds
+from invariantc.compiler.sparse_planner import plan_sparse
 from invariantc.compiler.spec import Samples
 from invariantc.errors import LimitError, MemoryLimitError
 
@@ -20,6 +21,8 @@ _ROUGHNESS = 4  # the factor by which the time of trees may overstate that of th
 
 def plan_stored(request: Request, limit: int) -> Schedule:
     """The fastest schedule that fits in ``limit`` bytes, over the ways to read the operands."""
+    if any(spec.is_sparse for spec in request.specs.values()):
+        return plan_sparse(request, limit)
     moments = [name for name, spec in request.specs.items() if isinstance(spec.storage, Samples)]
     if not moments:
         return plan(request, limit)

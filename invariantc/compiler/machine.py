@@ -64,6 +64,12 @@ MIRROR = 1.5e-9
 FRESH_MEMORY = 2e-9
 """Extra for an entry of a new array so large that the system must supply its pages."""
 
+GATHER = 5e-9
+"""Fetching what an array holds at one entry of a sparse tensor."""
+
+SORT = 60e-9
+"""Sorting one such entry by its coordinates."""
+
 
 def read_seconds(entries: int, stretch: int, among: int) -> float:
     """The time to read entries that lie in contiguous stretches, among those of a whole array."""

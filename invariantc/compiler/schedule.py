@@ -28,12 +28,17 @@ class Block(NamedTuple):
 
 
 class Ref(NamedTuple):
-    """A value with a label on each axis. An axis with a block is read only within it."""
+    """A value with a label on each axis. An axis with a block is read only within it.
+
+    A sparse value holds about ``entries`` of the places along its first ``keys`` axes.
+    """
 
     value: int
     labels: tuple[str, ...]
     shape: tuple[int, ...]
     blocks: tuple[Block | None, ...] = ()
+    keys: int = 0
+    entries: int = 0
 
     @property
     def extents(self) -> tuple[int, ...]:
@@ -54,7 +59,9 @@ class Ref(NamedTuple):
 
     @property
     def size(self) -> int:
-        """The number of entries that are read."""
+        """The number of entries that are read, a sparse value's coordinates included."""
+        if self.keys:
+            return self.entries * (prod(self.shape[self.keys :]) + self.keys)
         return prod(self.extents)
 
     def relabelled(self, names: Mapping[str, str]) -> Ref:

@@ -33,7 +33,17 @@ class Samples:
         vars(self).update(count=whole_number(self.count, "the number of samples", 1, ShapeError))
 
 
-Storage = Samples | None
+@dataclass(frozen=True)
+class Entries:
+    """The storage of a sparse tensor: about ``count`` entries, each with its coordinates."""
+
+    count: int
+
+    def __post_init__(self) -> None:
+        vars(self).update(count=whole_number(self.count, "the number of entries", 0, ShapeError))
+
+
+Storage = Samples | Entries | None
 """How an operand is held. ``None`` is a dense array."""
 
 
@@ -49,7 +59,8 @@ class TensorSpec:
         ``True`` for all modes, or the modes that may be exchanged: one group such as ``(0, 1)``,
         or several such as ``[(0, 1), (2, 3)]``.
     storage
-        ``None`` for an array, or ``Samples(n)`` for a ``MomentTensor``, which is always symmetric.
+        ``None`` for an array, ``Entries(n)`` for a ``SparseTensor``, or ``Samples(n)`` for a
+        ``MomentTensor``, which is always symmetric.
 
     Examples
     --------
@@ -69,8 +80,11 @@ class TensorSpec:
             if len(set(sizes)) != 1:
                 raise ShapeError(f"a moment tensor has modes of one size; got the shape {sizes}.")
             symmetric = True
+        elif isinstance(storage, Entries):
+            if not sizes or max(sizes) > sys.maxsize or storage.count > prod(sizes):
+                raise ShapeError(f"no sparse tensor of shape {sizes} has {storage.count} entries.")
         elif storage is not None:
-            raise ShapeError(f"storage must be None or Samples(n); got {storage!r}.")
+            raise ShapeError(f"storage must be None, Entries(n) or Samples(n); got {storage!r}.")
         elif prod(sizes) > sys.maxsize:
             raise LimitError(f"no array can have the shape {sizes}: it has too many entries.")
         if not isinstance(symmetric, Iterable):
@@ -94,8 +108,15 @@ class TensorSpec:
 
     @property
     def stored(self) -> "TensorSpec":
-        """The array that is held."""
-        return TensorSpec((self.storage.count, self.shape[0])) if self.storage else self
+        """What schedules read: for a moment tensor, its samples."""
+        if isinstance(self.storage, Samples):
+            return TensorSpec((self.storage.count, self.shape[0]))
+        return self
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it is held as its entries."""
+        return isinstance(self.storage, Entries)
 
     @property
     def symmetry(self) -> Symmetry:

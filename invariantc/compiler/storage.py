@@ -31,6 +31,6 @@ def stored_term(term: Term, specs: Mapping[str, TensorSpec]) -> tuple[Term, list
                 factors += [Factor(factor.name, (sample, label)) for label in factor.labels]
                 groups.append(Group(factor.name, frozenset(range(first, len(factors)))))
                 coefficient /= samples
-            case None:
+            case _:
                 factors.append(factor)
     return Term(coefficient, tuple(factors), term.out), groups

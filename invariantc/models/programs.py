@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
+from invariantc.runtime.moments import shape_of
+from invariantc.runtime.operands import match
 from invariantc.runtime.program import Compilable, Program, Shape, compile
+from invariantc.runtime.sparse import is_sparse
 
 
 class Programs:
@@ -32,9 +33,11 @@ class Programs:
         return program
 
     def evaluate(self, title: str, what: Compilable, /, **operands: Any) -> Any:
-        """Compile for these operands' shapes, and run."""
-        shapes = {name: np.shape(operand) for name, operand in operands.items()}
-        return self.compile(title, what, shapes)(**operands)
+        """Compile for these operands' shapes and storage, and run."""
+        arrays = match(list(operands), None, operands)
+        shapes = {name: shape_of(array) for name, array in arrays.items()}
+        given = {name: a if is_sparse(a) else operands[name] for name, a in arrays.items()}
+        return self.compile(title, what, shapes)(**given)
 
     def explain(self) -> str:
         """Each program's title, steps and costs."""

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from invariantc.compiler.spec import checked_shape
 from invariantc.errors import DataError
+from invariantc.runtime.sparse import SparseTensor, is_sparse
 
 Floats = NDArray[np.float64]
 Slices = tuple[slice, ...]
@@ -39,11 +40,15 @@ class LazyTensor:
         return self.read(block)
 
 
-Source = NDArray[Any] | LazyTensor
+Source = NDArray[Any] | LazyTensor | SparseTensor
 
 
 def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
     """``given`` as a non-empty array of real numbers, of its own type. Masked entries are NaN."""
+    if not isinstance(given, np.ndarray) and is_sparse(given):
+        raise DataError(
+            f"{name} is sparse, but this needs an array. Call its form() or toarray() for one."
+        )
     try:
         array = np.asarray(given)
     except (TypeError, ValueError) as error:
@@ -59,9 +64,16 @@ def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
     return array
 
 
+def as_source(given: ArrayLike, name: str = "the tensor") -> Source:
+    """The same, but a sparse tensor of any kind becomes a ``SparseTensor``."""
+    if not isinstance(given, np.ndarray) and is_sparse(given):
+        return SparseTensor.of(given)
+    return as_tensor(given, name)
+
+
 def is_native(tensor: Source) -> bool:
-    """Whether BLAS can read the tensor in place."""
-    return (
+    """Whether a schedule can read the tensor in place."""
+    return isinstance(tensor, SparseTensor) or (
         isinstance(tensor, np.ndarray)
         and tensor.dtype == np.float64
         and tensor.flags.c_contiguous
@@ -74,6 +86,11 @@ def as_native(tensor: Source) -> Floats:
     if isinstance(tensor, LazyTensor):
         tensor = tensor[tuple(slice(0, size) for size in tensor.shape)]
     return np.require(tensor, np.float64, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def readable(tensor: Source) -> Source:
+    """The same, but a sparse tensor stays as it is."""
+    return tensor if isinstance(tensor, SparseTensor) else as_native(tensor)
 
 
 def snapshot(tensor: Source) -> Floats:
@@ -129,14 +146,17 @@ def survey(
 ) -> tuple[float, int]:
     """The largest magnitude and the number of NaN. Raises at the first entry that is unusable."""
     largest, missing = 0.0, 0
-    for block in blocks(tensor.shape, limit):
-        values = read(tensor, block)
+    entries = tensor.values if isinstance(tensor, SparseTensor) else tensor
+    for block in blocks(entries.shape, limit) if all(entries.shape) else ():
+        values = read(entries, block)
         peak = max(values.max(), -values.min())
         if not np.isfinite(peak):
             unusable = np.isinf(values) if allow_missing else ~np.isfinite(values)
             if unusable.any():
                 offset = np.unravel_index(unusable.argmax(), values.shape)
                 where = tuple(int(cut.start + step) for cut, step in zip(block, offset))
+                if isinstance(tensor, SparseTensor):
+                    where = tuple(int(column[where]) for column in tensor.pattern.columns)
                 if np.isinf(values[offset]):
                     raise DataError(f"{name} has an infinite entry at {where}.")
                 raise DataError(

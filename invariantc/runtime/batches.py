@@ -34,6 +34,8 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
     if len(set(lengths.values())) > 1:
         raise ShapeError(f"the batches differ in length: {lengths}.")
     length, schedule = max(lengths.values()), plan.schedule()
+    if any(ref.keys for ref, _ in schedule.results):
+        raise ShapeError("a sparse result cannot be a batch. Call the program for each member.")
     check_flops(length * schedule.flops)
     held = results_bytes(plan.job, length)
     each = schedule.peak_bytes() + sum(plan.operand_bytes[name] for name in batched)
@@ -44,6 +46,8 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
     threads = BLAS.threads()
     room = min((plan.limit - held - copied) // threads, 2 * machine.ENTRY_BYTES * machine.TILE)
     together = min(room // each, ceil(length / threads))
+    if any(spec.is_sparse for spec in plan.specs.values()):
+        together = 0
     # Otherwise they go one by one, under a plan of their own if this one might leave too little.
     if together < 1 and plan.limit - held < each + copied + schedule.peak_bytes(threads):
         try:

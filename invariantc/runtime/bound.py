@@ -17,7 +17,7 @@ from invariantc.compiler.schedule import (
 )
 from invariantc.errors import InvariantError
 from invariantc.runtime import interpreter
-from invariantc.runtime.arrays import Floats, Source, as_native, is_native, snapshot
+from invariantc.runtime.arrays import Floats, Source, is_native, readable, snapshot
 from invariantc.runtime.moments import Given, Operand, held_arrays
 from invariantc.runtime.operands import Checker, check_complete, match
 from invariantc.runtime.plans import Plan
@@ -78,7 +78,9 @@ class Memo:
             self.operands.pop(name, None)
             matters = any(name in self._sources[value] for value in self._keepable)
             is_safe = self._trusted or not (matters or self._plan.specs[name].symmetric)
-            if name in self._copyable and not (is_safe and is_native(array)):
+            if self._plan.specs[name].is_sparse:
+                is_safe = True  # since it never changes
+            elif name in self._copyable and not (is_safe and is_native(array)):
                 array, is_safe = snapshot(array), True
             (self.live.discard if is_safe else self.live.add)(name)
             self.operands[name] = array
@@ -108,7 +110,7 @@ class Memo:
     ) -> list[Floats]:
         """These results, as arrays of the caller's own."""
         operands = self.operands | {
-            name: as_native(array) for name, array in (varying or {}).items()
+            name: readable(array) for name, array in (varying or {}).items()
         }
         wanted = [self._schedule.results[index] for index in which]
         keep = self._lasting()
@@ -119,9 +121,10 @@ class Memo:
         with progress_bar(flops, estimate_seconds(steps)) as tick:
             values = interpreter.execute(steps, given | self._kept, threads, tick)
         self._kept = {value: array for value, array in values.items() if value in keep}
+        shared = keep - {ref.value for ref, _ in wanted if ref.keys}
         return [
             interpreter.arranged(
-                values[ref.value].copy() if ref.value in keep else values[ref.value], ref, order
+                values[ref.value].copy() if ref.value in shared else values[ref.value], ref, order
             )
             for ref, order in wanted
         ]

@@ -9,6 +9,8 @@ import numpy as np
 
 from invariantc.compiler.kernels import Copy, Einsum, Matmul
 from invariantc.compiler.schedule import Add, Compute, Free, Loop, Ref, Schedule, Step, Zeros
+from invariantc.compiler.sparse_kernels import SparseKernel
+from invariantc.runtime import sparse_steps
 from invariantc.runtime.arrays import Floats, Source, as_native
 from invariantc.runtime.products import multiply
 from invariantc.runtime.threads import Team
@@ -48,7 +50,9 @@ def execute(
 
 
 def arranged(value: Floats, ref: Ref, order: Sequence[str]) -> Floats:
-    """A view with the labelled axes in this order."""
+    """A view with the labelled axes in this order. A sparse result is made in that order."""
+    if ref.keys:
+        return value
     lead = value.ndim - len(ref.labels)
     return value.transpose([*range(lead), *(lead + ref.labels.index(label) for label in order)])
 
@@ -62,6 +66,7 @@ class _State:
         self._team, self._tick = team, tick
         self._batch = () if batch is None else (batch,)
         self._lead = len(self._batch)
+        self._given = values
 
     def run(self, steps: Sequence[Step]) -> None:
         if self._team.is_dismissed:
@@ -115,8 +120,10 @@ class _State:
         return value[(slice(None),) * self._lead + tuple(cuts)]
 
     def _compute(self, step: Compute) -> Floats:
-        arrays = [self._read(operand) for operand in step.operands]
         kernel, lead = step.kernel, self._lead
+        if isinstance(kernel, SparseKernel):
+            return self._compute_sparse(step)
+        arrays = [self._read(operand) for operand in step.operands]
         if isinstance(kernel, Copy):
             return as_native(arrays[0].transpose([*range(lead), *(lead + k for k in kernel.axes)]))
         extents: dict[str, int] = {}
@@ -133,6 +140,14 @@ class _State:
             widest = {k: e for ref in step.operands for k, e in zip(ref.labels, ref.extents)}
             self._tick(kernel.flops * np.prod([extents[k] / widest[k] for k in widest]))
         return result
+
+    def _compute_sparse(self, step: Compute) -> Any:
+        made = (value for number, value in self.values.items() if number not in self._given)
+        operands = [self.values[ref.value] for ref in step.operands]
+        value = sparse_steps.compute(step, operands, sum(map(sparse_steps.held_bytes, made)), run)
+        if self._tick:
+            self._tick(step.kernel.flops)
+        return value
 
     def _add(self, step: Add) -> None:
         target, labels = self._read(step.target), list(dict.fromkeys(step.target.labels))

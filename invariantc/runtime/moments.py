@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from invariantc.compiler.spec import Samples, TensorSpec
 from invariantc.errors import DataError, ShapeError, whole_number
-from invariantc.runtime.arrays import Floats, Source, as_tensor
+from invariantc.runtime.arrays import Floats, Source, as_source, as_tensor
+from invariantc.runtime.sparse import SparseTensor
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -81,12 +82,12 @@ Operand = Source | MomentTensor
 
 def as_operand(given: Given, name: str) -> Operand:
     """As :func:`as_tensor`, but an operand with a storage of its own stays as it is."""
-    return given if isinstance(given, MomentTensor) else as_tensor(given, name)
+    return given if isinstance(given, MomentTensor) else as_source(given, name)
 
 
 def shape_of(operand: Operand) -> tuple[int, ...] | TensorSpec:
     """What to compile for, to take this operand."""
-    return operand.spec if isinstance(operand, MomentTensor) else operand.shape
+    return operand.spec if isinstance(operand, MomentTensor | SparseTensor) else operand.shape
 
 
 def held_arrays(operands: Mapping[str, Operand]) -> dict[str, Source]:

@@ -11,6 +11,7 @@ from invariantc.errors import DataError, GraphError, ShapeError
 from invariantc.runtime.arrays import Floats, Source, survey
 from invariantc.runtime.moments import Given, Operand, as_operand, held_arrays, shape_of
 from invariantc.runtime.plans import Job
+from invariantc.runtime.sparse import SparseTensor
 from invariantc.runtime.symmetry import asymmetric_members
 
 _OPTIONS = ("symmetric", "memory_limit", "precision", "batch", "copy")
@@ -57,6 +58,8 @@ def check_complete(names: Collection[str], given: Collection[str], kind: str = "
 
 
 def _kind(shape: tuple[int, ...] | TensorSpec) -> str:
+    if isinstance(shape, TensorSpec) and shape.is_sparse:
+        return "a SparseTensor"
     if isinstance(shape, TensorSpec) and shape.storage:
         return f"a MomentTensor of shape {shape.shape} with {shape.storage.count} samples"
     return "an array"
@@ -77,17 +80,20 @@ class Checker:
             for factor in term.factors
             if term.coefficient and len(set(factor.labels)) == len(factor.labels)
         }
+        if any(spec.is_sparse for _, spec in job.specs):
+            self._read_in_full.clear()
 
     def arrays(self, operands: Mapping[str, Operand]) -> dict[str, Source]:
         """The arrays that hold these operands, which must be stored as was promised."""
         arrays = held_arrays(operands)
         for name, operand in operands.items():
             promised = self._with_storage.get(name)
-            if (promised or arrays[name] is not operand) and shape_of(operand) != promised:
+            is_stored = arrays[name] is not operand or isinstance(operand, SparseTensor)
+            if (promised or is_stored) and _kind(shape_of(operand)) != _kind(promised or ()):
                 raise ShapeError(
                     f"{describe(name, self._specs)} is {_kind(shape_of(operand))}, but the program "
-                    f"was compiled for {_kind(promised or ())}. To compile for a MomentTensor, "
-                    "give its spec as the shape."
+                    f"was compiled for {_kind(promised or ())}. To compile for a MomentTensor "
+                    "or a SparseTensor, give its spec as the shape."
                 )
         return arrays
 
@@ -113,11 +119,14 @@ class Checker:
 
     def values(self, results: Sequence[Floats], arrays: Mapping[str, Source]) -> list[Any]:
         """The results with floats for scalars, or an error that says why one is not finite."""
-        if not all(np.isfinite(result.min()) and np.isfinite(result.max()) for result in results):
+        numbers = (each.values if isinstance(each, SparseTensor) else each for each in results)
+        if not all(
+            np.isfinite(n.min(initial=0)) and np.isfinite(n.max(initial=0)) for n in numbers
+        ):
             for name, array in arrays.items():
                 survey(array, self._limit, describe(name, self._specs))
             raise DataError("the result is too large for float64. Scale the data down.")
-        return [result if result.ndim else float(result) for result in results]
+        return [result if result.shape else float(result) for result in results]
 
     def answer(self, results: Sequence[Floats], arrays: Mapping[str, Source]) -> Any:
         """What a call returns: a list only if a list was compiled."""

@@ -14,7 +14,7 @@ from invariantc.compiler.spec import TensorSpec
 from invariantc.errors import MemoryLimitError
 from invariantc.graph.expression import Term, format_terms
 from invariantc.runtime import interpreter
-from invariantc.runtime.arrays import SCAN_BYTES, Floats, LazyTensor, Source, as_native, is_native
+from invariantc.runtime.arrays import SCAN_BYTES, Floats, LazyTensor, Source, is_native, readable
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.threads import BLAS
 
@@ -42,7 +42,8 @@ class Plan:
         self.specs = {name: spec.stored for name, spec in job.specs}
         self._schedules: dict[bool, Schedule] = {}
         self.operand_bytes = {
-            name: machine.ENTRY_BYTES * prod(spec.shape) for name, spec in self.specs.items()
+            name: 0 if spec.is_sparse else machine.ENTRY_BYTES * prod(spec.shape)
+            for name, spec in self.specs.items()
         }
         # Refuse now, not at a call, unless operands that need converting would fit as well.
         try:
@@ -101,7 +102,7 @@ class Plan:
                 return self.schedule(load=True), tensors, 0
             except MemoryLimitError:
                 pass  # then whole copies fit, or the plan would have been refused
-        return self.schedule(), list(map(as_native, tensors)), foreign * machine.ENTRY_BYTES
+        return self.schedule(), list(map(readable, tensors)), foreign * machine.ENTRY_BYTES
 
 
 @lru_cache(maxsize=256)

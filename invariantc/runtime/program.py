@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from invariantc.compiler.schedule import Compute, flattened
-from invariantc.compiler.spec import TensorSpec
+from invariantc.compiler.spec import Samples, TensorSpec
 from invariantc.errors import GraphError, InvariantError, MemoryLimitError, ShapeError
 from invariantc.graph.expression import Algebraic, operand_orders, terms_of
 from invariantc.runtime.arrays import Floats
@@ -70,7 +70,7 @@ class Program:
 
     def _repeated_plan(self) -> Plan:
         """Many calls can repay forming a moment tensor where one cannot."""
-        has_choice = any(spec.storage for spec in self.specs.values())
+        has_choice = any(isinstance(spec.storage, Samples) for spec in self.specs.values())
         return plan_for_keeping(self._plan.job) if has_choice else self._plan
 
     def __call__(self, /, X: Given | None = None, **operands: Given) -> Any:
@@ -81,6 +81,7 @@ class Program:
     def _evaluate(self, operands: Mapping[str, Operand]) -> Any:
         arrays, specs = self._checker.arrays(operands), self._plan.specs
         batched = [k for k, spec in specs.items() if len(arrays[k].shape) == len(spec.shape) + 1]
+        batched = [name for name in batched if not specs[name].is_sparse]
         for name, array in arrays.items():
             self._checker.check(name, array, lead=int(name in batched))
         results = run_batch(self._plan, arrays, batched) if batched else self._plan.run(arrays)
@@ -195,7 +196,7 @@ def compile(
         A list becomes one program, which shares work across its members.
     shape
         A tuple or a ``TensorSpec``; for several operands, a dict of these by name. For a
-        ``MomentTensor``, give its ``spec``.
+        ``SparseTensor`` or a ``MomentTensor``, give its ``spec``.
     symmetric
         Promise that every operand is symmetric, so that more work can be shared. Each call checks.
     memory_limit
@@ -244,7 +245,8 @@ def evaluate(
     Returns
     -------
     float, numpy.ndarray or list
-        A float for a closed graph, an array for an open one, and a list of these for a list.
+        A float for a closed graph, an array for an open one, and a list of these for a list. A
+        result that has exactly the indices of a sparse operand is a ``SparseTensor``.
 
     Examples
     --------

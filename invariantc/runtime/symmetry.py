@@ -20,6 +20,8 @@ from invariantc.runtime.arrays import (
     read,
     survey,
 )
+from invariantc.runtime.patterns import ABSENT
+from invariantc.runtime.sparse import SparseTensor, mirror_entries, taken
 from invariantc.runtime.threads import BLAS, Team
 
 _ROUNDINGS = 64
@@ -41,6 +43,11 @@ def is_symmetric(
     ``largest`` is the largest magnitude in the tensor.
     """
     scale = largest or 1.0
+    if isinstance(tensor, SparseTensor):
+        values, mirrors = tensor.values / scale, mirror_entries(tensor.pattern, *modes)
+        # An entry without a mirror image differs in two places.
+        gaps = np.square(values - taken(values, mirrors)) * (1 + (mirrors == ABSENT))
+        return bool(gaps.sum() <= tolerance**2 * (values @ values))
     hopeless = tolerance**2 * prod(tensor.shape)
     gap = norm = 0.0
     for block in blocks(tensor.shape, limit):
@@ -60,6 +67,10 @@ def asymmetric_members(
     A quick pass over one triangle clears those of ordinary scale. The rest are looked at in full.
     """
     tolerance, length = rounding(tensor.dtype), tensor.shape[0] if lead else 1
+    if isinstance(tensor, SparseTensor):
+        if not is_symmetric(tensor, modes, survey(tensor, limit, name)[0], tolerance, limit):
+            yield 0
+        return
     together = 1 + min(limit, SCAN_BYTES) // _BYTES_PER_MEMBER
     for start in range(0, length, together):
         some = members(tensor, slice(start, min(start + together, length))) if lead else tensor
