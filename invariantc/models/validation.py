@@ -50,7 +50,7 @@ def checked_tensor(
             raise DataError(f"{name} has an infinite entry at {where}.")
         raise DataError(
             f"{name} has a missing entry (NaN or masked) at {where}. This model needs every "
-            "entry: fill them in by tensor completion first."
+            "entry: fill them in first by tensor completion, with TensorCompletion."
         )
     return tensor
 
