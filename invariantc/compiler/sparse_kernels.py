@@ -60,8 +60,8 @@ class Sweep(SparseKernel):
     """The same for any operands: a dense ``schedule`` runs on what they hold at a block of entries.
 
     Entries that add up to one row of the result are dealt into chunks of ``width``, the last being
-    padded with zeros. A block is ``chunks`` of those, so the schedule sums within a row by BLAS. Its
-    operands are those at ``positions``, since the others are the same under other labels.
+    padded with zeros. A block is ``chunks`` of those, so the schedule sums within a row by BLAS.
+    Its operands are those at ``positions``, since the others are the same under other labels.
     """
 
     schedule: Schedule

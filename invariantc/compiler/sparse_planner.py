@@ -218,7 +218,7 @@ class _Builder:
         if is_plain(part.children, part.dense):
             order = sorted(range(len(refs)), key=lambda k: bool(free[k]))
             labels = part.keys + free[order[-1]]
-            target = target._replace(labels=labels, shape=tuple(map(network.sizes.get, labels)))
+            target = target._replace(labels=labels, shape=tuple(network.sizes[k] for k in labels))
             flops = entries * (len(refs) - 2 + 2 * size(part.dense))
             costs = flops, part.seconds, entries, words
             return self._emit(Gather, target, [refs[k] for k in order], *costs, more=more)
@@ -236,7 +236,7 @@ class _Builder:
         for ref, own in zip(refs, free):
             fixed = lead if len(own) < len(ref.labels) else {}
             name = ref.value, tuple(k if k in keys else None for k in ref.labels)
-            read.append((name, (*fixed, *own), (*fixed.values(), *map(network.sizes.get, own))))
+            read.append((name, (*fixed, *own), (*fixed.values(), *(network.sizes[k] for k in own))))
         schedule, positions = self._nested(read, (_CHUNK,) * (chunks > 1) + part.dense)
         blocks = (entries + part.entries * (width - 1) / 2) / (chunks * width)
         more += schedule.peak_bytes() // machine.ENTRY_BYTES + 3 * chunks * size(part.dense)
@@ -247,7 +247,7 @@ class _Builder:
         )
 
     def _nested(
-        self, arrays: Sequence[tuple[Hashable, Labels, tuple[Any, ...]]], out: Labels
+        self, arrays: Sequence[tuple[Hashable, Labels, tuple[int, ...]]], out: Labels
     ) -> tuple[Schedule, tuple[int, ...]]:
         """The dense schedule for arrays that are one if their names are, and the first of each."""
         first: dict[Hashable, int] = {}

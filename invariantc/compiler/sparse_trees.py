@@ -7,7 +7,7 @@ of entries scattered at random, which is all that can be known from a shape and 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import ceil, expm1
@@ -17,9 +17,9 @@ from invariantc.compiler import machine
 from invariantc.compiler.network import Identity, Network
 from invariantc.graph.canonical import canonical_form
 
-_BEAM = 24
-_FORMED_WITHIN = 8  # a table is formed only if that takes at most this many times its entries
-_LAST_RESORT = 1e4
+_BEAM = 12
+_FORMED_WITHIN = 8  # a table is formed freely if that takes at most this many times its entries
+_WASTE = 1e-7  # otherwise, the charge in seconds for each entry of the array
 _CROWDING = 20  # a join can far outgrow its estimate, which no other step can
 _SORTED_ONCE = 0.1  # the share of a sort that is charged to a call, if the pattern keeps it
 _WIDEST_CHUNK = 256
@@ -97,7 +97,7 @@ class Search:
         network: Network,
         counts: dict[int, int],
         carrier: int | None,
-        known: Container[Hashable],
+        known: Collection[Hashable],
         thrift: Thrift,
     ) -> None:
         self._network, self._counts, self._carrier = network, counts, carrier
@@ -248,11 +248,12 @@ class Search:
         members, seconds = _members(children), seconds + 2 * machine.STEP
         cost = seconds * (_CROWDING if way == "join" else 1)
         if way == "form" and self._is_wasteful(children[0]):
-            cost *= _LAST_RESORT
+            cost += _WASTE * self._network.size(dense)
         # Dense steps are fused and tiled where they are large. Equal children are made once.
-        for child in {self._key(c.members, c.keys, c.dense): c for c in children}.values():
+        are_twins = len(children) == 2 and self._are_equal(*children)
+        for child in children[:1] if are_twins else children:
             cost += child.cost + (0 if way == child.way == "dense" else self._charge(child))
-        if self._key(members, keys, dense) in self._known:
+        if self._known and self._key(members, keys, dense) in self._known:
             cost = 0.0
         is_fresh = bool(keys) and (way == "join" or children[0].is_fresh)
         return Part(way, members, keys, dense, entries, children, seconds, cost, is_fresh)
@@ -262,6 +263,12 @@ class Search:
         is_thin = self._network.size(table.keys) > _FORMED_WITHIN * table.entries
         is_result = self._carrier is None and self._out.issuperset(table.keys)
         return is_thin and len(table.keys) > 1 and not is_result
+
+    def _are_equal(self, left: Part, right: Part) -> bool:
+        return (len(left.members), left.entries) == (len(right.members), right.entries) and (
+            self._key(left.members, left.keys, left.dense)
+            == self._key(right.members, right.keys, right.dense)
+        )
 
     def _key(self, members: frozenset[int], keys: Labels, dense: Labels) -> Hashable:
         """Equal for equal values, if they have several sparse factors. Others seldom repeat."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any, TypeVar
 
-from invariantc.errors import LimitError, ShapeError, whole_number
+from invariantc.errors import ShapeError, whole_number
 from invariantc.graph.canonical import Symmetry, joined_modes, mode_groups
 from invariantc.graph.expression import Term, operand_orders, tensor_order
 
@@ -85,8 +85,6 @@ class TensorSpec:
                 raise ShapeError(f"no sparse tensor of shape {sizes} has {storage.count} entries.")
         elif storage is not None:
             raise ShapeError(f"storage must be None, Entries(n) or Samples(n); got {storage!r}.")
-        elif prod(sizes) > sys.maxsize:
-            raise LimitError(f"no array can have the shape {sizes}: it has too many entries.")
         if not isinstance(symmetric, Iterable):
             symmetric = range(len(sizes)) if symmetric else ()
         given = list(symmetric)

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from invariantc.runtime.moments import shape_of
-from invariantc.runtime.operands import match
+import numpy as np
+
 from invariantc.runtime.program import Compilable, Program, Shape, compile
-from invariantc.runtime.sparse import is_sparse
+from invariantc.runtime.sparse import SparseTensor, is_sparse
 
 
 class Programs:
@@ -34,10 +34,9 @@ class Programs:
 
     def evaluate(self, title: str, what: Compilable, /, **operands: Any) -> Any:
         """Compile for these operands' shapes and storage, and run."""
-        arrays = match(list(operands), None, operands)
-        shapes = {name: shape_of(array) for name, array in arrays.items()}
-        given = {name: a if is_sparse(a) else operands[name] for name, a in arrays.items()}
-        return self.compile(title, what, shapes)(**given)
+        operands |= {k: SparseTensor.of(each) for k, each in operands.items() if is_sparse(each)}
+        shapes = {k: getattr(each, "spec", None) or np.shape(each) for k, each in operands.items()}
+        return self.compile(title, what, shapes)(**operands)
 
     def explain(self) -> str:
         """Each program's title, steps and costs."""

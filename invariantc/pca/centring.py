@@ -12,17 +12,19 @@ from scipy.special import gammainc
 
 from invariantc.errors import DataError
 from invariantc.graph.canonical import Symmetry
+from invariantc.pca.sparse_treatments import fibre_sums, paired_differences
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import (
     Floats,
-    LazyTensor,
     Slices,
     Source,
     blocks,
+    entrywise,
     positions,
     read,
     zero_filled,
 )
+from invariantc.runtime.sparse import SparseTensor
 
 CENTRED = 1e-3
 """With sigma nothing is missing, so centring leaves a ratio that is zero but for rounding."""
@@ -121,12 +123,14 @@ def _contrasts(
         def signed(block: Slices, signs: Floats = signs) -> Floats:
             return read(tensor, block) * signs[positions(block)[mode]]
 
-        yield _measure(LazyTensor(tensor.shape, signed), summed, space)
+        yield _measure(entrywise(tensor, signed), summed, space)
 
 
 def _measure(tensor: Source, summed: tuple[int, ...], space: Workspace) -> Fibres:
     """Sum along some modes, over as many fibres as it takes to be sure. Missing entries are 0."""
     shape = tensor.shape
+    if isinstance(tensor, SparseTensor):
+        return _fibres(prod(shape[mode] for mode in summed), *fibre_sums(tensor, summed))
     order = sorted(range(len(shape)), key=lambda mode: mode in summed)
     squared_sums = energy = squared_energy = 0.0
     count = 0
@@ -169,6 +173,8 @@ def sampled_centring(
 def _sampled(
     tensor: Source, summed: tuple[int, ...], random: np.random.Generator, space: Workspace
 ) -> Fibres:
+    if isinstance(tensor, SparseTensor):
+        return _measure(tensor, summed, space)
     one = [size if mode in summed else 1 for mode, size in enumerate(tensor.shape)]
     places = [size // length for size, length in zip(tensor.shape, one)]
     chosen = random.choice(prod(places), min(_SAMPLED, prod(places)), replace=False)
@@ -180,10 +186,14 @@ def _sampled(
             )
             sums[fibre] += values.sum()
             norms[fibre] += np.square(values).sum()
+    return _fibres(prod(one), sums, norms)
+
+
+def _fibres(length: int, sums: Floats, norms: Floats) -> Fibres:
     if not norms.any():
-        return Fibres(prod(one), 1.0, 0.0, 0)
+        return Fibres(length, 1.0, 0.0, 0)
     shares, ratio = norms / norms.sum(), sums @ sums / norms.sum()
-    return Fibres(prod(one), ratio, 1 / (shares @ shares), int(np.count_nonzero(norms)))
+    return Fibres(length, ratio, 1 / (shares @ shares), int(np.count_nonzero(norms)))
 
 
 def whole_classes(modes: Iterable[int], classes: Symmetry) -> tuple[int, ...]:
@@ -209,7 +219,10 @@ def differenced(tensor: Source, modes: tuple[int, ...], space: Workspace) -> Sou
             size = result.shape[mode]
             pairs = np.random.default_rng(seed).permutation(size)[size % 2 :].reshape(2, -1)
             shape = (*result.shape[:mode], size // 2, *result.shape[mode + 1 :])
-            result = space.derive(shape, partial(_difference, result, mode, pairs))
+            if isinstance(result, SparseTensor):
+                result = paired_differences(result, mode, pairs)
+            else:
+                result = space.derive(shape, partial(_difference, result, mode, pairs))
         return result
 
     expected, _ = _mean_square(tensor, space)
@@ -223,10 +236,10 @@ def differenced(tensor: Source, modes: tuple[int, ...], space: Workspace) -> Sou
 
 
 def _mean_square(tensor: Source, space: Workspace) -> tuple[float, int]:
-    total, count = 0.0, 0
+    total, count = 0.0, prod(tensor.shape)
     for _, values in space.scan(tensor):
         total += float(np.square(zero_filled(values)).sum())
-        count += int(np.count_nonzero(~np.isnan(values)))
+        count -= int(np.count_nonzero(np.isnan(values)))
     return total / max(count, 1), max(count, 1)
 
 

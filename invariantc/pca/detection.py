@@ -90,7 +90,7 @@ def detect(
     Parameters
     ----------
     X
-        Real entries. Without ``sigma``, NaN marks a missing one.
+        Real entries, dense or sparse. Without ``sigma``, NaN marks a missing one.
     graph
         A graph or a sum of them. By default, several of degree up to 4 are combined.
     sigma
@@ -117,7 +117,7 @@ def detect(
     """
     data = data_tensor(X, "detect")
     alpha = number_between(alpha, "alpha", 0, 1)
-    space, random = Workspace(memory_limit), side_generator(rng)
+    space, random = Workspace(memory_limit, data), side_generator(rng)
     terms = None if graph is None else terms_of(graph)
     sigma = None if sigma is None else number_between(sigma, "sigma", 0)
     legs = legs_of(terms, data.shape) if terms else ()

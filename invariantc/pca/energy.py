@@ -16,9 +16,10 @@ from invariantc.graph.expression import Term
 from invariantc.graph.named import melon
 from invariantc.pca.calibration import Evidence
 from invariantc.pca.centring import CENTRED, check_not_standardised, sampled_centring
-from invariantc.pca.symmetry import sampled_symmetry
+from invariantc.pca.symmetry import exact_symmetry, sampled_symmetry
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Source, survey
+from invariantc.runtime.sparse import SparseTensor
 
 _SAFE = 1e-200, 1e200
 
@@ -42,7 +43,10 @@ def energy_test(data: Source, sigma: float, space: Workspace) -> Evidence:
         energy = float(program.run({"T": tensor})[0])
 
     random = np.random.default_rng(0)
-    symmetry = sampled_symmetry(tensor, data.dtype, random)
+    if isinstance(data, SparseTensor):
+        symmetry = exact_symmetry(data, survey(data, space.scan_bytes)[0], space)
+    else:
+        symmetry = sampled_symmetry(tensor, data.dtype, random)
     found = sampled_centring(tensor, CENTRED, random, space)
     centred = {max(summed, key=data.shape.__getitem__): each for summed, each in found.items()}
     for mode, fibres in centred.items():

@@ -21,6 +21,7 @@ _FLOP_BUDGET = 1e11
 _TIMES_THE_CHEAPEST = 4
 _TERM_BUDGET = 600
 _AMPLE_MEMORY = 2**34
+_LARGEST_ARRAY = 2**36
 _ALL_GRAPHS_UP_TO = 5  # the order; above it there are over a hundred of degree 4
 
 # The ways for four vertices to agree in one mode: in pairs, three ways, or all together.
@@ -28,6 +29,8 @@ _PATTERNS = ((0, 0, 1, 1), (0, 1, 0, 1), (0, 1, 1, 0), (0, 0, 0, 0))
 
 
 def _flops(term: Term, shape: tuple[int, ...]) -> int:
+    if prod(shape) > _LARGEST_ARRAY:  # a sparse tensor, which gets the graphs of a large array
+        shape = tuple(min(size, round(_LARGEST_ARRAY ** (1 / len(shape)))) for size in shape)
     return compile(Expression([term]), shape, memory_limit=_AMPLE_MEMORY).flops
 
 

@@ -17,6 +17,7 @@ from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Floats, Slices, Source, as_native, positions, read
 from invariantc.runtime.program import Program
+from invariantc.runtime.sparse import SparseTensor, Stored
 
 Bits = NDArray[np.uint64]
 
@@ -30,7 +31,8 @@ def flips(
     tensor: Source, symmetry: Symmetry, random: np.random.Generator, space: Workspace
 ) -> Iterator[Source]:
     """Endless draws."""
-    if math.prod(tensor.shape) <= _SMALL and space.can_copy((2, *tensor.shape)):
+    is_small = math.prod(tensor.shape) <= _SMALL and not isinstance(tensor, SparseTensor)
+    if is_small and space.can_copy((2, *tensor.shape)):
         for batch in _batches(tensor, symmetry, random, 1):
             yield batch[0]
 
@@ -40,7 +42,7 @@ def flips(
 
     while True:
         key = random.integers(2**64, dtype=np.uint64)
-        yield from (space.derive(tensor.shape, partial(compute, key, s)) for s in _SHIFTS)
+        yield from (space.alike(tensor, partial(compute, key, s)) for s in _SHIFTS)
 
 
 def flipped_values(
@@ -53,7 +55,7 @@ def flipped_values(
     """A closed graph on each of the same draws. Small ones go through the program together."""
     [name], size = program.specs, math.prod(tensor.shape)
     room = min(_BATCH_ENTRIES, space.own_bytes // (8 * ENTRY_BYTES)) // size
-    if room >= 8:
+    if room >= 8 and not isinstance(tensor, SparseTensor):
         for batch in _batches(tensor, symmetry, random, 32 if room >= 128 else 8):
             yield from program(batch)
     for flipped in flips(tensor, symmetry, random, space):
@@ -77,6 +79,11 @@ def _places(block: Slices, shape: tuple[int, ...], symmetry: Symmetry) -> Bits:
     for group in mode_groups(symmetry):
         for i, j in combinations(group, 2):  # sorts the indices within the group
             index[i], index[j] = np.minimum(index[i], index[j]), np.maximum(index[i], index[j])
+    if isinstance(block, Stored):  # the same numbers, but they may wrap around
+        places = np.zeros(block.pattern.count, np.uint64)
+        for column, size in zip(index, shape):
+            places = places * np.uint64(size) + column.astype(np.uint64)
+        return places
     return np.asarray(np.ravel_multi_index(index, shape), dtype=np.uint64)
 
 

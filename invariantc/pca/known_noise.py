@@ -29,8 +29,9 @@ from invariantc.pca.centring import (
 )
 from invariantc.pca.families import gaussian_combination, spec_of
 from invariantc.pca.symmetry import exact_symmetry
-from invariantc.pca.workspace import Workspace
+from invariantc.pca.workspace import Workspace, formed
 from invariantc.runtime.arrays import Source, survey
+from invariantc.runtime.sparse import SparseTensor
 from invariantc.theory.law import Law, laws
 from invariantc.theory.model import Model, degree_of
 from invariantc.theory.noise import gaussian_noise
@@ -56,6 +57,8 @@ def gaussian_test(
     graphs = [Expression([Term(Fraction(1), term.factors)]) for term in varying]
     weights = [Fraction(str(term.coefficient)) for term in terms]
     simulates = not law.fits_gamma
+    if simulates and isinstance(tensor, SparseTensor):
+        tensor, space = formed(tensor, space)
     [program] = space.compile(
         [(graphs, {name: spec_of(shape, symmetry)})],
         own_bytes=simulates * 3 * ENTRY_BYTES * prod(shape),

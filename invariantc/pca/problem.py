@@ -45,7 +45,7 @@ class Problem:
         self, X: ArrayLike, symmetric: bool | None, rng: Seed, memory_limit: float | None
     ) -> None:
         data = data_tensor(X, "recover")
-        self.space, self.random = Workspace(memory_limit), side_generator(rng)
+        self.space, self.random = Workspace(memory_limit, data), side_generator(rng)
         self.shape, self.order = data.shape, len(data.shape)
         if symmetric not in (None, True, False):
             raise InvariantError(f"symmetric must be True, False or None; got {symmetric!r}.")

@@ -12,6 +12,7 @@ from invariantc.pca.ceiling import Ceiling
 from invariantc.pca.steps import Columns
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Floats, Slices, Source, positions, read
+from invariantc.runtime.sparse import SparseTensor, slice_sums
 
 _CHANCE = 1e-5  # of taking even Gaussian noise for anything else
 _EVEN_ENOUGH = 1.1  # in a slice's energy
@@ -76,8 +77,8 @@ class NoiseScales:
         clip = self.clip if any(peak > self.outlier for peak in peaks) else math.inf
         if self.is_even and clip == math.inf:
             return tensor
-        return space.derive(
-            tensor.shape, lambda b: _over(self.scales, read(tensor, b), b).clip(-clip, clip)
+        return space.alike(
+            tensor, lambda b: _over(self.scales, read(tensor, b), b).clip(-clip, clip)
         )
 
 
@@ -89,12 +90,18 @@ def _over(scales: Sequence[Floats], values: Floats, block: Slices) -> Floats:
 def slice_means(
     tensor: Source, function: Callable[[Floats, Slices], Floats], space: Workspace
 ) -> tuple[list[Floats], float]:
-    """The mean of a function of the entries in each slice of each mode, and its largest value."""
+    """The mean of a function of the entries in each slice of each mode, and its largest value.
+
+    For a sparse tensor the function must be zero at zero.
+    """
     shape, largest = tensor.shape, -math.inf
-    sums = [np.zeros(size) for size in shape]
+    sums: list[Floats] = [np.zeros(size) for size in shape]
     for block, values in space.scan(tensor):
         results = function(values, block)
         largest = max(largest, float(results.max()))
+        if isinstance(tensor, SparseTensor):
+            sums = slice_sums(tensor.pattern, results)
+            break
         for mode, cut in enumerate(block):
             sums[mode][cut] += results.reshape(len(results), -1).sum(1)
             results = results.sum(0)

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from invariantc.pca.problem import Problem
 from invariantc.pca.verdicts import SIGNIFICANT, Verdict, judge, rescaled
 from invariantc.runtime.arrays import Floats, Source
 from invariantc.runtime.progress import progress
+from invariantc.runtime.sparse import SparseTensor
 
 _WIDTH = 16
 _FEW_ENTRIES = 2**14
@@ -65,7 +67,9 @@ class Search:
             return first
 
         tamed = first.noise.tamed(tensor, problem.space)
-        level = problem.ceiling.level(SIGNIFICANT) * problem.ceiling.shortfall(earlier)
+        level = math.inf  # in sparse noise, no size makes a fit significant by itself
+        if not isinstance(tensor, SparseTensor):
+            level = problem.ceiling.level(SIGNIFICANT) * problem.ceiling.shortfall(earlier)
         found = self._deep(tamed, level * first.noise.sigma)
         found, is_tamed = self._climbed(tamed, found), tamed is not tensor
         del tamed
@@ -83,13 +87,15 @@ class Search:
         problem = self._problem
         steps = _WANDERING_STEPS if problem.symmetric else _CLIMBING_STEPS
         passes = steps if problem.symmetric else 2 * steps
-        affordable = _FLOP_BUDGET / (2 * math.prod(problem.shape) * self._width * passes)
+        entries = problem.space.slowdown * problem.space.entries(problem.shape)
+        affordable = _FLOP_BUDGET / (2 * entries * self._width * passes)
         wanted = max(math.prod(problem.shape) ** (1 / problem.order) / _SIZE_PER_ROUND, 2)
         rounds = round(max(min(wanted, affordable), 1)) if self._refine else 0
 
         fits = []
         with progress("searching for a weak spike", rounds + 1) as tick:
-            for starts in self._rounds(tensor, rounds):
+            most = max(rounds, 1) if isinstance(tensor, SparseTensor) else None
+            for starts in islice(self._rounds(tensor, rounds), most):
                 fits.append(self._explored(tensor, starts, steps, goal))
                 tick(1)
                 if fits[-1].size >= goal:
@@ -104,7 +110,8 @@ class Search:
         pairings = [(0, 1), (2, 3)], [(0, 2), (1, 3)], [(0, 3), (1, 2)]
         spectra = self._spectra(Graph.from_edges([pairings[mode % 3] for mode in range(order)]))
         with suppress(LimitError):
-            if sum(each.flops for each in spectra.values()) <= _FLOP_BUDGET:
+            flops = sum(each.flops for each in spectra.values())
+            if flops * self._problem.space.slowdown**2 <= _FLOP_BUDGET:
                 bases = self._bases(spectra, tensor)
         yield self._starts(bases, tensor)
         for _ in range(count - 1):

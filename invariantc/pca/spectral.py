@@ -21,8 +21,9 @@ from invariantc.pca.flips import flips
 from invariantc.pca.known_noise import gaussian_treatment
 from invariantc.pca.scales import noise_scales
 from invariantc.pca.treatments import Treatment, reads_a_fibre_twice, recognise
-from invariantc.pca.workspace import Workspace
+from invariantc.pca.workspace import Workspace, formed
 from invariantc.runtime.arrays import Floats, Source, survey
+from invariantc.runtime.sparse import SparseTensor
 from invariantc.theory.noise import gaussian_noise
 
 _PILOT = 20
@@ -72,6 +73,8 @@ def eigenvalue_test(
         draws, what, copies = flips(tensor, symmetry, random, space), "random sign flips", 0
     else:
         tensor, scale, symmetry, centred = gaussian_treatment(data, terms, space)
+        if isinstance(tensor, SparseTensor):
+            tensor, space = formed(tensor, space)
         unit = max(sigma / scale, survey(tensor, space.scan_bytes)[0] / _OVERWHELMING) or 1.0
         tensor, missing = space.map(lambda values: values / unit, tensor), 0
         matrices = cuts = cuts_for(symmetry)

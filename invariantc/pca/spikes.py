@@ -183,4 +183,4 @@ def _residual(problem: Problem, fit: Fit) -> Source:
 
 
 def _held(problem: Problem, tensor: Source) -> Source:
-    return problem.space.derive(tensor.shape, lambda block: read(tensor, block))
+    return problem.space.alike(tensor, lambda block: read(tensor, block))

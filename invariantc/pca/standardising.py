@@ -17,13 +17,14 @@ from invariantc.pca.scales import slice_means
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import (
     Floats,
-    LazyTensor,
     Slices,
     Source,
+    entrywise,
     positions,
     read,
     zero_filled,
 )
+from invariantc.runtime.sparse import SparseTensor
 
 Weights = Mapping[int, Floats]
 
@@ -40,7 +41,12 @@ def slice_energies(tensor: Source, space: Workspace, has_gaps: bool) -> list[Flo
     energies, _ = slice_means(tensor, lambda values, _: np.square(zero_filled(values)), space)
     if not has_gaps:
         return energies
-    shares, _ = slice_means(tensor, lambda values, _: 1.0 - np.isnan(values), space)
+    if isinstance(tensor, SparseTensor):
+        shares = [
+            1 - gaps for gaps in slice_means(tensor, lambda v, _: 1.0 * np.isnan(v), space)[0]
+        ]
+    else:
+        shares, _ = slice_means(tensor, lambda values, _: 1.0 - np.isnan(values), space)
     return [energy / np.where(share > 0, share, 1) for energy, share in zip(energies, shares)]
 
 
@@ -107,4 +113,4 @@ def weighted(tensor: Source, weights: Weights) -> Source:
             values = values * each[index[mode]]
         return values
 
-    return LazyTensor(tensor.shape, compute) if weights else tensor
+    return entrywise(tensor, compute) if weights else tensor

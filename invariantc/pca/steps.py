@@ -7,6 +7,7 @@ from invariantc.compiler.spec import TensorSpec
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Expression, Term
 from invariantc.pca.cuts import TENSOR, vector_name
+from invariantc.pca.deflation import Deflated
 from invariantc.pca.workspace import Request, Workspace
 from invariantc.runtime.arrays import Floats, Source, is_native
 
@@ -44,6 +45,8 @@ class Steps:
 
     def on(self, tensor: Source) -> Image:
         """The images under this tensor. It may keep values, so hold only one at a time."""
+        if isinstance(tensor, Deflated):
+            return tensor.image(self.on)
         programs = self._space.compile(self.requests)
         has_room = is_native(tensor) and self._space.can_copy(tensor.shape)
         if len(programs) == 1 or programs[0].flops < _WORTH_KEEPING or not has_room:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from invariantc.graph.canonical import Symmetry, joined_modes, mode_groups
+from invariantc.pca.sparse_treatments import averaged
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import (
     Floats,
@@ -17,6 +18,7 @@ from invariantc.runtime.arrays import (
     positions,
     read,
 )
+from invariantc.runtime.sparse import SparseTensor
 from invariantc.runtime.symmetry import is_symmetric, rounding
 
 _ENOUGH_PAIRS = 50_000
@@ -81,6 +83,8 @@ def near_symmetry(tensor: Source, correlation: float, space: Workspace) -> Symme
             counted = (index[first] != index[second]) & ~np.isnan(both)
             products += 2 * both.sum(where=counted)
             squares += (values * values + mirror * mirror).sum(where=counted)
+            if isinstance(tensor, SparseTensor):  # mirror images that are not stored count too
+                squares = 2 * (values * values).sum(where=counted)
             agreement += np.sign(both).sum(where=counted)
             pairs += int(np.count_nonzero(counted & (values != 0)))
             if pairs > _ENOUGH_PAIRS and products < correlation * squares / 2:
@@ -95,7 +99,11 @@ def symmetrized(tensor: Source, symmetry: Symmetry, space: Workspace) -> Source:
     """The average over all orders of the symmetric modes, of the entries that are not missing."""
     for group in mode_groups(symmetry):
         for count, mode in enumerate(group[1:], start=1):
-            tensor = space.derive(tensor.shape, partial(_average, tensor, group[: count + 1], mode))
+            others = group[: count + 1]
+            if isinstance(tensor, SparseTensor):
+                tensor = averaged(tensor, others, mode)
+            else:
+                tensor = space.derive(tensor.shape, partial(_average, tensor, others, mode))
     return tensor
 
 

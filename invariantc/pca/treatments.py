@@ -65,7 +65,7 @@ class Treatment:
                 values *= index[first] != index[second]
             return values
 
-        return space.derive(tensor.shape, compute)
+        return space.alike(tensor, compute)
 
 
 def reads_a_fibre_twice(term: Term, modes: Sequence[int]) -> bool:

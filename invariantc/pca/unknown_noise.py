@@ -29,6 +29,7 @@ from invariantc.pca.flips import flipped_values
 from invariantc.pca.treatments import reads_a_fibre_twice, recognise
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Floats, Source
+from invariantc.runtime.sparse import SparseTensor, slice_sums
 from invariantc.theory.law import upper_tail
 from invariantc.theory.model import degree_of
 
@@ -73,8 +74,10 @@ def independence_test(
     tail = Tail(0.0, 1.0, "none: every product in the statistic has a zero in it", None, ())
     if variance:
         z = float(program.run({name: tensor})[0]) / math.sqrt(variance)
-        flip_cost: float = program.flops + _FLIP_FLOPS_PER_ENTRY * math.prod(tensor.shape)
+        flip_cost: float = _FLIP_FLOPS_PER_ENTRY * math.prod(tensor.shape)
         flip_cost += _FLIP_FLOPS_PER_TERM * len(statistic.total.terms)
+        if flip_cost < _QUICK_FLIP:  # a sparse tensor is calibrated as the formed one would be
+            flip_cost += Workspace(space.limit).compile([(statistic.total, specs)])[0].flops
         skewness = _safe_skewness(statistic, profile, variance, flip_cost < _QUICK_FLIP)
         if skewness is not None:
             tail = gamma_tail(z, skewness, "a shifted gamma, conservatively skewed")
@@ -173,11 +176,14 @@ class _Profile:
 
     @classmethod
     def of(cls, tensor: Source, space: Workspace) -> "_Profile":
-        energies = [np.zeros(size) for size in tensor.shape]
+        energies: list[Floats] = [np.zeros(size) for size in tensor.shape]
         fourth_powers = 0.0
         for block, values in space.scan(tensor):
             squares = np.square(values)
             fourth_powers += float(np.square(squares).sum())
+            if isinstance(tensor, SparseTensor):
+                energies = slice_sums(tensor.pattern, squares)
+                break
             for mode, cut in enumerate(block):
                 energies[mode][cut] += squares.sum(tuple(set(range(len(block))) - {mode}))
         total = float(energies[0].sum())
@@ -215,7 +221,8 @@ def _clipped(level: float, values: Floats) -> Floats:
 
 def _largest_below(tensor: Source, bound: float, space: Workspace) -> float:
     magnitudes = (np.abs(values) for _, values in space.scan(tensor))
-    return max(float(values.max(where=values < bound, initial=0.0)) for values in magnitudes)
+    peaks = (float(values.max(where=values < bound, initial=0.0)) for values in magnitudes)
+    return max(peaks, default=0.0)
 
 
 def _safe_skewness(

@@ -6,11 +6,14 @@ from functools import reduce
 
 import numpy as np
 
+from invariantc.pca import sparse_verdicts
+from invariantc.pca.deflation import deflated
 from invariantc.pca.power import Fit, measured
 from invariantc.pca.problem import Problem
 from invariantc.pca.scales import NoiseScales, noise_scales
 from invariantc.pca.steps import Columns
 from invariantc.runtime.arrays import Floats, LazyTensor, Slices, Source, read
+from invariantc.runtime.sparse import SparseTensor
 
 SIGNIFICANT = 0.01
 _DOMINANT = 1.25
@@ -51,6 +54,8 @@ def judge(
 
     ``earlier`` is the number of spikes that were already taken from the tensor.
     """
+    if isinstance(tensor, SparseTensor):
+        return _judge_sparse(problem, tensor, fit, is_reweighted)
     ceiling, noise = problem.ceiling, noise_left(problem, tensor, fit)
     sigma = noise.sigma * ceiling.shortfall(earlier)
     # Least squares weighs a slice by its vector's entry, and the tamed tensor is over the scales.
@@ -73,8 +78,19 @@ def judge(
     return Verdict(fit, noise, is_reweighted, ceiling.p_value(score), score, is_dominant, overlaps)
 
 
+def _judge_sparse(problem: Problem, tensor: SparseTensor, fit: Fit, is_reweighted: bool) -> Verdict:
+    noise = sparse_verdicts.stored_noise(tensor, has_outliers=is_reweighted)
+    if is_reweighted:
+        tensor = tensor.holding(tensor.values.clip(-noise.clip, noise.clip))
+    p_value, score = sparse_verdicts.significance(tensor, fit, problem.ceiling.symmetry)
+    overlaps = sparse_verdicts.overlaps(deflated(tensor, fit.columns, fit.weights), fit)
+    return Verdict(fit, noise, is_reweighted, p_value, score, p_value <= SIGNIFICANT, overlaps)
+
+
 def noise_left(problem: Problem, tensor: Source, fit: Fit) -> NoiseScales:
     """The scales of the residual. Where the fit is exact, that is rounding and counts as zero."""
+    if isinstance(tensor, SparseTensor):
+        return sparse_verdicts.stored_noise(tensor, has_outliers=False)
     residual, shares = less(tensor, fit), peak_shares(fit.columns)
     # Beside a lone outlier, real noise can be as small as rounding.
     peaks = np.abs(fit.weights) * np.sqrt(shares) * (shares < 1 - problem.precision)
@@ -105,6 +121,8 @@ def rescaled(fit: Fit, noise: NoiseScales, power: int) -> tuple[Fit, Floats]:
 
 def less(tensor: Source, fit: Fit) -> Source:
     """The tensor less the spikes, computed when it is read."""
+    if isinstance(tensor, SparseTensor):
+        return deflated(tensor, fit.columns, fit.weights)
 
     def compute(block: Slices) -> Floats:
         values = read(tensor, block)

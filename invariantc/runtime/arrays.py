@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from invariantc.compiler.spec import checked_shape
 from invariantc.errors import DataError
-from invariantc.runtime.sparse import SparseTensor, is_sparse
+from invariantc.runtime.sparse import SparseTensor, Stored, is_sparse, mirror_entries, taken
 
 Floats = NDArray[np.float64]
 Slices = tuple[slice, ...]
@@ -113,6 +113,13 @@ def read(tensor: Source, block: Slices) -> Floats:
     return np.asarray(tensor[block], dtype=np.float64)
 
 
+def entrywise(tensor: Source, compute: Callable[[Slices], Floats]) -> Source:
+    """A tensor like this one, whose blocks ``compute`` gives. It must leave zeros as they are."""
+    if isinstance(tensor, SparseTensor):
+        return tensor.holding(compute(Stored(tensor.pattern)))
+    return LazyTensor(tensor.shape, compute)
+
+
 def zero_filled(values: Floats) -> Floats:
     """A copy with zero for NaN."""
     return np.where(np.isnan(values), 0.0, values)
@@ -131,6 +138,8 @@ def blocks(shape: Sequence[int], limit: int) -> Iterator[Slices]:
 
 def exchanged(tensor: Source, block: Slices, first: int, second: int) -> Floats:
     """A block of the tensor with two of its modes exchanged."""
+    if isinstance(block, Stored):
+        return taken(read(tensor, block), mirror_entries(block.pattern, first, second))
     mirrored = list(block)
     mirrored[first], mirrored[second] = block[second], block[first]
     return read(tensor, tuple(mirrored)).swapaxes(first, second)
@@ -138,6 +147,8 @@ def exchanged(tensor: Source, block: Slices, first: int, second: int) -> Floats:
 
 def positions(block: Slices) -> tuple[NDArray[np.intp], ...]:
     """The index along each mode of the entries of a block, shaped to broadcast."""
+    if isinstance(block, Stored):
+        return block.pattern.columns
     return np.ix_(*(np.arange(cut.start, cut.stop) for cut in block))
 
 

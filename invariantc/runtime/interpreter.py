@@ -119,7 +119,7 @@ class _State:
         cuts = [self.blocks[b.loop] if b else slice(0, size) for b, size in zip(blocks, ref.shape)]
         return value[(slice(None),) * self._lead + tuple(cuts)]
 
-    def _compute(self, step: Compute) -> Floats:
+    def _compute(self, step: Compute) -> Any:
         kernel, lead = step.kernel, self._lead
         if isinstance(kernel, SparseKernel):
             return self._compute_sparse(step)

@@ -52,7 +52,7 @@ class Pattern:
         return self.keep(("grouped", modes), lambda: Groups(self, modes))
 
     def find(self, modes: Modes, other: Pattern) -> Integers:
-        """For each entry, the entry of ``other`` that has its coordinates in these modes, if any."""
+        """For each entry, the one of ``other`` that has its coordinates in these modes, if any."""
         # A projection is numbered already, in whatever order its modes were asked for.
         groups = self._kept.get(self, {}).get(("grouped", modes))
         if groups and groups.pattern is other:

@@ -1,11 +1,13 @@
 """``compile``, ``evaluate`` and the ``Program`` that they make."""
 
+import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import prod
 from typing import Any, Literal
 
 from invariantc.compiler.schedule import Compute, flattened
 from invariantc.compiler.spec import Samples, TensorSpec
-from invariantc.errors import GraphError, InvariantError, MemoryLimitError, ShapeError
+from invariantc.errors import GraphError, InvariantError, LimitError, MemoryLimitError, ShapeError
 from invariantc.graph.expression import Algebraic, operand_orders, terms_of
 from invariantc.runtime.arrays import Floats
 from invariantc.runtime.batches import results_bytes, run_batch
@@ -154,6 +156,8 @@ def _job(
         elif symmetric:
             promised = TensorSpec(shape.shape, symmetric).symmetric
             shape = TensorSpec(shape.shape, shape.symmetric + promised, shape.storage)
+        if not shape.storage and prod(shape.shape) > sys.maxsize:
+            raise LimitError(f"no array can have the shape {shape.shape}: it has too many entries.")
         specs.append((name, shape))
     return Job(sums, tuple(specs), resolve_limit(limit), precision == "single")
 

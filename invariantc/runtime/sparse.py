@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,6 +24,17 @@ class Table:
 
     pattern: Pattern
     values: NDArray[np.float64]
+
+
+class Stored(tuple[slice, ...]):
+    """The block that is all the stored entries of a pattern, as a list."""
+
+    pattern: Pattern
+
+    def __new__(cls, pattern: Pattern) -> Self:
+        block = super().__new__(cls, (slice(0, size) for size in pattern.shape))
+        block.pattern = pattern
+        return block
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -100,6 +112,12 @@ class SparseTensor(Table):
         """Other values at the same entries, which then need no checking or sorting again."""
         return SparseTensor.on(self.pattern, *_checked_values(values, self.pattern))
 
+    def holding(self, values: NDArray[np.float64]) -> Self:
+        """The same without any check or copy."""
+        tensor = copy(self)
+        vars(tensor).update(vars(SparseTensor.on(self.pattern, values)))
+        return tensor
+
     def form(self) -> NDArray[np.float64]:
         """The tensor as an array."""
         if (needed := _FLOAT64.itemsize * np.prod(self.shape, dtype=float)) > resolve_limit(None):
@@ -108,6 +126,8 @@ class SparseTensor(Table):
 
     def __getitem__(self, block: tuple[slice, ...]) -> NDArray[np.float64]:
         """A block as an array, given a slice with a start and a stop for each mode."""
+        if isinstance(block, Stored) and block.pattern is self.pattern:
+            return self.values
         columns = [column - cut.start for column, cut in zip(self.pattern.columns, block)]
         array = np.zeros([cut.stop - cut.start for cut in block])
         inside = np.all([(c >= 0) & (c < size) for c, size in zip(columns, array.shape)], axis=0)
@@ -151,6 +171,12 @@ def summed(parts: Sequence[Table]) -> SparseTensor:
     return SparseTensor.on(groups.pattern, total.astype(np.float64, copy=False))
 
 
+def slice_sums(pattern: Pattern, values: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+    """For each mode, the sum of the values in each slice."""
+    modes = zip(pattern.columns, pattern.shape)
+    return [np.bincount(column, values, size).astype(np.float64) for column, size in modes]
+
+
 def _all_modes(pattern: Pattern) -> tuple[int, ...]:
     return tuple(range(len(pattern.shape)))
 
@@ -167,7 +193,8 @@ def _numbers(given: ArrayLike, name: str) -> NDArray[Any]:
         raise DataError(f"{name} must be a regular array of numbers: {error}") from error
     if array.dtype.kind not in "biuf":
         raise DataError(f"{name} must hold real numbers, but the type is {array.dtype}.")
-    return np.where(np.ma.getmaskarray(given), np.nan, array) if np.ma.is_masked(given) else array
+    is_masked = isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given)
+    return np.where(np.ma.getmask(given), np.nan, array) if is_masked else array
 
 
 def _checked_values(

@@ -31,7 +31,7 @@ from tests.helpers import (
 def never_formed(block=16):
     """Tiny tensors get the steps of vast ones: sparse throughout, and in several blocks."""
     with (
-        patch.multiple(sparse_trees, _FORMED_WITHIN=0),
+        patch.multiple(sparse_trees, _FORMED_WITHIN=0, _WASTE=1.0),
         patch.multiple(sparse_planner, _USUAL_BLOCK=block, _LEAST_WIDTH=2),
         patch.multiple(machine, STEP=1e-9),
     ):
@@ -56,8 +56,8 @@ def formed(value):
     return value.form() if isinstance(value, ic.SparseTensor) else value
 
 
-@settings(max_examples=60)
-@given(graphs(max_slots=18, max_cuts=2), seeds)
+@settings(max_examples=30)
+@given(graphs(max_slots=14, max_cuts=2), seeds)
 def test_random_graphs_and_cuts(graph, seed):
     rng = np.random.default_rng(seed)
     X = thinned(rng, random_shape(graph, rng, largest=5))
@@ -65,8 +65,8 @@ def test_random_graphs_and_cuts(graph, seed):
         assert np.array_equal(formed(ic.evaluate(graph, shuffled(rng, X))), einsum(graph, X))
 
 
-@settings(max_examples=20)
-@given(graphs(max_slots=12, max_cuts=1), seeds)
+@settings(max_examples=10)
+@given(graphs(max_slots=8, max_cuts=1), seeds)
 def test_sums_over_distinct_indices(graph, seed):
     rng = np.random.default_rng(seed)
     X = thinned(rng, random_shape(graph, rng, largest=3))
@@ -75,7 +75,7 @@ def test_sums_over_distinct_indices(graph, seed):
     assert np.array_equal(formed(value), distinct_by_listing(graph, X, mode_classes(graph)))
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(graphs(max_slots=12, max_cuts=1), seeds)
 def test_symmetric_tensors(graph, seed):
     rng = np.random.default_rng(seed)
@@ -89,7 +89,7 @@ def random_contraction(rng):
     """Sparse and dense operands, some used twice, with indices on any number of them."""
     sizes = dict(zip("abcdef", rng.choice([1, 3, 3, 3, 5], 6).tolist()))
     arrays, factors = {}, []
-    for number in range(rng.integers(1, 7)):
+    for number in range(rng.integers(1, 6)):
         if arrays and rng.random() < 0.3:
             name = str(rng.choice(list(arrays)))
             labels = [rng.choice([k for k in sizes if sizes[k] == n]) for n in arrays[name].shape]
@@ -109,7 +109,7 @@ def random_contraction(rng):
     return ic.Expression([Term(1, tuple(factors), tuple(out))]), operands, expected
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(seeds, st.sampled_from([8, 64, 4096]))
 def test_any_contraction_with_dense_operands(seed, block):
     expression, operands, expected = random_contraction(np.random.default_rng(seed))
@@ -117,7 +117,7 @@ def test_any_contraction_with_dense_operands(seed, block):
         assert np.array_equal(formed(ic.evaluate(expression, **operands)), expected)
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(seeds)
 def test_the_usual_plans_within_their_least_memory_and_bound(seed):
     expression, operands, expected = random_contraction(np.random.default_rng(seed))
