@@ -97,7 +97,7 @@ class CP(OuterProducts):
 
     def _solve(self, problem: Problem, hollow: bool) -> ComponentFit:
         tensor, random, programs = problem.tensor, problem.random, self.programs_
-        rank, counts = checked_rank(self.rank), self._counts(tensor.shape)
+        rank, counts = checked_rank(problem.rank), self._counts(tensor.shape)
         n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
         search = Search(n_init, self.max_iter, self.tol, problem.exact)
         if rank is None:

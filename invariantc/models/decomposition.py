@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from invariantc.errors import DataError, InvariantError, ShapeError, number_between, whole_number
 from invariantc.models.base import ContractionEstimator, RandomState, generator_of
 from invariantc.models.programs import Programs
+from invariantc.models.repeats import index_past_repeats
 from invariantc.models.solvers.outliers import without_spires
 from invariantc.models.tables import own_errors
 from invariantc.models.validation import Rank, checked_tensor, energy_of, rescaled
@@ -33,11 +34,12 @@ _CLEARLY = 1e-6
 
 @dataclass(frozen=True)
 class Problem:
-    """A checked tensor in a safe unit, its sum of squares, and the relative error of its type."""
+    """A checked tensor in a safe unit, its energy, its type's relative error, and a rank."""
 
     tensor: Floats
     energy: float
     exact: float
+    rank: Rank
     random: np.random.Generator
     is_capped: bool = False
 
@@ -51,6 +53,11 @@ class Fit(ABC):
     parameters: int
     iterations: int
     converged: bool
+
+    @property
+    @abstractmethod
+    def rank(self) -> Rank:
+        """As its estimator takes it."""
 
     @abstractmethod
     def tensor(self, programs: Programs) -> Floats:
@@ -117,8 +124,9 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
         X = _numeric(X)
         tensor, unit = rescaled(checked_tensor(X, any_layout=self._reads_any_layout))
         self.programs_ = programs = Programs()
-        given = Problem(tensor, energy_of(tensor), _rounding_of(X), generator_of(self.random_state))
-        problem, fit = self._chosen_fit(given)
+        random = generator_of(self.random_state)
+        given = Problem(tensor, energy_of(tensor), _rounding_of(X), self.rank, random)
+        problem, fit = self._chosen_fit(self._with_rank_past_repeats(given))
 
         noise = _noise(fit, problem)
         troubles = self._adopt(fit, problem, noise, unit) + self._troubles(fit, problem)
@@ -129,6 +137,17 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
         for trouble in troubles:
             self._warn(trouble)
         return self
+
+    def _with_rank_past_repeats(self, given: Problem) -> Problem:
+        """For ``"auto"``, the rank of the tensor without its zero and repeated slices, if any."""
+        is_auto = isinstance(given.rank, str) and given.rank == "auto"
+        if not is_auto or not (index := index_past_repeats(given.tensor, range(given.tensor.ndim))):
+            return given
+        rest = np.ascontiguousarray(given.tensor[index])
+        plain = type(self)(heavy_tails=self.heavy_tails)  # other options may not suit that shape
+        plain.programs_ = Programs()
+        _, fit = plain._chosen_fit(replace(given, tensor=rest, energy=energy_of(rest)))
+        return replace(given, rank=fit.rank)
 
     def _chosen_fit(self, given: Problem) -> tuple[Problem, Result]:
         """Least squares, unless that only finds outliers and there is a signal under them."""
@@ -143,7 +162,7 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
                 robust = self._solve(capped, hollow=True)
                 if not _weak_part(robust, capped) and robust.leverages().min() < _CONCENTRATED:
                     return capped, robust
-        if not isinstance(self.rank, str) and _may_be_misled(fit, given):
+        if not isinstance(given.rank, str) and _may_be_misled(fit, given):
             again = self._solve(given, hollow=True)
             fit = again if again.loss < fit.loss * (1 - _CLEARLY) else fit
         return given, fit

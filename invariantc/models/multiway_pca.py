@@ -1,5 +1,6 @@
 """Principal components of samples of tensors, with standard errors and intervals."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.errors import DataError, InvariantError, ShapeError, number_between, whole_number
 from invariantc.models.base import RandomState, generator_of
 from invariantc.models.programs import Programs
+from invariantc.models.repeats import index_past_repeats
 from invariantc.models.samples import Centred, SampleProjection, checked_samples
 from invariantc.models.solvers.components import principal_components, split_sample_shrinkage
 from invariantc.models.solvers.jackknife import jackknife_errors
@@ -96,9 +98,18 @@ class MultiwayPCA(SampleProjection):
             )
 
         programs, random = Programs(), generator_of(self.random_state)
-        found = principal_components(
-            centred, count, programs, random, n_init, max_iter, tol, data.rounding
+        search = partial(
+            principal_components,
+            random=random,
+            n_starts=n_init,
+            max_iter=max_iter,
+            tol=tol,
+            rounding=data.rounding,
         )
+        wanted = count
+        if not count and (index := index_past_repeats(centred, range(1, centred.ndim))):
+            wanted = len(search(centred[index], None, Programs()).stands_out)
+        found = search(centred, wanted, programs)
         n_found = len(found.stands_out)
         if count and n_found < count:
             raise DataError(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from math import comb
+from math import comb, sqrt
 from typing import Any, Self
 
 import numpy as np
@@ -112,7 +112,7 @@ class ODECO(OuterProducts):
 
     def _solve(self, problem: Problem, hollow: bool) -> ComponentFit:
         tensor, random, programs = problem.tensor, problem.random, self.programs_
-        shape, order, rank = tensor.shape, tensor.ndim, checked_rank(self.rank)
+        shape, order, rank = tensor.shape, tensor.ndim, checked_rank(problem.rank)
         n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
         if rank and rank > min(shape):
             raise ShapeError(
@@ -141,6 +141,12 @@ class ODECO(OuterProducts):
         whole = ImplicitTensor.from_array(tensor, programs, symmetric)
         fits = [orthogonal_iteration(whole, start, self.max_iter, self.tol) for start in starts]
         found = max(fits, key=lambda fit: float(fit.weights @ fit.weights))
+
+        if problem.rank == "auto":  # oblique components can be more than orthogonal ones can be
+            kept = np.abs(found.weights) > problem.exact * sqrt(problem.energy)
+            kept[np.abs(found.weights).argmax()] = True
+            factors, rank = [factor[:, kept] for factor in found.factors], int(kept.sum())
+            found = replace(found, weights=found.weights[kept], factors=factors)
 
         turns = [rank * size - rank * (rank + 1) // 2 for size in shape]
         parameters = rank + (turns[0] if symmetric else sum(turns))

@@ -31,6 +31,10 @@ class ComponentFit(Fit):
     weights: Floats
     freedoms: Sequence[float]
 
+    @property
+    def rank(self) -> int:
+        return len(self.weights)
+
     def tensor(self, programs: Programs) -> Floats:
         return summed_outer_products([self.factors[0] * self.weights, *self.factors[1:]], programs)
 

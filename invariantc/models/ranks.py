@@ -14,7 +14,7 @@ from invariantc.models.solvers.alternating import Alternation
 from invariantc.models.solvers.hooi import all_orthogonal, hooi
 from invariantc.models.solvers.multilinear import multiplied
 from invariantc.models.solvers.spectral import completed, mode_svd
-from invariantc.models.spectra import Evidence, least_notable, noise_edge, weigh_spectra
+from invariantc.models.spectra import Evidence, free_sizes, least_notable, noise_edge, weigh_spectra
 from invariantc.models.validation import energy_of
 from invariantc.pca.spikes import MOST_FOUND, recover_all
 from invariantc.runtime.arrays import Floats
@@ -156,9 +156,6 @@ def cp_by_auto_rank(
     """The CP fit of as many components as the tensor supports."""
     evidence, shape = weigh_spectra(tensor, search.exact, programs), tensor.shape
     rank, spikes = counted_components(tensor, evidence, None, random)
-    if rank and spikes and not _leaves_plain_noise(rank * sum(shape) // 2, shape):
-        ranks = range(max(*evidence.ranks, 1), max(*evidence.ranks, rank) + 1)
-        return _grown(tensor, ranks, random, programs, search, hollow)
     if rank and not spikes:
         # Outer products that share their subspaces can be more than any unfolding shows.
         sides = evidence.ranks if any(evidence.ranks) or _is_a_matrix(tensor) else shape
@@ -193,11 +190,12 @@ def _grown(
     hollow: bool,
 ) -> Alternation:
     """Add components while each explains more than one of noise could."""
-    solver, shape = CompressedALS(tensor, ranks[-1], programs, search, hollow), tensor.shape
+    solver = CompressedALS(tensor, ranks[-1], programs, search, hollow)
+    shape = free_sizes(tensor, search.exact)
     level = (noise_norm([size - 1 for size in shape]) + _DEVIATIONS) ** 2
     kept = last = solver.on_core(ranks[0], random)
     for rank in ranks[1:]:
-        left = tensor.size - rank * (sum(shape) - len(shape) + 1)
+        left = prod(shape) - rank * (sum(shape) - len(shape) + 1)
         if solver.is_exact(last) or left < level / 2:
             break
         before, last = last, solver.on_core(rank, random, _TRIAL_SWEEPS)

@@ -1,5 +1,6 @@
 """What the singular values of a tensor's unfoldings say about its rank, and about its noise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod, sqrt
 from typing import Literal
@@ -7,11 +8,14 @@ from typing import Literal
 import numpy as np
 
 from invariantc.models.programs import Programs
+from invariantc.models.repeats import distinct_slices
 from invariantc.models.solvers.multilinear import multiplied
 from invariantc.models.solvers.outliers import without_spires
 from invariantc.models.solvers.spectral import mode_svd
 from invariantc.models.validation import energy_of
 from invariantc.runtime.arrays import Floats
+
+Sides = tuple[int, int]
 
 _MOST_DIRECTIONS = 100
 
@@ -55,7 +59,7 @@ def noise_edge(rows: int, columns: int) -> float:
 def count_above_noise(values: Floats, energy: float, rows: int, columns: int) -> int:
     """How many leading singular values stand above noise that has the energy of the rest."""
     if rows == len(values) > 2 * _MANY and values[-2] > _CHASM * values[-1]:
-        values, rows = values[:-1], rows - 1  # the direction that centring took from the noise
+        values, rows = values[:-1], rows - 1  # a direction that the noise has lost
     sides, count = min(rows, columns), 0
     beyond = max(energy - energy_of(values), 0.0) if len(values) < sides else 0.0
     tails = beyond + np.cumsum(values[::-1] ** 2)[::-1]
@@ -74,19 +78,45 @@ def _spectra(tensor: Floats, programs: Programs) -> list[tuple[Floats, Floats]]:
     return [mode_svd(tensor, mode, side, programs) for mode, side in enumerate(sides)]
 
 
-def _counts(tensor: Floats, spectra: list[Floats]) -> list[int]:
+def free_sizes(tensor: Floats, exact: float) -> list[int]:
+    """The dimensions, less one in each mode that was centred."""
+    rounding = exact**2 * energy_of(tensor)
+    return [d - (energy_of(tensor.sum(k)) <= d * rounding) for k, d in enumerate(tensor.shape)]
+
+
+def _noise_shapes(tensor: Floats, present: Sequence[int], exact: float) -> list[Sides]:
+    """For each unfolding, the rows and columns that would have noise of their own.
+
+    Centring a mode takes one direction from it, and zero or repeated fibres have none. In a long
+    mode either leaves a chasm in the spectrum, and all the noise above it would count as signal.
+    """
+    sizes = free_sizes(tensor, exact)
+    shapes = []
+    for mode, rows in enumerate(sizes):
+        columns = prod(sizes[:mode] + sizes[mode + 1 :])
+        if present[mode] < min(columns, _MOST_DIRECTIONS) and columns < rows:
+            fibres = np.moveaxis(tensor, mode, -1).reshape(-1, tensor.shape[mode])
+            distinct = len(distinct_slices(fibres))
+            columns = distinct if columns / 2 < distinct < columns else columns
+        shapes.append((rows, columns))
+    return shapes
+
+
+def _counts(tensor: Floats, spectra: list[Floats], shapes: list[Sides]) -> list[int]:
     energy = energy_of(tensor)
     return [
-        count_above_noise(values, energy, size, tensor.size // size)
-        for values, size in zip(spectra, tensor.shape)
+        count_above_noise(values[: min(sides)], energy, *sides)
+        for values, sides in zip(spectra, shapes)
     ]
 
 
-def _recounted(equalised: Floats, programs: Programs) -> tuple[list[int], float]:
+def _recounted(
+    equalised: Floats, shapes: list[Sides], programs: Programs
+) -> tuple[list[int], float]:
     """The counts without isolated outliers, and the most of the energy that a mode's hold."""
     tensor = without_spires(equalised, programs)
     spectra = [values for values, _ in _spectra(tensor, programs)]
-    counts = _counts(tensor, spectra)
+    counts = _counts(tensor, spectra, shapes)
     held = max(float(values[:count] @ values[:count]) for values, count in zip(spectra, counts))
     return counts, held / (energy_of(tensor) or 1)
 
@@ -129,11 +159,13 @@ def weigh_spectra(tensor: Floats, exact: float, programs: Programs) -> Evidence:
     least = least_notable(energy, min(values[0] for values in spectra) ** 2)
     notable = tuple(max(int(np.count_nonzero(values**2 > least)), 1) for values in spectra)
     present = tuple(int(np.count_nonzero(values > exact * sqrt(energy))) for values in spectra)
-    # Noise too loses a direction or two, where it was centred or a slice was repeated.
-    if prod(present) == 1 or 2 * prod(present) <= prod(map(len, spectra)):
+    shapes = _noise_shapes(tensor, present, exact)
+    full = prod(min(*sides, _MOST_DIRECTIONS) for sides in shapes)
+    # Noise too loses a direction or two, where a slice is a combination of others.
+    if prod(present) == 1 or 2 * prod(present) <= full:
         return Evidence(present, "rounding")
 
-    counts = _counts(tensor, spectra)
+    counts = _counts(tensor, spectra, shapes)
     unclear = [not _ends_clearly(values, count) for values, count in zip(spectra, counts)]
     if not any(unclear):
         return Evidence(tuple(counts), "noise")
@@ -141,7 +173,7 @@ def weigh_spectra(tensor: Floats, exact: float, programs: Programs) -> Evidence:
     # Scaling slices keeps the ranks, and noise of unequal sizes no longer passes for signal.
     # While the signal is a small part of the tensor, the tensor itself shows those sizes.
     equalised = tensor * _equalising(tensor)
-    again, explained = _recounted(equalised, programs)
+    again, explained = _recounted(equalised, shapes, programs)
     if explained < _WEAK and not _is_structured(equalised, programs):
         return Evidence(tuple(map(min, counts, again)), "noise")
 
@@ -155,7 +187,7 @@ def weigh_spectra(tensor: Floats, exact: float, programs: Programs) -> Evidence:
     factors = _equalising(residual)
     if _is_structured(residual * factors, programs):
         return Evidence(notable, "background")
-    counts = list(map(min, counts, _recounted(tensor * factors, programs)[0]))
+    counts = list(map(min, counts, _recounted(tensor * factors, shapes, programs)[0]))
     if any(count >= _ENDLESS and is_unclear for count, is_unclear in zip(counts, unclear)):
         return Evidence(notable, "background")
     return Evidence(tuple(counts), "noise")

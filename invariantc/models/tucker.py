@@ -32,6 +32,10 @@ class _Fit(Fit):
     core: Floats
     spectra: list[Floats]
 
+    @property
+    def rank(self) -> Rank:
+        return self.core.shape
+
     def tensor(self, programs: Programs) -> Floats:
         return multiplied(self.core, self.factors, programs, "reconstruction", expand=True)
 
@@ -106,7 +110,7 @@ class Tucker(Decomposition[_Fit]):
         if self.method not in ("hooi", "hosvd"):
             raise InvariantError(f"method must be 'hooi' or 'hosvd'; got {self.method!r}.")
         tensor, programs = problem.tensor, self.programs_
-        ranks = checked_ranks(self.rank, tensor.shape)
+        ranks = checked_ranks(problem.rank, tensor.shape)
         subspaces = partial(self._subspaces, hollow=hollow, is_capped=problem.is_capped)
         if ranks and tensor.size > _COSTLY_TO_TRANSPOSE and not tensor.flags.c_contiguous:
             found = subspaces(tensor.T, ranks[::-1], None)

@@ -133,3 +133,16 @@ def test_too_many_components_and_a_bad_level_are_refused(rng):
         MultiwayPCA(3).fit(X + 1000)
     with pytest.raises(InvariantError, match="level"):
         MultiwayPCA(2).fit(X).confidence_intervals(95)
+
+
+@pytest.mark.parametrize("shape", [(9,), (12, 7)])
+def test_constant_and_repeated_channels_add_no_component(rng, shape):
+    X, _ = spiked(rng, shape, (5, 4), 150)
+    for extra in X[:, :1], np.full_like(X[:, :2], 5):
+        assert MultiwayPCA().fit(np.concatenate([X, extra], axis=1)).n_components_ == 2
+
+
+def test_a_blank_border_adds_no_component(rng):
+    X = rng.standard_normal((300, 8, 8)) * np.tri(8)
+    X[:, 5, 2] *= 4
+    assert MultiwayPCA().fit(X).n_components_ == 1

@@ -65,3 +65,40 @@ def test_centring_and_unequal_noise_are_no_signal(rng):
 def test_noise_seldom_stands_above_itself(shape, rng):
     spectra = np.linalg.svd(rng.standard_normal((300, *shape)), compute_uv=False)
     assert np.mean([count_above_noise(each, each @ each, *shape) > 0 for each in spectra]) < 0.02
+
+
+def _doubly_centred(X):
+    X = X - X.mean(axis=1, keepdims=True)
+    return X - X.mean(axis=2, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("edit", "rank"),
+    [
+        (lambda X: np.concatenate([X, X[:, :1]], axis=1), 2),
+        (lambda X: np.concatenate([X, 0 * X[:, :3]], axis=1), 2),
+        (lambda X: np.concatenate([X, 0 * X[:, :1] + 5], axis=1), 3),
+        (lambda X: X - X.mean(axis=1, keepdims=True), 2),
+        (_doubly_centred, 2),
+    ],
+    ids=["repeated", "zero", "constant", "centred", "doubly centred"],
+)
+def test_directions_without_noise_do_not_make_the_rest_a_signal(edit, rank, rng):
+    X = outer_sum([200, 150], orthonormal((200, 5, 6), 2, rng)) + rng.standard_normal((200, 5, 6))
+    assert (CP().fit(edit(X)).rank_, Tucker().fit(edit(X)).rank_) == (rank, (rank,) * 3)
+
+
+def test_samples_that_are_symmetric_matrices_have_their_rank(rng):
+    samples, nodes = orthonormal((150, 8), 2, rng)
+    X = outer_sum([200, 150], [samples, nodes, nodes]) + rng.standard_normal((150, 8, 8))
+    assert CP().fit(X + X.transpose(0, 2, 1)).rank_ == 2
+
+
+def test_repeated_slices_that_are_a_pattern_are_exact(rng):
+    blocks = np.kron(rng.standard_normal((3, 3, 3)), np.ones((2, 3, 2)))
+    assert Tucker().fit(blocks).rank_ == (3, 3, 3)
+
+
+def test_an_automatic_odeco_has_no_empty_component(rng):
+    X = outer_sum([2, 1], [*orthonormal((5, 6), 2, rng), rng.random((4, 1)) * np.ones(2)])
+    assert ODECO().fit(X).rank_ == 1

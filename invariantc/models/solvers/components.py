@@ -65,10 +65,11 @@ def principal_components(
         spectra.append(vectors * values)
 
     found: list[Components] = []
+    varying = int(np.count_nonzero(centred.any(axis=0)))
 
     def is_clear(one: Components, earlier: Sequence[Components]) -> bool:
         energies = [float(each.weights[0]) ** 2 for each in (*earlier, one)]
-        return _stands_out(energies, total, centred.shape)
+        return _stands_out(energies, total, centred.shape, varying)
 
     while len(found) < most:
         allowed = partial(away_from, _bases(found, centred.shape))
@@ -119,11 +120,16 @@ def _starts(
     return starts
 
 
-def _stands_out(energies: Sequence[float], total: float, shape: Sequence[int]) -> bool:
-    """Whether the last sum of squares is more than noise would give, with the others taken out."""
+def _stands_out(
+    energies: Sequence[float], total: float, shape: Sequence[int], varying: int
+) -> bool:
+    """Whether the last sum of squares is more than noise would give, with the others taken out.
+
+    The noise lies in the ``varying`` entries of a sample: constant ones have none.
+    """
     n_samples, *sizes = shape
-    free = (math.prod(sizes) - len(energies)) * (n_samples - 1)
-    if not free:
+    free = (varying - len(energies)) * (n_samples - 1)
+    if free < 1:
         return False
     noise = max(total - sum(energies), _ROUNDING * total) / free
     # A mode with no room left counts as 2, since the noise is measured outside that room as well.
