@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.errors import DataError, InvariantError, number_between, whole_number
-from invariantc.models.base import ContractionEstimator, RandomState, generator_of
+from invariantc.errors import InvariantError, number_between, whole_number
+from invariantc.models.base import RandomState, generator_of
+from invariantc.models.mixtures import MixtureEstimator, supported_count
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.mixture_moments import Spectrum
-from invariantc.models.solvers.spherical import Cloud, Mixture
+from invariantc.models.solvers.spherical import Cloud
 from invariantc.models.solvers.split_merge import Search
 from invariantc.models.tables import Table, new_samples, training_table
 from invariantc.models.validation import checked_rank, rescaled
@@ -28,7 +28,7 @@ _MOST_BY_AUTO = 50
 _SAMPLES_PER_COMPONENT = 5
 
 
-class MomentMixture(DensityMixin, ContractionEstimator):  # type: ignore[misc]
+class MomentMixture(MixtureEstimator):
     """Spherical Gaussians of unknown variance, from the second and third moments, finished by EM.
 
     The means may be at any angles. The moments determine up to as many of them as there are
@@ -98,12 +98,7 @@ class MomentMixture(DensityMixin, ContractionEstimator):  # type: ignore[misc]
         table = training_table(self, X)
         features, sources = _distinct_columns(table)
         samples, centre, unit = _standardised(table.values.take(features, axis=1))
-        distinct = _count_distinct(samples, enough=count or _MOST_BY_AUTO + 1)
-        if count and count > distinct:
-            raise DataError(
-                f"n_components={count} is more than the {distinct} different samples in X. "
-                "Use fewer, or 'auto'."
-            )
+        distinct = supported_count(samples, count, _MOST_BY_AUTO + 1)
 
         cloud = Cloud(samples, Programs())
         search = Search(cloud, Spectrum.of(cloud), self.variance == "shared", random)
@@ -116,16 +111,12 @@ class MomentMixture(DensityMixin, ContractionEstimator):  # type: ignore[misc]
         if self.variance == "auto":
             fit = min(cloud.em(fit.shares, True, max_iter, tol), fit, key=lambda each: each.bic)
 
-        order, found = np.argsort(-fit.mixture.weights, kind="stable"), fit.mixture
-        self._mixture = Mixture(found.weights[order], found.means[:, order], found.variances[order])
-        self._centre, self._unit, self._parameters = centre, unit, fit.parameters
-        self.features_, self.n_components_ = features, fit.count
-        self.weights_, self.labels_ = found.weights[order], fit.shares[order].argmax(axis=0)
+        self._adopt(fit, centre, unit)
+        self.features_, self._parameters = features, fit.parameters
         means = self._mixture.means.T * unit + centre
         self.means_ = np.where(sources >= 0, means[:, sources], table.values[0])
         with np.errstate(over="ignore"):
             self.variances_ = self._mixture.variances * unit * unit
-        self.n_iter_, self.converged_ = fit.iterations, fit.converged
         self.programs_ = cloud.programs
 
         if count and search.without_spare(fit):
@@ -142,37 +133,13 @@ class MomentMixture(DensityMixin, ContractionEstimator):  # type: ignore[misc]
             self._warn(f"EM was still improving after {max_iter} steps. Raise max_iter.")
         return self
 
-    def _expectation(self, X: ArrayLike) -> tuple[Floats, Floats]:
-        samples = new_samples(self, X).take(self.features_, axis=1)
-        with np.errstate(all="ignore"):
-            samples -= self._centre
-            samples /= self._unit
-            shares, densities = Cloud(samples, Programs()).expectation(self._mixture)
-        if not np.isfinite(densities).all():
-            raise DataError("X is too far from the training data for float64. Check its units.")
-        return shares.T, densities - len(self.features_) * np.log(self._unit)
-
-    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
-        """The likeliest component of each sample."""
-        labels: NDArray[np.intp] = self.predict_proba(X).argmax(axis=1)
-        return labels
+    def _rows(self, X: ArrayLike) -> Floats:
+        return new_samples(self, X).take(self.features_, axis=1)
 
     def fit_predict(self, X: ArrayLike, y: object = None) -> NDArray[np.intp]:
         """Fit, and give ``labels_``."""
         labels: NDArray[np.intp] = self.fit(X).labels_
         return labels
-
-    def predict_proba(self, X: ArrayLike) -> Floats:
-        """The posterior probability of each component, a row for each sample."""
-        return self._expectation(X)[0]
-
-    def score_samples(self, X: ArrayLike) -> Floats:
-        """The log-density of each sample, in the columns ``features_``."""
-        return self._expectation(X)[1]
-
-    def score(self, X: ArrayLike, y: object = None) -> float:
-        """The mean log-density."""
-        return float(self.score_samples(X).mean())
 
     def bic(self, X: ArrayLike) -> float:
         """The Bayesian information criterion on ``X``: lower is better."""
@@ -206,12 +173,3 @@ def _standardised(own: Floats) -> tuple[Floats, Floats, float]:
     own -= (centre := own.mean(axis=0))
     own /= (fine := float(np.sqrt(np.vdot(own, own) / own.size)))
     return own, centre * coarse, fine * coarse
-
-
-def _count_distinct(samples: Floats, enough: int) -> int:
-    seen: set[bytes] = set()
-    for row in samples:
-        seen.add(row.tobytes())
-        if len(seen) == enough:
-            break
-    return len(seen)

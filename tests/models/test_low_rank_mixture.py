@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,6 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from invariantc.errors import DataError, ShapeError
 from invariantc.models import LowRankMixture
+from invariantc.models.solvers import lloyd
 from tests.models.planted_samples import clustered
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -80,3 +83,17 @@ def test_impossible_requests_are_refused(rng):
         LowRankMixture(2, 5).fit(X)
     with pytest.raises(ShapeError, match="3 entries"):
         LowRankMixture(2, (1, 1, 1)).fit(X)
+
+
+def test_constant_and_repeated_channels_add_no_cluster(rng):
+    X, _, labels = clustered(rng, (4, 6), 2, 1, 400, 6.0)
+    X = np.concatenate([X, X[:, :1], X[:, :1], np.zeros((400, 1, 6))], axis=1)
+    assert adjusted_rand_score(labels, LowRankMixture(n_init=3).fit_predict(X)) > 0.95
+
+
+def test_a_cluster_that_has_settled_is_not_truncated_again(rng, monkeypatch):
+    X, _, labels = clustered(rng, (5, 6), 2, 1, 60, 12.0)
+    cloud, shares = lloyd.LowRankCloud(X - X.mean(0), X.mean(0), None), np.eye(2)[:, labels]
+    first = cloud.maximisation(shares)
+    monkeypatch.setattr(lloyd, "truncated", Mock(side_effect=AssertionError))
+    np.testing.assert_array_equal(cloud.em(shares, True, 5, 1e-6).mixture.means, first.means)

@@ -146,7 +146,7 @@ def test_samples_without_noise(rng):
         model = MomentMixture(n_components).fit(X)
         np.testing.assert_allclose(model.means_, means)
         np.testing.assert_allclose(model.weights_, [1 / 2, 1 / 3, 1 / 6])
-    with pytest.raises(ic.DataError, match="more than the 3 different samples"):
+    with pytest.raises(ic.DataError, match="only 3 different samples"):
         MomentMixture(4).fit(X)
 
 

@@ -12,7 +12,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from invariantc.models.solvers.hooi import hooi
-from invariantc.models.solvers.lloyd import Cloud, Labels
+from invariantc.models.solvers.lloyd import Labels, LowRankCloud
 from invariantc.models.solvers.spectral import hosvd, mode_svd
 from invariantc.runtime.arrays import Floats
 
@@ -22,14 +22,16 @@ _GUESSED_RANK = 2
 _SEEDINGS = 3
 
 
-def starting_labels(cloud: Cloud, n_starts: int, random: np.random.Generator) -> Iterator[Labels]:
+def starting_labels(
+    cloud: LowRankCloud, count: int, n_starts: int, random: np.random.Generator
+) -> Iterator[Labels]:
     """The different partitions from runs of k-means, on each set of features in turn."""
-    if cloud.count == 1:
-        yield np.zeros(len(cloud.centred), np.intp)
+    if count == 1:
+        yield np.zeros(cloud.length, np.intp)
         return
-    features, seen = _features(cloud, random), set()
+    features, seen = _features(cloud, count, random), set()
     for start in range(n_starts):
-        k_means = KMeans(cloud.count, n_init=_SEEDINGS, random_state=random.integers(2**31))
+        k_means = KMeans(count, n_init=_SEEDINGS, random_state=random.integers(2**31))
         with warnings.catch_warnings():
             # Features may merge samples that differ. Lloyd's iterations fill the empty clusters.
             warnings.simplefilter("ignore", ConvergenceWarning)
@@ -41,28 +43,28 @@ def starting_labels(cloud: Cloud, n_starts: int, random: np.random.Generator) ->
             yield labels
 
 
-def _features(cloud: Cloud, random: np.random.Generator) -> list[Floats]:
+def _features(cloud: LowRankCloud, count: int, random: np.random.Generator) -> list[Floats]:
     """Scores in the Tucker decompositions from two starts, and in the PCA of the flat samples."""
-    n_samples, *shape = cloud.centred.shape
-    scores = random.standard_normal((n_samples, cloud.count))
+    n_samples, shape = cloud.length, list(cloud.mean.shape)
+    scores = random.standard_normal((n_samples, count))
     for _ in range(_POWER_STEPS):
         basis = np.linalg.qr(scores)[0]
-        scores = cloud.products(cloud.sums(basis))
+        scores = cloud.projections(cloud.weighted_sums(basis.T)).T
     values, vectors = np.linalg.eigh(basis.T @ scores)
     flat = (basis @ vectors * np.sqrt(np.abs(values)))[:, ::-1]
 
     each = cloud.ranks or [_GUESSED_RANK] * len(shape)
-    ranks = [cloud.count, *(min(cloud.count * rank, size) for rank, size in zip(each, shape))]
+    ranks = [count, *(min(count * rank, size) for rank, size in zip(each, shape))]
     if len(shape) == 1 or ranks[1:] == shape:
         return [flat]
     # Not centred: the mean of all samples shows the centres' subspaces through the least noise.
-    stack, programs = cloud.centred + cloud.mean, cloud.programs
+    stack, programs = cloud.samples.reshape(-1, *shape) + cloud.mean, cloud.programs
     guess = np.linalg.qr(np.column_stack([np.ones(n_samples), flat[:, :-1]]))[0]
-    sums = cloud.sums(guess)
+    sums = np.ascontiguousarray(cloud.weighted_sums(guess.T).T).reshape(count, *shape)
     sums[0] += guess[:, 0].sum() * cloud.mean
     features = []
     for start in [guess, *hosvd(sums, [None, *ranks[1:]], programs)[1:]], None:
         fit = hooi(stack, ranks, programs, start, _SWEEPS)
-        values, vectors = mode_svd(fit.core, 0, cloud.count, programs)
+        values, vectors = mode_svd(fit.core, 0, count, programs)
         features.append(np.asarray(fit.factors[0]) @ vectors * values)
     return [*features, flat]

@@ -6,132 +6,90 @@ are the usual algorithms, with a truncation after each averaging.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp, softmax
 
-from invariantc.graph.dsl import Index, Tensor
-from invariantc.graph.expression import Expression, contract
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.hooi import hooi
-from invariantc.models.solvers.multilinear import mode_products, multiplied
+from invariantc.models.solvers.implicit import column_products
+from invariantc.models.solvers.multilinear import multiplied
 from invariantc.models.solvers.spectral import mode_svd
+from invariantc.models.solvers.spherical import Cloud, Fit, Mixture
+from invariantc.models.validation import energy_of
 from invariantc.runtime.arrays import Floats
 
 Labels = NDArray[np.intp]
 Ranks = tuple[int, ...]
 
 _LEAST_NOISE = 1e-12
-_LEAST_SHARE = 1e-10
 _TRUNCATION_SWEEPS = 3
 _USUAL_LUCK = 0.75
+_UNMOVED = 1e-3  # a mean's squared step over its noise: twice the log-likelihood at stake
+_SAME_NOISE = 0.02
 
 
-@cache
-def inner_products(order: int) -> Expression:
-    """Of each sample in ``T`` with each centre in ``M``, both along axis 0 of this order."""
-    sample, centre, legs = Index("n"), Index("c"), [Index(f"i{k}") for k in range(1, order)]
-    product = Tensor(order)[sample, *legs] * Tensor(order, name="M")[centre, *legs]
-    return contract(product, (sample, centre))
+class _Truncation(NamedTuple):
+    average: Floats
+    noise: float
+    low: Floats
+    ranks: Ranks
 
 
-def log_joint(products: Floats, norms: Floats, centres: Floats, weights: Floats) -> Floats:
-    """Log-weight less half the squared distance, by sample and centre, in units of the noise."""
-    lengths = np.square(centres).reshape(len(centres), -1).sum(axis=1)
-    result: Floats = np.log(weights) + products - (norms[:, None] + lengths) / 2
-    return result
+class LowRankCloud(Cloud):
+    """Centred tensors, flattened, and the ``mean`` they lost. All centres share one variance."""
 
+    def __init__(self, centred: Floats, mean: Floats, ranks: Ranks | None) -> None:
+        super().__init__(centred.reshape(len(centred), -1), Programs())
+        self.mean, self.ranks = mean, ranks
+        self._last: dict[int, _Truncation] = {}
 
-@dataclass(frozen=True)
-class Mixture:
-    """Centres less the mean of all samples, with their ranks and weights, and the noise.
+    def _truncation(self, cluster: int, average: Floats, noise: float) -> _Truncation:
+        """Truncating is the costly part of a step, and most clusters settle early."""
+        last = self._last.get(cluster)
+        if (
+            last is None
+            or not math.isclose(noise, last.noise, rel_tol=_SAME_NOISE)
+            or energy_of(average - last.average) > _UNMOVED * noise
+        ):
+            low, ranks = truncated(average, self.ranks, noise, self.programs)
+            last = self._last[cluster] = _Truncation(average, noise, low, ranks)
+        return last
 
-    ``joint`` is :func:`log_joint` on the training samples.
-    """
-
-    centres: Floats
-    ranks: list[Ranks]
-    weights: Floats
-    variance: float
-    joint: Floats
-
-    @property
-    def log_likelihood(self) -> float:
-        """Of all the samples, but for a constant."""
-        volume = len(self.joint) * self.centres[0].size * math.log(self.variance) / 2
-        return float(logsumexp(self.joint, axis=1).sum() - volume)
-
-    @property
-    def penalty(self) -> float:
-        """Somewhat more log-likelihood than these parameters would gain by fitting noise.
-
-        That is a little over 1 a parameter, and more at higher orders. Schwarz's ½ log n a
-        parameter is far above it, and would hide clusters that are plain to see.
-        """
-        shape = self.centres.shape[1:]
-        free = sum(
-            math.prod(ranks) + sum(r * (d - r) for r, d in zip(ranks, shape))
-            for ranks in self.ranks
-        )
-        return free * (3 / 4 + len(shape) / 2) + len(self.ranks) * math.log(len(self.joint))
-
-    @property
-    def merit(self) -> float:
-        """The log-likelihood less the penalty."""
-        return self.log_likelihood - self.penalty
-
-    def stands_out_from(self, simpler: "Mixture") -> bool:
-        """Whether it gains more over a mixture of fewer centres than it usually would on noise."""
-        gain = self.log_likelihood - simpler.log_likelihood
-        return gain > _USUAL_LUCK * (self.penalty - simpler.penalty)
-
-
-class Cloud:
-    """Centred samples, bound to the two contractions that a fit of ``count`` centres repeats."""
-
-    def __init__(
-        self, centred: Floats, mean: Floats, count: int, ranks: Ranks | None, programs: Programs
-    ) -> None:
-        self.centred, self.mean, self.count, self.ranks = centred, mean, count, ranks
-        self.programs = programs
-        self._norms = np.array([np.vdot(sample, sample) for sample in centred])
-        shapes = {"T": centred.shape, "U0": (len(centred), count), "M": (count, *mean.shape)}
-        steps = [mode_products(centred.ndim, (0,)), inner_products(centred.ndim)]
-        program = programs.compile("sums by cluster, and distances", steps, shapes)
-        self._bound = program.bind(None, copy=False, T=centred)
-
-    def sums(self, shares: Floats) -> Floats:
-        """The samples added up, once for each column of shares."""
-        sums: Floats = self._bound.bind(None, U0=shares).result(0)
-        return sums
-
-    def products(self, centres: Floats) -> Floats:
-        """The inner product of each sample with each centre."""
-        products: Floats = self._bound.bind(None, M=centres).result(1)
-        return products
-
-    def mixture(self, shares: Floats) -> Mixture:
-        """The best parameters, when each row divides a sample among the clusters."""
-        sizes = np.maximum(shares.sum(axis=0), _LEAST_SHARE)
-        means = self.sums(shares / sizes)
-        total, entries = float(self._norms.sum()), self.mean.size
-        scatter = total - sum(size * np.vdot(mean, mean) for size, mean in zip(sizes, means))
-        scatter = max(scatter, _LEAST_NOISE * total)
-        noise = scatter / (max(len(shares) - self.count, 1) * entries)
+    def maximisation(self, shares: Floats, is_shared: bool = True) -> Mixture:
+        """The likeliest mixture for these shares, among those whose centres have low rank."""
+        masses, means = self.averages(shares)
+        total, shape = float(self.squares.sum()), self.mean.shape
+        scatter = max(total - masses @ column_products(means, means), _LEAST_NOISE * total)
+        noise = scatter / (max(self.length - len(masses), 1) * self.size)
 
         centres, ranks = np.empty_like(means), []
-        for k, (size, mean) in enumerate(zip(sizes, means)):
-            low, its_ranks = truncated(mean + self.mean, self.ranks, noise / size, self.programs)
-            centres[k] = low - self.mean
-            scatter += size * np.square(centres[k] - mean).sum()
-            ranks.append(its_ranks)
-        variance, weights = float(scatter) / (len(shares) * entries), sizes / sizes.sum()
-        products, norms = self.products(centres) / variance, self._norms / variance
-        joint = log_joint(products, norms, centres / math.sqrt(variance), weights)
-        return Mixture(centres, ranks, weights, variance, joint)
+        for k, mass in enumerate(masses):
+            average = means[:, k].reshape(shape) + self.mean
+            found = self._truncation(k, average, noise / mass)
+            centres[:, k] = (found.low - self.mean).ravel()
+            ranks.append(found.ranks)
+        scatter += masses @ np.square(centres - means).sum(axis=0)
+        variances = np.full(len(masses), scatter / self.samples.size)
+        penalty = _penalty(ranks, shape, self.length)
+        return Mixture(masses / masses.sum(), centres, variances, tuple(ranks), penalty)
+
+
+def _penalty(ranks: Sequence[Ranks], shape: Sequence[int], n_samples: int) -> float:
+    """Somewhat more log-likelihood than centres of these ranks would gain by fitting noise.
+
+    That is a little over 1 a parameter, and more at higher orders. Schwarz's ½ log n a
+    parameter is far above it, and would hide clusters that are plain to see.
+    """
+    free = sum(math.prod(own) + sum(r * (d - r) for r, d in zip(own, shape)) for own in ranks)
+    return free * (3 / 4 + len(shape) / 2) + len(ranks) * math.log(n_samples)
+
+
+def stands_out(fit: Fit, simpler: Fit) -> bool:
+    """Whether it gains more over a mixture of fewer centres than it usually would on noise."""
+    gain = fit.log_likelihood - simpler.log_likelihood
+    return gain > _USUAL_LUCK * (fit.mixture.penalty - simpler.mixture.penalty)
 
 
 def truncated(
@@ -177,36 +135,25 @@ def _clear_rank(values: Floats, shape: Sequence[int], noise: float) -> int:
     return max(int(np.count_nonzero(values > level * math.sqrt(noise))), 1)
 
 
-def lloyd(cloud: Cloud, labels: Labels, max_iter: int) -> Mixture:
-    """Truncate each cluster's mean and move each sample to the nearest, until labels recur."""
+def lloyd(cloud: LowRankCloud, labels: Labels, count: int, max_iter: int) -> Fit:
+    """Truncate each cluster's mean and move each sample to the nearest, until labels recur.
+
+    Hard labels push overlapping centres apart and ignore the weights. EM then undoes both.
+    """
     seen = set()
     for _ in range(max_iter):
         seen.add(labels.tobytes())
-        mixture = cloud.mixture(np.eye(cloud.count)[labels])
-        labels = _nearest(mixture)
+        mixture = cloud.maximisation(np.eye(count)[:, labels])
+        labels = _nearest(cloud.closeness(mixture.means))
         if labels.tobytes() in seen:
             break
-    return mixture
+    return cloud.judged(mixture, is_shared=True)
 
 
-def _nearest(mixture: Mixture) -> Labels:
+def _nearest(closeness: Floats) -> Labels:
     """Each sample's nearest centre. An empty cluster takes the worst fitted of another's."""
-    closeness = mixture.joint - np.log(mixture.weights)
-    labels: Labels = closeness.argmax(axis=1)
-    for empty in np.setdiff1d(np.arange(len(mixture.weights)), labels):
+    labels: Labels = closeness.argmax(axis=0)
+    for empty in np.setdiff1d(np.arange(len(closeness)), labels):
         can_spare = np.bincount(labels)[labels] > 1
-        labels[np.where(can_spare, closeness.max(axis=1), np.inf).argmin()] = empty
+        labels[np.where(can_spare, closeness.max(axis=0), np.inf).argmin()] = empty
     return labels
-
-
-def soften(cloud: Cloud, start: Mixture, max_iter: int, tol: float) -> tuple[Mixture, int, bool]:
-    """EM, until a step gains less than ``tol`` a sample; its steps, and whether it got there.
-
-    Hard labels push overlapping centres apart and ignore the weights. This undoes both.
-    """
-    mixture = start
-    for iteration in range(1, max_iter + 1):
-        last, mixture = mixture, cloud.mixture(softmax(mixture.joint, axis=1))
-        if mixture.merit - last.merit < tol * len(mixture.joint):
-            return max(mixture, last, key=lambda each: each.merit), iteration, True
-    return mixture, max_iter, False

@@ -1,6 +1,8 @@
-"""EM for a mixture of spherical Gaussians, on centred samples whose mean square is about 1."""
+"""EM for a mixture of spherical Gaussians, on centred samples."""
 
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -26,11 +28,16 @@ _WEIGHTED_SUMS = contract(_X[s, i] * _R[r, s], out=(i, r))
 
 @dataclass(frozen=True)
 class Mixture:
-    """Weights, a column of ``means`` for each component, and its variance in every direction."""
+    """Weights, a column of ``means`` for each component, and its variance in every direction.
+
+    Means that were truncated have ``ranks``, and a ``penalty`` in log-likelihood for those.
+    """
 
     weights: Floats
     means: Floats
     variances: Floats
+    ranks: tuple[tuple[int, ...], ...] = ()
+    penalty: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -41,8 +48,8 @@ class Fit:
     shares: Floats
     log_likelihood: float
     is_shared: bool
-    iterations: int
-    converged: bool
+    iterations: int = 1
+    converged: bool = False
 
     @property
     def count(self) -> int:
@@ -50,8 +57,13 @@ class Fit:
         return len(self.shares)
 
     @property
+    def merit(self) -> float:
+        """What EM raises: the log-likelihood less the mixture's penalty."""
+        return self.log_likelihood - self.mixture.penalty
+
+    @property
     def parameters(self) -> int:
-        """The number of free parameters."""
+        """The number of free parameters, if the means are free."""
         return self.mixture.means.size + self.count - 1 + (1 if self.is_shared else self.count)
 
     @property
@@ -84,12 +96,17 @@ class Cloud:
         """A column for each row of weights."""
         return self._run("M-step", _WEIGHTED_SUMS, len(weights), R=weights)
 
+    def closeness(self, means: Floats) -> Floats:
+        """Minus half the squared distance, with a row for each mean."""
+        halves = np.ascontiguousarray(self.projections(means))
+        halves -= self.squares / 2
+        halves -= column_products(means, means)[:, None] / 2
+        return halves
+
     def expectation(self, mixture: Mixture) -> tuple[Floats, Floats]:
         """The posterior shares of each sample, and its log-density."""
-        weights, means, variances = mixture.weights, mixture.means, mixture.variances
-        logs = np.ascontiguousarray(self.projections(means))
-        logs -= self.squares / 2
-        logs -= column_products(means, means)[:, None] / 2
+        weights, variances = mixture.weights, mixture.variances
+        logs = self.closeness(mixture.means)
         logs /= variances[:, None]
         logs += (np.log(weights) - self.size * np.log(2 * np.pi * variances) / 2)[:, None]
         logs -= (peaks := logs.max(axis=0))
@@ -97,26 +114,33 @@ class Cloud:
         shares /= (totals := shares.sum(axis=0))
         return shares, peaks + np.log(totals)
 
-    def maximisation(self, shares: Floats, is_shared: bool) -> Mixture:
-        """The likeliest mixture, were the samples shared out in this way."""
+    def averages(self, shares: Floats) -> tuple[Floats, Floats]:
+        """How many samples each component has, and their mean as a column."""
         masses = np.maximum(shares.sum(axis=1), _LEAST_MASS)
-        means = self.weighted_sums(shares) / masses
+        return masses, self.weighted_sums(shares) / masses
+
+    def maximisation(self, shares: Floats, is_shared: bool) -> Mixture:
+        """The likeliest mixture for these shares. The samples' mean square must be about 1."""
+        masses, means = self.averages(shares)
         variances = (shares @ self.squares / masses - column_products(means, means)) / self.size
         pooled = max(float(variances @ masses) / self.length, _LEAST_VARIANCE)
         variances = np.maximum(variances, max(_LEAST_VARIANCE_RATIO * pooled, _LEAST_VARIANCE))
         variances[is_shared | (masses < _LEAST_OWN_SAMPLES)] = pooled
         return Mixture(masses / masses.sum(), means, variances)
 
+    def judged(self, mixture: Mixture, is_shared: bool) -> Fit:
+        """The mixture, with its shares and its likelihood."""
+        shares, densities = self.expectation(mixture)
+        return Fit(mixture, shares, float(densities.sum()), is_shared)
+
     def em(self, shares: Floats, is_shared: bool, max_iter: int, tol: float) -> Fit:
-        """Alternate the two steps until the log-likelihood gains less than ``tol`` a sample."""
+        """Alternate the two steps until the merit gains less than ``tol`` a sample."""
+        recent: deque[Fit] = deque(maxlen=2)  # a step that changes ranks can lose merit
 
         def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
-            mixture = self.maximisation(blocks[0], is_shared)
-            shares, densities = self.expectation(mixture)
-            return [shares, mixture.weights, mixture.means, mixture.variances], -densities.sum()
+            recent.append(self.judged(self.maximisation(blocks[0], is_shared), is_shared))
+            return [recent[-1].shares], -recent[-1].merit
 
         found = alternate(sweep, [shares], max_iter, tol=0, floor=tol * self.length)
-        shares, *parts = found.blocks
-        return Fit(
-            Mixture(*parts), shares, -found.loss, is_shared, found.iterations, found.converged
-        )
+        best = max(reversed(recent), key=attrgetter("merit"))
+        return replace(best, iterations=found.iterations, converged=found.converged)
