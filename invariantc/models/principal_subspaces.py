@@ -14,7 +14,8 @@ from invariantc.models.samples import Centred, SampleProjection, checked_samples
 from invariantc.models.solvers.blocks import Blocks
 from invariantc.models.solvers.multilinear import multiplied
 from invariantc.models.solvers.spectral import signs_of
-from invariantc.models.solvers.subspaces import choose_ranks, faint_modes, pursue
+from invariantc.models.solvers.subspace_ranks import choose_ranks
+from invariantc.models.solvers.subspaces import faint_modes, pursue
 from invariantc.models.validation import Rank, checked_ranks
 from invariantc.runtime.arrays import Floats
 
@@ -89,8 +90,8 @@ class PrincipalSubspaces(SampleProjection):
         self._describe(data, self._coordinates(data.deviations))
         if faint := faint_modes(found.blocks):
             self._warn(
-                f"in modes {faint}, part of the subspace has no more variance than noise would "
-                "give it. Use a lower rank or more samples."
+                f"in modes {faint}, part of the subspace has little more variance than noise would "
+                "give it, so it and the ranks are doubtful. Use a lower rank or more samples."
             )
         elif not found.converged:
             self._warn(f"the subspaces were still moving after {max_iter} sweeps. Raise max_iter.")

@@ -104,3 +104,22 @@ def test_more_directions_than_the_data_has_are_refused(rng):
     X, _ = mode_wise(rng, (6, 7), (2, 2), 30, "core", noise=0)
     with pytest.raises(DataError, match="only 2 directions"):
         PrincipalSubspaces(3).fit(X)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_auto_is_not_misled_by_very_unequal_terms(seed):
+    X, _ = mode_wise(np.random.default_rng(seed), (10, 12, 9), (2, 3, 1), 60, "lopsided")
+    assert PrincipalSubspaces().fit(X).rank_ == (2, 3, 1)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_long_mode_does_not_take_the_term_of_another(seed):
+    X, _ = mode_wise(np.random.default_rng(seed), (300, 6), (0, 2), 20)
+    assert PrincipalSubspaces().fit(X).rank_ == (0, 2)
+
+
+@pytest.mark.parametrize("noise", [1, 0.3])
+def test_a_subspace_that_the_samples_hardly_determine_warns(noise):
+    X, planted = mode_wise(np.random.default_rng(1), (300, 6), (3, 2), 20, noise=noise)
+    with pytest.warns(ConvergenceWarning, match=r"modes \[0\]"):
+        assert largest_sine(PrincipalSubspaces((3, 2)).fit(X).factors_, planted) > 0.5

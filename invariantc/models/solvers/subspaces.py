@@ -4,28 +4,22 @@ Outside the other modes' subspaces only one term is left, so *alternating projec
 subspace from the outer slab. That is right whatever the A are like, but finds nothing where they
 lie inside the other subspaces, as when the samples share Tucker factors. So a mode begins with all
 slabs, weighted as by a Gaussian likelihood with a variance for each block. It goes over to
-alternating projection once that would lower the residual by more than a fit to noise could.
+alternating projection once the outer slab shows more outside the subspace than noise could.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from invariantc.models.solvers.blocks import ROUNDING, Blocks, Slab
 from invariantc.models.solvers.spectral import leading_eigenpairs
-from invariantc.pca.ceiling import ceiling_of
 from invariantc.runtime.arrays import Floats
 
 _GENEROUS_SWEEPS = 3
 _WEIGHTED_SWEEPS = 4
-_TRIAL_SWEEPS = 8
-_TRIAL_TOLERANCE = 1e-5
 _LEAST_WEIGHT = 1e-3
-_FALSE_ALARMS = 1e-3
-_LEAST_GAP = 1.5
 
 
 @dataclass(frozen=True)
@@ -48,7 +42,7 @@ def pursue(principal: Blocks, max_iter: int, tol: float) -> Pursuit:
         for mode in modes:
             slabs, rank, size = blocks.slabs(mode), blocks.ranks[mode], blocks.shape[mode]
             outer = slabs[0]
-            if may_project and outer.is_outside and _surplus(outer, rank, size) > floor:
+            if may_project and outer.is_outside and _is_missed(outer, rank, size, floor):
                 projecting.add(mode)
             matrix = _weighted(slabs, rank, size)
             if mode in projecting:
@@ -69,18 +63,31 @@ def _eigenvectors(matrix: Floats) -> Floats:
     return leading_eigenpairs(matrix, len(matrix))[1]
 
 
+def projection_sweeps(blocks: Blocks) -> Blocks:
+    """Plain alternating projection, from the shortest mode, whose spectrum says the most."""
+    for mode in np.argsort(blocks.shape, kind="stable").tolist() * _GENEROUS_SWEEPS:
+        if (slab := blocks.outer_slab(mode)).fibres:
+            blocks = blocks.turned(mode, _eigenvectors(slab.gram))
+    return blocks
+
+
+def generous(principal: Blocks) -> Blocks:
+    """With half of each mode inside, but too little of a long one to hold another's whole term."""
+    shape, widths = principal.shape, []
+    entries = (len(principal.rotated) - 1) * math.prod(shape)
+    for mode, (rank, size) in enumerate(zip(principal.ranks, shape)):
+        fibres_of_a_term = entries // size // max(shape[:mode] + shape[mode + 1 :], default=1)
+        widths.append(max(rank, min(size, fibres_of_a_term) // 2))
+    return projection_sweeps(principal.with_ranks(widths))
+
+
 def _start(principal: Blocks) -> Blocks:
     """Each mode's leading vectors, unless others leave far less of a residual.
 
     A mode's own leading vectors can belong to another mode's term. That is hardly so for those of
     what is left without half of every other mode.
     """
-    halves = (size // 2 for size in principal.rotated.shape[1:])
-    blocks = principal.with_ranks([*map(max, principal.ranks, halves)])
-    for mode in [*range(len(blocks.ranks))] * _GENEROUS_SWEEPS:
-        if (slab := blocks.outer_slab(mode)).fibres:
-            blocks = blocks.turned(mode, _eigenvectors(slab.gram))
-    blocks = blocks.with_ranks(principal.ranks)
+    blocks = generous(principal).with_ranks(principal.ranks)
     cuts, entries = list(zip(blocks.ranks, blocks.shape)), blocks.residual_entries
     if (freedom := entries - sum(blocks.parameters)) < 1:
         return principal
@@ -123,12 +130,15 @@ def _luck(fibres: int, rank: int, size: int) -> float:
     return rank * (_noise_edge(fibres, size) - fibres)
 
 
-def _surplus(outer: Slab, rank: int, size: int) -> float:
-    """What the best subspace would gain in the outer slab, beyond what it could from noise."""
+def _is_missed(outer: Slab, rank: int, size: int, floor: float) -> bool:
+    """Whether the outer slab has a better subspace, or a further direction, than noise would."""
     values = np.linalg.eigvalsh(outer.gram)[::-1].astype(float)
     gain = values[:rank].sum() - np.trace(outer.gram[:rank, :rank])
     noise = _noise_beyond(values, outer, rank, size)
-    return float(gain - noise * (_luck(outer.fibres, rank, size) + outer.spent))
+    if gain > noise * (_luck(outer.fibres, rank, size) + outer.spent) + floor:
+        return True
+    further = np.linalg.eigvalsh(outer.gram[rank:, rank:]).max(initial=0)
+    return bool(further > noise * _noise_edge(outer.fibres, size) + floor)
 
 
 def _projected(outer: Slab, weighted: Floats, rank: int, size: int) -> Floats:
@@ -142,71 +152,25 @@ def _projected(outer: Slab, weighted: Floats, rank: int, size: int) -> Floats:
     return vectors
 
 
+def _clear_level(fibres: int, size: int) -> float:
+    """The eigenvalue, in unit noise, from which its vector is within 30° of the true one."""
+    ratio = size / fibres
+    spike = (3 * ratio + math.sqrt(9 * ratio**2 + 16 * ratio)) / 2
+    return max(fibres * (1 + spike) * (1 + ratio / spike), _noise_edge(fibres, size))
+
+
 def faint_modes(blocks: Blocks) -> list[int]:
-    """The modes in which some direction of the subspace is, in every slab, no more than noise."""
-
-    def is_faint(slab: Slab, rank: int, size: int) -> NDArray[np.bool_]:
-        noise = _variances(slab, rank, size)[1] + blocks.floor / (slab.fibres * size)
-        return slab.gram.diagonal()[:rank] < noise * _noise_edge(slab.fibres, size)
-
+    """The modes in which no slab determines some direction of the subspace, nor all together."""
     faint = []
     for mode, (rank, size) in enumerate(zip(blocks.ranks, blocks.shape)):
         if 0 < rank < size:
             slabs = blocks.slabs(mode)
-            fibres = sum(slab.fibres for slab in slabs)
-            whole = replace(slabs[0], gram=np.sum([s.gram for s in slabs], axis=0), fibres=fibres)
-            if np.all([is_faint(slab, rank, size) for slab in (*slabs, whole)], axis=0).any():
+            fibres = [slab.fibres for slab in slabs]
+            noises = [
+                _variances(s, rank, size)[1] + blocks.floor / (s.fibres * size) for s in slabs
+            ]
+            energies = [slab.gram.diagonal()[:rank] / noise for slab, noise in zip(slabs, noises)]
+            levels = [[_clear_level(count, size)] for count in (*fibres, sum(fibres))]
+            if np.less([*energies, np.sum(energies, axis=0)], levels).all(axis=0).any():
                 faint.append(mode)
     return faint
-
-
-def choose_ranks(principal: Blocks) -> tuple[int, ...]:
-    """Ranks that leave no direction standing out of the residual. A mode may get 0."""
-    blocks = principal.with_ranks([0] * len(principal.ranks))
-
-    def counts(blocks: Blocks, skipped: Sequence[int]) -> list[int]:
-        slabs = map(blocks.outer_slab, range(len(skipped)))
-        return [
-            _count(replace(slab, gram=slab.gram[k:, k:]), size - k, blocks.floor)
-            for slab, k, size in zip(slabs, skipped, blocks.shape)
-        ]
-
-    def fitted(ranks: Sequence[int]) -> Blocks:
-        return pursue(principal.with_ranks(ranks), _TRIAL_SWEEPS, _TRIAL_TOLERANCE).blocks
-
-    def unseen(ranks: Sequence[int]) -> list[int]:
-        return counts(fitted(ranks), ranks)
-
-    # A mode's spectrum also shows the other modes' terms, so count again without those.
-    none = blocks.ranks
-    own = counts(fitted(counts(blocks, none)), none)
-    own = list(map(min, own, counts(fitted(own), none)))
-    # What lay inside several subspaces at once has gone uncounted, and is now in the residual.
-    ranks = [rank + more for rank, more in zip(own, unseen(own))]
-    # A surplus direction can keep itself in the count, by hiding part of another mode's term.
-    # Tucker factors, which have no term of their own, are all kept, though one mode's would do.
-    for mode in np.argsort(ranks)[::-1].tolist() if any(own) else ():
-        while ranks[mode]:
-            fewer = [rank - (k == mode) for k, rank in enumerate(ranks)]
-            if any(unseen(fewer)):
-                break
-            ranks = fewer
-    return tuple(ranks)
-
-
-def _count(slab: Slab, size: int, floor: float) -> int:
-    """How many eigenvalues stand above white noise or, if the noise is not white, above a gap."""
-    values = np.linalg.eigvalsh(slab.gram)[::-1]
-    values, most = values[values > floor], min(size, slab.fibres)
-    if 2 * len(values) <= most:
-        return len(values)
-    size -= most - len(values)  # constant or repeated channels have no noise
-    # Whiteness means little in a short tail, and a gap even less.
-    for count in range(min(len(values) - 1, 2 * len(values) // 3 + 1)):
-        ceiling = ceiling_of((size - count, slab.fibres), (0, 1))
-        freedom = max(ceiling.freedom - slab.spent, 0)
-        fit = math.sqrt(values[count] * freedom / values[count + 1 :].sum())
-        if ceiling.p_value(fit) > _FALSE_ALARMS:
-            return count
-    gaps = (values[:-1] / values[1:])[: max(len(values) // 2, 3)]
-    return int(gaps.argmax()) + 1 if gaps.max(initial=0) > _LEAST_GAP else 0
