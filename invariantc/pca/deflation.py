@@ -13,8 +13,10 @@ _Image = Callable[[int, Sequence[Floats]], Floats]
 
 
 class Deflated(SparseTensor):
-    """Programs see only its stored entries, which is enough for a start. Elsewhere it is minus
-    the spikes, which power steps and verdicts allow for.
+    """Its absent entries are minus the spikes.
+
+    Power steps and verdicts allow for that. Other programs see the stored entries alone, which is
+    enough for a start.
 
     Attributes
     ----------
@@ -41,20 +43,22 @@ class Deflated(SparseTensor):
 
         return image
 
-    def weighted_sums(self, vectors: Sequence[Floats], weights: Floats) -> tuple[float, float]:
-        """Over all entries, stored or not: the sum of each times its weight, and of the squares.
 
-        The weights are the outer product of ``vectors``, and are given at the stored entries.
-        """
-        scaled = [own * vector[:, np.newaxis] for own, vector in zip(self.columns, vectors)]
-        stored, fitted = self.values * weights, self.fitted * weights
-        total = self.weights @ np.prod([each.sum(0) for each in scaled], axis=0)
-        energy = self.weights @ np.prod([each.T @ each for each in scaled], axis=0) @ self.weights
-        absent = max(float(energy - fitted @ fitted), 0.0)
-        return float(stored.sum() + fitted.sum() - total), float(stored @ stored) + absent
+def weighted_sums(tensor: SparseTensor, vectors: Sequence[Floats]) -> tuple[float, float]:
+    """The sum of all entries times the outer product of the vectors, and that of their squares."""
+    weights = _at_entries(tensor.pattern, vectors)
+    stored = tensor.values * weights
+    total, energy = stored.sum(), stored @ stored
+    if isinstance(tensor, Deflated):  # the absent entries: all of the spikes, less what is stored
+        scaled = [own * vector[:, np.newaxis] for own, vector in zip(tensor.columns, vectors)]
+        fitted, spikes = tensor.fitted * weights, tensor.weights
+        total -= spikes @ np.prod([each.sum(0) for each in scaled], axis=0) - fitted.sum()
+        whole = spikes @ np.prod([each.T @ each for each in scaled], axis=0) @ spikes
+        energy += max(whole - fitted @ fitted, 0.0)
+    return float(total), float(energy)
 
 
-def at_entries(pattern: Pattern, vectors: Sequence[Floats]) -> Floats:
+def _at_entries(pattern: Pattern, vectors: Sequence[Floats]) -> Floats:
     """The outer product of the vectors, at these entries."""
     return np.asarray(reduce(np.multiply, (v[c] for v, c in zip(vectors, pattern.columns))))
 
@@ -63,7 +67,7 @@ def deflated(tensor: SparseTensor, columns: Sequence[Floats], weights: Floats) -
     """The tensor, which may itself be deflated, less these spikes."""
     fitted = np.zeros_like(tensor.values)
     for spike, weight in enumerate(weights):
-        fitted += weight * at_entries(tensor.pattern, [c[:, spike] for c in columns])
+        fitted += weight * _at_entries(tensor.pattern, [c[:, spike] for c in columns])
     values = tensor.values - fitted
     if isinstance(tensor, Deflated):
         columns = [np.hstack(pair) for pair in zip(tensor.columns, columns)]

@@ -12,9 +12,10 @@ import numpy as np
 from scipy.special import gammaln
 
 from invariantc.graph.canonical import Symmetry
-from invariantc.pca.deflation import at_entries, deflated
+from invariantc.pca.deflation import deflated, weighted_sums
 from invariantc.pca.power import Fit
 from invariantc.pca.scales import NoiseScales
+from invariantc.pca.steps import Columns
 from invariantc.runtime.arrays import Floats
 from invariantc.runtime.patterns import Integers
 from invariantc.runtime.sparse import SparseTensor
@@ -34,13 +35,12 @@ def stored_noise(residual: SparseTensor, has_outliers: bool) -> NoiseScales:
 def significance(tensor: SparseTensor, fit: Fit, symmetry: Symmetry) -> tuple[float, float]:
     """A conservative p-value, and the fit in units of its spread."""
     pattern, classes = tensor.pattern, Counter(symmetry)
-    whole = deflated(tensor, [c[:, :0] for c in fit.columns], fit.weights[:0])
     counts = [np.bincount(c, minlength=n) for c, n in zip(pattern.columns, pattern.shape)]
     copies = math.prod(map(math.factorial, classes.values()))  # of an entry, which share one sign
     found = []
     for cutoff in _CUTOFFS:
         vectors = [c[:, 0] * (np.abs(c[:, 0]) >= cutoff * np.abs(c).max()) for c in fit.columns]
-        total, energy = whole.weighted_sums(vectors, at_entries(pattern, vectors))
+        total, energy = weighted_sums(tensor, vectors)
         score = abs(total) / math.sqrt(copies * energy) if energy else 0.0
         rivals = 0.0
         for mode, name in enumerate(symmetry):
@@ -64,12 +64,12 @@ def _log_rivals(vector: Floats, counts: Integers, modes: int, score: float) -> f
     return float(choices + directions / 2 * (1 + math.log(steepness)))
 
 
-def overlaps(residual: SparseTensor, fit: Fit) -> tuple[float, ...]:
+def overlaps(tensor: SparseTensor, columns: Columns) -> tuple[float, ...]:
     """To first order, a vector's error is the residual contracted with the other vectors."""
-    left = deflated(residual, [c[:, :0] for c in fit.columns], fit.weights[:0])
-    found = []
-    for mode, size in enumerate(residual.shape):
-        vectors = [np.ones(size) if m == mode else c[:, 0] for m, c in enumerate(fit.columns)]
-        _, energy = left.weighted_sums(vectors, at_entries(left.pattern, vectors))
-        found.append(math.sqrt(max(1 - energy / fit.size**2, 0)) if fit.size**2 else 0.0)
+    vectors = [c[:, 0] for c in columns]
+    beta, _ = weighted_sums(tensor, vectors)
+    residual, found = deflated(tensor, columns, np.array([beta])), []
+    for mode, size in enumerate(tensor.shape):
+        _, energy = weighted_sums(residual, [*vectors[:mode], np.ones(size), *vectors[mode + 1 :]])
+        found.append(math.sqrt(1 - energy / beta**2) if energy < beta**2 else 0.0)
     return tuple(found)

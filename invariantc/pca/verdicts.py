@@ -80,10 +80,10 @@ def judge(
 
 def _judge_sparse(problem: Problem, tensor: SparseTensor, fit: Fit, is_reweighted: bool) -> Verdict:
     noise = sparse_verdicts.stored_noise(tensor, has_outliers=is_reweighted)
+    overlaps = sparse_verdicts.overlaps(tensor, fit.columns)
     if is_reweighted:
         tensor = tensor.holding(tensor.values.clip(-noise.clip, noise.clip))
     p_value, score = sparse_verdicts.significance(tensor, fit, problem.ceiling.symmetry)
-    overlaps = sparse_verdicts.overlaps(deflated(tensor, fit.columns, fit.weights), fit)
     return Verdict(fit, noise, is_reweighted, p_value, score, p_value <= SIGNIFICANT, overlaps)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import invariantc as ic
-from invariantc.pca.deflation import at_entries, deflated
+from invariantc.pca.deflation import deflated, weighted_sums
 from invariantc.pca.steps import Steps
 from invariantc.pca.workspace import Workspace
 from tests.helpers import overlaps, traced_peak
@@ -111,7 +111,7 @@ def test_a_deflated_tensor_is_the_dense_residual(rng):
     image = Steps(SHAPE, False, 2, Workspace(None, X)).on(held)
     assert np.allclose(image(1, probes), np.einsum("ijk,ir,kr->jr", residual, *probes[::2]))
     terms = np.einsum("ijk,i,j,k->ijk", residual, *probes[..., 0])
-    sums = held.weighted_sums(probes[..., 0], at_entries(X.pattern, probes[..., 0]))
+    sums = weighted_sums(held, probes[..., 0])
     assert np.allclose(sums, [terms.sum(), np.square(terms).sum()])
 
 
