@@ -1,14 +1,17 @@
 from .base import ContractionEstimator as ContractionEstimator
 from .cp import CP as CP
 from .cp_factor_model import CPFactorModel as CPFactorModel
+from .hypergraph_communities import HypergraphCommunities as HypergraphCommunities
 from .low_rank_mixture import LowRankMixture as LowRankMixture
 from .moment_mixture import MomentMixture as MomentMixture
+from .multilayer_communities import MultilayerCommunities as MultilayerCommunities
 from .multiway_pca import MultiwayPCA as MultiwayPCA
 from .odeco import ODECO as ODECO
 from .principal_subspaces import PrincipalSubspaces as PrincipalSubspaces
 from .programs import Programs as Programs
 from .tensor_ar import TensorAR as TensorAR
 from .tensor_block_model import TensorBlockModel as TensorBlockModel
+from .tensor_completion import TensorCompletion as TensorCompletion
 from .tensor_factor_model import TensorFactorModel as TensorFactorModel
 from .tensor_ica import TensorICA as TensorICA
 from .tensor_regression import TensorRegression as TensorRegression

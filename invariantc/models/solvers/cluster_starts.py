@@ -4,15 +4,13 @@ Given the labels, the mean of the stacked samples has rank m along them and at m
 other mode. So a Tucker decomposition of the stack keeps the centres and drops most of the noise.
 """
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from invariantc.models.solvers.hooi import hooi
-from invariantc.models.solvers.lloyd import Labels, LowRankCloud
+from invariantc.models.solvers.k_means import Labels, k_means
+from invariantc.models.solvers.lloyd import LowRankCloud
 from invariantc.models.solvers.spectral import hosvd, mode_svd
 from invariantc.runtime.arrays import Floats
 
@@ -31,13 +29,8 @@ def starting_labels(
         return
     features, seen = _features(cloud, count, random), set()
     for start in range(n_starts):
-        k_means = KMeans(count, n_init=_SEEDINGS, random_state=random.integers(2**31))
-        with warnings.catch_warnings():
-            # Features may merge samples that differ. Lloyd's iterations fill the empty clusters.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            labels = k_means.fit_predict(features[start % len(features)])
-        _, firsts, places = np.unique(labels, return_index=True, return_inverse=True)
-        labels = firsts.argsort().argsort()[places]
+        # Features may merge samples that differ. Lloyd's iterations fill the empty clusters.
+        labels = k_means(features[start % len(features)], count, _SEEDINGS, random)
         if labels.tobytes() not in seen:
             seen.add(labels.tobytes())
             yield labels

@@ -9,18 +9,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.hooi import hooi
 from invariantc.models.solvers.implicit import column_products
+from invariantc.models.solvers.k_means import Labels, filled
 from invariantc.models.solvers.multilinear import multiplied
 from invariantc.models.solvers.spectral import mode_svd
 from invariantc.models.solvers.spherical import Cloud, Fit, Mixture
 from invariantc.models.validation import energy_of
 from invariantc.runtime.arrays import Floats
 
-Labels = NDArray[np.intp]
 Ranks = tuple[int, ...]
 
 _LEAST_NOISE = 1e-12
@@ -152,8 +151,4 @@ def lloyd(cloud: LowRankCloud, labels: Labels, count: int, max_iter: int) -> Fit
 
 def _nearest(closeness: Floats) -> Labels:
     """Each sample's nearest centre. An empty cluster takes the worst fitted of another's."""
-    labels: Labels = closeness.argmax(axis=0)
-    for empty in np.setdiff1d(np.arange(len(closeness)), labels):
-        can_spare = np.bincount(labels)[labels] > 1
-        labels[np.where(can_spare, closeness.max(axis=0), np.inf).argmin()] = empty
-    return labels
+    return filled(closeness.argmax(axis=0), len(closeness), -closeness.max(axis=0))

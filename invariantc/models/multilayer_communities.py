@@ -1,0 +1,160 @@
+"""Communities of the nodes of a multilayer network, and clusters of its layers."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from invariantc.errors import DataError, ShapeError
+from invariantc.models.base import RandomState, generator_of
+from invariantc.models.network import ISOLATED, NetworkModel
+from invariantc.models.solvers.degree_corrected import Activity, Tally
+from invariantc.models.solvers.k_means import (
+    Labels,
+    are_apart,
+    counted_labels,
+    filled,
+    in_order,
+    k_means,
+)
+from invariantc.models.solvers.relations import Relation
+from invariantc.models.validation import checked_rank
+from invariantc.runtime.arrays import Floats
+from invariantc.runtime.sparse import SparseTensor
+
+_SEEDINGS = 10
+
+
+class MultilayerCommunities(NetworkModel):
+    """Communities that the layers of a network share, though each may link them in its own way.
+
+    So layers may disagree, and even cancel when they are added up. Several spectral starts, with
+    and without regularised HOOI, cover those cases. The likelihood of a degree-corrected block
+    model picks among them, and refines the labels.
+
+    Parameters
+    ----------
+    n_clusters
+        The number of communities. Where layers split the nodes differently, a community is a
+        group that no layer splits. ``"auto"`` chooses up to 20 by the marginal likelihood.
+    n_layer_clusters
+        The number of clusters of layers, or ``"auto"``. Layers are alike if they divide their edges
+        alike among the communities. Their density counts only where that leaves a choice.
+    sweeps
+        The most Gibbs sweeps of the refinement.
+    random_state
+        Seeds the starts and the sweeps.
+
+    Attributes
+    ----------
+    labels_, layer_labels_ : array
+        The cluster of each node, and of each layer, or −1 if it has no edge.
+    memberships_ : array of shape (nodes, n_clusters_)
+        The chance of each community.
+    embedding_ : array of shape (nodes, n_clusters_)
+        The spectral coordinates of the best start.
+    n_clusters_, n_layer_clusters_ : int
+
+    Examples
+    --------
+    >>> together = np.kron(np.eye(2), np.ones((5, 5)))
+    >>> X = np.dstack([together, 1 - together, together, 1 - together])
+    >>> model = MultilayerCommunities(2, n_layer_clusters=2).fit(X)
+    >>> model.labels_.tolist(), model.layer_labels_.tolist()
+    ([0, 0, 0, 0, 0, 1, 1, 1, 1, 1], [0, 1, 0, 1])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | str = "auto",
+        n_layer_clusters: int | str = 1,
+        *,
+        sweeps: int = 40,
+        random_state: RandomState = None,
+    ) -> None:
+        super().__init__(n_clusters, sweeps=sweeps, random_state=random_state)
+        self.n_layer_clusters = n_layer_clusters
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Fit to weights by node, node and layer, dense or sparse. ``y`` is ignored.
+
+        Directions and loops are dropped. Negative weights are edges of another kind.
+        """
+        count = checked_rank(self.n_layer_clusters, "n_layer_clusters")
+        random, (relation, n_layers) = generator_of(self.random_state), _relation(X)
+        used = relation.totals.reshape(-1, n_layers).any(axis=0)
+        if count and count > used.sum() > 0:
+            raise ShapeError(
+                f"n_layer_clusters={count} is more than the {used.sum()} layers that have an edge. "
+                "Ask for fewer clusters."
+            )
+        trouble = self._find([relation] if used.any() else [], random)
+        # A row for each layer, and a column for each sign and pair of communities.
+        counts = Tally.of(relation, *self._classes()).counts.reshape(-1, n_layers).T[used]
+        noise = Activity([relation]).dispersion(*self._classes())
+        labels, is_clear = _layer_clusters(counts[:, counts.any(axis=0)], count, noise, random)
+        self.layer_labels_ = np.full(n_layers, ISOLATED)
+        self.layer_labels_[used], self.n_layer_clusters_ = labels, int(labels.max()) + 1
+        if trouble:
+            self._warn(trouble)
+        elif not is_clear:
+            self._warn(
+                "two clusters of layers differ no more than noise would make them, so the split "
+                "between them may be arbitrary. Lower n_layer_clusters, or raise n_clusters."
+            )
+        return self
+
+    def score(self, X: Any, y: object = None) -> float:
+        """The log-likelihood an edge that the communities add to the degrees alone.
+
+        On held-out layers or edges of the same nodes it chooses ``n_clusters``.
+        """
+        check_is_fitted(self)
+        relation = _relation(X)[0]
+        if relation.n_nodes != len(self.labels_):
+            raise ShapeError(
+                f"X has {relation.n_nodes} nodes, but the fit had {len(self.labels_)}."
+            )
+        return self._score([relation] if relation.totals.any() else [])
+
+
+def _relation(given: Any) -> tuple[Relation, int]:
+    """The edges, and the number of layers. As many again follow them for any negative weights."""
+    tensor = SparseTensor.of(given)
+    size, *rest = tensor.shape
+    if len(rest) not in (1, 2) or rest[0] != size:
+        raise ShapeError(
+            f"X must be nodes × nodes × layers, but its shape is {tensor.shape}. If the layers "
+            "come first, use numpy.moveaxis(X, 0, -1); for a list of matrices, numpy.dstack."
+        )
+    if not (finite := np.isfinite(tensor.values)).all():
+        where = tuple(tensor.indices[finite.argmin()].tolist())
+        raise DataError(
+            f"X has a missing or infinite entry at {where}. Give an absent edge the weight 0."
+        )
+    kept = (tensor.indices[:, 0] != tensor.indices[:, 1]) & (tensor.values != 0)
+    places, values = tensor.indices[kept], tensor.values[kept]
+    n_layers, negative = rest[1] if rest[1:] else 1, values < 0
+    layers = (places[:, 2] if rest[1:] else 0) + n_layers * negative
+    width = n_layers * (1 + bool(negative.any()))
+    relation = Relation.of(places[:, :2], layers, np.abs(values) / 2, size, width)
+    return relation.without_floors().as_counts(), n_layers
+
+
+def _layer_clusters(
+    counts: Floats, count: int | None, noise: float, random: np.random.Generator
+) -> tuple[Labels, bool]:
+    """Clusters of rows of Poisson counts, and whether they are clearly apart.
+
+    Twice the root of a count has the variance ``noise``, and that of a share this over the total.
+    """
+    totals = counts.sum(axis=1)
+    shares = 2 * np.sqrt(counts / totals[:, None])
+    if count is None:
+        return counted_labels(shares, noise, random, totals), True
+    labels = k_means(shares, count, _SEEDINGS, random, totals)
+    if labels.max() + 1 == count and are_apart(shares, labels, noise, totals):
+        return labels, True
+    roots = 2 * np.sqrt(counts)
+    labels = in_order(filled(k_means(roots, count, _SEEDINGS, random), count, totals))
+    return labels, are_apart(roots, labels, noise)

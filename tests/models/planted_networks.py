@@ -1,0 +1,102 @@
+"""Networks and tensors with known clusters, real ones, and the matrix method to compare with."""
+
+import csv
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import coo_array, diags_array
+from scipy.sparse.linalg import eigsh
+from sklearn.cluster import KMeans
+
+DATA = Path(__file__).parents[3] / "shared" / "data"
+
+
+def high_school():
+    """The hyperedges, and the class of each pupil by name."""
+    lines = (DATA / "contact_high_school_hyperedges.txt").read_text().split()
+    classes = np.loadtxt(DATA / "contact_high_school_node_labels.txt", dtype=int)
+    return [tuple(map(int, line.split(","))) for line in lines], dict(enumerate(classes, 1))
+
+
+def aucs():
+    """The layers, which nodes are in exactly one of the seven groups, and their groups."""
+    nodes, edges = (
+        list(csv.DictReader((DATA / f"aucs_{name}.csv").read_text().splitlines()))
+        for name in ("nodes", "edges")
+    )
+    numbers = {row["node"]: number for number, row in enumerate(nodes)}
+    layers = sorted({row["layer"] for row in edges})
+    X = np.zeros((len(nodes), len(nodes), len(layers)))
+    for row in edges:
+        X[numbers[row["u"]], numbers[row["v"]], layers.index(row["layer"])] = 1
+    groups = np.array([row["group"] for row in nodes])
+    scored = np.isin(groups, [f"G{number}" for number in range(1, 8)])
+    return np.maximum(X, X.transpose(1, 0, 2)), scored, groups[scored]
+
+
+def hypergraph(rng, sizes, edges_by_order, purity, rule="together", tail=None):
+    """A part ``purity`` of the edges obey the rule, and the rest are drawn by degree alone.
+
+    Their nodes are ``together`` in a community, all ``apart``, or of a ``parity`` that no pair
+    shows. ``tail`` is the Pareto index of the degrees.
+    """
+    labels, count = rng.permutation(np.repeat(np.arange(len(sizes)), sizes)), len(sizes)
+    activity = 1 + rng.pareto(tail, len(labels)) if tail else np.ones(len(labels))
+    shares, edges = np.bincount(labels, activity) / activity.sum(), []
+    for order, number in edges_by_order.items():
+        groups = rng.choice(count, (number, order), p=shares)
+        ruled = groups[: int(purity * number)]
+        if rule == "together":
+            ruled[:] = ruled[:, :1]
+        elif rule == "apart":
+            ruled[:] = (ruled[:, :1] + np.arange(order)) % count
+        else:
+            ruled[:, 0] = -ruled[:, 1:].sum(axis=1) % count
+        rows = np.empty_like(groups)
+        for group in range(count):
+            members, wanted = np.flatnonzero(labels == group), groups == group
+            chances = activity[members] / activity[members].sum()
+            rows[wanted] = rng.choice(members, wanted.sum(), p=chances)
+        edges += map(tuple, rng.permutation(rows).tolist())
+    return edges, labels
+
+
+def multilayer(rng, labels, blocks, activity=None):
+    """A layer for each matrix of chances. ``activity`` scales them by node and layer."""
+    chances = np.dstack(blocks)[np.ix_(labels, labels)]
+    if activity is not None:
+        chances = chances * activity[:, None] * activity
+    upper = (rng.random(chances.shape) < chances) & ~np.tri(len(labels), dtype=bool)[..., None]
+    return upper | upper.transpose(1, 0, 2)
+
+
+def two_levels(count, within, between):
+    return between + (within - between) * np.eye(count)
+
+
+def blocks(rng, shape, counts, spread):
+    """Unit noise on block means of that standard deviation, and the labels."""
+    labels = [rng.permutation(size) % count for size, count in zip(shape, counts)]
+    means = rng.standard_normal(counts)
+    return (spread * means / means.std())[np.ix_(*labels)] + rng.standard_normal(shape), labels
+
+
+def clique_expansion(edges, nodes):
+    numbers = {name: number for number, name in enumerate(nodes)}
+    pairs = np.array([pair for e in edges for pair in combinations({numbers[n] for n in e}, 2)])
+    matrix = coo_array((np.ones(len(pairs)), pairs.T), (len(nodes),) * 2).tocsr()
+    return matrix + matrix.T
+
+
+def k_means(rows, count):
+    return KMeans(count, n_init=10, random_state=0).fit_predict(rows)
+
+
+def matrix_spectral(matrix, count):
+    """K-means on the unit rows of the leading eigenvectors of the regularised adjacency."""
+    degrees = matrix.sum(axis=1)
+    scales = diags_array((degrees + degrees.mean()) ** -0.5)
+    start = np.random.default_rng(0).standard_normal(len(degrees))
+    rows = eigsh(scales @ matrix @ scales, count, which="LA", v0=start, tol=1e-6)[1]
+    return k_means(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12), count)
