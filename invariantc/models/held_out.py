@@ -11,7 +11,7 @@ import numpy as np
 from invariantc.models.solvers.descent import Solver
 from invariantc.models.solvers.families import Binomial
 from invariantc.models.solvers.low_rank import LowRank
-from invariantc.models.solvers.objective import Descent, Objective, Point
+from invariantc.models.solvers.objective import Descent, Iterate, Objective, Point
 from invariantc.runtime.arrays import Floats
 
 _MOST_FOLDS = 5
@@ -21,6 +21,8 @@ _FEW_TARGETS = 200  # below this a fold holds a fifth of them, and from it a ten
 _STEADY_FOLD = 20
 _EXACT = 1e4  # times the loss that rounding explains
 _TRIAL_TOLERANCE = 1e-3
+_FIRST_BATCH = 2
+_PROGRESS = 0.98
 _RATIO = 4
 _NOTABLE = 0.999
 _PATIENCE = 2
@@ -105,12 +107,27 @@ class Folds:
         predictors = (each.at(point).predictor for each, point in zip(self.objectives, points))
         return self._average([self._error(fold, each) for fold, each in enumerate(predictors)])
 
+    def _rough_fit(
+        self, schedule: Schedule[Point], objective: Objective, fold: int, start: Point
+    ) -> Iterate[Point]:
+        """One large fold tells surely when further iterations only overfit, and so ends them."""
+        if len(self._held) > 1 or schedule.is_convex:
+            return schedule.solver(objective, start, schedule.iterations, _TRIAL_TOLERANCE).last
+        error, done, batch = np.inf, 0, _FIRST_BATCH
+        while True:
+            batch = min(batch, schedule.iterations - done)
+            found = schedule.solver(objective, start, batch, _TRIAL_TOLERANCE)
+            before, error = error, self._error(fold, found.last.predictor)
+            start, done = found.last.point, done + batch
+            if found.converged or done == schedule.iterations or error > _PROGRESS * before:
+                return found.last
+            batch = max(done // 2, 1)
+
     def trial(self, schedule: Schedule[Point], starts: list[Point], alpha: float) -> Trial[Point]:
         """A rough fit of each fold."""
         points, errors, misfits = [], [], []
         for fold, (objective, start) in enumerate(zip(self.objectives, starts)):
-            penalised = replace(objective, alpha=alpha)
-            last = schedule.solver(penalised, start, schedule.iterations, _TRIAL_TOLERANCE).last
+            last = self._rough_fit(schedule, replace(objective, alpha=alpha), fold, start)
             points.append(last.point)
             errors.append(self._error(fold, last.predictor))
             misfits.append(last.misfit)

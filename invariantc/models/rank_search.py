@@ -1,7 +1,11 @@
 """The search for a low-rank fit that predicts held-out data: its starts, and its rank."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from math import sqrt
+from operator import attrgetter
 
 import numpy as np
 
@@ -14,13 +18,15 @@ MOST_RANK = 32
 _BETTER = 0.99
 _SLACK = 1.002
 _PATIENCE = 2
-_REWIND = 16
+_REWIND = 2
 _TOP = 2
 _SPARE = 2
 _POOR = 0.5
 _OVERFITTED = 1.5
 _PLAINLY = 2
 _MOST_FREEDOM = 0.8  # parameters for each target, where the rank is chosen
+
+_error = attrgetter("error")
 
 
 class RankSearch:
@@ -72,16 +78,23 @@ class RankSearch:
             starts.append(grown(objective, self._kind, None, ranks, self._random, _SPARE + attempt))
         return self._folds.path(self._schedule, starts, top)
 
-    def _renewed(self, trial: Trial[LowRank], more: int) -> Trial[LowRank]:
-        """Let components from the residual compete with those there are, and keep the strongest.
+    def _replaced(self, trial: Trial[LowRank], count: int) -> Trial[LowRank]:
+        """With the weakest components dropped, and found anew in what the others leave.
 
         A weak component does not show in the data's spectrum, but does in the residual's.
         """
         ranks = trial.points[0].ranks
-        if (wider := self._wider(ranks, more)) == ranks:
+        if (lower := self._wider(ranks, -count)) == ranks:
             return trial
-        alpha = min(_REWIND * trial.alpha, self._top(ranks))
-        wide = self._folds.trial(self._schedule, self._grown(trial, wider, _SPARE), alpha)
+        strong = self._resumed([point.truncated(lower) for point in trial.points], trial.alpha)
+        return self._resumed(self._grown(strong, ranks, _SPARE), strong.alpha)
+
+    def _challenged(self, trial: Trial[LowRank]) -> Trial[LowRank]:
+        """Let a component from the residual compete with those there are; keep the strongest."""
+        ranks = trial.points[0].ranks
+        if (wider := self._wider(ranks, 1)) == ranks:
+            return trial
+        wide = self._folds.trial(self._schedule, self._grown(trial, wider, _SPARE), trial.alpha)
         return self._resumed([point.truncated(ranks) for point in wide.points], trial.alpha)
 
     def _is_suspect(self, trial: Trial[LowRank]) -> bool:
@@ -111,10 +124,10 @@ class RankSearch:
         for number in range(attempts and attempts + max(ranks)):
             if self._is_settled(best):
                 break
-            if failures % 2:
-                other = self.started(ranks, number)
+            if failures % 3 == 0:
+                other = self._replaced(best, 1 + failures // 3)
             else:
-                other = self._renewed(best, 1 + failures // 2)
+                other = self.started(ranks, number) if failures % 3 == 1 else self._challenged(best)
             is_better = other.error < _BETTER * best.error
             best, failures = other if is_better else best, failures + (not is_better)
             if failures >= attempts or not (is_better or self._is_suspect(best)):
@@ -126,42 +139,67 @@ class RankSearch:
         lower = [rank - less * (k == mode) for k, rank in enumerate(ranks)]
         return self._kind.feasible(lower, self._shape)
 
-    def pruned(self, best: Trial[LowRank], once: bool = False) -> Trial[LowRank]:
-        """With ranks lowered while that predicts about as well; or no worse, and ``once``."""
+    def _lowered(
+        self, best: Trial[LowRank], judge: Callable[[list[LowRank]], Trial[LowRank]], slack: bool
+    ) -> Iterator[Trial[LowRank]]:
+        """Ever lower ranks that predict no worse, or with ``slack`` no worse than by chance."""
         modes = [0] if self._kind is CPForm else list(range(len(self._shape)))
         least, refused = best.error, set()
         while modes:
             mode, ranks = modes.pop(0), best.points[0].ranks
             if (lower := self._narrower(ranks, mode)) == ranks or lower in refused:
                 continue
-            points = [point.truncated(lower) for point in best.points]
-            other = self._folds.trial(self._schedule, points, best.alpha)
-            if other.error > least * (1 if once else _SLACK + self._chance(lower, ranks)):
+            other = judge([point.truncated(lower) for point in best.points])
+            if other.error > least * (_SLACK + self._chance(lower, ranks) if slack else 1):
                 refused.add(lower)
                 continue
-            if once:
-                return other
-            best = min(other, self._resumed(other.points, other.alpha), key=lambda t: t.error)
-            least = min(least, best.error)
+            best, least = other, min(least, other.error)
             modes.append(mode)
-        return best
+            yield best
+
+    def _trimmed(self, trial: Trial[LowRank], slack: bool) -> Trial[LowRank]:
+        """Without the directions whose mere removal does no harm.
+
+        They all go before any new fit, in which those that were left would do harm again.
+        """
+
+        def unfitted(points: list[LowRank]) -> Trial[LowRank]:
+            return replace(trial, points=points, error=self._folds.error_of(points))
+
+        lower = list(self._lowered(trial, unfitted, slack))
+        return self._resumed(lower[-1].points, trial.alpha) if lower else trial
+
+    def pruned(self, trial: Trial[LowRank], once: bool = False) -> Trial[LowRank]:
+        """With ranks lowered while that predicts about as well; or no worse, and ``once``."""
+        best = self._trimmed(trial, slack=not once)
+        if once and best is not trial and best.error <= trial.error:
+            return best
+        best = trial if once else best
+        refit = partial(self._folds.trial, self._schedule, alpha=best.alpha)
+        if not (lower := list(islice(self._lowered(best, refit, not once), 1 if once else None))):
+            return best
+        return min(lower[-1], self._resumed(lower[-1].points, best.alpha), key=_error)
 
     def by_auto_rank(self, attempts: int) -> Trial[LowRank]:
-        """Grow all ranks while that predicts better, and then lower each that can be."""
-        ranks = (1,) * len(self._shape)
-        best = last = self.started(ranks)
+        """Grow the ranks while that predicts better, and then lower each that can be."""
+        best = last = self.started((1,) * len(self._shape))
         failures = 0
         while failures < _PATIENCE and not self._folds.is_exact(best):
-            wider = self._wider(ranks, min(1 + max(ranks) // 4, MOST_RANK - max(ranks)))
+            ranks = last.points[0].ranks
+            more = [min(rank + 1 + rank // 6, MOST_RANK) for rank in ranks]
+            wider = self._kind.feasible(more, self._shape)
             if wider == ranks or (failures and self._load(wider) > _MOST_FREEDOM):
                 break
-            ranks, last = wider, self._resumed(self._grown(last, wider, _SPARE), last.alpha)
+            last = self._resumed(self._grown(last, wider, _SPARE), last.alpha)
             if last.error > _POOR * self._folds.baseline and attempts:
-                last = min(last, self.started(ranks), key=lambda trial: trial.error)
-            is_better = last.error < _BETTER * best.error
-            best, failures = (last, 0) if is_better else (best, failures + 1)
-            if last.error > _OVERFITTED * best.error and not self._is_suspect(best):
+                last = min(last, self.started(wider), key=_error)
+            leaner = min(last, self._trimmed(last, slack=False), key=_error)
+            if leaner.error < _BETTER * best.error:
+                best, last, failures = leaner, leaner, 0
+            elif last.error > _OVERFITTED * best.error and not self._is_suspect(best):
                 break
+            else:
+                failures += 1
         pruned = self.pruned(best)
         improved = self.improved(pruned, attempts)
         return pruned if improved is pruned else self.pruned(improved)

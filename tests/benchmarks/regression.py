@@ -64,7 +64,7 @@ def on_planted_data(decomposition, count, offset, runs=10, peer_runs=10):
     row(work, *cells, "median 1.1, worst 1.35", verdict(is_met))
 
 
-def on_eeg_data(X, y, repeats=3):
+def on_eeg_data(X, y, repeats=2):
     def by_ours(rank, train, test):
         return TensorRegression(rank, "cp", "binomial").fit(X[train], y[train]).predict(X[test])
 

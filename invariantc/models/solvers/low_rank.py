@@ -25,6 +25,7 @@ from invariantc.models.solvers.implicit import unit_columns
 from invariantc.models.solvers.multilinear import gram, mode_products, named
 from invariantc.models.solvers.spectral import compress
 from invariantc.runtime.arrays import Floats
+from invariantc.runtime.moments import shape_of
 from invariantc.runtime.program import Program
 
 Ranks = tuple[int, ...]
@@ -44,7 +45,7 @@ class Runner:
 
     def __call__(self, title: str, what: Expression, /, **operands: Any) -> Any:
         """The title must tell apart expressions whose operands are alike."""
-        shapes = {name: getattr(each, "spec", each.shape) for name, each in operands.items()}
+        shapes = {name: shape_of(each) for name, each in operands.items()}
         key = title, *shapes.items()
         if key not in self._compiled:
             self._compiled[key] = self.programs.compile(title, what, shapes)

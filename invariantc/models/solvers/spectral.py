@@ -10,6 +10,7 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.multilinear import gram, gram_product, multiplied
 from invariantc.runtime.arrays import Floats
+from invariantc.runtime.moments import shape_of
 from invariantc.runtime.program import Program
 
 # A Gram matrix squares the singular values, and so loses those below about this part of the top.
@@ -54,14 +55,21 @@ def signs_of(matrix: Floats) -> Floats:
 class ModeSVD:
     """The leading singular values and left vectors of one unfolding, for tensors of one shape.
 
-    With ``hollow`` they come from the Gram matrix without its diagonal.
+    With ``hollow`` they come from the Gram matrix without its diagonal, and the tensor may be
+    sparse. ``tolerance`` is the relative error that Lanczos's method may leave.
     """
 
     def __init__(
-        self, shape: Sequence[int], mode: int, programs: Programs, title: str, hollow: bool = False
+        self,
+        shape: Sequence[int],
+        mode: int,
+        programs: Programs,
+        title: str,
+        hollow: bool = False,
+        tolerance: float = _LANCZOS_TOLERANCE,
     ) -> None:
         self._shape, self._mode, self._hollow = tuple(shape), mode, hollow
-        self._programs, self._title = programs, title
+        self._programs, self._title, self._tolerance = programs, title, tolerance
         self._gram: Program | None = None
 
     def __call__(
@@ -86,16 +94,18 @@ class ModeSVD:
 
     def _by_gram(self, tensor: Floats, count: int, guess: Floats | None) -> tuple[Floats, Floats]:
         if not self._gram:
-            matrix = gram(tensor.ndim, self._mode, self._hollow)
-            self._gram = self._programs.compile(self._title, matrix, {"T": self._shape})
+            matrix = gram(len(self._shape), self._mode, self._hollow)
+            self._gram = self._programs.compile(self._title, matrix, {"T": shape_of(tensor)})
         [products] = self._gram.run({"T": tensor})
         if guess is not None and len(products) >= max(_KRYLOV_FROM, _KRYLOV_SHARE * count):
             return _improved_eigenpairs(products, guess)
         return leading_eigenpairs(products, count)
 
     def _by_lanczos(self, tensor: Floats, count: int) -> tuple[Floats, Floats] | None:
-        size, product = self._shape[self._mode], gram_product(tensor.ndim, self._mode, self._hollow)
-        program = self._programs.compile(self._title, product, {"T": self._shape, "v": (size,)})
+        size = self._shape[self._mode]
+        product = gram_product(len(self._shape), self._mode, self._hollow)
+        shapes = {"T": shape_of(tensor), "v": (size,)}
+        program = self._programs.compile(self._title, product, shapes)
         bound = program.bind(copy=False, T=tensor)
         operator = LinearOperator((size, size), lambda v: bound(v=v), dtype=np.float64)
         start = np.random.default_rng(0).standard_normal(size)
@@ -105,7 +115,7 @@ class ModeSVD:
                 count,
                 which="LA",
                 v0=start,
-                tol=_LANCZOS_TOLERANCE,
+                tol=self._tolerance,
                 maxiter=_LANCZOS_RESTARTS,
             )
         except ArpackError:
