@@ -58,7 +58,7 @@ class HypergraphCommunities(NetworkModel):
     Examples
     --------
     >>> from itertools import combinations
-    >>> edges = [*combinations("abcde", 3), *combinations("vwxyz", 2), ("a", "z"), ("q",)]
+    >>> edges = [*combinations("abcde", 3), *combinations("vwxyz", 3), ("a", "z"), ("q",)]
     >>> model = HypergraphCommunities(2).fit(edges)
     >>> "".join(model.nodes_), model.labels_.tolist()
     ('abcdeqvwxyz', [0, 0, 0, 0, 0, -1, 1, 1, 1, 1, 1])

@@ -30,9 +30,8 @@ def checked_series(X: ArrayLike, shape: tuple[int, ...] | None = None, owner: st
 
 def _gaps(X: ArrayLike) -> list[int]:
     with suppress(TypeError, ValueError):
-        array = np.ma.asarray(X)
-        if array.ndim > 1:
-            missing = np.isnan(array.data) | np.ma.getmaskarray(array)
+        missing = np.isnan(np.asarray(X)) | np.ma.getmask(X)
+        if missing.ndim > 1:
             return [int(step) for step in np.unique(missing.nonzero()[0])]
     return []
 

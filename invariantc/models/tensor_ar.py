@@ -127,7 +127,8 @@ class TensorAR(SeriesModel):
 
     def _growth(self, random: np.random.Generator) -> float:
         """The factor by which a random state comes to grow in a step."""
-        state, logs = random.standard_normal(self._latest.shape), []
+        state = random.standard_normal(self._latest.shape)
+        logs: list[float] = []
         while len(logs) < 2 * _STRETCH + 10 * len(state):
             state = np.concatenate([state[1:], self._continued(state, 1)])
             if not (length := math.sqrt(energy_of(state))):

@@ -13,8 +13,15 @@ from itertools import permutations
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import normalize
 
-from invariantc.models import HypergraphCommunities, MultilayerCommunities, TensorBlockModel, Tucker
+from invariantc.models import (
+    HypergraphCommunities,
+    MultilayerCommunities,
+    Programs,
+    TensorBlockModel,
+)
+from invariantc.models.solvers.hooi import hooi
 from tests.benchmarks.multiway import header, row
 from tests.benchmarks.timing import timed
 from tests.models import planted_networks as planted
@@ -30,7 +37,8 @@ HYPERGRAPHS = {
 
 
 def plain_hooi(tensor, ranks):
-    return planted.k_means(Tucker(ranks).fit(tensor).factors_[0], ranks[0])
+    factors = hooi(tensor.astype(float), ranks, Programs(), max_iter=30).factors
+    return planted.k_means(normalize(factors[0]), ranks[0])
 
 
 def compare(name, model, X, truth, peers, target, seeds, scored=slice(None)):

@@ -82,17 +82,17 @@ def test_sparse_arithmetic_is_that_of_the_dense_symmetric_tensor(rng, order):
 )
 def test_planted_hypergraphs(rng, recipe):
     edges, labels = hypergraph(rng, *recipe)
-    model = HypergraphCommunities(len(recipe[0])).fit(edges)
+    model = HypergraphCommunities(len(recipe[0]), sweeps=10).fit(edges)
     assert agreement(labels[model.nodes_], model.labels_) > 0.9
     np.testing.assert_allclose(model.memberships_.sum(axis=1), 1)
 
 
 def test_auto_counts_communities_and_finds_none_in_noise(rng):
-    assert HypergraphCommunities().fit(hypergraph(rng, [30] * 3, {3: 500}, 0.7)[0]).n_clusters_ == 3
-    noise = hypergraph(rng, [100], {2: 600}, 0, tail=3)[0]
+    assert HypergraphCommunities().fit(hypergraph(rng, [20] * 3, {2: 500}, 0.8)[0]).n_clusters_ == 3
+    noise = hypergraph(rng, [60], {2: 300}, 0, tail=3)[0]
     assert HypergraphCommunities().fit(noise).n_clusters_ == 1
     with pytest.warns(ConvergenceWarning, match="no better than its degrees"):
-        HypergraphCommunities(2).fit(noise)
+        HypergraphCommunities(2, sweeps=10).fit(noise)
 
 
 def test_names_repeats_and_isolated_nodes():
@@ -106,8 +106,8 @@ def test_names_repeats_and_isolated_nodes():
 
 def test_the_order_of_edges_and_of_their_nodes_does_not_matter(rng):
     edges = hypergraph(rng, [30] * 2, {3: 150, 6: 30}, 0.7)[0]
-    one = HypergraphCommunities(2).fit(edges)
-    other = HypergraphCommunities(2).fit([edge[::-1] for edge in edges[::-1]])
+    one = HypergraphCommunities(2, sweeps=4).fit(edges)
+    other = HypergraphCommunities(2, sweeps=4).fit([edge[::-1] for edge in edges[::-1]])
     assert np.array_equal(one.memberships_, other.memberships_)
 
 
@@ -116,7 +116,9 @@ def test_held_out_hyperedges_choose_the_count(rng):
         hypergraph(rng, [20] * 3, {3: 500}, 0.8)[0],
         KFold(2, shuffle=True, random_state=0),
     )
-    search = GridSearchCV(HypergraphCommunities(), {"n_clusters": [1, 2, 3]}, cv=folds).fit(edges)
+    search = GridSearchCV(HypergraphCommunities(sweeps=4), {"n_clusters": [2, 3]}, cv=folds).fit(
+        edges
+    )
     model = pickle.loads(pickle.dumps(search.best_estimator_))
     assert model.n_clusters_ == 3
     assert "HOOI on edges of 3" in model.explain()

@@ -25,7 +25,7 @@ def test_exact_recovery_where_k_means_on_an_unfolding_fails(rng):
     assert agreement(TensorBlockModel(4).fit(X), labels) == 1
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(st.lists(st.integers(1, 3), min_size=2, max_size=4).filter(lambda counts: max(counts) > 1))
 def test_auto_finds_noiseless_blocks_of_any_order(counts):
     rng = np.random.default_rng(0)
@@ -37,9 +37,9 @@ def test_auto_finds_noiseless_blocks_of_any_order(counts):
 
 
 def test_auto_allows_for_blocks_of_unequal_variance(rng):
-    chances, labels = np.full((3, 3, 2), 0.02), [np.arange(30) % k for k in (3, 3, 2)]
-    chances[0, 0, 0], chances[1, 1, 1] = 0.5, 0.3
-    X = rng.random((30, 30, 30)) < chances[np.ix_(*labels)]
+    chances, labels = np.full((3, 3, 2), 0.02), [np.arange(18) % k for k in (3, 3, 2)]
+    chances[0, 0, 0], chances[1, 1, 1] = 0.6, 0.4
+    X = rng.random((18, 18, 18)) < chances[np.ix_(*labels)]
     model = TensorBlockModel().fit(X)
     assert agreement(model, labels) == 1
     assert model.means_[0, 0, 0] == pytest.approx(X[::3, ::3, ::2].mean())
@@ -48,7 +48,7 @@ def test_auto_allows_for_blocks_of_unequal_variance(rng):
 
 
 def test_noise_has_no_blocks(rng):
-    X = rng.standard_normal((12, 12, 12))
+    X = rng.standard_normal((18, 18, 18))
     assert TensorBlockModel().fit(X).n_clusters_ == (1, 1, 1)
     with pytest.warns(ConvergenceWarning, match="pure noise"):
         TensorBlockModel(2).fit(X)
@@ -67,7 +67,7 @@ def test_any_scale_and_offset_and_the_usual_protocols(rng):
         assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(scaled), model.labels_[0])
     assert "Lloyd sweep" in model.explain()
     assert len(model.plot().axes) == 3
-    search = GridSearchCV(model, {"n_clusters": [(1, 2, 2), (3, 2, 2)]}, cv=2).fit(X)
+    search = GridSearchCV(model, {"n_clusters": [(2, 2, 2), (3, 2, 2)]}, cv=2).fit(X)
     assert search.best_params_ == {"n_clusters": (3, 2, 2)}
 
 

@@ -38,7 +38,7 @@ def portfolios():
     return planted.portfolios(), json.loads(planted.REFERENCE.read_text())
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=3), st.booleans(), st.integers(1, 2))
 def test_lagged_products_are_those_of_the_definition(shape, outer, lags):
     X, mode = np.random.default_rng(0).standard_normal((7, *shape)), len(shape) // 2

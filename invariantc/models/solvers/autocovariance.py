@@ -130,7 +130,7 @@ class LaggedProducts:
 
     def count(self, series: Floats, mode: int, random: np.random.Generator) -> int:
         """Take away a mode's leading directions until the rest could be white noise."""
-        size = series.shape[mode + 1]
+        size: int = series.shape[mode + 1]
         values, vectors = leading_eigenpairs(self.gram(series, mode, "test of the rank"), size)
         most = min(max(size // 2, _FEW), _MOST_AUTOMATIC)
         for count in range(min(most + 1, size)):
@@ -177,7 +177,8 @@ class LaggedProducts:
             top = np.linalg.eigvalsh(self.gram(data, mode, "test of the rank"))[-1]
             return float(np.sqrt(max(top, 0)))
 
-        observed, drawn = strength(rest), []
+        observed = strength(rest)
+        drawn: list[float] = []
         while len(drawn) < _DEFEATS / level:
             signs = random.choice([-1.0, 1.0], (len(rest),) + (1,) * (rest.ndim - 1))
             drawn.append(strength(rest * signs))

@@ -30,7 +30,7 @@ from invariantc.runtime.arrays import Floats
 _SEEDINGS = 5
 _SWEEPS = 20
 _ROUNDS = 5
-_MARGIN = 10
+_MARGIN = 3
 _ROUNDING = 1e-12
 
 
@@ -76,8 +76,10 @@ class Blocking:
 
     def stands_out(self, noise: float) -> bool:
         """Whether it explains more than the luckiest of all such labels would of pure noise."""
-        blocks = math.prod(int(each.max()) + 1 for each in self.labels)
-        return self.explained / noise > 2 * sum(map(label_cost, self.labels)) + blocks + _MARGIN
+        free = math.prod(int(each.max()) + 1 for each in self.labels) - 1
+        tail = sum(map(label_cost, self.labels)) + _MARGIN
+        # Laurent and Massart's bound on the chi-squared quantile of probability exp(-tail).
+        return self.explained / noise > free + 2 * math.sqrt(free * tail) + 2 * tail
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,8 @@ class Tally:
         for level in levels if layers > 1 else levels[::2]:
             pools = np.broadcast_to(level, counts.shape)
             parts = counts * is_free, expected * affinities * is_free
-            ratios, more = _shrunk(*(np.bincount(pools.ravel(), part.ravel()) for part in parts))
+            pooled = (np.bincount(pools.ravel(), part.ravel()).astype(float) for part in parts)
+            ratios, more = _shrunk(*pooled)
             affinities, evidence = np.where(is_free, affinities * ratios[pools], 1), evidence + more
         return cls(counts, expected, volumes, affinities, evidence)
 

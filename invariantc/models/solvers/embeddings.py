@@ -31,6 +31,7 @@ _FORMED_UP_TO = 300
 _TOLERANCE = 1e-2
 _COMPARABLE = 0.7
 _HOOI_SWEEPS = 3
+_SETTLED = 0.95  # the cosine of the largest turn
 _WIDEST = 256  # columns of a projected unfolding
 _LONGEST_ROW = 2  # over the root mean square
 
@@ -164,7 +165,10 @@ class Embeddings:
             lengths = np.linalg.norm(basis, axis=1, keepdims=True)
             basis = np.linalg.qr(basis * (cap / np.maximum(lengths, cap))).Q
             unfoldings = np.hstack([self._unfolded(tensor, basis) for tensor in tensors])
-            basis = mode_svd(unfoldings, 0, count, self._programs)[1]
+            right = mode_svd(unfoldings, 1, count, self._programs)[1]
+            old, basis = basis, np.linalg.qr(unfoldings @ right).Q
+            if np.linalg.svd(old.T @ basis, compute_uv=False).min() > _SETTLED:
+                break
         return basis
 
     def _unfolded(self, tensor: SparseTensor, basis: Floats) -> Floats:
@@ -173,7 +177,8 @@ class Embeddings:
         mix = np.eye(layers) if layers <= width else self._layer_basis(tensor, basis, width)
         products = [_projected_unfolding(order, slot) for slot in range(order)]
         title = f"HOOI on edges of {order}"
-        half = sum(self._programs.evaluate(title, p, T=tensor, U=basis, W=mix) for p in products)
+        parts = (self._programs.evaluate(title, p, T=tensor, U=basis, W=mix) for p in products)
+        half = reduce(np.add, parts)
         return _symmetrised(half, range(1, order)).reshape(self._size, -1)
 
     def _layer_basis(self, tensor: SparseTensor, basis: Floats, width: int) -> Floats:

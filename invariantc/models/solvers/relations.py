@@ -88,13 +88,14 @@ class Relation:
         ]
 
     def without_floors(self) -> Relation:
-        """Less the least weight in each layer that has all possible edges, unless all are equal."""
+        """Less nearly all of the offset of a layer whose every possible edge has a weight."""
         least, largest = np.full(self.n_layers, np.inf), np.zeros(self.n_layers)
         np.minimum.at(least, self.layers, self.weights)
         np.maximum.at(largest, self.layers, self.weights)
         sizes = np.bincount(self.layers, minlength=self.n_layers)
         is_raised = (sizes == math.comb(self.n_nodes, self.order)) & (least < largest)
-        return replace(self, weights=self.weights - np.where(is_raised, least, 0)[self.layers])
+        floors = np.where(is_raised, least - (largest - least) / 10, 0).clip(0)
+        return replace(self, weights=self.weights - floors[self.layers])
 
     def _dispersions(self) -> Floats:
         """For each layer, the variance of the weights over their mean, given the degrees."""
