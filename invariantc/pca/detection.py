@@ -105,7 +105,7 @@ def detect(
         Working memory in bytes beside the input.
     statistic
         ``"invariant"`` tests the graph's value. ``"eigenvalue"`` tests the top eigenvalue of its
-        cut in every mode, by default the melon's: that sees weaker spikes, but takes about 200
+        cut in every mode, by default the pillows': that sees weaker spikes, but takes about 200
         evaluations. ``None`` is the first, unless ``graph`` is a cut.
 
     Examples

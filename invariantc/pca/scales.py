@@ -18,10 +18,11 @@ _CHANCE = 1e-5  # of taking even Gaussian noise for anything else
 _EVEN_ENOUGH = 1.1  # in a slice's energy
 _LOWEST_CLIP = 3
 _QUIETEST = 1e-2  # of the median slice; a quieter one would gain all the weight
-_PASSES = 3
+_CORRECTIONS = 3
+_COLLAPSED = 0.5
+_MOST_OUTLIERS = 500
 _MOST_TAKEN = 0.8
 _RESOLUTION = 1e-15
-_LOG_OF_GAUSSIAN = -(np.euler_gamma + math.log(2)) / 2  # the mean logarithm of its magnitude
 
 
 @dataclass(frozen=True)
@@ -124,24 +125,24 @@ def noise_scales(
     has_outliers = peak > outlier**2 * variance
     are_even = (_are_even(e / kept[mode], mode, ceiling) for mode, e in enumerate(energies))
     if has_outliers or not all(are_even):
-        scales, variance = _by_logarithms(noise, ceiling, space)
-        for last in reversed(range(_PASSES)):
-            bound = outlier * math.sqrt(variance * to_sigma)
-
-            def clipped_squares(values: Floats, block: Slices, bound: float = bound) -> Floats:
-                magnitudes = np.abs(_over(scales, values, block))
-                return np.square(np.minimum(magnitudes, bound))
-
-            energies, peak = slice_means(noise, clipped_squares, space)
-            variance, has_outliers = float(energies[0].mean()), peak >= bound * bound
-            if not variance:
-                break
-            for mode, energy in enumerate(energies):
-                relative = scales[mode] ** 2 * energies[ceiling.symmetry[mode]] / energy.mean()
-                relative /= kept[mode] / (energy * kept[mode]).sum() * energy.sum()
-                scales[mode] = _normalised(relative, mode, ceiling, flatten=not last)
+        bound, unclipped = _high_entry(noise, space), variance
+        # The first step is exact if the variance is a product of slices' scales. Where energy is
+        # concentrated it overshoots, since every mode answers for all of it; the others do not.
+        for step in 1, *[1 / len(scales)] * _CORRECTIONS:
+            energies, _ = _clipped_energies(noise, scales, bound, space)
+            variance = float(energies[0].mean())
+            for mode, name in enumerate(ceiling.symmetry if variance else ()):
+                relative = energies[name] / kept[mode]
+                relative = scales[mode] ** 2 * (relative / relative.mean()) ** step
+                scales[mode] = _normalised(relative)
                 variance *= float(relative.mean())
-        variance *= to_sigma
+            bound = outlier * math.sqrt(variance * to_sigma)
+        scales = [s**0 if _are_even(s * s, m, ceiling) else s for m, s in enumerate(scales)]
+        energies, peak = _clipped_energies(noise, scales, bound, space)
+        variance, has_outliers = float(energies[0].mean()) * to_sigma, peak >= bound * bound
+        if outlier**2 * variance < _COLLAPSED * bound * bound:
+            # The noise is mostly zeros, so clipping it again and again would leave nothing.
+            scales, variance = [s**0 for s in scales], unclipped
     sigma = max(math.sqrt(variance), _RESOLUTION * largest)
     return NoiseScales(sigma, tuple(scales), clip * sigma, outlier * sigma, has_outliers)
 
@@ -156,23 +157,28 @@ def _kept(vector: Floats, shape: tuple[int, ...]) -> Floats:
     return np.asarray(1 - min(taken, _MOST_TAKEN) * vector**2)
 
 
-def _by_logarithms(noise: Source, ceiling: Ceiling, space: Workspace) -> tuple[list[Floats], float]:
-    """First scales and the mean square, from geometric means, which no outlier moves far."""
-    logs, _ = slice_means(noise, lambda v, _: np.log(np.abs(v) + (v == 0)), space)
-    shares, _ = slice_means(noise, lambda v, _: (v != 0).astype(float), space)
-    overall = logs[0].mean() / shares[0].mean()
-    scales, variance = [], math.exp(2 * (overall - _LOG_OF_GAUSSIAN))
-    for mode, name in enumerate(ceiling.symmetry):
-        excess = (logs[name] - overall * shares[name]) / np.maximum(shares[name], 1e-300)
-        relative = np.exp(2 * excess)
-        scales.append(_normalised(relative, mode, ceiling, flatten=False))
-        variance *= float(relative.mean())
-    return scales, variance
+def _high_entry(noise: Source, space: Workspace) -> float:
+    """A magnitude that a few outliers do not move, but a noisy slice does."""
+    size = math.prod(noise.shape)
+    count = min(max(size // (8 * max(noise.shape)), math.isqrt(size) // 4, 4), _MOST_OUTLIERS)
+    highest = np.zeros(count)
+    for _, values in space.scan(noise):
+        magnitudes = np.abs(values)
+        highest = np.append(highest, magnitudes[magnitudes > highest[0]])
+        highest = np.partition(highest, -count)[-count:]
+    return float(highest.min(where=highest > 0, initial=highest.max()))
 
 
-def _normalised(energies: Floats, mode: int, ceiling: Ceiling, flatten: bool) -> Floats:
-    if flatten and _are_even(energies, mode, ceiling):
-        return np.ones_like(energies)
+def _clipped_energies(
+    noise: Source, scales: Sequence[Floats], bound: float, space: Workspace
+) -> tuple[list[Floats], float]:
+    def squares(values: Floats, block: Slices) -> Floats:
+        return np.asarray(np.square(np.minimum(np.abs(_over(scales, values, block)), bound)))
+
+    return slice_means(noise, squares, space)
+
+
+def _normalised(energies: Floats) -> Floats:
     floored = np.maximum(energies, _QUIETEST**2 * np.median(energies[energies > 0]))
     return np.asarray(np.sqrt(floored / floored.mean()))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice, repeat
 
 import numpy as np
@@ -11,7 +12,7 @@ from invariantc.errors import LimitError
 from invariantc.graph.canonical import Symmetry
 from invariantc.graph.distinct import distinct
 from invariantc.graph.expression import Expression, Term
-from invariantc.graph.named import melon
+from invariantc.graph.named import melon, pillow
 from invariantc.pca.calibration import MOST_DRAWS, Evidence, Tail, evidence_of, simulated_tail
 from invariantc.pca.ceiling import ceiling_of
 from invariantc.pca.cuts import TENSOR, cut_matrices, has_odd_degree
@@ -20,7 +21,7 @@ from invariantc.pca.families import assignments, spec_of
 from invariantc.pca.flips import flips
 from invariantc.pca.known_noise import gaussian_treatment
 from invariantc.pca.scales import noise_scales
-from invariantc.pca.treatments import Treatment, reads_a_fibre_twice, recognise
+from invariantc.pca.treatments import Treatment, recognise
 from invariantc.pca.workspace import Workspace, formed
 from invariantc.runtime.arrays import Floats, Source, survey
 from invariantc.runtime.sparse import SparseTensor
@@ -46,30 +47,25 @@ def eigenvalue_test(
             f"the eigenvalue's p-value comes from at most {MOST_DRAWS} draws, so it cannot reach "
             f"alpha = {alpha:g}. Use the default statistic."
         )
-    order = len(data.shape)
-    terms = tuple(named or melon(order).terms)
-
-    def cuts_for(symmetry: Symmetry) -> list[Expression]:
-        cuts = cut_matrices(terms, order, one_vector=False)
-        return [cut for mode, cut in cuts.items() if len(cuts) == 1 or symmetry[mode] == mode]
+    terms, order = tuple(named or ()), len(data.shape)
 
     def usable_cuts(treatment: Treatment) -> list[Expression]:
-        apart = tuple(range(order))
+        shape, symmetry, apart = treatment.shape, treatment.symmetry, tuple(range(order))
+        if not terms:
+            safe = _pillow_cuts(shape, symmetry, treatment.correlated)
+            return safe or _pillow_cuts(shape, symmetry)
         cuts = [
-            cut
-            for cut in cuts_for(treatment.symmetry)
-            if sum(size > 1 for size in treatment.shape) > 1
-            and any(assignments(term, treatment.shape, apart) for term in cut.terms)
+            distinct(cut) if all(term.is_graph for term in cut.terms) else cut
+            for cut in _named_cuts(terms, symmetry)
+            if any(assignments(term, shape, apart) for term in cut.terms)
         ]
-        safe = [c for c in cuts if not reads_a_fibre_twice(c.terms[0], treatment.correlated)]
-        return safe or cuts
+        return cuts if sum(size > 1 for size in shape) > 1 else []
 
     draws: Iterator[Source]
     if sigma is None:
         tensor, treatment, cuts = recognise(data, terms, usable_cuts, space)
         symmetry, centred, missing = treatment.symmetry, treatment.centred, treatment.missing
         tensor = _evened(treatment.apply(tensor, False, space), symmetry, space)
-        matrices = [distinct(c) if all(term.is_graph for term in c.terms) else c for c in cuts]
         draws, what, copies = flips(tensor, symmetry, random, space), "random sign flips", 0
     else:
         tensor, scale, symmetry, centred = gaussian_treatment(data, terms, space)
@@ -77,17 +73,48 @@ def eigenvalue_test(
             tensor, space = formed(tensor, space)
         unit = max(sigma / scale, survey(tensor, space.scan_bytes)[0] / _OVERWHELMING) or 1.0
         tensor, missing = space.map(lambda values: values / unit, tensor), 0
-        matrices = cuts = cuts_for(symmetry)
+        cuts = [] if terms else _pillow_cuts(tensor.shape, symmetry)
+        cuts = cuts or _named_cuts(terms or melon(order).terms, symmetry)
         draws = (gaussian_noise(shape, symmetry, random) for shape in repeat(tensor.shape))
         what, copies = "simulated noise tensors", 3
 
     specs = {TENSOR: spec_of(tensor.shape, symmetry)}
-    spectra = [Spectrum(matrix, specs, space, has_odd_degree(matrix)) for matrix in matrices]
+    spectra = [Spectrum(matrix, specs, space, has_odd_degree(matrix)) for matrix in cuts]
     own = copies * math.prod(tensor.shape) + 3 * LANCZOS_VECTORS * max(tensor.shape)
     space.compile((spectrum.request for spectrum in spectra), ENTRY_BYTES * own)
     tail = _calibrated(spectra, tensor, draws, alpha, what)
-    names = tuple(term.einsum for cut in cuts for term in cut.terms if term.factors)
+    names = tuple(term.einsum for cut in cuts for term in cut.terms if term.is_graph)
     return evidence_of(tail, names, symmetry, centred), missing
+
+
+def _named_cuts(terms: Sequence[Term], symmetry: Symmetry) -> list[Expression]:
+    cuts = cut_matrices(terms, len(symmetry), one_vector=False)
+    return [cut for mode, cut in cuts.items() if len(cuts) == 1 or symmetry[mode] == mode]
+
+
+def _pillow_cuts(
+    shape: tuple[int, ...], symmetry: Symmetry, without: Sequence[int] = ()
+) -> list[Expression]:
+    """For each mode, its Gram matrix with that of each other mode in between, both hollow.
+
+    The inner matrix favours the spike's direction, as a step of power iteration would. So these
+    see as much as the tetrahedron's cut, at a few times the cost of the melon's.
+    """
+    order, cuts = len(shape), []
+    modes = [mode for mode, size in enumerate(shape) if size > 1]
+    for mode in (mode for mode in modes if symmetry[mode] == mode):
+        terms = []
+        for colour in (other for other in modes if other != mode and other not in without):
+            [term] = cut_matrices(pillow(colour, order).terms, order, False)[mode].terms
+            inner = sorted({factor.labels[colour] for factor in term.factors})
+            terms += _unequal(_unequal([term], *inner), *term.out)
+        cuts += [Expression(terms)] if terms else []
+    return cuts
+
+
+def _unequal(terms: list[Term], first: str, second: str) -> list[Term]:
+    merged = (replace(term, coefficient=-term.coefficient) for term in terms)
+    return terms + [term.renamed({second: first}) for term in merged]
 
 
 def _evened(tensor: Source, symmetry: Symmetry, space: Workspace) -> Source:

@@ -91,6 +91,15 @@ def test_centred_noise_is_called_noise(recipe, rng):
     assert not ic.recover(draw_noise(recipe, (5, 40, 60), rng)).significant
 
 
+@pytest.mark.parametrize("count", [5000, 500, 50])
+def test_an_array_that_is_mostly_zeros(count, rng):
+    X = np.zeros((30, 30, 30))
+    X.flat[rng.choice(X.size, count, replace=False)] = rng.standard_normal(count)
+    assert not ic.recover(X).significant
+    X[:8, :8, :8] += np.einsum("i,j,k", *rng.choice([-1.0, 1.0], (3, 8)))
+    assert [round(spike.beta / 8**1.5, 1) for spike in ic.recover_all(X)] == [1]
+
+
 def test_nearly_symmetric_noise_is_called_noise(rng):
     X = draw_noise("symmetric", (15, 15, 15), rng) + 1e-3 * rng.standard_normal((15, 15, 15))
     assert not ic.recover(X).significant

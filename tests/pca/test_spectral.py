@@ -32,11 +32,11 @@ def test_p_values_of_noise_are_uniform(recipe, options, rng):
 
 
 def test_it_sees_weaker_spikes_than_the_default(rng):
-    tensors = [ic.spiked_tensor((40, 40, 40), 1.3 * 40**0.75, rng=rng)[0] for _ in range(8)]
+    tensors = [ic.spiked_tensor((40, 40, 40), 1.3 * 40**0.75, rng=rng)[0] for _ in range(4)]
     results = [eigenvalue(X) for X in tensors]
-    assert sum(result.detected for result in results) >= 6
+    assert sum(result.detected for result in results) >= 4
     assert np.mean([r.z_score for r in results]) > np.mean([ic.detect(X).z_score for X in tensors])
-    assert (results[0].statistic, len(results[0].graphs)) == ("eigenvalue", 3)
+    assert (results[0].statistic, len(results[0].graphs)) == ("eigenvalue", 6)
 
 
 @pytest.mark.parametrize("recipe", ["uneven0+uneven1", "outlier"])
