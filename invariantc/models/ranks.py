@@ -11,7 +11,7 @@ from invariantc.models.perturbation import noise_norm, weak_mode
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.als import CompressedALS, Search
 from invariantc.models.solvers.alternating import Alternation
-from invariantc.models.solvers.hooi import all_orthogonal, hooi
+from invariantc.models.solvers.hooi import all_orthogonal, hooi, possible_ranks
 from invariantc.models.solvers.multilinear import multiplied
 from invariantc.models.solvers.spectral import completed, mode_svd
 from invariantc.models.spectra import Evidence, free_sizes, least_notable, noise_edge, weigh_spectra
@@ -45,12 +45,6 @@ def significant_spikes(
     ]
 
 
-def _possible(ranks: Sequence[int]) -> list[int]:
-    """No mode of a core has more directions than the others have together."""
-    ranks = [max(rank, 1) for rank in ranks]
-    return [min(rank, prod(ranks) // rank) for rank in ranks]
-
-
 def _is_a_matrix(tensor: Floats) -> bool:
     return sum(size > 1 for size in tensor.shape) < 3
 
@@ -66,7 +60,7 @@ def multilinear_start(
     """Orthonormal columns for each mode, as many as the tensor supports."""
     evidence = weigh_spectra(tensor, exact, programs)
     is_open = evidence.beyond == "noise" and not _is_a_matrix(tensor)
-    ranks = [max(rank, 1) for rank in evidence.ranks] if is_open else _possible(evidence.ranks)
+    ranks = [max(rank, 1) for rank in evidence.ranks] if is_open else possible_ranks(evidence.ranks)
     fit = hooi(tensor, ranks, programs, max_iter=_SWEEPS if is_open else 1, tol=1e-3)
     bases = [basis for basis in fit.factors if basis is not None]
     if not is_open:
@@ -87,7 +81,7 @@ def multilinear_start(
         if spikes and spikes[0].size:
             known = [basis[:, : basis.shape[1] * any(evidence.ranks)] for basis in bases]
             bases = list(map(_extended, known, spikes))
-    ranks = _possible([basis.shape[1] for basis in bases])
+    ranks = possible_ranks([basis.shape[1] for basis in bases])
     return [completed(basis[:, :rank], rank) for basis, rank in zip(bases, ranks)]
 
 

@@ -1,10 +1,11 @@
 """Tensor completion beside TensorLy and pyttb: error on unseen entries, time, and memory.
 
 Run with ``python -m tests.benchmarks.completion``. With ``--full`` the ill-conditioned case too
-has the size 5000³.
+has the size 5000³, and fractions below 0.5% are tried, which takes many minutes.
 """
 
 import json
+import logging
 import resource
 import subprocess
 import sys
@@ -70,6 +71,7 @@ def by_pyttb(X, rank, iterations):
     from pyttb.gcp.handles import Objectives
     from pyttb.gcp.optimizers import LBFGSB
 
+    logging.disable(logging.WARNING)  # it remarks on its own copies at every step
     np.random.seed(0)  # noqa: NPY002  (pyttb draws its start from the global state)
     data, mask = pyttb.tensor(np.nan_to_num(X)), pyttb.tensor(1.0 - np.isnan(X))
     start, optimiser = perf_counter(), LBFGSB(maxiter=iterations)
@@ -103,30 +105,30 @@ def runs_of_ten(fraction, weights=None):
 def at_one_percent():
     seconds, _, errors = np.transpose(list(runs_of_ten(0.01)))
     truth, X = planted(0.01, 0)
-    peers = [cell(*judged(fit, truth, X)) for fit in (by_tensorly(X, [3] * 3), by_pyttb(X, 5, 50))]
+    peers = [cell(*judged(fit, truth, X)) for fit in (by_tensorly(X, [3] * 3), by_pyttb(X, 5, 200))]
     ours = f"at most {errors.max():.1e}, in {np.median(seconds):.1f} s"
     row("100³, rank 3, 1%", ours, *peers, "1e-6 in 10 of 10", verdict(errors.max() < SOLVED))
 
 
-def least_fraction():
-    for fraction in 0.003, 0.004, 0.005, 0.006, 0.008:
-        work, runs = f"The same, {fraction:.1%}", enumerate(runs_of_ten(fraction), 1)
-        failure = next(((run, warned) for run, (_, warned, error) in runs if error >= SOLVED), None)
-        if not failure:
-            row(work, "below 1e-6 in 10 of 10", "", "", "report the least", "")
-            return
-        ours = f"run {failure[0]} fails, {'with' if failure[1] else 'WITHOUT'} a warning"
-        row(work, ours, "", "", "", "")
+def least_fraction(fractions):
+    for fraction in fractions:
+        work = f"The same, {fraction:.1%}"
+        for run, (_, warned, error) in enumerate(runs_of_ten(fraction), 1):
+            if error >= SOLVED:
+                ours = f"run {run} fails, {'with' if warned else 'WITHOUT'} a warning"
+                row(work, ours, "", "", "report the least", "")
+                return
+        row(work, "below 1e-6 in 10 of 10", "", "", "report the least", "")
 
 
 def at_two_percent(speedup=20, batch=200):
-    """TensorLy goes on from its own result until it gets there, or has lost by twice the target."""
+    """TensorLy goes on from its own result until it gets there, or is well past the target."""
     import tensorly
 
     truth, X = planted(0.02, 0)
     ours = min(judged(by_ours(X, 3), truth, X) for _ in range(3))
     mask, filled, fit, seconds, error = 1.0 - np.isnan(X), np.nan_to_num(X), "svd", 0.0, 1.0
-    while error > 1e-5 and seconds < 2 * speedup * ours[0]:
+    while error > 1e-5 and seconds < 1.5 * speedup * ours[0]:
         start = perf_counter()
         fit = tensorly.decomposition.tucker(
             filled, [3] * 3, init=fit, mask=mask, n_iter_max=batch, tol=0, random_state=0
@@ -134,7 +136,7 @@ def at_two_percent(speedup=20, batch=200):
         seconds += perf_counter() - start
         filled = np.where(mask, X, tensorly.tucker_to_tensor(fit))
         error = judged([filled], truth, X)[0]
-    ratio = f"{'over ' * (error > 1e-5)}{seconds / ours[0]:.0f}×"
+    ratio = f"{'over ' if error > 1e-5 else ''}{seconds / ours[0]:.0f}×"
     is_met = ours[2] < 1e-5 and seconds >= speedup * ours[0]
     target = f"1e-5, {speedup}× as fast as TensorLy (is {ratio})"
     row("The same, 2%", cell(*ours), cell(seconds, False, error), "", target, verdict(is_met))
@@ -191,13 +193,14 @@ def on_both_real_tensors():
 
 
 def main():
+    is_full = "--full" in sys.argv
     row("Work", "invariantc", "TensorLy", "pyttb", "Target", "")
     row(*["---"] * 6)
     # These come first, since on Linux a child's peak memory starts from its parent's.
     in_subprocess(is_ill=False, size=5000)
-    in_subprocess(is_ill=True, size=5000 if "--full" in sys.argv else 1000)
+    in_subprocess(is_ill=True, size=5000 if is_full else 1000)
     at_one_percent()
-    least_fraction()
+    least_fraction([0.005, 0.004, 0.003, 0.002] if is_full else [0.005])
     at_two_percent()
     on_both_real_tensors()
 

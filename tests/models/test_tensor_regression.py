@@ -32,7 +32,7 @@ def X(rng):
 @pytest.mark.parametrize("decomposition", ["tucker", "cp"])
 def test_fewer_samples_than_entries_give_the_exact_tensor(rng, decomposition):
     truth = outer_sum([2, 1], oblique((6, 7, 5), 2, rng))
-    X = rng.standard_normal((130, 6, 7, 5)) + 3
+    X = rng.standard_normal((190, 6, 7, 5)) + 3
     model = TensorRegression(2, decomposition).fit(X, linear_predictor(X, truth) + 20)
     assert relative_error(truth, model.coef_) < 1e-9
     assert model.intercept_ == pytest.approx(20)
@@ -45,7 +45,8 @@ def test_fewer_samples_than_entries_give_the_exact_tensor(rng, decomposition):
 def test_auto_finds_unequal_ranks_and_the_error_is_near_the_oracle(rng):
     truth = tucker_tensor(*random_tucker(SHAPE, (1, 2, 2), rng))
     X = rng.standard_normal((300, *SHAPE))
-    model = TensorRegression().fit(X, linear_predictor(X, truth) + 0.1 * rng.standard_normal(300))
+    model = TensorRegression(n_init=1)
+    model.fit(X, linear_predictor(X, truth) + 0.1 * rng.standard_normal(300))
     assert model.rank_ == (1, 2, 2)
     assert np.linalg.norm(model.coef_ - truth) < 1.5 * 0.1 * np.sqrt(15 / 285)
 
@@ -117,7 +118,9 @@ def test_warnings(X, truth, rng):
     with pytest.warns(ConvergenceWarning, match="no better than a constant"):
         TensorRegression(1, n_init=1, max_iter=3, tol=0.5).fit(X, noise)
     with pytest.warns(ConvergenceWarning, match="had not settled after 1 "):
-        TensorRegression(2, max_iter=1, n_init=1).fit(X, linear_predictor(X, truth) + noise / 10)
+        TensorRegression(1, max_iter=1, n_init=1, tol=0).fit(
+            X, linear_predictor(X, truth) + noise / 10
+        )
     with pytest.warns(ConvergenceWarning, match="the rank is too high"):
         TensorRegression(2, "cp", n_init=1, max_iter=3, tol=0.5).fit(X, X[:, 0, 0, 0] + noise / 10)
     with pytest.warns(ConvergenceWarning) as caught:

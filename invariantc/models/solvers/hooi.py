@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -31,6 +32,12 @@ class TuckerFit:
     factors: list[Floats | None]
     iterations: int
     converged: bool
+
+
+def possible_ranks(ranks: Sequence[int]) -> list[int]:
+    """No mode of a core has more directions than the others have together."""
+    ranks = [max(rank, 1) for rank in ranks]
+    return [min(rank, prod(ranks) // rank) for rank in ranks]
 
 
 def hooi(

@@ -21,6 +21,7 @@ from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.als import LeastSquares
+from invariantc.models.solvers.hooi import possible_ranks
 from invariantc.models.solvers.implicit import unit_columns
 from invariantc.models.solvers.multilinear import gram, mode_products, named
 from invariantc.models.solvers.spectral import compress
@@ -253,8 +254,7 @@ class TuckerForm(LowRank):
 
     @classmethod
     def feasible(cls, ranks: Sequence[int], shape: Sequence[int]) -> Ranks:
-        ranks = [max(min(rank, size), 1) for rank, size in zip(ranks, shape)]
-        return tuple(min(rank, prod(ranks) // rank) for rank in ranks)
+        return tuple(possible_ranks(list(map(min, ranks, shape))))
 
     @classmethod
     def freedom(cls, ranks: Ranks, shape: Sequence[int]) -> int:
