@@ -17,6 +17,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from invariantc.models import TensorCompletion
+from tests.benchmarks.timing import row, verdict
 from tests.models.planted import relative_error
 from tests.models.planted_measurements import (
     diagonal_core,
@@ -29,14 +30,6 @@ from tests.models.planted_measurements import (
 
 ILL = 1, 0.3, 0.1
 SOLVED = 1e-6
-
-
-def row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def verdict(is_met):
-    return "met" if is_met else "MISSED"
 
 
 def timed_fit(model, *data):

@@ -16,7 +16,7 @@ from tensorly import cp_to_tensor, decomposition, tucker_to_tensor
 from tensorly.datasets import load_indian_pines
 
 from invariantc.models import CP, Tucker
-from tests.benchmarks.timing import OURS, timed, turns
+from tests.benchmarks.timing import OURS, row, timed, turns, verdict
 from tests.models.planted import orthonormal, outer_sum, relative_error, sin_theta
 
 AMINO = Path(__file__).parents[3] / "shared" / "data" / "amino.npy"
@@ -68,17 +68,9 @@ def by_seed(calls, seeds):
     return runs
 
 
-def row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
 def spread(values, digits):
     low, high = (f"{value:.{digits}f}" for value in (min(values), max(values)))
     return low if low == high else f"{low} to {high}"
-
-
-def verdict(is_met):
-    return "met" if is_met else "MISSED"
 
 
 def on_real_data(work, X, calls, rebuild, seeds, error, rival=None, speedup=None):

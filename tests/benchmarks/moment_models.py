@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from invariantc.models import MomentMixture, TensorICA
-from tests.benchmarks.timing import OURS, turns
+from tests.benchmarks.timing import OURS, row, turns, verdict
 from tests.helpers import traced_peak
 from tests.mixtures import FOETAL_ROW, amari, independent_sources, spherical_mixture
 
@@ -22,14 +22,6 @@ RUNS = 20
 
 def fit_in_turns(models, X):
     return turns({name: partial(model.fit, X) for name, model in models.items()}, 1, pause=0)
-
-
-def row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def verdict(is_met):
-    return "met" if is_met else "MISSED"
 
 
 def ica_models(seed):

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from invariantc.models import LowRankMixture, MultiwayPCA, PrincipalSubspaces
-from tests.benchmarks.timing import timed, turns
+from tests.benchmarks.timing import header, row, timed, turns
 from tests.models.planted_samples import (
     clustered,
     largest_sine,
@@ -45,16 +45,6 @@ MIXTURES = [
     ((50, 50), 2, 1, 100, 3.0),
     ((10, 10, 10), 3, 2, 150, 3.5),
 ]
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def header(*titles):
-    print()
-    row(*titles)
-    row(*["---"] * len(titles))
 
 
 def size(shape):

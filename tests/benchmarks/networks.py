@@ -22,8 +22,7 @@ from invariantc.models import (
     TensorBlockModel,
 )
 from invariantc.models.solvers.hooi import hooi
-from tests.benchmarks.multiway import header, row
-from tests.benchmarks.timing import timed
+from tests.benchmarks.timing import header, row, timed
 from tests.models import planted_networks as planted
 
 COLUMNS = "invariantc", "Its range by seed", "Matrix spectral", "Plain HOOI", "Target", "Seconds"

@@ -16,8 +16,8 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 from tensorly.regression import CPRegressor, TuckerRegressor
 
 from invariantc.models import TensorRegression
-from tests.benchmarks.decompositions import AMINO, row, verdict
-from tests.benchmarks.timing import OURS, turns
+from tests.benchmarks.decompositions import AMINO
+from tests.benchmarks.timing import OURS, row, turns, verdict
 from tests.models.planted import orthonormal, outer_sum
 from tests.models.planted_measurements import linear_predictor
 

@@ -12,8 +12,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from invariantc.models import CP, CPFactorModel, TensorAR, TensorFactorModel
-from tests.benchmarks.multiway import header, row
-from tests.benchmarks.timing import timed
+from tests.benchmarks.timing import header, row, timed
 from tests.models import planted_series as planted
 
 

@@ -88,3 +88,17 @@ def cube_for(graph):
 
 def geometric_mean(ratios):
     return float(np.exp(np.mean(np.log(list(ratios)))))
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*titles):
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def verdict(is_met):
+    return "met" if is_met else "MISSED"
