@@ -20,10 +20,11 @@ def checked_series(X: ArrayLike, shape: tuple[int, ...] | None = None, owner: st
         return checked_samples(X, shape, owner)
     except DataError:
         if gaps := _gaps(X):
+            more = f", and at {len(gaps) - 1} more" if gaps[1:] else ""
             raise DataError(
-                f"X has a gap (NaN or masked entries) at time step {gaps[0]}, and at "
-                f"{len(gaps) - 1} more. Dropping those steps would shift the lags. Interpolate "
-                "them, fill in scattered entries with TensorCompletion, or use an unbroken stretch."
+                f"X has a gap (NaN or masked entries) at time step {gaps[0]}{more}. Dropping steps "
+                "would shift the lags. Interpolate them, fill in scattered entries with "
+                "TensorCompletion, or use an unbroken stretch."
             ) from None
         raise
 
