@@ -39,7 +39,7 @@ class HypergraphCommunities(NetworkModel):
     n_clusters
         ``"auto"`` chooses up to 20 by the marginal likelihood.
     sweeps
-        The most Gibbs sweeps of the refinement.
+        The most Gibbs sweeps in a chain of the refinement.
     random_state
         Seeds the starts and the sweeps.
 

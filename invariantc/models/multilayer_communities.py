@@ -41,7 +41,7 @@ class MultilayerCommunities(NetworkModel):
         The number of clusters of layers, or ``"auto"``. Layers are alike if they divide their edges
         alike among the communities. Their density counts only where that leaves a choice.
     sweeps
-        The most Gibbs sweeps of the refinement.
+        The most Gibbs sweeps in a chain of the refinement.
     random_state
         Seeds the starts and the sweeps.
 
@@ -81,14 +81,19 @@ class MultilayerCommunities(NetworkModel):
         Directions and loops are dropped. Negative weights are edges of another kind.
         """
         count = checked_rank(self.n_layer_clusters, "n_layer_clusters")
-        random, (relation, n_layers) = generator_of(self.random_state), _relation(X)
-        used = relation.totals.reshape(-1, n_layers).any(axis=0)
+        random, (given, n_layers) = generator_of(self.random_state), _relation(X)
+        used = given.totals.reshape(-1, n_layers).any(axis=0)
         if count and count > used.sum() > 0:
             raise ShapeError(
                 f"n_layer_clusters={count} is more than the {used.sum()} layers that have an edge. "
                 "Ask for fewer clusters."
             )
+        relation, self._is_capped = given.as_counts(), False
         trouble = self._find([relation] if used.any() else [], random)
+        # A few heavy edges can drown the rest. Caps are a second try, as they also blunt contrasts.
+        if self._is_unclear and ((capped := given.capped()).weights < given.weights).any():
+            relation, self._is_capped = capped.as_counts(), True
+            trouble = self._find([relation], random)
         # A row for each layer, and a column for each sign and pair of communities.
         counts = Tally.of(relation, *self._classes()).counts.reshape(-1, n_layers).T[used]
         noise = Activity([relation]).dispersion(*self._classes())
@@ -115,7 +120,9 @@ class MultilayerCommunities(NetworkModel):
             raise ShapeError(
                 f"X has {relation.n_nodes} nodes, but the fit had {len(self.labels_)}."
             )
-        return self._score([relation] if relation.totals.any() else [])
+        if not relation.totals.any():
+            return self._score([])
+        return self._score([(relation.capped() if self._is_capped else relation).as_counts()])
 
 
 def _relation(given: Any) -> tuple[Relation, int]:
@@ -138,7 +145,7 @@ def _relation(given: Any) -> tuple[Relation, int]:
     layers = (places[:, 2] if rest[1:] else 0) + n_layers * negative
     width = n_layers * (1 + bool(negative.any()))
     relation = Relation.of(places[:, :2], layers, np.abs(values) / 2, size, width)
-    return relation.without_floors().as_counts(), n_layers
+    return relation.without_floors(), n_layers
 
 
 def _layer_clusters(

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.errors import DataError, InvariantError, LimitError, ShapeError, whole_number
 from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.programs import Programs
-from invariantc.models.solvers.communities import find_communities
+from invariantc.models.solvers.communities import DECISIVE, find_communities
 from invariantc.models.solvers.degree_corrected import Tally
 from invariantc.models.solvers.k_means import MOST_AUTOMATIC, Labels
 from invariantc.models.solvers.relations import Relation, without_isolated
@@ -65,6 +65,7 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
         self.memberships_ = of_all_nodes(found.partition.chances)
         self.embedding_ = of_all_nodes(found.embedding)
         self.n_clusters_: int = self.memberships_.shape[1]
+        self._is_unclear = count != 1 and found.gain <= DECISIVE
         if self.n_clusters_ > 1 and found.gain <= 0:
             return (
                 "the communities describe the network no better than its degrees alone, so many "

@@ -13,7 +13,8 @@ from sklearn.model_selection import GridSearchCV, KFold
 from invariantc import SparseTensor
 from invariantc.errors import InvariantError
 from invariantc.models import HypergraphCommunities, MultilayerCommunities, Programs
-from invariantc.models.solvers.degree_corrected import Tally
+from invariantc.models.solvers.communities import consensus
+from invariantc.models.solvers.degree_corrected import Partition, Tally
 from invariantc.models.solvers.embeddings import Embeddings
 from invariantc.models.solvers.relations import Relation, row_numbers
 from tests.models import planted_networks as planted
@@ -95,6 +96,16 @@ def test_auto_counts_communities_and_finds_none_in_noise(rng):
         HypergraphCommunities(2, sweeps=10).fit(noise)
 
 
+def test_a_consensus_matches_communities_and_drops_a_stuck_chain():
+    def chain(first, merit):
+        chances = np.column_stack([first, 1 - np.array(first)])
+        return Partition(chances.argmax(axis=1), chances, merit)
+
+    found = consensus([chain([1, 0, 0.6], 0), chain([0, 1, 0.8], -2), chain([1, 1, 1], -50)])
+    np.testing.assert_allclose(found.chances[:, 0], [1, 0, 0.4])
+    assert found.labels.tolist() == [0, 1, 1]
+
+
 def test_names_repeats_and_isolated_nodes():
     names = ["a", 1, (2, 3), 4.5, b"x", frozenset(), *"uvwxyz"]
     edges = [[names[node] for node in (*edge, edge[0])] for edge in CLIQUES]
@@ -157,6 +168,13 @@ def test_any_storage_scale_and_direction(cancelling):
     sparse = SparseTensor.of(cancelling), coo_array(cancelling)
     for X in *sparse, upper, signed, cancelling * 1e150, cancelling * 1e-150:
         assert agreement(THIRDS, MultilayerCommunities(3).fit_predict(X)) == 1
+
+
+def test_a_few_heavy_edges_do_not_drown_the_rest(rng, cancelling):
+    X = cancelling * rng.lognormal(0, 3, cancelling.shape)
+    model = MultilayerCommunities(3, sweeps=10).fit(X)
+    assert agreement(THIRDS, model.labels_) > 0.9
+    assert model.score(X) > 0.1
 
 
 def test_dense_weights_with_an_offset(rng):
@@ -230,4 +248,6 @@ def test_classes_of_a_high_school():
 @needs_data
 def test_research_groups_of_a_department():
     X, scored, groups = planted.aucs()
-    assert agreement(groups, MultilayerCommunities(7).fit_predict(X)[scored]) >= 0.85
+    for seed in None, 1, 6:
+        labels = MultilayerCommunities(7, random_state=seed).fit_predict(X)
+        assert agreement(groups, labels[scored]) >= 0.85

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import median
 from scipy.sparse import csr_array
 
 from invariantc.runtime.arrays import Floats
@@ -17,6 +18,8 @@ from invariantc.runtime.sparse import SparseTensor
 Numbers = NDArray[np.intp]
 
 _LEAST_DISPERSION = 1e-3
+_HEAVIEST = 3
+_CAPPINGS = 10
 
 
 def row_numbers(columns: Sequence[Numbers]) -> Numbers:
@@ -96,6 +99,20 @@ class Relation:
         is_raised = (sizes == math.comb(self.n_nodes, self.order)) & (least < largest)
         floors = np.where(is_raised, least - (largest - least) / 10, 0).clip(0)
         return replace(self, weights=self.weights - floors[self.layers])
+
+    def capped(self) -> Relation:
+        """With no weight above a few times its layer's median, or what the degrees predict.
+
+        A heavy edge would vouch for itself through its nodes' degrees, so the caps rise from below.
+        """
+        medians = np.asarray(median(self.weights, self.layers, np.arange(self.n_layers)))
+        usual = medians[self.layers]
+        for _ in range(_CAPPINGS):
+            capped = replace(self, weights=np.minimum(self.weights, _HEAVIEST * usual))
+            totals = self.order * capped.totals[self.layers]
+            shares = math.prod(capped.degrees[m, self.layers] / totals for m in self.members)
+            usual = np.maximum(math.factorial(self.order - 1) * totals * shares, usual)
+        return capped
 
     def _dispersions(self) -> Floats:
         """For each layer, the variance of the weights over their mean, given the degrees."""
