@@ -46,6 +46,8 @@ _ONLY_TUCKER = "riemannian", "islet"
 _TRIAL_ITERATIONS = 40
 _CONVEX_TRIAL_ITERATIONS = 200
 _USELESS = 0.98
+_LUCK = 4  # the held-out targets' worth of error that the search can remove by chance
+_ONE_SLICE = 0.99
 _FAR_BETTER = 0.5
 _NEGLIGIBLE = 1e-7
 
@@ -56,6 +58,13 @@ def one_of(value: object, name: str, choices: Collection[str]) -> str:
         listed = ", ".join(map(repr, choices))
         raise InvariantError(f"{name} must be one of {listed}; got {value!r}.")
     return value
+
+
+def _may_hide(points: list[LowRank]) -> bool:
+    """Whether a direction is a single slice. Such a component can lie where nothing is measured."""
+    factors = (factor for point in points for factor in point.factors)
+    bases = (np.linalg.qr(factor).Q for factor in factors if len(factor) > factor.shape[1])
+    return any(np.square(basis).sum(axis=1).max() > _ONE_SLICE for basis in bases)
 
 
 @dataclass(frozen=True)
@@ -140,7 +149,7 @@ class MeasuredTensor(ContractionEstimator):
         found = folds.refitted(schedule, trial, self.max_iter, self.tol)
 
         unexplained = 0.0 if folds.is_exact(trial) else trial.error / folds.baseline
-        if unexplained > _USELESS:
+        if unexplained > min(_USELESS, max(1 - _LUCK / folds.held_count, _FAR_BETTER)):
             troubles = [
                 f"the fit predicts held-out {self._targets} no better than a constant does. There "
                 "may be too few of them for a tensor of this shape, or no such tensor behind them."
@@ -161,15 +170,19 @@ class MeasuredTensor(ContractionEstimator):
         if not ranks:
             return search.by_auto_rank(self.n_init - 1), []
         trial = search.improved(search.started(ranks), self.n_init - 1)
-        if folds.is_exact(trial) or search.is_needed(trial):
+        is_exact = folds.is_exact(trial)
+        if _may_hide(trial.points) if is_exact else not search.is_needed(trial):
+            lower = search.pruned(trial, once=True)
+        else:
+            lower = trial
+        if lower is trial:
             return trial, []
-        if (lower := search.pruned(trial, once=True)) is trial:
-            return trial, []
-        # Spare components can keep a fit from ever becoming exact.
-        if is_replaced := lower.error < _FAR_BETTER * trial.error:
+        # Spare components can keep a fit from ever becoming exact, or hide in one that is.
+        if is_replaced := lower.error < _FAR_BETTER * trial.error or folds.is_exact(lower):
             trial = lower = search.pruned(lower)
         found = lower.points[0].ranks[0] if self.decomposition == "cp" else lower.points[0].ranks
-        outcome = "far better, and was used instead" if is_replaced else "at least as well"
+        merit = "as well" if is_exact else "far better"
+        outcome = f"{merit}, and was used instead" if is_replaced else "at least as well"
         return trial, [
             f"rank {found} predicts held-out {self._targets} {outcome}. Either the rank is too "
             f"high, or there are too few {self._targets} to find the weakest component."

@@ -152,3 +152,12 @@ def test_in_scikit_learns_tools(X):
     for bad, message in ([[0, 0, 31]], "out of range"), ([0, 0, 1], "a row for each entry"):
         with pytest.raises(InvariantError, match=message):
             best.predict(bad)
+
+
+def test_a_spare_component_does_not_hide_in_an_unobserved_fibre():
+    rng, shape, ranks = np.random.default_rng(5), (18, 25, 32), (2, 3, 2)
+    factors = [rng.standard_normal(each) for each in zip(shape, ranks)]
+    truth = np.einsum("abc,ia,jb,kc->ijk", rng.standard_normal(ranks), *factors)
+    model = TensorCompletion(3)
+    assert "used instead" in warnings_of(model, np.where(rng.random(shape) < 0.2, truth, np.nan))
+    np.testing.assert_allclose(model.reconstruct(), truth, atol=1e-6)

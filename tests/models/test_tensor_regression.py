@@ -204,3 +204,10 @@ def test_eeg_data():
     model = TensorRegression(1, family="binomial", n_init=1, max_iter=3, tol=0.1)
     model.fit(X, y.ravel())
     assert model.validation_score_ > 0.15
+
+
+def test_luck_on_a_few_held_out_samples_is_no_fit():
+    rng = np.random.default_rng(5)
+    X, noise = rng.standard_normal((15, 3, 4)), rng.standard_normal(15)
+    with pytest.warns(ConvergenceWarning, match="no better than a constant"):
+        assert TensorRegression(1, n_init=1).fit(X, noise).validation_score_ > 0.1
