@@ -9,10 +9,18 @@ import sys
 import numpy as np
 
 import invariantc as ic
-from tests.benchmarks.calibration import planted, rate
 
 NAMED = [ic.melon, ic.tadpole, ic.pillow, ic.tetrahedron]
 NOISES = "iid", "symmetric"
+
+
+def rate(runs, draw, **options):
+    rng = np.random.default_rng(2024)
+    return np.mean([ic.detect(draw(rng=rng), rng=rng, **options).detected for _ in range(runs)])
+
+
+def planted(shape, beta, noise="iid", symmetric_spike=None):
+    return lambda rng: ic.spiked_tensor(shape, beta, noise, symmetric_spike, rng)[0]
 
 
 def rates(graph, shape, noise, beta, runs, power_runs):
