@@ -136,6 +136,7 @@ class MeasuredTensor(ContractionEstimator):
         alpha = None if isinstance(self.alpha, str) else self.alpha / units.alpha
         trial: Trial[Any]
         schedule: Schedule[Any]
+        troubles: list[str]
         if penalty:
             solver = partial(proximal_descent, penalty)
             schedule = Schedule(solver, alpha, min(self.max_iter, _CONVEX_TRIAL_ITERATIONS), True)
@@ -190,7 +191,7 @@ class MeasuredTensor(ContractionEstimator):
 
     def _adopt(self, point: LowRank | Floats, unit: float) -> None:
         for stale in "core_", "weights_":
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         self.rank_: int | Ranks
         if isinstance(point, CPForm):
             units = [unit_columns(block, np.eye(len(block), 1)) for block in point.blocks]
