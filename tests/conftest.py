@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 settings.register_profile(
     "seeded",
@@ -13,6 +14,13 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _threads(request):
+    """Processes share the cores, so only the tests of programs themselves get threads."""
+    with threadpool_limits(2 if request.path.parent.name in ("compiler", "runtime") else 1):
+        yield
 
 
 @pytest.fixture

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _MOST_WITH_ERRORS = 5000
 _STRETCH = 50
+_FEW_VALUES = 3  # for each coefficient
+_EXACT = 1e-6
 _EXPLOSIVE = 1.01
 _ERRORS_IN_A_BAND = 1.96
 
@@ -119,6 +121,11 @@ class TensorAR(SeriesModel):
             self._warn(
                 "some coefficients are not determined, because slices of the series are constant "
                 "or combinations of others. Forecasts hold; for the coefficients, drop such slices."
+            )
+        elif residual.size < _FEW_VALUES * count and self.relative_error_ > _EXACT:
+            self._warn(
+                f"{residual.size} values are few for {count} coefficients, so the fit follows the "
+                "noise and its errors are too small. Use fewer lags, or TensorFactorModel."
             )
         return self
 
