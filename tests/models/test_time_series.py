@@ -240,3 +240,8 @@ def test_bad_series(model, series):
 def test_bad_settings(model, message, series):
     with pytest.raises(InvariantError, match=message):
         model.fit(series)
+
+
+def test_an_autoregression_on_barely_enough_steps_warns(rng):
+    with pytest.warns(ConvergenceWarning, match="follows the noise"):
+        TensorAR().fit(rng.standard_normal((7, 4, 6)))

@@ -48,7 +48,8 @@ def with_momentum(
 
     def tracked(blocks: list[Floats]) -> tuple[list[Floats], float]:
         blocks, reached = sweep(blocks)
-        best[:] = [min([*best, reached], key=lambda each: each.loss)]
+        if not best or reached.loss < best[0].loss:
+            best[:] = [reached]
         return blocks, reached.loss
 
     found = alternate(tracked, start, most, tol, floor, True, lambda: best[0].misfit)

@@ -60,13 +60,13 @@ def _unfolded(tensor: Floats, mode: int) -> Floats:
 
 
 def _singular_values(tensor: Floats, mode: int) -> Floats:
-    return np.linalg.svd(_unfolded(tensor, mode).T, compute_uv=False)
+    return np.asarray(np.linalg.svd(_unfolded(tensor, mode).T, compute_uv=False), float)
 
 
 def _capped(tensor: Floats, mode: int, level: float) -> Floats:
     """With the singular values of one unfolding lowered to ``level``."""
     left, values, right = np.linalg.svd(_unfolded(tensor, mode).T, full_matrices=False)
-    matrix = ((left * np.minimum(values, level)) @ right).T
+    matrix: Floats = ((left * np.minimum(values, level)) @ right).T
     return np.moveaxis(matrix.reshape(np.moveaxis(tensor, mode, 0).shape), 0, mode)
 
 
