@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,8 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True, scope="module")
 def _threads(request):
     """Processes share the cores, so only the tests of programs themselves get threads."""
-    with threadpool_limits(2 if request.path.parent.name in ("compiler", "runtime") else 1):
+    keeps_threads = request.path.parent.name in ("compiler", "runtime")
+    with nullcontext() if keeps_threads else threadpool_limits(1):
         yield
 
 

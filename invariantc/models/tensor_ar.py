@@ -112,6 +112,11 @@ class TensorAR(SeriesModel):
 
         if not found.converged:
             self._warn(f"the error was still falling after {max_iter} sweeps. Raise max_iter.")
+        elif residual.size < _FEW_VALUES * count and self.relative_error_ > _EXACT:
+            self._warn(
+                f"{residual.size} values are few for {count} coefficients, so the fit follows the "
+                "noise and its errors are too small. Use fewer lags, or TensorFactorModel."
+            )
         elif (growth := self._growth(random)) > _EXPLOSIVE:
             self._warn(
                 f"the fit is not stationary: forecasts grow by {growth - 1:.0%} a step, and the "
@@ -121,11 +126,6 @@ class TensorAR(SeriesModel):
             self._warn(
                 "some coefficients are not determined, because slices of the series are constant "
                 "or combinations of others. Forecasts hold; for the coefficients, drop such slices."
-            )
-        elif residual.size < _FEW_VALUES * count and self.relative_error_ > _EXACT:
-            self._warn(
-                f"{residual.size} values are few for {count} coefficients, so the fit follows the "
-                "noise and its errors are too small. Use fewer lags, or TensorFactorModel."
             )
         return self
 

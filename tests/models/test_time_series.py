@@ -223,7 +223,7 @@ def test_bad_series(model, series):
         model.forecast(0)
     series[[17, 40]] = np.nan
     for X in series, np.ma.masked_invalid(series):
-        with pytest.raises(DataError, match=r"gap .* time step 17\."):
+        with pytest.raises(DataError, match=r"gap .* time step 17, and at 1 more\."):
             model.fit(X)
 
 
