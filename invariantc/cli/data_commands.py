@@ -188,15 +188,14 @@ def demo(
     """Do the whole job on a planted tensor and on handwritten digits, and draw a figure."""
     from rich.console import Console
 
-    from invariantc.io.results import check_destination, replacing
+    from invariantc.io.results import check_destination
 
     check_destination(output, FIGURE_FORMATS, ())
     with Console(stderr=True).status("Running the demo"):
         from invariantc.experiments.demo import digits_study, draw, planted_study
 
         planted, digits = planted_study(seed), digits_study(seed)
-        with replacing(output) as scratch:
-            draw(planted, digits, scratch)
+        draw(planted, digits, output)
 
     facts = planted.facts
     overlaps = ", ".join(f"{overlap:.3f}" for overlap in facts["overlaps"])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.datasets import load_digits
 
 from invariantc.graph.named import tetrahedron
+from invariantc.io.results import save_figure
 from invariantc.pca.detection import Detection, detect
 from invariantc.pca.randomness import generator
 from invariantc.pca.recovery import Recovery, recover
@@ -103,4 +104,4 @@ def draw(planted: Planted, digits: Digits, path: Path) -> None:
     charts.image(bottom[0], gallery, "Some of the images")
     charts.image(bottom[1], np.outer(vertical, horizontal), "The recovered pattern", signed=True)
     charts.by_class(bottom[2], scores, digits.labels, "How much of it each image has", "digit")
-    figure.savefig(path, dpi=110)
+    save_figure(path, figure)

@@ -8,6 +8,7 @@ g (x + d g / k) = 1, and the level is x + sum(d g). So x serves as the variable 
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -19,6 +20,11 @@ from invariantc.runtime.arrays import Floats
 
 _GRID = np.concatenate([[0], np.geomspace(1e-7, 1e3, 500)])
 _CERTAIN = 1e100
+
+
+def independent_entries(shape: Sequence[int], symmetry: Symmetry) -> int:
+    """The entries of a tensor, with mirror images counted once."""
+    return math.prod(math.comb(shape[c] + k - 1, k) for c, k in Counter(symmetry).items())
 
 
 class Ceiling:
@@ -43,7 +49,7 @@ class Ceiling:
     def __init__(self, shape: tuple[int, ...], symmetry: Symmetry) -> None:
         classes = Counter(symmetry)
         self.symmetry = symmetry
-        self.entries = math.prod(math.comb(shape[c] + k - 1, k) for c, k in classes.items())
+        self.entries = independent_entries(shape, symmetry)
         self._classes = [c for c in classes if shape[c] > 1]
         self._directions = np.array([[shape[c] - 1.0] for c in self._classes]).reshape(-1, 1)
         self._modes = np.array([[float(classes[c])] for c in self._classes]).reshape(-1, 1)

@@ -4,7 +4,6 @@ Symmetry and centring only take degrees of freedom away, so a few sampled entrie
 """
 
 import math
-from collections import Counter
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -15,6 +14,7 @@ from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.graph.expression import Term
 from invariantc.graph.named import melon
 from invariantc.pca.calibration import Evidence
+from invariantc.pca.ceiling import independent_entries
 from invariantc.pca.centring import CENTRED, check_not_standardised, sampled_centring
 from invariantc.pca.symmetry import exact_symmetry, sampled_symmetry
 from invariantc.pca.workspace import Workspace
@@ -68,7 +68,7 @@ def energy_test(data: Source, sigma: float, space: Workspace) -> Evidence:
 def _freedom(shape: tuple[int, ...], symmetry: Symmetry, found: Collection[tuple[int, ...]]) -> int:
     """The dimension in which the noise lies, once the means over these sets of modes are gone."""
     sizes = [size - ((mode,) in found) for mode, size in enumerate(shape)]
-    freedom = math.prod(math.comb(sizes[c] + k - 1, k) for c, k in Counter(symmetry).items())
+    freedom = independent_entries(sizes, symmetry)
     # A centred slice loses its mean, and those of all modes share the grand mean.
     kept = {symmetry[min(set(range(len(shape))) - set(s))] for s in found if len(s) > 1}
     freedom -= sum(shape[name] - 1 for name in kept) + bool(kept)

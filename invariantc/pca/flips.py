@@ -17,7 +17,7 @@ from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Floats, Slices, Source, as_native, positions, read
 from invariantc.runtime.program import Program
-from invariantc.runtime.sparse import SparseTensor, Stored
+from invariantc.runtime.sparse import SparseTensor
 
 Bits = NDArray[np.uint64]
 
@@ -79,12 +79,10 @@ def _places(block: Slices, shape: tuple[int, ...], symmetry: Symmetry) -> Bits:
     for group in mode_groups(symmetry):
         for i, j in combinations(group, 2):  # sorts the indices within the group
             index[i], index[j] = np.minimum(index[i], index[j]), np.maximum(index[i], index[j])
-    if isinstance(block, Stored):  # the same numbers, but they may wrap around
-        places = np.zeros(block.pattern.count, np.uint64)
-        for column, size in zip(index, shape):
-            places = places * np.uint64(size) + column.astype(np.uint64)
-        return places
-    return np.asarray(np.ravel_multi_index(index, shape), dtype=np.uint64)
+    places: Bits = np.zeros(1, np.uint64)
+    for column, size in zip(index, shape):  # in a vast sparse tensor they wrap around
+        places = places * np.uint64(size) + column.astype(np.uint64)
+    return places
 
 
 def _hashed(counters: Bits, key: np.uint64) -> Bits:

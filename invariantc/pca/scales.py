@@ -12,7 +12,7 @@ from invariantc.pca.ceiling import Ceiling
 from invariantc.pca.steps import Columns
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Floats, Slices, Source, positions, read
-from invariantc.runtime.sparse import SparseTensor, slice_sums
+from invariantc.runtime.sparse import Stored, slice_sums
 
 _CHANCE = 1e-5  # of taking even Gaussian noise for anything else
 _EVEN_ENOUGH = 1.1  # in a slice's energy
@@ -88,6 +88,17 @@ def _over(scales: Sequence[Floats], values: Floats, block: Slices) -> Floats:
     return np.asarray(values / reduce(np.multiply, factors)) if factors else values
 
 
+def add_by_slice(sums: Sequence[Floats], block: Slices, values: Floats) -> None:
+    """Add the values of a scanned block to the sums of their slices, which are given by mode."""
+    if isinstance(block, Stored):
+        for total, own in zip(sums, slice_sums(block.pattern, values)):
+            total += own
+        return
+    for total, cut in zip(sums, block):
+        total[cut] += values.reshape(len(values), -1).sum(1)
+        values = values.sum(0)
+
+
 def slice_means(
     tensor: Source, function: Callable[[Floats, Slices], Floats], space: Workspace
 ) -> tuple[list[Floats], float]:
@@ -100,12 +111,7 @@ def slice_means(
     for block, values in space.scan(tensor):
         results = function(values, block)
         largest = max(largest, float(results.max()))
-        if isinstance(tensor, SparseTensor):
-            sums = slice_sums(tensor.pattern, results)
-            break
-        for mode, cut in enumerate(block):
-            sums[mode][cut] += results.reshape(len(results), -1).sum(1)
-            results = results.sum(0)
+        add_by_slice(sums, block, results)
     return [total * (len(total) / math.prod(shape)) for total in sums], largest
 
 

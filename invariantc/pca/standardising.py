@@ -24,7 +24,6 @@ from invariantc.runtime.arrays import (
     read,
     zero_filled,
 )
-from invariantc.runtime.sparse import SparseTensor
 
 Weights = Mapping[int, Floats]
 
@@ -41,13 +40,8 @@ def slice_energies(tensor: Source, space: Workspace, has_gaps: bool) -> list[Flo
     energies, _ = slice_means(tensor, lambda values, _: np.square(zero_filled(values)), space)
     if not has_gaps:
         return energies
-    if isinstance(tensor, SparseTensor):
-        shares = [
-            1 - gaps for gaps in slice_means(tensor, lambda v, _: 1.0 * np.isnan(v), space)[0]
-        ]
-    else:
-        shares, _ = slice_means(tensor, lambda values, _: 1.0 - np.isnan(values), space)
-    return [energy / np.where(share > 0, share, 1) for energy, share in zip(energies, shares)]
+    gaps, _ = slice_means(tensor, lambda values, _: 1.0 * np.isnan(values), space)
+    return [energy / np.where(gap < 1, 1 - gap, 1) for energy, gap in zip(energies, gaps)]
 
 
 def stays_correlated(fibres: Fibres, energies: Floats) -> bool:

@@ -26,10 +26,10 @@ from invariantc.pca.calibration import (
 )
 from invariantc.pca.families import assignments, quartic_graphs, repeats_an_entry, spec_of
 from invariantc.pca.flips import flipped_values
+from invariantc.pca.scales import add_by_slice
 from invariantc.pca.treatments import reads_a_fibre_twice, recognise
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import Floats, Source
-from invariantc.runtime.sparse import SparseTensor, slice_sums
 from invariantc.theory.law import upper_tail
 from invariantc.theory.model import degree_of
 
@@ -181,11 +181,7 @@ class _Profile:
         for block, values in space.scan(tensor):
             squares = np.square(values)
             fourth_powers += float(np.square(squares).sum())
-            if isinstance(tensor, SparseTensor):
-                energies = slice_sums(tensor.pattern, squares)
-                break
-            for mode, cut in enumerate(block):
-                energies[mode][cut] += squares.sum(tuple(set(range(len(block))) - {mode}))
+            add_by_slice(energies, block, squares)
         total = float(energies[0].sum())
         spread = max(float(np.square(energy).sum()) for energy in energies if len(energy) > 1)
         return cls(total, fourth_powers, total**2 / spread if spread else 1.0)
