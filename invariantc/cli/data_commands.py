@@ -135,6 +135,7 @@ def recover(
     )
     ending = "converged" if result.converged else "did NOT converge"
     rows = {
+        "beta": f"{result.beta:.9g}",
         "shape": format_shape(tensor.shape),
         "start": g or named,
         "power iteration": f"{ending} in {result.iterations} steps" if refine else "none",

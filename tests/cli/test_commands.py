@@ -135,7 +135,7 @@ def test_recover(X):
 
 def test_amino_acids(amino):
     assert record(f"detect {amino}")["detected"]
-    assert "beta = 38510.4" in run(f"recover {amino}").stdout
+    assert "38510.362" in run(f"recover {amino}").stdout
 
 
 def test_demo():
