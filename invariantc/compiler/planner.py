@@ -116,6 +116,12 @@ def plan(request: Request, limit: int) -> Schedule:
     raise MemoryLimitError(limit, least)
 
 
+def check_factors(factors: int) -> None:
+    """Refuse a term that is too long to plan."""
+    if factors > MAX_FACTORS:
+        raise LimitError(f"a term has {factors} factors, past the limit of {MAX_FACTORS}.")
+
+
 def check_flops(flops: int) -> None:
     """Refuse work that would never finish."""
     if flops > MAX_FLOPS:
@@ -132,8 +138,7 @@ def plan_outputs(request: Request) -> tuple[list[Output], float]:
     stored = {name: spec.stored for name, spec in specs.items()}
     networks, output_shapes = [], []
     for terms in request.sums:
-        if (factors := max(len(stored_term(t, specs)[0].factors) for t in terms)) > MAX_FACTORS:
-            raise LimitError(f"a term has {factors} factors, past the limit of {MAX_FACTORS}.")
+        check_factors(max(len(stored_term(term, specs)[0].factors) for term in terms))
         output_shapes.append(output_shape(terms, shapes))
         rewritten = (stored_term(term, specs) for term in collect(terms, symmetries).values())
         networks.append([Network(term, stored, groups) for term, groups in rewritten])

@@ -14,7 +14,7 @@ from typing import Any
 from invariantc.compiler import machine
 from invariantc.compiler.kernels import copy_kernel
 from invariantc.compiler.network import Network
-from invariantc.compiler.planner import MAX_FACTORS, Request, plan
+from invariantc.compiler.planner import Request, check_factors, plan
 from invariantc.compiler.schedule import Add, Compute, Ref, Schedule, Stage, Zeros
 from invariantc.compiler.sparse_kernels import (
     Dense,
@@ -39,7 +39,7 @@ from invariantc.compiler.sparse_trees import (
 )
 from invariantc.compiler.spec import Entries, TensorSpec, output_shape
 from invariantc.compiler.storage import stored_term
-from invariantc.errors import LimitError, MemoryLimitError
+from invariantc.errors import MemoryLimitError
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term, collect
 
@@ -140,10 +140,7 @@ class _Builder:
         return self._emit(Merge, target, tables, *costs, weights), out
 
     def _term(self, term: Term, carrier: int | None) -> Ref:
-        if len(term.factors) > MAX_FACTORS:
-            raise LimitError(
-                f"a term has {len(term.factors)} factors, past the limit of {MAX_FACTORS}."
-            )
+        check_factors(len(term.factors))
         network = Network(term, self._specs)
         storages = (self._specs[factor.name].storage for factor in term.factors)
         counts = {k: each.count for k, each in enumerate(storages) if isinstance(each, Entries)}
@@ -198,8 +195,8 @@ class _Builder:
             [(r.value, r.labels, r.shape) for r in refs], target.labels
         )
         # The axes stay in the order in which they are made.
-        [(made, _)] = schedule.results
-        order = dict(zip(schedule.results[0][1], target.labels))
+        [(made, out)] = schedule.results
+        order = dict(zip(out, target.labels))
         target = target._replace(labels=tuple(order[k] for k in made.labels), shape=made.shape)
         more = schedule.peak_bytes() // machine.ENTRY_BYTES - target.size
         costs = schedule.flops, schedule.seconds, 0, 0

@@ -190,7 +190,8 @@ class _Reader:
     """Reads operands at the entries of a pattern, in the order in which they are to be summed."""
 
     def __init__(self, pattern: Pattern, ref: Ref, target: Ref, width: int) -> None:
-        self._pattern, self._ref = pattern, ref
+        self._pattern, self._ref, self._width = pattern, ref, width
+        self.count = pattern.count
         modes = _modes(ref, _keys(target))
         self.groups = pattern.grouped(modes) if 0 < target.keys < ref.keys else None
         self._dealing = (modes, width) if self.groups else None
@@ -224,21 +225,13 @@ class _Reader:
                 rows = [np.arange(pattern.count) if found is None else found] * lead
                 flat = flat_places(rows + columns, sizes, pattern.count)
                 found = np.maximum(flat, ABSENT, out=flat)
-            return (
-                self.groups.dealt(found, self._dealing[1])
-                if self.groups and self._dealing
-                else found
-            )
+            return self.groups.dealt(found, self._width) if self.groups else found
 
         return _Read(array, pattern.keep(("places", matched, modes, self._dealing), places, other))
 
-    def count(self) -> int:
-        """The number of entries."""
-        return self._pattern.count
-
 
 def _gather(reader: _Reader, reads: list[_Read]) -> Floats:
-    count = reader.count()
+    count = reader.count
     wide = reads.pop() if reads[-1].array.ndim > reads[-1].is_fixed else None
     weights = reads[0].at(0, count)
     for read in reads[1:]:
@@ -268,7 +261,7 @@ def _sweep(reader: _Reader, reads: Sequence[_Read], kernel: Sweep, run: Run) -> 
     width, chunks, groups = kernel.width, kernel.chunks, reader.groups
     lead = tuple(size for size in (chunks, width) if size > 1)
     starts = groups.chunk_starts(width) if groups else None
-    total = -(-reader.count() // width) if starts is None else int(starts[-1])
+    total = -(-reader.count // width) if starts is None else int(starts[-1])
     [(made, _)] = kernel.schedule.results
     result = np.zeros((1 if reader.is_total else reader.result.count, made.size // chunks))
 
