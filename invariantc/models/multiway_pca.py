@@ -15,7 +15,7 @@ from invariantc.models.repeats import index_past_repeats
 from invariantc.models.samples import Centred, SampleProjection, checked_samples
 from invariantc.models.solvers.components import principal_components, split_sample_shrinkage
 from invariantc.models.solvers.jackknife import jackknife_errors
-from invariantc.models.solvers.multilinear import mttkrp, named, outer_sum
+from invariantc.models.solvers.multilinear import mttkrp, named, summed_outer_products
 from invariantc.models.validation import checked_rank
 from invariantc.runtime.arrays import Floats
 
@@ -166,6 +166,4 @@ class MultiwayPCA(SampleProjection):
         return scores
 
     def _deviations(self, coordinates: Floats) -> Floats:
-        operands = named([coordinates, *self.factors_])
-        deviations: Floats = Programs().evaluate("samples", outer_sum(len(operands)), **operands)
-        return deviations
+        return summed_outer_products([coordinates, *self.factors_], Programs())

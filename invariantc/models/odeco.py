@@ -174,8 +174,10 @@ class ODECO(OuterProducts):
 
 def _is_symmetric(tensor: Floats) -> bool:
     """To within the rounding of single precision, in which the data may have been made."""
+    if len(set(tensor.shape)) > 1:
+        return False
     tolerance, largest = rounding(np.dtype(np.float32)), max(tensor.max(), -tensor.min())
-    return len(set(tensor.shape)) == 1 and all(
+    return all(
         is_symmetric(tensor, modes, largest, tolerance, SCAN_BYTES)
         for modes in pairwise(range(tensor.ndim))
     )
