@@ -12,7 +12,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from invariantc.models.programs import Programs
-from invariantc.models.solvers.hooi import hooi
+from invariantc.models.solvers.hooi import hooi, possible_ranks
 from invariantc.models.solvers.k_means import (
     Labels,
     centres_of,
@@ -22,7 +22,7 @@ from invariantc.models.solvers.k_means import (
     k_means,
     label_cost,
 )
-from invariantc.models.solvers.multilinear import HeldTensor, mode_products, multiplied
+from invariantc.models.solvers.multilinear import HeldTensor, mode_products, multiplied, unfolded
 from invariantc.models.solvers.spectral import mode_svd
 from invariantc.models.validation import energy_of
 from invariantc.runtime.arrays import Floats
@@ -46,14 +46,10 @@ def block_means(tensor: Floats, labels: Sequence[Labels], programs: Programs) ->
     return multiplied(tensor, [indicators(each, 1) for each in labels], programs, "block means")
 
 
-def _rows(tensor: Floats, mode: int) -> Floats:
-    return np.moveaxis(tensor, mode, 0).reshape(tensor.shape[mode], -1)
-
-
 def profiles(tensor: Floats, bases: Sequence[Floats], mode: int, programs: Programs) -> Floats:
     """A row for each slice of a mode, along the columns of the other modes."""
     others = {k: basis for k, basis in enumerate(bases) if k != mode}
-    return _rows(multiplied(tensor, others, programs, f"profiles of mode {mode}"), mode)
+    return unfolded(multiplied(tensor, others, programs, f"profiles of mode {mode}"), mode)
 
 
 def _explained(rows: Floats, labels: Labels) -> float:
@@ -99,8 +95,9 @@ class BlockSearch:
         """
         subspaces = []
         for sides in dict.fromkeys([tuple(counts), tuple(map(int, np.clip(seen, 1, counts)))]):
-            ranks = [min(side, math.prod(sides) // side) for side in sides]
-            fit = hooi(self.tensor, ranks, self.programs, max_iter=_SWEEPS, tol=1e-3)
+            fit = hooi(
+                self.tensor, possible_ranks(sides), self.programs, max_iter=_SWEEPS, tol=1e-3
+            )
             subspaces.append([basis for basis in fit.factors if basis is not None])
         features = [[self._scores(bases, m) for m in range(len(counts))] for bases in subspaces]
         runs: dict[bytes, Blocking] = {}
@@ -130,7 +127,7 @@ class BlockSearch:
         for iteration in range(1, self.max_iter + 1):
             is_still = True
             for mode, count in enumerate(counts):
-                rows, new = _rows(held.result(mode, bases), mode), labels[mode]
+                rows, new = unfolded(held.result(mode, bases), mode), labels[mode]
                 explained = _explained(rows, new)
                 new = k_means(rows, count, _SEEDINGS, self.random) if was_still else new
                 new = _nearest(rows, new, count)

@@ -14,13 +14,12 @@ from invariantc.models.programs import Programs
 from invariantc.models.solvers.hooi import hooi
 from invariantc.models.solvers.implicit import column_products
 from invariantc.models.solvers.k_means import Labels, filled
+from invariantc.models.solvers.low_rank import Ranks, TuckerForm
 from invariantc.models.solvers.multilinear import multiplied
 from invariantc.models.solvers.spectral import mode_svd
 from invariantc.models.solvers.spherical import Cloud, Fit, Mixture
 from invariantc.models.validation import energy_of
 from invariantc.runtime.arrays import Floats
-
-Ranks = tuple[int, ...]
 
 _LEAST_NOISE = 1e-12
 _TRUNCATION_SWEEPS = 3
@@ -81,7 +80,7 @@ def _penalty(ranks: Sequence[Ranks], shape: Sequence[int], n_samples: int) -> fl
     That is a little over 1 a parameter, and more at higher orders. Schwarz's ½ log n a
     parameter is far above it, and would hide clusters that are plain to see.
     """
-    free = sum(math.prod(own) + sum(r * (d - r) for r, d in zip(own, shape)) for own in ranks)
+    free = sum(TuckerForm.freedom(own, shape) for own in ranks)
     return free * (3 / 4 + len(shape) / 2) + len(ranks) * math.log(n_samples)
 
 

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, reduce
 from operator import mul
 
+import numpy as np
+
 from invariantc.graph.distinct import distinct
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
@@ -23,6 +25,11 @@ def _indices(letter: str, order: int) -> list[Index]:
 
 def _matrix(mode: int) -> Tensor:
     return Tensor(2, name=f"U{mode}")
+
+
+def unfolded(tensor: Floats, mode: int) -> Floats:
+    """The matrix with a row for each slice of a mode."""
+    return np.moveaxis(tensor, mode, 0).reshape(tensor.shape[mode], -1)
 
 
 def named(factors: Sequence[Floats | None] | Mapping[int, Floats]) -> dict[str, Floats]:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from invariantc.models.solvers.descent import with_momentum
+from invariantc.models.solvers.multilinear import unfolded
 from invariantc.models.solvers.objective import Descent, Iterate, Objective
 from invariantc.models.validation import energy_of
 from invariantc.runtime.arrays import Floats
@@ -55,17 +56,13 @@ class FibreNorms(Penalty):
         return float(self._lengths(gradient).max())
 
 
-def _unfolded(tensor: Floats, mode: int) -> Floats:
-    return np.moveaxis(tensor, mode, 0).reshape(tensor.shape[mode], -1)
-
-
 def _singular_values(tensor: Floats, mode: int) -> Floats:
-    return np.asarray(np.linalg.svd(_unfolded(tensor, mode).T, compute_uv=False), float)
+    return np.asarray(np.linalg.svd(unfolded(tensor, mode).T, compute_uv=False), float)
 
 
 def _capped(tensor: Floats, mode: int, level: float) -> Floats:
     """With the singular values of one unfolding lowered to ``level``."""
-    left, values, right = np.linalg.svd(_unfolded(tensor, mode).T, full_matrices=False)
+    left, values, right = np.linalg.svd(unfolded(tensor, mode).T, full_matrices=False)
     matrix: Floats = ((left * np.minimum(values, level)) @ right).T
     return np.moveaxis(matrix.reshape(np.moveaxis(tensor, mode, 0).shape), 0, mode)
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from invariantc.models.programs import Programs
-from invariantc.models.solvers.multilinear import gram, gram_product, multiplied
+from invariantc.models.solvers.multilinear import gram, gram_product, multiplied, unfolded
 from invariantc.runtime.arrays import Floats
 from invariantc.runtime.moments import shape_of
 from invariantc.runtime.program import Program
@@ -85,7 +85,7 @@ class ModeSVD:
             found = self._by_gram(tensor, count, guess)
         if found and (self._hollow or found[0][-1] > _RESOLVED**2 * found[0][0]):
             return np.sqrt(np.maximum(found[0], 0)), found[1]
-        unfolding = np.moveaxis(tensor, self._mode, 0).reshape(size, rest)
+        unfolding = unfolded(tensor, self._mode)
         if rest > 2 * size:
             unfolding = np.transpose(np.linalg.qr(unfolding.T, mode="r"))
         vectors, values, _ = np.linalg.svd(unfolding, full_matrices=False)
