@@ -1,6 +1,6 @@
 """Kinds of pure noise, none of which ``detect`` should call a signal.
 
-A recipe is steps joined by ``+``, such as ``t3+uneven+centred0+rounded``. It starts from Gaussian
+A recipe is steps joined by ``+``, such as ``t3+uneven0+centred0+rounded``. It starts from Gaussian
 entries unless its first step names another law.
 """
 

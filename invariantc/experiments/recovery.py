@@ -20,9 +20,9 @@ from invariantc.experiments.trials import (
 )
 from invariantc.graph.graph import Graph
 from invariantc.graph.named import melon, tadpole, tetrahedron
-from invariantc.pca.baselines import METHODS, STEPS, from_graph
+from invariantc.pca.baselines import METHODS, STEPS, from_graph, iterated
 from invariantc.pca.ceiling import ceiling_of
-from invariantc.pca.power import climb, measured, sweep
+from invariantc.pca.power import climb, measured
 from invariantc.pca.problem import Problem
 from invariantc.pca.recovery import recover
 from invariantc.pca.spiked import spiked_tensor
@@ -79,17 +79,16 @@ class Overlaps(Study):
             estimate = float(np.mean(found.overlaps or 0))
             return {"overlap": _overlap(planted, found.vectors), "estimated_overlap": estimate}
         problem = Problem(X, None, seed, None)
-        image = problem.single.on(problem.tensor)
         if method == "perf":
+            image = problem.single.on(problem.tensor)
             truth = measured(image, [vector[:, np.newaxis] for vector in planted])
             best = climb(image, truth, problem.symmetric, problem.random)
             return {"overlap": _overlap(planted, best.columns)}
         if method in METHODS:
-            start = columns = METHODS[method](problem)
+            start = METHODS[method](problem)
         else:
-            start = columns = from_graph(problem, _GRAPHS[method](problem.order))
-        for _ in range(STEPS):
-            columns = sweep(image, columns, problem.symmetric, problem.random)
+            start = from_graph(problem, _GRAPHS[method](problem.order))
+        columns = iterated(problem, start)
         return {"overlap": _overlap(planted, start), "p_overlap": _overlap(planted, columns)}
 
     def summarise(self, cells: Sequence[Cell]) -> list[Row]:

@@ -105,7 +105,12 @@ def homotopy(problem: Problem) -> Columns:
 def power(problem: Problem) -> Columns:
     """Plain power iteration from one random start."""
     problem.reserve([])
-    image, columns = problem.single.on(problem.tensor), _random_start(problem)
+    return iterated(problem, _random_start(problem))
+
+
+def iterated(problem: Problem, columns: Columns) -> Columns:
+    """The vectors after ``STEPS`` plain power iterations."""
+    image = problem.single.on(problem.tensor)
     for _ in range(STEPS):
         columns = sweep(image, columns, problem.symmetric, problem.random)
     return columns
