@@ -33,6 +33,7 @@ from .pca.recovery import recover as recover
 from .pca.spiked import spiked_tensor as spiked_tensor
 from .pca.spikes import recover_all as recover_all
 from .runtime.bound import BoundProgram as BoundProgram
+from .runtime.labels import LabelledTensor as LabelledTensor
 from .runtime.moments import MomentTensor as MomentTensor
 from .runtime.operators import linear_operator as linear_operator
 from .runtime.program import Program as Program

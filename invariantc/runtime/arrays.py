@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from invariantc.compiler.spec import checked_shape
 from invariantc.errors import DataError
+from invariantc.runtime.labels import unlabelled
 from invariantc.runtime.sparse import SparseTensor, Stored, is_sparse, mirror_entries, taken
 
 Floats = NDArray[np.float64]
@@ -45,6 +46,7 @@ Source = NDArray[Any] | LazyTensor | SparseTensor
 
 def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
     """``given`` as a non-empty array of real numbers, of its own type. Masked entries are NaN."""
+    given = unlabelled(given, name)
     if not isinstance(given, np.ndarray) and is_sparse(given):
         raise DataError(
             f"{name} is sparse, but this needs an array. Call its form() or toarray() for one."
@@ -66,6 +68,7 @@ def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
 
 def as_source(given: ArrayLike, name: str = "the tensor") -> Source:
     """The same, but a sparse tensor of any kind becomes a ``SparseTensor``."""
+    given = unlabelled(given, name)
     if not isinstance(given, np.ndarray) and is_sparse(given):
         return SparseTensor.of(given)
     return as_tensor(given, name)
