@@ -1,7 +1,9 @@
-"""The exceptions that bad input raises, and the checks of plain arguments."""
+"""The exceptions that bad input raises, and the checks of plain arguments and of extras."""
 
 import math
+from importlib import import_module
 from numbers import Integral, Real
+from typing import Any
 
 
 class InvariantError(ValueError):
@@ -22,6 +24,10 @@ class DataError(InvariantError):
 
 class FileError(InvariantError):
     """A file cannot be read or written."""
+
+
+class MissingExtraError(InvariantError, ImportError):
+    """An optional library is not installed."""
 
 
 class LimitError(InvariantError):
@@ -58,3 +64,17 @@ def number_between(value: object, name: str, low: float, high: float = math.inf)
             wanted = f"above {low:g} and {wanted}"
         raise InvariantError(f"{name} must be a number that is {wanted}; got {value!r}.")
     return float(value)
+
+
+def require(module: str, extra: str, purpose: str) -> Any:
+    """Import an optional library, or raise an error that names the extra which brings it.
+
+    ``purpose`` is the subject of the message's first sentence, such as "reading HDF5".
+    """
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{purpose} needs {module}, which cannot be imported ({error}). Install invariantc "
+            f'with its extra "{extra}": in its source folder, run pip install ".[{extra}]".'
+        ) from error
