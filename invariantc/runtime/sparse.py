@@ -81,15 +81,23 @@ class SparseTensor(Table):
 
         Entries that SciPy holds more than once are an error here: call ``sum_duplicates()`` first.
         """
-        if isinstance(tensor, SparseTensor):
-            return tensor
         if not is_sparse(tensor):
             array = _numbers(tensor, "the tensor")
             indices = np.argwhere(array)
             return SparseTensor(indices, array[tuple(indices.T)], array.shape)
+        if (fill := getattr(tensor, "fill_value", 0)) != 0:
+            raise DataError(
+                f"absent entries must be zero, but the fill value is {fill}. Call todense() for "
+                "an array."
+            )
+        return SparseTensor.stored_in(tensor)
+
+    @staticmethod
+    def stored_in(tensor: Any) -> SparseTensor:
+        """The stored entries of a sparse array of any kind, whatever the others stand for."""
+        if isinstance(tensor, SparseTensor):
+            return tensor
         coo = tensor.asformat("coo")
-        if getattr(coo, "fill_value", 0) != 0:
-            raise DataError(f"absent entries must be zero, but the fill value is {coo.fill_value}.")
         return SparseTensor(np.transpose(coo.coords), coo.data, coo.shape)
 
     @property
