@@ -78,9 +78,8 @@ class FactorSeries(TransformerMixin, SeriesModel):  # type: ignore[misc]
 
     def plot(self) -> "Figure":
         """The loadings of each mode, and the factors over time."""
-        from invariantc.plot.factors import factor_figure
-
         check_is_fitted(self)
-        titles = [f"loadings of mode {mode}" for mode in range(len(self.loadings_))]
+        titles = [f"loadings of {self._mode_name(mode)}" for mode in range(len(self.loadings_))]
         factors = self.factors_.reshape(len(self.factors_), -1)
-        return factor_figure([*self.loadings_, factors], [*titles, "factors over time"])
+        axes = [*range(1, len(titles) + 1), 0]
+        return self._figure([*self.loadings_, factors], axes, [*titles, "factors over time"])

@@ -16,6 +16,8 @@ from invariantc.models.network import NetworkModel
 from invariantc.models.solvers.k_means import MOST_AUTOMATIC
 from invariantc.models.solvers.relations import Relation, windows
 from invariantc.models.validation import checked_rank
+from invariantc.runtime.labels import unlabelled
+from invariantc.runtime.modes import Modes
 from invariantc.runtime.sparse import is_sparse
 
 Hyperedges = Iterable[Iterable[Hashable]]
@@ -92,8 +94,13 @@ class HypergraphCommunities(NetworkModel):
         edges = [tuple(node for node in edge if node in known) for edge in edges]
         return self._score(_relations(edges, self.nodes_, self._order, generator_of(None)))
 
+    def _modes_in(self, X: Any, y: Any) -> Modes:
+        """A table of hyperedges has no mode of nodes."""
+        return ()
+
 
 def _listed(given: Any) -> list[tuple[Hashable, ...]]:
+    given = unlabelled(given, "X")
     if is_sparse(given) or isinstance(given, Mapping) or getattr(given, "ndim", 1) > 2:
         raise DataError(f"X is a {type(given).__name__} that does not list hyperedges. {_FORM}")
     try:

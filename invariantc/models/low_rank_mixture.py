@@ -153,16 +153,15 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
 
     def plot(self) -> "Figure":
         """The singular vectors of each centre, in each mode."""
-        from invariantc.plot.factors import factor_figure
-
         check_is_fitted(self)
-        factors, titles = [], []
+        factors, axes, titles = [], [], []
         for k, (centre, ranks) in enumerate(zip(self.means_ / self._unit, self.ranks_)):
             for mode, rank in enumerate(ranks):
                 vectors = mode_svd(centre, mode, rank, Programs())[1]
                 factors.append(vectors * signs_of(vectors))
-                titles.append(f"centre {k}, mode {mode}")
-        return factor_figure(factors, titles)
+                axes.append(mode + 1)
+                titles.append(f"centre {k}, {self._mode_name(mode)}")
+        return self._figure(factors, axes, titles)
 
     def _rows(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)

@@ -148,10 +148,8 @@ class MomentMixture(MixtureEstimator):
 
     def plot(self) -> Figure:
         """Each component's mean, feature by feature."""
-        from invariantc.plot.factors import factor_figure
-
         check_is_fitted(self)
-        return factor_figure([self.means_.T], ["means"])
+        return self._figure([self.means_.T], titles=["means"])
 
 
 def _distinct_columns(table: Table) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

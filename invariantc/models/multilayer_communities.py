@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from invariantc.errors import DataError, ShapeError
 from invariantc.models.base import RandomState, generator_of
+from invariantc.models.named_data import positions, rearranged
 from invariantc.models.network import ISOLATED, NetworkModel
 from invariantc.models.solvers.degree_corrected import Activity, Tally
 from invariantc.models.solvers.k_means import (
@@ -20,7 +21,9 @@ from invariantc.models.solvers.k_means import (
 from invariantc.models.solvers.relations import Relation
 from invariantc.models.validation import checked_rank
 from invariantc.runtime.arrays import Floats
-from invariantc.runtime.sparse import SparseTensor
+from invariantc.runtime.labels import unlabelled
+from invariantc.runtime.modes import modes_of
+from invariantc.runtime.sparse import SparseTensor, is_sparse
 
 _SEEDINGS = 10
 
@@ -64,6 +67,8 @@ class MultilayerCommunities(NetworkModel):
     ([0, 0, 0, 0, 0, 1, 1, 1, 1, 1], [0, 1, 0, 1])
     """
 
+    _free_mode = 2
+
     def __init__(
         self,
         n_clusters: int | str = "auto",
@@ -78,7 +83,8 @@ class MultilayerCommunities(NetworkModel):
     def fit(self, X: Any, y: object = None) -> Self:
         """Fit to weights by node, node and layer, dense or sparse. ``y`` is ignored.
 
-        Directions and loops are dropped. Negative weights are edges of another kind.
+        Sparse matrices may also come as a list of the layers. Directions and loops are dropped.
+        Negative weights are edges of another kind.
         """
         count = checked_rank(self.n_layer_clusters, "n_layer_clusters")
         random, (given, n_layers) = generator_of(self.random_state), _relation(X)
@@ -125,9 +131,30 @@ class MultilayerCommunities(NetworkModel):
         return self._score([(relation.capped() if self._is_capped else relation).as_counts()])
 
 
+def _weights(given: Any) -> SparseTensor:
+    """The tensor, with the nodes in one order along both of their modes."""
+    modes, data = modes_of(given), unlabelled(given, "X")
+    if isinstance(data, list | tuple) and any(map(is_sparse, data)):
+        return _stacked(list(map(SparseTensor.of, data)))
+    tensor = SparseTensor.of(data)
+    if modes[1:] and tensor.shape[0] == tensor.shape[1]:
+        take = positions(modes[1], modes[0], f"{modes[0].name!r}, the other mode of nodes")
+        return tensor if take is None else rearranged(tensor, range(len(modes)), {1: take})
+    return tensor
+
+
+def _stacked(layers: list[SparseTensor]) -> SparseTensor:
+    shapes = list(dict.fromkeys(layer.shape for layer in layers))
+    if shapes != [shapes[0][:1] * 2]:
+        raise ShapeError(f"the layers must be square matrices of one size; they have {shapes}.")
+    indices = [np.insert(layer.indices, 2, k, axis=1) for k, layer in enumerate(layers)]
+    values = np.concatenate([layer.values for layer in layers])
+    return SparseTensor(np.concatenate(indices), values, (*shapes[0], len(layers)))
+
+
 def _relation(given: Any) -> tuple[Relation, int]:
     """The edges, and the number of layers. As many again follow them for any negative weights."""
-    tensor = SparseTensor.of(given)
+    tensor = _weights(given)
     size, *rest = tensor.shape
     if len(rest) not in (1, 2) or rest[0] != size:
         raise ShapeError(

@@ -153,10 +153,8 @@ class MultiwayPCA(SampleProjection):
 
     def plot(self) -> "Figure":
         """The factors of each mode, in bands of two standard errors."""
-        from invariantc.plot.factors import factor_figure
-
         check_is_fitted(self)
-        return factor_figure(self.factors_, errors=[2 * each for each in self.standard_errors_])
+        return self._figure(self.factors_, errors=[2 * each for each in self.standard_errors_])
 
     def _coordinates(self, deviations: Floats, programs: Programs | None = None) -> Floats:
         operands = named([None, *self.factors_])

@@ -28,6 +28,8 @@ _MOST_CELLS = 10**8
 class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
     """A degree-corrected block model, whose ``fit`` reads a network into relations."""
 
+    _is_dense = False
+
     def __init__(
         self, n_clusters: int | str = "auto", *, sweeps: int = 40, random_state: RandomState = None
     ) -> None:
@@ -87,10 +89,8 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
 
     def plot(self) -> "Figure":
         """The nodes' spectral coordinates and memberships, with the nodes sorted by community."""
-        from invariantc.plot.factors import factor_figure
-
         check_is_fitted(self)
         order = np.lexsort([-self.memberships_.max(axis=1), self.labels_])
         order = order[self.labels_[order] != ISOLATED]
         titles = ["coordinates of the sorted nodes", "their chance of each community"]
-        return factor_figure([self.embedding_[order], self.memberships_[order]], titles)
+        return self._figure([self.embedding_, self.memberships_], [0, 0], titles, rows=[order] * 2)

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from invariantc.compiler.spec import checked_shape
 from invariantc.errors import DataError, ShapeError
 from invariantc.runtime.arrays import as_native, as_tensor
+from invariantc.runtime.labels import data_and_gaps
 from invariantc.runtime.sparse import SparseTensor, is_sparse
 
 
@@ -41,6 +42,7 @@ def checked_indices(given: ArrayLike, shape: Sequence[int] | None = None) -> NDA
 def observed_entries(X: Any, y: ArrayLike | None, shape: Sequence[int] | None) -> SparseTensor:
     """From an array with NaN or a mask, a COO array, or coordinates ``X`` with values ``y``."""
     shape = None if shape is None else checked_shape(shape)
+    X, _ = data_and_gaps(X)
     if y is not None:
         indices = checked_indices(X, shape)
         entries = SparseTensor(indices, y, shape or (indices.max(axis=0, initial=0) + 1).tolist())

@@ -99,11 +99,10 @@ class PrincipalSubspaces(SampleProjection):
 
     def plot(self) -> "Figure":
         """The basis of each mode's subspace."""
-        from invariantc.plot.factors import factor_figure
-
         check_is_fitted(self)
         modes = [mode for mode, rank in enumerate(self.rank_) if rank]
-        return factor_figure([self.factors_[k] for k in modes], [f"mode {k}" for k in modes])
+        titles = list(map(self._mode_name, modes))
+        return self._figure([self.factors_[k] for k in modes], [k + 1 for k in modes], titles)
 
     def _coordinates(self, deviations: Floats) -> Floats:
         return self._rotated(deviations).reshape(len(deviations), -1)[:, self._places()]

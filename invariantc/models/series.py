@@ -110,7 +110,8 @@ class SeriesModel(ContractionEstimator, ABC):
         check_is_fitted(self)
         steps, latest = whole_number(steps, "steps", 1, InvariantError), self._latest
         if history is not None:
-            latest = self._from_rest(self._centred(history)[-len(latest) :])[-len(latest) :]
+            past = self._centred(self._new_data(history))
+            latest = self._from_rest(past[-len(latest) :])[-len(latest) :]
         return self._restored(self._continued(latest, steps))
 
     def predict(self, X: ArrayLike) -> Floats:

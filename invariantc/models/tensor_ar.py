@@ -146,14 +146,13 @@ class TensorAR(SeriesModel):
 
     def plot(self) -> "Figure":
         """The columns of each matrix, which are the effects of one slice, with 95% intervals."""
-        from invariantc.plot.factors import factor_figure
-
         check_is_fitted(self)
         places = list(np.ndindex(len(self.coef_), self.mean_.ndim))
         titles = [f"coef_[{lag}][{mode}]" for lag, mode in places]
         errors = [each for lag in self.standard_errors_ or [] for each in lag]
         bands = [_ERRORS_IN_A_BAND * np.where(np.isinf(each), np.nan, each) for each in errors]
-        return factor_figure([self.coef_[lag][mode] for lag, mode in places], titles, bands or None)
+        matrices = [self.coef_[lag][mode] for lag, mode in places]
+        return self._figure(matrices, [mode + 1 for _, mode in places], titles, bands or None)
 
 
 def _by_lag(by_mode: list[Floats]) -> list[list[Floats]]:

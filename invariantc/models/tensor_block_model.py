@@ -149,14 +149,14 @@ class TensorBlockModel(ContractionEstimator):
 
     def plot(self) -> "Figure":
         """For each mode, the fitted mean of each slice over the clusters of the next mode."""
-        from invariantc.plot.factors import factor_figure
-
         check_is_fitted(self)
         order, panels, titles = len(self.labels_), [], []
         for mode, labels in enumerate(self.labels_):
             other = (mode + 1) % order
             shares = [np.bincount(each)[:, None] / len(each) for each in self.labels_]
             shares[mode], shares[other] = (np.eye(len(shares[k])) for k in (mode, other))
-            panels.append(profiles(self.means_, shares, mode, Programs())[np.sort(labels)])
-            titles.append(f"mode {mode}, sorted, by cluster of mode {other}")
-        return factor_figure(panels, titles)
+            panels.append(profiles(self.means_, shares, mode, Programs())[labels])
+            own, by = (self._mode_name(each, first=0) for each in (mode, other))
+            titles.append(f"{own}, sorted, by cluster of {by}")
+        rows = [np.argsort(labels, kind="stable") for labels in self.labels_]
+        return self._figure(panels, titles=titles, rows=rows)

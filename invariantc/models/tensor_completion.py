@@ -23,6 +23,7 @@ from invariantc.models.solvers.objective import ROUNDING
 from invariantc.models.solvers.proximal import NuclearNorms
 from invariantc.models.validation import Rank, energy_of, rescaled
 from invariantc.runtime.arrays import Floats
+from invariantc.runtime.modes import Modes
 from invariantc.runtime.sparse import SparseTensor
 
 MOST_FORMED = 2**24
@@ -79,6 +80,7 @@ class TensorCompletion(MeasuredTensor):
 
     _solvers = "alternating", "riemannian", "factored", "projected"
     _targets = "entries"
+    _free_mode, _is_dense = None, False
 
     def __init__(
         self,
@@ -146,6 +148,10 @@ class TensorCompletion(MeasuredTensor):
         for trouble in troubles + self._open_parts(entries, counts):
             self._warn(trouble)
         return self
+
+    def _modes_in(self, X: Any, y: Any) -> Modes:
+        """With values, ``X`` is a table of indices, whose names are not the tensor's."""
+        return super()._modes_in(X, y) if y is None else ()
 
     def _open_parts(self, entries: SparseTensor, counts: list[NDArray[np.intp]]) -> list[str]:
         """What no fit can know. Held-out entries would not show it."""

@@ -162,7 +162,5 @@ class TensorICA(
 
     def plot(self) -> Figure:
         """How each source shows in the channels, and the weights that extract it."""
-        from invariantc.plot.factors import factor_figure
-
         check_is_fitted(self)
-        return factor_figure([self.mixing_, self.components_.T], ["mixing", "unmixing"])
+        return self._figure([self.mixing_, self.components_.T], [1, 1], ["mixing", "unmixing"])

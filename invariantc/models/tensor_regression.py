@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from math import log
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,6 +25,9 @@ from invariantc.models.solvers.proximal import FibreNorms, NuclearNorms, Penalty
 from invariantc.models.solvers.responses import Responses, inner_products
 from invariantc.models.validation import Rank, checked_tensor, energy_of, rescaled
 from invariantc.runtime.arrays import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def _is_binomial(model: TensorRegression) -> bool:
@@ -210,7 +213,7 @@ class TensorRegression(MeasuredTensor):
 
     def _predictor(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        samples = checked_samples(X, self.coef_.shape, type(self).__name__)
+        samples = checked_samples(self._new_data(X), self.coef_.shape, type(self).__name__)
         products = inner_products(self.coef_.ndim)
         predictor: Floats = Programs().evaluate("predictions", products, T=samples, B=self.coef_)
         return predictor + self.intercept_
@@ -239,6 +242,11 @@ class TensorRegression(MeasuredTensor):
         if self.family == "poisson":
             return float(d2_tweedie_score(y, self.predict(X), power=1))
         return float(r2_score(y, self.predict(X)))
+
+    def plot(self) -> Figure:
+        """A matplotlib figure of the coefficients' factors, with a panel for each mode."""
+        check_is_fitted(self)
+        return self._figure(self.factors_[: self.coef_.ndim])  # a vector was fitted as a matrix
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

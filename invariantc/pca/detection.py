@@ -16,6 +16,10 @@ from invariantc.pca.randomness import Seed, side_generator
 from invariantc.pca.spectral import eigenvalue_test
 from invariantc.pca.unknown_noise import independence_test
 from invariantc.pca.workspace import Workspace, data_tensor
+from invariantc.runtime.arrays import Source
+from invariantc.runtime.labels import data_and_gaps
+from invariantc.runtime.modes import checked_modes
+from invariantc.runtime.sparse import SparseTensor
 from invariantc.theory.law import upper_quantile
 
 Statistic = Literal["invariant", "eigenvalue"]
@@ -46,7 +50,9 @@ class Detection(Evidence):
     null_skewness : float or None
         That of the shifted gamma, if one gave the p-value.
     missing : int
-        The number of NaN entries, which were left out.
+        The number of missing entries, which were left out.
+    dims : tuple of str, or None
+        The name of each mode, if the tensor has names.
     """
 
     detected: bool
@@ -54,6 +60,7 @@ class Detection(Evidence):
     null_hypothesis: str
     statistic: Statistic
     missing: int
+    dims: tuple[str, ...] | None = None
 
     def __str__(self) -> str:
         verdict = "signal detected" if self.detected else "no signal detected"
@@ -115,10 +122,11 @@ def detect(
     >>> ic.detect(X).detected
     True
     """
-    data = data_tensor(X, "detect")
+    data, absent = _data(X, allow_missing=sigma is None)
     alpha = number_between(alpha, "alpha", 0, 1)
     space, random = Workspace(memory_limit, data), side_generator(rng)
     terms = None if graph is None else terms_of(graph)
+    dims = tuple(mode.name for mode in checked_modes(X, terms)) or None
     sigma = None if sigma is None else number_between(sigma, "sigma", 0)
     legs = legs_of(terms, data.shape) if terms else ()
     statistic = ("eigenvalue" if legs else "invariant") if statistic is None else statistic
@@ -141,9 +149,9 @@ def detect(
         null = "the entries are independent with mean zero, of any distribution and any variances"
     else:
         null = f"the entries are independent Gaussian noise with mean zero and sigma = {sigma:g}"
-    treatments = [f"symmetrising modes {_listed(group)}" for group in evidence.symmetric_modes]
+    treatments = [f"symmetrising {_listed(group, dims)}" for group in evidence.symmetric_modes]
     if centred := evidence.centred_modes:
-        treatments.append(f"any centring along mode{'s' * (len(centred) > 1)} {_listed(centred)}")
+        treatments.append(f"any centring along {_listed(centred, dims)}")
     if treatments:
         null += f", before {' and '.join(treatments)}"
     return Detection(
@@ -152,9 +160,22 @@ def detect(
         alpha=alpha,
         null_hypothesis=null,
         statistic=statistic,
-        missing=missing,
+        missing=missing + absent,
+        dims=dims,
     )
 
 
-def _listed(modes: tuple[int, ...]) -> str:
-    return ", ".join(map(str, modes))
+def _data(X: Any, allow_missing: bool) -> tuple[Source, int]:
+    """The tensor, and the number of its missing entries that are absent instead of NaN."""
+    given, absent = data_and_gaps(X) if allow_missing else (X, 0)
+    data = data_tensor(given, "detect")
+    if absent and not isinstance(data, SparseTensor):  # it was small enough to be formed
+        data = np.full(given.shape, np.nan, given.dtype if given.dtype.kind == "f" else float)
+        data[tuple(given.pattern.columns)] = given.values
+        return data, 0
+    return data, absent
+
+
+def _listed(modes: tuple[int, ...], dims: tuple[str, ...] | None) -> str:
+    names = ", ".join(dims[mode] if dims else str(mode) for mode in modes)
+    return f"mode{'s' * (len(modes) > 1)} {names}"

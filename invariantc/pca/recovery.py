@@ -1,6 +1,6 @@
 """``recover``: the vectors of the strongest spike."""
 
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +17,14 @@ from invariantc.pca.search import Search
 from invariantc.pca.steps import Columns
 from invariantc.pca.verdicts import Verdict, judge, peak_shares
 from invariantc.runtime.arrays import Floats
+from invariantc.runtime.modes import (
+    Coords,
+    Modes,
+    checked_modes,
+    dims_and_coords,
+    mode_title,
+    named_array,
+)
 
 Method = Literal["unfolding", "homotopy", "power", "amp"]
 
@@ -29,7 +37,7 @@ class Recovery:
     ----------
     vectors : tuple of numpy.ndarray
         A unit vector for each mode. Each has its largest entry positive, except where the sign of
-        ``beta`` needs otherwise.
+        ``beta`` needs otherwise. For an xarray, each is a ``DataArray`` along its mode.
     beta : float
         The tensor contracted with the vectors. It is negative only for a symmetric spike of even
         order, whose sign no choice of vector can absorb.
@@ -59,26 +67,46 @@ class Recovery:
     iterations: int
     symmetric: bool
     reweighted: bool
+    modes: InitVar[Modes] = ()  # no field: they describe the tensor, and the fields its spike
+
+    def __post_init__(self, modes: Modes) -> None:
+        self._names: tuple[tuple[str, ...] | None, Coords]
+        vars(self)["_names"] = dims_and_coords(modes)
+
+    @property
+    def dims(self) -> tuple[str, ...] | None:
+        """The name of each mode, if the tensor has names."""
+        return self._names[0]
+
+    @property
+    def coords(self) -> Coords:
+        """By a mode's name, the label of each position, for the modes that have labels."""
+        return self._names[1]
 
     def __str__(self) -> str:
-        if not self.significant and peak_shares([v[:, np.newaxis] for v in self.vectors])[0] > 0.5:
+        columns = [np.asarray(vector)[:, np.newaxis] for vector in self.vectors]
+        if not self.significant and peak_shares(columns)[0] > 0.5:
             verdict = "mostly one entry, so no better than noise with an outlier would give"
         elif not self.significant:
             verdict = f"no better than noise would give (p = {self.p_value:.2g})"
         elif self.overlaps is None:
             verdict = "better than noise would give"
         else:
-            shown = self.overlaps[: 1 if self.symmetric else None]
-            verdict = f"estimated overlap {', '.join(f'{overlap:.3f}' for overlap in shown)}"
+            shown = [f"{overlap:.3f}" for overlap in self.overlaps[: 1 if self.symmetric else None]]
+            if self.dims and not self.symmetric:
+                shown = [f"{overlap} ({name})" for overlap, name in zip(shown, self.dims)]
+            verdict = f"estimated overlap {', '.join(shown)}"
         return f"beta = {self.beta:.6g}, {verdict}{'' if self.converged else '; did NOT converge'}"
 
     def plot(self) -> Any:
         """A matplotlib ``Figure`` of the vectors, over the band that their error fills."""
         from invariantc.plot.charts import spike_figure
 
-        shown = self.vectors[: 1 if self.symmetric else None]
-        titles = ["every mode" if self.symmetric else f"mode {m}" for m in range(len(shown))]
-        return spike_figure(shown, self.overlaps, titles, str(self))
+        shown = list(map(np.asarray, self.vectors[: 1 if self.symmetric else None]))
+        titles = [mode_title(self.dims, mode) for mode in range(len(shown))]
+        labels = list(map(self.coords.get, titles))
+        titles = ["every mode"] if self.symmetric else titles
+        return spike_figure(shown, self.overlaps, titles, str(self), labels)
 
 
 def recover(
@@ -133,6 +161,7 @@ def recover(
             if symmetric is False:
                 raise InvariantError("homotopy fits one vector for all modes.")
             symmetric = True
+    modes = checked_modes(X, None if graph is None else terms_of(graph), symmetric)
     problem = Problem(X, symmetric, rng, memory_limit)
     if graph is not None:
         legs_of(terms_of(graph), problem.shape)
@@ -148,7 +177,7 @@ def recover(
     fit = verdict.fit
     if verdict.is_reweighted:
         fit = fit._replace(weights=measured(problem.single.on(problem.tensor), fit.columns).weights)
-    return recovery_of(problem, fit, verdict, refine)
+    return recovery_of(problem, fit, verdict, modes, refine)
 
 
 def _from_start(problem: Problem, start: Columns, refine: bool) -> Verdict:
@@ -164,7 +193,9 @@ def _from_start(problem: Problem, start: Columns, refine: bool) -> Verdict:
     return judge(problem, problem.tensor, fit)
 
 
-def recovery_of(problem: Problem, fit: Fit, verdict: Verdict, refine: bool = True) -> Recovery:
+def recovery_of(
+    problem: Problem, fit: Fit, verdict: Verdict, modes: Modes, refine: bool = True
+) -> Recovery:
     """A single spike as the user sees it."""
     vectors, value = [c[:, 0] for c in fit.columns], float(fit.weights[0])
     # The first entry that is nearly the largest, so that rounding does not decide between ties.
@@ -173,7 +204,9 @@ def recovery_of(problem: Problem, fit: Fit, verdict: Verdict, refine: bool = Tru
         signs = [-sign for sign in signs] if problem.symmetric else [*signs[:-1], -signs[-1]]
     overlaps = verdict.overlaps if verdict.is_significant else (0.0,) * problem.order
     return Recovery(
-        vectors=tuple(sign * vector for sign, vector in zip(signs, vectors)),
+        vectors=tuple(
+            named_array(signs[k] * vector, modes[k : k + 1]) for k, vector in enumerate(vectors)
+        ),
         beta=problem.unscaled(value * float(np.prod(signs))),
         significant=verdict.is_significant,
         p_value=verdict.p_value,
@@ -182,4 +215,5 @@ def recovery_of(problem: Problem, fit: Fit, verdict: Verdict, refine: bool = Tru
         iterations=fit.iterations,
         symmetric=problem.symmetric,
         reweighted=verdict.is_reweighted,
+        modes=modes,
     )

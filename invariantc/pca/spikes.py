@@ -16,6 +16,7 @@ from invariantc.pca.scales import NoiseScales
 from invariantc.pca.search import Search
 from invariantc.pca.verdicts import Verdict, judge, less, noise_left, peak_shares, rescaled
 from invariantc.runtime.arrays import Source, read
+from invariantc.runtime.modes import checked_modes
 
 MOST_FOUND = 20
 MOST_ASKED = 100
@@ -57,6 +58,7 @@ def recover_all(
     """
     is_auto = isinstance(rank, str) and rank == "auto"
     most = MOST_FOUND if is_auto else whole_number(rank, 'rank, unless "auto",', 0, InvariantError)
+    modes = checked_modes(X, symmetric=symmetric)
     problem = Problem(X, symmetric, rng, memory_limit)
     enough = math.prod(problem.shape) // max(problem.shape)
     if not is_auto and most > min(enough, MOST_ASKED):
@@ -82,7 +84,7 @@ def recover_all(
     for spike in spikes:
         own, others = _some(fit, [spike]), _some(fit, [s for s in spikes if s != spike])
         verdict = judge(problem, _residual(problem, others), own, reweighted, len(spikes) - 1)
-        results.append(recovery_of(problem, own, verdict))
+        results.append(recovery_of(problem, own, verdict, modes))
     return results
 
 

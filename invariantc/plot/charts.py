@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from scipy.stats import pearson3
+
+from invariantc.plot.factors import name_axes
 
 _NOISE, _SIGNAL = "#4477aa", "#ee7733"
 _FAR = 40
@@ -21,7 +22,7 @@ def panel_grid(
     figure = Figure(figsize=(width * columns, 3.7 * len(titles)), layout="constrained")
     rows = []
     for part, title in zip(figure.subfigures(len(titles), 1, squeeze=False).flat, titles):
-        part.suptitle(title, fontweight="bold")
+        part.suptitle(title, fontweight="bold", parse_math=False)
         rows.append(list(part.subplots(1, columns, squeeze=False).flat))
     return figure, rows
 
@@ -66,6 +67,7 @@ def spike_figure(
     overlaps: Sequence[float] | None,
     titles: Sequence[str],
     title: str,
+    labels: Sequence[NDArray[Any] | None],
 ) -> Figure:
     """Unit vectors, each over the band that holds 95% of its error's entries."""
     figure, [row] = panel_grid([title], len(vectors), width=4 if len(vectors) > 1 else 7)
@@ -75,8 +77,7 @@ def spike_figure(
             axes.axhspan(-error, error, color=_NOISE, alpha=0.2, lw=0, label="95% of the error")
         axes.axhline(0, color="0.7", linewidth=1)
         axes.plot(vector, color=_SIGNAL, linewidth=1, marker="o" * (len(vector) <= 120), ms=3)
-        axes.set(title=titles[mode], xlabel="index")
-        axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True, min_n_ticks=1))
+        name_axes(axes, titles[mode], None, labels[mode])
     row[0].set_ylabel("entry of the vector")
     if overlaps:
         row[0].legend()

@@ -1,25 +1,62 @@
 """A picture of a model's factor matrices."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 _PANELS_A_ROW = 4
 _MOST_MARKERS = 30
 _COLORS = 10
+_MOST_LABELS = 20
+_SAMPLED_LABELS = 6
+_LONGEST_LABEL = 20
+_LETTERS_IN_A_ROW = 36
+
+
+def name_axes(axes: Axes, title: str, name: str | None, labels: NDArray[Any] | None) -> None:
+    """Title a panel whose positions lie along a mode, and show all its labels or a few of them.
+
+    These are users' words, so a dollar sign in them starts no formula.
+    """
+    axes.set_title(title, parse_math=False)
+    if name is not None and name != title:
+        axes.set_xlabel(name, parse_math=False)
+    elif labels is None:
+        axes.set_xlabel("index")
+    if labels is None:
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        return
+    step = 1 if len(labels) <= _MOST_LABELS else -(-len(labels) // _SAMPLED_LABELS)
+    texts = list(map(_shortened, labels[::step]))
+    is_crowded = len(texts) * max(map(len, texts)) > _LETTERS_IN_A_ROW
+    places = range(0, len(labels), step)
+    axes.set_xticks(places, texts, parse_math=False, rotation=90 * is_crowded, fontsize="small")
+
+
+def _shortened(label: Any) -> str:
+    if isinstance(label, np.datetime64):
+        label = np.datetime_as_string(label, "auto")
+    text = f"{label:.7g}" if isinstance(label, np.floating) else str(label)
+    half = _LONGEST_LABEL // 2
+    return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
 
 
 def factor_figure(
     factors: Sequence[ArrayLike],
     titles: Sequence[str] | None = None,
     errors: Sequence[ArrayLike] | None = None,
+    names: Sequence[str] | None = None,
+    labels: Sequence[NDArray[Any] | None] | None = None,
 ) -> Figure:
     """A panel for each matrix and a line for each column, in a band of ± ``errors`` if given.
 
-    The first ten columns are in colour, and the rest in grey behind them.
+    The first ten columns are in colour, and the rest in grey behind them. ``names`` and ``labels``
+    are those of each panel's rows.
 
     Examples
     --------
@@ -46,9 +83,9 @@ def factor_figure(
                 half = np.asarray(errors[place])[:, number]
                 band = np.arange(len(column)), column - half, column + half
                 axes.fill_between(*band, color=color, alpha=0.2, linewidth=0)
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        axes.set(title=f"mode {place}" if titles is None else titles[place], xlabel="index")
+        title = f"mode {place}" if titles is None else titles[place]
+        name_axes(axes, title, names[place] if names else None, labels[place] if labels else None)
     if len(lines) > 1:
-        names = list(map(str, lines))
-        figure.legend(lines.values(), names, title="column", loc="outside right center")
+        numbers = list(map(str, lines))
+        figure.legend(lines.values(), numbers, title="column", loc="outside right center")
     return figure

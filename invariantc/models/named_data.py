@@ -1,0 +1,125 @@
+"""Labelled and sparse data, put in the order and the form that an estimator computes with."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+
+from invariantc.compiler.machine import ENTRY_BYTES
+from invariantc.errors import DataError, LimitError, ShapeError
+from invariantc.runtime.arrays import as_native, as_tensor
+from invariantc.runtime.labels import LabelledTensor, data_and_gaps, unlabelled
+from invariantc.runtime.memory import resolve_limit
+from invariantc.runtime.modes import Mode, Modes, check_paired, first_difference, modes_of
+from invariantc.runtime.sparse import SparseTensor, is_sparse
+
+_COPIES = 8  # of its data, that a fit may hold
+_BY_POSITION = "Or pass the plain data, which are matched by position."
+
+
+def dense_data(given: Any, owner: str, memory_limit: float | None) -> Any:
+    """For a model that reads every entry: the data without labels, formed if they are sparse."""
+    data = unlabelled(given, "X")
+    # scikit-learn's rule is that a model which is not sparse refuses SciPy's matrices.
+    if not is_sparse(data) or (issparse(data) and data.ndim < 3):
+        return data
+    tensor, room = SparseTensor.of(data), resolve_limit(memory_limit) // _COPIES
+    if (needed := ENTRY_BYTES * prod(tensor.shape)) > room:
+        raise LimitError(
+            f"X is sparse, but {owner} computes with every entry, and an array of shape "
+            f"{tensor.shape} would take {needed:.3g} bytes; it has room for {room:.3g}. "
+            "recover_all fits spikes to the sparse tensor, zeros included, and TensorCompletion "
+            "fits the stored entries alone."
+        )
+    return tensor.form().astype(tensor.dtype, copy=False)
+
+
+def aligned(given: Any, fitted: Modes, free: int | None) -> Any:
+    """New data with their named modes, and the labels along each, in the order of the fit.
+
+    The ``free`` mode, such as that of the samples, may have any name and labels.
+    """
+    modes = modes_of(given)
+    wanted = {place: mode for place, mode in enumerate(fitted) if place != free}
+    if not modes or not wanted:
+        return given
+    axes = _axes(modes, wanted)
+    takes = {place: positions(modes[axes[place]], mode) for place, mode in wanted.items()}
+    moved = {place: take for place, take in takes.items() if take is not None}
+    if not moved and axes == sorted(axes):
+        return given
+    data, gaps = data_and_gaps(given, "X")
+    ordered = [fitted[p] if p in moved else modes[axis] for p, axis in enumerate(axes)]
+    coords = {mode.name: mode.labels for mode in ordered if mode.labels is not None}
+    dims = tuple(mode.name for mode in ordered)
+    return LabelledTensor(rearranged(data, axes, moved), dims, coords, gaps)
+
+
+def _axes(modes: Modes, wanted: dict[int, Mode]) -> list[int]:
+    """For each mode of the fit, the axis of the new data that it is."""
+    names, rest = [mode.name for mode in modes], list(range(len(modes)))
+    if all(names[place : place + 1] == [mode.name] for place, mode in wanted.items()):
+        return rest
+    found = {}
+    for place, mode in wanted.items():
+        if not (axes := [axis for axis in rest if names[axis] == mode.name]):
+            raise ShapeError(
+                f"the model was fitted to a mode {mode.name!r}, but X has the modes "
+                f"{tuple(names)}. Rename them. {_BY_POSITION}"
+            )
+        found[place] = axes[0]
+        rest.remove(axes[0])
+    if len(modes) <= max(wanted):
+        raise ShapeError(
+            f"X has only the modes {tuple(names)}. It needs one more, for the samples or the time "
+            "steps, even if there is just one."
+        )
+    return [found[place] if place in found else rest.pop(0) for place in range(len(modes))]
+
+
+def positions(given: Mode, wanted: Mode, reference: str = "in the fit") -> NDArray[np.intp] | None:
+    """Where each wanted label is among those given, or ``None`` if nothing has to move."""
+    if given.labels is None or wanted.labels is None:
+        return None
+    trouble = f"one has {len(given.labels)} and the other {len(wanted.labels)}"
+    if len(given.labels) == len(wanted.labels):
+        if not (difference := first_difference(given, wanted)):
+            return None
+        ours, theirs = np.argsort(given.labels), np.argsort(wanted.labels)
+        labels, trouble = given.labels[ours], difference
+        if (labels == wanted.labels[theirs]).all() and (labels[1:] != labels[:-1]).all():
+            return ours[np.argsort(theirs)]
+    raise DataError(
+        f"mode {given.name!r} of X must have the same labels as {reference}, in any order, "
+        f"but {trouble}. Select those, as xarray's sel and reindex do. {_BY_POSITION}"
+    )
+
+
+def rearranged(data: Any, axes: Sequence[int], takes: dict[int, NDArray[np.intp]]) -> Any:
+    """The data with their axes in this order, and then permuted along some of those."""
+    if is_sparse(data):
+        tensor = SparseTensor.of(data)
+        indices = tensor.indices[:, list(axes)]
+        for place, take in takes.items():
+            indices[:, place] = np.argsort(take)[indices[:, place]]
+        return SparseTensor(indices, tensor.values, [tensor.shape[axis] for axis in axes])
+    source = as_tensor(data, "X")
+    array = (source if isinstance(source, np.ndarray) else as_native(source)).transpose(axes)
+    for place, take in takes.items():
+        array = array.take(take, axis=place)
+    return array
+
+
+def check_responses(X: Any, y: Any) -> None:
+    """Refuse named responses that are not those of the samples along axis 0, in their order."""
+    if (modes := modes_of(X)) and (responses := modes_of(y)):
+        name = responses[0].name
+        if name != modes[0].name and name in (mode.name for mode in modes):
+            raise ShapeError(
+                f"y lies along {name!r}, but the samples of X are its first mode, "
+                f"{modes[0].name!r}. Put them first, as in X.transpose({name!r}, ...)."
+            )
+        check_paired([("X", modes[0]), ("y", responses[0])])
