@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 from invariantc.errors import FileError
 from invariantc.io.text.lines import Lines
@@ -93,13 +93,14 @@ def _numbered(rows: list[Row], start: int, stop: int) -> list[int]:
 
 
 def _separator(head: list[str]) -> str:
-    """The first that divides most lines, of those that lie below any title."""
+    """What divides most of the lines that lie below any title."""
     lines = [re.sub(r'"[^"]*"', "x", line) for line in head if line.strip(' \t\n,;"')]
     lines = [re.sub(r"(?<=[,;])\s+", "", line).strip() for line in lines]
     later = lines[len(lines) // 2 :]
-    for separator in _SEPARATORS:
-        if 2 * sum(separator in line for line in later) > len(later):
-            return separator
+    common = [each for each in _SEPARATORS if 2 * sum(each in x for x in later) > len(later)]
+    if common:
+        # One that is only inside labels or numbers does not reach up to the header.
+        return max(common, key=lambda each: len(list(takewhile(lambda x: each in x, lines[::-1]))))
     if any(" " in line for line in later):
         return " "
     return next((each for each in _SEPARATORS if any(each in line for line in lines)), " ")

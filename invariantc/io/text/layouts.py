@@ -58,11 +58,12 @@ def are_coordinates(sizes: Sequence[int], count: int) -> bool:
 def is_plainly_long(sheet: Sheet, roles: Roles) -> bool:
     """Whether the names or the kinds of the columns rule out a table of samples."""
     index, (value,) = roles
-    if any(sheet.kinds[at] is Kind.REAL for at in index):
-        return False
+    is_named = bool(_IS_VALUE(sheet.names[value]))
+    if reals := [at for at in index if sheet.kinds[at] is Kind.REAL]:
+        return is_named and all(_repeat(sheet, at) for at in reals)
     has_text = [Kind.TEXT in map(kind_of, sheet.head[at]) for at in index]
     are_keys = (text or _IS_KEY(sheet.names[at]) for at, text in zip(index, has_text))
-    return bool(_IS_VALUE(sheet.names[value])) or any(has_text[1:]) or all(are_keys)
+    return is_named or any(has_text[1:]) or all(are_keys)
 
 
 def guessed_layout(sheet: Sheet, index: list[int] | None, values: list[int]) -> str:

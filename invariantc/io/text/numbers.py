@@ -23,6 +23,7 @@ _GROUPED = (
 )
 _IS_PLAIN, _IS_GROUPED = re.compile(_PLAIN).fullmatch, re.compile(_GROUPED).fullmatch
 _IS_WHOLE = re.compile(r"[+-]?\d+(?:[.,]0*)?").fullmatch
+_IS_CODE = re.compile(r"\s*0\d+\s*").fullmatch
 _IS_UNSURE = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}").fullmatch
 # An amount is refused as a value, but it must not pass for a label or for the name of a column.
 _IS_AMOUNT = re.compile(
@@ -61,7 +62,7 @@ def kind_of(cell: str) -> Kind:
 
 def column_kind(cells: Sequence[str]) -> Kind:
     """What most cells look like, so that a mistyped number is an error and not a label."""
-    kinds = list(map(kind_of, cells))
+    kinds = [Kind.TEXT if _IS_CODE(cell) else kind_of(cell) for cell in cells]
     whole, real, text = (kinds.count(kind) for kind in (Kind.WHOLE, Kind.REAL, Kind.TEXT))
     if text > whole + real:
         return Kind.TEXT

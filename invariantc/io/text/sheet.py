@@ -62,6 +62,7 @@ class Sheet:
             extent_of(r) for r in rows[start:] if len(r) == usual
         )
         numbers, rows = numbers[start:], rows[start:]
+        self._first_line = None if titles else numbers[0]
         self._check(numbers, rows)
         self._batches = chain([(numbers, rows)], rest)
         self.head = [[row[at].strip() for row in rows] for at in range(self._width)]
@@ -130,11 +131,12 @@ class Sheet:
             return
         for number, row in zip(numbers, rows):
             if len(row) < self._width or is_filled(row[self._width :]):
-                cause = (
-                    "Is the file truncated, or is that line a note, to be deleted?"
-                    if len(row) < self._width
-                    else "A cell that holds the separator needs quotation marks."
-                )
+                cause = "Is the file truncated, or is that line a note, to be deleted?"
+                if len(row) > self._width or number == self._first_line:
+                    cause = (
+                        "A header names every column, and a cell that holds the separator, such as "
+                        "a decimal comma, needs quotation marks."
+                    )
                 raise FileError(
                     f"the table has {self._width} columns, but line {number}, "
                     f"{shown(self._cells.separator.join(row))}, has {len(row)}. {cause}"

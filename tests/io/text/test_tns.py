@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from invariantc.errors import FileError
+from invariantc.io.text import read_tns
+
+ENTRIES = "1 1 1 1.5\n2 3 4 -2\n2 1 1 1e3\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ENTRIES,
+        "sptensor\n3\n2 3 4\n3\n" + ENTRIES,
+        "SpTensor\n3\n2 3 4 \n\n3\n" + ENTRIES,
+        "\ufeff# made by hand\n\n" + ENTRIES.replace("-2", "-2 # a loss") + "  \n",
+        ENTRIES.replace("\n", "\r\n"),
+        ENTRIES.replace(" ", "\t").strip(),
+        ENTRIES.replace("2 3 4", "2.0 3.000e+00 4"),
+    ],
+)
+@pytest.mark.parametrize("name", ["x.tns", "x.tns.gz"])
+def test_sparse_forms(saved, text, name):
+    tensor = read_tns(saved(text, name))
+    assert tensor.shape == (2, 3, 4)
+    assert tensor.indices.tolist() == [[0, 0, 0], [1, 2, 3], [1, 0, 0]]
+    assert tensor.values.tolist() == [1.5, -2, 1000]
+
+
+@settings(max_examples=30)
+@given(arrays(float, array_shapes(max_dims=4, max_side=3), elements=st.floats(-1e9, 1e9)))
+def test_tensor_toolbox_forms_round_trip(saved, array):
+    sizes = f"{array.ndim}\n{' '.join(map(str, array.shape))}\n"
+    dense = "".join(f"{value:.16e}\n" for value in array.ravel("F"))
+    assert np.array_equal(read_tns(saved(f"tensor\n{sizes}{dense}", "x.tns")), array)
+    rows = [f"{' '.join(map(str, at + 1))} {array[tuple(at)]:.16e}\n" for at in np.argwhere(array)]
+    sparse = read_tns(saved(f"sptensor\n{sizes}{len(rows)}\n{''.join(rows)}", "x.tns"))
+    assert np.array_equal(sparse.form(), array)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no entries"),
+        ("# a\n1 1 2\n0 1 3\n", "line 3.*index below 1"),
+        ("1 1 2\n1.5 1 3\n", "line 2.*not a whole number"),
+        ("1 1 2\nnan 1 3\n", "line 2.*not a whole number"),
+        ("1 1 2\n9007199254740993 1 3\n", r"line 2.*2\*\*53"),
+        ("1 2 2\n2 2 1\n\n1 2 3\n", r"lines 1 and 4 .* \(1, 2\)"),
+        (ENTRIES + "2 2", "line 4 must hold 3 indices.*truncated"),
+        (ENTRIES + "2 2 2 2 2\n", "line 4 must hold 3 indices"),
+        (ENTRIES + "2 2 2 1,5\n", "line 4.*'2 2 2 1,5'"),
+        (ENTRIES + "2 2 2 1e999\n", "line 4.*infinite"),
+        ("".join(f"{n} 1.25e-03\n" for n in range(1, 9))[:-5], "line 8 ends in '1.25'.*truncated"),
+        ("sptensor\n3\n2 3 4\n4\n" + ENTRIES, "promises 4 entries, but it has 3, up to line 7"),
+        ("sptensor\n3\n2 3 4\n2\n" + ENTRIES, "promises 2 entries, but it has 3"),
+        ("sptensor\n3\n2 3 3\n3\n" + ENTRIES, r"line 6.*beyond the shape \(2, 3, 3\)"),
+        ("sptensor\n3\n2 3\n3\n" + ENTRIES, "line 3 must give the sizes of 3 modes"),
+        ("sptensor\n3\n2 3 4\n", "line 3, inside its header"),
+        ("tensor\n2\n99999999 99999999\n1\n2\n", "it has 2.*truncated"),
+        ("ktensor\n3\n2 3 4\n", "holds a ktensor"),
+    ],
+)
+def test_faults_are_named(saved, text, message):
+    with pytest.raises(FileError, match=rf"x\.tns: .*{message}"):
+        read_tns(saved(text, "x.tns"))
+
+
+def test_lines_are_counted_through_a_long_file(saved):
+    text = "# top\n" + "".join(f"{n} {n % 7 + 1} 0.25\n" for n in range(1, 40_001))
+    assert read_tns(saved(text, "x.tns")).shape == (40_000, 7)
+    with pytest.raises(FileError, match="lines 15 and 40002"):
+        read_tns(saved(text + "14 1 2\n", "x.tns"))
+
+
+def test_unreadable_files(saved, tmp_path):
+    path = saved(ENTRIES, "x.tns.gz")
+    path.write_bytes(path.read_bytes()[:-6])
+    with pytest.raises(FileError, match="truncated"):
+        read_tns(path)
+    with pytest.raises(FileError, match="cannot read"):
+        read_tns(tmp_path / "absent.tns")
