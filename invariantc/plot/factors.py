@@ -16,6 +16,7 @@ _MOST_LABELS = 20
 _SAMPLED_LABELS = 6
 _LONGEST_LABEL = 20
 _LETTERS_IN_A_ROW = 36
+_SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
 
 def name_axes(axes: Axes, title: str, name: str | None, labels: NDArray[Any] | None) -> None:
@@ -33,9 +34,8 @@ def name_axes(axes: Axes, title: str, name: str | None, labels: NDArray[Any] | N
         return
     step = 1 if len(labels) <= _MOST_LABELS else -(-len(labels) // _SAMPLED_LABELS)
     texts = list(map(_shortened, labels[::step]))
-    is_crowded = len(texts) * max(map(len, texts)) > _LETTERS_IN_A_ROW
-    places = range(0, len(labels), step)
-    axes.set_xticks(places, texts, parse_math=False, rotation=90 * is_crowded, fontsize="small")
+    style = _SLANTED if len(texts) * max(map(len, texts)) > _LETTERS_IN_A_ROW else {}
+    axes.set_xticks(range(0, len(labels), step), texts, parse_math=False, size="small", **style)
 
 
 def _shortened(label: Any) -> str:

@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, count
 from typing import Any
@@ -21,7 +21,7 @@ _BATCH = "batch"
 
 @dataclass(frozen=True, eq=False)
 class Mode:
-    """A named mode. One of an xarray has its ``axis``: the ``DataArray`` of its coordinates."""
+    """A named mode. One of an xarray has an ``axis``: all the ``Coordinates`` along it."""
 
     name: str
     labels: NDArray[Any] | None = None
@@ -43,10 +43,18 @@ def modes_of(given: Any) -> Modes:
         return modes
     if (array := data_array(given)) is None:
         return ()
-    return tuple(
-        Mode(str(dim), _plain(array[dim].values) if dim in array.coords else None, array[dim])
-        for dim in array.dims
-    )
+    return tuple(_mode_of(array.coords, dim) for dim in array.dims)
+
+
+def _mode_of(coords: Any, dim: Hashable) -> Mode:
+    others = [name for name, each in coords.variables.items() if each.dims != (dim,)]
+    axis = coords.to_dataset().drop_vars(others).coords
+    return Mode(str(dim), _plain(axis[dim].values) if dim in axis else None, axis)
+
+
+def operand_modes(names: Iterable[str], X: Any, operands: Mapping[str, Any]) -> dict[str, Modes]:
+    """Those of each of these operands. ``X`` is the one that was not passed by name."""
+    return {name: modes_of(operands.get(name, X)) for name in names}
 
 
 def named_modes(dims: Iterable[str] | None, coords: Mapping[str, Any]) -> Modes:
@@ -144,18 +152,16 @@ def named_array(values: Any, modes: Sequence[Mode]) -> Any:
         return values
     dims: list[str] = []
     taken = {mode.name for mode in modes}
-    taken.update(name for mode in modes if mode.axis is not None for name in mode.axis.coords)
+    taken.update(name for mode in modes if mode.axis is not None for name in mode.axis)
     for mode in modes:
         spare = (name for k in count(2) if (name := f"{mode.name}_{k}") not in {*taken, *dims})
         dims.append(next(spare) if mode.name in dims else mode.name)
     array = sys.modules["xarray"].DataArray(values, dims=dims)
     for dim, mode in zip(dims, modes):
-        if mode.axis is not None and mode.axis.dims == (dim,):
-            # With its attributes, its levels and the other coordinates along it.
-            scalars = [name for name, each in mode.axis.coords.items() if not each.dims]
-            array = array.assign_coords(mode.axis.drop_vars(scalars).coords)
+        if mode.axis is not None and dim in mode.axis.dims:
+            array = array.assign_coords(mode.axis)
         elif mode.labels is not None:
-            labels = mode.labels if mode.axis is None else mode.axis.values
+            labels = mode.axis[mode.name].values if mode.name in (mode.axis or ()) else mode.labels
             array = array.assign_coords({dim: (dim, labels)})
     return array
 

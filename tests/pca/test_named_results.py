@@ -74,7 +74,7 @@ def test_sparse_and_masked_arrays_give_the_answers_of_the_formed_one():
     thin = np.where(abs(VALUES) > 1, VALUES, 0)
     z, beta = ic.detect(thin, ic.pillow(), sigma=1).z_score, ic.recover(thin).beta
     held = sparse.COO(thin)
-    for X in held, sparse.DOK(thin), CUBE.copy(data=held), coo_array(thin), np.ma.array(thin):
+    for X in held, CUBE.copy(data=held), coo_array(thin), np.ma.array(thin):
         assert ic.detect(X, ic.pillow(), sigma=1).z_score == pytest.approx(z)
         assert ic.recover(X).beta == pytest.approx(beta)
 

@@ -50,6 +50,11 @@ def test_a_list_of_masked_slices_keeps_its_masks(array):
         ic.evaluate(ic.melon(), slices)
 
 
+def test_a_fill_value_that_is_neither_zero_nor_nan_is_refused(array):
+    with pytest.raises(DataError, match=r"the fill value is 1\.0\. Call todense"):
+        ic.evaluate(ic.melon(), sparse.COO.from_numpy(array.data, fill_value=1))
+
+
 def test_plain_arrays_do_not_import_xarray():
     code = "import sys, invariantc.runtime.labels as m; m.unlabelled([1]); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
