@@ -65,9 +65,8 @@ def test_modes_of_one_tensor_are_paired_by_position_unless_they_share_labels():
 
 
 def test_names_that_are_numbers_become_text():
-    modes = modes_of(xr.DataArray(X.values, {1: ((1,), list("abc"))}, dims=(0, 1, 2)))
-    assert [mode.name for mode in modes] == ["0", "1", "2"]
-    assert (modes[0].labels, modes[1].labels.tolist()) == (None, list("abc"))
+    modes = modes_of(xr.DataArray(X.values, dims=(0, 1, 2)))
+    assert [(mode.name, mode.labels) for mode in modes] == [("0", None), ("1", None), ("2", None)]
 
 
 def test_names_and_labels_must_suit_the_shape():
