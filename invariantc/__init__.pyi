@@ -27,6 +27,8 @@ from .graph.named import melon as melon
 from .graph.named import pillow as pillow
 from .graph.named import tadpole as tadpole
 from .graph.named import tetrahedron as tetrahedron
+from .io.binary.file_array import FileArray as FileArray
+from .io.loading import load as load
 from .pca.detection import Detection as Detection
 from .pca.detection import detect as detect
 from .pca.recovery import Recovery as Recovery

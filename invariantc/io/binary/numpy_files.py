@@ -1,0 +1,61 @@
+"""NumPy's ``.npy`` and ``.npz``. Nothing is ever unpickled."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_STORED, ZipFile, ZipInfo
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from invariantc.io.binary.variables import Variable, Variables, array_variable, check_fits, reading
+
+_SMALLEST_MAPPED = 2**24
+_LOCAL_HEADER = struct.Struct("<26xHH")  # a zip member's, ending in the lengths of what follows
+
+
+@contextmanager
+def npy_variables(path: Path) -> Iterator[Variables]:
+    """The one array, which has no name, mapped into memory."""
+    with reading(path, ".npy file of numbers"):
+        array = npy.open_memmap(path, mode="r")
+    yield {"": array_variable(array.shape, array.dtype, lambda: array)}
+
+
+@contextmanager
+def npz_variables(path: Path) -> Iterator[Variables]:
+    """The arrays of an archive, of which only the headers are read."""
+    with reading(path, ".npz file"), ZipFile(path) as archive:
+        yield {
+            member.filename.removesuffix(".npy"): _member(path, archive, member)
+            for member in archive.infolist()
+            if member.filename.endswith(".npy")
+        }
+
+
+def _member(path: Path, archive: ZipFile, member: ZipInfo) -> Variable:
+    with archive.open(member) as stream:
+        is_first = npy.read_magic(stream) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        shape, is_fortran, dtype = read_header(stream)
+        start = stream.tell()
+
+    def read() -> NDArray[Any]:
+        if start + np.prod(shape, dtype=float) * dtype.itemsize != member.file_size:
+            raise ValueError(f"the length of {member.filename} does not suit its shape")
+        with archive.open(member) as stream:
+            if member.compress_type != ZIP_STORED or member.file_size < _SMALLEST_MAPPED:
+                check_fits(path, shape, dtype, "Save it without compression.")
+                return npy.read_array(stream, allow_pickle=False)
+            while stream.read(2**20):
+                pass  # the checksum is compared at the end
+        with path.open("rb") as file:
+            file.seek(member.header_offset)
+            skipped = sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size)))
+            offset = file.tell() + skipped + start
+        return np.memmap(path, dtype, "r", offset, shape, "F" if is_fortran else "C")
+
+    return array_variable(shape, dtype, read)

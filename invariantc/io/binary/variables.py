@@ -1,0 +1,129 @@
+"""What a file holds, the choice of one tensor in it, and the errors of reading."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from invariantc.errors import FileError, InvariantError, LimitError
+from invariantc.runtime.memory import resolve_limit
+
+_MOST_LISTED = 30
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One named thing in a file.
+
+    Attributes
+    ----------
+    shape
+        Empty for what holds no numbers. None for what may be a tensor, but cannot be looked into.
+    read
+        Gives what :func:`invariantc.load` returns.
+    refusal
+        Why it cannot be used, as a sentence that lacks its subject.
+    auxiliary
+        Whether it describes or belongs to another variable, and so is read only by name.
+    """
+
+    shape: tuple[int, ...] | None
+    read: Callable[[], Any] = lambda: None
+    refusal: str = ""
+    auxiliary: bool = False
+
+
+Variables = dict[str, Variable]
+
+
+def array_variable(
+    shape: tuple[int, ...], dtype: np.dtype[Any], read: Callable[[], Any]
+) -> Variable:
+    """An array of any type, which is refused unless it holds real numbers."""
+    if dtype.kind == "c" or dtype.names in (("real", "imag"), ("r", "i")):
+        return Variable(shape, read, "has complex values; only real tensors are supported.")
+    if dtype.kind in "SUT":
+        return Variable((), read, "holds text, not numbers.")
+    if dtype.kind not in "biuf":
+        return Variable((), read, f"must hold real numbers, but its type is {dtype}.")
+    if 0 in shape:
+        return Variable((), read, f"is empty: its shape is {shape}.")
+    return Variable(shape, read)
+
+
+def chosen(path: Path, variables: Mapping[str, Variable], name: str | None) -> Variable:
+    """The variable of that name or, without a name, the only one that can be meant."""
+    if not variables:
+        raise FileError(f"{path} holds no arrays.")
+    if name and "" in variables:
+        raise FileError(f"{path} holds just one array, which has no name. Leave the variable out.")
+    if name is None:
+        candidates = _candidates(variables)
+        if len(candidates) > 1:
+            raise FileError(
+                f"{path} holds several arrays. Choose one with --variable, or in Python with "
+                f"variable=:{_listing(candidates)}"
+            )
+        (name,) = candidates
+    found = variables.get(name) or variables.get(name.strip("/"))
+    if found is None:
+        raise FileError(f"{path} has no variable {name!r}. It holds:{_listing(variables)}")
+    if found.refusal:
+        raise FileError(f"{f'{name!r} in ' if name else ''}{path} {found.refusal}")
+    return found
+
+
+def _candidates(variables: Mapping[str, Variable]) -> Mapping[str, Variable]:
+    """Scalars give way to any array, and vectors to a tensor of order 3 or more.
+
+    Vectors do not give way to a matrix, which may be the coordinates of a sparse tensor's entries.
+    """
+    orders = {
+        name: 3 if variable.shape is None else sum(size > 1 for size in variable.shape)
+        for name, variable in variables.items()
+        if not variable.auxiliary
+    }
+    least = 2 if max(orders.values(), default=0) > 2 else 1
+    names = [name for name, order in orders.items() if order >= least] or orders or variables
+    return {name: variables[name] for name in names}
+
+
+def _listing(variables: Mapping[str, Variable]) -> str:
+    lines = [
+        f"{name if name.isprintable() else repr(name)}  {variable.refusal or variable.shape}"
+        for name, variable in variables.items()
+    ]
+    if len(lines) > _MOST_LISTED:
+        lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED} more"]
+    return "".join(f"\n  {line}" for line in lines)
+
+
+def check_fits(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], advice: str) -> None:
+    """Refuse to read all of an array that would take more than the default memory limit."""
+    if (needed := math.prod(shape) * dtype.itemsize) > resolve_limit(None):
+        raise LimitError(
+            f"reading the whole array of shape {shape} in {path} would take {needed:.3g} bytes, "
+            f"which is over half of this machine's memory. {advice}"
+        )
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn a library's failure into a ``FileError``. A damaged file can raise any type at all."""
+    try:
+        yield
+    except InvariantError:
+        raise
+    except MemoryError as error:
+        raise LimitError(f"{path} is damaged, or too large for memory ({error}).") from error
+    except (FileNotFoundError, NotADirectoryError, PermissionError, BlockingIOError) as error:
+        raise FileError(f"cannot read {path}: {error.strerror or error}.") from error
+    except Exception as error:
+        raise FileError(
+            f"{path} is not a complete {kind} ({str(error) or type(error).__name__}). "
+            "Copy it or save it again."
+        ) from error
