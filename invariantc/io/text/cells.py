@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, takewhile
+from operator import itemgetter
 
 from invariantc.errors import FileError
 from invariantc.io.text.lines import Lines
@@ -62,7 +63,7 @@ class Cells:
                 numbers = _numbered(rows, start, stop)
                 start, open_at = stop, numbers[-1] if rows[-1] else None
                 count = min(_MOST_ROWS, 2 * count, _MOST_CELLS // (len(rows[-1]) + 1) + 1)
-                if not all(rows) or not all(row[0].strip() for row in rows):
+                if not all(rows) or not all(map(str.strip, map(itemgetter(0), rows))):
                     kept = [at for at, row in enumerate(rows) if is_filled(row)]
                     numbers, rows = [numbers[at] for at in kept], [rows[at] for at in kept]
                 if rows:

@@ -54,8 +54,8 @@ def find_start(
     if top and _is_data(rows[top], kinds) and not _is_data(rows[top - 1], kinds):
         names = [row[0] for row in rows[top:]]
         # R's write.table has no name for its column of row names.
-        are_names = is_count(names) if separator == "," else len(set(names)) == len(names)
-        if are_names and len(rows[top - 1]) == extent - 1 > 1:
+        are_words = separator != "," and kinds[0] is Kind.TEXT and len(set(names)) == len(names)
+        if (are_words or is_count(names)) and len(rows[top - 1]) == extent - 1 > 1:
             return top, ["", *rows[top - 1]]
         if header and untitled < top:
             return top, rows[top - 1]

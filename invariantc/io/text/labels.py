@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
+from decimal import Decimal
 from itertools import product
 from typing import Any
 
@@ -16,6 +17,7 @@ from invariantc.io.text.lines import shown
 from invariantc.io.text.numbers import kind_of
 
 _IS_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}").fullmatch
+_IS_DECIMAL = re.compile(r"[+-]?[0-9]{1,19}(?:\.[0-9]{1,19})?(?:e[+-][0-9]{1,3})?").fullmatch
 _IS_TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE).fullmatch
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAYS = ("%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y", "%b %d %Y")
@@ -33,7 +35,7 @@ def cleaned(cell: str) -> str:
 def likeness(label: str) -> str:
     """What is left of a label without the differences that a slip of the hand makes."""
     text = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
-    return re.sub(r"^0*(\d+?)(?:\.0+)?$", r"\1", text) if len(text) < 40 else text
+    return str(Decimal(text).normalize()) if _IS_DECIMAL(text) else text
 
 
 def refuse_alike(labels: Iterable[str], line_of: Callable[[str], int]) -> None:

@@ -23,6 +23,7 @@ _ROW_NAMES = (
     r"date|datetime|time|timestamp|t|year|month|week|day|period|index|row|sample|subject|name"
     r"|(?:.*[ _.])?id"
 )
+_IS_DATE = re.compile(r"date|datetime|timestamp", re.IGNORECASE).fullmatch
 _IS_ROW_NAME = re.compile(_ROW_NAMES, re.IGNORECASE).fullmatch
 _IS_KEY = re.compile(rf"[ijkl]|(?:mode|dim|index)[ _.]?\d|{_ROW_NAMES}", re.IGNORECASE).fullmatch
 
@@ -82,13 +83,11 @@ def guessed_layout(sheet: Sheet, index: list[int] | None, values: list[int]) -> 
         raise ambiguity()
     if not 2 < len(columns) <= MOST_GUESSED_MODES + 1:
         return "samples"
-    names = _row_names(sheet)
+    names = [at for at in _row_names(sheet) if _differ(sheet, at)]
     reals = [at for at in columns if sheet.kinds[at] is Kind.REAL]
     if sum(not _repeat(sheet, at) for at in reals) > 1 and not has_value:
         return "samples"
-    has_labels = any(
-        sheet.kinds[at] is Kind.TEXT and not (at in names and _differ(sheet, at)) for at in columns
-    )
+    has_labels = any(sheet.kinds[at] is Kind.TEXT and at not in names for at in columns)
     return "long" if has_value or has_labels or not (names or len(reals) > 1) else "samples"
 
 
@@ -155,13 +154,13 @@ def _without_row_names(sheet: Sheet) -> list[int]:
 
 
 def _row_names(sheet: Sheet) -> list[int]:
-    """The column that names the rows, if any: the first, or one of text with a name like date."""
-    first, *others = sheet.columns
-    if _names_rows(sheet, first):
-        return [first]
-    return [at for at in others if sheet.kinds[at] is Kind.TEXT and _IS_ROW_NAME(sheet.names[at])][
-        :1
-    ]
+    """The column that names the rows, if any: the first, or one whose name leaves no doubt."""
+    if _names_rows(sheet, sheet.columns[0]):
+        return sheet.columns[:1]
+    for at in sheet.columns:
+        if (_IS_ROW_NAME if sheet.kinds[at] is Kind.TEXT else _IS_DATE)(sheet.names[at]):
+            return [at]
+    return []
 
 
 def _names_rows(sheet: Sheet, column: int) -> bool:

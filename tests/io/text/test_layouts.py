@@ -45,6 +45,7 @@ def test_samples_without_names_are_an_array(saved, text):
         (named("a,b,c", "zyx").replace(",", " "), ["z", "y", "x"], ["a", "b", "c"]),
         (named("who,a,b,c", ["Al", "007", "Bo"]), ["Al", "007", "Bo"], ["a", "b", "c"]),
         (named("DATE,a,b,c", [196401, 196402, 196403]), [196401, 196402, 196403], ["a", "b", "c"]),
+        ("a,b,c,Date\n" + "\n".join(map("{},{}".format, ROWS, "789")), [7, 8, 9], ["a", "b", "c"]),
         (named("", "zyx"), ["z", "y", "x"], None),
     ],
 )
@@ -69,6 +70,7 @@ def test_columns_of_samples_can_be_chosen(saved):
     ("text", "message"),
     [
         (BARE + "1.5,2", "line 4.*truncated"),
+        ("Two words\n" + BARE.replace(",", " "), "line 1, 'Two words', has 2"),
         ("1.5,2\n" + BARE, "line 1.*has 2"),
         (BARE.replace("1.5", "l.5"), "line 1.*header or data"),
         (named("land,2019,2020,2021", "xyz"), "line 1.*header or data"),
@@ -176,6 +178,7 @@ def test_ragged_lists_need_no_layout(saved):
         ("node1,node2\na,b\nb,c\n", "line 1.*heading"),
         ("1,2\n2,3,4\n4 5\n1,4\n1,3\n", "line 3 has '4 5'"),
         ("a,b,0.5\nb,c,d,1.5\n", "line 1 has '0.5'"),
+        ("20,3\n2.0E+01,4\n", "line 1 has '20' and line 2"),
         ("ann,bo\nAnn,cy\n", "line 1 has 'ann' and line 2 has 'Ann'"),
     ],
 )
