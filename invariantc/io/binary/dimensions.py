@@ -72,7 +72,7 @@ def labelled(data: Any, dims: Sequence[str | None], labels: Sequence[NDArray[Any
     if not any(dims):
         return data
     names = tuple(
-        name if name and dims.count(name) == 1 else f"{name or 'mode'}_{mode}"
+        name if name and dims.count(name) == 1 else f"{name or 'mode'} {mode}"
         for mode, name in enumerate(dims)
     )
     modes = zip(names, labels, data.shape)

@@ -185,7 +185,7 @@ def _toolbox_tensor(path: Path, tree: Struct) -> tuple[Variable | None, set[str]
 
 def _shape(size: Variable) -> tuple[int, ...]:
     """The shape that a field ``size`` gives; empty if it is not a list of sizes."""
-    if size.refusal or math.prod(size.shape or ()) > 64:
+    if size.refusal or not 2 <= math.prod(size.shape or ()) <= 64:
         return ()
     sizes = np.ravel(size.read())
     return tuple(map(int, sizes)) if _are_counts(sizes) else ()
@@ -226,6 +226,6 @@ def _sparse_tensor(path: Path, fields: Variables, shape: tuple[int, ...]) -> Any
     except (DataError, ShapeError) as error:
         raise FileError(f"in the sptensor in {path}, counting from 0, {error}") from error
     if "type" in fields and str(fields["type"].read()) == "incomplete":
-        dims = tuple(f"mode_{mode}" for mode in range(len(shape)))
+        dims = tuple(f"mode {mode}" for mode in range(len(shape)))
         return LabelledTensor(tensor, dims, missing=math.prod(shape) - len(values))
     return tensor

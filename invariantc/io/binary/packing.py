@@ -64,8 +64,9 @@ class Packing:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """The type of the values. Floats keep theirs, since it says how they were rounded."""
-        return self.stored if self.stored.kind == "f" else np.dtype(np.float64)
+        """The type of the values. Unscaled floats keep theirs, which tells of their rounding."""
+        is_kept = self.stored.kind == "f" and (self.scale, self.offset) == (1, 0)
+        return self.stored if is_kept else np.dtype(np.float64)
 
     def unpack(self, block: NDArray[Any]) -> NDArray[Any]:
         """The values of a block, which may be overwritten."""

@@ -24,7 +24,7 @@ def test_labels_and_scales_name_the_modes(path):
         dims[0].attach_scale(file["axes/who"])
         dims[2].attach_scale(file["axes/hz"])
     found = ic.load(path)
-    assert found.dims == ("subject", "mode_1", "hz")
+    assert found.dims == ("subject", "mode 1", "hz")
     assert {name: list(labels) for name, labels in found.coords.items()} == {
         "subject": ["Ann", "Bo", "Zoë"],
         "hz": [0, 1, 2, 3, 4],

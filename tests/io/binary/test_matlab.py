@@ -59,6 +59,7 @@ def test_the_fields_of_a_tensor_may_be_the_file_s_variables(load):
 
 def test_the_size_shapes_the_data(load):
     np.testing.assert_array_equal(load({"T": {"data": X.ravel("F"), "size": SIZE}}), X)
+    np.testing.assert_array_equal(load({"data": X, "size": 7.0}), X)
     assert load({"T": {"data": X[..., 0], "size": np.float64([3, 4, 1])}}).shape == (3, 4, 1)
     with pytest.raises(ic.FileError, match=r"size \(5, 4, 3\).*shape \(3, 4, 5\)"):
         load({"T": {"data": X, "size": SIZE[::-1]}})

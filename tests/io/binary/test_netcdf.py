@@ -47,6 +47,7 @@ def test_a_classic_file_is_refused_exactly_when_an_entry_is_cut(
     ("dtype", "attributes"),
     [
         ("f4", {}),
+        ("f4", {"add_offset": 1e9}),
         ("i4", {"missing_value": np.int32([7, 9])}),
         ("f8", {"valid_range": [3.0, 50.0]}),
         ("i2", {"scale_factor": 0.25, "add_offset": 100.0, "valid_min": np.int16(-5)}),
@@ -86,5 +87,5 @@ def test_a_group_sees_the_coordinates_above_it(tmp_path):
     for _ in range(3):  # while it is open already
         np.testing.assert_array_equal(loaded[-1], X[:, :3])
         loaded.append(ic.load(tmp_path / "x.nc"))
-    assert loaded[-1].dims == ("node_0", "node_1", "layer")
+    assert loaded[-1].dims == ("node 0", "node 1", "layer")
     assert [list(labels) for labels in loaded[-1].coords.values()] == [["a", "b", "c"]] * 2
