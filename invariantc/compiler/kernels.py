@@ -29,6 +29,8 @@ class Policy(NamedTuple):
     """Products may be done in single precision."""
     keeps_parts: bool = False
     """Do not fuse a value into one that depends on more operands, since it may be kept."""
+    device: machine.Device | None = None
+    """The steps run there, and not with NumPy on threads."""
 
 
 class View(NamedTuple):

@@ -197,15 +197,14 @@ class _Builder:
             plain = found[-1].nest
             if len(set(fused[0].legs)) < len(fused[0].legs):
                 return found[-1]  # a load with a repeated label, whose blocks would miss entries
-            if not plain.overflows and (
-                self.policy.threaded_blas or plain.seconds < machine.WORTH_LOOPS
-            ):
+            worth = machine.WORTH_LOOPS * (self.policy.device.speedup if self.policy.device else 1)
+            if not plain.overflows and (self.policy.threaded_blas or plain.seconds < worth):
                 return found[-1]
         layouts = {node: ref.labels for node, ref in inputs.items()}
         work = 2 * machine.FLOP * sum(network.size(involved(node.children)) for node in fused)
         effort = min(2 + int(work / _SECONDS_PER_CANDIDATE), _MOST_CANDIDATES)
         effort -= work < _WORTH_SYMMETRY
-        tilings = Region(network, fused, layouts, self.policy.cap).tilings(effort)
+        tilings = Region(network, fused, layouts, self.policy).tilings(effort)
         for tried, (seconds, tiling) in enumerate(tilings):
             leader = min(found, key=_merit, default=None)
             if leader and not leader.nest.overflows:

@@ -4,6 +4,8 @@ The figures are fixed, not measured at run time, so that a plan does not depend 
 its load. Times are in seconds on one core.
 """
 
+from typing import NamedTuple
+
 ENTRY_BYTES = 8
 
 CORES = 2
@@ -69,6 +71,31 @@ GATHER = 5e-9
 
 SORT = 60e-9
 """Sorting one such entry by its coordinates."""
+
+
+class Device(NamedTuple):
+    """Where one step at a time runs, on all the cores that there are.
+
+    Plans for it are still timed on the model core, beside which dispatching costs that much more.
+    """
+
+    tile: int
+    """The number of entries that keep it busy for much longer than a dispatch takes."""
+    speedup: float
+
+
+PROCESSOR = Device(tile=2**19, speedup=CORES)
+ACCELERATOR = Device(tile=2**25, speedup=200)
+
+
+def step_seconds(device: Device | None) -> float:
+    """The time on the model core that dispatching one step is worth."""
+    return STEP * (device.speedup if device else 1)
+
+
+def tile_entries(device: Device | None) -> int:
+    """The usual size of a block."""
+    return device.tile if device else TILE
 
 
 def read_seconds(entries: int, stretch: int, among: int) -> float:

@@ -72,16 +72,17 @@ class Nest:
         self._is_written_once = all(map(self._is_disjoint, tiling))
         self.result: Ref
 
-        top = writer.levels[0]
+        top, device = writer.levels[0], writer.policy.device
         if tiling:
             loop = self._loop(top, tiling, [{}], 0)
             assert self._total
             self.result = self._total
-            top.body += [Zeros(self.result), replace(loop, sharing=self._sharing(loop, tiling[0]))]
+            sharing = None if device else self._sharing(loop, tiling[0])
+            top.body += [Zeros(self.result), replace(loop, sharing=sharing)]
         else:
             self.result = self._block_of(root, {}, judge)
         self.steps, self.overflows = tuple(top.body), writer.overflows
-        self.seconds = estimate_seconds(self.steps)
+        self.seconds = estimate_seconds(self.steps, device)
 
     def _loop(self, outer: Level, tiling: Tiling, deals: Sequence[Deal], rank: int) -> Loop:
         """Loop number ``rank`` of the first band, and all within it."""

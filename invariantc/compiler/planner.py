@@ -18,7 +18,7 @@ from invariantc.compiler.kernels import Policy
 from invariantc.compiler.lowering import Output, lower
 from invariantc.compiler.network import Network, Node, involved
 from invariantc.compiler.paths import choose_trees
-from invariantc.compiler.schedule import Schedule
+from invariantc.compiler.schedule import Schedule, estimate_seconds
 from invariantc.compiler.spec import TensorSpec, output_shape
 from invariantc.compiler.storage import stored_term
 from invariantc.errors import LimitError, MemoryLimitError
@@ -54,6 +54,7 @@ class Request(NamedTuple):
     single: bool = False
     keeps_parts: bool = False
     formed: frozenset[str] = frozenset()
+    device: machine.Device | None = None
 
 
 def plan(request: Request, limit: int) -> Schedule:
@@ -75,18 +76,21 @@ def plan(request: Request, limit: int) -> Schedule:
 
     @cache
     def schedule(cap: int, threaded_blas: bool = False) -> Schedule:
-        policy = Policy(cap, threaded_blas, request.single, request.keeps_parts)
+        policy = Policy(cap, threaded_blas, request.single, request.keeps_parts, request.device)
         return replace(lower(outputs, list(request.specs), policy), formed=formed)
 
     def seconds(found: Schedule) -> float:
+        if request.device:
+            return estimate_seconds(found.steps, request.device)
         is_threaded = found.peak_bytes(machine.CORES) <= limit
         return found.seconds * (1 if is_threaded else _WITHOUT_THREADS)
 
     # A rung must be clearly faster than the earlier ones, which are simpler or take less memory.
     held = (spec if name in formed else spec.stored for name, spec in request.specs.items())
-    usual = max([_FREE_ENTRIES, *(prod(spec.shape) for spec in held)])
-    first = machine.TILE if request.load else usual
-    rungs = [(first, True)] * (max(sizes, default=0) <= first)
+    tile = machine.tile_entries(request.device)
+    usual = max([_FREE_ENTRIES, tile, *(prod(spec.shape) for spec in held)])
+    first = tile if request.load else usual
+    rungs = [(first, True)] * (max(sizes, default=0) <= first and not request.device)
     caps = [first, usual, *sorted(size for size in sizes if size > usual)[:_LARGER_CAPS]]
     rungs += [(cap, False) for cap in dict.fromkeys(caps)]
     best = None

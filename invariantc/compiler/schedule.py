@@ -222,20 +222,20 @@ def add_seconds(target: Ref, labels: Sequence[str]) -> float:
     return target.size * (entry + machine.STRIDE * (labels[-1:] != target.labels[-1:]))
 
 
-def estimate_seconds(steps: Iterable[Step]) -> float:
+def estimate_seconds(steps: Iterable[Step], device: machine.Device | None = None) -> float:
     """The time that ``steps`` take on the model machine."""
-    total = 0.0
+    total, dispatch = 0.0, machine.step_seconds(device)
     for step in steps:
         match step:
             case Compute(_, kernel, _, (calls, full)):
-                total += calls * machine.STEP + full * kernel.seconds
+                total += calls * dispatch + full * kernel.seconds
             case Zeros():
                 total += machine.write_seconds(step.target.size) / machine.CORES  # done on use
             case Add(target, source, _, (calls, full)):
                 labels = (source or target).labels
-                total += calls * machine.STEP + full * add_seconds(target, labels)
-            case Loop():
-                total += step.sharing.seconds if step.sharing else estimate_seconds(step.body)
+                total += calls * dispatch + full * add_seconds(target, labels)
+            case Loop(_, _, body, sharing):
+                total += sharing.seconds if sharing else estimate_seconds(body, device)
     return total
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from invariantc.compiler import machine
 from invariantc.compiler.kernels import (
     SINGLE_SUM,
+    Einsum,
     Kernel,
     Matmul,
     Policy,
@@ -41,10 +42,20 @@ def select_kernel(
     """
     extents = {label: extent for view in views for label, extent in zip(view.labels, view.shape)}
     einsum = einsum_kernel(views, legs, extents)
+    if policy.device:
+        einsum = _by_copies(einsum, views, extents)
     found = [Selection(einsum.seconds, einsum, (None,) * len(views))]
     if len(views) == 2:
         found.extend(_Products(views, legs, extents, twins, prices, policy).selections())
     return min(found, key=lambda each: (each.kernel.overflows(policy.cap), each.seconds))
+
+
+def _by_copies(einsum: Einsum, views: Sequence[View], extents: dict[str, int]) -> Einsum:
+    """A device's einsum may copy its result, and both operands if it sums over a product."""
+    copied = prod([extents[label] for label in einsum.labels])
+    if len(views) == 2 and len(einsum.labels) < len(extents):
+        copied += sum([prod(view.shape) for view in views])
+    return replace(einsum, scratch=copied, seconds=einsum.seconds + machine.write_seconds(copied))
 
 
 def _runs(view: View, wanted: Sequence[str]) -> list[_Run]:
@@ -115,6 +126,16 @@ class _Products:
         runs = [run for run in _runs(view, free) if stride == 1 and last in run + inner]
         return max(runs, key=self._size, default=None)
 
+    def _is_strided(self, view: View, batch: Sequence[str], free: _Run, copy: bool) -> bool:
+        """Whether a device reads a side as it lies: matrices with one stride between them."""
+        long = tuple([label for label in batch if self.extents[label] > 1])
+        own = tuple([label for label in long if label in view.labels])
+        if copy:
+            return own in ((), long)
+        last, _, stride = view.long_axes[-1]
+        is_even = not own or _runs(view, own) == [long]
+        return is_even and (bool(free) or (stride == 1 and last not in batch))
+
     def _selections(
         self, inner: _Run, rows: _Run, columns: _Run, copies: tuple[bool, ...]
     ) -> Iterator[Selection]:
@@ -139,7 +160,8 @@ class _Products:
             orders.append(order if copy else None)
             layouts.append(tuple(map(view.labels.index, order)))
         symmetric = self.twins and sides[0] == sides[1] and layouts[0] == layouts[1]
-        symmetric = symmetric and copies[0] == copies[1]
+        device = self.policy.device  # has no routine for a symmetric product
+        symmetric = symmetric and copies[0] == copies[1] and not device
 
         flops = m * (m + 1) * k if symmetric else 2 * m * n * k
         is_split = self.policy.threaded_blas and flops > machine.THREADED_FLOPS
@@ -156,6 +178,9 @@ class _Products:
                 blas += size * machine.READ * (m > 1)
                 continue
             read += size
+            if device and not self._is_strided(view, batch, free, copies[side]):
+                scratch += own
+                seconds += machine.write_seconds(own) + own * machine.CACHE_MISS
             if order := orders[side] or ():
                 copying += self.prices[side] * (machine.STEP + copy_kernel(view, order).seconds)
                 blas += machine.read_seconds(size, size, size) * own / size
@@ -177,5 +202,8 @@ class _Products:
             seconds += blas / 2 + 3 * machine.STEP
             seconds += machine.READ * (2 * read + entries * (1 + k // SINGLE_SUM))
             scratch += (read + entries) // 2 + buffer_entries(read, 3)
+            if device:
+                seconds += machine.step_seconds(device) * (4 + k // SINGLE_SUM)
+                scratch += read + entries + 3 * calls * (m + n)
             kernel = replace(kernel, scratch=scratch, seconds=seconds, single=True)
             yield Selection(seconds + copying, kernel, tuple(orders))

@@ -6,6 +6,7 @@ from math import ceil, factorial, inf, prod
 from typing import NamedTuple
 
 from invariantc.compiler import machine
+from invariantc.compiler.kernels import Policy
 from invariantc.compiler.network import Network, Node, involved
 
 _BEAM = 4
@@ -42,14 +43,15 @@ class Region:
     """Nodes that are to run block by block, the first being the root.
 
     ``inputs`` are the whole arrays that they read, with axes in memory order. A block of each node
-    must fit in ``cap`` entries.
+    must fit in the policy's cap.
     """
 
     def __init__(
-        self, network: Network, fused: Sequence[Node], inputs: Mapping[Node, Axes], cap: int
+        self, network: Network, fused: Sequence[Node], inputs: Mapping[Node, Axes], policy: Policy
     ) -> None:
-        self._network, self._sizes, self._cap = network, network.sizes, cap
-        self._tile = min(cap, machine.TILE)
+        self._network, self._sizes, self._cap = network, network.sizes, policy.cap
+        self._device = policy.device
+        self._tile = min(policy.cap, machine.tile_entries(policy.device))
         self._temporaries = [node.legs for node in fused]
         self._inputs = list(inputs.values())
         self._steps = []
@@ -172,7 +174,7 @@ class Region:
         """Fixed blocks in some outer loops and the widest that fit in the rest, likeliest first."""
         labels = [label for band in nest for label in band]
         most = {label: self._sizes[label] for label in labels}
-        if nest[0] != group:
+        if nest[0] != group and not self._device:
             most[labels[0]] = ceil(most[labels[0]] / _FEWEST_BLOCKS)
         shapes: list[dict[str, int]] = []
         if group and len(nest) > 1:
@@ -243,8 +245,10 @@ class Region:
                     passes = calls * blocks
                 calls *= blocks
             is_halved = step.is_square and widths.keys().isdisjoint(step.node.legs)
+            is_halved &= not self._device
             each = (2 - is_halved) * machine.FLOP * self._entries(step.labels, widths)
-            each += 2 * machine.STEP + machine.write_seconds(self._entries(step.node.legs, widths))
+            written = machine.write_seconds(self._entries(step.node.legs, widths))
+            each += 2 * machine.step_seconds(self._device) + written
             for axes in step.operands:
                 cut = max([k for k, label in enumerate(axes) if label in widths], default=0)
                 entries = self._entries(axes, widths)

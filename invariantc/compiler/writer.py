@@ -74,7 +74,7 @@ class Writer:
     def __init__(self, policy: Policy, numbers: Iterator[int]) -> None:
         self.levels = [Level(Block(0, 1), 1, None)]
         self.overflows = False
-        self._policy, self._numbers = policy, numbers
+        self.policy, self._numbers = policy, numbers
         self._homes: dict[int, int] = {}
         self._copies: dict[Hashable, dict[tuple[int, ...], Ref]] = {}
 
@@ -108,7 +108,7 @@ class Writer:
         """The product of the given values, or of one and itself under the names in ``twin``."""
         found, operands = self.select(given, legs, twin, deal)
         kernel = found.kernel
-        self.overflows |= kernel.overflows(self._policy.cap)
+        self.overflows |= kernel.overflows(self.policy.cap)
         operands = [
             self._copy(ref, order, deal) if order else ref
             for ref, order in zip(operands, found.copies)
@@ -132,9 +132,9 @@ class Writer:
         for operands in product(*map(self._layouts, given)):
             operands += (operands[0].relabelled(twin),) if twin else ()
             views = tuple([operand.view for operand in operands])
-            found = select_kernel(views, legs, bool(twin), (prices * 2)[: len(views)], self._policy)
+            found = select_kernel(views, legs, bool(twin), (prices * 2)[: len(views)], self.policy)
             options.append(
-                (found.kernel.overflows(self._policy.cap), found.seconds, found, operands)
+                (found.kernel.overflows(self.policy.cap), found.seconds, found, operands)
             )
         return min(options, key=lambda option: option[:2])[2:]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from invariantc.compiler import machine
 from invariantc.compiler.planner import check_flops
-from invariantc.compiler.spec import output_shape
+from invariantc.compiler.spec import TensorSpec, output_shape
 from invariantc.errors import MemoryLimitError, ShapeError
 from invariantc.runtime import interpreter
 from invariantc.runtime.arrays import Floats, Source, as_native, is_native, members
@@ -18,22 +18,34 @@ from invariantc.runtime.threads import BLAS, Team
 
 
 @lru_cache(maxsize=64)
-def _result_shapes(job: Job) -> list[tuple[int, ...]]:
+def result_shapes(job: Job) -> list[tuple[int, ...]]:
+    """Those of one member."""
     shapes = {name: spec.shape for name, spec in job.specs}
     return [output_shape(terms, shapes) for terms in job.sums]
 
 
 def results_bytes(job: Job, length: int) -> int:
     """The memory for the results of a batch, beside which each member is computed."""
-    return machine.ENTRY_BYTES * length * sum(map(prod, _result_shapes(job)))
+    return machine.ENTRY_BYTES * length * sum(map(prod, result_shapes(job)))
+
+
+def batched_operands(specs: Mapping[str, TensorSpec], arrays: Mapping[str, Source]) -> list[str]:
+    """Those that have one more axis than was compiled for."""
+    dense = {name: spec for name, spec in specs.items() if not spec.is_sparse}
+    return [name for name, spec in dense.items() if len(arrays[name].shape) == len(spec.shape) + 1]
+
+
+def batch_length(arrays: Mapping[str, Source], batched: Collection[str]) -> int:
+    """The number of members, on which these operands must agree."""
+    lengths = {name: arrays[name].shape[0] for name in batched}
+    if len(set(lengths.values())) > 1:
+        raise ShapeError(f"the batches differ in length: {lengths}.")
+    return max(lengths.values())
 
 
 def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]) -> list[Floats]:
     """The results for each member. Operands that are not ``batched`` serve for all of them."""
-    lengths = {name: arrays[name].shape[0] for name in batched}
-    if len(set(lengths.values())) > 1:
-        raise ShapeError(f"the batches differ in length: {lengths}.")
-    length, schedule = max(lengths.values()), plan.schedule()
+    length, schedule = batch_length(arrays, batched), plan.schedule()
     if any(ref.keys for ref, _ in schedule.results):
         raise ShapeError("a sparse result cannot be a batch. Call the program for each member.")
     check_flops(length * schedule.flops)
@@ -54,7 +66,7 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
             plan = plan_for(plan.job._replace(limit=max(plan.limit - held, 0)))
         except MemoryLimitError as error:
             raise MemoryLimitError(plan.limit, error.least + held) from None
-    results = [np.empty((length, *shape)) for shape in _result_shapes(plan.job)]
+    results = [np.empty((length, *shape)) for shape in result_shapes(plan.job)]
 
     with progress_bar(length * schedule.flops, length * schedule.seconds) as tick:
 

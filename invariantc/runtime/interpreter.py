@@ -6,6 +6,7 @@ from copy import copy
 from typing import Any
 
 import numpy as np
+from autoray import do  # type: ignore[import-untyped]
 
 from invariantc.compiler.kernels import Copy, Einsum, Matmul
 from invariantc.compiler.schedule import Add, Compute, Free, Loop, Ref, Schedule, Step, Zeros
@@ -44,20 +45,22 @@ def execute(
 ) -> dict[int, Any]:
     """The values that are left after ``steps``."""
     with Team(threads) as team, np.errstate(all="ignore"):  # the caller looks at the results
-        state = _State(values, team, tick, batch)
+        state = State(values, team, tick, batch)
         state.run(steps)
     return state.values
 
 
-def arranged(value: Floats, ref: Ref, order: Sequence[str]) -> Floats:
+def arranged(value: Any, ref: Ref, order: Sequence[str]) -> Any:
     """A view with the labelled axes in this order. A sparse result is made in that order."""
-    if ref.keys:
+    if ref.keys or not ref.labels:
         return value
     lead = value.ndim - len(ref.labels)
-    return value.transpose([*range(lead), *(lead + ref.labels.index(label) for label in order)])
+    return do("transpose", value, [*range(lead), *(lead + ref.labels.index(k) for k in order)])
 
 
-class _State:
+class State:
+    """The values and the current blocks of one run."""
+
     def __init__(
         self, values: Mapping[int, Source], team: Team, tick: Tick | None, batch: int | None
     ) -> None:
@@ -81,13 +84,16 @@ class _State:
                 case Add():
                     self._add(step)
                 case Zeros():
-                    self.values[step.target.value] = np.zeros(self._batch + step.target.shape)
+                    self.values[step.target.value] = self._zeros(self._batch + step.target.shape)
                 case Loop() if step.sharing and self._team.size > 1:
                     self._share_out(step, step.sharing.shares, step.sharing.private)
                 case Loop():
                     after = step.block.after
                     first = 0 if after is None else self.blocks[after].stop
                     self._loop(step, range(first, step.size, step.block.width))
+
+    def _zeros(self, shape: tuple[int, ...]) -> Any:
+        return np.zeros(shape)
 
     def _loop(self, loop: Loop, starts: Sequence[int]) -> None:
         for start in starts:
@@ -157,11 +163,16 @@ class _State:
         if step.source is None:
             target += step.coefficient
             return
-        own = step.source.labels
-        source = arranged(self._read(step.source), step.source, [k for k in labels if k in own])
-        if len(own) < len(labels):
-            source = source[(..., *(slice(None) if label in own else None for label in labels))]
+        source = self._addend(step.source, labels)
         if step.is_first:
             np.multiply(source, step.coefficient, out=target)
         else:
             target += source if step.coefficient == 1 else step.coefficient * source
+
+    def _addend(self, ref: Ref, labels: Sequence[str]) -> Any:
+        """A view that broadcasts against an array with these axes."""
+        own = ref.labels
+        source = arranged(self._read(ref), ref, [label for label in labels if label in own])
+        if len(own) < len(labels):
+            source = source[(..., *(slice(None) if label in own else None for label in labels))]
+        return source

@@ -4,6 +4,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from autoray import do  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from invariantc.compiler.kernels import SINGLE_SUM, Matmul, Side
@@ -14,9 +15,9 @@ _SAFE_MAGNITUDE = 2.0**20
 
 def multiply(kernel: Matmul, left: Floats, right: Floats, result: Floats, lead: int) -> None:
     """Write the step's value into ``result``."""
-    rows = _matrices(left, kernel.left, lead)
+    rows = matrices(left, kernel.left, lead)
     # NumPy calls the symmetric BLAS routine when it is given an array and its own transpose.
-    columns = rows if kernel.symmetric else _matrices(right, kernel.right, lead)
+    columns = rows if kernel.symmetric else matrices(right, kernel.right, lead)
     shape = [*map(max, rows.shape[:-2], columns.shape[:-2]), rows.shape[-2], columns.shape[-2]]
     out = result.reshape(shape[:lead] + shape[lead + kernel.summed :])
     products = np.empty(shape) if kernel.summed else out
@@ -28,11 +29,11 @@ def multiply(kernel: Matmul, left: Floats, right: Floats, result: Floats, lead: 
         products.sum(axis=tuple(range(lead, lead + kernel.summed)), out=out)
 
 
-def _matrices(array: Floats, side: Side, lead: int) -> Floats:
-    """The operand with axes (batch..., free, summed)."""
+def matrices(array: Any, side: Side, lead: int = 0) -> Any:
+    """The operand, of any library, with axes (batch..., free, summed)."""
     if lead:
         side = ((0,), *(tuple(axis + 1 for axis in group) for group in side))
-    moved, shape = array.transpose([axis for group in side for axis in group]), array.shape
+    moved, shape = do("transpose", array, [axis for group in side for axis in group]), array.shape
     return moved.reshape([prod([shape[axis] for axis in group]) for group in side])
 
 

@@ -10,11 +10,13 @@ from invariantc.compiler.spec import Samples, TensorSpec
 from invariantc.errors import GraphError, InvariantError, LimitError, MemoryLimitError, ShapeError
 from invariantc.graph.expression import Algebraic, operand_orders, terms_of
 from invariantc.runtime.arrays import Floats
-from invariantc.runtime.batches import results_bytes, run_batch
+from invariantc.runtime.batches import batched_operands, result_shapes, results_bytes, run_batch
 from invariantc.runtime.bound import BoundProgram, Memo
+from invariantc.runtime.device.calls import BoundOnDevice, DeviceProgram, match_placed
+from invariantc.runtime.device.tensors import any_placed
 from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.moments import Given, Operand, held_arrays, shape_of
-from invariantc.runtime.operands import Checker, check_complete, check_known, match
+from invariantc.runtime.operands import Checker, check_complete, check_known
 from invariantc.runtime.plans import Job, Plan, Sums, plan_for, plan_for_keeping
 
 Compilable = Algebraic | Iterable[Algebraic]
@@ -27,7 +29,8 @@ class Program:
 
     Call it with the tensor, or with operands by name. An operand with one more axis in front is a
     batch, and the results then have that axis too. A program can be pickled, and called from
-    several threads at once.
+    several threads at once. PyTorch tensors are computed on where they live, and give PyTorch
+    tensors that can be differentiated.
 
     Attributes
     ----------
@@ -37,10 +40,11 @@ class Program:
         The bytes that a call may use beside its operands, whatever their type and layout.
     """
 
-    def __init__(self, job: Job, is_list: bool) -> None:
+    def __init__(self, job: Job, is_list: bool, is_default_limit: bool = False) -> None:
         self.specs = dict(job.specs)
         self.memory_limit = job.limit
         self._plan, self._checker = plan_for(job), Checker(job, is_list)
+        self._on_device = DeviceProgram(job, is_list, is_default_limit)
 
     @property
     def flops(self) -> int:
@@ -76,14 +80,15 @@ class Program:
         return plan_for_keeping(self._plan.job) if has_choice else self._plan
 
     def __call__(self, /, X: Given | None = None, **operands: Given) -> Any:
-        arrays = match(list(self.specs), X, operands)
+        arrays = match_placed(list(self.specs), X, operands)
         check_complete(self.specs, arrays)
+        if any_placed(arrays.values()):
+            return self._on_device.evaluate(arrays)
         return self._evaluate(arrays)
 
     def _evaluate(self, operands: Mapping[str, Operand]) -> Any:
-        arrays, specs = self._checker.arrays(operands), self._plan.specs
-        batched = [k for k, spec in specs.items() if len(arrays[k].shape) == len(spec.shape) + 1]
-        batched = [name for name in batched if not specs[name].is_sparse]
+        arrays = self._checker.arrays(operands)
+        batched = batched_operands(self._plan.specs, arrays)
         for name, array in arrays.items():
             self._checker.check(name, array, lead=int(name in batched))
         results = run_batch(self._plan, arrays, batched) if batched else self._plan.run(arrays)
@@ -91,7 +96,8 @@ class Program:
 
     def run(self, operands: Mapping[str, Operand]) -> list[Floats]:
         """The results as arrays, without any check, for drivers that have checked their data."""
-        return self._plan.run(held_arrays(operands))
+        arrays = held_arrays(operands)
+        return self._on_device.run(arrays) or self._plan.run(arrays)
 
     def bind(
         self, /, X: Given | None = None, *, copy: bool = True, **operands: Given
@@ -117,6 +123,8 @@ class Program:
         >>> bound(v=[1, 2]), bound(v=[3, 4])
         (array([3., 3.]), array([7., 7.]))
         """
+        if any_placed([X, *operands.values()]):
+            return BoundOnDevice(self._on_device).bind(X, **operands)
         return BoundProgram(plan_for_keeping(self._plan.job), self._checker, copy).bind(
             X, **operands
         )
@@ -173,7 +181,7 @@ def job_for_arrays(
 ) -> tuple[Job, dict[str, Operand]]:
     """The job that suits the user's arrays, and those arrays by name."""
     orders = _orders(sums)
-    arrays = match(list(orders), tensor, operands)
+    arrays = match_placed(list(orders), tensor, operands)
     check_complete(orders, arrays)
     shapes = {name: shape_of(array) for name, array in arrays.items()}
     if batch:
@@ -204,7 +212,8 @@ def compile(
     symmetric
         Promise that every operand is symmetric, so that more work can be shared. Each call checks.
     memory_limit
-        Working memory in bytes beside the input. The default is half of the machine's.
+        Working memory in bytes beside the input. The default is half of the machine's, or
+        for PyTorch tensors half of their device's.
     precision
         ``"single"`` does matrix products in float32 where that is faster, and long sums in float64.
 
@@ -228,7 +237,8 @@ def compile(
         shape = dict.fromkeys(names, shape)
     check_known(names, shape)
     check_complete(names, shape, "shape")
-    return Program(_job(sums, shape, symmetric, memory_limit, precision), is_list)
+    job = _job(sums, shape, symmetric, memory_limit, precision)
+    return Program(job, is_list, memory_limit is None)
 
 
 def evaluate(
@@ -250,7 +260,8 @@ def evaluate(
     -------
     float, numpy.ndarray or list
         A float for a closed graph, an array for an open one, and a list of these for a list. A
-        result that has exactly the indices of a sparse operand is a ``SparseTensor``.
+        result that has exactly the indices of a sparse operand is a ``SparseTensor``. PyTorch
+        operands give float64 tensors on their device.
 
     Examples
     --------
@@ -262,7 +273,7 @@ def evaluate(
     sums, is_list = _sums(what)
     job, arrays = job_for_arrays(sums, X, operands, symmetric, memory_limit, precision, batch)
     try:
-        program = Program(job, is_list)
+        result_shapes(job)
     except ShapeError as error:
         orders = _orders(sums)
         if batch or all(len(arrays[name].shape) != order + 1 for name, order in orders.items()):
@@ -270,6 +281,10 @@ def evaluate(
         raise ShapeError(
             f"{error} For many tensors along the first axis, say batch=True."
         ) from None
+    if any_placed(arrays.values()):
+        return DeviceProgram(job, is_list, memory_limit is None).evaluate(arrays)
+    try:
+        program = Program(job, is_list)
     except MemoryLimitError as error:
         lengths = [arrays[k].shape[0] for k, spec in job.specs if arrays[k].shape != spec.shape]
         held = results_bytes(job, max(lengths, default=0))

@@ -1,0 +1,59 @@
+"""The schedule of a job on a device, within the memory limit."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from invariantc.compiler import machine
+from invariantc.compiler.forming import plan_stored
+from invariantc.compiler.planner import Request, check_flops
+from invariantc.compiler.schedule import Schedule
+from invariantc.errors import MemoryLimitError
+from invariantc.runtime.device import interpreter
+from invariantc.runtime.device.tensors import Tensor
+from invariantc.runtime.memory import resolve_limit
+from invariantc.runtime.plans import Job
+
+
+def model_of(device: Any) -> machine.Device:
+    """What the planner takes this ``torch.device`` to be."""
+    return machine.PROCESSOR if device.type == "cpu" else machine.ACCELERATOR
+
+
+def default_limit(device: Any) -> int:
+    """Half of the device's total memory, or of the host's if the device tells none."""
+    properties = getattr(getattr(torch, device.type, None), "get_device_properties", None)
+    return int(properties(device).total_memory) // 2 if properties else resolve_limit(None)
+
+
+def run(job: Job, tensors: Sequence[Tensor], device: Any, reserved: int = 0) -> list[Tensor]:
+    """The results, given a tensor for each of the job's specs, beside ``reserved`` bytes."""
+    schedule, load = schedule_for(job, tensors, device, reserved)
+    check_flops(schedule.flops)
+    operands = tensors if load else list(map(interpreter.as_native, tensors))
+    return interpreter.run(schedule, operands, device)
+
+
+def schedule_for(
+    job: Job, tensors: Iterable[Tensor], device: Any, reserved: int = 0
+) -> tuple[Schedule, bool]:
+    """A schedule, and whether it converts operands of another type or layout block by block."""
+    foreign = sum(tensor.numel() for tensor in tensors if not interpreter.is_native(tensor))
+    return _schedule(job, model_of(device), foreign, reserved)
+
+
+@lru_cache(maxsize=256)
+def _schedule(
+    job: Job, model: machine.Device, foreign: int, reserved: int
+) -> tuple[Schedule, bool]:
+    needs = []
+    for load in (False,) if not foreign else (foreign > model.tile, foreign <= model.tile):
+        request = Request(job.sums, dict(job.specs), load, job.single, device=model)
+        held = reserved + (0 if load else machine.ENTRY_BYTES * foreign)
+        try:
+            return plan_stored(request, job.limit - held), load
+        except MemoryLimitError as error:
+            needs.append(error.least + held)
+    raise MemoryLimitError(job.limit, min(needs))
