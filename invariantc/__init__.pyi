@@ -29,6 +29,9 @@ from .graph.named import tadpole as tadpole
 from .graph.named import tetrahedron as tetrahedron
 from .io.binary.file_array import FileArray as FileArray
 from .io.loading import load as load
+from .io.saved_models import load_model as load_model
+from .io.saved_models import save_model as save_model
+from .io.saved_spikes import load_recovery as load_recovery
 from .pca.detection import Detection as Detection
 from .pca.detection import detect as detect
 from .pca.recovery import Recovery as Recovery

@@ -1,20 +1,24 @@
 """The command line. Heavy libraries load inside the commands, so that ``--help`` is quick."""
 
+import warnings
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
-from invariantc.cli import atlas, data_commands, experiment, graph_commands, listing
+from invariantc.cli import atlas, data_commands, demo, experiment, fit, graph_commands, listing
+from invariantc.cli.report import say, warn
 from invariantc.errors import InvariantError
 
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_: warn(message)
+                return super().invoke(ctx)
         except (InvariantError, MemoryError) as error:
-            typer.echo(f"error: {str(error) or 'out of memory.'}", err=True)
+            say(f"error: {str(error) or 'out of memory.'}", err=True)
             raise typer.Exit(1) from error
 
 
@@ -36,7 +40,8 @@ for _command in (
     data_commands.detect,
     data_commands.recover,
     data_commands.recover_all,
-    data_commands.demo,
+    fit.fit,
+    demo.demo,
 ):
     app.command()(_command)
 app.add_typer(experiment.app, name="experiment")

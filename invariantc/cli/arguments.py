@@ -10,11 +10,12 @@ import invariantc as ic
 
 _NAMES = "melon, tadpole, pillow0, pillow1, ..., tetrahedron"
 _GRAPH_HELP = f"A name ({_NAMES}), einsum text such as abc,abc, or a .toml file."
+_FILE_HELP = "A NumPy, MATLAB, HDF5, Zarr, NetCDF or .tns file, or a table."
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 GraphText = Annotated[str, typer.Argument(metavar="GRAPH", help=_GRAPH_HELP)]
 OptionalGraph = Annotated[str | None, typer.Option("--graph", "-g", help=_GRAPH_HELP)]
-TensorFile = Annotated[Path, typer.Argument(metavar="FILE", help="A tensor in a .npy file.")]
+TensorFile = Annotated[Path, typer.Argument(metavar="FILE", help=_FILE_HELP)]
 Cut = Annotated[str | None, typer.Option(help="Open the edge with this label into two legs.")]
 Order = Annotated[
     int | None, typer.Option(help="The order of a named graph; by default the shape's, or 3.")
@@ -54,7 +55,8 @@ Output = Annotated[
     Path | None, typer.Option("--output", "-o", help="Also save the result, as .json or .txt.")
 ]
 ArrayOutput = Annotated[
-    Path | None, typer.Option("--output", "-o", help="Also save the result, as .npz or .json.")
+    Path | None,
+    typer.Option("--output", "-o", help="Also save the result, as .npz, .json or .csv."),
 ]
 Plot = Annotated[Path | None, typer.Option(help="Also draw the result, as .png, .pdf or .svg.")]
 OneVector = Annotated[
@@ -84,6 +86,11 @@ def read_graph(text: str, order: int | None, cut: str | None = None) -> "ic.Grap
                 f"As einsum text: {error}"
             ) from None
     return graph if cut is None else graph.cut(cut)
+
+
+def graph_files(*texts: str | None) -> list[Path]:
+    """The files that :func:`read_graph` would read."""
+    return [Path(text) for text in texts if text and text.strip().lower().endswith(".toml")]
 
 
 def read_shape(text: str) -> tuple[Any, ...]:

@@ -1,12 +1,12 @@
 """The command that makes an atlas."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from invariantc.cli import arguments as arg
+from invariantc.cli.report import say
 
 
 def atlas(
@@ -77,11 +77,5 @@ def atlas(
         typer.echo(f"{'beta':>9}  {'flops':>8}  what detects most for least")
     for row in best:
         words = " ".join(f"{row.graph} {row.name and f'({row.name})'}".split())
-        _say(f"{row.beta:9.5g}  {row.flops:8.2e}  {words}")
-    _say(f"Wrote {len(found.rows):,} graph{'s' * (len(found.rows) != 1)} to {output}")
-
-
-def _say(line: str) -> None:
-    """Print a line with users' names in it, which the output's encoding may lack."""
-    encoding = sys.stdout.encoding or "utf-8"
-    typer.echo(line.encode(encoding, "replace").decode(encoding))
+        say(f"{row.beta:9.5g}  {row.flops:8.2e}  {words}")
+    say(f"Wrote {len(found.rows):,} graph{'s' * (len(found.rows) != 1)} to {output}")

@@ -8,32 +8,37 @@ import typer
 
 import invariantc as ic
 from invariantc.cli import arguments as arg
-from invariantc.cli.report import FIGURE_FORMATS, TEXT_FORMATS, Report, aligned, format_shape
+from invariantc.cli.inputs import Input, Reading, reads_a_file
+from invariantc.cli.report import (
+    TEXT_FORMATS,
+    Report,
+    Writers,
+    aligned,
+    format_array,
+    printable,
+)
 
-_ARRAY_FORMATS = (".npz", ".json")
+_ARRAY_FORMATS = (".npz", ".json", ".csv")
+_MOST_ENTRIES = 5
 
 
-def _load(file: Path, graph: str | None, cut: str | None = None) -> tuple[Any, Any]:
+def _load(
+    reading: Reading, file: Path, graph: str | None, cut: str | None = None
+) -> tuple[Any, Any]:
     """The tensor, and the graph if one is named. A cut alone is the melon's."""
-    from invariantc.io.tensors import load_npy
-
     if cut is not None and graph is None:
         graph = "melon"
-    tensor = load_npy(file)
+    tensor = reading.tensor(file)
     # A named graph takes the tensor's order. Below 2 there is none, and the shape is the fault.
-    order = tensor.ndim if tensor.ndim >= 2 else None
+    order = len(tensor.shape) if len(tensor.shape) >= 2 else None
     return tensor, None if graph is None else arg.read_graph(graph, order, cut)
 
 
-def _format_array(array: Any) -> str:
-    import numpy as np
-
-    return np.array2string(array, precision=4, threshold=8**array.ndim, max_line_width=100)
-
-
+@reads_a_file
 def evaluate(
     graph: arg.GraphText,
     file: arg.TensorFile,
+    reading: Reading,
     cut: arg.Cut = None,
     symmetric: arg.Symmetric = False,
     single: arg.Single = False,
@@ -45,32 +50,51 @@ def evaluate(
     ] = None,
 ) -> None:
     """Compute a graph on a tensor: a number, or an array if the graph has open legs."""
-    report = Report(as_json, output, [file], (".npy", *TEXT_FORMATS))
-    tensor, g = _load(file, graph, cut)
-    value = ic.evaluate(
-        g,
-        tensor,
-        symmetric=symmetric,
-        memory_limit=arg.read_bytes(memory_limit),
-        precision="single" if single else "double",
-    )
+    import numpy as np
+
+    from invariantc.graph.expression import terms_of
+    from invariantc.runtime.modes import leg_modes, modes_of
+
+    report = Report(as_json, output, [file, *arg.graph_files(graph)], (".npy", *TEXT_FORMATS))
+    tensor, g = _load(reading, file, graph, cut)
+    limit, given = arg.read_bytes(memory_limit), Input.of(tensor)
+    with reading.placed(tensor) as X:
+        precision: Any = "single" if single else "double"
+        value = ic.evaluate(g, X, symmetric=symmetric, memory_limit=limit, precision=precision)
     lines = [repr(value)]
+    if isinstance(value, ic.SparseTensor):
+        value = value.form()
+    terms = terms_of(g)
+    legs = leg_modes(terms, {terms[0].factors[0].name: modes_of(tensor)})
+    axes = [legs[leg][0] for leg in range(len(g.legs)) if given.dims]
+    names = tuple(mode.name for mode in axes) or None
     if g.legs:
-        rows = value.reshape(-1, value.shape[-1])
-        lines = [f"# {format_shape(value.shape)}"]
+        lines = [f"# {Input(value.shape, names).rows()['shape']}"]
         if output and output.suffix.lower() == ".txt":
-            lines += [" ".join(map(repr, row)) for row in rows.tolist()]
+            lines += [" ".join(map(repr, r)) for r in value.reshape(-1, value.shape[-1]).tolist()]
         else:
-            lines.append(_format_array(value))
-    report.emit({"graph": g.einsum, "shape": tensor.shape, "value": value}, lines)
+            lines.append(format_array(value))
+    if absent := given.rows()["absent entries"]:
+        lines.append(f"# absent entries: {absent}")
+    record = {
+        "graph": g.einsum,
+        **asdict(given),
+        "value_dims": names,
+        "coords": {mode.name: mode.labels for mode in axes if mode.labels is not None},
+        "value": value,
+    }
+    report.emit(record, lines, {".npy": lambda path: np.save(path, value)})
 
 
-def _detection_record(result: "ic.Detection") -> dict[str, Any]:
+def detection_record(result: "ic.Detection") -> dict[str, Any]:
+    """The fields that JSON shows."""
     return {name: value for name, value in asdict(result).items() if name != "null_scores"}
 
 
+@reads_a_file
 def detect(
     file: arg.TensorFile,
+    reading: Reading,
     graph: arg.OptionalGraph = None,
     cut: arg.Cut = None,
     eigenvalue: Annotated[
@@ -87,32 +111,62 @@ def detect(
     plot: arg.Plot = None,
 ) -> None:
     """Test a tensor for a signal."""
-    report = Report(as_json, output, [file], figure=plot)
-    tensor, g = _load(file, graph, cut)
+    report = Report(as_json, output, [file, *arg.graph_files(graph)], figure=plot)
+    tensor, g = _load(reading, file, graph, cut)
     statistic: Any = "eigenvalue" if eigenvalue else None
-    limit = arg.read_bytes(memory_limit)
-    result = ic.detect(tensor, g, sigma, alpha, seed, limit, statistic=statistic)
+    limit, given = arg.read_bytes(memory_limit), Input.of(tensor)
+    with reading.placed(tensor) as X:
+        result = ic.detect(X, g, sigma, alpha, seed, limit, statistic=statistic)
     graphs = result.graphs
     rows = {
-        "shape": format_shape(tensor.shape),
-        "null hypothesis": result.null_hypothesis,
+        **given.rows(),
+        "null hypothesis": printable(result.null_hypothesis),
         "statistic": "top eigenvalues" if result.statistic == "eigenvalue" else None,
         "graphs": "  ".join(graphs) if len(graphs) <= 4 else f"{len(graphs)}; --json lists them",
         "p-value from": result.calibration,
-        "missing entries": result.missing or None,
+        "missing entries": result.missing if result.missing and not given.absent_count else None,
     }
-    report.emit({"shape": tensor.shape, **_detection_record(result)}, [str(result), *aligned(rows)])
+    report.emit({**asdict(given), **detection_record(result)}, [printable(result), *aligned(rows)])
     report.draw(result.plot)
 
 
 def _spike_rows(result: "ic.Recovery") -> dict[str, str]:
-    vectors = result.vectors[: 1 if result.symmetric else None]
-    names = ["every mode"] if result.symmetric else [f"mode {m}" for m in range(len(vectors))]
-    return dict(zip(names, map(_format_array, vectors)))
+    """Each vector or, where it has labels, its largest entries."""
+    from invariantc.io.results import plain
+    from invariantc.runtime.modes import mode_title
+
+    rows = {}
+    for mode, vector in enumerate(result.vectors[: 1 if result.symmetric else None]):
+        name, text = mode_title(result.dims, mode), format_array(vector)
+        if name in result.coords:
+            largest = (-abs(vector)).argsort(kind="stable")[:_MOST_ENTRIES]
+            labels = map(printable, plain(result.coords[name][largest]))
+            text = ", ".join(f"{label}: {x:.4f}" for label, x in zip(labels, vector[largest]))
+            text += ", ..." * (len(vector) > len(largest))
+        if result.dims:  # with its number, since a name may be repeated, or be another row's
+            name = f"mode {mode} ({name})"
+        rows["every mode" if result.symmetric else name] = text
+    return rows
 
 
+def _spike_writers(record: dict[str, Any]) -> Writers:
+    import numpy as np
+
+    from invariantc.io.positions import Positions, numbered, write_positions
+    from invariantc.io.saved_spikes import write_spikes
+
+    columns = [numbered("spike", np.atleast_2d(vectors).T) for vectors in record["vectors"]]
+    parts = [Positions.along(m, record["dims"], record["coords"], c) for m, c in enumerate(columns)]
+    return {
+        ".npz": lambda path: write_spikes(path, record),
+        ".csv": lambda path: write_positions(path, parts),
+    }
+
+
+@reads_a_file
 def recover(
     file: arg.TensorFile,
+    reading: Reading,
     graph: arg.OptionalGraph = None,
     cut: arg.Cut = None,
     method: Annotated[
@@ -127,16 +181,16 @@ def recover(
     plot: arg.Plot = None,
 ) -> None:
     """Estimate the strongest spike in a tensor: its strength and a vector for each mode."""
-    report = Report(as_json, output, [file], _ARRAY_FORMATS, figure=plot)
-    tensor, g = _load(file, graph, cut)
+    report = Report(as_json, output, [file, *arg.graph_files(graph)], _ARRAY_FORMATS, plot)
+    tensor, g = _load(reading, file, graph, cut)
     named: Any = method and method.lower()
-    result = ic.recover(
-        tensor, g, refine, symmetric, seed, arg.read_bytes(memory_limit), method=named
-    )
+    limit, given = arg.read_bytes(memory_limit), Input.of(tensor)
+    with reading.placed(tensor) as X:
+        result = ic.recover(X, g, refine, symmetric, seed, limit, method=named)
     ending = "converged" if result.converged else "did NOT converge"
     rows = {
         "beta": f"{result.beta:.9g}",
-        "shape": format_shape(tensor.shape),
+        **given.rows(),
         "start": g or named,
         "power iteration": f"{ending} in {result.iterations} steps" if refine else "none",
         "fitted with": "noisy slices weighted down, outliers clipped"
@@ -144,13 +198,16 @@ def recover(
         else None,
         **_spike_rows(result),
     }
-    record = {"graph": g and g.einsum, "method": named, "shape": tensor.shape, **asdict(result)}
-    report.emit(record, [str(result), *aligned(rows)])
+    record = {"graph": g and g.einsum, "method": named, **asdict(given), **asdict(result)}
+    record["coords"] = result.coords
+    report.emit(record, [printable(result), *aligned(rows)], _spike_writers(record))
     report.draw(result.plot)
 
 
+@reads_a_file
 def recover_all(
     file: arg.TensorFile,
+    reading: Reading,
     rank: Annotated[
         int | None, typer.Option(help="The number of spikes; by default, as many as stand out.")
     ] = None,
@@ -163,69 +220,22 @@ def recover_all(
     """Count the spikes in a tensor, and estimate them all."""
     import numpy as np
 
+    from invariantc.runtime.modes import dims_and_coords, modes_of
+
     report = Report(as_json, output, [file], _ARRAY_FORMATS)
-    tensor, _ = _load(file, None)
-    limit = arg.read_bytes(memory_limit)
-    spikes = ic.recover_all(tensor, "auto" if rank is None else rank, symmetric, seed, limit)
-    record: dict[str, Any] = {"shape": tensor.shape, "rank": len(spikes)}
+    tensor, _ = _load(reading, file, None)
+    limit, given = arg.read_bytes(memory_limit), Input.of(tensor)
+    with reading.placed(tensor) as X:
+        spikes = ic.recover_all(X, "auto" if rank is None else rank, symmetric, seed, limit)
+    record = {**asdict(given), "coords": dims_and_coords(modes_of(tensor))[1], "rank": len(spikes)}
     record |= {f.name: [getattr(spike, f.name) for spike in spikes] for f in fields(ic.Recovery)}
     record["vectors"] = [
         np.reshape([spike.vectors[mode] for spike in spikes], (-1, size))
         for mode, size in enumerate(tensor.shape)
     ]
-    lines = [f"{len(spikes)} spike{'s' * (len(spikes) != 1)} in {format_shape(tensor.shape)}"]
+    shape, absent = given.rows().values()
+    lines = [f"{len(spikes)} spike{'s' * (len(spikes) != 1)} in {shape}"]
+    lines += [f"absent entries: {absent}"] if absent else []
     for spike in spikes:
-        lines += ["", str(spike), *aligned(_spike_rows(spike))]
-    report.emit(record, lines)
-
-
-def demo(
-    output: Annotated[
-        Path, typer.Option("--output", "-o", help="The figure: .png, .pdf or .svg.")
-    ] = Path("invariantc-demo.png"),
-    seed: arg.Seed = 0,
-    as_json: arg.Json = False,
-) -> None:
-    """Do the whole job on a planted tensor and on handwritten digits, and draw a figure."""
-    from rich.console import Console
-
-    from invariantc.io.results import check_destination
-
-    check_destination(output, FIGURE_FORMATS, ())
-    with Console(stderr=True).status("Running the demo"):
-        from invariantc.experiments.demo import digits_study, draw, planted_study
-
-        planted, digits = planted_study(seed), digits_study(seed)
-        draw(planted, digits, output)
-
-    facts = planted.facts
-    overlaps = ", ".join(f"{overlap:.3f}" for overlap in facts["overlaps"])
-    planted_rows = {
-        "graph": f"{facts['graph']} (the tetrahedron), in {facts['flops']:.2g} flops",
-        "under noise": f"mean {facts['mean']}, variance {facts['variance']}",
-        "threshold": f"beta = {facts['threshold']:.1f}; planted {facts['planted_beta']:.1f}",
-        "detect": planted.detection,
-        "recover": f"beta = {facts['recovered_beta']:.1f}, overlaps {overlaps}",
-    }
-    digits_rows = {
-        "detect": digits.detection,
-        "if shuffled": digits.control,
-        "recover": f"beta = {digits.recovery.beta:.1f}",
-    }
-    record = {
-        "planted": {**facts, "detection": _detection_record(planted.detection)},
-        "digits": {
-            "detection": _detection_record(digits.detection),
-            "shuffled": _detection_record(digits.control),
-            "beta": digits.recovery.beta,
-        },
-        "figure": str(output),
-    }
-    lines = [
-        f"A spike planted in Gaussian noise, {format_shape(facts['shape'])}",
-        *(f"  {line}" for line in aligned(planted_rows)),
-        f"\nHandwritten digits less their mean, {format_shape(digits.images.shape)}, noise unknown",
-        *(f"  {line}" for line in aligned(digits_rows)),
-        f"\nFigure: {output}",
-    ]
-    Report(as_json, None).emit(record, lines)
+        lines += ["", printable(spike), *aligned(_spike_rows(spike))]
+    report.emit(record, lines, _spike_writers(record))

@@ -27,7 +27,7 @@ def moments(
     output: arg.Output = None,
 ) -> None:
     """Give a graph's exact mean and variance under Gaussian noise."""
-    report = Report(as_json, output)
+    report = Report(as_json, output, arg.graph_files(graph, other))
     g, sizes = arg.read_graph_and_shape(graph, shape, order, cut)
     h = None if other is None else arg.read_graph(other, g.order)
     size = int(sigma) if float(sigma).is_integer() else sigma  # keeps the result exact
@@ -80,7 +80,7 @@ def threshold(
     output: arg.Output = None,
 ) -> None:
     """Give the weakest spike that a graph detects or a cut recovers, in units of the noise."""
-    report = Report(as_json, output)
+    report = Report(as_json, output, arg.graph_files(graph))
     g, sizes = arg.read_graph_and_shape(graph, shape, order, cut)
     if not g.legs and (overlap, beta) != (None, None):
         raise ic.GraphError(
@@ -148,7 +148,7 @@ def explain(
     output: arg.Output = None,
 ) -> None:
     """Show a graph's program: its steps, what is shared, its flops, time and peak memory."""
-    report = Report(as_json, output)
+    report = Report(as_json, output, arg.graph_files(graph))
     g, sizes = arg.read_graph_and_shape(graph, shape, None, cut)
     limit = arg.read_bytes(memory_limit)
     program = ic.compile(g, sizes, symmetric, limit, "single" if single else "double")

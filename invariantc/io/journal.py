@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from invariantc.errors import FileError
-from invariantc.io.results import FORMAT_VERSION
+from invariantc.io.archives import FORMAT_VERSION
 
 _SAVE_SECONDS = 2
 _WAIT_SECONDS = 60

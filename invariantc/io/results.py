@@ -1,6 +1,7 @@
 """Writing results: whole or not at all, and never over an input."""
 
 import json
+import math
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from invariantc.errors import FileError
-
-FORMAT_VERSION = 1
+from invariantc.io.archives import FORMAT_VERSION
 
 
 def check_destination(path: Path, suffixes: Collection[str], inputs: Iterable[Path]) -> None:
@@ -24,8 +24,19 @@ def check_destination(path: Path, suffixes: Collection[str], inputs: Iterable[Pa
             raise FileError(f"cannot write {path}: there is no folder {path.parent}.")
         if path.is_dir():
             raise FileError(f"cannot write {path}: it is a folder.")
-        if path.exists() and any(os.path.exists(i) and path.samefile(i) for i in inputs):
-            raise FileError(f"will not write over the input {path}. Choose another name.")
+        folders = {*Path(os.path.realpath(path)).parents, *Path(os.path.abspath(path)).parents}
+        for given in filter(os.path.exists, inputs):
+            if is_same_file(path, given):
+                raise FileError(f"will not write over the input {path}. Choose another name.")
+            if any(is_same_file(folder, given) for folder in folders):
+                raise FileError(f"will not write {path} inside the input {given}. Put it beside.")
+
+
+def is_same_file(first: Path, second: Path) -> bool:
+    """Whether two paths lead to one file, which need not exist yet."""
+    if os.path.exists(first) and os.path.exists(second):
+        return first.samefile(second)
+    return os.path.realpath(first) == os.path.realpath(second)
 
 
 @contextmanager
@@ -47,28 +58,34 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def to_json(record: Mapping[str, Any]) -> str:
-    """The record with its format version. Arrays become nested lists."""
-    versioned = {"format_version": FORMAT_VERSION, **record}
-    return json.dumps(versioned, indent=2, allow_nan=False, default=lambda array: array.tolist())
+    """The record with its format version, as strict JSON."""
+    return json.dumps(plain({"format_version": FORMAT_VERSION, **record}), indent=2)
+
+
+def plain(value: Any) -> Any:
+    """Arrays as nested lists, ``None`` for NaN and infinities, and text for dates and the like.
+
+    Examples
+    --------
+    >>> plain({"x": np.array([[1, np.nan]]), "days": np.array(["2020-03-01"], "datetime64[ns]")})
+    {'x': [[1.0, None]], 'days': ['2020-03-01']}
+    """
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind == "M":
+            value = np.datetime_as_string(np.asarray(value), "auto")
+        value = (value.astype(str) if value.dtype.kind == "m" else value).tolist()
+    if isinstance(value, Mapping):
+        return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    if isinstance(value, float | np.longdouble):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value if isinstance(value, int | str | None) else str(value)
 
 
 def save_figure(path: Path, figure: Any) -> None:
     """Write a matplotlib figure in the format that the suffix names."""
     with replacing(path) as scratch:
         figure.savefig(scratch, dpi=110)
-
-
-def save(path: Path, record: Mapping[str, Any], lines: Iterable[str]) -> None:
-    """Write a result in the format that the suffix names."""
-    with replacing(path) as scratch:
-        match scratch.suffix:
-            case ".json":
-                scratch.write_text(to_json(record) + "\n", encoding="utf-8")
-            case ".npy":
-                np.save(scratch, record["value"])
-            case ".npz":
-                arrays = {k: v for k, v in record.items() if k != "vectors" and v is not None}
-                arrays.update({f"vector_{m}": v for m, v in enumerate(record["vectors"])})
-                np.savez(scratch, format_version=FORMAT_VERSION, **arrays)
-            case _:
-                scratch.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")

@@ -1,5 +1,4 @@
 import json
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -7,22 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib.image import imread
-from typer.testing import CliRunner
 
 import invariantc as ic
-from invariantc.cli import app
 from invariantc.io.results import replacing
+from tests.cli.running import record, run
 from tests.helpers import einsum
-
-
-def run(line):
-    return CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
-
-
-def record(line):
-    result = run(f"{line} --json")
-    assert result.exit_code == 0, result.output
-    return json.loads(result.stdout)
 
 
 @pytest.fixture(autouse=True)
@@ -151,7 +139,7 @@ def test_demo():
     ("line", "message"),
     [
         ("detect nothing.npy", "cannot read nothing.npy"),
-        ("detect .", "cannot read"),
+        ("detect .", "is a folder"),
         ("detect text.npy", "not a complete .npy"),
         ("detect blank.npy", "not a complete .npy"),
         ("detect cut.npy", "not a complete .npy"),

@@ -1,0 +1,137 @@
+"""The command that fits a statistical model to a file."""
+
+import warnings
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import invariantc as ic
+from invariantc.cli import arguments as arg
+from invariantc.cli.fit_parameters import MODELS, estimator
+from invariantc.cli.inputs import Input, Reading, reads_a_file
+from invariantc.cli.report import TEXT_FORMATS, Report, Writers, aligned, warn
+
+
+def _model(help: str, *flags: str, metavar: str | None = None) -> Any:
+    return typer.Option(*flags, help=help, metavar=metavar, rich_help_panel="Model")
+
+
+def _data(help: str) -> Any:
+    return typer.Option(help=help, rich_help_panel="Samples and modes")
+
+
+@reads_a_file
+def fit(
+    name: Annotated[str, typer.Argument(metavar="MODEL", help=f"{', '.join(MODELS)}.")],
+    file: arg.TensorFile,
+    reading: Reading,
+    rank: Annotated[
+        str | None,
+        _model("Such as 3, 2,3,4 or auto. In a model without one, its number of components."),
+    ] = None,
+    components: Annotated[
+        str | None, _model("The number of components or clusters.", "--components", "--clusters")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        _model("Any other parameter, such as lags=2. Repeat it.", "--set", metavar="NAME=VALUE"),
+    ] = None,
+    seed: Annotated[int | None, _model("The seed for anything random; by default 0.")] = None,
+    memory_limit: arg.MemoryLimit = None,
+    response: Annotated[Path | None, _data("A file with a regression's responses.")] = None,
+    response_variable: Annotated[
+        str | None, _data("The array or column of responses, in that file or else in FILE.")
+    ] = None,
+    drop: Annotated[str | None, _data("Columns of a table of samples to leave out.")] = None,
+    fold: Annotated[
+        str | None, _data("Make each row a tensor: 4,5 or site=4,band=5. The last is fastest.")
+    ] = None,
+    modes: Annotated[str | None, _data("Put these modes first, by name or number.")] = None,
+    as_json: arg.Json = False,
+    output: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--output",
+            "-o",
+            help="Also save the model (.npz), its factors or clusters (.csv), the fitted tensor "
+            "(.npy) or what is printed (.json, .txt). Repeat it for several.",
+        ),
+    ] = None,
+    plot: arg.Plot = None,
+) -> None:
+    """Fit a statistical model: a decomposition, a regression, a clustering or a time series."""
+    flags = {"--rank": rank, "--components": components, "--seed": seed}
+    model = estimator(name, {**flags, "--memory-limit": memory_limit}, settings or [])
+    title = type(model).__name__
+    _refuse_strangers(model, reading, response, response_variable, drop, fold, modes)
+    formats = (".npz", ".csv", *[".npy"] * hasattr(model, "reconstruct"), *TEXT_FORMATS)
+    report = Report(as_json, output, [file, response] if response else [file], formats, plot)
+
+    from invariantc.cli import fit_data, fit_results
+
+    shaping = fit_data.Shaping(drop, fold, modes, response, response_variable)
+    X, y = shaping.read(file, reading, title)
+    given = None if isinstance(X, list) else Input.of(X)
+    if given and given.absent and title == "TensorCompletion":  # zeros would leave nothing to do
+        given = replace(given, absent="missing")
+
+    with reading.placed(X) as placed, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        model.fit(placed, y)
+    troubles = list(dict.fromkeys(str(each.message) for each in caught))
+    for trouble in troubles:
+        warn(trouble)
+
+    record = {
+        "model": title,
+        "parameters": model.get_params(),
+        **(asdict(given) if given else {"hyperedges": len(X)}),
+        "coords": model.coords_,
+        "warnings": troubles,
+        **fit_results.results_of(model),
+    }
+    rows = given.rows() if given else {"hyperedges": f"{len(X):,}, on {len(model.nodes_):,} nodes"}
+    lines = aligned({"model": title, **rows, **fit_results.summary(model)})
+    for part in fit_results.clusters(model):
+        lines += fit_results.cluster_lines(part)
+    report.emit(record, lines, _writers(model, X))
+    report.draw(model.plot)
+
+
+def _refuse_strangers(
+    model: Any,
+    reading: Reading,
+    response: Path | None,
+    response_variable: str | None,
+    *shaping: str | None,
+) -> None:
+    """An option that the model cannot use is an error."""
+    title, strangers = type(model).__name__, dict[str, object]()
+    if title != "TensorRegression":
+        strangers |= {"--response": response, "--response-variable": response_variable}
+    elif response is None and response_variable is None:
+        raise ic.InvariantError(f"{title} needs --response FILE or --response-variable NAME.")
+    if "memory_limit" not in model.get_params():
+        strangers |= {"--scheduler": reading.scheduler, "--workers": reading.workers}
+    if title == "HypergraphCommunities":
+        strangers |= dict(zip(["--drop", "--fold", "--modes"], shaping))
+    for flag, value in strangers.items():
+        if value is not None:
+            raise ic.InvariantError(f"{flag} does not apply to {title}. Leave it out.")
+
+
+def _writers(model: Any, X: Any) -> Writers:
+    import numpy as np
+
+    from invariantc.cli.fit_results import table
+    from invariantc.io.archives import write_archive
+    from invariantc.io.positions import write_positions
+    from invariantc.io.saved_models import model_arrays
+
+    return {
+        ".npz": lambda path: write_archive(path, model_arrays(model)),
+        ".csv": lambda path: write_positions(path, table(model, X)),
+        ".npy": lambda path: np.save(path, model.reconstruct()),
+    }

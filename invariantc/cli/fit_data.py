@@ -1,0 +1,196 @@
+"""A file's contents in the form that an estimator takes, and a regression's responses."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import invariantc as ic
+from invariantc.cli import arguments as arg
+from invariantc.cli.inputs import Reading
+from invariantc.io import loading
+from invariantc.io.results import is_same_file
+from invariantc.io.text import read_table
+from invariantc.models.named_data import positions, rearranged
+from invariantc.runtime.modes import modes_of
+
+_LAYOUTS = {"HypergraphCommunities": "hyperedges", "MultilayerCommunities": "edges"}
+_COLUMN_MODES = "column", "variable"
+
+
+@dataclass(frozen=True)
+class Shaping:
+    """The options of ``fit`` that come between the file and the model."""
+
+    drop: str | None
+    fold: str | None
+    modes: str | None
+    response: Path | None
+    response_variable: str | None
+
+    def read(self, file: Path, reading: Reading, model: str) -> tuple[Any, Any]:
+        """The two arguments of the model's ``fit``."""
+        name, source = self.response_variable, self.response or file
+        if name is None and self.response and is_same_file(source, file):
+            raise ic.InvariantError(f"name the responses in {file} with --response-variable.")
+        column = name if _is_table(file) and is_same_file(source, file) else None
+        if _is_table(file) and not (reading.layout or reading.shared):
+            reading = replace(reading, layout=_LAYOUTS.get(model))
+        if model == "HypergraphCommunities":
+            return reading.load(file), None
+        is_for_responses = _is_table(source) and not _is_table(file)
+        X, y = (reading.without_format() if is_for_responses else reading).tensor(file), None
+        is_sorted = _is_table(file) and reading.sort is not False and _is_long(X)
+        if column is not None:
+            X, y = split_off(X, column)
+        for text, change in (self.drop, without_columns), (self.fold, folded):
+            X = X if text is None else change(X, text)
+        if self.modes is not None:
+            X = reordered(X, self.modes)
+        if y is None and (self.response or name is not None):
+            y = responses(X, is_sorted, source, name, reading)
+        return X, y
+
+
+def _is_table(file: Path) -> bool:
+    suffix = Path(file.name.lower().removesuffix(".gz")).suffix
+    return loading._TEXT.get(suffix) is read_table
+
+
+def _is_long(table: Any) -> bool:
+    """Whether its modes come from columns of labels, unlike those of a table of samples."""
+    dims = list(getattr(table, "dims", ()))
+    return bool(dims) and not (len(dims) == 2 and dims[1] in _COLUMN_MODES)
+
+
+def _find(names: list[str], name: str, what: str) -> int:
+    """The place of a name, in any letter case unless that leaves a choice."""
+    for spell in str, str.casefold:
+        found = [at for at, each in enumerate(names) if spell(each) == spell(name.strip())]
+        if len(found) == 1:
+            return found[0]
+    listed = ", ".join(map(repr, names[:12])) + ", ..." * (len(names) > 12)
+    raise ic.DataError(f"{name!r} is not the name of one {what}. The names are {listed}.")
+
+
+def _column_names(tensor: Any) -> list[str]:
+    if tensor.ndim != 2 or isinstance(getattr(tensor, "data", tensor), ic.SparseTensor):
+        raise ic.ShapeError(
+            "--drop, --fold and a column of responses need a table with a row for each sample, "
+            f"but this was read as a tensor of shape {tensor.shape}. Try --layout samples."
+        )
+    modes = modes_of(tensor)
+    if modes and modes[1].labels is not None:
+        return list(map(str, modes[1].labels))
+    return [f"column{at + 1}" for at in range(tensor.shape[1])]
+
+
+def without_columns(tensor: Any, text: str) -> Any:
+    """A matrix less the columns with these names."""
+    names = _column_names(tensor)
+    dropped = [_find(names, n, "column") for n in ([text] if text in names else text.split(","))]
+    data = np.delete(tensor, dropped, axis=1)
+    if not isinstance(tensor, ic.LabelledTensor):
+        return data
+    coords = dict(tensor.coords)
+    coords[tensor.dims[1]] = np.delete(coords.get(tensor.dims[1], names), dropped)
+    return replace(tensor, data=data, coords=coords, missing=int(np.isnan(data).sum()))
+
+
+def folded(tensor: Any, text: str) -> Any:
+    """A matrix with each row as a tensor, whose last mode varies fastest along the row."""
+    columns = _column_names(tensor)
+    parts = [part.rpartition("=") for part in text.split(",")]
+    names = [name.strip() for name, _, _ in parts]
+    sizes = arg.read_shape(",".join(size for _, _, size in parts))
+    is_named = all(names) and len(names) == len(sizes)
+    if not all(isinstance(size, int) and size > 0 for size in sizes) or any(names) != is_named:
+        raise ic.ShapeError(f"write --fold like 4,5 or like site=4,band=5; got {text!r}.")
+    if prod(sizes) != len(columns):
+        raise ic.ShapeError(
+            f"--fold {text} takes {prod(sizes)} columns, but there are {len(columns)}, from "
+            f"{columns[0]!r} to {columns[-1]!r}. Leave others out with --drop."
+        )
+    data, modes = np.reshape(np.asarray(tensor), (-1, *sizes)), modes_of(tensor)
+    if not modes and not is_named:
+        return data
+    first = modes[0].name if modes else "sample"
+    dims = first, *(names if is_named else (f"mode {k + 1}" for k in range(len(sizes))))
+    if len(set(dims)) < len(dims):
+        raise ic.ShapeError(f"the modes need different names, but they would be {dims}.")
+    coords = {mode.name: mode.labels for mode in modes[:1] if mode.labels is not None}
+    return ic.LabelledTensor(data, dims, coords, getattr(tensor, "missing", 0))
+
+
+def reordered(tensor: Any, text: str) -> Any:
+    """The tensor with these modes first, which are given by name or number."""
+    dims, numbers = list(getattr(tensor, "dims", ())), list(map(str, range(tensor.ndim)))
+    axes = [
+        _find(dims if dims and name.strip() not in numbers else numbers, name, "mode")
+        for name in text.split(",")
+    ]
+    if len(set(axes)) < len(axes):
+        raise ic.ShapeError(f"--modes {text} names a mode twice.")
+    axes += [axis for axis in range(tensor.ndim) if axis not in axes]
+    if not dims:
+        return rearranged(tensor, axes, {})
+    data = rearranged(tensor.data, axes, {})
+    return replace(tensor, data=data, dims=tuple(dims[axis] for axis in axes))
+
+
+def split_off(table: Any, name: str) -> tuple[Any, Any]:
+    """A table of samples without its column of responses, and those. They may be its row names."""
+    names, modes = _column_names(table), modes_of(table)
+    if modes and modes[0].labels is not None and modes[0].name.casefold() == name.casefold():
+        return table, modes[0].labels
+    place = _find(names, name, "column that was read")
+    return without_columns(table, names[place]), np.asarray(table)[:, place]
+
+
+def responses(X: Any, is_sorted: bool, file: Path, name: str | None, reading: Reading) -> Any:
+    """One for each sample of ``X``, matched by label where both have labels."""
+    samples = modes_of(X)[:1]
+    if _is_table(file):
+        y = _response_table(file, name, reading, samples[0].name if samples else None)
+    else:
+        y = Reading(variable=name).tensor(file)
+    if sum(size > 1 for size in y.shape) != 1 or isinstance(y, ic.SparseTensor):
+        raise ic.ShapeError(
+            f"the responses in {file} have shape {y.shape}, but one for each sample is needed. "
+            "Pick a column or an array with --response-variable."
+        )
+    values = np.ravel(np.asarray(y))
+    own = [mode for mode, size in zip(modes_of(y), y.shape) if size > 1]
+    if own and samples and own[0].name in X.dims[1:] and own[0].name != samples[0].name:
+        raise ic.ShapeError(
+            f"the responses lie along {own[0].name!r}, but the samples are the first mode, "
+            f"{samples[0].name!r}. Give --modes {own[0].name!r}."
+        )
+    if own and samples and own[0].labels is not None and samples[0].labels is not None:
+        try:
+            order = positions(own[0], samples[0])
+        except ic.DataError:
+            odd = np.setxor1d(own[0].labels.astype(str), samples[0].labels.astype(str))
+            raise ic.DataError(
+                f"the responses in {file} need the labels of the samples, once each, but "
+                + (f"only one side has {str(odd[0])!r}." if len(odd) else "some are repeated.")
+            ) from None
+        return values if order is None else values[order]
+    if is_sorted:
+        raise ic.DataError(
+            f"the samples were sorted by {samples[0].name!r}, but the responses have no labels to "
+            f"match. Give them a column {samples[0].name!r}, or --no-sort to take the samples as "
+            "they first appear."
+        )
+    return values
+
+
+def _response_table(file: Path, name: str | None, reading: Reading, samples: str | None) -> Any:
+    own = Reading(layout="samples", value=name, **reading.format_options)
+    if samples is not None:
+        with suppress(ic.FileError):  # it need not have a column that names the samples
+            return replace(own, index=samples).load(file)
+    return own.load(file)

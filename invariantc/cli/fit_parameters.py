@@ -1,0 +1,77 @@
+"""An estimator from its name and the options of ``fit``."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import invariantc as ic
+from invariantc.cli import arguments as arg
+
+# The estimators' names, here so that --help does not import them.
+MODELS = (
+    *("tucker", "cp", "odeco", "multiway-pca", "principal-subspaces", "low-rank-mixture"),
+    *("tensor-ica", "moment-mixture", "tensor-completion", "tensor-regression"),
+    *("hypergraph-communities", "multilayer-communities", "tensor-block-model"),
+    *("tensor-factor-model", "cp-factor-model", "tensor-ar"),
+)
+
+# An option sets the first of its parameters that the model has.
+_PARAMETERS = {
+    "--rank": ("rank", "n_components", "n_clusters"),
+    "--components": ("n_components", "n_clusters"),
+    "--seed": ("random_state",),
+    "--memory-limit": ("memory_limit",),
+}
+_WORDS = {"none": None, "true": True, "false": False}
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[-_\s]", "", name).lower()
+
+
+def estimator(name: str, options: Mapping[str, object], settings: Iterable[str]) -> Any:
+    """The unfitted model. ``options`` are by their flags, and ``settings`` are ``NAME=VALUE``."""
+    if _letters(name) not in map(_letters, MODELS):
+        raise ic.InvariantError(f"there is no model {name!r}. Choose from {', '.join(MODELS)}.")
+    title = next(each for each in dir(ic.models) if each.lower() == _letters(name))
+    model = getattr(ic.models, title)()
+    known = list(model.get_params())
+    given = [(k, _PARAMETERS[k], str(value)) for k, value in options.items() if value is not None]
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not equals:
+            raise ic.InvariantError(f"write --set NAME=VALUE, as in max_iter=50; got {setting!r}.")
+        given.append((f"--set {key}", (key.strip().lower().replace("-", "_"),), text))
+    flags: dict[str, str] = {}
+    for flag, candidates, text in given:
+        if (parameter := next((each for each in candidates if each in known), None)) is None:
+            raise ic.InvariantError(
+                f"{flag} does not apply to {title}, whose parameters are {', '.join(known)}."
+            )
+        if parameter in flags:
+            raise ic.InvariantError(f"{flags[parameter]} and {flag} both give {parameter}.")
+        flags[parameter] = flag
+        read = arg.read_bytes if parameter == "memory_limit" else read_value
+        model.set_params(**{parameter: read(text)})
+    return model
+
+
+def read_value(text: str) -> Any:
+    """A number, a word, or a tuple of those.
+
+    Examples
+    --------
+    >>> [read_value(text) for text in ("3", "1e-4", "Auto", "false", "5,none,2", "2x3")]
+    [3, 0.0001, 'auto', False, (5, None, 2), (2, 3)]
+    """
+    values = tuple(map(_scalar, arg.read_shape(text.lower().strip("(),"))))
+    return values if values[1:] or "," in text else values[0]
+
+
+def _scalar(part: int | str) -> Any:
+    if isinstance(part, int):
+        return part
+    with suppress(ValueError):
+        return float(part)
+    return _WORDS.get(part, part)

@@ -1,0 +1,149 @@
+"""The options of every command that reads a tensor, and what such a command says of its input."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from functools import wraps
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import invariantc as ic
+from invariantc.cli.report import format_shape, printable
+
+
+def _table(help: str, *flags: str) -> Any:
+    return typer.Option(*flags, help=help, rich_help_panel="Tables", show_default=False)
+
+
+def _cluster(help: str) -> Any:
+    return typer.Option(help=help, rich_help_panel="Cluster")
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """Those of :func:`invariantc.load`. ``None`` stands for one that was not given."""
+
+    layout: Annotated[str | None, _table("What a row is: long, samples, edges or hyperedges.")] = (
+        None
+    )
+    index: Annotated[str | None, _table("The columns of labels, such as site,day.")] = None
+    value: Annotated[str | None, _table("The column of values; for samples, all to read.")] = None
+    shared: Annotated[str | None, _table("Index columns with one list of labels.")] = None
+    sort: Annotated[bool | None, _table("Sort labels, or keep them as they first appear.")] = None
+    exact: Annotated[bool | None, _table("Accept labels that look like slips.", "--exact")] = None
+    header: Annotated[bool | None, _table("Whether a row names the columns.")] = None
+    separator: Annotated[str | None, _table("A character, tab or space.")] = None
+    decimal: Annotated[str | None, _table("The decimal mark: a point or a comma.")] = None
+    encoding: Annotated[str | None, _table("That of the text, if it is not UTF-8.")] = None
+
+
+@dataclass(frozen=True)
+class Reading(TableOptions):
+    """How to read a command's file, and where."""
+
+    variable: Annotated[
+        str | None, typer.Option(help="The array to read, in a file that has several.")
+    ] = None
+    scheduler: Annotated[str | None, _cluster("Run on the Dask scheduler at this address.")] = None
+    workers: Annotated[int | None, _cluster("Run on this many local Dask processes.")] = None
+
+    @property
+    def table_options(self) -> dict[str, Any]:
+        """Those that were given."""
+        given = ((field.name, getattr(self, field.name)) for field in fields(TableOptions))
+        return {name: value for name, value in given if value is not None}
+
+    @property
+    def format_options(self) -> dict[str, Any]:
+        """Those that say how a table is written, and so hold for a second table too."""
+        return {name: getattr(self, name) for name in ("separator", "decimal", "encoding")}
+
+    def without_format(self) -> "Reading":
+        """The same without :attr:`format_options`."""
+        return replace(self, **dict.fromkeys(self.format_options))
+
+    def load(self, file: Path) -> Any:
+        """What :func:`invariantc.load` gives. Its advice is put in terms of options."""
+        try:
+            return ic.load(file, self.variable, **self.table_options)
+        except ic.FileError as error:
+            raise ic.FileError(_SETTING.sub(_as_option, str(error))) from error
+
+    def tensor(self, file: Path) -> Any:
+        """The same, if it is a tensor."""
+        if isinstance(tensor := self.load(file), list):
+            raise ic.FileError(
+                f"{file} seems to list hyperedges, which only fit hypergraph-communities takes. "
+                "If it is a table, give --layout."
+            )
+        return tensor
+
+    @contextmanager
+    def placed(self, tensor: Any) -> Iterator[Any]:
+        """The tensor for the workers to read, if any were asked for, while they are there."""
+        if self.scheduler is None and self.workers is None:
+            yield tensor
+            return
+        from invariantc.runtime.cluster import cluster  # type: ignore[import-not-found, unused-ignore]
+
+        with cluster(self.scheduler, self.workers) as on_workers:
+            yield on_workers(tensor)
+
+
+_SETTING = re.compile(
+    rf"(?<= )({'|'.join(field.name for field in fields(Reading))})=('[^']*'|True|False)"
+)
+
+
+def _as_option(match: re.Match[str]) -> str:
+    name, value = match.groups()
+    return {"True": f"--{name}", "False": f"--no-{name}"}.get(value, f"--{name} {value}")
+
+
+def reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the fields of :class:`Reading` as options, in place of its ``reading``."""
+    options = inspect.signature(Reading).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        command(reading=Reading(**{name: given.pop(name) for name in options}), **given)
+
+    with_options.__signature__ = inspect.Signature([*own, *options.values()])  # type: ignore[attr-defined]
+    return with_options
+
+
+@dataclass(frozen=True)
+class Input:
+    """A tensor's shape and names, and what the entries that its file left out stand for."""
+
+    shape: tuple[int, ...]
+    dims: tuple[str, ...] | None = None
+    absent: str | None = None
+    absent_count: int = 0
+
+    @classmethod
+    def of(cls, tensor: Any) -> "Input":
+        """Of what :func:`invariantc.load` gave."""
+        shape, dims, data = tuple(tensor.shape), None, tensor
+        if isinstance(tensor, ic.LabelledTensor):
+            dims, data = tensor.dims, tensor.data
+            if tensor.missing:
+                return cls(shape, dims, "missing", tensor.missing)
+        if isinstance(data, ic.SparseTensor):
+            return cls(shape, dims, "zeros", prod(shape) - len(data.values))
+        return cls(shape, dims)
+
+    def rows(self) -> dict[str, str | None]:
+        """For the text."""
+        names = f" ({format_shape(map(printable, self.dims))})" if self.dims else ""
+        count = f"{self.absent_count:,} of {prod(self.shape):,}"
+        return {
+            "shape": f"{format_shape(self.shape)}{names}",
+            "absent entries": self.absent and f"{count}, taken as {self.absent}",
+        }

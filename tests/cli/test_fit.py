@@ -1,0 +1,156 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import invariantc as ic
+from invariantc.cli.fit_parameters import MODELS, estimator
+from tests.cli.running import read_rows, record, refusal, run, write_rows
+from tests.io.saved_examples import EXAMPLES
+
+X = EXAMPLES["CP"][1]
+Y = 3 + X[:, 0, 0]
+DAYS = [f"d{day:02}" for day in range(36)]
+REGRESSION = "fit tensor-regression --set alpha=0 --set n_init=1 --set max_iter=2 --rank 1"
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", X)
+    columns = [f"c{k}" for k in range(12)]
+    rows = ([day, y, *x.ravel()] for day, y, x in zip(DAYS, Y, X))
+    write_rows("wide.csv", [["day", "Yield", *columns], *rows])
+
+
+def test_every_estimator_has_a_name_in_any_spelling():
+    assert {type(estimator(name, {}, [])).__name__ for name in MODELS} == set(EXAMPLES)
+    for name in "TensorICA", "tensorica", "Tensor_ICA":
+        assert estimator(name, {"--rank": "3"}, []).n_components == 3
+    mixture = estimator("low-rank-mixture", {"--rank": "1,2", "--components": "3", "--seed": 4}, [])
+    assert (mixture.rank, mixture.n_components, mixture.random_state) == ((1, 2), 3, 4)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_every_estimator_is_fitted_saved_and_tabulated(name):
+    parameters, data, y = EXAMPLES[name]
+    np.save("x.npy", data)
+    options = [f"--set '{key}={value}'" for key, value in parameters.items()]
+    if y is not None:
+        np.save("y.npy", y == "up")
+        options.append("--response y.npy")
+    found = record(f"fit {name} x.npy {' '.join(options)} -o m.npz -o t.csv -o s.txt")
+    model, rows = ic.load_model("m.npz"), read_rows("t.csv")
+    assert parameters.items() <= model.get_params().items()
+    assert Path("s.txt").read_text().split()[:2] == ["model", name] == ["model", found["model"]]
+    if "labels" in found:
+        labels = np.hstack([*found["labels"], *found.get("layer_labels", [])])
+        assert [int(row["cluster"]) for row in rows] == labels.tolist()
+        np.testing.assert_equal(found["labels"], model.labels_)
+        return
+    key = {"TensorICA": "mixing", "TensorAR": "coef"}.get(name, "loadings")
+    last = found[key] if name == "TensorICA" else found.get(key, found.get("factors"))[-1]
+    mode = 1 if name == "PrincipalSubspaces" else data.ndim - 1
+    last = found["factors"][0] if name == "PrincipalSubspaces" else last
+    last, column = (last[-1], "lag_2_from_0") if name == "TensorAR" else (last, "component_0")
+    shown = [float(row[column]) for row in rows if row["mode"] == f"mode {mode}"]
+    assert shown == [row[0] for row in last]
+
+
+def test_the_command_gives_what_python_does():
+    result = run("fit CP x.npy --rank 2 --seed 3 -o fitted.npy --plot f.svg")
+    expected = ic.models.CP(2, random_state=3).fit(X)
+    assert np.array_equal(np.load("fitted.npy"), expected.reconstruct())
+    assert f"{expected.relative_error_:.6g}" in result.stdout
+    assert "<svg" in Path("f.svg").read_text()
+
+
+def test_warnings_are_plain_lines_and_json_is_strict():
+    still = X.copy()
+    still[:, 0] = 1
+    np.save("x.npy", still)
+    line = "fit tensor-ar x.npy --set n-init=1 --set tol=1e-3"
+    (warning,) = run(line).stderr.splitlines()
+    found = record(line)
+    assert [warning] == [f"warning: {each}" for each in found["warnings"]]
+    assert None in np.ravel(found["standard_errors"][0][0])
+
+
+def test_a_table_of_samples_is_folded_and_its_modes_are_moved():
+    line = "fit cp wide.csv --rank 2 --drop yield --fold site=3,band=4 --modes band -o t.csv"
+    found, expected = record(line), ic.models.CP(2).fit(X.transpose(2, 0, 1))
+    assert (found["dims"], found["shape"]) == (["band", "day", "site"], [4, 36, 3])
+    assert found["weights"] == pytest.approx(expected.weights_)
+    assert [row["label"] for row in read_rows("t.csv", "day")] == DAYS
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_responses_come_from_a_column_an_array_or_a_second_file():
+    np.savez("both.npz", X=X, y=Y[None])
+    np.savetxt("y.txt", Y)
+    write_rows("y.csv", [("id", "day", "y"), *list(zip(range(36), DAYS, Y))[::-1]], ";")
+    entries = [(DAYS[t], f"s{i}", f"b{j}", x) for (t, i, j), x in np.ndenumerate(X)]
+    write_rows("long.csv", [("day", "site", "band", "value"), *entries[::-1]], ";")
+    np.savetxt("backwards.txt", Y[::-1])
+    expected = ic.models.TensorRegression(1, alpha=0, n_init=1, max_iter=2).fit(X, Y).coef_
+    for line in [
+        "both.npz --variable X --response-variable y",
+        "x.npy --response y.txt --decimal .",
+        "wide.csv --response-variable yield --fold 3,4",
+        "long.csv --response y.csv --response-variable y",
+    ]:
+        assert np.allclose(record(f"{REGRESSION} {line}")["coef"], expected), line
+    assert "--no-sort" in refusal(f"{REGRESSION} long.csv --response backwards.txt")
+    write_rows("y.csv", [("day", "y"), *list(zip(DAYS, Y))[1:]])
+    assert "only one side has 'd00'" in refusal(f"{REGRESSION} long.csv --response y.csv")
+
+
+def test_networks_keep_the_names_of_their_nodes():
+    pairs = [(a, b) for side in ("abcd", "wxyz") for a in side for b in side if a < b]
+    write_rows("edges.csv", [("from", "to"), *pairs])
+    found = record("fit multilayer-communities edges.csv --clusters 2 --set sweeps=5 -o t.csv")
+    assert (found["absent"], found["labels"]) == ("zeros", [0] * 4 + [1] * 4)
+    assert "".join(row["label"] for row in read_rows("t.csv")) == "abcdwxyz"
+    write_rows("groups.txt", pairs)
+    shown = run("fit hypergraph-communities groups.txt --rank 2 --set sweeps=5").stdout
+    assert "(4)  w, x, y, z" in shown
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("parafac x.npy", "Choose from tucker, cp"),
+        ("programs x.npy", "no model"),
+        ("tensor-ar x.npy --rank 2", "--rank does not apply to TensorAR"),
+        ("cp x.npy --clusters 2", "--components does not apply"),
+        ("principal-subspaces x.npy --seed 0", "--seed does not apply"),
+        ("cp x.npy --memory-limit 1GB", "--memory-limit does not apply"),
+        ("cp x.npy --workers 2", "--workers does not apply"),
+        ("cp x.npy --response x.npy", "--response does not apply"),
+        ("hypergraph-communities x.npy --fold 2", "--fold does not apply"),
+        ("cp x.npy --separator tab", "not an option"),
+        ("cp x.npy --set lags=2", "whose parameters are"),
+        ("cp x.npy --set tol", "NAME=VALUE"),
+        ("cp x.npy --set rank=2 --rank 2", "both give rank"),
+        ("cp x.npy --rank two", "whole number"),
+        ("cp x.npy --rank ''", "whole number"),
+        ("cp x.npy --seed -1", "whole number from 0"),
+        ("cp x.npy --fold 3,4", "need a table"),
+        ("cp x.npy --modes 3", "not the name of one mode"),
+        ("cp x.npy --modes 1,1", "twice"),
+        ("cp wide.csv --fold 3,4", "there are 13, from 'Yield' to 'c11'"),
+        ("cp wide.csv --fold a=13,1", "write --fold like"),
+        ("cp wide.csv --fold day=13", "different names"),
+        ("cp wide.csv --drop price", "The names are 'Yield'"),
+        ("tensor-regression x.npy", "needs --response"),
+        ("tensor-regression x.npy --response x.npy", "--response-variable"),
+        ("tensor-regression x.npy --response wide.csv", "one for each sample"),
+        ("tensor-regression x.npy --response wide.csv -o wide.csv", "over the input"),
+        ("cp x.npy -o x.npy", "over the input"),
+        ("cp x.npy -o a.npz -o ./a.npz", "are one file"),
+        ("tensor-ica x.npy -o a.npy", "must end in"),
+    ],
+)
+def test_a_bad_request_is_refused(line, message):
+    assert message in refusal(f"fit {line}")
+    assert {path.name for path in Path().iterdir()} == {"x.npy", "wide.csv"}

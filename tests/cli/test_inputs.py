@@ -1,0 +1,116 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+
+import invariantc as ic
+from tests.cli.running import read_rows, record, refusal, run, write_rows
+
+X = ic.spiked_tensor((9, 10, 11), 40)[0]
+DIMS = ["=site", "[red]day", "band"]
+SITES = ["=1+1", "[bold]", "a\x1b[2Jb", "c\x9b", *"defgh"]
+COMMANDS = ["evaluate melon", "detect", "recover", "recover-all --rank 1", "fit cp --rank 1"]
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write_long(start=0, tensor=X):
+    entries = [(SITES[i], j, k, x) for (i, j, k), x in np.ndenumerate(tensor)]
+    write_rows("long.csv", [(*DIMS, "value"), *entries[start:]])
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_reads_a_variable_or_a_table_and_says_what_is_absent(command):
+    holed = X.copy()
+    holed[0, 0, 0] = 0
+    np.savez("x.npz", other=-X, holed=holed)
+    write_long(tensor=holed)
+    np.savetxt("x.tns", np.column_stack([np.argwhere(holed) + 1, holed[holed != 0]]), "%.17g")
+    assert "holed" in refusal(f"{command} x.npz")
+    files = "x.npz --variable holed", "long.csv --no-sort", "x.tns"
+    dense, long, sparse = (record(f"{command} {file}") for file in files)
+    key = next(key for key in ("value", "z_score", "beta", "weights") if key in dense)
+    assert long[key] == pytest.approx(dense[key]) == sparse[key]
+    assert (dense["dims"], dense["absent"], long["dims"]) == (None, None, DIMS)
+    assert (sparse["absent"], sparse["absent_count"]) == ("zeros", 1)
+    assert "1 of 990, taken as zeros" in run(f"{command} x.tns").stdout
+
+
+def test_entries_that_a_long_table_lacks_are_missing():
+    write_long(start=2)
+    found = record("detect long.csv")
+    assert (found["absent"], found["absent_count"], found["missing"]) == ("missing", 2, 2)
+    assert "2 of 990, taken as missing" in run("detect long.csv").stdout
+    assert "missing" in refusal("recover long.csv")
+
+
+def test_labels_stay_text_in_the_terminal_and_in_a_spreadsheet():
+    write_long()
+    lines = "recover long.csv -o x.csv", "fit tensor-block-model long.csv --rank 2 --set n_init=1"
+    shown = "".join(run(line).stdout for line in lines)
+    assert all(text in shown for text in ("[red]day", "[bold]", r"a\x1b[2Jb", r"c\x9b"))
+    assert shown.replace("\n", "").isprintable()
+    assert r"\x1b" in refusal("detect 'a\x1b[2J.npy'")
+    rows = read_rows("x.csv", "'=site")
+    assert [row["label"] for row in rows] == ["'=1+1", *SITES[1:]]
+    assert [float(row["spike_0"]) for row in rows] == pytest.approx(ic.recover(X).vectors[0])
+
+
+def test_the_names_and_dates_of_netcdf_reach_every_output():
+    days = np.datetime64("2020-03-01", "ns") + np.arange(10) * np.timedelta64(1, "D")
+    xr.DataArray(X, {"day": days}, ("site", "day", "band")).to_netcdf("x.nc")
+    found = record("recover x.nc -o one.npz")
+    assert found["coords"]["day"][1] == "2020-03-02"
+    assert record("evaluate melon x.nc --cut b")["value_dims"] == ["day", "day"]
+    run("recover-all x.nc --rank 2 -o all.npz")
+    one, (first, second) = ic.load_recovery("one.npz"), ic.load_recovery("all.npz")
+    assert (one.beta, list(one.overlaps)) == (found["beta"], found["overlaps"])
+    assert one.vectors[2].tolist() == found["vectors"][2]
+    assert (first.significant, second.significant, second.dims) == (True, False, one.dims)
+    assert np.array_equal(first.coords["day"], days)
+    with pytest.raises(ic.FileError, match="load_recovery"):
+        ic.load_model("one.npz")
+
+
+def test_spikes_of_version_1_open():
+    folder = Path(__file__).parents[1] / "io" / "version1"
+    one, both = ic.load_recovery(folder / "recover.npz"), ic.load_recovery(folder / "spikes.npz")
+    assert (one.dims, one.overlaps, one.iterations) == (None, None, 0)
+    assert one.beta == pytest.approx(40, rel=0.1)
+    assert [spike.beta for spike in both] == pytest.approx([60, 30], rel=0.1)
+    assert [len(vector) for vector in both[1].vectors] == [9, 10, 11]
+    with pytest.raises(ic.FileError, match="load_model"):
+        ic.load_recovery(folder / "CP.npz")
+
+
+def test_advice_on_a_table_names_options():
+    write_rows("words.csv", [("a", "b"), ("c", "d"), ("e", "f")])
+    assert "or --no-header if" in refusal("detect words.csv")
+    assert "--layout 'long'" in refusal("detect words.csv --header")
+    assert "hypergraph-communities" in refusal("detect words.csv --layout hyperedges")
+
+
+def test_no_output_replaces_an_input_or_another_output():
+    zarr.save_array("x.zarr", X)
+    Path("g.toml").write_text('einsum = "abc,abc"')
+    os.link("g.toml", "g.json")
+    Path("alias").symlink_to("x.zarr")
+    Path("figure.png").symlink_to("result.json")
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    for line, message in [
+        ("detect x.zarr -o x.zarr/zarr.json", "inside the input"),
+        ("fit cp x.zarr -o alias/c/new.csv", "inside the input"),
+        ("detect x.zarr -g g.toml -o g.json", "over the input"),
+        ("recover x.zarr -g g.toml -o g.json", "over the input"),
+        ("evaluate g.toml x.zarr -o g.json", "over the input"),
+        ("moments melon --with g.toml -o g.json", "over the input"),
+        ("detect x.zarr -o result.json --plot figure.png", "are one file"),
+    ]:
+        assert message in refusal(line)
+    assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
