@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from opt_einsum import get_symbol
 
 from invariantc.compiler import machine
+from invariantc.compiler.itinerary import Itinerary, entries_read
 from invariantc.compiler.kernels import Copy, Kernel, Matmul
 from invariantc.compiler.schedule import (
     Add,
@@ -19,6 +20,7 @@ from invariantc.compiler.schedule import (
 )
 from invariantc.compiler.sparse_kernels import Merge, SparseKernel, Sweep
 from invariantc.compiler.spec import Entries, TensorSpec
+from invariantc.graph.expression import format_terms
 
 _FIRST_LOOP = 34  # the symbol I
 
@@ -65,15 +67,18 @@ def describe_input(name: str, spec: TensorSpec, schedule: Schedule) -> str:
     return text + "".join(f", symmetric in modes {group}" for group in spec.symmetric)
 
 
+def describe_streamed(name: str, itinerary: Itinerary) -> str:
+    """An operand of an itinerary, and how it is read."""
+    text = describe_input(name, itinerary.specs[name], itinerary.rest)
+    if grain := itinerary.grains.get(name):
+        text += f", {'on the cluster' if grain.workers else 'streamed'} in chunks of {grain.chunk}"
+        text += ", with its modes reversed as they are stored" * grain.is_reversed
+    return text
+
+
 def describe(schedule: Schedule, threads: int) -> str:
     """The steps, what they share and what they cost."""
-    made = (
-        step.target.value for step in flattened(schedule.steps) if isinstance(step, Compute | Zeros)
-    )
-    names = dict(enumerate(schedule.operands)) | {value: f"%{k}" for k, value in enumerate(made)}
-    rows = [("step", "kernel", "shape", "flops"), *_rows(schedule.steps, names, {})]
-    widths = [max(len(row[column]) for row in rows if row[1]) for column in range(4)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines, names = _table(schedule)
     shared = "; ".join(
         f"{names[value]} stands for {count} sub-contractions" for value, count in schedule.reuses
     )
@@ -89,6 +94,50 @@ def describe(schedule: Schedule, threads: int) -> str:
             f"peak memory: {memory}" + f", on {threads} threads" * (threads > 1),
         ]
     )
+
+
+def describe_itinerary(itinerary: Itinerary, peak_bytes: int) -> str:
+    """The sweeps, the steps of a usual task of each, the steps after them, and what all cost."""
+    lines = []
+    for number, sweep in enumerate(itinerary.sweeps, start=1):
+        loops = [
+            f"{k} in blocks of {width} out of {size}" for k, (size, width) in sweep.loops.items()
+        ]
+        tasks = f"{sweep.task_count} task{'s' * (sweep.task_count > 1)}"
+        lines.append(f"sweep {number}: {tasks}{', for ' * bool(loops)}{' and '.join(loops)}")
+        lines += [f"  {piece.name} = {format_terms([piece.term])}" for piece in sweep.pieces]
+        tiles = [
+            f"{k} {'×'.join(map(str, s))}" for k, s in sweep.usual_reads if k in itinerary.grains
+        ]
+        read = format_bytes(machine.ENTRY_BYTES * entries_read(sweep, itinerary.grains))
+        lines.append(f"  each task holds {', '.join(tiles)}; {read} read in all, as float64")
+        lines += [*(f"  {line}" for line in _table(sweep.schedules[0])[0]), ""]
+    rest, names = _table(itinerary.rest)
+    workers = itinerary.workers
+    cores = f"{workers} workers' threads" if workers else f"{machine.CORES} cores"
+    return "\n".join(
+        [
+            *lines,
+            *rest,
+            "",
+            f"result: {', '.join(names[ref.value] for ref, _ in itinerary.rest.results)}",
+            f"passes: {itinerary.passes:.3g}",
+            f"flops: {itinerary.flops:.3g}",
+            f"time: about {format_seconds(itinerary.seconds)} on {cores}, reading 1 GB/s",
+            f"peak memory: {format_bytes(peak_bytes)}" + " in a task" * bool(workers),
+        ]
+    )
+
+
+def _table(schedule: Schedule) -> tuple[list[str], dict[int, str]]:
+    """A line for each step, and the names that the values have there."""
+    made = (
+        step.target.value for step in flattened(schedule.steps) if isinstance(step, Compute | Zeros)
+    )
+    names = dict(enumerate(schedule.operands)) | {value: f"%{k}" for k, value in enumerate(made)}
+    rows = [("step", "kernel", "shape", "flops"), *_rows(schedule.steps, names, {})]
+    widths = [max(len(row[column]) for row in rows if row[1]) for column in range(4)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows], names
 
 
 def _rows(steps: Sequence[Step], names: Mapping[int, str], loops: dict[int, str]) -> Iterator[_Row]:

@@ -1,44 +1,44 @@
-"""Centring, which ties the entries of a fibre together: recognising it, and undoing that."""
+"""Centring, which ties the entries of a fibre together, and how to recognise it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import prod, sqrt
-from typing import Any
+from math import prod
+from operator import add
+from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import gammainc
 
+from invariantc.compiler.grain import tile_of
 from invariantc.errors import DataError
 from invariantc.graph.canonical import Symmetry
-from invariantc.pca.sparse_treatments import fibre_sums, paired_differences
+from invariantc.pca.sparse_treatments import fibre_sums
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import (
     Floats,
     Slices,
     Source,
-    blocks,
-    entrywise,
+    block_entries,
+    extents,
+    grain_of,
     positions,
-    read,
+    shifted,
+    whole,
     zero_filled,
 )
+from invariantc.runtime.scans import Scanned, cover, scan
 from invariantc.runtime.sparse import SparseTensor
 
 CENTRED = 1e-3
 """With sigma nothing is missing, so centring leaves a ratio that is zero but for rounding."""
 
 _ENOUGH_FIBRES = 20_000
-_BEYOND_CHANCE = 1e-6
+BEYOND_CHANCE = 1e-6
 _UNLIKELY = 1e-3
 _CONTRASTS = 24
 _CANCELS = 0.6
 _MARGIN = 0.95
-_SAMPLED = 16
-_NEGLIGIBLE = 8  # centring fibres longer than this times the root of the size changes nothing
-_PAIRINGS = 8
-_CHANCE_LOSS = 5
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def check_not_standardised(mode: int, fibres: Fibres) -> None:
         )
 
 
-def _fibres_and_slices(order: int) -> list[tuple[int, ...]]:
+def fibres_and_slices(order: int) -> list[tuple[int, ...]]:
     """The sets of modes over which users take means: each one, and then all but each one."""
     modes = range(order)
     return [*zip(modes), *(tuple(other for other in modes if other != mode) for mode in modes)]
@@ -94,12 +94,12 @@ def find_centring(
     """
     shape = tensor.shape
     found: dict[int, Fibres] = {}
-    for summed in _fibres_and_slices(len(shape)):
+    for summed in fibres_and_slices(len(shape)):
         if found.keys().isdisjoint(summed):
-            fibres = _measure(tensor, summed, space)
+            [fibres] = measure(tensor, summed, space)
             longest = max(summed, key=shape.__getitem__)
             # Losing a share of the entries after centring leaves a ratio near that share.
-            chance = _UNLIKELY if fibres.ratio < 2 * missing else _BEYOND_CHANCE
+            chance = _UNLIKELY if fibres.ratio < 2 * missing else BEYOND_CHANCE
             if fibres.are_centred(below, chance) and not any(
                 other.ratio * _MARGIN < fibres.ratio or other.are_centred(_CANCELS, _UNLIKELY / 10)
                 for other in _contrasts(tensor, summed, longest, space)
@@ -116,80 +116,87 @@ def _contrasts(
     A strong signal of low rank often has small sums too, and differencing it away for nothing can
     lose it. But it also cancels under some of these signs, and centred noise does not.
     """
-    random = np.random.default_rng(0)
-    for _ in range(_CONTRASTS):
-        signs = random.permutation(tensor.shape[mode]) % 2 * 2.0 - 1
+    random, size = np.random.default_rng(0), tensor.shape[mode]
+    # A streamed tensor is read once for as many sets of signs as fit.
+    together = min(max(space.scan_bytes // (32 * size), 1), _CONTRASTS) if grain_of(tensor) else 1
+    for first in range(0, _CONTRASTS, together):
+        signs = [
+            random.permutation(size) % 2 * 2.0 - 1 for _ in range(_CONTRASTS)[first:][:together]
+        ]
+        yield from measure(tensor, summed, space, mode, signs)
 
-        def signed(block: Slices, signs: Floats = signs) -> Floats:
-            return read(tensor, block) * signs[positions(block)[mode]]
 
-        yield _measure(entrywise(tensor, signed), summed, space)
+def measure(
+    tensor: Source,
+    summed: tuple[int, ...],
+    space: Workspace,
+    mode: int = 0,
+    signs: Sequence[Floats | None] = (None,),
+) -> list[Fibres]:
+    """Sum along some modes, over as many fibres as it takes to be sure. Missing entries are 0.
 
+    There is a result for each of ``signs``, by which the slices of ``mode`` are multiplied.
+    """
+    length = prod(tensor.shape[m] for m in summed)
 
-def _measure(tensor: Source, summed: tuple[int, ...], space: Workspace) -> Fibres:
-    """Sum along some modes, over as many fibres as it takes to be sure. Missing entries are 0."""
-    shape = tensor.shape
+    def signed(block: Slices, values: Floats, own: Floats | None) -> Floats:
+        return values if own is None else values * own[positions(block)[mode]]
+
     if isinstance(tensor, SparseTensor):
-        return _fibres(prod(shape[mode] for mode in summed), *fibre_sums(tensor, summed))
-    order = sorted(range(len(shape)), key=lambda mode: mode in summed)
-    squared_sums = energy = squared_energy = 0.0
-    count = 0
-    sums: Any = 0.0
-    norms: Any = 0.0
-    for cuts in blocks([shape[mode] for mode in order], space.scan_bytes):
-        block = tuple(cuts[order.index(mode)] for mode in range(len(shape)))
-        values = zero_filled(read(tensor, block))
-        sums, norms = sums + values.sum(summed), norms + np.square(values).sum(summed)
-        if all(block[mode].stop == shape[mode] for mode in summed):
-            squared_sums += np.square(sums).sum()
-            energy += norms.sum()
-            squared_energy += np.square(norms).sum()
-            count += int(np.count_nonzero(norms))
-            sums = norms = 0.0
-            if energy**2 > _ENOUGH_FIBRES * squared_energy:
-                break
-    length = prod(shape[mode] for mode in summed)
+        versions = (space.lazily(partial(signed, own=own), tensor) for own in signs)
+        return [fibres_of(length, *fibre_sums(cast(SparseTensor, v), summed)) for v in versions]
+
+    def summarise(box: Slices, parts: Iterable[Scanned]) -> Floats:
+        totals = np.zeros(
+            (1 + len(signs), *(n for m, n in enumerate(extents(box)) if m not in summed))
+        )
+        for block, [values] in parts:
+            place = tuple(cut for m, cut in enumerate(shifted(block, box, -1)) if m not in summed)
+            values = zero_filled(values)
+            totals[0][place] += np.square(values).sum(summed)
+            for total, own in zip(totals[1:], signs):
+                total[place] += signed(block, values, own).sum(summed)
+        return totals.reshape(len(totals), -1)
+
+    squared_sums, energy, squared_energy, count = np.zeros(len(signs)), 0.0, 0.0, 0
+    for box in _boxes(tensor, summed, len(signs), space):
+        norms, *sums = scan(partial(summarise, box), add, [tensor], space.scan_bytes, box)
+        squared_sums += np.square(sums).sum(1)
+        energy, squared_energy = energy + norms.sum(), squared_energy + np.square(norms).sum()
+        count += int(np.count_nonzero(norms))
+        if energy**2 > _ENOUGH_FIBRES * squared_energy:
+            break
     if not squared_energy:
-        return Fibres(length, 1.0, 0.0, 0)
-    return Fibres(length, squared_sums / energy, energy**2 / squared_energy, count)
+        return [Fibres(length, 1.0, 0.0, 0)] * len(signs)
+    return [Fibres(length, own / energy, energy**2 / squared_energy, count) for own in squared_sums]
 
 
-def sampled_centring(
-    tensor: Source, below: float, random: np.random.Generator, space: Workspace
-) -> dict[tuple[int, ...], Fibres]:
-    """The sets of modes whose ratio is below a bound, judged by a few fibres of each."""
-    shape = tensor.shape
-    found: dict[tuple[int, ...], Fibres] = {}
-    for summed in _fibres_and_slices(len(shape)):
-        length = prod(shape[mode] for mode in summed)
-        is_new = not any(set(other) <= set(summed) for other in found)
-        if is_new and 1 < length <= _NEGLIGIBLE * sqrt(prod(shape)):
-            fibres = _sampled(tensor, summed, random, space)
-            if fibres.are_centred(below, _BEYOND_CHANCE):
-                found[summed] = fibres
-    return found
+def _boxes(
+    tensor: Source, summed: tuple[int, ...], sums: int, space: Workspace
+) -> Iterator[Slices]:
+    """Whole fibres: a small block of them, or of a streamed tensor about as many as are enough."""
+    shape, grain = tensor.shape, grain_of(tensor)
+    kept = [1 if mode in summed else size for mode, size in enumerate(shape)]
+    if grain:
+        room = min(2 * _ENOUGH_FIBRES, space.scan_bytes // (32 * (sums + 1)))
+        boxes = cover(whole(kept), tile_of(tuple(kept), grain.chunk, room))
+    else:
+        length = prod(shape) // prod(kept)
+        boxes = cover(
+            whole(kept),
+            tile_of(
+                tuple(kept),
+                (1,) * len(kept),
+                block_entries(space.scan_bytes) // length,
+                range(len(kept)),
+            ),
+        )
+    for box in boxes:
+        yield tuple(slice(0, shape[m]) if m in summed else cut for m, cut in enumerate(box))
 
 
-def _sampled(
-    tensor: Source, summed: tuple[int, ...], random: np.random.Generator, space: Workspace
-) -> Fibres:
-    if isinstance(tensor, SparseTensor):
-        return _measure(tensor, summed, space)
-    one = [size if mode in summed else 1 for mode, size in enumerate(tensor.shape)]
-    places = [size // length for size, length in zip(tensor.shape, one)]
-    chosen = random.choice(prod(places), min(_SAMPLED, prod(places)), replace=False)
-    sums, norms = np.zeros((2, len(chosen)))
-    for fibre, place in enumerate(zip(*np.unravel_index(chosen, places))):
-        for cuts in blocks(one, space.scan_bytes):
-            values = read(
-                tensor, tuple(slice(c.start + p, c.stop + p) for c, p in zip(cuts, place))
-            )
-            sums[fibre] += values.sum()
-            norms[fibre] += np.square(values).sum()
-    return _fibres(prod(one), sums, norms)
-
-
-def _fibres(length: int, sums: Floats, norms: Floats) -> Fibres:
+def fibres_of(length: int, sums: Floats, norms: Floats) -> Fibres:
+    """From the sum and the sum of squares of each fibre."""
     if not norms.any():
         return Fibres(length, 1.0, 0.0, 0)
     shares, ratio = norms / norms.sum(), sums @ sums / norms.sum()
@@ -200,58 +207,3 @@ def whole_classes(modes: Iterable[int], classes: Symmetry) -> tuple[int, ...]:
     """``modes``, with every mode that must be treated as one of them is."""
     names = {classes[mode] for mode in modes}
     return tuple(mode for mode, name in enumerate(classes) if name in names)
-
-
-def differenced(tensor: Source, modes: tuple[int, ...], space: Workspace) -> Source:
-    """The differences of disjoint pairs of slices along ``modes``, over root two.
-
-    Whatever was subtracted from a whole fibre cancels, and disjoint pairs stay independent. But so
-    does a signal that is equal within each pair: a smooth one for neighbours, a periodic one for
-    any regular pairing. So the pairs are drawn at random, and drawn again if they cancel more
-    energy than they would in noise. Modes of one size are paired alike.
-    """
-    if not modes:
-        return tensor
-
-    def paired(seed: int) -> Source:
-        result = tensor
-        for mode in modes:
-            size = result.shape[mode]
-            pairs = np.random.default_rng(seed).permutation(size)[size % 2 :].reshape(2, -1)
-            shape = (*result.shape[:mode], size // 2, *result.shape[mode + 1 :])
-            if isinstance(result, SparseTensor):
-                result = paired_differences(result, mode, pairs)
-            else:
-                result = space.derive(shape, partial(_difference, result, mode, pairs))
-        return result
-
-    expected, _ = _mean_square(tensor, space)
-    for seed in range(_PAIRINGS):
-        result = paired(seed)
-        kept, count = _mean_square(result, space)
-        if kept >= expected * max(1 - _CHANCE_LOSS / sqrt(count), 0.5):
-            return result
-        del result
-    return paired(0)
-
-
-def _mean_square(tensor: Source, space: Workspace) -> tuple[float, int]:
-    total, count = 0.0, prod(tensor.shape)
-    for _, values in space.scan(tensor):
-        total += float(np.square(zero_filled(values)).sum())
-        count -= int(np.count_nonzero(np.isnan(values)))
-    return total / max(count, 1), max(count, 1)
-
-
-def _difference(tensor: Source, mode: int, pairs: NDArray[np.intp], block: Slices) -> Floats:
-    def slices(chosen: NDArray[np.intp]) -> Floats:
-        before, after = block[:mode], block[mode + 1 :]
-        if isinstance(tensor, np.ndarray):
-            index: Any = (*before, chosen, *after)
-            return np.asarray(tensor[index], dtype=np.float64)
-        parts = [read(tensor, (*before, slice(k, k + 1), *after)) for k in chosen]
-        return np.concatenate(parts, axis=mode)
-
-    first, second = pairs[:, block[mode]]
-    result: Floats = (slices(first) - slices(second)) / np.sqrt(2)
-    return result

@@ -14,7 +14,10 @@ from invariantc.compiler.spec import TensorSpec, output_shape
 from invariantc.errors import DataError, LimitError
 from invariantc.graph.expression import Expression
 from invariantc.pca.workspace import Request, Workspace
-from invariantc.runtime.arrays import Floats, Source
+from invariantc.runtime.arrays import (
+    Floats,
+    Source,
+)
 from invariantc.runtime.operators import PROBE, applied
 from invariantc.runtime.program import Program
 
@@ -66,6 +69,8 @@ class Spectrum:
         if PROBE not in product.specs:
             return product
         step = estimate_seconds(product.memo([PROBE]).pending([0], later=True))
+        if self._space.pass_seconds:  # nothing is kept from one product to the next
+            step = product.seconds + self._space.pass_seconds
         lanczos = product.seconds + _LANCZOS_STEPS * (step + _LANCZOS_STEP_SECONDS)
         solving = _EIGH_FLOPS * self.size**3 * machine.FLOP
         copies = _EIGH_COPIES * machine.ENTRY_BYTES * self.size**2

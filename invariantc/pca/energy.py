@@ -15,10 +15,14 @@ from invariantc.graph.expression import Term
 from invariantc.graph.named import melon
 from invariantc.pca.calibration import Evidence
 from invariantc.pca.ceiling import independent_entries
-from invariantc.pca.centring import CENTRED, check_not_standardised, sampled_centring
-from invariantc.pca.symmetry import exact_symmetry, sampled_symmetry
+from invariantc.pca.centring import CENTRED, check_not_standardised
+from invariantc.pca.sampling import Sample, sample_of
+from invariantc.pca.symmetry import exact_symmetry
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import Source, survey
+from invariantc.runtime.arrays import (
+    Source,
+)
+from invariantc.runtime.scans import survey
 from invariantc.runtime.sparse import SparseTensor
 
 _SAFE = 1e-200, 1e200
@@ -34,20 +38,17 @@ def is_melon(terms: Sequence[Term], order: int) -> bool:
 
 def energy_test(data: Source, sigma: float, space: Workspace) -> Evidence:
     """Only data that are not finite, or whose squares leave float64, are read again."""
-    graph, tensor, scale = melon(len(data.shape)), data, 1.0
-    [program] = space.compile([(graph, {"T": TensorSpec(data.shape)})])
-    with np.errstate(all="ignore"):
-        energy = float(program.run({"T": data})[0])
+    scale = 1.0
+    sample, energy = _read(data, space)
     if not _SAFE[0] < energy < _SAFE[1]:
         tensor, scale = space.rescaled(data, survey(data, space.scan_bytes)[0])
-        energy = float(program.run({"T": tensor})[0])
+        sample, energy = _read(tensor, space)
 
-    random = np.random.default_rng(0)
     if isinstance(data, SparseTensor):
         symmetry = exact_symmetry(data, survey(data, space.scan_bytes)[0], space)
     else:
-        symmetry = sampled_symmetry(tensor, data.dtype, random)
-    found = sampled_centring(tensor, CENTRED, random, space)
+        symmetry = sample.symmetry(data.dtype)
+    found = sample.centring(CENTRED)
     centred = {max(summed, key=data.shape.__getitem__): each for summed, each in found.items()}
     for mode, fibres in centred.items():
         check_not_standardised(mode, fibres)
@@ -59,10 +60,20 @@ def energy_test(data: Source, sigma: float, space: Workspace) -> Evidence:
         calibration=f"the chi-square law with {freedom} degrees of freedom",
         null_skewness=math.sqrt(8 / freedom),
         null_scores=(),
-        graphs=(graph.einsum,),
+        graphs=(melon(len(data.shape)).einsum,),
         symmetric_modes=mode_groups(symmetry),
         centred_modes=tuple(sorted(centred)),
     )
+
+
+def _read(tensor: Source, space: Workspace) -> tuple[Sample, float]:
+    """A sample and the sum of squares, in one pass."""
+    with np.errstate(all="ignore"):
+        sample = sample_of(tensor, space, with_entries=True)
+        if sample.energy is not None:
+            return sample, sample.energy
+        [program] = space.compile([(melon(len(tensor.shape)), {"T": TensorSpec(tensor.shape)})])
+        return sample, float(program.run({"T": tensor})[0])
 
 
 def _freedom(shape: tuple[int, ...], symmetry: Symmetry, found: Collection[tuple[int, ...]]) -> int:

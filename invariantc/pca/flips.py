@@ -15,7 +15,15 @@ from numpy.typing import NDArray
 from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import Floats, Slices, Source, as_native, positions, read
+from invariantc.runtime.arrays import (
+    Floats,
+    Slices,
+    Source,
+    as_native,
+    positions,
+    remote_of,
+    whole,
+)
 from invariantc.runtime.program import Program
 from invariantc.runtime.sparse import SparseTensor
 
@@ -36,13 +44,14 @@ def flips(
         for batch in _batches(tensor, symmetry, random, 1):
             yield batch[0]
 
-    def compute(key: np.uint64, shift: np.uint64, block: Slices) -> Floats:
-        hashes = _hashed(_places(block, tensor.shape, symmetry), key)
-        return _signed(read(tensor, block), hashes << shift)
+    shape = tensor.shape
+
+    def compute(key: np.uint64, shift: np.uint64, block: Slices, values: Floats) -> Floats:
+        return _signed(values, _hashed(_places(block, shape, symmetry), key) << shift)
 
     while True:
         key = random.integers(2**64, dtype=np.uint64)
-        yield from (space.alike(tensor, partial(compute, key, s)) for s in _SHIFTS)
+        yield from (space.derive(partial(compute, key, s), tensor) for s in _SHIFTS)
 
 
 def flipped_values(
@@ -55,7 +64,7 @@ def flipped_values(
     """A closed graph on each of the same draws. Small ones go through the program together."""
     [name], size = program.specs, math.prod(tensor.shape)
     room = min(_BATCH_ENTRIES, space.own_bytes // (8 * ENTRY_BYTES)) // size
-    if room >= 8 and not isinstance(tensor, SparseTensor):
+    if room >= 8 and not isinstance(tensor, SparseTensor) and remote_of(tensor) is None:
         for batch in _batches(tensor, symmetry, random, 32 if room >= 128 else 8):
             yield from program(batch)
     for flipped in flips(tensor, symmetry, random, space):
@@ -66,7 +75,7 @@ def _batches(
     tensor: Source, symmetry: Symmetry, random: np.random.Generator, length: int
 ) -> Iterator[Floats]:
     values = as_native(tensor)
-    places = _places(tuple(slice(0, size) for size in values.shape), values.shape, symmetry)
+    places = _places(whole(values.shape), values.shape, symmetry)
     while True:
         hashes = _hashed(places, random.integers(2**64, dtype=np.uint64))
         for shifts in _SHIFTS.reshape(-1, length, *[1] * values.ndim):

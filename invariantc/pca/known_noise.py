@@ -23,14 +23,17 @@ from invariantc.pca.calibration import (
 from invariantc.pca.centring import (
     CENTRED,
     check_not_standardised,
-    differenced,
     find_centring,
     whole_classes,
 )
+from invariantc.pca.differences import differenced
 from invariantc.pca.families import gaussian_combination, spec_of
 from invariantc.pca.symmetry import exact_symmetry
 from invariantc.pca.workspace import Workspace, formed
-from invariantc.runtime.arrays import Source, survey
+from invariantc.runtime.arrays import (
+    Source,
+)
+from invariantc.runtime.scans import survey
 from invariantc.runtime.sparse import SparseTensor
 from invariantc.theory.law import Law, laws
 from invariantc.theory.model import Model, degree_of

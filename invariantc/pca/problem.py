@@ -12,14 +12,15 @@ from invariantc.errors import DataError, InvariantError, ShapeError
 from invariantc.graph.canonical import joined_modes, mode_groups
 from invariantc.graph.expression import Expression
 from invariantc.pca.ceiling import ceiling_of
-from invariantc.pca.centring import sampled_centring, whole_classes
+from invariantc.pca.centring import whole_classes
 from invariantc.pca.cuts import TENSOR, has_odd_degree, vector_name
 from invariantc.pca.eigenvectors import LANCZOS_VECTORS, Spectrum
 from invariantc.pca.randomness import Seed, side_generator
+from invariantc.pca.sampling import sample_of
 from invariantc.pca.steps import Steps
 from invariantc.pca.symmetry import exact_symmetry, near_symmetry, symmetrized
 from invariantc.pca.workspace import Request, Workspace, data_tensor
-from invariantc.runtime.arrays import survey
+from invariantc.runtime.scans import survey
 
 _COPIES_OF_COLUMNS = 8
 _NEARLY = 0.9
@@ -44,7 +45,7 @@ class Problem:
     def __init__(
         self, X: ArrayLike, symmetric: bool | None, rng: Seed, memory_limit: float | None
     ) -> None:
-        data = data_tensor(X, "recover")
+        data = data_tensor(X, "recover", memory_limit)
         self.space, self.random = Workspace(memory_limit, data), side_generator(rng)
         self.shape, self.order = data.shape, len(data.shape)
         if symmetric not in (None, True, False):
@@ -69,7 +70,7 @@ class Problem:
         if any(symmetry):
             near = near_symmetry(self.tensor, _NEARLY, self.space)
             symmetry = joined_modes(self.order, [*mode_groups(symmetry), *mode_groups(near)])
-        sums = sampled_centring(self.tensor, 1 - _NEARLY, np.random.default_rng(0), self.space)
+        sums = sample_of(self.tensor, self.space).centring(1 - _NEARLY)
         self.centred = whole_classes((summed[0] for summed in sums if len(summed) == 1), symmetry)
         dimensions = tuple(size - (m in self.centred) for m, size in enumerate(self.shape))
         self.ceiling = ceiling_of(dimensions, symmetry)

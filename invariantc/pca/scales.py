@@ -1,9 +1,10 @@
 """The size of the noise in each slice, and the tensor with its noise made even and light-tailed."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from operator import or_
 
 import numpy as np
 from scipy.special import chdtri, ndtri
@@ -11,7 +12,13 @@ from scipy.special import chdtri, ndtri
 from invariantc.pca.ceiling import Ceiling
 from invariantc.pca.steps import Columns
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import Floats, Slices, Source, positions, read
+from invariantc.runtime.arrays import (
+    Floats,
+    Slices,
+    Source,
+    positions,
+)
+from invariantc.runtime.scans import Scanned, scan, tally
 from invariantc.runtime.sparse import Stored, slice_sums
 
 _CHANCE = 1e-5  # of taking even Gaussian noise for anything else
@@ -74,13 +81,16 @@ class NoiseScales:
 
     def tamed(self, tensor: Source, space: Workspace) -> Source:
         """The tensor over its scales, with outliers clipped. Itself, if that changes nothing."""
-        peaks = (np.abs(_over(self.scales, values, b)).max() for b, values in space.scan(tensor))
-        clip = self.clip if any(peak > self.outlier for peak in peaks) else math.inf
+        scales, outlier = self.scales, self.outlier
+
+        def has_outlier(block: Slices, values: Floats) -> bool:
+            return bool(np.abs(_over(scales, values, block)).max() > outlier)
+
+        is_clipped = tally(has_outlier, [tensor], space.scan_bytes, False, or_, is_enough=bool)
+        clip = self.clip if is_clipped else math.inf
         if self.is_even and clip == math.inf:
             return tensor
-        return space.alike(
-            tensor, lambda b: _over(self.scales, read(tensor, b), b).clip(-clip, clip)
-        )
+        return space.derive(lambda b, values: _over(scales, values, b).clip(-clip, clip), tensor)
 
 
 def _over(scales: Sequence[Floats], values: Floats, block: Slices) -> Floats:
@@ -88,7 +98,7 @@ def _over(scales: Sequence[Floats], values: Floats, block: Slices) -> Floats:
     return np.asarray(values / reduce(np.multiply, factors)) if factors else values
 
 
-def add_by_slice(sums: Sequence[Floats], block: Slices, values: Floats) -> None:
+def _add_by_slice(sums: Sequence[Floats], block: Slices, values: Floats) -> None:
     """Add the values of a scanned block to the sums of their slices, which are given by mode."""
     if isinstance(block, Stored):
         for total, own in zip(sums, slice_sums(block.pattern, values)):
@@ -99,20 +109,44 @@ def add_by_slice(sums: Sequence[Floats], block: Slices, values: Floats) -> None:
         values = values.sum(0)
 
 
+_Totals = tuple[list[Floats], float, float]
+
+
+def slice_totals(
+    tensor: Source,
+    function: Callable[[Floats, Slices], Floats],
+    space: Workspace,
+    with_squares: bool = False,
+) -> _Totals:
+    """The sum of a function of the entries in each slice of each mode, and its largest value.
+
+    Then the sum of its squares, if asked for. For a sparse tensor it must be zero at zero.
+    """
+    shape = tensor.shape
+
+    def summarise(parts: Iterable[Scanned]) -> _Totals:
+        sums: list[Floats] = [np.zeros(size) for size in shape]
+        largest, squares = -math.inf, 0.0
+        for block, [values] in parts:
+            results = function(values, block)
+            largest = max(largest, float(results.max()))
+            squares += float(np.square(results).sum()) if with_squares else 0
+            _add_by_slice(sums, block, results)
+        return sums, largest, squares
+
+    def merge(first: _Totals, second: _Totals) -> _Totals:
+        sums = [own + other for own, other in zip(first[0], second[0])]
+        return sums, max(first[1], second[1]), first[2] + second[2]
+
+    return scan(summarise, merge, [tensor], space.scan_bytes)
+
+
 def slice_means(
     tensor: Source, function: Callable[[Floats, Slices], Floats], space: Workspace
 ) -> tuple[list[Floats], float]:
-    """The mean of a function of the entries in each slice of each mode, and its largest value.
-
-    For a sparse tensor the function must be zero at zero.
-    """
-    shape, largest = tensor.shape, -math.inf
-    sums: list[Floats] = [np.zeros(size) for size in shape]
-    for block, values in space.scan(tensor):
-        results = function(values, block)
-        largest = max(largest, float(results.max()))
-        add_by_slice(sums, block, results)
-    return [total * (len(total) / math.prod(shape)) for total in sums], largest
+    """The same for the mean in each slice."""
+    sums, largest, _ = slice_totals(tensor, function, space)
+    return [total * (len(total) / math.prod(tensor.shape)) for total in sums], largest
 
 
 def noise_scales(
@@ -167,11 +201,11 @@ def _high_entry(noise: Source, space: Workspace) -> float:
     """A magnitude that a few outliers do not move, but a noisy slice does."""
     size = math.prod(noise.shape)
     count = min(max(size // (8 * max(noise.shape)), math.isqrt(size) // 4, 4), _MOST_OUTLIERS)
-    highest = np.zeros(count)
-    for _, values in space.scan(noise):
-        magnitudes = np.abs(values)
-        highest = np.append(highest, magnitudes[magnitudes > highest[0]])
-        highest = np.partition(highest, -count)[-count:]
+
+    def merge(highest: Floats, others: Floats) -> Floats:
+        return np.partition(np.append(highest, others[others > highest[0]]), -count)[-count:]
+
+    highest = tally(lambda _, v: np.abs(v), [noise], space.scan_bytes, np.zeros(count), merge)
     return float(highest.min(where=highest > 0, initial=highest.max()))
 
 

@@ -151,8 +151,10 @@ def _with(problem: Problem, known: Fit, found: Verdict) -> tuple[Fit, bool]:
 def _tamed_fit(problem: Problem, fit: Fit, noise: NoiseScales) -> Fit:
     """Only the residual is clipped, since the spikes are no outliers."""
     start, _ = rescaled(fit, noise, -1)
-    residual = noise.tamed(less(problem.tensor, fit), problem.space)
-    tamed = _held(problem, less(residual, start._replace(weights=-start.weights)))
+    residual = noise.tamed(less(problem.tensor, fit, problem.space), problem.space)
+    tamed = problem.space.held(
+        less(residual, start._replace(weights=-start.weights), problem.space)
+    )
     return _refined(problem, tamed, start)
 
 
@@ -181,8 +183,5 @@ def _some(fit: Fit, which: list[int]) -> Fit:
 
 
 def _residual(problem: Problem, fit: Fit) -> Source:
-    return _held(problem, less(problem.tensor, fit)) if len(fit.weights) else problem.tensor
-
-
-def _held(problem: Problem, tensor: Source) -> Source:
-    return problem.space.alike(tensor, lambda block: read(tensor, block))
+    space = problem.space
+    return space.held(less(problem.tensor, fit, space)) if len(fit.weights) else problem.tensor

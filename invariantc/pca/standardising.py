@@ -19,9 +19,7 @@ from invariantc.runtime.arrays import (
     Floats,
     Slices,
     Source,
-    entrywise,
     positions,
-    read,
     zero_filled,
 )
 
@@ -98,13 +96,13 @@ def _weights(tensor: Source, mode: int, space: Workspace) -> Floats | None:
     return np.asarray(weights / weights.max())
 
 
-def weighted(tensor: Source, weights: Weights) -> Source:
+def weighted(tensor: Source, weights: Weights, space: Workspace) -> Source:
     """The slices times their weights, computed when they are read."""
 
-    def compute(block: Slices) -> Floats:
-        values, index = read(tensor, block), positions(block)
+    def compute(block: Slices, values: Floats) -> Floats:
+        index = positions(block)
         for mode, each in weights.items():
             values = values * each[index[mode]]
         return values
 
-    return entrywise(tensor, compute) if weights else tensor
+    return space.lazily(compute, tensor) if weights else tensor

@@ -1,6 +1,6 @@
 """Symmetric modes, which make entries copies of each other: recognising them, and imposing them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -14,19 +14,20 @@ from invariantc.runtime.arrays import (
     Floats,
     Slices,
     Source,
-    exchanged,
+    extents,
     positions,
-    read,
 )
-from invariantc.runtime.sparse import SparseTensor
+from invariantc.runtime.derived import exchanged
+from invariantc.runtime.scans import tally
+from invariantc.runtime.sparse import SparseTensor, Stored
 from invariantc.runtime.symmetry import is_symmetric, rounding
 
 _ENOUGH_PAIRS = 50_000
-_SAMPLED = 128
 _MARGIN = 0.9
 
 
-def _classes(shape: tuple[int, ...], are_alike: Callable[[int, int], bool]) -> Symmetry:
+def alike_modes(shape: tuple[int, ...], are_alike: Callable[[int, int], bool]) -> Symmetry:
+    """The classes of modes, given a test of two of one size."""
     symmetry = tuple(range(len(shape)))
     for first, second in combinations(range(len(shape)), 2):
         if (
@@ -43,27 +44,14 @@ def exact_symmetry(data: Source, largest: float, space: Workspace) -> Symmetry:
 
     That is at least the rounding of single precision, in which the data may have been made.
     """
-    tolerance = _tolerance(data.dtype)
-    return _classes(
+    tolerance = symmetry_tolerance(data.dtype)
+    return alike_modes(
         data.shape, lambda *modes: is_symmetric(data, modes, largest, tolerance, space.scan_bytes)
     )
 
 
-def sampled_symmetry(tensor: Source, dtype: np.dtype[Any], random: np.random.Generator) -> Symmetry:
-    """The same, judged by a fixed number of entries."""
-    places = random.integers(tensor.shape, size=(_SAMPLED, len(tensor.shape))).tolist()
-    cells = [tuple(slice(index, index + 1) for index in place) for place in places]
-    values = [read(tensor, cell).item() for cell in cells]
-    tolerance = _tolerance(dtype) * max(map(abs, values))
-
-    def are_alike(first: int, second: int) -> bool:
-        mirrors = (exchanged(tensor, cell, first, second).item() for cell in cells)
-        return tolerance > 0 and all(abs(a - b) <= tolerance for a, b in zip(values, mirrors))
-
-    return _classes(tensor.shape, are_alike)
-
-
-def _tolerance(dtype: np.dtype[Any]) -> float:
+def symmetry_tolerance(dtype: np.dtype[Any]) -> float:
+    """The relative difference that mirror images may have."""
     return max(rounding(dtype), rounding(np.dtype(np.float32)))
 
 
@@ -74,25 +62,26 @@ def near_symmetry(tensor: Source, correlation: float, space: Workspace) -> Symme
     The signs must agree as well, or a few large entries could outvote all the others.
     """
 
+    def sums(first: int, second: int, block: Slices, values: Floats, mirror: Floats) -> Floats:
+        index, both = positions(block), values * mirror
+        counted = (index[first] != index[second]) & ~np.isnan(both)
+        # Mirror images that a sparse tensor does not store count too.
+        squares = values * values + np.square(values if isinstance(block, Stored) else mirror)
+        parts = 2 * both, squares, np.sign(both), values != 0
+        return np.array([part.sum(where=counted) for part in parts], float)
+
+    def is_hopeless(totals: Floats) -> bool:
+        products, squares, _, pairs = totals
+        return bool(pairs > _ENOUGH_PAIRS and products < correlation * squares / 2)
+
     def are_alike(first: int, second: int) -> bool:
-        products = squares = agreement = 0.0
-        pairs = 0
-        for block, values in space.scan(tensor):
-            index, mirror = positions(block), exchanged(tensor, block, first, second)
-            both = values * mirror
-            counted = (index[first] != index[second]) & ~np.isnan(both)
-            products += 2 * both.sum(where=counted)
-            squares += (values * values + mirror * mirror).sum(where=counted)
-            if isinstance(tensor, SparseTensor):  # mirror images that are not stored count too
-                squares = 2 * (values * values).sum(where=counted)
-            agreement += np.sign(both).sum(where=counted)
-            pairs += int(np.count_nonzero(counted & (values != 0)))
-            if pairs > _ENOUGH_PAIRS and products < correlation * squares / 2:
-                break
+        pair, measure = (tensor, exchanged(tensor, first, second)), partial(sums, first, second)
+        totals = tally(measure, pair, space.scan_bytes, np.zeros(4), is_enough=is_hopeless)
+        products, squares, agreement, pairs = totals
         of_signs = _MARGIN * 2 / np.pi * np.arcsin(correlation)  # as for Gaussian entries
         return bool(products > correlation * squares and agreement > of_signs * pairs)
 
-    return _classes(tensor.shape, are_alike)
+    return alike_modes(tensor.shape, are_alike)
 
 
 def symmetrized(tensor: Source, symmetry: Symmetry, space: Workspace) -> Source:
@@ -103,14 +92,15 @@ def symmetrized(tensor: Source, symmetry: Symmetry, space: Workspace) -> Source:
             if isinstance(tensor, SparseTensor):
                 tensor = averaged(tensor, others, mode)
             else:
-                tensor = space.derive(tensor.shape, partial(_average, tensor, others, mode))
+                mirrors = [exchanged(tensor, other, mode) for other in others[:-1]]
+                tensor = space.derive(_average, tensor, *mirrors)
+                del mirrors
     return tensor
 
 
-def _average(tensor: Source, others: Iterable[int], mode: int, block: Slices) -> Floats:
-    total, observed = np.zeros((2, *(cut.stop - cut.start for cut in block)))
-    for other in others:
-        values = exchanged(tensor, block, other, mode)
+def _average(block: Slices, own: Floats, *mirrors: Floats) -> Floats:
+    total, observed = np.zeros((2, *extents(block)))
+    for values in (*mirrors, own):
         present = ~np.isnan(values)
         np.add(total, values, out=total, where=present)
         observed += present

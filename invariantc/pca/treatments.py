@@ -9,7 +9,8 @@ from typing import TypeVar
 from invariantc.errors import DataError, ShapeError
 from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.graph.expression import Term, common_classes
-from invariantc.pca.centring import differenced, find_centring, whole_classes
+from invariantc.pca.centring import find_centring, whole_classes
+from invariantc.pca.differences import differenced
 from invariantc.pca.standardising import (
     Weights,
     lost_scales,
@@ -19,7 +20,14 @@ from invariantc.pca.standardising import (
 )
 from invariantc.pca.symmetry import near_symmetry, symmetrized
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import Floats, Slices, Source, positions, read, survey, zero_filled
+from invariantc.runtime.arrays import (
+    Floats,
+    Slices,
+    Source,
+    positions,
+    zero_filled,
+)
+from invariantc.runtime.scans import survey
 
 Statistic = TypeVar("Statistic")
 
@@ -54,18 +62,18 @@ class Treatment:
 
     def apply(self, tensor: Source, is_hollow: bool, space: Workspace) -> Source:
         """Zero where an entry is missing; if hollow, also where two indices in a class agree."""
-        tensor = weighted(symmetrized(tensor, self.symmetry, space), self.weights)
+        tensor = weighted(symmetrized(tensor, self.symmetry, space), self.weights, space)
         tensor = differenced(tensor, self.centred, space)
         groups = mode_groups(self.classes) if is_hollow else ()
         pairs = [pair for group in groups for pair in combinations(group, 2)]
 
-        def compute(block: Slices) -> Floats:
-            values, index = zero_filled(read(tensor, block)), positions(block)
+        def compute(block: Slices, values: Floats) -> Floats:
+            values, index = zero_filled(values), positions(block)
             for first, second in pairs:
                 values *= index[first] != index[second]
             return values
 
-        return space.alike(tensor, compute)
+        return space.derive(compute, tensor)
 
 
 def reads_a_fibre_twice(term: Term, modes: Sequence[int]) -> bool:
@@ -93,7 +101,7 @@ def recognise(
         symmetry = near_symmetry(tensor, correlation, space)
         classes = common_classes(graphs, symmetry)
         weights = lost_scales(tensor, energies, symmetry, space)
-        found = find_centring(weighted(tensor, weights), ratio, space, gaps)
+        found = find_centring(weighted(tensor, weights, space), ratio, space, gaps)
         centred = whole_classes(found, classes)
         weights = {mode: each for mode, each in weights.items() if mode in centred}
         shape = tuple(size // 2 if m in centred else size for m, size in enumerate(data.shape))

@@ -26,10 +26,15 @@ from invariantc.pca.calibration import (
 )
 from invariantc.pca.families import assignments, quartic_graphs, repeats_an_entry, spec_of
 from invariantc.pca.flips import flipped_values
-from invariantc.pca.scales import add_by_slice
+from invariantc.pca.scales import slice_totals
 from invariantc.pca.treatments import reads_a_fibre_twice, recognise
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import Floats, Source
+from invariantc.runtime.arrays import (
+    Floats,
+    Slices,
+    Source,
+)
+from invariantc.runtime.scans import tally
 from invariantc.theory.law import upper_tail
 from invariantc.theory.model import degree_of
 
@@ -176,12 +181,7 @@ class _Profile:
 
     @classmethod
     def of(cls, tensor: Source, space: Workspace) -> "_Profile":
-        energies: list[Floats] = [np.zeros(size) for size in tensor.shape]
-        fourth_powers = 0.0
-        for block, values in space.scan(tensor):
-            squares = np.square(values)
-            fourth_powers += float(np.square(squares).sum())
-            add_by_slice(energies, block, squares)
+        energies, _, fourth_powers = slice_totals(tensor, lambda v, _: np.square(v), space, True)
         total = float(energies[0].sum())
         spread = max(float(np.square(energy).sum()) for energy in energies if len(energy) > 1)
         return cls(total, fourth_powers, total**2 / spread if spread else 1.0)
@@ -216,9 +216,11 @@ def _clipped(level: float, values: Floats) -> Floats:
 
 
 def _largest_below(tensor: Source, bound: float, space: Workspace) -> float:
-    magnitudes = (np.abs(values) for _, values in space.scan(tensor))
-    peaks = (float(values.max(where=values < bound, initial=0.0)) for values in magnitudes)
-    return max(peaks, default=0.0)
+    def peak(_: Slices, values: Floats) -> float:
+        magnitudes = np.abs(values)
+        return float(magnitudes.max(where=magnitudes < bound, initial=0.0))
+
+    return tally(peak, [tensor], space.scan_bytes, 0.0, max)
 
 
 def _safe_skewness(

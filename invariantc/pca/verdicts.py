@@ -12,7 +12,12 @@ from invariantc.pca.power import Fit, measured
 from invariantc.pca.problem import Problem
 from invariantc.pca.scales import NoiseScales, noise_scales
 from invariantc.pca.steps import Columns
-from invariantc.runtime.arrays import Floats, LazyTensor, Slices, Source, read
+from invariantc.pca.workspace import Workspace
+from invariantc.runtime.arrays import (
+    Floats,
+    Slices,
+    Source,
+)
 from invariantc.runtime.sparse import SparseTensor
 
 SIGNIFICANT = 0.01
@@ -91,17 +96,16 @@ def noise_left(problem: Problem, tensor: Source, fit: Fit) -> NoiseScales:
     """The scales of the residual. Where the fit is exact, that is rounding and counts as zero."""
     if isinstance(tensor, SparseTensor):
         return sparse_verdicts.stored_noise(tensor, has_outliers=False)
-    residual, shares = less(tensor, fit), peak_shares(fit.columns)
+    residual, shares = less(tensor, fit, problem.space), peak_shares(fit.columns)
     # Beside a lone outlier, real noise can be as small as rounding.
     peaks = np.abs(fit.weights) * np.sqrt(shares) * (shares < 1 - problem.precision)
     rounding = problem.precision * peaks.max()
 
-    def resolved(block: Slices) -> Floats:
-        values = read(residual, block)
+    def resolved(_: Slices, values: Floats) -> Floats:
         return np.asarray(values * (np.abs(values) > rounding))
 
     single = fit.columns if len(fit.weights) == 1 else ()
-    noise = LazyTensor(tensor.shape, resolved)
+    noise = problem.space.lazily(resolved, residual)
     scales = noise_scales(noise, problem.ceiling, problem.largest, problem.space, single)
     return scales.levelled(problem.centred)
 
@@ -119,16 +123,15 @@ def rescaled(fit: Fit, noise: NoiseScales, power: int) -> tuple[Fit, Floats]:
     return fit._replace(columns=columns, weights=fit.weights * gains.prod(0)), gains
 
 
-def less(tensor: Source, fit: Fit) -> Source:
+def less(tensor: Source, fit: Fit, space: Workspace) -> Source:
     """The tensor less the spikes, computed when it is read."""
     if isinstance(tensor, SparseTensor):
         return deflated(tensor, fit.columns, fit.weights)
 
-    def compute(block: Slices) -> Floats:
-        values = read(tensor, block)
+    def compute(block: Slices, values: Floats) -> Floats:
         for spike, weight in enumerate(fit.weights):
             first, *others = (c[cut, spike] for c, cut in zip(fit.columns, block))
             values = values - reduce(np.multiply.outer, others, weight * first)
         return values
 
-    return LazyTensor(tensor.shape, compute)
+    return space.lazily(compute, tensor)

@@ -1,12 +1,12 @@
 """How a driver spends its memory limit."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import prod
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from invariantc.compiler.itinerary import READ_SECONDS, REMOTE_SWEEP
 from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.compiler.spec import Entries, TensorSpec
 from invariantc.errors import LimitError, MemoryLimitError, ShapeError
@@ -14,17 +14,18 @@ from invariantc.graph.expression import operand_orders, terms_of
 from invariantc.runtime.arrays import (
     Floats,
     LazyTensor,
-    Slices,
     Source,
     as_source,
-    blocks,
-    entrywise,
+    grain_of,
     is_native,
-    read,
+    remote_of,
+    within,
 )
+from invariantc.runtime.derived import Compute, entrywise
 from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.program import Compilable, Program, compile
-from invariantc.runtime.sparse import SparseTensor, Stored
+from invariantc.runtime.scans import scanned
+from invariantc.runtime.sparse import SparseTensor
 
 Request = tuple[Compilable, Mapping[str, TensorSpec]]
 """What to compile, and the specs of at least its operands."""
@@ -42,7 +43,8 @@ class Workspace:
     computed again whenever a block is read.
 
     If the ``data`` are sparse, so is every operand of their order. They are scanned as one block
-    of their stored entries, and copies of those are always held.
+    of their stored entries, and copies of those are always held. If they are streamed, scans read
+    them into the share that copies leave empty. Nothing on a cluster is copied.
     """
 
     def __init__(self, memory_limit: float | None, data: Source | None = None) -> None:
@@ -50,7 +52,12 @@ class Workspace:
         self.slowdown = _SPARSE_SLOWDOWN if self._sparse else 1
         self.limit = resolve_limit(memory_limit)
         self.own_bytes = 3 * self.limit // 8
-        self.scan_bytes = self.limit // 8
+        self.scan_bytes = self.limit // (3 if grain_of(data) else 8)
+        self._is_remote = remote_of(data) is not None
+        self.pass_seconds = REMOTE_SWEEP * self._is_remote
+        """What a pass over the data takes beyond its arithmetic; zero if they are in memory."""
+        if data is not None and grain_of(data) and not self.can_copy(data.shape):
+            self.pass_seconds += READ_SECONDS * prod(data.shape)
 
     def compile(self, requests: Iterable[Request], own_bytes: int = 0) -> list[Program]:
         """Compile all requests, or name the least limit under which all fit, with ``own_bytes``."""
@@ -81,37 +88,31 @@ class Workspace:
 
     def can_copy(self, shape: Sequence[int]) -> bool:
         """Whether tensors of this shape are held in memory."""
-        return _COPIES * ENTRY_BYTES * prod(shape) <= self.own_bytes
+        return not self._is_remote and _COPIES * ENTRY_BYTES * prod(shape) <= self.own_bytes
 
-    def scan(self, tensor: Source) -> Iterator[tuple[Slices, Floats]]:
-        """Each small block, with its place."""
-        if isinstance(tensor, SparseTensor):
-            return iter([(Stored(tensor.pattern), tensor.values)] if len(tensor.values) else [])
-        return ((block, read(tensor, block)) for block in blocks(tensor.shape, self.scan_bytes))
+    def held(self, tensor: Source) -> Source:
+        """The tensor in memory if there is room, and otherwise as it is."""
+        if not isinstance(tensor, LazyTensor) or not self.can_copy(tensor.shape):
+            return tensor
+        copy = np.empty(tensor.shape)
+        for block, [values] in scanned([tensor], self.scan_bytes):
+            copy[block] = values
+        return copy
 
-    def derive(self, shape: tuple[int, ...], compute: Callable[[Slices], NDArray[Any]]) -> Source:
-        """The tensor whose blocks ``compute`` gives. It is only ever asked for small ones."""
+    def lazily(self, compute: Compute, *tensors: Source) -> Source:
+        """The tensor whose small blocks are ``compute(block, *entries)``, found as they are read.
 
-        def fill(block: Slices) -> Floats:
-            result = np.empty([cut.stop - cut.start for cut in block])
-            for part in blocks(result.shape, self.scan_bytes):
-                place = (slice(b.start + p.start, b.start + p.stop) for b, p in zip(block, part))
-                result[part] = compute(tuple(place))
-            return result
+        For sparse tensors, zeros must stay as they are.
+        """
+        return entrywise(compute, tensors, self.scan_bytes)
 
-        if self.can_copy(shape):
-            return fill(tuple(slice(0, size) for size in shape))
-        return LazyTensor(shape, fill)
-
-    def alike(self, tensor: Source, compute: Callable[[Slices], Floats]) -> Source:
-        """The same for the shape of ``tensor``, whose zeros ``compute`` must leave as they are."""
-        if isinstance(tensor, SparseTensor):
-            return entrywise(tensor, compute)
-        return self.derive(tensor.shape, compute)
+    def derive(self, compute: Compute, *tensors: Source) -> Source:
+        """The same, but held if there is room."""
+        return self.held(self.lazily(compute, *tensors))
 
     def map(self, function: Callable[[Floats], Floats], tensor: Source) -> Source:
         """Apply a function to every entry."""
-        return self.alike(tensor, lambda block: function(read(tensor, block)))
+        return self.derive(lambda _, values: function(values), tensor)
 
     def rescaled(self, tensor: Source, largest: float) -> tuple[Source, float]:
         """The tensor over a scale at which its powers stay within float64, and that scale."""
@@ -132,7 +133,7 @@ def formed(tensor: SparseTensor, space: Workspace) -> tuple[Source, Workspace]:
     return tensor.form(), Workspace(space.limit)
 
 
-def data_tensor(given: ArrayLike, driver: str) -> Source:
+def data_tensor(given: ArrayLike, driver: str, memory_limit: float | None) -> Source:
     """The user's tensor, which must have order 3 or more.
 
     A sparse one is formed if that takes less memory than its entries do, or next to none.
@@ -147,4 +148,4 @@ def data_tensor(given: ArrayLike, driver: str) -> Source:
         2 * len(tensor.values), _TINY
     ):
         return tensor.form().astype(tensor.dtype, copy=False)
-    return tensor
+    return within(tensor, resolve_limit(memory_limit))

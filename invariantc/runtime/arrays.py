@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
-from typing import Any
+from math import prod
+from mmap import mmap
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy import ma  # now, since loading it in a call would take from the memory limit
 from numpy.typing import ArrayLike, NDArray
 
+from invariantc.compiler.grain import Grain, contiguous_chunk
 from invariantc.compiler.spec import checked_shape
-from invariantc.errors import DataError
+from invariantc.errors import DataError, ShapeError
+from invariantc.runtime.graphs import cluster_threads
 from invariantc.runtime.labels import unlabelled
-from invariantc.runtime.sparse import SparseTensor, Stored, is_sparse, mirror_entries, taken
+from invariantc.runtime.sparse import SparseTensor, Stored, is_sparse
 
 Floats = NDArray[np.float64]
 Slices = tuple[slice, ...]
+Item = TypeVar("Item")
 
 _LARGEST_BLOCK = 2**16
 _SMALLEST_BLOCK = 2**6
@@ -25,17 +31,40 @@ _BYTES_PER_SCANNED_ENTRY = 64
 SCAN_BYTES = _LARGEST_BLOCK * _BYTES_PER_SCANNED_ENTRY
 """The most that working through one of :func:`blocks` takes."""
 
+_DECODING_COPIES = 3  # the block, and its chunks as stored and as decoded
+_ALWAYS_CACHED = 2**25  # bytes of a mapped file
 _FLOAT64 = np.dtype(np.float64)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LazyTensor:
-    """A tensor that is computed from another one, a block at a time, when it is read."""
+    """A tensor whose blocks are fetched or computed when they are read.
+
+    Attributes
+    ----------
+    dtype
+        The type whose rounding the entries have.
+    grain
+        If the entries come from a file or a cluster, so that the tensor is *streamed*.
+    remote
+        The Dask array, if a cluster computes on it. Reading a block then brings it here.
+    """
 
     shape: tuple[int, ...]
     read: Callable[[Slices], NDArray[Any]]
     dtype: np.dtype[Any] = _FLOAT64
-    """The type whose rounding the entries have."""
+    grain: Grain | None = None
+    remote: Any = None
+
+    @property
+    def ndim(self) -> int:
+        """The number of modes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of entries."""
+        return prod(self.shape)
 
     def __getitem__(self, block: Slices) -> NDArray[Any]:
         return self.read(block)
@@ -44,26 +73,90 @@ class LazyTensor:
 Source = NDArray[Any] | LazyTensor | SparseTensor
 
 
+def grain_of(tensor: object) -> Grain | None:
+    """``None`` unless the tensor is streamed."""
+    return tensor.grain if isinstance(tensor, LazyTensor) else None
+
+
+def remote_of(tensor: object) -> Any:
+    """``None`` unless the tensor is on a cluster."""
+    return tensor.remote if isinstance(tensor, LazyTensor) else None
+
+
 def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
-    """``given`` as a non-empty array of real numbers, of its own type. Masked entries are NaN."""
+    """``given`` as a non-empty array of real numbers, of its own type. Masked entries are NaN.
+
+    An array in a file or on a cluster stays there.
+    """
     given = unlabelled(given, name)
+    if isinstance(given, LazyTensor):
+        return given
     if not isinstance(given, np.ndarray) and is_sparse(given):
         raise DataError(
             f"{name} is sparse, but this needs an array. Call its form() or toarray() for one."
         )
-    try:
-        array = np.asarray(given)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"{name} is not a regular array of numbers: {error}") from error
+    array: Any = given
+    if not (hasattr(given, "chunks") and getattr(given, "shape", None)):
+        try:
+            array = np.asarray(given)
+        except (TypeError, ValueError) as error:
+            raise DataError(f"{name} is not a regular array of numbers: {error}") from error
     if array.dtype.kind == "c":
         raise DataError(f"{name} has complex values; only real tensors are supported.")
     if array.dtype.kind not in "biuf":
         raise DataError(f"{name} must hold real numbers, but its type is {array.dtype}.")
+    if any(size != size for size in array.shape):
+        raise ShapeError(f"the shape of {name} is not known yet. Call its compute_chunk_sizes().")
     checked_shape(array.shape)
+    if not isinstance(array, np.ndarray):
+        return stored_tensor(array)
     if isinstance(given, ma.MaskedArray) and ma.is_masked(given):
         mask = ma.getmaskarray(given)
         return LazyTensor(array.shape, lambda b: np.where(mask[b], np.nan, array[b]), array.dtype)
     return array
+
+
+def stored_tensor(array: Any) -> LazyTensor:
+    """An array of h5py, Zarr, Dask or the like, which has ``chunks`` and can be sliced."""
+    shape, dtype, chunks = tuple(map(int, array.shape)), np.dtype(array.dtype), array.chunks
+    is_dask = hasattr(array, "__dask_graph__")
+    is_reversed = getattr(array, "order", "C") == "F"
+    if is_dask:
+        chunks = array.chunksize
+    chunk = tuple(map(min, chunks, shape)) if chunks else contiguous_chunk(shape, is_reversed)
+    copies = _DECODING_COPIES if chunks else 1 + (dtype != _FLOAT64)
+    grain = Grain(chunk, is_reversed, copies, cluster_threads() if is_dask else 0)
+    return LazyTensor(shape, partial(_fetch, array), dtype, grain, array if grain.workers else None)
+
+
+def _fetch(array: Any, block: Slices) -> NDArray[Any]:
+    part = array[block]
+    return unmasked(part.compute() if hasattr(part, "compute") else part)
+
+
+def unmasked(block: Any) -> NDArray[Any]:
+    """A block that a library gave, as a plain array with NaN where it is masked."""
+    if is_sparse(block):
+        return np.asarray(block.todense())
+    return np.where(block.mask, np.nan, block.data) if ma.is_masked(block) else np.asarray(block)
+
+
+def within(tensor: Source, limit: int) -> Source:
+    """The tensor, but streamed if it maps a file that is larger than ``limit`` bytes.
+
+    Steps that read an array in memory go through it in any order, and as often as they like.
+    """
+    if not isinstance(tensor, np.ndarray) or tensor.nbytes <= max(limit, _ALWAYS_CACHED):
+        return tensor
+    owner: Any = tensor
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if not isinstance(owner, mmap):
+        return tensor
+    is_reversed = tensor.ndim > 1 and abs(tensor.strides[0]) < abs(tensor.strides[-1])
+    copies = 1 + (tensor.dtype != _FLOAT64)
+    grain = Grain(contiguous_chunk(tensor.shape, is_reversed), is_reversed, copies)
+    return LazyTensor(tensor.shape, tensor.__getitem__, tensor.dtype, grain)
 
 
 def as_source(given: ArrayLike, name: str = "the tensor") -> Source:
@@ -87,7 +180,7 @@ def is_native(tensor: Source) -> bool:
 def as_native(tensor: Source) -> Floats:
     """All of the tensor as BLAS can read it, copied only if it must be."""
     if isinstance(tensor, LazyTensor):
-        tensor = tensor[tuple(slice(0, size) for size in tensor.shape)]
+        tensor = tensor[whole(tensor.shape)]
     return np.require(tensor, np.float64, ["C_CONTIGUOUS", "ALIGNED"])
 
 
@@ -107,7 +200,7 @@ def members(batch: Source, which: int | slice) -> Source:
     if isinstance(batch, np.ndarray):
         return batch[which, ...]
     part = which if isinstance(which, slice) else slice(which, which + 1)
-    values = batch[(part, *(slice(0, size) for size in batch.shape[1:]))]
+    values = batch[(part, *whole(batch.shape[1:]))]
     return values if part is which else values[0, ...]
 
 
@@ -116,22 +209,19 @@ def read(tensor: Source, block: Slices) -> Floats:
     return np.asarray(tensor[block], dtype=np.float64)
 
 
-def entrywise(tensor: Source, compute: Callable[[Slices], Floats]) -> Source:
-    """A tensor like this one, whose blocks ``compute`` gives. It must leave zeros as they are."""
-    if isinstance(tensor, SparseTensor):
-        return tensor.holding(compute(Stored(tensor.pattern)))
-    return LazyTensor(tensor.shape, compute)
-
-
 def zero_filled(values: Floats) -> Floats:
     """A copy with zero for NaN."""
     return np.where(np.isnan(values), 0.0, values)
 
 
+def block_entries(limit: int) -> int:
+    """The size of blocks of which a few fit in ``limit`` bytes, and in cache."""
+    return min(max(limit // _BYTES_PER_SCANNED_ENTRY, _SMALLEST_BLOCK), _LARGEST_BLOCK)
+
+
 def blocks(shape: Sequence[int], limit: int) -> Iterator[Slices]:
-    """Cover a tensor in memory order, with blocks of which a few fit in ``limit`` bytes."""
-    room = min(max(limit // _BYTES_PER_SCANNED_ENTRY, _SMALLEST_BLOCK), _LARGEST_BLOCK)
-    cuts = []
+    """Cover a tensor in memory order, with such blocks."""
+    room, cuts = block_entries(limit), []
     for size in reversed(shape):
         width = min(size, room)
         room //= width
@@ -139,13 +229,26 @@ def blocks(shape: Sequence[int], limit: int) -> Iterator[Slices]:
     return product(*reversed(cuts))
 
 
-def exchanged(tensor: Source, block: Slices, first: int, second: int) -> Floats:
-    """A block of the tensor with two of its modes exchanged."""
-    if isinstance(block, Stored):
-        return taken(read(tensor, block), mirror_entries(block.pattern, first, second))
-    mirrored = list(block)
-    mirrored[first], mirrored[second] = block[second], block[first]
-    return read(tensor, tuple(mirrored)).swapaxes(first, second)
+def whole(shape: Sequence[int]) -> Slices:
+    """The block that is all of a tensor."""
+    return tuple(slice(0, size) for size in shape)
+
+
+def extents(block: Slices) -> tuple[int, ...]:
+    """The shape of a block."""
+    return tuple([cut.stop - cut.start for cut in block])
+
+
+def shifted(block: Slices, origin: Slices, sign: int = 1) -> Slices:
+    """A block of the block ``origin``, as one of the tensor; with ``sign=-1``, the other way."""
+    starts = [sign * cut.start for cut in origin]
+    return tuple([slice(cut.start + by, cut.stop + by) for cut, by in zip(block, starts)])
+
+
+def swapped(items: tuple[Item, ...], first: int, second: int) -> tuple[Item, ...]:
+    """A shape or a block, with two modes exchanged."""
+    moved = {first: second, second: first}
+    return tuple([items[moved.get(mode, mode)] for mode in range(len(items))])
 
 
 def positions(block: Slices) -> tuple[NDArray[np.intp], ...]:
@@ -153,32 +256,3 @@ def positions(block: Slices) -> tuple[NDArray[np.intp], ...]:
     if isinstance(block, Stored):
         return block.pattern.columns
     return np.ix_(*(np.arange(cut.start, cut.stop) for cut in block))
-
-
-def survey(
-    tensor: Source, limit: int, name: str = "the tensor", allow_missing: bool = False
-) -> tuple[float, int]:
-    """The largest magnitude and the number of NaN. Raises at the first entry that is unusable."""
-    largest, missing = 0.0, 0
-    entries = tensor.values if isinstance(tensor, SparseTensor) else tensor
-    for block in blocks(entries.shape, limit) if all(entries.shape) else ():
-        values = read(entries, block)
-        peak = max(values.max(), -values.min())
-        if not np.isfinite(peak):
-            unusable = np.isinf(values) if allow_missing else ~np.isfinite(values)
-            if unusable.any():
-                offset = np.unravel_index(unusable.argmax(), values.shape)
-                where = tuple(int(cut.start + step) for cut, step in zip(block, offset))
-                if isinstance(tensor, SparseTensor):
-                    where = tuple(int(column[where]) for column in tensor.pattern.columns)
-                if np.isinf(values[offset]):
-                    raise DataError(f"{name} has an infinite entry at {where}.")
-                raise DataError(
-                    f"{name} has a missing entry (NaN) at {where}. "
-                    "Only detect without sigma can leave entries out."
-                )
-            observed = ~np.isnan(values)
-            missing += values.size - int(np.count_nonzero(observed))
-            peak = np.abs(values).max(where=observed, initial=0.0)
-        largest = max(largest, float(peak))
-    return largest, missing

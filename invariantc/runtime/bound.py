@@ -16,11 +16,21 @@ from invariantc.compiler.schedule import (
     reads,
 )
 from invariantc.errors import InvariantError
+from invariantc.graph.expression import operand_orders
 from invariantc.runtime import interpreter
-from invariantc.runtime.arrays import Floats, Source, is_native, readable, snapshot
+from invariantc.runtime.arrays import (
+    Floats,
+    Source,
+    grain_of,
+    is_native,
+    readable,
+    remote_of,
+    snapshot,
+    within,
+)
 from invariantc.runtime.moments import Given, Operand, held_arrays
 from invariantc.runtime.operands import Checker, check_complete, match
-from invariantc.runtime.plans import Plan
+from invariantc.runtime.plans import Job, Plan, plan_for
 from invariantc.runtime.progress import progress_bar
 
 Key = TypeVar("Key")
@@ -33,6 +43,9 @@ class Memo:
     that either depends on is copied, unless it is ``trusted`` to stay as it is. If there is no room
     for the copy it is ``live``: read afresh by every run. Nothing is kept that depends on a live
     operand, or on a ``varying`` one, which is given to each run.
+
+    A streamed operand is copied in the same way. If it is too large or on a cluster, each run
+    sweeps it anew.
     """
 
     def __init__(self, plan: Plan, varying: Collection[str] = (), trusted: bool = False) -> None:
@@ -80,6 +93,10 @@ class Memo:
             is_safe = self._trusted or not (matters or self._plan.specs[name].symmetric)
             if self._plan.specs[name].is_sparse:
                 is_safe = True  # since it never changes
+            elif grain_of(array := within(array, self._plan.limit)):
+                if name in self._copyable and remote_of(array) is None:
+                    array = snapshot(array)
+                is_safe = True  # a file is not checked again, and nothing made from it is kept
             elif name in self._copyable and not (is_safe and is_native(array)):
                 array, is_safe = snapshot(array), True
             (self.live.discard if is_safe else self.live.add)(name)
@@ -105,6 +122,18 @@ class Memo:
         sources = [self._sources[self._schedule.results[index][0].value] for index in which]
         return [name for name in self._names if any(name in each for each in sources)]
 
+    def _streaming(self, which: Sequence[int]) -> Plan | None:
+        """A plan for these results alone, if a held operand is streamed."""
+        if not any(map(grain_of, self.operands.values())):
+            return None
+        job = self._plan.job
+        sums = tuple(job.sums[index] for index in which)
+        used = operand_orders(term for terms in sums for term in terms)
+        specs = tuple((name, spec) for name, spec in job.specs if name in used)
+        copies = (k for k in self._copyable if not grain_of(self.operands.get(k)))
+        limit = job.limit - sum(self._plan.operand_bytes[name] for name in copies)
+        return plan_for(Job(sums, specs, limit, job.single))
+
     def run(
         self, which: Sequence[int], varying: Mapping[str, Source] | None = None
     ) -> list[Floats]:
@@ -112,6 +141,8 @@ class Memo:
         operands = self.operands | {
             name: readable(array) for name, array in (varying or {}).items()
         }
+        if plan := self._streaming(which):
+            return plan.run(operands)
         wanted = [self._schedule.results[index] for index in which]
         keep = self._lasting()
         steps = insert_frees(self.pending(which), keep | {ref.value for ref, _ in wanted})

@@ -8,9 +8,10 @@ import numpy as np
 
 from invariantc.compiler.spec import TensorSpec
 from invariantc.errors import DataError, GraphError, ShapeError
-from invariantc.runtime.arrays import Floats, Source, survey
+from invariantc.runtime.arrays import Floats, Source, within
 from invariantc.runtime.moments import Given, Operand, as_operand, held_arrays, shape_of
 from invariantc.runtime.plans import Job
+from invariantc.runtime.scans import survey
 from invariantc.runtime.sparse import SparseTensor
 from invariantc.runtime.symmetry import asymmetric_members
 
@@ -108,6 +109,7 @@ class Checker:
                 f"but the program was compiled for order {len(spec.shape)} and shape {spec.shape}."
                 + hint
             )
+        array = within(array, self._limit)
         if name not in self._read_in_full:
             survey(array, self._limit, described)
         for modes in (pair for group in spec.symmetric for pair in pairwise(group)):
@@ -124,7 +126,7 @@ class Checker:
             np.isfinite(n.min(initial=0)) and np.isfinite(n.max(initial=0)) for n in numbers
         ):
             for name, array in arrays.items():
-                survey(array, self._limit, describe(name, self._specs))
+                survey(within(array, self._limit), self._limit, describe(name, self._specs))
             raise DataError("the result is too large for float64. Scale the data down.")
         return [result if result.shape else float(result) for result in results]
 

@@ -6,19 +6,34 @@ from math import prod
 from typing import NamedTuple
 
 from invariantc.compiler import machine
-from invariantc.compiler.explain import describe, describe_input
+from invariantc.compiler.explain import (
+    describe,
+    describe_input,
+    describe_itinerary,
+    describe_streamed,
+)
 from invariantc.compiler.forming import plan_stored
+from invariantc.compiler.itinerary import Itinerary
+from invariantc.compiler.pieces import Sums as Sums
 from invariantc.compiler.planner import Request, check_flops
 from invariantc.compiler.schedule import Schedule
 from invariantc.compiler.spec import TensorSpec
 from invariantc.errors import MemoryLimitError
-from invariantc.graph.expression import Term, format_terms
+from invariantc.graph.expression import format_terms
 from invariantc.runtime import interpreter
-from invariantc.runtime.arrays import SCAN_BYTES, Floats, LazyTensor, Source, is_native, readable
+from invariantc.runtime.arrays import (
+    SCAN_BYTES,
+    Floats,
+    LazyTensor,
+    Source,
+    grain_of,
+    is_native,
+    readable,
+    within,
+)
+from invariantc.runtime.itineraries import itinerary_for, peak_bytes, run_itinerary
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.threads import BLAS
-
-Sums = tuple[tuple[Term, ...], ...]
 
 
 class Job(NamedTuple):
@@ -80,15 +95,32 @@ class Plan:
             count -= 1
         return count
 
-    def explain(self, schedule: Schedule, notes: Mapping[str, str] | None = None) -> str:
+    def itinerary(self, operands: Mapping[str, Source]) -> Itinerary | None:
+        """The sweeps over these operands, if some are streamed and none is sparse."""
+        streamed = ((name, grain_of(within(operands[name], self.limit))) for name in self.specs)
+        grains = tuple((name, grain) for name, grain in streamed if grain)
+        if not grains or any(spec.is_sparse for spec in self.specs.values()):
+            return None
+        return itinerary_for(self.job.sums, self.job.specs, grains, self.job.single, self.limit)
+
+    def explain(
+        self, schedule: Schedule | Itinerary, notes: Mapping[str, str] | None = None
+    ) -> str:
         """What is computed from what, with a note on some inputs, and then the steps."""
         lines = [f"compute: {format_terms(terms)}" for terms in self.job.sums]
+        if isinstance(schedule, Itinerary):
+            lines += [describe_streamed(name, schedule) for name in self.specs]
+            return "\n".join(
+                [*lines, "", describe_itinerary(schedule, peak_bytes(schedule, self.limit))]
+            )
         for name, spec in self.job.specs:
             lines.append(describe_input(name, spec, schedule) + (notes or {}).get(name, ""))
         return "\n".join([*lines, "", describe(schedule, self.threads(schedule))])
 
     def run(self, operands: Mapping[str, Source], is_quiet: bool = False) -> list[Floats]:
         """The results as arrays, without any check of the operands."""
+        if itinerary := self.itinerary(operands):
+            return run_itinerary(itinerary, operands, self.limit, is_quiet)
         check_flops(self.schedule().flops)
         schedule, tensors, copied = self._prepare([operands[name] for name in self.specs])
         threads = self.threads(schedule, copied, tensors)

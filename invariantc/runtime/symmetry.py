@@ -13,14 +13,16 @@ from invariantc.compiler import machine
 from invariantc.runtime.arrays import (
     SCAN_BYTES,
     Floats,
+    Slices,
     Source,
     blocks,
-    exchanged,
+    grain_of,
     members,
     read,
-    survey,
 )
+from invariantc.runtime.derived import exchanged
 from invariantc.runtime.patterns import ABSENT
+from invariantc.runtime.scans import survey, tally
 from invariantc.runtime.sparse import SparseTensor, mirror_entries, taken
 from invariantc.runtime.threads import BLAS, Team
 
@@ -49,14 +51,14 @@ def is_symmetric(
         gaps = np.square(values - taken(values, mirrors)) * (1 + (mirrors == ABSENT))
         return bool(gaps.sum() <= tolerance**2 * (values @ values))
     hopeless = tolerance**2 * prod(tensor.shape)
-    gap = norm = 0.0
-    for block in blocks(tensor.shape, limit):
-        values = read(tensor, block) / scale
-        gap += float(np.square(values - exchanged(tensor, block, *modes) / scale).sum())
-        norm += float(np.square(values).sum())
-        if gap > hopeless:
-            return False
-    return gap <= tolerance**2 * norm
+
+    def squares(_: Slices, values: Floats, mirror: Floats) -> Floats:
+        values = values / scale
+        return np.array([np.square(values - mirror / scale).sum(), np.square(values).sum()])
+
+    pair = tensor, exchanged(tensor, *modes)
+    gap, norm = tally(squares, pair, limit, np.zeros(2), is_enough=lambda sums: sums[0] > hopeless)
+    return bool(gap <= min(tolerance**2 * norm, hopeless))
 
 
 def asymmetric_members(
@@ -67,7 +69,7 @@ def asymmetric_members(
     A quick pass over one triangle clears those of ordinary scale. The rest are looked at in full.
     """
     tolerance, length = rounding(tensor.dtype), tensor.shape[0] if lead else 1
-    if isinstance(tensor, SparseTensor):
+    if isinstance(tensor, SparseTensor) or (grain_of(tensor) and not lead):
         if not is_symmetric(tensor, modes, survey(tensor, limit, name)[0], tolerance, limit):
             yield 0
         return
@@ -85,6 +87,7 @@ def _are_clear(
     tensor: Source, modes: Sequence[int], lead: int, tolerance: float, limit: int
 ) -> NDArray[np.bool]:
     first, second = (lead + mode for mode in modes)
+    mirror = exchanged(tensor, first, second)
     axes = ascii_letters[lead : len(tensor.shape)]
     subscripts = f"...{axes},...{axes}->..."
     threads = min(BLAS.threads(), 1 + prod(tensor.shape) // machine.TILE, 1 + limit // 2**20)
@@ -97,7 +100,7 @@ def _are_clear(
                 block = (*whole[:second], slice(start, stop), *whole[second + 1 :])
                 values = read(tensor, block)
                 with np.errstate(all="ignore"):
-                    gap = values - exchanged(tensor, block, first, second)
+                    gap = values - read(mirror, block)
                     for total, part in zip(sums, (gap, values)):
                         total[(*block[:lead], 0)] += np.einsum(subscripts, part, part)
         return sums

@@ -1,0 +1,250 @@
+"""The compiler's driver for operands that are in files or on a cluster.
+
+1. ``pieces`` splits the trees into what must read such an operand, and the rest.
+2. Each piece gets the tiles that cost least to read, and pieces that can share tiles do: a
+   ``Sweep`` is one pass for all of them.
+3. The rest is an ordinary schedule, on the pieces' values.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from itertools import groupby
+from math import inf, prod
+
+from invariantc.compiler import machine
+from invariantc.compiler.grain import Grain, finest_first, tile_of
+from invariantc.compiler.itinerary import (
+    Itinerary,
+    converted_bytes,
+    held_bytes,
+    sweep_seconds,
+    tile_bytes,
+)
+from invariantc.compiler.lowering import Output
+from invariantc.compiler.pieces import Piece, Sums, split, value_sizes
+from invariantc.compiler.planner import Request, plan_outputs
+from invariantc.compiler.schedule import Schedule
+from invariantc.compiler.spec import TensorSpec, label_sizes
+from invariantc.compiler.storage import stored_term
+from invariantc.compiler.sweeps import Sweep, tile_schedule
+from invariantc.errors import MemoryLimitError
+from invariantc.graph.dsl import Factor
+from invariantc.graph.expression import Term, operand_orders
+
+_LARGEST_REMOTE_TILE = 2**24  # unless the user's chunks are larger
+_SMALLEST_TILE = 2**18  # unless memory is short, or workers would idle
+_TINY_TILE = 2**12
+_MOST_TINY_TASKS = 10_000
+_TILE_SHARES = 0.75, 0.4, 0.1  # of the memory; the rest is for intermediates
+_CAPS = 3
+_NEARLY_AS_GOOD = 1.3
+
+
+def plan_streamed(request: Request, grains: Mapping[str, Grain], limit: int) -> Itinerary:
+    """The itinerary that reads least within ``limit`` bytes, on one thread at least."""
+    request, grains = _as_read(request, grains)
+    outputs, _ = plan_outputs(request)
+    least = max(limit, 1)
+    while not (found := _best(request, outputs, grains, least)):
+        least *= 2
+    if least > limit:
+        raise MemoryLimitError(limit, least)
+    return found
+
+
+def _as_read(request: Request, grains: Mapping[str, Grain]) -> tuple[Request, dict[str, Grain]]:
+    """In terms of the arrays that are held, each with its modes in the order of its memory."""
+    specs, turned = {name: spec.stored for name, spec in request.specs.items()}, dict(grains)
+    for name, grain in grains.items():
+        if grain.is_reversed:
+            shape, symmetric = specs[name].shape, specs[name].symmetric
+            groups = [[len(shape) - 1 - mode for mode in group] for group in symmetric]
+            specs[name] = TensorSpec(shape[::-1], groups)
+            turned[name] = grain._replace(chunk=grain.chunk[::-1])
+
+    def rewritten(term: Term) -> Term:
+        term, _ = stored_term(term, request.specs)
+        factors = [
+            Factor(name, labels[::-1] if name in grains and grains[name].is_reversed else labels)
+            for name, labels in term.factors
+        ]
+        return replace(term, factors=tuple(factors))
+
+    sums = [[rewritten(term) for term in terms] for terms in request.sums]
+    return request._replace(sums=sums, specs=specs), turned
+
+
+def _best(
+    request: Request, outputs: Sequence[Output], grains: Mapping[str, Grain], limit: int
+) -> Itinerary | None:
+    # A value nearly as large as the operand would be that operand gathered after all.
+    most = min(
+        limit // (4 * machine.ENTRY_BYTES), max(prod(request.specs[k].shape) for k in grains) // 4
+    )
+    caps = sorted((size for size in value_sizes(outputs) if size <= most), reverse=True)[:_CAPS]
+    for share in _TILE_SHARES:
+        drafts: list[tuple[float, list[Sweep], Sums, dict[str, TensorSpec]]] = []
+        for cap in dict.fromkeys([*caps, 1]):
+            pieces, rest = split(outputs, grains, cap)
+            specs = {**request.specs, **{piece.name: TensorSpec(piece.shape) for piece in pieces}}
+            room = share * (limit - held_bytes(pieces))
+            bound = min((seconds for seconds, *_ in drafts), default=inf)
+            if found := _sweeps(pieces, specs, grains, room, bound):
+                drafts.append((*found, rest, specs))
+        for _, sweeps, rest, specs in sorted(drafts, key=lambda draft: draft[0]):
+            free = limit - held_bytes([piece for sweep in sweeps for piece in sweep.pieces])
+            sweeps = [
+                replace(sweep, single=request.single, limit=free - tile_bytes(sweep, grains))
+                for sweep in sweeps
+            ]
+            try:
+                schedule = _rest_schedule(rest, outputs, specs, request.single, free)
+                if all(sweep.schedules for sweep in sweeps):
+                    return Itinerary(tuple(sweeps), schedule, grains, specs)
+            except MemoryLimitError:
+                continue
+    return None
+
+
+def _rest_schedule(
+    rest: Sums, outputs: Sequence[Output], specs: Mapping[str, TensorSpec], single: bool, limit: int
+) -> Schedule:
+    used = {name: specs[name] for name in operand_orders(term for terms in rest for term in terms)}
+    sums = []
+    for index, (terms, output) in enumerate(zip(rest, outputs)):
+        # A term that is zero, and so never read, gives the result its shape whatever is left.
+        axes, name = tuple(map(str, range(len(output.shape)))), f"#shape{index}"
+        sums.append((*terms, Term(Fraction(0), (Factor(name, axes),), axes)))
+        used[name] = TensorSpec(output.shape)
+    return tile_schedule(
+        tuple(sums), tuple(used.items()), single, limit - converted_bytes([*used], used)
+    )
+
+
+def _sweeps(
+    pieces: Sequence[Piece],
+    specs: Mapping[str, TensorSpec],
+    grains: Mapping[str, Grain],
+    room: float,
+    bound: float,
+) -> tuple[float, list[Sweep]] | None:
+    """Their rough time and the sweeps, unless tiles need more ``room`` or time passes ``bound``."""
+
+    def kept_whole(piece: Piece) -> int:
+        streamed = [f for f in piece.term.factors if f.name in grains]
+        return len({pair for factor in streamed for pair in enumerate(factor.labels)})
+
+    total, sweeps = 0.0, []
+    for _, level in groupby(sorted(pieces, key=lambda p: p.level), lambda p: p.level):
+        waiting = sorted(level, key=kept_whole, reverse=True)  # the choosiest choose the tiles
+        while waiting:
+            options = _options(waiting.pop(0), specs, grains, room, bound - total)
+            joined = [(seconds, _joined(sweep, waiting, grains)) for seconds, sweep in options]
+            fitting = [pair for pair in joined if tile_bytes(pair[1], grains) <= room]
+            if not options:
+                return None
+            seconds, sweep = min(fitting or options, key=lambda o: (-len(o[1].pieces), o[0]))
+            if len(sweep.pieces) > 1:
+                seconds = sweep_seconds(sweep, grains, _computing(sweep))
+            total += seconds
+            sweeps.append(sweep)
+            waiting = [p for p in waiting if all(p.name != done.name for done in sweep.pieces)]
+    return (total, sweeps) if total < bound and room >= 0 else None
+
+
+def _is_hopeless(sweep: Sweep) -> bool:
+    """Small enough tiles fit in any memory, but would never finish."""
+    largest = max(prod(shape) for _, shape in sweep.usual_reads)
+    return largest < _TINY_TILE and sweep.task_count > _MOST_TINY_TASKS
+
+
+def _computing(sweep: Sweep) -> float:
+    return machine.CORES * plan_outputs(sweep.usual_request)[1]
+
+
+def _options(
+    piece: Piece,
+    specs: Mapping[str, TensorSpec],
+    grains: Mapping[str, Grain],
+    room: float,
+    bound: float,
+) -> list[tuple[float, Sweep]]:
+    """The sweeps for one piece that are nearly the fastest, each with its rough time."""
+    sweeps = [
+        Sweep((piece,), specs, dict(loops))
+        for loops in dict.fromkeys(_loops(piece, specs, grains, room))
+    ]
+    fitting = [
+        (sweep_seconds(sweep, grains, 0), sweep)
+        for sweep in sweeps
+        if tile_bytes(sweep, grains) <= room and not _is_hopeless(sweep)
+    ]
+    found: list[tuple[float, Sweep]] = []
+    for reading, sweep in sorted(fitting, key=lambda pair: pair[0]):
+        if reading >= min([bound, *(_NEARLY_AS_GOOD * seconds for seconds, _ in found)]):
+            break
+        found.append((sweep_seconds(sweep, grains, _computing(sweep)), sweep))
+    least = min((seconds for seconds, _ in found), default=inf)
+    return [(seconds, sweep) for seconds, sweep in found if seconds <= _NEARLY_AS_GOOD * least]
+
+
+def _loops(
+    piece: Piece, specs: Mapping[str, TensorSpec], grains: Mapping[str, Grain], room: float
+) -> Iterator[tuple[tuple[str, tuple[int, int]], ...]]:
+    """Tiles on a ladder of sizes: slabs along each mode, with and without regard to the chunks."""
+    sizes = label_sizes(piece.term, {name: spec.shape for name, spec in specs.items()})
+    factors = [factor for factor in piece.term.factors if factor.name in grains]
+    factors.sort(key=lambda factor: -prod(specs[factor.name].shape))
+    lead, shape = grains[factors[0].name], specs[factors[0].name].shape
+    copies = max(grains[factor.name].copies for factor in factors)
+    rungs = {int(room / machine.ENTRY_BYTES / (copies + held)) for held in range(len(factors))}
+    if lead.workers:
+        rungs = {min(rung, max(_LARGEST_REMOTE_TILE, prod(lead.chunk))) for rung in rungs}
+        rungs.add(min(prod(lead.chunk), *rungs))
+    rungs = {min(rung, prod(shape)) for rung in rungs}
+    smallest = prod(shape) // (16 * lead.workers) if lead.workers else _SMALLEST_TILE
+    while min(rungs) > max(smallest, 1):
+        rungs.add(min(rungs) // 2)
+
+    # Cutting a mode in which the factors have different labels makes a loop for each of those.
+    def labels_in(name: str, mode: int) -> int:
+        return len({labels[mode] for other, labels in factors if other == name})
+
+    for rung in sorted(rungs, reverse=True):
+        for first in range(-1, len(shape)):
+            for heeds_chunks in True, False:
+                widths = dict(sizes)
+                for name, labels in factors:
+                    block, chunk = tuple(map(widths.__getitem__, labels)), grains[name].chunk
+                    modes = finest_first(specs[name].shape, chunk)
+                    if first >= 0:
+                        modes.sort(key=lambda mode: (mode != first, labels_in(name, mode)))
+                    tile = tile_of(block, chunk if heeds_chunks else (1,) * len(chunk), rung, modes)
+                    for label, width in zip(labels, tile):
+                        widths[label] = min(widths[label], width)
+                yield tuple((k, (sizes[k], w)) for k, w in widths.items() if w < sizes[k])
+
+
+def _joined(sweep: Sweep, others: Sequence[Piece], grains: Mapping[str, Grain]) -> Sweep:
+    """With the pieces that can be computed from its tiles, if each task has just one."""
+
+    def tiles(piece: Piece, cut: Mapping[str, object]) -> set[tuple[str, tuple[str | None, ...]]]:
+        streamed = (factor for factor in piece.term.factors if factor.name in grains)
+        return {
+            (name, tuple([k if k in cut else None for k in labels])) for name, labels in streamed
+        }
+
+    [first] = sweep.pieces
+    own, pieces = tiles(first, sweep.loops), [first]
+    if len(own) > 1:
+        return sweep
+    [(_, slots)] = own
+    for piece in others:
+        labels = next(labels for name, labels in piece.term.factors if name in grains)
+        names = {label: f"{label}{piece.name}" for label in piece.term.labels}
+        names |= {label: slot for label, slot in zip(labels, slots) if slot}
+        renamed = replace(piece, term=piece.term.renamed(names))
+        if len(set(names.values())) == len(names) and tiles(renamed, sweep.loops) == own:
+            pieces.append(renamed)
+    return replace(sweep, pieces=tuple(pieces))

@@ -1,0 +1,106 @@
+"""A Dask client for the command line, and loaded tensors as arrays that its workers read."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from invariantc.compiler.grain import contiguous_chunk, tile_of
+from invariantc.errors import DataError, InvariantError, require, whole_number
+from invariantc.runtime.graphs import cluster_threads, unique_name
+from invariantc.runtime.labels import LabelledTensor
+from invariantc.runtime.sparse import is_sparse
+
+_LARGEST_CHUNK = 2**23  # entries
+_SMALLEST_CHUNK = 2**16
+_CHUNKS_PER_THREAD = 4
+
+
+@contextmanager
+def cluster(scheduler: str | None, workers: int | None) -> Iterator[Callable[[Any], Any]]:
+    """Connect to a scheduler, or start worker processes on loopback, without a dashboard.
+
+    Yields
+    ------
+    callable
+        Takes what :func:`invariantc.load` gave, and returns it for the workers to read. Without
+        ``scheduler`` and ``workers`` it returns it as it is.
+    """
+    if scheduler is None and workers is None:
+        yield lambda tensor: tensor
+        return
+    if scheduler is not None and workers is not None:
+        raise InvariantError("give a scheduler's address or a number of workers, not both.")
+    distributed = require("distributed", "dask", "running on a cluster")
+    with ExitStack() as stack:
+        address = scheduler
+        if workers is not None:
+            count = whole_number(workers, "the number of workers", 1, InvariantError)
+            address = stack.enter_context(local_cluster(count))
+        try:
+            stack.enter_context(distributed.Client(address))
+        except (OSError, ValueError) as error:
+            raise InvariantError(
+                f"cannot reach a Dask scheduler at {scheduler}: {error}"
+            ) from error
+        yield _on_workers
+
+
+def local_cluster(workers: int) -> Any:
+    """One-thread worker processes that only this machine can reach."""
+    return require("distributed", "dask", "running on a cluster").LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        silence_logs=40,
+    )
+
+
+@dataclass(frozen=True)
+class _MappedFile:
+    """What a worker needs to map a file itself. A pickled ``memmap`` would hold the entries."""
+
+    path: str
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    order: Any
+    chunks = None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, block: Any) -> Any:
+        mapped = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)
+        return np.array(mapped[block])
+
+
+def _on_workers(tensor: Any) -> Any:
+    if isinstance(tensor, LabelledTensor):
+        return replace(tensor, data=_on_workers(tensor.data))
+    if is_sparse(tensor) or not getattr(tensor, "shape", None):
+        raise DataError("only a dense tensor runs on a cluster. Leave out the cluster's option.")
+    if isinstance(tensor, np.memmap):
+        order = "C" if tensor.flags.c_contiguous else "F"
+        tensor = _MappedFile(str(tensor.filename), tensor.offset, tensor.shape, tensor.dtype, order)
+    shape = tuple(tensor.shape)
+    chunk = getattr(tensor, "chunks", None) or contiguous_chunk(
+        shape, getattr(tensor, "order", "C") == "F"
+    )
+    room = min(
+        max(prod(shape) // (_CHUNKS_PER_THREAD * cluster_threads()), _SMALLEST_CHUNK),
+        _LARGEST_CHUNK,
+    )
+    return require("dask.array", "dask", "running on a cluster").from_array(
+        tensor,
+        chunks=tile_of(shape, chunk, max(room, prod(chunk))),
+        name=unique_name("read"),
+        meta=np.empty((0,) * len(shape), tensor.dtype),
+        inline_array=True,
+    )

@@ -1,0 +1,80 @@
+"""Tasks on the user's Dask cluster. Dask places them, moves their data, and redoes what is lost."""
+
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial, reduce
+from itertools import count
+from typing import Any
+from uuid import uuid4
+
+_FAN_IN = 8
+_FEWEST_THREADS = 2  # an adaptive cluster has no workers until it is given work
+
+
+def _client() -> Any:
+    distributed = sys.modules.get("distributed")  # whoever has a client has imported it
+    try:
+        return distributed and distributed.Client.current()
+    except ValueError:
+        return None
+
+
+def cluster_threads() -> int:
+    """The threads of the current client's workers, or 0 without a client."""
+    client = _client()
+    return max(sum(client.nthreads().values()), _FEWEST_THREADS) if client else 0
+
+
+def unique_name(purpose: str) -> str:
+    """For tasks, so that Dask need not hash their functions and data to name them."""
+    return f"invariantc_{purpose}-{uuid4().hex}"
+
+
+def _reduced(merge: Callable[[Any, Any], Any], *parts: Any) -> Any:
+    return reduce(merge, parts)
+
+
+class TaskGraph:
+    """Calls on the chunks of Dask arrays, whose results are merged on the workers."""
+
+    def __init__(self, purpose: str) -> None:
+        self._name, self._numbers = unique_name(purpose), count()
+        self._graph: dict[Hashable, Any] = {}
+
+    def chunks(self, array: Any) -> Callable[[Sequence[int]], Any]:
+        """Add an array, and return what refers to a chunk of it by its numbers."""
+        import dask
+        from dask.task_spec import TaskRef
+
+        [array] = dask.optimize(array)
+        self._graph.update(array.__dask_graph__())
+        return lambda numbers: TaskRef((array.name, *numbers))
+
+    def constant(self, value: object) -> Any:
+        """A reference to a value that each worker is then sent only once."""
+        from dask.task_spec import DataNode
+
+        return self._add(lambda key: DataNode(key, value))
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """A reference to a function's result. Its arguments may be references."""
+        from dask.task_spec import Task
+
+        return self._add(lambda key: Task(key, function, *arguments))
+
+    def _add(self, node_for: Callable[[Hashable], Any]) -> Any:
+        from dask.task_spec import TaskRef
+
+        key = self._name, next(self._numbers)
+        self._graph[key] = node_for(key)
+        return TaskRef(key)
+
+    def merged(self, references: Sequence[Any], merge: Callable[[Any, Any], Any]) -> Any:
+        """Run the graph. Results are merged in a fixed tree, so the answer ignores who ran what."""
+        from dask.optimization import cull
+
+        while len(references) > 1:
+            groups = (references[k : k + _FAN_IN] for k in range(0, len(references), _FAN_IN))
+            references = [self.call(partial(_reduced, merge), *g) for g in groups]
+        key = references[0].key
+        return _client().get(cull(self._graph, [key])[0], key)

@@ -1,0 +1,160 @@
+"""Running the sweeps of an itinerary: tile after tile in this process, or as Dask tasks."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from invariantc.compiler.grain import Grain
+from invariantc.compiler.itinerary import Itinerary
+from invariantc.compiler.pieces import Sums
+from invariantc.compiler.planner import Request, check_flops
+from invariantc.compiler.schedule import Schedule
+from invariantc.compiler.spec import TensorSpec
+from invariantc.compiler.streaming import plan_streamed
+from invariantc.compiler.sweeps import Delivery, Span, Sweep
+from invariantc.runtime import interpreter
+from invariantc.runtime.arrays import Floats, Source, as_native, remote_of, unmasked
+from invariantc.runtime.graphs import TaskGraph
+from invariantc.runtime.progress import progress_bar
+from invariantc.runtime.threads import BLAS
+
+_Parts = dict[tuple[int, Span], Floats]
+"""What some tasks add to blocks of the pieces."""
+
+
+@lru_cache(maxsize=64)
+def itinerary_for(
+    sums: Sums,
+    specs: tuple[tuple[str, TensorSpec], ...],
+    grains: tuple[tuple[str, Grain], ...],
+    single: bool,
+    limit: int,
+) -> Itinerary:
+    """The plan, made once for recent calls."""
+    return plan_streamed(Request(sums, dict(specs), single=single), dict(grains), limit)
+
+
+def _threads(itinerary: Itinerary, sweep: Sweep | None, limit: int) -> int:
+    """As many as the user allows, the schedules can employ and the memory can hold."""
+    if sweep and itinerary.workers:
+        return 1
+    shares = max(schedule.shares for schedule in (sweep.schedules if sweep else [itinerary.rest]))
+    count = min(BLAS.threads(), shares)
+    while count > 1 and itinerary.peak_bytes(sweep, count) > limit:
+        count -= 1
+    return count
+
+
+def peak_bytes(itinerary: Itinerary, limit: int) -> int:
+    """The most memory that a run holds."""
+    stages = [*itinerary.sweeps, None]
+    return max(itinerary.peak_bytes(sweep, _threads(itinerary, sweep, limit)) for sweep in stages)
+
+
+def run_itinerary(
+    itinerary: Itinerary, operands: Mapping[str, Source], limit: int, is_quiet: bool = False
+) -> list[Floats]:
+    """The results as arrays."""
+    check_flops(itinerary.flops)
+    values: dict[str, Any] = dict(operands)
+    seconds = 0 if is_quiet or itinerary.workers else itinerary.seconds
+    with progress_bar(itinerary.flops, seconds) as tick, np.errstate(all="ignore"):
+        for sweep in itinerary.sweeps:
+            totals = [np.zeros(piece.shape) for piece in sweep.pieces]
+            if any(remote_of(values[name]) is not None for name, _ in sweep.usual_reads):
+                for (piece, span), part in _on_cluster(sweep, itinerary.grains, values).items():
+                    totals[piece][_slices(span)] += part
+            else:
+                _here(
+                    sweep, itinerary.grains, values, totals, _threads(itinerary, sweep, limit), tick
+                )
+            values |= {piece.name: total for piece, total in zip(sweep.pieces, totals)}
+    # An operand that is not here only lends its shape to a result.
+    given = [as_native(values.get(name, np.zeros(()))) for name in itinerary.rest.operands]
+    return interpreter.run(itinerary.rest, given, _threads(itinerary, None, limit))
+
+
+def _slices(span: Span) -> Any:
+    return tuple([slice(*cut) for cut in span]) or ...
+
+
+def _tile(tensor: Any, span: Span, grain: Grain | None) -> Floats:
+    if grain and grain.is_reversed:
+        return as_native(tensor[_slices(span[::-1])].T)
+    return as_native(tensor[_slices(span)] if span else tensor)
+
+
+def _here(
+    sweep: Sweep,
+    grains: Mapping[str, Grain],
+    values: Mapping[str, Source],
+    totals: Sequence[Floats],
+    threads: int,
+    tick: interpreter.Tick | None,
+) -> None:
+    tiles: dict[tuple[str, Span], Floats] = {}
+    for schedule, reads, deliveries in sweep.tasks():
+        tiles = {key: tile for key, tile in tiles.items() if key in reads}
+        for name, span in reads:
+            if (name, span) not in tiles:
+                tiles[name, span] = _tile(values[name], span, grains.get(name))
+        results = interpreter.run(schedule, [tiles[key] for key in reads], threads, tick)
+        for piece, axes, span, times in deliveries:
+            part = results[piece].transpose(axes)
+            totals[piece][_slices(span)] += part if times == 1 else times * part
+        results = part = None  # type: ignore[assignment]
+
+
+def _on_cluster(sweep: Sweep, grains: Mapping[str, Grain], values: Mapping[str, Source]) -> _Parts:
+    graph = TaskGraph("sweep")
+    constants: dict[int, Any] = {}
+    tilings: dict[tuple[str, tuple[int, ...]], Any] = {}
+
+    def constant(value: object) -> Any:
+        if id(value) not in constants:
+            constants[id(value)] = value, graph.constant(value)
+        return constants[id(value)][1]
+
+    for name, labels in (factor for piece in sweep.pieces for factor in piece.term.factors):
+        tile = sweep.tile(labels, sweep.specs[name].shape)
+        if (array := remote_of(values[name])) is not None and (name, tile) not in tilings:
+            tilings[name, tile] = graph.chunks(array.rechunk(tile))
+
+    def reference(name: str, span: Span) -> Any:
+        if remote_of(values[name]) is None:
+            return graph.call(
+                partial(_tile, span=span, grain=grains.get(name)), constant(values[name])
+            )
+        shape = sweep.specs[name].shape
+        for (own, tile), chunk in tilings.items():
+            cells = zip(span, tile, shape)
+            if own == name and all(a % w == 0 and b == min(a + w, n) for (a, b), w, n in cells):
+                return chunk([start // width for (start, _), width in zip(span, tile)])
+        raise AssertionError(span)
+
+    tiles: dict[tuple[str, Span], Any] = {}
+    tasks = []
+    for schedule, reads, deliveries in sweep.tasks():
+        tiles |= {key: reference(*key) for key in reads if key not in tiles}
+        given = [tiles[key] for key in reads]
+        tasks.append(graph.call(partial(_task, deliveries), constant(schedule), *given))
+    parts: _Parts = graph.merged(tasks, _added)
+    return parts
+
+
+def _task(deliveries: Sequence[Delivery], schedule: Schedule, *tiles: Any) -> _Parts:
+    results = interpreter.run(schedule, [as_native(unmasked(tile)) for tile in tiles])
+    parts: _Parts = {}
+    with np.errstate(all="ignore"):
+        for piece, axes, span, times in deliveries:
+            parts = _added(parts, {(piece, span): times * results[piece].transpose(axes)})
+    return parts
+
+
+def _added(first: _Parts, second: _Parts) -> _Parts:
+    with np.errstate(all="ignore"):
+        return first | {
+            key: first[key] + part if key in first else part for key, part in second.items()
+        }

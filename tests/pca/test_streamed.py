@@ -1,0 +1,70 @@
+"""``detect`` and ``recover`` on tensors that stay in their files."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import invariantc as ic
+from tests.helpers import traced_peak
+from tests.streaming import HABITS, Chunked, assert_same_detection, assert_same_recovery, habitual
+
+LIMIT = 700_000  # too little for copies of the tensor
+
+
+@pytest.mark.parametrize("habit", HABITS)
+@pytest.mark.parametrize(("chunks", "order"), [((12, 10, 16), "C"), (None, "F")])
+def test_detect_agrees_with_memory(habit, chunks, order):
+    X = habitual(habit)
+    found = ic.detect(Chunked(X, chunks, order), memory_limit=LIMIT)
+    assert_same_detection(found, ic.detect(X))
+
+
+@pytest.mark.parametrize("habit", ["plain", "symmetric", "centred"])
+@pytest.mark.parametrize("graph", [None, ic.melon(), ic.tetrahedron()])
+def test_so_does_it_with_sigma(habit, graph):
+    X = habitual(habit)
+    found = ic.detect(Chunked(X, (1, 32, 32)), graph, sigma=1, memory_limit=LIMIT)
+    assert_same_detection(found, ic.detect(X, graph, sigma=1))
+
+
+@pytest.mark.parametrize("habit", ["plain", "symmetric", "uneven", "tiny"])
+def test_recover_agrees_with_memory(habit):
+    X = habitual(habit, beta=60)
+    found = ic.recover(Chunked(X, (12, 10, 16)), memory_limit=LIMIT)
+    assert_same_recovery(found, ic.recover(X))
+
+
+def test_several_spikes():
+    X, _ = ic.spiked_tensor((24, 28, 32), beta=[90, 50], rng=1)
+    found = ic.recover_all(Chunked(X, None, "F"), rank=2, memory_limit=LIMIT)
+    for own, expected in zip(found, ic.recover_all(X, rank=2), strict=True):
+        assert_same_recovery(own, expected)
+
+
+@pytest.mark.parametrize("chunks", [(10, 10, 10), (1, 50, 50), None])
+def test_the_melon_reads_the_file_once(chunks):
+    stored = Chunked(ic.spiked_tensor((50, 50, 50), 5)[0], chunks)
+    ic.detect(stored, ic.melon(), sigma=1, memory_limit=LIMIT)
+    assert stored.passes == 1
+
+
+@pytest.mark.parametrize("driver", [ic.detect, ic.recover])
+def test_a_tensor_of_eight_times_the_limit(driver):
+    X, planted = ic.spiked_tensor((120, 130, 140), beta=150, rng=2)
+    run = partial(driver, Chunked(X, (20, 20, 20)), memory_limit=X.nbytes // 8)
+    run()  # plans, and imports
+    found, peak = traced_peak(run)
+    assert peak <= X.nbytes // 8
+    if driver is ic.detect:
+        assert found.detected
+    else:
+        assert min(abs(u @ v) for u, v in zip(planted, found.vectors)) > 0.99
+
+
+@pytest.mark.parametrize("driver", [ic.detect, ic.recover])
+def test_the_input_checks_hold(driver):
+    X = habitual("plain")
+    X[20, 3, 17] = np.inf
+    with pytest.raises(ic.DataError, match=r"infinite entry at \(20, 3, 17\)"):
+        driver(Chunked(X, (8, 8, 8)), memory_limit=LIMIT)
