@@ -225,10 +225,8 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
 
     def plot(self) -> Figure:
         """A matplotlib figure of the factors, with a panel for each mode."""
-        from invariantc.plot.factors import factor_figure
-
         check_is_fitted(self)
-        return factor_figure(self.factors_)
+        return self._figure(self.factors_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "factors_")

@@ -87,7 +87,7 @@ def test_figures_show_names_and_labels_as_text():
     assert {*DIMS, *COORDS[DIMS[2]]} <= set(texts_of(fitted("TensorFactorModel").plot()))
 
 
-@pytest.mark.parametrize("name", [n for n in ESTIMATORS if n not in ("Tucker", "CP", "ODECO")])
+@pytest.mark.parametrize("name", ESTIMATORS)
 def test_each_panel_has_the_labels_of_its_own_mode(name):
     for axes in fitted(name).plot().axes:
         dim = axes.get_xlabel() or axes.get_title()
