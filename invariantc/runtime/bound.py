@@ -28,6 +28,7 @@ from invariantc.runtime.arrays import (
     snapshot,
     within,
 )
+from invariantc.runtime.modes import Modes, ResultNames, operand_modes
 from invariantc.runtime.moments import Given, Operand, held_arrays
 from invariantc.runtime.operands import Checker, check_complete, match
 from invariantc.runtime.plans import Job, Plan, plan_for
@@ -180,13 +181,15 @@ class BoundProgram:
         self._memo, self._checker = Memo(plan, trusted=not copy), checker
         self._names = list(plan.specs)
         self._named: set[str] = set()
-        self._all = range(len(plan.job.sums))
+        self._sums, self._all = plan.job.sums, range(len(plan.job.sums))
+        self._modes: dict[str, Modes] = {}
 
     def bind(self, /, X: Given | None = None, **operands: Given) -> Self:
         """Replace or add operands, and return this same object. Nothing is computed yet."""
         arrays = self._checker.arrays(match(self._names, X, operands, self._named))
         for name, array in arrays.items():
             self._checker.check(name, array)
+        self._modes |= operand_modes(arrays, X, operands)
         self._memo.hold(arrays)
         self._named.update(operands)
         return self
@@ -195,17 +198,18 @@ class BoundProgram:
         """Bind these operands, and return what the program would."""
         self.bind(X, **operands)
         check_complete(self._names, self._memo.operands)
-        return self._checker.answer(
-            run_checked(self._memo, self._checker, self._all), self._memo.operands
-        )
+        names = ResultNames(self._sums, self._modes)
+        results = run_checked(self._memo, self._checker, self._all)
+        return names.on(self._checker.answer(results, self._memo.operands))
 
     def result(self, index: int) -> Any:
         """One member of a compiled list. Only its own operands and steps are needed."""
         if not isinstance(index, int | np.integer) or not -len(self._all) <= index < len(self._all):
             raise InvariantError(f"there is no result {index!r} among the {len(self._all)}.")
         check_complete(self._memo.needs([index]), self._memo.operands)
+        names = ResultNames([self._sums[index]], self._modes)
         results = run_checked(self._memo, self._checker, [index])
-        return self._checker.values(results, self._memo.operands)[0]
+        return names.on(self._checker.values(results, self._memo.operands)[0])
 
     @property
     def flops(self) -> int:

@@ -176,11 +176,11 @@ class ResultNames:
     def on(self, answer: Any) -> Any:
         """What a call returns, with ``DataArray`` for the arrays whose axes come from one."""
         if isinstance(answer, list):
-            return [self.on_one(index, value) for index, value in enumerate(answer)]
-        return self.on_one(0, answer)
+            return [self._named(index, value) for index, value in enumerate(answer)]
+        return self._named(0, answer)
 
-    def on_one(self, index: int, value: Any) -> Any:
-        """The same for one member of a list. An axis without a name takes that of its index."""
+    def _named(self, index: int, value: Any) -> Any:
+        """An axis without a name takes that of its index."""
         if not self._legs or not isinstance(value, np.ndarray):
             return value
         out = self._sums[index][0].out

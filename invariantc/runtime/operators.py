@@ -13,6 +13,7 @@ from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Algebraic, Expression, Term, terms_of
 from invariantc.runtime.arrays import as_tensor
 from invariantc.runtime.bound import Memo, run_checked
+from invariantc.runtime.modes import leg_modes, operand_modes
 from invariantc.runtime.moments import Given
 from invariantc.runtime.operands import Checker
 from invariantc.runtime.plans import plan_for_keeping
@@ -61,6 +62,7 @@ def linear_operator(
         )
     job, arrays = job_for_arrays((terms,), X, operands, symmetric, memory_limit, precision)
     rows, columns = output_shape(terms, {name: spec.shape for name, spec in job.specs})
+    leg_modes(terms, operand_modes(arrays, X, operands))  # refuses labels that do not line up
     checker = Checker(job, is_list=False)
     for name, array in checker.arrays(arrays).items():
         checker.check(name, array)

@@ -15,6 +15,7 @@ from invariantc.runtime.bound import BoundProgram, Memo
 from invariantc.runtime.device.calls import BoundOnDevice, DeviceProgram, match_placed
 from invariantc.runtime.device.tensors import any_placed
 from invariantc.runtime.memory import resolve_limit
+from invariantc.runtime.modes import ResultNames, operand_modes
 from invariantc.runtime.moments import Given, Operand, held_arrays, shape_of
 from invariantc.runtime.operands import Checker, check_complete, check_known
 from invariantc.runtime.plans import Job, Plan, Sums, plan_for, plan_for_keeping
@@ -82,9 +83,10 @@ class Program:
     def __call__(self, /, X: Given | None = None, **operands: Given) -> Any:
         arrays = match_placed(list(self.specs), X, operands)
         check_complete(self.specs, arrays)
+        names = ResultNames(self._plan.job.sums, operand_modes(arrays, X, operands))
         if any_placed(arrays.values()):
             return self._on_device.evaluate(arrays)
-        return self._evaluate(arrays)
+        return names.on(self._evaluate(arrays))
 
     def _evaluate(self, operands: Mapping[str, Operand]) -> Any:
         arrays = self._checker.arrays(operands)
@@ -281,6 +283,7 @@ def evaluate(
         raise ShapeError(
             f"{error} For many tensors along the first axis, say batch=True."
         ) from None
+    names = ResultNames(sums, operand_modes(arrays, X, operands))
     if any_placed(arrays.values()):
         return DeviceProgram(job, is_list, memory_limit is None).evaluate(arrays)
     try:
@@ -289,4 +292,4 @@ def evaluate(
         lengths = [arrays[k].shape[0] for k, spec in job.specs if arrays[k].shape != spec.shape]
         held = results_bytes(job, max(lengths, default=0))
         raise MemoryLimitError(job.limit, error.least + held) from None
-    return program._evaluate(arrays)
+    return names.on(program._evaluate(arrays))

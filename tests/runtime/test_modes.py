@@ -4,8 +4,7 @@ import xarray as xr
 
 import invariantc as ic
 from invariantc.errors import DataError, ShapeError
-from invariantc.graph.expression import terms_of
-from invariantc.runtime.modes import ResultNames, modes_of, operand_modes
+from invariantc.runtime.modes import modes_of
 
 T, A, B = ic.Tensor(3, name="T"), ic.Tensor(2, name="A"), ic.Tensor(2, name="B")
 i, j, k, r = ic.indices("i j k r")
@@ -13,31 +12,43 @@ COORDS = {"site": list("cab"), "day": [1.5, np.nan, 3.5]}
 X = xr.DataArray(np.arange(36.0).reshape(3, 3, 4), COORDS, ("site", "day", "band"))
 
 
-def evaluated(what, batch=False, **operands):
-    names = ResultNames([terms_of(what)], operand_modes(operands, None, operands))
-    plain = {name: np.asarray(array) for name, array in operands.items()}
-    return names.on(ic.evaluate(what, batch=batch, **plain))
+def test_compiled_and_bound_programs_name_their_results():
+    program = ic.compile([ic.melon().cut("b"), ic.melon()], X.shape)
+    bound = program.bind(X)
+    for cut in program(X)[0], bound()[0], bound.result(-2):
+        assert cut.dims == ("day", "day_2")
+    assert type(bound(X.values)[0]) is np.ndarray
+
+
+def test_bound_programs_and_operators_check_labels_too():
+    product, first = ic.contract(A[i, j] * B[i, k], out=(j, k)), X[..., 0]
+    with pytest.raises(DataError, match="labels differ"):
+        ic.compile(product, {"A": (3, 3), "B": (3, 3)}).bind(A=first)(first.sortby("site"))
+    with pytest.raises(DataError, match="labels differ"):
+        ic.linear_operator(product, A=first, B=first.sortby("site"))
 
 
 def test_a_cut_has_its_mode_twice():
     gram = xr.dot(X, X.rename(site="site_2"), dim=["day", "band"])
-    xr.testing.assert_identical(evaluated(ic.melon().cut("a"), T=X), gram)
+    xr.testing.assert_identical(ic.evaluate(ic.melon().cut("a"), T=X), gram)
     clashing = X.assign_coords(site_2=("site", [7, 8, 9]))
-    assert evaluated(ic.melon().cut("a"), T=clashing).dims == ("site", "site_3")
-    assert evaluated(ic.melon(), T=X) == float((X**2).sum())
+    assert ic.evaluate(ic.melon().cut("a"), T=clashing).dims == ("site", "site_3")
+    assert ic.evaluate(ic.melon(), T=X) == float((X**2).sum())
 
 
 def test_an_axis_without_a_name_takes_that_of_its_index():
     update = ic.contract(T[i, j, k] * A[j, r], out=(r, i))
-    found = evaluated(update, T=X, A=np.ones((3, 2)))
+    found = ic.evaluate(update, T=X, A=np.ones((3, 2)))
     assert (found.dims, found.site.values.tolist()) == (("r", "site"), list("cab"))
-    assert type(evaluated(ic.contract(T[i, j, k] * A[j, r], out=r), T=X, A=np.eye(3))) is np.ndarray
+    assert (
+        type(ic.evaluate(ic.contract(T[i, j, k] * A[j, r], out=r), T=X, A=np.eye(3))) is np.ndarray
+    )
 
 
 def test_a_batch_keeps_its_mode():
     both = xr.concat([X, 2 * X], "run").assign_coords(run=["low", "high"])
     expected = (both**2).sum(X.dims)
-    xr.testing.assert_identical(evaluated(ic.melon(), batch=True, T=both), expected)
+    xr.testing.assert_identical(ic.evaluate(ic.melon(), batch=True, T=both), expected)
 
 
 @pytest.mark.parametrize(
@@ -50,18 +61,18 @@ def test_a_batch_keeps_its_mode():
 def test_operands_whose_labels_differ_are_not_paired(what):
     first = X[..., 0]
     np.testing.assert_array_equal(
-        evaluated(what, A=first, B=first), evaluated(what, A=first.values, B=first.values)
+        ic.evaluate(what, A=first, B=first), ic.evaluate(what, A=first.values, B=first.values)
     )
     for other in first.sortby("site"), first.assign_coords(site=[1, 2, 3]):
         with pytest.raises(DataError, match=r"'site' of operand A is paired .* position 0 is 'c'"):
-            evaluated(what, A=first, B=other)
+            ic.evaluate(what, A=first, B=other)
 
 
 def test_modes_of_one_tensor_are_paired_by_position_unless_they_share_labels():
     trace = ic.contract(T[i, i, k], out=k)
-    np.testing.assert_array_equal(evaluated(trace, T=X), np.trace(X.values))
+    np.testing.assert_array_equal(ic.evaluate(trace, T=X), np.trace(X.values))
     with pytest.raises(DataError, match="labels differ"):
-        evaluated(trace, T=X.assign_coords(day=list("abc")))
+        ic.evaluate(trace, T=X.assign_coords(day=list("abc")))
 
 
 def test_names_that_are_numbers_become_text():
