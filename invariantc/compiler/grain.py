@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 Shape = tuple[int, ...]
 
+_PARTS = 16
+_LEAST_PART = 2**19
 _RUN = 2**12  # entries; a shorter stretch of a file takes about as long to read
 
 
@@ -20,6 +22,8 @@ class Grain(NamedTuple):
         Whether the first index runs fastest in the blocks that arrive, and not the last.
     copies
         The memory that reading a block takes, in blocks of float64.
+    decoded
+        The entries of a chunk that a library holds to give any of them.
     workers
         The threads of the cluster that reads it; 0 if this process does.
     """
@@ -28,6 +32,18 @@ class Grain(NamedTuple):
     is_reversed: bool = False
     copies: int = 1
     workers: int = 0
+    decoded: int = 0
+
+    def part_entries(self, tile: int) -> int:
+        """A tile is read in parts of this size, so that the copies are small beside it."""
+        return max(tile // _PARTS, min(tile, _LEAST_PART), self.decoded)
+
+    def spare_entries(self, tile: int) -> int:
+        """The memory that reading a tile takes beside the tile."""
+        part = self.part_entries(tile)
+        if self.copies == 1 or self.workers or tile <= part:
+            return (self.copies - 1) * max(tile, self.decoded)
+        return self.copies * part
 
 
 def contiguous_chunk(shape: Shape, is_reversed: bool = False) -> Shape:

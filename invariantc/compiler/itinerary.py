@@ -92,7 +92,7 @@ def tile_bytes(sweep: Sweep, grains: Mapping[str, Grain]) -> int:
     for name, shape in sweep.usual_reads:
         held += prod(shape) * (not _is_made(name) or shape != sweep.specs[name].shape)
         if name in grains:
-            reading = max(reading, (grains[name].copies - 1) * prod(shape))
+            reading = max(reading, grains[name].spare_entries(prod(shape)))
     return machine.ENTRY_BYTES * (held + reading)
 
 
@@ -126,6 +126,20 @@ def sweep_seconds(sweep: Sweep, grains: Mapping[str, Grain], each: float) -> flo
     if workers:
         work = reading + sweep.full_tasks * (each + READ_SECONDS * made)
         shared = work / min(workers, sweep.task_count) + work / sweep.task_count / 2
-        return REMOTE_SWEEP + shared + _REMOTE_TASK * sweep.task_count
+        return REMOTE_SWEEP + shared + _REMOTE_TASK * (sweep.task_count + _cuts(sweep, grains))
     each += sum(map(machine.write_seconds, [made, made, made, *tiles]))
     return reading + sweep.full_tasks * each / machine.CORES + _LOCAL_TASK * sweep.task_count
+
+
+def _cuts(sweep: Sweep, grains: Mapping[str, Grain]) -> float:
+    """About how many tasks Dask adds to turn the chunks into tiles."""
+    cuts = 0.0
+    for name, tile in set(sweep.usual_reads):
+        if name in grains and tile != (chunk := grains[name].chunk):
+            shape = sweep.specs[name].shape
+            cuts += (
+                prod(shape)
+                / min(prod(chunk), prod(tile))
+                * min(waste(tile, shape, chunk), _RECHUNKING)
+            )
+    return cuts

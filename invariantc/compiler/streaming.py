@@ -7,6 +7,7 @@
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from itertools import groupby
@@ -38,6 +39,8 @@ _TINY_TILE = 2**12
 _MOST_TINY_TASKS = 10_000
 _TILE_SHARES = 0.75, 0.4, 0.1  # of the memory; the rest is for intermediates
 _CAPS = 3
+_RUNG = 2**0.5
+_CRAMPED = 1.5  # times the rough time, from which tiles leave more room to intermediates
 _NEARLY_AS_GOOD = 1.3
 
 
@@ -83,28 +86,30 @@ def _best(
         limit // (4 * machine.ENTRY_BYTES), max(prod(request.specs[k].shape) for k in grains) // 4
     )
     caps = sorted((size for size in value_sizes(outputs) if size <= most), reverse=True)[:_CAPS]
+    best = None
     for share in _TILE_SHARES:
         drafts: list[tuple[float, list[Sweep], Sums, dict[str, TensorSpec]]] = []
         for cap in dict.fromkeys([*caps, 1]):
             pieces, rest = split(outputs, grains, cap)
             specs = {**request.specs, **{piece.name: TensorSpec(piece.shape) for piece in pieces}}
             room = share * (limit - held_bytes(pieces))
-            bound = min((seconds for seconds, *_ in drafts), default=inf)
-            if found := _sweeps(pieces, specs, grains, room, bound):
-                drafts.append((*found, rest, specs))
-        for _, sweeps, rest, specs in sorted(drafts, key=lambda draft: draft[0]):
+            bound = min((seconds for seconds, *_ in drafts), default=best.seconds if best else inf)
+            if draft := _sweeps(pieces, specs, grains, room, bound):
+                drafts.append((*draft, rest, specs))
+        for rough, sweeps, rest, specs in sorted(drafts, key=lambda draft: draft[0]):
             free = limit - held_bytes([piece for sweep in sweeps for piece in sweep.pieces])
             sweeps = [
                 replace(sweep, single=request.single, limit=free - tile_bytes(sweep, grains))
                 for sweep in sweeps
             ]
-            try:
+            with suppress(MemoryLimitError):
                 schedule = _rest_schedule(rest, outputs, specs, request.single, free)
-                if all(sweep.schedules for sweep in sweeps):
-                    return Itinerary(tuple(sweeps), schedule, grains, specs)
-            except MemoryLimitError:
-                continue
-    return None
+                found = Itinerary(tuple(sweeps), schedule, grains, specs)
+                if found.seconds < (best.seconds if best else inf):
+                    best = found
+                if found.seconds < _CRAMPED * rough + schedule.seconds:
+                    return best
+    return best
 
 
 def _rest_schedule(
@@ -197,15 +202,14 @@ def _loops(
     factors = [factor for factor in piece.term.factors if factor.name in grains]
     factors.sort(key=lambda factor: -prod(specs[factor.name].shape))
     lead, shape = grains[factors[0].name], specs[factors[0].name].shape
-    copies = max(grains[factor.name].copies for factor in factors)
-    rungs = {int(room / machine.ENTRY_BYTES / (copies + held)) for held in range(len(factors))}
+    most = min(int(room / machine.ENTRY_BYTES), prod(shape))
+    smallest = min(_SMALLEST_TILE, most // 16)
     if lead.workers:
-        rungs = {min(rung, max(_LARGEST_REMOTE_TILE, prod(lead.chunk))) for rung in rungs}
-        rungs.add(min(prod(lead.chunk), *rungs))
-    rungs = {min(rung, prod(shape)) for rung in rungs}
-    smallest = prod(shape) // (16 * lead.workers) if lead.workers else _SMALLEST_TILE
-    while min(rungs) > max(smallest, 1):
-        rungs.add(min(rungs) // 2)
+        most = min(most, max(_LARGEST_REMOTE_TILE, prod(lead.chunk)))
+        smallest = min(prod(shape) // (16 * lead.workers), most // 16)
+    rungs = {most, min(most, prod(lead.chunk))}
+    while (most := int(most / _RUNG)) > max(smallest, 0):
+        rungs.add(most)
 
     # Cutting a mode in which the factors have different labels makes a loop for each of those.
     def labels_in(name: str, mode: int) -> int:

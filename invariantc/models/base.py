@@ -18,6 +18,8 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.models.named_data import aligned, check_responses, dense_data
 from invariantc.models.programs import Programs
 from invariantc.pca.randomness import Seed, side_generator
+from invariantc.runtime.device import is_torch
+from invariantc.runtime.device.tensors import as_array
 from invariantc.runtime.modes import (
     Coords,
     Modes,
@@ -86,6 +88,7 @@ class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
         return named_modes(getattr(self, "dims_", None), getattr(self, "coords_", {}))
 
     def _usable(self, X: Any) -> Any:
+        X = as_array(X) if is_torch(X) else X
         limit = getattr(self, "memory_limit", None)
         return dense_data(X, type(self).__name__, limit) if self._is_dense else X
 

@@ -19,7 +19,7 @@ from invariantc.pca.workspace import Workspace, data_tensor
 from invariantc.runtime.arrays import Source
 from invariantc.runtime.labels import data_and_gaps
 from invariantc.runtime.modes import checked_modes
-from invariantc.runtime.sparse import SparseTensor
+from invariantc.runtime.sparse import ObservedEntries, SparseTensor
 from invariantc.theory.law import upper_quantile
 
 Statistic = Literal["invariant", "eigenvalue"]
@@ -122,7 +122,7 @@ def detect(
     >>> ic.detect(X).detected
     True
     """
-    data, absent = _data(X, allow_missing=sigma is None)
+    data = _data(X, sigma is None, memory_limit)
     alpha = number_between(alpha, "alpha", 0, 1)
     space, random = Workspace(memory_limit, data), side_generator(rng)
     terms = None if graph is None else terms_of(graph)
@@ -132,18 +132,21 @@ def detect(
     statistic = ("eigenvalue" if legs else "invariant") if statistic is None else statistic
 
     missing = 0
-    if statistic == "eigenvalue":
-        evidence, missing = eigenvalue_test(data, terms, sigma, alpha, random, space)
-    elif statistic != "invariant":
-        raise InvariantError(f"statistic must be 'invariant' or 'eigenvalue'; got {statistic!r}.")
-    elif legs:
-        raise GraphError("an invariant needs a closed graph; this one has open legs.")
-    elif sigma is None:
-        evidence, missing = independence_test(data, terms, alpha, random, space)
-    elif terms and is_melon(terms, len(data.shape)):
-        evidence = energy_test(data, sigma, space)
-    else:
-        evidence = gaussian_test(data, terms, sigma, alpha, random, space)
+    with space.in_use():
+        if statistic == "eigenvalue":
+            evidence, missing = eigenvalue_test(data, terms, sigma, alpha, random, space)
+        elif statistic != "invariant":
+            raise InvariantError(
+                f"statistic must be 'invariant' or 'eigenvalue'; got {statistic!r}."
+            )
+        elif legs:
+            raise GraphError("an invariant needs a closed graph; this one has open legs.")
+        elif sigma is None:
+            evidence, missing = independence_test(data, terms, alpha, random, space)
+        elif terms and is_melon(terms, len(data.shape)):
+            evidence = energy_test(data, sigma, space)
+        else:
+            evidence = gaussian_test(data, terms, sigma, alpha, random, space)
 
     if sigma is None:
         null = "the entries are independent with mean zero, of any distribution and any variances"
@@ -160,20 +163,21 @@ def detect(
         alpha=alpha,
         null_hypothesis=null,
         statistic=statistic,
-        missing=missing + absent,
+        missing=missing,
         dims=dims,
     )
 
 
-def _data(X: Any, allow_missing: bool) -> tuple[Source, int]:
-    """The tensor, and the number of its missing entries that are absent instead of NaN."""
+def _data(X: Any, allow_missing: bool, memory_limit: float | None) -> Source:
+    """The tensor, in a form that tells missing entries from zeros."""
     given, absent = data_and_gaps(X) if allow_missing else (X, 0)
-    data = data_tensor(given, "detect")
-    if absent and not isinstance(data, SparseTensor):  # it was small enough to be formed
+    data = data_tensor(given, "detect", memory_limit)
+    if absent and isinstance(data, SparseTensor):
+        return ObservedEntries.like(data)
+    if absent:  # it was small enough to be formed
         data = np.full(given.shape, np.nan, given.dtype if given.dtype.kind == "f" else float)
         data[tuple(given.pattern.columns)] = given.values
-        return data, 0
-    return data, absent
+    return data
 
 
 def _listed(modes: tuple[int, ...], dims: tuple[str, ...] | None) -> str:

@@ -22,7 +22,7 @@ from invariantc.runtime.arrays import (
     zero_filled,
 )
 from invariantc.runtime.scans import scanned, tally
-from invariantc.runtime.sparse import SparseTensor
+from invariantc.runtime.sparse import SparseTensor, absent_count
 
 _PAIRINGS = 8
 _CHANCE_LOSS = 5
@@ -67,7 +67,7 @@ def _mean_square(tensor: Source, space: Workspace) -> tuple[float, int]:
         return np.array([np.square(zero_filled(values)).sum(), np.count_nonzero(np.isnan(values))])
 
     total, missing = tally(sums, [tensor], space.scan_bytes, np.zeros(2))
-    count = max(prod(tensor.shape) - int(missing), 1)
+    count = max(prod(tensor.shape) - absent_count(tensor) - int(missing), 1)
     return float(total) / count, count
 
 

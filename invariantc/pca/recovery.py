@@ -168,12 +168,13 @@ def recover(
     if not problem.largest:
         raise DataError("every entry of the tensor is zero, so it has no spike to recover.")
 
-    if graph is not None:
-        verdict = _from_start(problem, from_graph(problem, graph), refine)
-    elif method is not None:
-        verdict = _from_start(problem, METHODS[method](problem), refine)
-    else:
-        verdict = Search(problem, refine).strongest(problem.tensor)
+    with problem.space.in_use():
+        if graph is not None:
+            verdict = _from_start(problem, from_graph(problem, graph), refine)
+        elif method is not None:
+            verdict = _from_start(problem, METHODS[method](problem), refine)
+        else:
+            verdict = Search(problem, refine).strongest(problem.tensor)
     fit = verdict.fit
     if verdict.is_reweighted:
         fit = fit._replace(weights=measured(problem.single.on(problem.tensor), fit.columns).weights)

@@ -1,4 +1,7 @@
-"""The treatments that move entries, for a sparse tensor. Absent entries are zeros."""
+"""The treatments that move entries, for a sparse tensor.
+
+Absent entries are zeros, except in ``ObservedEntries``, where they count as NaN does.
+"""
 
 from collections.abc import Sequence
 
@@ -7,7 +10,7 @@ from numpy.typing import NDArray
 
 from invariantc.runtime.arrays import Floats, zero_filled
 from invariantc.runtime.patterns import Pattern
-from invariantc.runtime.sparse import SparseTensor, Table, summed
+from invariantc.runtime.sparse import ObservedEntries, SparseTensor, Table, summed
 
 
 def averaged(tensor: SparseTensor, others: Sequence[int], mode: int) -> SparseTensor:
@@ -18,7 +21,10 @@ def averaged(tensor: SparseTensor, others: Sequence[int], mode: int) -> SparseTe
     values, gaps = zero_filled(tensor.values), np.isnan(tensor.values)
     total = summed([Table(pattern, values) for pattern in patterns])
     observed: float | Floats = len(others)
-    if gaps.any():
+    if isinstance(tensor, ObservedEntries):
+        total = ObservedEntries.like(total)
+        observed = summed([Table(pattern, 1.0 * ~gaps) for pattern in patterns]).values
+    elif gaps.any():
         observed = observed - summed([Table(pattern, 1.0 * gaps) for pattern in patterns]).values
     return total.holding(total.values / np.where(observed, observed, np.nan))
 
@@ -31,7 +37,12 @@ def paired_differences(tensor: SparseTensor, mode: int, pairs: NDArray[np.intp])
     columns, shape = [column[paired] for column in tensor.pattern.columns], list(tensor.shape)
     values = tensor.values[paired] * signs[columns[mode]] / np.sqrt(2)
     columns[mode], shape[mode] = places[columns[mode]], pairs.shape[1]
-    return summed([Table(Pattern(columns, shape, len(paired)), values)])
+    pattern = Pattern(columns, shape, len(paired))
+    total = summed([Table(pattern, values)])
+    if not isinstance(tensor, ObservedEntries):
+        return total
+    has_both = summed([Table(pattern, np.ones(len(paired)))]).values == 2
+    return ObservedEntries.like(total.holding(np.where(has_both, total.values, np.nan)))
 
 
 def fibre_sums(tensor: SparseTensor, summed_modes: Sequence[int]) -> tuple[Floats, Floats]:

@@ -15,7 +15,7 @@ from invariantc.pca.recovery import Recovery, recovery_of
 from invariantc.pca.scales import NoiseScales
 from invariantc.pca.search import Search
 from invariantc.pca.verdicts import Verdict, judge, less, noise_left, peak_shares, rescaled
-from invariantc.runtime.arrays import Source, read
+from invariantc.runtime.arrays import Source
 from invariantc.runtime.modes import checked_modes
 
 MOST_FOUND = 20
@@ -72,7 +72,8 @@ def recover_all(
             return []
         raise DataError("every entry of the tensor is zero, so it has no spike to recover.")
 
-    fit, reweighted = _deflate(problem, min(most, enough), is_auto)
+    with problem.space.in_use():
+        fit, reweighted = _deflate(problem, min(most, enough), is_auto)
     if is_auto and len(fit.weights) == MOST_FOUND:
         warnings.warn(
             f"recover_all stopped at {MOST_FOUND} spikes. The tensor may have more, or noise that "

@@ -22,6 +22,7 @@ from invariantc.runtime.arrays import (
     positions,
     zero_filled,
 )
+from invariantc.runtime.sparse import absent_count
 
 Weights = Mapping[int, Floats]
 
@@ -38,6 +39,9 @@ def slice_energies(tensor: Source, space: Workspace, has_gaps: bool) -> list[Flo
     energies, _ = slice_means(tensor, lambda values, _: np.square(zero_filled(values)), space)
     if not has_gaps:
         return energies
+    if absent_count(tensor):
+        seen, _ = slice_means(tensor, lambda values, _: 1.0 * ~np.isnan(values), space)
+        return [energy / np.where(share, share, 1) for energy, share in zip(energies, seen)]
     gaps, _ = slice_means(tensor, lambda values, _: 1.0 * np.isnan(values), space)
     return [energy / np.where(gap < 1, 1 - gap, 1) for energy, gap in zip(energies, gaps)]
 

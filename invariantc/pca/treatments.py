@@ -28,6 +28,7 @@ from invariantc.runtime.arrays import (
     zero_filled,
 )
 from invariantc.runtime.scans import survey
+from invariantc.runtime.sparse import absent_count
 
 Statistic = TypeVar("Statistic")
 
@@ -92,8 +93,9 @@ def recognise(
 ) -> tuple[Source, Treatment, Statistic]:
     """The rescaled tensor, and the first treatment that leaves enough of it for a statistic."""
     largest, missing = survey(data, space.scan_bytes, allow_missing=True)
+    missing += absent_count(data)
     gaps = missing / math.prod(data.shape)
-    if gaps == 1:
+    if missing == math.prod(data.shape):
         raise DataError("every entry of the tensor is missing (NaN).")
     tensor, _ = space.rescaled(data, largest)
     energies = slice_energies(tensor, space, bool(missing))

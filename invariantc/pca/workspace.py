@@ -1,6 +1,7 @@
 """How a driver spends its memory limit."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from math import prod
 
 import numpy as np
@@ -73,6 +74,16 @@ class Workspace:
         if least > self.limit:
             raise MemoryLimitError(self.limit, least)
         return programs
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Tiles are planned when a streamed tensor is read. If none fit, name the user's limit."""
+        try:
+            yield
+        except MemoryLimitError as error:
+            if error.limit >= self.limit:
+                raise
+            raise MemoryLimitError(self.limit, error.least * self.limit // error.limit) from None
 
     def _stored(self, spec: TensorSpec) -> TensorSpec:
         data = self._sparse

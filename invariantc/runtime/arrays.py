@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from invariantc.compiler.grain import Grain, contiguous_chunk
 from invariantc.compiler.spec import checked_shape
 from invariantc.errors import DataError, ShapeError
+from invariantc.runtime.device import is_torch
 from invariantc.runtime.graphs import cluster_threads
 from invariantc.runtime.labels import unlabelled
 from invariantc.runtime.sparse import SparseTensor, Stored, is_sparse
@@ -91,6 +92,10 @@ def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
     given = unlabelled(given, name)
     if isinstance(given, LazyTensor):
         return given
+    if is_torch(given):
+        from invariantc.runtime.device.tensors import as_host  # which builds on this module
+
+        return as_host(given, name)
     if not isinstance(given, np.ndarray) and is_sparse(given):
         raise DataError(
             f"{name} is sparse, but this needs an array. Call its form() or toarray() for one."
@@ -126,6 +131,8 @@ def stored_tensor(array: Any) -> LazyTensor:
     chunk = tuple(map(min, chunks, shape)) if chunks else contiguous_chunk(shape, is_reversed)
     copies = _DECODING_COPIES if chunks else 1 + (dtype != _FLOAT64)
     grain = Grain(chunk, is_reversed, copies, cluster_threads() if is_dask else 0)
+    if chunks and not grain.workers:
+        grain = grain._replace(decoded=prod(chunk))
     return LazyTensor(shape, partial(_fetch, array), dtype, grain, array if grain.workers else None)
 
 

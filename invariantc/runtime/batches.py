@@ -1,6 +1,7 @@
 """One program on many tensors, which lie along a leading axis."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from math import ceil, prod
 
@@ -9,9 +10,20 @@ import numpy as np
 from invariantc.compiler import machine
 from invariantc.compiler.planner import check_flops
 from invariantc.compiler.spec import TensorSpec, output_shape
+from invariantc.compiler.storage import stored_term
 from invariantc.errors import MemoryLimitError, ShapeError
+from invariantc.graph.dsl import Factor
+from invariantc.graph.expression import Term
 from invariantc.runtime import interpreter
-from invariantc.runtime.arrays import Floats, Source, as_native, is_native, members
+from invariantc.runtime.arrays import (
+    Floats,
+    Source,
+    as_native,
+    grain_of,
+    is_native,
+    members,
+    within,
+)
 from invariantc.runtime.plans import Job, Plan, plan_for
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.threads import BLAS, Team
@@ -49,6 +61,9 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
     if any(ref.keys for ref, _ in schedule.results):
         raise ShapeError("a sparse result cannot be a batch. Call the program for each member.")
     check_flops(length * schedule.flops)
+    is_streamed = any(grain_of(within(array, plan.limit)) for array in arrays.values())
+    if is_streamed and not any(spec.is_sparse for spec in plan.specs.values()):
+        return _as_one_index(plan.job, arrays, batched, length)
     held = results_bytes(plan.job, length)
     each = schedule.peak_bytes() + sum(plan.operand_bytes[name] for name in batched)
     shared = {name: array for name, array in arrays.items() if name not in batched}
@@ -94,3 +109,26 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
         with Team(min(threads, len(starts))) as team:
             list(team.map(work, starts))
     return results
+
+
+def _as_one_index(
+    job: Job, arrays: Mapping[str, Source], batched: Collection[str], length: int
+) -> list[Floats]:
+    """The batch as one more index of the terms, so that tiles can go with the chunks."""
+    member, specs = ("#member",), dict(job.specs)
+
+    def extended(term: Term, is_batched: bool) -> Term:
+        term, _ = stored_term(term, specs)
+        factors = (Factor(k, member * (k in batched) + labels) for k, labels in term.factors)
+        return replace(term, factors=tuple(factors), out=member * is_batched + term.out)
+
+    sums = []
+    for terms in job.sums:
+        is_batched = any(factor.name in batched for term in terms for factor in term.factors)
+        sums.append(tuple(extended(term, is_batched) for term in terms))
+    shapes = tuple((name, TensorSpec(arrays[name].shape)) for name in specs)
+    results = plan_for(job._replace(sums=tuple(sums), specs=shapes)).run(arrays)
+    return [
+        result if result.ndim > len(shape) else np.repeat(result[np.newaxis], length, axis=0)
+        for result, shape in zip(results, result_shapes(job))
+    ]

@@ -19,7 +19,7 @@ from invariantc.runtime.arrays import (
 )
 from invariantc.runtime.graphs import unique_name
 from invariantc.runtime.scans import Derived, chunk_blocks, common_grain, scanned
-from invariantc.runtime.sparse import SparseTensor, Stored, mirror_entries, taken
+from invariantc.runtime.sparse import SparseTensor, Stored, mirror_values
 
 Compute = Callable[..., Floats]
 """Takes a small block, and each source's entries there, which it must not write to."""
@@ -70,7 +70,7 @@ def _of_chunks(compute: Compute, limit: int, *chunks: Any, block_info: Any = Non
 def exchanged(tensor: Source, first: int, second: int) -> Source:
     """The tensor with two modes of one size exchanged; if sparse, at its own stored entries."""
     if isinstance(tensor, SparseTensor):
-        return tensor.holding(taken(tensor.values, mirror_entries(tensor.pattern, first, second)))
+        return tensor.holding(mirror_values(tensor, first, second))
     if isinstance(tensor, np.ndarray):
         return tensor.swapaxes(first, second)
     if tensor.remote is not None:

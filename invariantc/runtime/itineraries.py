@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,19 @@ from invariantc.compiler.spec import TensorSpec
 from invariantc.compiler.streaming import plan_streamed
 from invariantc.compiler.sweeps import Delivery, Span, Sweep
 from invariantc.runtime import interpreter
-from invariantc.runtime.arrays import Floats, Source, as_native, remote_of, unmasked
+from invariantc.runtime.arrays import (
+    Floats,
+    Slices,
+    Source,
+    as_native,
+    extents,
+    remote_of,
+    shifted,
+    unmasked,
+)
 from invariantc.runtime.graphs import TaskGraph
 from invariantc.runtime.progress import progress_bar
+from invariantc.runtime.scans import cover, tile_within
 from invariantc.runtime.threads import BLAS
 
 _Parts = dict[tuple[int, Span], Floats]
@@ -81,9 +92,21 @@ def _slices(span: Span) -> Any:
 
 
 def _tile(tensor: Any, span: Span, grain: Grain | None) -> Floats:
-    if grain and grain.is_reversed:
-        return as_native(tensor[_slices(span[::-1])].T)
-    return as_native(tensor[_slices(span)] if span else tensor)
+    """In contiguous float64, and with its modes reversed if the grain is."""
+    block = _slices(span)
+
+    def read(part: Slices) -> Any:
+        return tensor[part[::-1]].T if grain and grain.is_reversed else tensor[part]
+
+    if not span:
+        return as_native(tensor)
+    shape = extents(block)
+    if not grain or grain.copies == 1 or prod(shape) <= (room := grain.part_entries(prod(shape))):
+        return as_native(read(block))
+    tile = np.empty(shape)
+    for part in cover(block, tile_within(block, grain.chunk, room)):
+        tile[shifted(part, block, -1)] = read(part)
+    return tile
 
 
 def _here(

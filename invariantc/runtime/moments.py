@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from invariantc.compiler.spec import Samples, TensorSpec
 from invariantc.errors import DataError, ShapeError, whole_number
 from invariantc.runtime.arrays import Floats, Source, as_source, as_tensor
+from invariantc.runtime.device import is_torch
+from invariantc.runtime.device.tensors import as_placed
 from invariantc.runtime.sparse import SparseTensor
 
 
@@ -39,7 +41,7 @@ class MomentTensor:
     order: int
 
     def __init__(self, samples: ArrayLike, order: int) -> None:
-        array = as_tensor(samples, "the array of samples")
+        array = (as_placed if is_torch(samples) else as_tensor)(samples, "the array of samples")
         if len(array.shape) != 2:
             raise ShapeError(
                 f"samples must be a matrix with one sample a row, but the shape is {array.shape}."

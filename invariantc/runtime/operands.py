@@ -8,7 +8,7 @@ import numpy as np
 
 from invariantc.compiler.spec import TensorSpec
 from invariantc.errors import DataError, GraphError, ShapeError
-from invariantc.runtime.arrays import Floats, Source, within
+from invariantc.runtime.arrays import Floats, Source, remote_of, within
 from invariantc.runtime.moments import Given, Operand, as_operand, held_arrays, shape_of
 from invariantc.runtime.plans import Job
 from invariantc.runtime.scans import survey
@@ -98,8 +98,8 @@ class Checker:
                 )
         return arrays
 
-    def check(self, name: str, array: Source, lead: int = 0) -> None:
-        """Refuse an array that breaks what was promised of it. ``lead`` axes are a batch's."""
+    def check_shape(self, name: str, array: Source, lead: int = 0) -> None:
+        """Refuse an array of another shape than was promised. ``lead`` axes are a batch's."""
         spec, described = self._specs[name], describe(name, self._specs)
         if array.shape[lead:] != spec.shape:
             shape = array.shape[lead:]
@@ -109,9 +109,16 @@ class Checker:
                 f"but the program was compiled for order {len(spec.shape)} and shape {spec.shape}."
                 + hint
             )
+
+    def check(self, name: str, array: Source, lead: int = 0) -> None:
+        """Refuse an array that breaks anything that was promised of it."""
+        self.check_shape(name, array, lead)
+        spec, described = self._specs[name], describe(name, self._specs)
         array = within(array, self._limit)
         if name not in self._read_in_full:
             survey(array, self._limit, described)
+        if lead and remote_of(array) is not None:
+            return  # its members stay on the cluster, where a batch does not rely on symmetry
         for modes in (pair for group in spec.symmetric for pair in pairwise(group)):
             for index in asymmetric_members(array, modes, lead, self._limit, described):
                 raise DataError(

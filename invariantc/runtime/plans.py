@@ -97,11 +97,17 @@ class Plan:
 
     def itinerary(self, operands: Mapping[str, Source]) -> Itinerary | None:
         """The sweeps over these operands, if some are streamed and none is sparse."""
-        streamed = ((name, grain_of(within(operands[name], self.limit))) for name in self.specs)
-        grains = tuple((name, grain) for name, grain in streamed if grain)
+        streamed = ((name, grain_of(within(each, self.limit))) for name, each in operands.items())
+        grains = tuple((name, grain) for name, grain in streamed if grain and name in self.specs)
         if not grains or any(spec.is_sparse for spec in self.specs.values()):
             return None
-        return itinerary_for(self.job.sums, self.job.specs, grains, self.job.single, self.limit)
+        try:
+            return itinerary_for(self.job.sums, self.job.specs, grains, self.job.single, self.limit)
+        except MemoryLimitError:
+            is_small = max(self.operand_bytes.values()) <= machine.ENTRY_BYTES * machine.TILE
+            if is_small and not any(grain.workers for _, grain in grains):
+                return None  # the finer blocks of an ordinary schedule will not take long
+            raise
 
     def explain(
         self, schedule: Schedule | Itinerary, notes: Mapping[str, str] | None = None

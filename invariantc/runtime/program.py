@@ -17,7 +17,7 @@ from invariantc.runtime.device.tensors import any_placed
 from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.modes import ResultNames, operand_modes
 from invariantc.runtime.moments import Given, Operand, held_arrays, shape_of
-from invariantc.runtime.operands import Checker, check_complete, check_known
+from invariantc.runtime.operands import Checker, check_complete, check_known, match
 from invariantc.runtime.plans import Job, Plan, Sums, plan_for, plan_for_keeping
 
 Compilable = Algebraic | Iterable[Algebraic]
@@ -69,8 +69,17 @@ class Program:
         schedule = self._plan.schedule()
         return schedule.peak_bytes(self._plan.threads(schedule))
 
-    def explain(self) -> str:
-        """The steps, what is shared, the flops, the time and the peak memory, as text."""
+    def explain(self, /, X: Given | None = None, **operands: Given) -> str:
+        """The steps, what is shared, the flops, the time and the peak memory, as text.
+
+        Given the operands that are in files or on a cluster, it tells of the passes over those.
+        Nothing is read.
+        """
+        arrays = self._checker.arrays(match(list(self.specs), X, operands))
+        for name, array in arrays.items():
+            self._checker.check_shape(name, array)
+        if itinerary := self._plan.itinerary(arrays):
+            return self._plan.explain(itinerary)
         schedule = self._plan.schedule()
         formed_later = self._repeated_plan().schedule().formed - schedule.formed
         return self._plan.explain(schedule, dict.fromkeys(formed_later, ", unless bound"))

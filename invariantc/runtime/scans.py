@@ -57,7 +57,8 @@ def common_grain(tensors: Sequence[Source]) -> Grain | None:
         return None
     chunk = tuple(map(max, zip(*(grain.chunk for grain in grains))))
     copies = len(grains) - 1 + max(grain.copies for grain in grains)
-    return grains[0]._replace(chunk=chunk, copies=copies)
+    decoded = max(grain.decoded for grain in grains)
+    return grains[0]._replace(chunk=chunk, copies=copies, decoded=decoded)
 
 
 def cover(region: Slices, tile: Sequence[int], is_reversed: bool = False) -> Iterator[Slices]:
@@ -71,6 +72,13 @@ def cover(region: Slices, tile: Sequence[int], is_reversed: bool = False) -> Ite
     ]
     step = -1 if is_reversed else 1
     return (block[::step] for block in product(*cuts[::step]))
+
+
+def tile_within(region: Slices, chunk: tuple[int, ...], room: int) -> list[int]:
+    """A grid that goes with the chunks, and cuts a region into parts within ``room`` entries."""
+    shape = extents(region)
+    widths = tile_of(shape, chunk, room)
+    return [width if width < size else cut.stop for width, size, cut in zip(widths, shape, region)]
 
 
 def scanned(
@@ -97,12 +105,7 @@ def scanned(
         # The caller may still hold a view of each tensor's last tile.
         room = limit // (2 * ENTRY_BYTES * (grain.copies + len(tensors)))
         room = max(min(room, max(_USUAL_TILE, prod(grain.chunk))), block_entries(limit))
-        shape = tuple(cut.stop - cut.start + cut.start % c for cut, c in zip(region, grain.chunk))
-        tile = [
-            width if width < own else size
-            for width, own, size in zip(tile_of(shape, grain.chunk, room), shape, first.shape)
-        ]
-        for block in cover(region, tile, grain.is_reversed):
+        for block in cover(region, tile_within(region, grain.chunk, room), grain.is_reversed):
             yield from _small_blocks(block, [t[block] for t in tensors], limit, in_tiles)
 
 

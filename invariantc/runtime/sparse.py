@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from math import prod
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -148,6 +149,29 @@ class SparseTensor(Table):
 
     def __repr__(self) -> str:
         return f"<SparseTensor of shape {self.shape}, with {self.pattern.count} entries>"
+
+
+class ObservedEntries(SparseTensor):
+    """A sparse tensor whose absent entries are missing. Programs still read them as zero."""
+
+    @staticmethod
+    def like(tensor: SparseTensor) -> ObservedEntries:
+        """With the same entries, which are not copied."""
+        observed = object.__new__(ObservedEntries)
+        vars(observed).update(vars(tensor))
+        return observed
+
+
+def absent_count(tensor: object) -> int:
+    """The entries that are missing by not being stored."""
+    return prod(tensor.shape) - len(tensor.values) if isinstance(tensor, ObservedEntries) else 0
+
+
+def mirror_values(tensor: SparseTensor, first: int, second: int) -> NDArray[np.float64]:
+    """The value at each entry's mirror image: zero if that is absent, or NaN if it is missing."""
+    mirrors = mirror_entries(tensor.pattern, first, second)
+    values = taken(tensor.values, mirrors)
+    return np.where(mirrors == ABSENT, np.nan, values) if absent_count(tensor) else values
 
 
 def is_sparse(given: object) -> bool:

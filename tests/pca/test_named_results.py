@@ -1,6 +1,7 @@
 """``detect`` and ``recover`` on labelled, masked and sparse tensors, against the plain array."""
 
 import pickle
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -91,3 +92,28 @@ def test_absent_entries_that_are_missing_count_as_nan(shape, rng):
         for refuses in ic.recover, ic.recover_all, lambda X: ic.detect(X, sigma=1):
             with pytest.raises(DataError, match=r"missing entr.*detect without sigma"):
                 refuses(X)
+
+
+def symmetric(noise, seen):
+    return np.where(seen, sum(noise.transpose(order) for order in permutations(range(3))), np.nan)
+
+
+def centred(noise, seen):
+    holed = np.where(seen, noise, np.nan)
+    return holed - np.nanmean(holed, axis=0)
+
+
+@pytest.mark.parametrize("made", [symmetric, centred])
+def test_structure_is_recognised_among_the_observed_entries(made, rng):
+    holed = made(rng.standard_normal((24,) * 3), rng.random((24,) * 3) < 0.4)
+    found, expected = (ic.detect(X, ic.pillow()) for X in (incomplete(holed), holed))
+    assert expected.symmetric_modes or expected.centred_modes
+    assert (found.z_score, found.p_value) == pytest.approx((expected.z_score, expected.p_value))
+    for name in "symmetric_modes", "centred_modes", "missing":
+        assert getattr(found, name) == getattr(expected, name)
+
+
+def test_a_vast_table_is_tested_without_forming_it(rng):
+    entries = ic.SparseTensor(rng.integers(10**5, size=(500, 4)), np.ones(500), (10**5,) * 4)
+    table = ic.LabelledTensor(entries, tuple("abcd"), missing=10**20 - 500)
+    assert ic.detect(table, ic.pillow(order=4)).missing == 10**20 - 500

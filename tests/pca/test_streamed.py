@@ -51,8 +51,9 @@ def test_the_melon_reads_the_file_once(chunks):
 
 @pytest.mark.parametrize("driver", [ic.detect, ic.recover])
 def test_a_tensor_of_eight_times_the_limit(driver):
-    X, planted = ic.spiked_tensor((120, 130, 140), beta=150, rng=2)
-    run = partial(driver, Chunked(X, (20, 20, 20)), memory_limit=X.nbytes // 8)
+    X, planted = ic.spiked_tensor((150, 160, 170), beta=200, rng=2)
+    graph = ic.pillow() if driver is ic.detect else None  # the tetrahedron would take seconds
+    run = partial(driver, Chunked(X, (20, 20, 20)), graph, memory_limit=X.nbytes // 8)
     run()  # plans, and imports
     found, peak = traced_peak(run)
     assert peak <= X.nbytes // 8
@@ -68,3 +69,11 @@ def test_the_input_checks_hold(driver):
     X[20, 3, 17] = np.inf
     with pytest.raises(ic.DataError, match=r"infinite entry at \(20, 3, 17\)"):
         driver(Chunked(X, (8, 8, 8)), memory_limit=LIMIT)
+
+
+@pytest.mark.parametrize("driver", [ic.detect, ic.recover, ic.recover_all])
+def test_a_chunk_past_the_limit_is_refused_in_terms_of_the_limit_given(driver):
+    X, _ = ic.spiked_tensor((70, 70, 70), beta=200)
+    with pytest.raises(ic.MemoryLimitError) as caught:
+        driver(Chunked(X, X.shape), memory_limit=2_000_000)
+    assert caught.value.limit == 2_000_000 < X.nbytes < caught.value.least

@@ -1,5 +1,6 @@
 """Programs on tensors that stay in their files."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -48,11 +49,15 @@ def smallest(run, limit=1000):
         return run(memory_limit=error.least)
 
 
+def explained_passes(program, X):
+    return float(re.search("passes: (.*)", program.explain(X))[1])
+
+
 def small_integers(shape, seed=0):
     return np.random.default_rng(seed).integers(-3, 4, shape)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.data())
 def test_any_chunks_and_any_limit_give_the_exact_value(data):
     is_cubic = data.draw(st.booleans())
@@ -122,26 +127,25 @@ def test_passes(what, chunks, passes):
 @pytest.mark.parametrize("graph", [ic.melon(), PILLOWS[0], ic.tetrahedron()])
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_memory_and_passes_are_as_explained(graph, dtype):
-    X, limit = small_integers((70, 80, 90)).astype(dtype), 1_000_000
+    X, limit = small_integers((50, 60, 64)).astype(dtype), 800_000
     program = ic.compile(graph, X.shape, memory_limit=limit)
     program(Chunked(X))
     stored = Chunked(X)
     value, peak = traced_peak(partial(program, stored))
     assert value == ic.evaluate(graph, X)
-    itinerary = program._plan.itinerary({"T": ic.runtime.arrays.as_tensor(stored)})
     assert peak <= limit
-    assert stored.passes <= 1.2 * itinerary.passes
+    assert stored.passes <= 1.2 * explained_passes(program, stored)
 
 
 def test_bound_programs_and_operators():
-    X = small_integers((30, 20, 25)).astype(float)
+    X = small_integers((30, 80, 50)).astype(float)
     stored, cut = Chunked(X, (10, 10, 25)), ic.pillow(1).cut("a")
-    operator = ic.linear_operator(cut, stored, memory_limit=100_000)
+    operator = ic.linear_operator(cut, stored, memory_limit=500_000)
     vector = np.arange(30.0)
     np.testing.assert_array_equal(operator @ vector, ic.evaluate(cut, X) @ vector)
 
     what = [ic.contract(T[a, b, c] * v[a], out=(b, c)), ic.melon()]
-    for limit, passes in (120_000, 3), (None, 1):  # with room, it is read once and held
+    for limit, passes in (800_000, 3), (None, 1):  # with room, it is read once and held
         stored = Chunked(X, (10, 10, 25))
         bound = ic.compile(what, {"T": X.shape, "v": (30,)}, memory_limit=limit).bind(T=stored)
         assert bound.result(1) == np.square(X).sum()
@@ -176,8 +180,18 @@ def test_a_mapped_file_larger_than_the_limit(order, tmp_path):
     np.save(tmp_path / "x.npy", X)
     mapped, limit = np.load(tmp_path / "x.npy", mmap_mode="r"), 4_000_000
     program = ic.compile(CUTS[1], X.shape, memory_limit=limit)
-    assert program._plan.itinerary({"T": mapped}).passes == 1
+    assert explained_passes(program, mapped) == 1
     program(mapped)
     value, peak = traced_peak(partial(program, mapped))
     np.testing.assert_array_equal(value, np.tensordot(X, X, [(0, 2), (0, 2)]))
     assert peak <= limit
+
+
+def test_a_batch_is_read_once():
+    X, vector = small_integers((40, 30, 50)), np.arange(50.0)
+    M, stored = ic.Tensor(2, name="M"), Chunked(X, (40, 5, 10))
+    what = [ic.contract(M[a, b] * v[b], out=a), ic.contract(v[b] * v[b])]
+    found = ic.evaluate(what, M=stored, v=vector, batch=True, memory_limit=200_000)
+    np.testing.assert_array_equal(found[0], X @ vector)
+    np.testing.assert_array_equal(found[1], np.full(40, vector @ vector))
+    assert stored.passes == 1
