@@ -63,6 +63,8 @@ class Tucker(Decomposition[_Fit]):
         what the weakest directions explain.
     random_state
         Only ``rank="auto"`` draws random numbers.
+    memory_limit
+        Working memory in bytes beside the input. The default is half of the machine's.
 
     Attributes
     ----------
@@ -98,6 +100,7 @@ class Tucker(Decomposition[_Fit]):
         max_iter: int = 500,
         tol: float = 1e-3,
         random_state: RandomState = None,
+        memory_limit: float | None = None,
     ) -> None:
         self.rank = rank
         self.method = method
@@ -105,6 +108,7 @@ class Tucker(Decomposition[_Fit]):
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+        self.memory_limit = memory_limit
 
     def _solve(self, problem: Problem, hollow: bool) -> _Fit:
         if self.method not in ("hooi", "hosvd"):
