@@ -86,10 +86,7 @@ class Reading(TableOptions):
     @contextmanager
     def placed(self, tensor: Any) -> Iterator[Any]:
         """The tensor for the workers to read, if any were asked for, while they are there."""
-        if self.scheduler is None and self.workers is None:
-            yield tensor
-            return
-        from invariantc.runtime.cluster import cluster  # type: ignore[import-not-found, unused-ignore]
+        from invariantc.runtime.cluster import cluster
 
         with cluster(self.scheduler, self.workers) as on_workers:
             yield on_workers(tensor)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import xarray as xr
 import zarr
+from distributed import LocalCluster
 
 import invariantc as ic
 from tests.cli.running import read_rows, record, refusal, run, write_rows
@@ -114,3 +115,31 @@ def test_no_output_replaces_an_input_or_another_output():
     ]:
         assert message in refusal(line)
     assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_every_command_runs_on_the_workers_of_a_scheduler():
+    np.save("x.npy", X)
+    with LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        processes=False,
+        protocol="tcp://",
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    ) as cluster:
+        (worker,) = cluster.workers.values()
+        for command in [
+            "evaluate melon",
+            "detect -g melon --sigma 1",
+            "recover --cut a --no-refine",
+            "recover-all --rank 0",
+            "fit tucker --rank 1 --memory-limit 10MB",
+        ]:
+            here, before = record(f"{command} x.npy"), worker.state.executed_count
+            there = record(f"{command} x.npy --scheduler {cluster.scheduler_address}")
+            key = next(key for key in ("value", "z_score", "beta", "noise") if key in here)
+            assert there[key] == pytest.approx(here[key])
+            assert worker.state.executed_count > before, command
+    assert there["parameters"]["memory_limit"] == 10**7
+    assert "at least 1" in refusal("detect x.npy --workers 0")
