@@ -7,7 +7,7 @@ from typing import Any
 
 
 class InvariantError(ValueError):
-    """Bad input of any kind. Every error of this package derives from it."""
+    """Bad input of any kind: a ``ValueError`` from which every error of this package derives."""
 
 
 class GraphError(InvariantError):

@@ -1,4 +1,5 @@
 from contextlib import nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,13 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """The search for doctests imports every module, and these import PyTorch."""
+    if not find_spec("torch"):
+        for path in "invariantc/runtime/device", "tests/devices.py":
+            config.option.ignore.append(config.rootpath / path)
 
 
 @pytest.fixture(autouse=True, scope="module")

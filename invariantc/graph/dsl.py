@@ -70,6 +70,8 @@ def labels_of(given: Index | Iterable[Index]) -> tuple[str, ...]:
 class Tensor:
     """A placeholder for an array with ``order`` modes, bound by ``name`` when a program runs.
 
+    The default name is ``"T"``. Index it to make a factor of a product.
+
     Examples
     --------
     >>> i, j = indices("i j")

@@ -202,6 +202,7 @@ class Expression(Algebraic):
 
     @property
     def terms(self) -> tuple[Term, ...]:
+        """The contractions that are added up."""
         return self._terms
 
     @cached_property

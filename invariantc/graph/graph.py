@@ -179,6 +179,7 @@ class Graph(Algebraic):
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
+        """The graph as the one contraction of an expression."""
         factors = tuple(Factor(self.operand, labels) for labels in self.vertices)
         return (Term(Fraction(1), factors, self.legs),)
 

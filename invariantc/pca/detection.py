@@ -33,6 +33,8 @@ class Detection(Evidence):
     ----------
     detected : bool
         Whether ``p_value <= alpha``.
+    alpha : float
+        The chance of a false alarm.
     p_value, z_score : float
         One-sided. The z-score counts null standard deviations above the null mean.
     null_hypothesis : str

@@ -126,6 +126,8 @@ def recover(
 
     Parameters
     ----------
+    X
+        Real entries, dense or sparse, of which none is missing.
     graph
         Start from this alone: a closed graph, which is cut once for each mode, or one cut, from
         whose vector the other modes follow by contraction. A graph that mixes colours, such as the
@@ -140,7 +142,8 @@ def recover(
     memory_limit
         Working memory in bytes beside the input.
     method
-        Start from a method of the literature instead. ``"homotopy"`` fits one vector.
+        Start from a method of the literature instead: ``"unfolding"``, ``"power"``, ``"amp"``, or
+        ``"homotopy"``, which fits one vector.
 
     Examples
     --------

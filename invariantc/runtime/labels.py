@@ -18,9 +18,9 @@ from invariantc.runtime.sparse import SparseTensor, is_sparse
 class LabelledTensor:
     """What :func:`invariantc.load` returns for a file that names its modes.
 
-    It is accepted wherever its ``data`` are.
+    It is accepted wherever its ``data`` are. The parameters are also its attributes.
 
-    Attributes
+    Parameters
     ----------
     data
         An array, an array in a file, or a ``SparseTensor``.

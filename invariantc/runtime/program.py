@@ -90,6 +90,7 @@ class Program:
         return plan_for_keeping(self._plan.job) if has_choice else self._plan
 
     def __call__(self, /, X: Given | None = None, **operands: Given) -> Any:
+        """Check the operands and run. The results are those of :func:`evaluate`."""
         arrays = match_placed(list(self.specs), X, operands)
         check_complete(self.specs, arrays)
         names = ResultNames(self._plan.job.sums, operand_modes(arrays, X, operands))
@@ -141,7 +142,7 @@ class Program:
         )
 
     def memo(self, varying: Collection[str]) -> Memo:
-        """The same without any check or copy, for drivers that leave their data as they are."""
+        """As :meth:`bind` without any check or copy, for drivers that never edit their data."""
         return Memo(self._repeated_plan(), varying, trusted=True)
 
     def __repr__(self) -> str:
@@ -265,7 +266,8 @@ def evaluate(
 ) -> Any:
     """Compile (cached) and run, on the tensor ``X`` or on operands by name.
 
-    With ``batch``, operands that have one more axis in front hold many tensors each.
+    With ``batch``, operands that have one more axis in front hold many tensors each. The other
+    options are those of :func:`compile`.
 
     Returns
     -------

@@ -70,7 +70,7 @@ class SparseTensor(Table):
     def on(
         pattern: Pattern, values: NDArray[np.float64], dtype: np.dtype[Any] = _FLOAT64
     ) -> SparseTensor:
-        """Without any check or copy, for callers that hand over the values."""
+        """Build without any check or copy, for callers that hand over the values."""
         tensor = object.__new__(SparseTensor)
         values.flags.writeable = False
         vars(tensor).update(pattern=pattern, values=values, dtype=dtype)
@@ -122,7 +122,7 @@ class SparseTensor(Table):
         return SparseTensor.on(self.pattern, *_checked_values(values, self.pattern))
 
     def holding(self, values: NDArray[np.float64]) -> Self:
-        """The same without any check or copy."""
+        """As :meth:`with_values`, without any check or copy."""
         tensor = copy(self)
         vars(tensor).update(vars(SparseTensor.on(self.pattern, values)))
         return tensor

@@ -85,7 +85,8 @@ def best_invariant(
     """The sum of all graphs up to a degree that detects the weakest spike.
 
     The graphs are the colored ones for iid noise, and the symmetric ones for symmetric noise.
-    Only even degrees are used, so that a spike of either sign is seen.
+    Only even degrees are used, so that a spike of either sign is seen. ``shape`` must be
+    numeric; it and the arguments after it are those of :func:`threshold`.
 
     Examples
     --------

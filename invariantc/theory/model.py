@@ -25,7 +25,10 @@ from invariantc.runtime.progress import progress
 from invariantc.theory.effort import estimated_moves, order_count
 from invariantc.theory.states import MAX_ORDER, MAX_SLOTS, MAX_VERTICES, Counts, state_of
 
-n, beta = sympy.symbols("n beta")
+n = sympy.Symbol("n")
+"""The SymPy symbol for the size of every mode, where no shape is given."""
+beta = sympy.Symbol("beta")
+"""The SymPy symbol for the strength of the spike."""
 
 NOISES = ("iid", "symmetric")
 MAX_SLOT_ORDERS = 5040

@@ -1,0 +1,12 @@
+"""How the pages run as doctests."""
+
+from importlib.util import find_spec
+
+import pytest
+
+collect_ignore = ["api.md"] if find_spec("torch") else ["api.md", "gpu.md"]
+
+
+@pytest.fixture(autouse=True)
+def _empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

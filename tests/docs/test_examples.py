@@ -1,0 +1,68 @@
+"""The examples that are not doctests. Those of the command line's page are in ``tests/cli``."""
+
+import re
+import shutil
+from pathlib import Path
+
+import h5py
+import pytest
+import scipy.io
+
+import invariantc as ic
+from tests.cli.running import run
+from tests.docs.pages import PAGES, ROOT, blocks
+
+DATA = ROOT.parent / "shared" / "data"
+LONG = ("performance.md", "scale.md")
+
+
+def commands(pages):
+    text = "".join(block for page in pages for block in blocks(page, "sh"))
+    return re.findall(r"(?m)^invariantc (.+?)(?: +#.*)?$", text)
+
+
+@pytest.fixture(autouse=True)
+def _empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "line", commands(page for page in PAGES if page.name not in (*LONG, "command-line.md"))
+)
+def test_a_command_runs(line):
+    X, _ = ic.spiked_tensor((9, 10, 11), 40)
+    scipy.io.savemat("scan.mat", {"X": X})
+    with h5py.File("scans.h5", "w") as file:
+        file.update({"before": -X, "after": X})
+    shutil.copy(ROOT / "graphs" / "melon.toml", "mine.toml")
+    result = run(line)
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert all(Path(name).stat().st_size for name in re.findall(r"(?:-o|--plot) (\S+)", line))
+
+
+@pytest.mark.parametrize("line", commands(page for page in PAGES if page.name in LONG))
+def test_a_long_command_has_known_options(line):
+    """An unknown option is an error even beside ``--help``, which runs nothing."""
+    assert run(f"{line} --help").exit_code == 0
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("page", "code"),
+    [
+        pytest.param(page, code, id=page.name)
+        for page in PAGES
+        if page.name not in LONG
+        for code in blocks(page, "python")
+    ],
+)
+def test_an_example_on_real_data_runs(page, code):
+    if "tensorly" in code:
+        pytest.importorskip("tensorly")
+    for name in re.findall(r'load(?:txt)?\("(.+?)"', code):
+        if not (DATA / name).exists():
+            pytest.skip(f"{name} is not distributed with the project")
+        shutil.copy(DATA / name, name)
+    imports = re.findall(r"(?m)^>>> ((?:import|from) .+)", "".join(blocks(page, "pycon")))
+    exec("\n".join([*imports, code]), {})
+    assert all(Path(name).stat().st_size for name in re.findall(r'savefig\("(.+?)"', code))
