@@ -7,7 +7,7 @@ from typing import NamedTuple
 Shape = tuple[int, ...]
 
 _PARTS = 16
-_LEAST_PART = 2**19
+_LEAST_PART = 2**17
 _RUN = 2**12  # entries; a shorter stretch of a file takes about as long to read
 
 

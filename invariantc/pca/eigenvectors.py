@@ -74,7 +74,8 @@ class Spectrum:
         lanczos = product.seconds + _LANCZOS_STEPS * (step + _LANCZOS_STEP_SECONDS)
         solving = _EIGH_FLOPS * self.size**3 * machine.FLOP
         copies = _EIGH_COPIES * machine.ENTRY_BYTES * self.size**2
-        if solving > lanczos or copies > self._space.own_bytes // 3:
+        room = self._space.own_bytes // (1 if self._space.pass_seconds else 3)  # beside copies
+        if solving > lanczos or copies > room:
             return product
         try:
             [dense] = self._space.compile([(self._matrix, self._specs)])

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from math import prod
 
+from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.compiler.spec import TensorSpec
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Expression, Term
@@ -12,7 +14,9 @@ from invariantc.pca.workspace import Request, Workspace
 from invariantc.runtime.arrays import (
     Floats,
     Source,
+    grain_of,
     is_native,
+    remote_of,
 )
 
 Columns = Sequence[Floats]
@@ -21,6 +25,7 @@ Columns = Sequence[Floats]
 Image = Callable[[int, Columns], Floats]
 """The tensor contracted, column by column, with the vectors of all modes but one."""
 
+_LONG = 8
 _WORTH_KEEPING = 1e6  # flops; below this, keeping a value costs more than computing it again
 
 
@@ -37,6 +42,7 @@ class Steps:
         self._names = names[: 1 if symmetric else order]
         self._specs = {name: TensorSpec([size, width]) for name, size in zip(names, shape)}
         self._specs[TENSOR] = TensorSpec(shape)
+        self._whole, self._vectors = Factor(TENSOR, labels), vectors
         self._images = []
         for mode in range(len(self._names)):
             factors = Factor(TENSOR, labels), *vectors[:mode], *vectors[mode + 1 :]
@@ -52,6 +58,8 @@ class Steps:
         if isinstance(tensor, Deflated):
             return tensor.image(self.on)
         programs = self._space.compile(self.requests)
+        if len(programs) > 1 and (image := self._by_halves(tensor)):
+            return image
         has_room = is_native(tensor) and self._space.can_copy(tensor.shape)
         if len(programs) == 1 or programs[0].flops < _WORTH_KEEPING or not has_room:
             return lambda mode, columns: programs[mode].run(
@@ -63,10 +71,41 @@ class Steps:
         bound = together.bind(copy=False, **{TENSOR: tensor})  # type: ignore[arg-type]
         held: dict[str, Floats] = {}
 
-        def image(mode: int, columns: Columns) -> Floats:
+        def shared(mode: int, columns: Columns) -> Floats:
             new = {k: v for k, v in zip(self._names, columns) if held.get(k) is not v}
             held.update(new)
             result: Floats = bound.bind(**new).result(mode)
             return result
+
+        return shared
+
+    def _by_halves(self, tensor: Source) -> Image | None:
+        """For a file: each pass contracts the mode that changed last, and serves all the others."""
+        shape, space, labels = tensor.shape, self._space, self._whole.labels
+        width = self._specs[self._names[0]].shape[1]
+        most = ENTRY_BYTES * prod(shape) // min(shape) * width
+        is_worth_it = grain_of(tensor) and remote_of(tensor) is None and min(shape) > _LONG * width
+        if not is_worth_it or most > space.limit // 6:
+            return None
+        kept: dict[int, tuple[Floats, Floats]] = {}
+
+        def run(factors: Sequence[Factor], out: tuple[str, ...], **operands: Source) -> Floats:
+            what = Expression([Term(Fraction(1), tuple(factors), out)])
+            specs = {name: TensorSpec(array.shape) for name, array in operands.items()}
+            return space.compile([(what, specs)])[0].run(operands)[0]
+
+        def image(mode: int, columns: Columns) -> Floats:
+            vectors: dict[str, Source] = dict(zip(self._names, columns))
+            valid = [m for m, (column, _) in kept.items() if m != mode and column is columns[m]]
+            gone = valid[0] if valid else (mode - 1) % len(shape)
+            left = (*labels[:gone], *labels[gone + 1 :], "r")
+            if not valid:
+                kept.clear()
+                factors = self._whole, self._vectors[gone]
+                kept[gone] = columns[gone], run(factors, left, **{TENSOR: tensor}, **vectors)
+            others = [v for m, v in enumerate(self._vectors) if m not in (mode, gone)]
+            return run(
+                [Factor("M", left), *others], (labels[mode], "r"), M=kept[gone][1], **vectors
+            )
 
         return image
