@@ -17,19 +17,20 @@ class Chunked:
         self._array = np.asarray(array, order=order)
         self.shape, self.dtype = self._array.shape, self._array.dtype
         self.chunks, self.order = chunks, order
-        self._decoded = 0
+        self._decoded = []
 
     def __getitem__(self, block):
         units = self.chunks or [1] * len(block)
-        self._decoded += prod(
+        decoded = prod(
             min(-(-cut.stop // unit) * unit, size) - cut.start // unit * unit
             for cut, unit, size in zip(block, units, self.shape)
         )
+        self._decoded.append(decoded)  # safe from threads
         return self._array[block].copy(order="K")
 
     @property
     def passes(self):
-        return self._decoded / self._array.size
+        return sum(self._decoded) / self._array.size
 
 
 def habitual(habit, beta=15):

@@ -11,9 +11,8 @@ import numpy as np
 import invariantc as ic
 from invariantc.cli import arguments as arg
 from invariantc.cli.inputs import Reading
-from invariantc.io import loading
+from invariantc.io.loading import is_table
 from invariantc.io.results import is_same_file
-from invariantc.io.text import read_table
 from invariantc.models.named_data import positions, rearranged
 from invariantc.runtime.modes import modes_of
 
@@ -36,14 +35,14 @@ class Shaping:
         name, source = self.response_variable, self.response or file
         if name is None and self.response and is_same_file(source, file):
             raise ic.InvariantError(f"name the responses in {file} with --response-variable.")
-        column = name if _is_table(file) and is_same_file(source, file) else None
-        if _is_table(file) and not (reading.layout or reading.shared):
+        column = name if is_table(file) and is_same_file(source, file) else None
+        if is_table(file) and not (reading.layout or reading.shared):
             reading = replace(reading, layout=_LAYOUTS.get(model))
         if model == "HypergraphCommunities":
             return reading.load(file), None
-        is_for_responses = _is_table(source) and not _is_table(file)
+        is_for_responses = is_table(source) and not is_table(file)
         X, y = (reading.without_format() if is_for_responses else reading).tensor(file), None
-        is_sorted = _is_table(file) and reading.sort is not False and _is_long(X)
+        is_sorted = is_table(file) and reading.sort is not False and _is_long(X)
         if column is not None:
             X, y = split_off(X, column)
         for text, change in (self.drop, without_columns), (self.fold, folded):
@@ -53,11 +52,6 @@ class Shaping:
         if y is None and (self.response or name is not None):
             y = responses(X, is_sorted, source, name, reading)
         return X, y
-
-
-def _is_table(file: Path) -> bool:
-    suffix = Path(file.name.lower().removesuffix(".gz")).suffix
-    return loading._TEXT.get(suffix) is read_table
 
 
 def _is_long(table: Any) -> bool:
@@ -153,7 +147,7 @@ def split_off(table: Any, name: str) -> tuple[Any, Any]:
 def responses(X: Any, is_sorted: bool, file: Path, name: str | None, reading: Reading) -> Any:
     """One for each sample of ``X``, matched by label where both have labels."""
     samples = modes_of(X)[:1]
-    if _is_table(file):
+    if is_table(file):
         y = _response_table(file, name, reading, samples[0].name if samples else None)
     else:
         y = Reading(variable=name).tensor(file)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from math import prod
 
 from invariantc.compiler import machine
-from invariantc.compiler.grain import Grain, waste
+from invariantc.compiler.grain import Grain, Shape, waste
 from invariantc.compiler.pieces import Piece
-from invariantc.compiler.schedule import Schedule
+from invariantc.compiler.schedule import Schedule, shares_in_flight
 from invariantc.compiler.spec import TensorSpec
 from invariantc.compiler.sweeps import Sweep
 
@@ -19,6 +19,7 @@ _REMOTE_TASK = 2e-3
 REMOTE_SWEEP = 0.03
 """Sending a graph of tasks to a cluster, and waiting for the last."""
 
+_GATHERING = 2e-9
 _RECHUNKING = 3  # Dask cuts and joins chunks for about this many reads, whatever the shapes
 
 
@@ -60,7 +61,7 @@ class Itinerary:
             for sweep in self.sweeps
         )
 
-    def peak_bytes(self, sweep: Sweep | None, threads: int) -> int:
+    def peak_bytes(self, sweep: Sweep | None, tasks: int, threads: int) -> int:
         """The most memory held at once during a sweep, or for ``None`` after them all."""
         held = held_bytes([piece for each in self.sweeps for piece in each.pieces])
         if sweep is None:
@@ -70,7 +71,8 @@ class Itinerary:
                 + converted_bytes(self.rest.operands, self.specs)
             )
         own = max(schedule.peak_bytes(threads) for schedule in sweep.schedules)
-        return held + tile_bytes(sweep, self.grains) + own
+        waiting = (shares_in_flight(tasks) - tasks) * _made(sweep) if tasks > 1 else 0
+        return held + tasks * (tile_bytes(sweep, self.grains) + own) + machine.ENTRY_BYTES * waiting
 
 
 def held_bytes(pieces: Sequence[Piece]) -> int:
@@ -99,7 +101,7 @@ def tile_bytes(sweep: Sweep, grains: Mapping[str, Grain]) -> int:
 def entries_read(sweep: Sweep, grains: Mapping[str, Grain]) -> float:
     """This process keeps a tile until a loop moves on from it. A worker is sent each anew."""
     total, labels, seen = 0.0, list(sweep.loops), set()
-    for name, own in (f for piece in sweep.pieces for f in piece.term.factors if f.name in grains):
+    for name, own in (factor for factor in sweep.factors if factor.name in grains):
         cut = tuple(label if label in sweep.loops else None for label in own)
         if (name, cut) not in seen:
             seen.add((name, cut))
@@ -117,9 +119,14 @@ def entries_read(sweep: Sweep, grains: Mapping[str, Grain]) -> float:
     return total
 
 
+def _made(sweep: Sweep) -> int:
+    """The entries of a task's results."""
+    return sum(prod(sweep.tile(piece.term.out, piece.shape)) for piece in sweep.pieces)
+
+
 def sweep_seconds(sweep: Sweep, grains: Mapping[str, Grain], each: float) -> float:
     """Of a sweep whose usual task computes for ``each`` seconds on one core."""
-    made = sum(prod(sweep.tile(piece.term.out, piece.shape)) for piece in sweep.pieces)
+    made = _made(sweep)
     tiles = [prod(shape) for _, shape in sweep.usual_reads]
     workers = max(grain.workers for grain in grains.values())
     reading = READ_SECONDS * entries_read(sweep, grains)
@@ -127,8 +134,21 @@ def sweep_seconds(sweep: Sweep, grains: Mapping[str, Grain], each: float) -> flo
         work = reading + sweep.full_tasks * (each + READ_SECONDS * made)
         shared = work / min(workers, sweep.task_count) + work / sweep.task_count / 2
         return REMOTE_SWEEP + shared + _REMOTE_TASK * (sweep.task_count + _cuts(sweep, grains))
+    # A tile that is one stretch of a plain file needs no gathering.
+    each += sum(
+        _GATHERING * prod(tile)
+        for name, tile in sweep.usual_reads
+        if name in grains
+        and not grains[name].decoded
+        and not _is_a_stretch(tile, sweep.specs[name].shape)
+    )
     each += sum(map(machine.write_seconds, [made, made, made, *tiles]))
     return reading + sweep.full_tasks * each / machine.CORES + _LOCAL_TASK * sweep.task_count
+
+
+def _is_a_stretch(tile: Shape, shape: Shape) -> bool:
+    last_cut = max((mode for mode, size in enumerate(shape) if tile[mode] < size), default=0)
+    return prod(tile[:last_cut]) == 1
 
 
 def _cuts(sweep: Sweep, grains: Mapping[str, Grain]) -> float:

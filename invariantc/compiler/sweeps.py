@@ -7,7 +7,7 @@ the same value, and only the first is done.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
@@ -156,14 +156,27 @@ class Sweep:
 
     def tasks(self) -> Iterator[Task]:
         """Each class of tasks once, in the order of the loops."""
+        schedules: dict[Hashable, Schedule] = {}
         for numbers in product(*map(range, self.counts.values())):
             blocks = dict(zip(self.loops, numbers))
             orbit = {
                 tuple([blocks[move[k]] for k in self.loops]): move for move in self.moves[::-1]
             }
             if numbers == min(orbit):
-                task = self._on_tiles(self._ranges(blocks))
-                yield Task(self._schedule(task), task.reads, self._deliveries(orbit))
+                ranges = self._ranges(blocks)
+                # The schedule depends only on the blocks' widths, and on which of them coincide.
+                own = tuple(ranges.values())
+                if (kind := (_extents(own), tuple(map(own.index, own)))) not in schedules:
+                    schedules[kind] = self._schedule(self._on_tiles(ranges))
+                reads = (
+                    (k, _span(labels, self.specs[k].shape, ranges)) for k, labels in self.factors
+                )
+                yield Task(schedules[kind], tuple(dict.fromkeys(reads)), self._deliveries(orbit))
+
+    @cached_property
+    def factors(self) -> list[Factor]:
+        """Of all the pieces."""
+        return [factor for piece in self.pieces for factor in piece.term.factors]
 
     def _ranges(self, blocks: Blocks) -> dict[str, tuple[int, int]]:
         return {

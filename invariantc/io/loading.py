@@ -79,13 +79,22 @@ def load(path: str | os.PathLike[str], variable: str | None = None, **options: A
         raise FileError("only local files can be read, not URLs. Download the file first.")
     file = Path(path)
     options = {name: value for name, value in options.items() if value is not None}
-    text_reader = _TEXT.get(Path(file.name.lower().removesuffix(".gz")).suffix)
+    text_reader = _text_reader(file)
     if text_reader and not os.path.isdir(file):
         return _read_text(text_reader, file, variable, options)
     lister = _lister(file, variable)
     _check_options(file, options, ())
     with lister(file) as variables:
         return chosen(file, variables, variable).read()
+
+
+def _text_reader(path: Path) -> Callable[..., Any] | None:
+    return _TEXT.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+
+
+def is_table(path: Path) -> bool:
+    """Whether :func:`load` takes a file of this name for a table."""
+    return _text_reader(path) is read_table
 
 
 def _read_text(

@@ -178,7 +178,7 @@ def _boxes(
     shape, grain = tensor.shape, grain_of(tensor)
     kept = [1 if mode in summed else size for mode, size in enumerate(shape)]
     if grain:
-        room = min(2 * _ENOUGH_FIBRES, space.scan_bytes // (32 * (sums + 1)))
+        room = min(2 * _ENOUGH_FIBRES, space.scan_bytes // (128 * (sums + 1)))
         boxes = cover(whole(kept), tile_of(tuple(kept), grain.chunk, room))
     else:
         length = prod(shape) // prod(kept)

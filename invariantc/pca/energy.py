@@ -22,8 +22,8 @@ from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import (
     Source,
 )
-from invariantc.runtime.scans import survey
 from invariantc.runtime.sparse import SparseTensor
+from invariantc.runtime.surveys import survey
 
 _SAFE = 1e-200, 1e200
 

@@ -33,8 +33,8 @@ from invariantc.pca.workspace import Workspace, formed
 from invariantc.runtime.arrays import (
     Source,
 )
-from invariantc.runtime.scans import survey
 from invariantc.runtime.sparse import SparseTensor
+from invariantc.runtime.surveys import survey
 from invariantc.theory.law import Law, laws
 from invariantc.theory.model import Model, degree_of
 from invariantc.theory.noise import gaussian_noise

@@ -20,7 +20,7 @@ from invariantc.pca.sampling import sample_of
 from invariantc.pca.steps import Steps
 from invariantc.pca.symmetry import exact_symmetry, near_symmetry, symmetrized
 from invariantc.pca.workspace import Request, Workspace, data_tensor
-from invariantc.runtime.scans import survey
+from invariantc.runtime.surveys import survey
 
 _COPIES_OF_COLUMNS = 8
 _NEARLY = 0.9

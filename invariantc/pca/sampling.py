@@ -6,20 +6,22 @@ from math import prod, sqrt
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from invariantc.graph.canonical import Symmetry
 from invariantc.pca.centring import BEYOND_CHANCE, Fibres, fibres_and_slices, fibres_of, measure
 from invariantc.pca.symmetry import alike_modes, symmetry_tolerance
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import Floats, Slices, Source, swapped
-from invariantc.runtime.scans import region_sums
+from invariantc.runtime.arrays import Floats, Source, swapped
 from invariantc.runtime.sparse import SparseTensor
+from invariantc.runtime.surveys import ALL, sums_at
 
 _ENTRIES = 128
 _FIBRES = 16
 _NEGLIGIBLE = 8  # centring fibres longer than this times the root of the size changes nothing
 
 _Modes = tuple[int, ...]
+_Places = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -68,16 +70,18 @@ def sample_of(tensor: Source, space: Workspace, with_entries: bool = False) -> S
     if isinstance(tensor, SparseTensor):
         return Sample(shape, {summed: measure(tensor, summed, space)[0] for summed in lengths}, {})
 
-    entries: dict[_Modes, list[Slices]] = {}
+    entries: dict[_Modes, _Places] = {}
     if with_entries:
-        places = random.integers(shape, size=(_ENTRIES, len(shape))).tolist()
-        entries[()] = [tuple(slice(index, index + 1) for index in place) for place in places]
-        for first, second in combinations(range(len(shape)), 2):
+        entries[()] = random.integers(shape, size=(_ENTRIES, len(shape)))
+        modes = tuple(range(len(shape)))
+        for first, second in combinations(modes, 2):
             if shape[first] == shape[second] > 1:
-                entries[first, second] = [swapped(cell, first, second) for cell in entries[()]]
+                entries[first, second] = entries[()][:, swapped(modes, first, second)]
     fibres = {summed: _fibres(shape, summed, random) for summed in lengths}
     groups = [*fibres.values(), *entries.values()]
-    sums, norms, energy = region_sums(tensor, [r for own in groups for r in own], space.scan_bytes)
+    if not groups:
+        return Sample(shape, {}, {})
+    sums, norms, energy = sums_at(tensor, np.vstack(groups), space.scan_bytes)
     parts = np.split(np.array([sums, norms]), np.cumsum([len(own) for own in groups]), axis=1)
     with np.errstate(all="ignore"):  # data that are not finite, or too large, are read again
         return Sample(
@@ -88,9 +92,9 @@ def sample_of(tensor: Source, space: Workspace, with_entries: bool = False) -> S
         )
 
 
-def _fibres(shape: _Modes, summed: _Modes, random: np.random.Generator) -> list[Slices]:
-    one = [size if mode in summed else 1 for mode, size in enumerate(shape)]
-    places = [size // length for size, length in zip(shape, one)]
-    chosen = random.choice(prod(places), min(_FIBRES, prod(places)), replace=False)
-    corners = np.transpose(np.unravel_index(chosen, places)).tolist()
-    return [tuple(slice(k, k + n) for k, n in zip(corner, one)) for corner in corners]
+def _fibres(shape: _Modes, summed: _Modes, random: np.random.Generator) -> _Places:
+    counts = [1 if mode in summed else size for mode, size in enumerate(shape)]
+    chosen = random.choice(prod(counts), min(_FIBRES, prod(counts)), replace=False)
+    places = np.transpose(np.unravel_index(chosen, counts))
+    places[:, summed] = ALL
+    return places

@@ -27,8 +27,8 @@ from invariantc.runtime.arrays import (
     Floats,
     Source,
 )
-from invariantc.runtime.scans import survey
 from invariantc.runtime.sparse import SparseTensor
+from invariantc.runtime.surveys import survey
 from invariantc.theory.noise import gaussian_noise
 
 _PILOT = 20

@@ -27,8 +27,8 @@ from invariantc.runtime.arrays import (
     positions,
     zero_filled,
 )
-from invariantc.runtime.scans import survey
 from invariantc.runtime.sparse import absent_count
+from invariantc.runtime.surveys import survey
 
 Statistic = TypeVar("Statistic")
 

@@ -1,9 +1,11 @@
 """Running the sweeps of an itinerary: tile after tile in this process, or as Dask tasks."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import starmap
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from invariantc.compiler.planner import Request, check_flops
 from invariantc.compiler.schedule import Schedule
 from invariantc.compiler.spec import TensorSpec
 from invariantc.compiler.streaming import plan_streamed
-from invariantc.compiler.sweeps import Delivery, Span, Sweep
+from invariantc.compiler.sweeps import Delivery, Span, Sweep, Task
 from invariantc.runtime import interpreter
 from invariantc.runtime.arrays import (
     Floats,
@@ -29,7 +31,9 @@ from invariantc.runtime.arrays import (
 from invariantc.runtime.graphs import TaskGraph
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.scans import cover, tile_within
-from invariantc.runtime.threads import BLAS
+from invariantc.runtime.threads import BLAS, Team
+
+_TASKS_PER_THREAD = 4
 
 _Parts = dict[tuple[int, Span], Floats]
 """What some tasks add to blocks of the pieces."""
@@ -47,21 +51,33 @@ def itinerary_for(
     return plan_streamed(Request(sums, dict(specs), single=single), dict(grains), limit)
 
 
-def _threads(itinerary: Itinerary, sweep: Sweep | None, limit: int) -> int:
-    """As many as the user allows, the schedules can employ and the memory can hold."""
+class _Crew(NamedTuple):
+    """The tasks that run at once, and the threads of each."""
+
+    tasks: int = 1
+    threads: int = 1
+
+
+def _crew(itinerary: Itinerary, sweep: Sweep | None, limit: int) -> _Crew:
+    """As many as the user allows, the work can employ and the memory can hold.
+
+    Tasks side by side are best, since one computes while another reads.
+    """
     if sweep and itinerary.workers:
-        return 1
+        return _Crew()
+    crews, allowed = [], BLAS.threads()
+    if sweep and sum(name in itinerary.grains for name, _ in sweep.usual_reads) == 1:
+        most = min(allowed, sweep.task_count // _TASKS_PER_THREAD)
+        crews += [_Crew(tasks=count) for count in range(most, max(allowed // 2, 1), -1)]
     shares = max(schedule.shares for schedule in (sweep.schedules if sweep else [itinerary.rest]))
-    count = min(BLAS.threads(), shares)
-    while count > 1 and itinerary.peak_bytes(sweep, count) > limit:
-        count -= 1
-    return count
+    crews += [_Crew(threads=count) for count in range(min(allowed, shares), 1, -1)]
+    return next((crew for crew in crews if itinerary.peak_bytes(sweep, *crew) <= limit), _Crew())
 
 
 def peak_bytes(itinerary: Itinerary, limit: int) -> int:
     """The most memory that a run holds."""
     stages = [*itinerary.sweeps, None]
-    return max(itinerary.peak_bytes(sweep, _threads(itinerary, sweep, limit)) for sweep in stages)
+    return max(itinerary.peak_bytes(sweep, *_crew(itinerary, sweep, limit)) for sweep in stages)
 
 
 def run_itinerary(
@@ -78,13 +94,11 @@ def run_itinerary(
                 for (piece, span), part in _on_cluster(sweep, itinerary.grains, values).items():
                     totals[piece][_slices(span)] += part
             else:
-                _here(
-                    sweep, itinerary.grains, values, totals, _threads(itinerary, sweep, limit), tick
-                )
+                _here(sweep, itinerary.grains, values, totals, _crew(itinerary, sweep, limit), tick)
             values |= {piece.name: total for piece, total in zip(sweep.pieces, totals)}
     # An operand that is not here only lends its shape to a result.
     given = [as_native(values.get(name, np.zeros(()))) for name in itinerary.rest.operands]
-    return interpreter.run(itinerary.rest, given, _threads(itinerary, None, limit))
+    return interpreter.run(itinerary.rest, given, _crew(itinerary, None, limit).threads)
 
 
 def _slices(span: Span) -> Any:
@@ -114,20 +128,29 @@ def _here(
     grains: Mapping[str, Grain],
     values: Mapping[str, Source],
     totals: Sequence[Floats],
-    threads: int,
+    crew: _Crew,
     tick: interpreter.Tick | None,
 ) -> None:
-    tiles: dict[tuple[str, Span], Floats] = {}
-    for schedule, reads, deliveries in sweep.tasks():
-        tiles = {key: tile for key, tile in tiles.items() if key in reads}
-        for name, span in reads:
+    last: dict[tuple[str, Span], Floats] = {}
+
+    def work(task: Task) -> tuple[Task, list[Floats]]:
+        tiles = last if crew.tasks == 1 else {}
+        for key in tiles.keys() - task.reads:
+            del tiles[key]
+        for name, span in task.reads:
             if (name, span) not in tiles:
                 tiles[name, span] = _tile(values[name], span, grains.get(name))
-        results = interpreter.run(schedule, [tiles[key] for key in reads], threads, tick)
-        for piece, axes, span, times in deliveries:
+        return task, interpreter.run(
+            task.schedule, [tiles[k] for k in task.reads], crew.threads, tick
+        )
+
+    def deliver(task: Task, results: Sequence[Floats]) -> None:
+        for piece, axes, span, times in task.deliveries:
             part = results[piece].transpose(axes)
             totals[piece][_slices(span)] += part if times == 1 else times * part
-        results = part = None  # type: ignore[assignment]
+
+    with Team(crew.tasks) as team:
+        deque(starmap(deliver, team.map(work, sweep.tasks())), 0)  # holds no result past its turn
 
 
 def _on_cluster(sweep: Sweep, grains: Mapping[str, Grain], values: Mapping[str, Source]) -> _Parts:
@@ -140,7 +163,7 @@ def _on_cluster(sweep: Sweep, grains: Mapping[str, Grain], values: Mapping[str, 
             constants[id(value)] = value, graph.constant(value)
         return constants[id(value)][1]
 
-    for name, labels in (factor for piece in sweep.pieces for factor in piece.term.factors):
+    for name, labels in sweep.factors:
         tile = sweep.tile(labels, sweep.specs[name].shape)
         if (array := remote_of(values[name])) is not None and (name, tile) not in tilings:
             tilings[name, tile] = graph.chunks(array.rechunk(tile))

@@ -11,8 +11,8 @@ from invariantc.errors import DataError, GraphError, ShapeError
 from invariantc.runtime.arrays import Floats, Source, remote_of, within
 from invariantc.runtime.moments import Given, Operand, as_operand, held_arrays, shape_of
 from invariantc.runtime.plans import Job
-from invariantc.runtime.scans import survey
 from invariantc.runtime.sparse import SparseTensor
+from invariantc.runtime.surveys import survey
 from invariantc.runtime.symmetry import asymmetric_members
 
 _OPTIONS = ("symmetric", "memory_limit", "precision", "batch", "copy")

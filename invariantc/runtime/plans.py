@@ -14,7 +14,7 @@ from invariantc.compiler.explain import (
 )
 from invariantc.compiler.forming import plan_stored
 from invariantc.compiler.itinerary import Itinerary
-from invariantc.compiler.pieces import Sums as Sums
+from invariantc.compiler.pieces import Sums
 from invariantc.compiler.planner import Request, check_flops
 from invariantc.compiler.schedule import Schedule
 from invariantc.compiler.spec import TensorSpec

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import prod
 from typing import Any, Literal
 
+from invariantc.compiler.pieces import Sums
 from invariantc.compiler.schedule import Compute, flattened
 from invariantc.compiler.spec import Samples, TensorSpec
 from invariantc.errors import GraphError, InvariantError, LimitError, MemoryLimitError, ShapeError
@@ -18,7 +19,7 @@ from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.modes import ResultNames, operand_modes
 from invariantc.runtime.moments import Given, Operand, held_arrays, shape_of
 from invariantc.runtime.operands import Checker, check_complete, check_known, match
-from invariantc.runtime.plans import Job, Plan, Sums, plan_for, plan_for_keeping
+from invariantc.runtime.plans import Job, Plan, plan_for, plan_for_keeping
 
 Compilable = Algebraic | Iterable[Algebraic]
 Shape = Sequence[int] | TensorSpec

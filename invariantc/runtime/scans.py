@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise, product
 from math import prod
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from invariantc.compiler.grain import Grain, tile_of
 from invariantc.compiler.machine import ENTRY_BYTES
-from invariantc.errors import DataError
 from invariantc.runtime.arrays import (
     Floats,
     LazyTensor,
@@ -34,6 +33,7 @@ from invariantc.runtime.arrays import (
 )
 from invariantc.runtime.graphs import TaskGraph
 from invariantc.runtime.sparse import SparseTensor, Stored
+from invariantc.runtime.threads import BLAS, Team
 
 Summary = TypeVar("Summary")
 Scanned = tuple[Slices, Sequence[Floats]]
@@ -102,11 +102,19 @@ def scanned(
             block = shifted(part, region)
             yield block, [read(tensor, block) for tensor in tensors]
     else:
-        # The caller may still hold a view of each tensor's last tile.
-        room = limit // (2 * ENTRY_BYTES * (grain.copies + len(tensors)))
-        room = max(min(room, max(_USUAL_TILE, prod(grain.chunk))), block_entries(limit))
-        for block in cover(region, tile_within(region, grain.chunk, room), grain.is_reversed):
+        for block in _tiles(region, grain, len(tensors), limit):
             yield from _small_blocks(block, [t[block] for t in tensors], limit, in_tiles)
+
+
+def _tiles(region: Slices, grain: Grain, tensors: int, limit: int) -> Iterator[Slices]:
+    room = limit // _bytes_per_entry(grain, tensors)
+    room = max(min(room, max(_USUAL_TILE, prod(grain.chunk))), block_entries(limit))
+    return cover(region, tile_within(region, grain.chunk, room), grain.is_reversed)
+
+
+def _bytes_per_entry(grain: Grain, tensors: int) -> int:
+    """A reader may still hold a view of each tensor's last tile. Half is for the small blocks."""
+    return 2 * ENTRY_BYTES * (grain.copies + tensors)
 
 
 def _small_blocks(
@@ -141,20 +149,47 @@ def scan(
 ) -> Summary:
     """Summarise the blocks of :func:`scanned`.
 
-    On a cluster each chunk is summarised, and ``merge``, which must leave its arguments as they
-    are, joins those. If the first chunk's summary ``is_enough``, the others are not read.
+    Each tile of a streamed tensor is summarised apart, and ``merge`` joins those in order. It must
+    leave its arguments as they are. Once the summary ``is_enough``, the rest may stay unread.
     """
-    if (lead := remote_of(tensors[0])) is None:
-        return summarise(scanned(tensors, limit, region, in_tiles))
-    region = region or whole(lead.shape)
-    lead, graph = lead[region], TaskGraph("scan")
-    arrays = [graph.chunks(remote_of(t)[region].rechunk(lead.chunks)) for t in tensors]
+    region, grain = region or whole(tensors[0].shape), common_grain(tensors)
+    if not grain:
+        return summarise(scanned(tensors, limit, region))
+    if grain.workers:
+        task = partial(_of_chunk, summarise, limit, in_tiles)
+        return _on_cluster(task, merge, list(map(remote_of, tensors)), region, is_enough)
+
+    def of_tile(tile: Slices) -> Summary:
+        return summarise(scanned(tensors, limit // 2, tile, in_tiles))
+
+    tiles = _tiles(region, grain, len(tensors), limit // 2)
+    summary = of_tile(first := next(tiles))
+    if first == region or (is_enough and is_enough(summary)):
+        return summary
+    each = _bytes_per_entry(grain, len(tensors)) * max(prod(extents(first)), grain.decoded)
+    with Team(max(min(BLAS.threads(), limit // each), 1)) as team:
+        for part in team.map(of_tile, tiles):
+            summary = merge(summary, part)
+            if is_enough and is_enough(summary):
+                break
+    return summary
+
+
+def _on_cluster(
+    of_chunk: Callable[..., Summary],
+    merge: Callable[[Summary, Summary], Summary],
+    arrays: Sequence[Any],
+    region: Slices,
+    is_enough: Callable[[Summary], bool] | None,
+) -> Summary:
+    lead, graph = arrays[0][region], TaskGraph("scan")
+    chunks = [graph.chunks(array[region].rechunk(lead.chunks)) for array in arrays]
     cuts = [list(pairwise(accumulate(sizes, initial=0))) for sizes in lead.chunks]
 
-    tasks, function = [], graph.constant(partial(_of_chunk, summarise, limit, in_tiles))
+    tasks, function = [], graph.constant(of_chunk)
     for numbers in product(*map(range, lead.numblocks)):
         tile = shifted(tuple([slice(*own[k]) for own, k in zip(cuts, numbers)]), region)
-        tasks.append(graph.call(operator.call, function, tile, *(a(numbers) for a in arrays)))
+        tasks.append(graph.call(operator.call, function, tile, *(of(numbers) for of in chunks)))
     summary: Summary = graph.merged(tasks[: 1 if is_enough else None], merge)
     if is_enough and tasks[1:] and not is_enough(summary):
         return merge(summary, graph.merged(tasks[1:], merge))
@@ -193,91 +228,3 @@ def tally(
         return total
 
     return scan(summarise, merge, tensors, limit, None, is_enough)
-
-
-class _Survey(NamedTuple):
-    largest: float = 0.0
-    missing: int = 0
-    unusable: tuple[tuple[int, ...], float] | None = None
-
-    def merged(self, other: "_Survey") -> "_Survey":
-        largest = max(self.largest, other.largest)
-        return _Survey(largest, self.missing + other.missing, self.unusable or other.unusable)
-
-
-def _surveyed(allow_missing: bool, block: Slices, values: Floats) -> _Survey:
-    peak = float(max(values.max(), -values.min()))
-    if np.isfinite(peak):
-        return _Survey(peak)
-    unusable = np.isinf(values) if allow_missing else ~np.isfinite(values)
-    if unusable.any():
-        offset = np.unravel_index(unusable.argmax(), values.shape)
-        if isinstance(block, Stored):
-            where = tuple(int(column[offset]) for column in block.pattern.columns)
-        else:
-            where = tuple(int(cut.start + step) for cut, step in zip(block, offset))
-        return _Survey(unusable=(where, float(values[offset])))
-    observed = ~np.isnan(values)
-    peak = float(np.abs(values).max(where=observed, initial=0.0))
-    return _Survey(peak, values.size - int(np.count_nonzero(observed)))
-
-
-def survey(
-    tensor: Source, limit: int, name: str = "the tensor", allow_missing: bool = False
-) -> tuple[float, int]:
-    """The largest magnitude and the number of NaN. Raises at the first entry that is unusable."""
-    has_failed = None if remote_of(tensor) is not None else lambda found: bool(found.unusable)
-    measure = partial(_surveyed, allow_missing)
-    largest, missing, unusable = tally(
-        measure, [tensor], limit, _Survey(), _Survey.merged, has_failed
-    )
-    if unusable and np.isinf(unusable[1]):
-        raise DataError(f"{name} has an infinite entry at {unusable[0]}.")
-    if unusable:
-        raise DataError(
-            f"{name} has a missing entry (NaN) at {unusable[0]}. "
-            "Only detect without sigma can leave entries out."
-        )
-    return largest, missing
-
-
-def region_sums(
-    tensor: Source, regions: Sequence[Slices], limit: int
-) -> tuple[Floats, Floats, float | None]:
-    """The sum and the sum of squares within each of many small regions.
-
-    Scattered reads of a streamed tensor would decode most chunks, so that is read once in full.
-    The sum of all its squares then comes as well.
-    """
-    bounds = np.array([[(cut.start, cut.stop) for cut in region] for region in regions], int)
-    starts, stops = np.moveaxis(bounds.reshape(len(regions), len(tensor.shape), 2), 2, 0)
-
-    def summarise(parts: Iterable[Scanned]) -> Floats:
-        totals = np.zeros((2, len(regions) + 1))
-        for block, [values] in parts:
-            corner = np.array([cut.start for cut in block])
-            lows, highs = np.maximum(starts - corner, 0), np.minimum(stops - corner, values.shape)
-            for index in np.flatnonzero((lows < highs).all(axis=1)).tolist():
-                totals[:, index] += _sums(values[tuple(map(slice, lows[index], highs[index]))])
-            totals[1, -1] += _sum_of_squares(values)
-        return totals
-
-    if grain_of(tensor):
-        sums, squares = scan(summarise, operator.add, [tensor], limit, in_tiles=True)
-        return sums[:-1], squares[:-1], float(squares[-1])
-    totals = np.zeros((2, len(regions)))
-    for index, region in enumerate(regions):
-        for _, [values] in scanned([tensor], limit, region):
-            totals[:, index] += _sums(values)
-    return totals[0], totals[1], None
-
-
-def _sum_of_squares(values: Floats) -> float:
-    entries = values.ravel(order="K")
-    with np.errstate(all="ignore"):  # the caller looks at the result
-        return float(np.vdot(entries, entries))
-
-
-def _sums(values: Floats) -> tuple[float, float]:
-    with np.errstate(all="ignore"):
-        return float(values.sum()), _sum_of_squares(values)

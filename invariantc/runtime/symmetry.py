@@ -22,8 +22,9 @@ from invariantc.runtime.arrays import (
 )
 from invariantc.runtime.derived import exchanged
 from invariantc.runtime.patterns import ABSENT
-from invariantc.runtime.scans import survey, tally
+from invariantc.runtime.scans import tally
 from invariantc.runtime.sparse import SparseTensor, mirror_entries, taken
+from invariantc.runtime.surveys import survey
 from invariantc.runtime.threads import BLAS, Team
 
 _ROUNDINGS = 64

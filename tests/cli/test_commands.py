@@ -139,7 +139,7 @@ def test_demo():
     ("line", "message"),
     [
         ("detect nothing.npy", "cannot read nothing.npy"),
-        ("detect .", "is a folder"),
+        ("detect .", "cannot read"),
         ("detect text.npy", "not a complete .npy"),
         ("detect blank.npy", "not a complete .npy"),
         ("detect cut.npy", "not a complete .npy"),

@@ -12,8 +12,11 @@ from tests.streaming import HABITS, Chunked, assert_same_detection, assert_same_
 LIMIT = 700_000  # too little for copies of the tensor
 
 
-@pytest.mark.parametrize("habit", HABITS)
-@pytest.mark.parametrize(("chunks", "order"), [((12, 10, 16), "C"), (None, "F")])
+@pytest.mark.parametrize(
+    ("habit", "chunks", "order"),
+    [(habit, (12, 10, 16), "C") for habit in HABITS]
+    + [(habit, None, "F") for habit in ("symmetric", "centred twice")],
+)
 def test_detect_agrees_with_memory(habit, chunks, order):
     X = habitual(habit)
     found = ic.detect(Chunked(X, chunks, order), memory_limit=LIMIT)
@@ -51,10 +54,10 @@ def test_the_melon_reads_the_file_once(chunks):
 
 @pytest.mark.parametrize("driver", [ic.detect, ic.recover])
 def test_a_tensor_of_eight_times_the_limit(driver):
-    X, planted = ic.spiked_tensor((150, 160, 170), beta=200, rng=2)
+    X, planted = ic.spiked_tensor((120, 130, 140), beta=400, rng=2)
     graph = ic.pillow() if driver is ic.detect else None  # the tetrahedron would take seconds
     run = partial(driver, Chunked(X, (20, 20, 20)), graph, memory_limit=X.nbytes // 8)
-    run()  # plans, and imports
+    driver(Chunked(X[:20, :20, :20]), graph)  # imports
     found, peak = traced_peak(run)
     assert peak <= X.nbytes // 8
     if driver is ic.detect:

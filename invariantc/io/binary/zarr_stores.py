@@ -53,7 +53,9 @@ def _root(path: Path) -> Iterator[Folder]:
     require("zarr", "zarr", "reading Zarr stores")
     if path.is_dir():
         if not any((path / name).exists() for name in _METADATA):
-            raise FileError(f"{path} is a folder, and has none of a Zarr store's {_METADATA}.")
+            raise FileError(
+                f"cannot read {path}: it is a folder, with none of a Zarr store's {_METADATA}."
+            )
         yield path
         return
     with zipfile.ZipFile(path) as archive:
