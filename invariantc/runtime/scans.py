@@ -103,7 +103,7 @@ def scanned(
             yield block, [read(tensor, block) for tensor in tensors]
     else:
         for block in _tiles(region, grain, len(tensors), limit):
-            yield from _small_blocks(block, [t[block] for t in tensors], limit, in_tiles)
+            yield from _small_blocks(block, [t[block] for t in tensors], limit // 2, in_tiles)
 
 
 def _tiles(region: Slices, grain: Grain, tensors: int, limit: int) -> Iterator[Slices]:
@@ -160,9 +160,9 @@ def scan(
         return _on_cluster(task, merge, list(map(remote_of, tensors)), region, is_enough)
 
     def of_tile(tile: Slices) -> Summary:
-        return summarise(scanned(tensors, limit // 2, tile, in_tiles))
+        return summarise(scanned(tensors, limit, tile, in_tiles))
 
-    tiles = _tiles(region, grain, len(tensors), limit // 2)
+    tiles = _tiles(region, grain, len(tensors), limit)
     summary = of_tile(first := next(tiles))
     if first == region or (is_enough and is_enough(summary)):
         return summary

@@ -54,10 +54,10 @@ def test_the_melon_reads_the_file_once(chunks):
 
 @pytest.mark.parametrize("driver", [ic.detect, ic.recover])
 def test_a_tensor_of_eight_times_the_limit(driver):
-    X, planted = ic.spiked_tensor((120, 130, 140), beta=400, rng=2)
+    X, planted = ic.spiked_tensor((190, 200, 210), beta=1000, rng=2)
     graph = ic.pillow() if driver is ic.detect else None  # the tetrahedron would take seconds
-    run = partial(driver, Chunked(X, (20, 20, 20)), graph, memory_limit=X.nbytes // 8)
-    driver(Chunked(X[:20, :20, :20]), graph)  # imports
+    run = partial(driver, Chunked(X, (20, 20, 40)), graph, memory_limit=X.nbytes // 8)
+    run()  # plans, and imports
     found, peak = traced_peak(run)
     assert peak <= X.nbytes // 8
     if driver is ic.detect:
