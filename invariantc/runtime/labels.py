@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
@@ -11,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invariantc.errors import DataError
+from invariantc.runtime.device import is_torch
 from invariantc.runtime.sparse import SparseTensor, is_sparse
+from invariantc.runtime.unread import data_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,27 +68,6 @@ class LabelledTensor:
         return f"<LabelledTensor ({modes}){f', {self.missing} missing' * bool(self.missing)}>"
 
 
-@dataclass(frozen=True, eq=False)
-class UnreadArray:
-    """An xarray ``Variable`` that is still in its file, and stays there while blocks are read."""
-
-    variable: Any
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    chunks: tuple[int, ...] | None
-
-    @property
-    def ndim(self) -> int:
-        """The number of modes."""
-        return len(self.shape)
-
-    def __getitem__(self, block: Any) -> NDArray[Any]:
-        return np.asarray(self.variable[block].values)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self[...], dtype)
-
-
 def data_array(given: Any, name: str = "the tensor") -> Any:
     """``given`` if it is a ``DataArray``, the one variable of a ``Dataset``, or else ``None``."""
     xarray = sys.modules.get("xarray")  # whoever holds one of its arrays has imported it
@@ -103,14 +83,28 @@ def data_array(given: Any, name: str = "the tensor") -> Any:
     return given if isinstance(given, xarray.DataArray) else None
 
 
-def _data_of(variable: Any) -> Any:
-    # xarray has no public way to ask whether reading ``data`` would load a file.
-    is_lazy = isinstance(variable._data, sys.modules["xarray"].core.indexing.ExplicitlyIndexed)
-    if variable._in_memory or not is_lazy:
-        return variable.data
-    sizes = variable.encoding.get("preferred_chunks", {})
-    chunks = tuple(min(sizes.get(dim, n), n) for dim, n in zip(variable.dims, variable.shape))
-    return UnreadArray(variable, variable.shape, variable.dtype, chunks if sizes else None)
+def stacked(given: Any, name: str = "the tensor") -> Any:
+    """Nested lists as one array, where NumPy's conversion would drop masks or gradients.
+
+    ``DataArray`` members whose names or labels differ are refused.
+    """
+    if not isinstance(given, list | tuple) or not given or np.isscalar(given[0]):
+        return given
+    members = [stacked(member, name) for member in given]
+    try:
+        if all(map(is_torch, members)):
+            return sys.modules["torch"].stack(members)
+        if any(map(np.ma.is_masked, members)):
+            return np.ma.stack(members)
+        if named := [each for member in members if (each := data_array(member, name)) is not None]:
+            if len(orders := {each.dims for each in named}) > 1:
+                raise ValueError(f"their modes are {' and '.join(sorted(map(str, orders)))}")
+            sys.modules["xarray"].align(*named, join="exact", copy=False)
+    except (ValueError, RuntimeError) as error:
+        raise DataError(
+            f"the members of {name} do not line up, so make one array of them first: {error}"
+        ) from error
+    return given
 
 
 def data_and_gaps(given: Any, name: str = "the tensor") -> tuple[Any, int]:
@@ -122,10 +116,10 @@ def data_and_gaps(given: Any, name: str = "the tensor") -> tuple[Any, int]:
     if isinstance(given, LabelledTensor):
         given, is_incomplete = given.data, bool(given.missing)
     if (array := data_array(given, name)) is not None:
-        given = _data_of(array.variable)
-    if isinstance(given, list | tuple) and any(map(np.ma.is_masked, given)):
-        with suppress(ValueError):  # members of unequal shapes are refused later
-            given = np.ma.stack(given)  # NumPy's own conversion would drop the masks
+        given = array.variable
+    if isinstance(given, getattr(sys.modules.get("xarray"), "Variable", ())):
+        given = data_of(given)
+    given = stacked(given, name)
     if is_sparse(given) and (is_incomplete or np.isnan(getattr(given, "fill_value", 0))):
         given = SparseTensor.stored_in(given)
         return given, prod(given.shape) - len(given.values)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, count
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,16 @@ _BATCH = "batch"
 
 @dataclass(frozen=True, eq=False)
 class Mode:
-    """A named mode. One of an xarray has an ``axis``: all the ``Coordinates`` along it."""
+    """A named mode.
+
+    One of an xarray has an ``axis``, all the ``Coordinates`` along it, and a ``dim``: its name
+    there, which need not be text.
+    """
 
     name: str
     labels: NDArray[Any] | None = None
     axis: Any = None
+    dim: Hashable = None
 
 
 Modes = tuple[Mode, ...]
@@ -49,7 +55,7 @@ def modes_of(given: Any) -> Modes:
 def _mode_of(coords: Any, dim: Hashable) -> Mode:
     others = [name for name, each in coords.variables.items() if each.dims != (dim,)]
     axis = coords.to_dataset().drop_vars(others).coords
-    return Mode(str(dim), _plain(axis[dim].values) if dim in axis else None, axis)
+    return Mode(str(dim), _plain(axis[dim].values) if dim in axis else None, axis, dim)
 
 
 def operand_modes(names: Iterable[str], X: Any, operands: Mapping[str, Any]) -> dict[str, Modes]:
@@ -76,6 +82,8 @@ def mode_title(dims: Sequence[str] | None, mode: int) -> str:
 def _plain(labels: Any) -> NDArray[Any]:
     """An array that needs no pickle to be saved."""
     array = np.asarray(labels)
+    if array.dtype.kind == "O" and all(isinstance(each, Real) for each in array.flat):
+        array = np.array(array.tolist())
     return np.array(list(map(str, array))) if array.dtype.kind in "OT" else array
 
 
@@ -89,6 +97,8 @@ def first_difference(first: Mode, second: Mode) -> str | None:
         return None
     place = int(differs.argmax())
     one, other = str(ours[place]), str(theirs[place])
+    if one == other:
+        return f"they are of type {ours.dtype} in one and {theirs.dtype} in the other"
     return f"position {place} is {one!r} in one and {other!r} in the other"
 
 
@@ -150,19 +160,20 @@ def named_array(values: Any, modes: Sequence[Mode]) -> Any:
     """
     if not isinstance(values, np.ndarray) or all(mode.axis is None for mode in modes):
         return values
-    dims: list[str] = []
-    taken = {mode.name for mode in modes}
-    taken.update(name for mode in modes if mode.axis is not None for name in mode.axis)
-    for mode in modes:
-        spare = (name for k in count(2) if (name := f"{mode.name}_{k}") not in {*taken, *dims})
-        dims.append(next(spare) if mode.name in dims else mode.name)
+    own = [mode.name if mode.axis is None else mode.dim for mode in modes]
+    taken = {*own, *(name for mode in modes for name in mode.axis or ())}
+    dims: list[Hashable] = []
+    for dim in own:
+        spare = (name for k in count(2) if (name := f"{dim}_{k}") not in {*taken, *dims})
+        dims.append(next(spare) if dim in dims else dim)
     array = sys.modules["xarray"].DataArray(values, dims=dims)
     for dim, mode in zip(dims, modes):
-        if mode.axis is not None and dim in mode.axis.dims:
-            array = array.assign_coords(mode.axis)
-        elif mode.labels is not None:
-            labels = mode.axis[mode.name].values if mode.name in (mode.axis or ()) else mode.labels
-            array = array.assign_coords({dim: (dim, labels)})
+        coords = mode.axis or {}
+        if coords and dim == mode.dim and ({*dims, *array.coords} - {dim}).isdisjoint(coords):
+            array = array.assign_coords(coords)
+        elif mode.labels is not None:  # its other coordinates' names belong to another mode
+            labels = coords[mode.dim].to_index().to_flat_index() if coords else mode.labels
+            array = array.assign_coords({dim: ((dim,), labels)})
     return array
 
 

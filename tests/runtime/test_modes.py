@@ -80,6 +80,34 @@ def test_names_that_are_numbers_become_text():
     assert [(mode.name, mode.labels) for mode in modes] == [("0", None), ("1", None), ("2", None)]
 
 
+def test_a_result_keeps_names_that_are_not_text():
+    numbered = xr.DataArray(X.values, dims=(0, 1, 2))
+    assert ic.evaluate(ic.melon().cut("b"), numbered).dims == (1, "1_2")
+
+
+def test_the_coordinates_of_one_mode_never_replace_those_of_another():
+    product = ic.contract(A[i, j] * B[k, j], out=(i, k))
+    stacked = X.stack(pair=("site", "band")).T
+    found = ic.evaluate(product, A=stacked, B=stacked.rename(pair="other"))
+    assert found.indexes["pair"].equals(stacked.indexes["pair"])
+    assert list(found.other.values) == list(stacked.pair.values)
+    assert ic.evaluate(product, A=stacked, B=X[..., 0]).site.dims == ("site",)
+
+
+def test_a_repeated_mode_keeps_the_type_of_its_labels():
+    days = xr.date_range("2020", periods=3).to_period()
+    found = ic.evaluate(ic.melon().cut("b"), X.assign_coords(day=days))
+    assert found.indexes["day_2"].dtype == found.indexes["day"].dtype
+
+
+def test_labels_are_compared_by_value():
+    inner, first = ic.contract(A[i, j] * B[i, j]), X[..., 0].assign_coords(site=[1, 2, 3])
+    boxed = first.assign_coords(site=first.site.astype(object))
+    assert ic.evaluate(inner, A=first, B=boxed) == (first**2).sum()
+    with pytest.raises(DataError, match="of type int64 in one and <U1 in the other"):
+        ic.evaluate(inner, A=first, B=first.assign_coords(site=list("123")))
+
+
 def test_names_and_labels_must_suit_the_shape():
     with pytest.raises(ShapeError, match="do not suit the shape"):
         modes_of(ic.LabelledTensor(X.values, ("a", "b")))
