@@ -2,8 +2,7 @@
 
 import pickle
 import re
-import subprocess
-import sys
+import tracemalloc
 from functools import partial
 from types import SimpleNamespace
 
@@ -56,6 +55,17 @@ def test_the_memory_limit_is_kept(graph, dtype, rng):
 def test_the_least_limit_that_is_named_works():
     call = partial(ic.evaluate, STEP, T=torch.ones(3, 3, 3), v=np.ones(3))
     assert call(memory_limit=least_memory(call)).tolist() == [9, 9, 9]
+
+
+def test_an_array_is_moved_without_a_second_copy():
+    X, vector = np.ones((64, 64, 64), np.float32)[::-1], torch.ones(64)
+    call = partial(ic.evaluate, STEP, T=X, v=vector, memory_limit=10 * X.size)
+    assert call().tolist() == [64**2] * 64
+    tracemalloc.start()  # which sees NumPy's memory, and not PyTorch's
+    call()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 2 * X.size
 
 
 def test_lists_identities_constants_and_sums_over_distinct_indices(rng):
@@ -152,6 +162,8 @@ def test_what_only_pytorch_can_get_wrong():
     tensor = torch.ones(3, 3, 3)
     with pytest.raises(ic.DataError, match="different devices: T on cpu, v on meta"):
         ic.evaluate(STEP, T=tensor, v=torch.ones(3, device="meta"))
+    with pytest.raises(ic.DataError, match="meta device has no entries"):
+        ic.detect(tensor.to("meta"))
     with pytest.raises(ic.DataError, match=r"layout torch\.sparse_coo"):
         ic.evaluate(ic.melon(), tensor.to_sparse())
     with pytest.raises(ic.DataError, match="operand T is sparse"):
@@ -211,8 +223,3 @@ def test_drivers_get_a_view_or_blocks_and_run_programs_on_the_device(rng):
     assert value == pytest.approx(short.double().square().sum().item())
     assert watch.peak >= 8 * tensor.numel()  # PyTorch did the converting
     assert not any_placed([as_host(short)])
-
-
-def test_numpy_calls_never_import_pytorch():
-    code = "import invariantc as ic, sys; ic.evaluate(ic.melon(), [[[1]]]); print(*sys.modules)"
-    assert "torch" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -1,5 +1,7 @@
 """PyTorch tensors as samples, and as the data of code that works with NumPy."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -16,6 +18,7 @@ def test_the_samples_of_a_moment_tensor_get_gradients(rng):
         return ic.evaluate(ic.tetrahedron().cut("a"), ic.MomentTensor(samples, 3))
 
     np.testing.assert_allclose(call(samples).detach(), call(samples.detach().numpy()))
+    assert pickle.loads(pickle.dumps(ic.MomentTensor(samples, 3))).shape == (3, 3, 3)
     assert torch.autograd.gradcheck(call, [samples], fast_mode=True)
 
 

@@ -1,16 +1,18 @@
 """Autograd through programs, against finite differences and against ``gradient``."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import invariantc as ic
-from tests.helpers import graphs, random_shape, seeds, symmetric_integers
+from tests.helpers import graphs, least_memory, random_shape, seeds, symmetric_integers
 
 torch = pytest.importorskip("torch")
 
-from tests.devices import miniature_device  # noqa: E402
+from tests.devices import Watch, miniature_device  # noqa: E402
 
 T, A, v = ic.Tensor(3, name="T"), ic.Tensor(2, name="A"), ic.Tensor(1, name="v")
 i, j, k = ic.indices("i j k")
@@ -78,3 +80,32 @@ def test_a_result_may_be_edited_in_place():
     matrix = variable([[1, 2], [3, 4]])
     ic.evaluate(ic.contract(A[i, j], out=(j, i)), matrix).mul_(3)[0, 1].backward()
     assert matrix.grad.tolist() == [[0, 0], [3, 0]]
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_a_symmetric_result_takes_one_product_backwards(batch, rng):
+    tensor = variable(rng.standard_normal((2,) * batch + (8, 9, 10)))
+    call = partial(ic.evaluate, ic.melon().cut("a"), batch=batch)
+    value = call(tensor)
+    with Watch() as watch:
+        value.backward(torch.tensor(rng.standard_normal(value.shape)))
+    assert watch.flops == 2 * 8 * tensor.numel()
+    assert torch.autograd.gradcheck(call, [tensor], fast_mode=True)
+    assert torch.autograd.gradgradcheck(call, [tensor], fast_mode=True)
+
+
+def test_the_least_limit_that_backward_names_works():
+    tensor = torch.ones(3, 3, 3, requires_grad=True)
+    call = partial(ic.evaluate, ic.melon(), tensor)
+    limit = least_memory(call)
+    with pytest.raises(ic.MemoryLimitError, match=f"the limit is {limit} bytes") as refused:
+        call(memory_limit=limit).backward()
+    call(memory_limit=refused.value.least).backward()
+    assert torch.equal(tensor.grad, 2 * tensor)
+
+
+def test_gradients_pass_through_labels_and_lists():
+    matrix, total = variable([[1, 2], [3, 4]]), ic.contract(A[i, j])
+    for wrapped in ic.LabelledTensor(matrix, ("a", "b")), list(matrix), list(map(list, matrix)):
+        [found] = torch.autograd.grad(ic.evaluate(total, wrapped), matrix)
+        assert found.tolist() == [[1, 1], [1, 1]]

@@ -12,6 +12,7 @@ from invariantc.runtime.arrays import Floats, Source
 from invariantc.runtime.bound import BoundProgram
 from invariantc.runtime.device import is_torch
 from invariantc.runtime.device.tensors import DeviceTensor, as_placed
+from invariantc.runtime.labels import LabelledTensor, stacked
 from invariantc.runtime.moments import Given, Operand
 from invariantc.runtime.operands import check_complete, describe, match
 from invariantc.runtime.plans import Job, plan_for
@@ -24,12 +25,13 @@ def match_placed(
     held: Collection[str] = (),
 ) -> dict[str, Operand]:
     """As :func:`match`, but PyTorch tensors stay on their device and in their graph."""
-    plain = {name: 0 if is_torch(each) else each for name, each in operands.items()}
-    arrays = match(names, 0 if is_torch(tensor) else tensor, plain, held)
-    for name in arrays:
-        if is_torch(given := operands.get(name, tensor)):
-            arrays[name] = as_placed(given, describe(name, names))
-    return arrays
+    placed = {name: _placed(each, describe(name, names)) for name, each in operands.items()}
+    return match(names, _placed(tensor, "the tensor"), placed, held)
+
+
+def _placed(given: Any, name: str) -> Any:
+    data = stacked(given.data if isinstance(given, LabelledTensor) else given, name)
+    return as_placed(data, name) if is_torch(data) else given
 
 
 @dataclass(frozen=True)

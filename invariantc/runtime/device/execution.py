@@ -15,13 +15,14 @@ from invariantc.errors import DataError
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term
 from invariantc.graph.notation import fresh_labels
-from invariantc.runtime.arrays import Floats, Source, as_native
+from invariantc.runtime.arrays import Floats, Source
 from invariantc.runtime.batches import batch_length, batched_operands
 from invariantc.runtime.device import autograd, plans
 from invariantc.runtime.device.checks import DeviceChecker
 from invariantc.runtime.device.tensors import DeviceTensor, Tensor
 from invariantc.runtime.moments import Operand
 from invariantc.runtime.plans import Job
+from invariantc.runtime.scans import scanned
 
 
 def evaluate(job: Job, operands: Mapping[str, Operand], is_default_limit: bool) -> list[Tensor]:
@@ -50,10 +51,17 @@ def _run(job: Job, arrays: Mapping[str, Source], device: Any) -> list[Tensor]:
     others = {name: array for name, array in arrays.items() if name not in placed}
     moved = machine.ENTRY_BYTES * sum(prod(array.shape) for array in others.values())
     plans.schedule_for(job, placed.values(), device, moved)  # refuse before anything is moved
-    # Copies, even on the CPU: autograd would not notice an edit of an array.
-    placed |= {k: torch.tensor(as_native(array), device=device) for k, array in others.items()}
+    placed |= {k: _moved(array, device, job.limit - moved) for k, array in others.items()}
     tensors = [placed[name] for name, _ in job.specs]
     return autograd.run(job, tensors, device, moved)
+
+
+def _moved(array: Source, device: Any, limit: int) -> Tensor:
+    """A copy, even on the CPU: autograd would not notice an edit of an array."""
+    tensor = torch.empty(array.shape, dtype=torch.float64, device=device)
+    for block, [values] in scanned([array], limit):
+        tensor[block] = torch.from_numpy(values.copy())  # it takes no reversed or read-only view
+    return tensor
 
 
 def _device(job: Job, arrays: Mapping[str, Source]) -> Any:

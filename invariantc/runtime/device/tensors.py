@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,15 +37,17 @@ def as_placed(tensor: Tensor, name: str = "the tensor") -> DeviceTensor:
         )
     if tensor.is_complex():
         raise DataError(f"{name} has complex values; only real tensors are supported.")
-    is_short = _is_short_float(tensor)
-
-    def read(block: Slices) -> NDArray[Any]:
-        part = tensor.detach()[block].to("cpu", copy=True)  # readers take it for their own
-        return np.asarray((part.float() if is_short else part).numpy())
-
     # NumPy lacks most short floats. To a check of rounding, all are as rough as its own.
-    dtype = np.dtype("float16" if is_short else str(tensor.dtype).removeprefix("torch."))
-    return DeviceTensor(checked_shape(tensor.shape), read, dtype, tensor=tensor)
+    dtype = "float16" if _is_short_float(tensor) else str(tensor.dtype).removeprefix("torch.")
+    shape = checked_shape(tensor.shape)
+    return DeviceTensor(shape, partial(_fetch, tensor), np.dtype(dtype), tensor=tensor)
+
+
+def _fetch(tensor: Tensor, block: Slices) -> NDArray[Any]:
+    if tensor.is_meta:
+        raise DataError("a tensor on the meta device has no entries. Only programs take one.")
+    part = tensor.detach()[block].to("cpu", copy=True)  # readers take it for their own
+    return np.asarray((part.float() if _is_short_float(part) else part).numpy())
 
 
 def as_host(tensor: Tensor, name: str = "the tensor") -> Source:
