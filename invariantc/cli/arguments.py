@@ -7,11 +7,18 @@ from typing import Annotated, Any
 import typer
 
 import invariantc as ic
+from invariantc.errors import whole_number
 
 _NAMES = "melon, tadpole, pillow0, pillow1, ..., tetrahedron"
 _GRAPH_HELP = f"A name ({_NAMES}), einsum text such as abc,abc, or a .toml file."
 _FILE_HELP = "A NumPy, MATLAB, HDF5, Zarr, NetCDF or .tns file, or a table."
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+
+def checked_seed(seed: int | None) -> int | None:
+    """The value of ``--seed``, if it is one that NumPy takes."""
+    return seed and whole_number(seed, "--seed", 0, ic.InvariantError)
+
 
 GraphText = Annotated[str, typer.Argument(metavar="GRAPH", help=_GRAPH_HELP)]
 OptionalGraph = Annotated[str | None, typer.Option("--graph", "-g", help=_GRAPH_HELP)]
@@ -46,7 +53,7 @@ Single = Annotated[
     bool, typer.Option("--single", help="Multiply in single precision, and add up in double.")
 ]
 Symmetric = Annotated[bool, typer.Option("--symmetric", help="The tensor is symmetric.")]
-Seed = Annotated[int, typer.Option(help="The seed for anything random.")]
+Seed = Annotated[int, typer.Option(help="The seed for anything random.", callback=checked_seed)]
 MemoryLimit = Annotated[
     str | None, typer.Option(help="Working memory beside the input, such as 500MB or 2GiB.")
 ]

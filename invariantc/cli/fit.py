@@ -14,8 +14,8 @@ from invariantc.cli.inputs import Input, Reading, reads_a_file
 from invariantc.cli.report import TEXT_FORMATS, Report, Writers, aligned, warn
 
 
-def _model(help: str, *flags: str, metavar: str | None = None) -> Any:
-    return typer.Option(*flags, help=help, metavar=metavar, rich_help_panel="Model")
+def _model(help: str, *flags: str, **options: Any) -> Any:
+    return typer.Option(*flags, help=help, rich_help_panel="Model", **options)
 
 
 def _data(help: str) -> Any:
@@ -38,13 +38,14 @@ def fit(
         list[str] | None,
         _model("Any other parameter, such as lags=2. Repeat it.", "--set", metavar="NAME=VALUE"),
     ] = None,
-    seed: Annotated[int | None, _model("The seed for anything random; by default 0.")] = None,
+    seed: Annotated[
+        int | None, _model("The seed for anything random; by default 0.", callback=arg.checked_seed)
+    ] = None,
     memory_limit: arg.MemoryLimit = None,
     response: Annotated[Path | None, _data("A file with a regression's responses.")] = None,
     response_variable: Annotated[
         str | None, _data("The array or column of responses, in that file or else in FILE.")
     ] = None,
-    drop: Annotated[str | None, _data("Columns of a table of samples to leave out.")] = None,
     fold: Annotated[
         str | None, _data("Make each row a tensor: 4,5 or site=4,band=5. The last is fastest.")
     ] = None,
@@ -65,13 +66,15 @@ def fit(
     flags = {"--rank": rank, "--components": components, "--seed": seed}
     model = estimator(name, {**flags, "--memory-limit": memory_limit}, settings or [])
     title = type(model).__name__
-    _refuse_strangers(model, reading, response, response_variable, drop, fold, modes)
+    _refuse_strangers(model, reading, response, response_variable, fold, modes)
     formats = (".npz", ".csv", *[".npy"] * hasattr(model, "reconstruct"), *TEXT_FORMATS)
     report = Report(as_json, output, [file, response] if response else [file], formats, plot)
 
     from invariantc.cli import fit_data, fit_results
 
-    shaping = fit_data.Shaping(drop, fold, modes, response, response_variable)
+    shaping = fit_data.Shaping(fold, modes, response, response_variable)
+    if getattr(model, "memory_limit", None) or reading.scheduler or reading.workers:
+        shaping.refuse_reading_whole(file)
     X, y = shaping.read(file, reading, title)
     given = None if isinstance(X, list) else Input.of(X)
     if given and given.absent and title == "TensorCompletion":  # zeros would leave nothing to do
@@ -116,7 +119,7 @@ def _refuse_strangers(
     if "memory_limit" not in model.get_params():
         strangers |= {"--scheduler": reading.scheduler, "--workers": reading.workers}
     if title == "HypergraphCommunities":
-        strangers |= dict(zip(["--drop", "--fold", "--modes"], shaping))
+        strangers |= dict(zip(["--fold", "--modes"], shaping))
     for flag, value in strangers.items():
         if value is not None:
             raise ic.InvariantError(f"{flag} does not apply to {title}. Leave it out.")

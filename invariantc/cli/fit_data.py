@@ -14,21 +14,30 @@ from invariantc.cli.inputs import Reading
 from invariantc.io.loading import is_table
 from invariantc.io.results import is_same_file
 from invariantc.models.named_data import positions, rearranged
-from invariantc.runtime.modes import modes_of
+from invariantc.runtime.modes import Mode, modes_of
 
 _LAYOUTS = {"HypergraphCommunities": "hyperedges", "MultilayerCommunities": "edges"}
 _COLUMN_MODES = "column", "variable"
+_FORMAT = "separator", "decimal", "encoding"  # these options hold for a table of responses too
 
 
 @dataclass(frozen=True)
 class Shaping:
     """The options of ``fit`` that come between the file and the model."""
 
-    drop: str | None
     fold: str | None
     modes: str | None
     response: Path | None
     response_variable: str | None
+
+    def refuse_reading_whole(self, file: Path) -> None:
+        """For a fit that is to leave the tensor in its file. A table is read whole in any case."""
+        for flag, text in ("--fold", self.fold), ("--modes", self.modes):
+            if text is not None and not is_table(file):
+                raise ic.InvariantError(
+                    f"{flag} would read all of {file} into memory, so it does not go with a "
+                    "memory limit or a cluster. Leave one of them out."
+                )
 
     def read(self, file: Path, reading: Reading, model: str) -> tuple[Any, Any]:
         """The two arguments of the model's ``fit``."""
@@ -40,17 +49,20 @@ class Shaping:
             reading = replace(reading, layout=_LAYOUTS.get(model))
         if model == "HypergraphCommunities":
             return reading.load(file), None
-        is_for_responses = is_table(source) and not is_table(file)
-        X, y = (reading.without_format() if is_for_responses else reading).tensor(file), None
+        names = [*_FORMAT, *["header"] * (not is_table(file))]
+        for_responses = Reading(**{name: getattr(reading, name) for name in names})
+        if is_table(source) and not is_table(file):
+            reading = replace(reading, **dict.fromkeys(names))
+        X, y = reading.tensor(file), None
         is_sorted = is_table(file) and reading.sort is not False and _is_long(X)
         if column is not None:
             X, y = split_off(X, column)
-        for text, change in (self.drop, without_columns), (self.fold, folded):
-            X = X if text is None else change(X, text)
+        if self.fold is not None:
+            X = folded(X, self.fold)
         if self.modes is not None:
             X = reordered(X, self.modes)
         if y is None and (self.response or name is not None):
-            y = responses(X, is_sorted, source, name, reading)
+            y = responses(X, is_sorted, source, name, for_responses)
         return X, y
 
 
@@ -73,25 +85,13 @@ def _find(names: list[str], name: str, what: str) -> int:
 def _column_names(tensor: Any) -> list[str]:
     if tensor.ndim != 2 or isinstance(getattr(tensor, "data", tensor), ic.SparseTensor):
         raise ic.ShapeError(
-            "--drop, --fold and a column of responses need a table with a row for each sample, "
+            "--fold and a column of responses need a table with a row for each sample, "
             f"but this was read as a tensor of shape {tensor.shape}. Try --layout samples."
         )
     modes = modes_of(tensor)
     if modes and modes[1].labels is not None:
         return list(map(str, modes[1].labels))
     return [f"column{at + 1}" for at in range(tensor.shape[1])]
-
-
-def without_columns(tensor: Any, text: str) -> Any:
-    """A matrix less the columns with these names."""
-    names = _column_names(tensor)
-    dropped = [_find(names, n, "column") for n in ([text] if text in names else text.split(","))]
-    data = np.delete(tensor, dropped, axis=1)
-    if not isinstance(tensor, ic.LabelledTensor):
-        return data
-    coords = dict(tensor.coords)
-    coords[tensor.dims[1]] = np.delete(coords.get(tensor.dims[1], names), dropped)
-    return replace(tensor, data=data, coords=coords, missing=int(np.isnan(data).sum()))
 
 
 def folded(tensor: Any, text: str) -> Any:
@@ -112,7 +112,7 @@ def folded(tensor: Any, text: str) -> Any:
     if not modes and not is_named:
         return data
     first = modes[0].name if modes else "sample"
-    dims = first, *(names if is_named else (f"mode {k + 1}" for k in range(len(sizes))))
+    dims = first, *(names if is_named else (f"axis {k + 1}" for k in range(len(sizes))))
     if len(set(dims)) < len(dims):
         raise ic.ShapeError(f"the modes need different names, but they would be {dims}.")
     coords = {mode.name: mode.labels for mode in modes[:1] if mode.labels is not None}
@@ -141,7 +141,12 @@ def split_off(table: Any, name: str) -> tuple[Any, Any]:
     if modes and modes[0].labels is not None and modes[0].name.casefold() == name.casefold():
         return table, modes[0].labels
     place = _find(names, name, "column that was read")
-    return without_columns(table, names[place]), np.asarray(table)[:, place]
+    X, y = np.delete(table, place, axis=1), np.asarray(table)[:, place]
+    if modes:
+        columns = np.delete(table.coords.get(modes[1].name, names), place)
+        coords = {**table.coords, modes[1].name: columns}
+        X = replace(table, data=X, coords=coords, missing=int(np.isnan(X).sum()))
+    return X, y
 
 
 def responses(X: Any, is_sorted: bool, file: Path, name: str | None, reading: Reading) -> Any:
@@ -164,10 +169,11 @@ def responses(X: Any, is_sorted: bool, file: Path, name: str | None, reading: Re
             f"{samples[0].name!r}. Give --modes {own[0].name!r}."
         )
     if own and samples and own[0].labels is not None and samples[0].labels is not None:
+        ours, theirs = _comparable(own[0].labels, samples[0].labels)
         try:
-            order = positions(own[0], samples[0])
+            order = positions(Mode("", ours), Mode("", theirs))
         except ic.DataError:
-            odd = np.setxor1d(own[0].labels.astype(str), samples[0].labels.astype(str))
+            odd = np.setxor1d(ours, theirs)
             raise ic.DataError(
                 f"the responses in {file} need the labels of the samples, once each, but "
                 + (f"only one side has {str(odd[0])!r}." if len(odd) else "some are repeated.")
@@ -182,9 +188,23 @@ def responses(X: Any, is_sorted: bool, file: Path, name: str | None, reading: Re
     return values
 
 
+def _comparable(*labels: Any) -> list[Any]:
+    """In one type, since a table has as text the dates that NetCDF has as such."""
+    if any(each.dtype.kind == "M" for each in labels):
+        with suppress(ValueError):
+            return [each.astype("datetime64") for each in labels]
+    are_numbers = all(each.dtype.kind in "iuf" for each in labels)
+    return [each if are_numbers else each.astype(str) for each in labels]
+
+
 def _response_table(file: Path, name: str | None, reading: Reading, samples: str | None) -> Any:
-    own = Reading(layout="samples", value=name, **reading.format_options)
+    own = replace(reading, layout="samples", value=name)
     if samples is not None:
         with suppress(ic.FileError):  # it need not have a column that names the samples
             return replace(own, index=samples).load(file)
-    return own.load(file)
+    try:
+        return own.load(file)
+    except ic.FileError as error:
+        if "table of samples" not in str(error) and "finite number" not in str(error):
+            raise
+        raise ic.FileError(f"{error} Write the classes of responses as 0 and 1.") from error

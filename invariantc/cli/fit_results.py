@@ -27,6 +27,11 @@ _SUMMARY = {
     "alpha": "alpha",
     "validation_score": "held-out score",
 }
+_FIRST_AXES = {
+    **dict.fromkeys(("MultiwayPCA", "PrincipalSubspaces", "LowRankMixture"), "sample"),
+    **dict.fromkeys(("TensorICA", "MomentMixture", "TensorRegression"), "sample"),
+    **dict.fromkeys(("TensorFactorModel", "CPFactorModel", "TensorAR"), "time"),
+}
 _MOST_CLUSTERS, _MOST_MEMBERS = 20, 6
 
 
@@ -126,5 +131,8 @@ def _lag_columns(matrices: tuple[Any, ...]) -> dict[str, Any]:
     return {name: column for columns in by_lag for name, column in columns.items()}
 
 
-def _along(model: Any, mode: int, columns: dict[str, Any]) -> Positions:
-    return Positions.along(mode, model.dims_, model.coords_, columns)
+def _along(model: Any, axis: int, columns: dict[str, Any]) -> Positions:
+    """Without names, modes are numbered as in the model's warnings, plots and saved factors."""
+    if model.dims_ is None and (first := _FIRST_AXES.get(type(model).__name__)):
+        return Positions(f"mode {axis - 1}" if axis else first, None, columns)
+    return Positions.along(axis, model.dims_, model.coords_, columns)

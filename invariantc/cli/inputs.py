@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import wraps
 from math import prod
 from pathlib import Path
@@ -33,6 +33,7 @@ class TableOptions:
     )
     index: Annotated[str | None, _table("The columns of labels, such as site,day.")] = None
     value: Annotated[str | None, _table("The column of values; for samples, all to read.")] = None
+    drop: Annotated[str | None, _table("Columns to leave out.")] = None
     shared: Annotated[str | None, _table("Index columns with one list of labels.")] = None
     sort: Annotated[bool | None, _table("Sort labels, or keep them as they first appear.")] = None
     exact: Annotated[bool | None, _table("Accept labels that look like slips.", "--exact")] = None
@@ -58,15 +59,6 @@ class Reading(TableOptions):
         given = ((field.name, getattr(self, field.name)) for field in fields(TableOptions))
         return {name: value for name, value in given if value is not None}
 
-    @property
-    def format_options(self) -> dict[str, Any]:
-        """Those that say how a table is written, and so hold for a second table too."""
-        return {name: getattr(self, name) for name in ("separator", "decimal", "encoding")}
-
-    def without_format(self) -> "Reading":
-        """The same without :attr:`format_options`."""
-        return replace(self, **dict.fromkeys(self.format_options))
-
     def load(self, file: Path) -> Any:
         """What :func:`invariantc.load` gives. Its advice is put in terms of options."""
         try:
@@ -89,7 +81,16 @@ class Reading(TableOptions):
         from invariantc.runtime.cluster import cluster
 
         with cluster(self.scheduler, self.workers) as on_workers:
-            yield on_workers(tensor)
+            try:
+                yield on_workers(tensor)
+            except ic.DataError as error:
+                if not getattr(tensor, "missing", 0) or "missing entr" not in str(error):
+                    raise
+                raise ic.DataError(
+                    f"the file has no value for {tensor.missing:,} of the {prod(tensor.shape):,} "
+                    "entries. Those are missing, not zeros, and this needs them all. Write them "
+                    "into the file, or estimate them with fit tensor-completion -o filled.npy."
+                ) from error
 
 
 _SETTING = re.compile(

@@ -85,7 +85,18 @@ def load(path: str | os.PathLike[str], variable: str | None = None, **options: A
     lister = _lister(file, variable)
     _check_options(file, options, ())
     with lister(file) as variables:
+        if variable is None and "format_version" in variables:
+            _refuse_result(file, variables)
         return chosen(file, variables, variable).read()
+
+
+def _refuse_result(path: Path, variables: Variables) -> None:
+    for name, reader in ("programs", "load_model"), ("vector_0", "load_recovery"):
+        if name in variables:
+            raise FileError(
+                f"{path} is a saved result, not data. Open it with invariantc.{reader}, or name "
+                "one of its arrays as the variable."
+            )
 
 
 def _text_reader(path: Path) -> Callable[..., Any] | None:
@@ -138,6 +149,7 @@ def _lister(path: Path, variable: str | None) -> _Lister:
     if named is None:
         raise FileError(
             f"the format of {path} is unknown. Its name should end in one of "
-            f"{', '.join([*_BINARY, *_TEXT])}; only text files may be gzipped."
+            f"{', '.join([*_BINARY, *_TEXT])}; only text files may be gzipped. "
+            "Save a spreadsheet or a data frame as CSV."
         )
     return named

@@ -35,13 +35,11 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
 
     Examples
     --------
-    >>> import invariantc as ic, numpy as np
-    >>> path = getfixture("tmp_path") / "model.npz"
-    >>> ic.save_model(ic.models.CP(rank=1).fit(np.ones((2, 2, 4))), path)
-    >>> np.load(path)["weights"].round(9)
+    >>> import tempfile, numpy as np, invariantc as ic
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ic.save_model(ic.models.CP(rank=1).fit(np.ones((2, 2, 4))), f"{folder}/model.npz")
+    ...     ic.load_model(f"{folder}/model.npz").weights_.round(9)
     array([4.])
-    >>> ic.load_model(path).reconstruct().shape
-    (2, 2, 4)
     """
     path = archives.checked_path(path)
     check_destination(path, [".npz"], ())

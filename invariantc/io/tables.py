@@ -8,10 +8,16 @@ from collections.abc import Iterable, Mapping, Sequence
 # Where a cell may start: a spreadsheet set to another separator splits within our quotes too.
 # An apostrophe there is also marked, so that removing one always gives the text back.
 _FORMULA_START = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"]*[-=+@＝＋－＠]|')|^(?=[\t\r])""")  # noqa: RUF001
+# Codes that a spreadsheet would turn into another thing: a number, a date or a truth value.
+_IS_CONVERTED = re.compile(
+    r"0\d+|\d{16,}|\d+e\d+|\d\d?[-/]\d\d?|true|false"
+    r"|(?:jan|feb|mar(?:ch)?|apr|may|jun|jul|aug|sept?|oct|nov|dec)-?\d\d?",
+    re.IGNORECASE,
+).fullmatch
 
 
 def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
-    """A header and the rows. Text that could be run as a formula gains an apostrophe.
+    """A header and the rows. Text that a spreadsheet would run or convert gains an apostrophe.
 
     Examples
     --------
@@ -26,4 +32,6 @@ def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
 
 
 def _cell(value: object) -> object:
-    return _FORMULA_START.sub("'", value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return f"'{value}" if _IS_CONVERTED(value) else _FORMULA_START.sub("'", value)

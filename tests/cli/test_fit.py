@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import invariantc as ic
 from invariantc.cli.fit_parameters import MODELS, estimator
@@ -50,7 +51,8 @@ def test_every_estimator_is_fitted_saved_and_tabulated(name):
         return
     key = {"TensorICA": "mixing", "TensorAR": "coef"}.get(name, "loadings")
     last = found[key] if name == "TensorICA" else found.get(key, found.get("factors"))[-1]
-    mode = 1 if name == "PrincipalSubspaces" else data.ndim - 1
+    is_one_tensor = name in ("Tucker", "CP", "ODECO", "TensorCompletion")
+    mode = 0 if name == "PrincipalSubspaces" else data.ndim - (1 if is_one_tensor else 2)
     last = found["factors"][0] if name == "PrincipalSubspaces" else last
     last, column = (last[-1], "lag_2_from_0") if name == "TensorAR" else (last, "component_0")
     shown = [float(row[column]) for row in rows if row["mode"] == f"mode {mode}"]
@@ -92,15 +94,23 @@ def test_responses_come_from_a_column_an_array_or_a_second_file():
     entries = [(DAYS[t], f"s{i}", f"b{j}", x) for (t, i, j), x in np.ndenumerate(X)]
     write_rows("long.csv", [("day", "site", "band", "value"), *entries[::-1]], ";")
     np.savetxt("backwards.txt", Y[::-1])
+    dates = np.datetime64("2020-01-01") + np.arange(36)
+    xr.DataArray(X, {"day": dates.astype("M8[ns]")}, ("day", "i", "j")).to_netcdf("x.nc")
+    write_rows("dated.csv", [("day", "y"), *list(zip(dates, Y))[::-1]])
+    write_rows("pandas.csv", [(0,), *zip(Y)])
     expected = ic.models.TensorRegression(1, alpha=0, n_init=1, max_iter=2).fit(X, Y).coef_
     for line in [
         "both.npz --variable X --response-variable y",
         "x.npy --response y.txt --decimal .",
+        "x.npy --response pandas.csv --header",
+        "x.nc --response dated.csv",
         "wide.csv --response-variable yield --fold 3,4",
         "long.csv --response y.csv --response-variable y",
     ]:
         assert np.allclose(record(f"{REGRESSION} {line}")["coef"], expected), line
     assert "--no-sort" in refusal(f"{REGRESSION} long.csv --response backwards.txt")
+    write_rows("y.csv", [("y",), *[("up",), ("down",)] * 18])
+    assert "as 0 and 1" in refusal(f"{REGRESSION} x.npy --response y.csv --header")
     write_rows("y.csv", [("day", "y"), *list(zip(DAYS, Y))[1:]])
     assert "only one side has 'd00'" in refusal(f"{REGRESSION} long.csv --response y.csv")
 
@@ -127,6 +137,8 @@ def test_networks_keep_the_names_of_their_nodes():
         ("cp x.npy --memory-limit 1GB", "--memory-limit does not apply"),
         ("cp x.npy --workers 2", "--workers does not apply"),
         ("cp x.npy --response x.npy", "--response does not apply"),
+        ("tucker x.npy --modes 1 --memory-limit 1MB", "--modes would read all"),
+        ("tucker x.npy --fold 3,4 --workers 2", "--fold would read all"),
         ("hypergraph-communities x.npy --fold 2", "--fold does not apply"),
         ("cp x.npy --separator tab", "not an option"),
         ("cp x.npy --set lags=2", "whose parameters are"),
@@ -134,14 +146,14 @@ def test_networks_keep_the_names_of_their_nodes():
         ("cp x.npy --set rank=2 --rank 2", "both give rank"),
         ("cp x.npy --rank two", "whole number"),
         ("cp x.npy --rank ''", "whole number"),
-        ("cp x.npy --seed -1", "whole number from 0"),
+        ("cp x.npy --seed -1", "--seed must be"),
         ("cp x.npy --fold 3,4", "need a table"),
         ("cp x.npy --modes 3", "not the name of one mode"),
         ("cp x.npy --modes 1,1", "twice"),
         ("cp wide.csv --fold 3,4", "there are 13, from 'Yield' to 'c11'"),
         ("cp wide.csv --fold a=13,1", "write --fold like"),
         ("cp wide.csv --fold day=13", "different names"),
-        ("cp wide.csv --drop price", "The names are 'Yield'"),
+        ("cp wide.csv --drop price", "The columns are 'day', 'Yield'"),
         ("tensor-regression x.npy", "needs --response"),
         ("tensor-regression x.npy --response x.npy", "--response-variable"),
         ("tensor-regression x.npy --response wide.csv", "one for each sample"),

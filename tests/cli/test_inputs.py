@@ -12,7 +12,7 @@ from tests.cli.running import read_rows, record, refusal, run, write_rows
 
 X = ic.spiked_tensor((9, 10, 11), 40)[0]
 DIMS = ["=site", "[red]day", "band"]
-SITES = ["=1+1", "[bold]", "a\x1b[2Jb", "c\x9b", *"defgh"]
+SITES = ["=1+1", "[bold]", "a\x1b[2Jb", "c\x9b", "007", "1-2", "SEPT2", "1E5", "h"]
 COMMANDS = ["evaluate melon", "detect", "recover", "recover-all --rank 1", "fit cp --rank 1"]
 
 
@@ -48,18 +48,22 @@ def test_entries_that_a_long_table_lacks_are_missing():
     found = record("detect long.csv")
     assert (found["absent"], found["absent_count"], found["missing"]) == ("missing", 2, 2)
     assert "2 of 990, taken as missing" in run("detect long.csv").stdout
-    assert "missing" in refusal("recover long.csv")
+    for command in "recover", "evaluate melon", "fit cp":
+        assert "2 of the 990 entries. Those are missing" in refusal(f"{command} long.csv")
 
 
 def test_labels_stay_text_in_the_terminal_and_in_a_spreadsheet():
     write_long()
-    lines = "recover long.csv -o x.csv", "fit tensor-block-model long.csv --rank 2 --set n_init=1"
+    lines = (
+        "recover long.csv --no-sort -o x.csv",
+        "fit tensor-block-model long.csv --no-sort --rank 2 --set n_init=1",
+    )
     shown = "".join(run(line).stdout for line in lines)
     assert all(text in shown for text in ("[red]day", "[bold]", r"a\x1b[2Jb", r"c\x9b"))
     assert shown.replace("\n", "").isprintable()
     assert r"\x1b" in refusal("detect 'a\x1b[2J.npy'")
-    rows = read_rows("x.csv", "'=site")
-    assert [row["label"] for row in rows] == ["'=1+1", *SITES[1:]]
+    rows, quoted = read_rows("x.csv", "'=site"), [f"'{site}" for site in SITES[4:8]]
+    assert [row["label"] for row in rows] == ["'=1+1", *SITES[1:4], *quoted, "h"]
     assert [float(row["spike_0"]) for row in rows] == pytest.approx(ic.recover(X).vectors[0])
 
 
@@ -77,6 +81,7 @@ def test_the_names_and_dates_of_netcdf_reach_every_output():
     assert np.array_equal(first.coords["day"], days)
     with pytest.raises(ic.FileError, match="load_recovery"):
         ic.load_model("one.npz")
+    assert "load_recovery" in refusal("detect one.npz")
 
 
 def test_spikes_of_version_1_open():
@@ -88,6 +93,9 @@ def test_spikes_of_version_1_open():
     assert [len(vector) for vector in both[1].vectors] == [9, 10, 11]
     with pytest.raises(ic.FileError, match="load_model"):
         ic.load_recovery(folder / "CP.npz")
+    with pytest.raises(ic.FileError, match="load_model"):
+        ic.load(folder / "CP.npz")
+    assert ic.load(folder / "CP.npz", "factors_0").ndim == 2
 
 
 def test_advice_on_a_table_names_options():

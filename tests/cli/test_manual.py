@@ -19,7 +19,7 @@ LINES = re.findall(r"(?m)(?:^|\| `)invariantc ([^`\n]+)", PAGE)
 ON_FILES = ("evaluate", "detect", "recover", "fit")
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def _files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, series = ic.spiked_tensor((9, 10, 11), [60, 40, 30])[0], EXAMPLES["CP"][1]
@@ -34,6 +34,7 @@ def _files(tmp_path, monkeypatch):
     write_rows("edges.csv", [("from", "to", "layer"), *pairs])
 
 
+@pytest.mark.usefixtures("_files")
 @pytest.mark.parametrize("line", [line for line in LINES if line.startswith(ON_FILES)])
 def test_an_example_on_a_file_runs(line):
     result = run(line)
@@ -43,8 +44,9 @@ def test_an_example_on_a_file_runs(line):
 
 def test_the_other_examples_have_valid_options():
     """Some take minutes, and their commands have tests of their own."""
+    program = get_command(app)
     for line in LINES:
-        command, words = get_command(app), shlex.split(line)
+        command, words = program, shlex.split(line)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         assert command.make_context(line, words).params

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
@@ -20,9 +20,9 @@ _LOCAL_HEADER = struct.Struct("<26xHH")  # a zip member's, ending in the lengths
 @contextmanager
 def npy_variables(path: Path) -> Iterator[Variables]:
     """The one array, which has no name, mapped into memory."""
-    with reading(path, ".npy file of numbers"):
-        array = npy.open_memmap(path, mode="r")
-    yield {"": array_variable(array.shape, array.dtype, lambda: array)}
+    with reading(path, ".npy file"), path.open("rb") as file:
+        shape, _, dtype = _header(file)
+        yield {"": array_variable(shape, dtype, lambda: npy.open_memmap(path, mode="r"))}
 
 
 @contextmanager
@@ -36,11 +36,14 @@ def npz_variables(path: Path) -> Iterator[Variables]:
         }
 
 
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    is_first = npy.read_magic(file) == (1, 0)
+    return (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(file)
+
+
 def _member(path: Path, archive: ZipFile, member: ZipInfo) -> Variable:
     with archive.open(member) as stream:
-        is_first = npy.read_magic(stream) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
-        shape, is_fortran, dtype = read_header(stream)
+        shape, is_fortran, dtype = _header(stream)
         start = stream.tell()
 
     def read() -> NDArray[Any]:

@@ -78,18 +78,10 @@ def chosen(path: Path, variables: Mapping[str, Variable], name: str | None) -> V
 
 
 def _candidates(variables: Mapping[str, Variable]) -> Mapping[str, Variable]:
-    """Scalars give way to any array, and vectors to a tensor of order 3 or more.
-
-    Vectors do not give way to a matrix, which may be the coordinates of a sparse tensor's entries.
-    """
-    orders = {
-        name: 3 if variable.shape is None else sum(size > 1 for size in variable.shape)
-        for name, variable in variables.items()
-        if not variable.auxiliary
-    }
-    least = 2 if max(orders.values(), default=0) > 2 else 1
-    names = [name for name, order in orders.items() if order >= least] or orders or variables
-    return {name: variables[name] for name in names}
+    """Scalars, and what only describes another variable, give way to any array."""
+    own = {name: each for name, each in variables.items() if not each.auxiliary}
+    arrays = {name: v for name, v in own.items() if v.shape is None or math.prod(v.shape) > 1}
+    return arrays or own or variables
 
 
 def _listing(variables: Mapping[str, Variable]) -> str:

@@ -37,15 +37,18 @@ _SAFE_CODECS = frozenset({
 def zarr_variables(path: Path) -> Iterator[Variables]:
     """The arrays by their paths. A store that is one array gives it no name."""
     with reading(path, "Zarr store"), _root(path) as root:
-        fields, refused = {}, {}
+        fields, refusals = {}, {}
         for name, metadata in _arrays(root, ""):
             if refusal := _refusal(metadata):
                 is_numeric = metadata.get("dtype") != "|O"
-                shape = tuple(metadata["shape"]) if is_numeric else ()
-                refused[name] = Variable(shape, refusal=refusal)
+                refusals[name] = tuple(metadata["shape"]) if is_numeric else (), refusal
             else:
                 fields[name] = _field(path, root, name, metadata)
-        yield field_variables(fields, "zarr") | refused
+        dims = {dim for field in fields.values() for dim in field.dims}
+        yield field_variables(fields, "zarr") | {
+            name: Variable(shape, refusal=refusal, auxiliary=posixpath.basename(name) in dims)
+            for name, (shape, refusal) in refusals.items()
+        }
 
 
 @contextmanager

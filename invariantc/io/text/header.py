@@ -108,8 +108,11 @@ def _names_by_numbers(row: Row, below: list[Row], kinds: list[Kind], doubt: File
     if len(cells) < 2:
         return False
     are_real = Kind.WHOLE not in kinds and not any(map(str.isdecimal, following))
-    if are_real and cells == list(map(str, range(len(cells)))):
-        return True  # pandas numbers the columns that have no names
+    if cells == list(map(str, range(len(cells)))):  # as pandas numbers columns that have no names
+        if are_real:
+            return True
+        if len(cells) > 2 and kinds[-1] is Kind.REAL:
+            raise doubt
     is_axis = _are_steps(cells) and not _are_steps(following)
     if all(cell.isdecimal() and len(cell) < 19 for cell in cells):
         rises = all(a < b for a, b in pairwise(map(int, cells)))

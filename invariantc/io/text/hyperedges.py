@@ -6,7 +6,7 @@ from itertools import chain
 
 from invariantc.errors import FileError
 from invariantc.io.text.cells import Cells, Rows, is_comment
-from invariantc.io.text.header import is_node_name
+from invariantc.io.text.header import is_count, is_node_name
 from invariantc.io.text.labels import are_integers, cleaned, likeness, refuse_alike
 from invariantc.io.text.lines import FilePath, listed, opened, shown
 from invariantc.io.text.numbers import Kind, kind_of
@@ -38,12 +38,17 @@ def hyperedges_of(
     """The same, from rows of cells."""
     edges: dict[int, tuple[str, ...]] = {}
     spellings: dict[str, str] = {}
+    unnamed = []
     for numbers, rows in batches:
         for cell in set(chain.from_iterable(rows)).difference(spellings):
             spellings[cell] = cleaned(cell)
         for number, row in zip(numbers, rows):
             if not is_comment(row[0]):
                 edges[number] = tuple(filter(None, map(spellings.__getitem__, row)))
+                if not spellings[row[0]]:
+                    unnamed.append(number)
+    if header is not False and len(edges) > 1 and unnamed == [min(edges)]:
+        edges, header = _without_row_numbers(edges), False
     if header and edges:
         del edges[min(edges)]
     if not edges:
@@ -57,6 +62,17 @@ def hyperedges_of(
         integers = {node: int(node) for node in uses}
         return [tuple(map(integers.__getitem__, edge)) for edge in edges.values()]
     return list(edges.values())
+
+
+def _without_row_numbers(edges: dict[int, tuple[str, ...]]) -> dict[int, tuple[str, ...]]:
+    """R and pandas write those first, below a header that starts with an empty cell."""
+    (top, _), *rows = edges.items()
+    if not is_count([edge[0] for _, edge in rows]):
+        raise FileError(
+            f"line {top} starts with an empty cell, so the first column may name the rows. Save "
+            "it without that column, or give header=False if all its cells are nodes."
+        )
+    return {line: edge[1:] for line, edge in rows}
 
 
 def _refuse_heading(edges: dict[int, tuple[str, ...]], uses: Counter[str]) -> None:

@@ -95,7 +95,14 @@ def sample_roles(sheet: Sheet, index: list[int] | None, values: list[int]) -> Ro
     """At most one column names the rows."""
     if index is None:
         index = [at for at in _row_names(sheet) if at not in values]
-    values = values or [at for at in sheet.columns if at not in index]
+    if not values:
+        values = [at for at in sheet.columns if at not in index]
+        if words := [sheet.names[at] for at in values if sheet.kinds[at] is Kind.TEXT]:
+            raise FileError(
+                f"it is read as a table of samples, but has text under {listed(words)}. Leave "
+                f"that out with drop={','.join(words)!r}. If it is a long table, name its one "
+                f"column of values, as in value={sheet.names[_last_number(sheet)]!r}."
+            )
     if len(index) > 1 or not values:
         raise FileError(
             "a table of samples has columns of numbers, and at most one index column, of row "
@@ -144,6 +151,10 @@ def edge_roles(sheet: Sheet, index: list[int] | None, values: list[int]) -> Role
             f"column of weights with value. The columns are {listed(sheet.names)}."
         )
     return index, values
+
+
+def _last_number(sheet: Sheet) -> int:
+    return max(sheet.columns, key=lambda at: (sheet.kinds[at].is_number, at))
 
 
 def _without_row_names(sheet: Sheet) -> list[int]:

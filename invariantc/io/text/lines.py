@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
+from math import prod
 from os import PathLike
 from pathlib import Path
 from typing import TextIO
@@ -20,6 +21,7 @@ LAST_NUMBERS = 20
 """How many of a file's last numbers show how they are all written."""
 
 _BATCH_CHARACTERS = 2**18
+_SEEMS_CUT = "so the file seems truncated. If it is whole, add a final line break."
 
 
 class Lines:
@@ -46,11 +48,31 @@ class Lines:
         if self._last.endswith("\n") or len(others) < 5 or not all(others) or last.isalpha():
             return
         lengths = {len(number.partition(".")[2]) for number in others}
-        if not last or (len(lengths) == 1 and min(lengths) > max(len(last.partition(".")[2]), 2)):
+        is_fixed = len(lengths) == 1 and min(lengths) > max(len(last.partition(".")[2]), 2)
+        # Written in full, a number lacks three of its digits only once in a thousand times.
+        is_short = min(map(_digits, others)) >= max(_digits(last) + 3, 8)
+        if not last or is_fixed or is_short:
             raise FileError(
                 f"line {line} ends in {shown(numbers[-1])}, which is shorter than the numbers "
-                "above it, so the file seems truncated. If it is whole, add a final line break."
+                f"above it, {_SEEMS_CUT}"
             )
+
+    def check_grid(self, pattern: Pattern, line: int) -> None:
+        """Refuse a file that goes through all coordinates in order, and breaks off in a line."""
+        count = pattern.count
+        if self._last.endswith("\n") or not LAST_NUMBERS < count < prod(pattern.shape) < 2 * count:
+            return
+        for order in "C", "F":
+            places = np.ravel_multi_index(pattern.columns, pattern.shape, order=order)
+            if np.array_equal(places, np.arange(count)):
+                raise FileError(
+                    f"it lists every entry in turn, but stops at line {line}, after {count} of "
+                    f"{prod(pattern.shape)}, {_SEEMS_CUT}"
+                )
+
+
+def _digits(number: str) -> int:
+    return len(number.lower().partition("e")[0].replace(".", "").lstrip("+-0"))
 
 
 @contextmanager

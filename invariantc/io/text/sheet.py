@@ -83,6 +83,12 @@ class Sheet:
         if not self.columns:
             raise FileError("its columns are empty.")
 
+    def leave_out(self, dropped: list[int]) -> None:
+        """Take these from ``columns``."""
+        self.columns = [at for at in self.columns if at not in dropped]
+        if not self.columns:
+            raise FileError("drop leaves no column.")
+
     def find(self, names: Names, option: str) -> list[int]:
         """The positions of columns, named in any letter case, in a list or with commas."""
         folded = [name.casefold() for name in self.names]

@@ -16,6 +16,8 @@ from invariantc.runtime.labels import LabelledTensor
 
 LAYOUTS = ("long", "samples", "edges", "hyperedges")
 
+_OTHER_LAYOUTS = " If a row is no entry, give layout='samples' or layout='hyperedges'."
+
 
 def read_table(
     path: FilePath,
@@ -23,6 +25,7 @@ def read_table(
     layout: str | None = None,
     index: Names = None,
     value: Names = None,
+    drop: Names = None,
     shared: Names = None,
     sort: bool = True,
     exact: bool = False,
@@ -49,6 +52,8 @@ def read_table(
         ``""`` for none.
     value
         The column of values. For samples, the columns to read.
+    drop
+        Columns to leave out.
     shared
         The index columns of a long table that get one common list of labels, or ``""`` for none.
     sort
@@ -76,14 +81,16 @@ def read_table(
         numbers, (head, rest) = Numbers(cells.separator, decimal), head_of(cells)
         is_guess = layout is None and index is None and value is None
         if layout == "hyperedges" or (is_guess and layouts.is_ragged(head[1])):
-            if index or value or shared:
-                raise FileError("a list of hyperedges has no columns for index, value or shared.")
+            if index or value or drop or shared:
+                raise FileError("a list of hyperedges has no columns to name.")
             return hyperedges_of(chain([head], rest), cells.separator, header, exact)
         sheet = Sheet(cells, head, rest, header)
         labels = None if index is None else sheet.find(index, "index")
         values = sheet.find(value, "value")
-        if set(values).intersection(labels or ()):
-            raise FileError("index and value must name different columns.")
+        dropped = sheet.find(drop, "drop")
+        if len(set(named := [*values, *dropped, *(labels or ())])) < len(named):
+            raise FileError("index, value and drop must name different columns.")
+        sheet.leave_out(dropped)
         layout = layout or layouts.guessed_layout(sheet, labels, values)
         if shared and layout != "long":
             raise FileError(f"shared is for long tables, but the layout is {layout!r}.")
@@ -97,9 +104,11 @@ def read_table(
             raise FileError("shared must name index columns.")
         entries = Entries.read(sheet, roles, numbers)
         is_doubtful = is_guess and layout == "long" and not layouts.is_plainly_long(sheet, roles)
-        entries.refuse_repeats(" For a table of samples, give layout='samples'." * is_doubtful)
+        entries.refuse_repeats(_OTHER_LAYOUTS * is_doubtful)
         if is_doubtful and not layouts.are_coordinates(entries.pattern.shape, len(entries.values)):
             raise layouts.ambiguity()
+        if layout == "long":
+            lines.check_grid(entries.pattern, entries.lines[-1])
         if layout == "long" and not labels:
             entries.refuse_spare_column()
         groups = [[0, 1] if layout == "edges" else list(map(roles[0].index, common))]

@@ -63,6 +63,8 @@ def read_tns(path: FilePath, *, encoding: str = "utf-8") -> SparseTensor | Float
                 raise FileError(f"a dense tensor has at most {_MOST_DENSE_MODES} modes.")
             return values.reshape(shape, order="F")
         pattern = Pattern(columns, shape or [int(c.max()) + 1 for c in columns], len(values))
+        if count is None:
+            lines.check_grid(pattern, numbers[-1])
         if (pair := first_repeat(grouped(pattern))) is not None:
             raise FileError(
                 f"lines {numbers[pair[0]]} and {numbers[pair[1]]} both have the coordinates "

@@ -50,16 +50,17 @@ def test_several_arrays_are_listed_and_one_is_chosen(save):
         ic.load(path, "third")
 
 
-def test_scalars_vectors_and_empty_arrays_beside_a_tensor_force_no_choice(save):
-    path = save(rate=50.0, times=np.arange(5.0), nothing=np.zeros((0, 0)), X=X)
+def test_scalars_and_empty_arrays_beside_a_tensor_force_no_choice(save):
+    path = save(rate=50.0, nothing=np.zeros((0, 0)), X=X)
     np.testing.assert_array_equal(ic.load(path), X)
     with pytest.raises(ic.FileError, match="is empty"):
         ic.load(path, "nothing")
 
 
-def test_the_coordinates_of_entries_are_not_taken_for_a_matrix(save):
+@pytest.mark.parametrize("other", [X, np.argwhere(X)])
+def test_a_vector_is_an_array_too(save, other):
     with pytest.raises(ic.FileError, match="several"):
-        ic.load(save(coords=np.argwhere(X), values=X[X != 0]))
+        ic.load(save(other=other, values=X[X != 0]))
 
 
 def test_a_complex_tensor_is_not_passed_over_for_a_real_matrix(save):

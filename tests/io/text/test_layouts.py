@@ -64,6 +64,11 @@ def test_columns_of_samples_can_be_chosen(saved):
     assert (tensor.dims, tensor.missing, tensor[1].tolist()) == (("year", "column"), 1, [3.5, 2.5])
     assert read_table(path, index="", value="year,a")[0].tolist() == [2001, 1.5]
     assert read_table(path, index="kind").coords["kind"].tolist() == ["x", "y"]
+    assert read_table(path, drop="KIND")[1].tolist() == [2.5, 3.5]
+    with pytest.raises(FileError, match=r"drop='kind'.*value='b'"):
+        read_table(path, layout="samples")
+    with pytest.raises(FileError, match="no column"):
+        read_table(path, drop="year,a,b,kind")
 
 
 @pytest.mark.parametrize(
@@ -81,6 +86,7 @@ def test_columns_of_samples_can_be_chosen(saved):
         ("a,b\n1,5,2,25\n3,5,4,75\n", "line 1.*has 2.*decimal comma"),
         ("age,rooms,income\n31,2,1.5\n45,3,2.5\n52,2,4.5\n", "layout is not clear"),
         ("1,2,3\n2,5,7\n4,5,9\n", "layout is not clear"),
+        ("0,1,2\n1,1,0.5\n1,2,1.5\n2,1,2.5\n2,2,3.5\n", "line 1.*header or data"),
         ("x,y,value\n0.5,1.5,2\n0.7,1.1,3\n0.2,1.9,4\n", "layout is not clear"),
         ("x,y,z\n0.5,1,2.5\n0.5,2,3.5\n1.5,1,4.5\n1.5,2,0.5\n", "layout is not clear"),
         ("a,b,c\n1,2,3\n1,2,4\n", "lines 2 and 3.*layout='samples'"),
@@ -154,6 +160,7 @@ def test_faults_of_edges(saved, text, message):
         "1,2,3\n4,5\n2,10,7,8\n4,5\n",
         "\ufeff# contacts\r\n1 2  3\r\n\r\n4\t5 \r\n2 10 7 8\r\n# again\r\n4 5",
         '1; 2; 3;\n4;5;;\n"2";10;7;8\n4;5;;\n',
+        ",0,1,2,3\n0,1,2,3,\n1,4,5,,\n2,2,10,7,8\n3,4,5,,\n",
     ],
 )
 def test_hyperedges(saved, text):
@@ -175,6 +182,7 @@ def test_ragged_lists_need_no_layout(saved):
     [
         ("# nothing\n", "no hyperedges"),
         ("a,b,c\n1,2\n2,3,4\n", "line 1.*heading"),
+        (",a,b\n4,1,2\n9,2,3\n", "line 1 starts with an empty cell"),
         ("node1,node2\na,b\nb,c\n", "line 1.*heading"),
         ("1,2\n2,3,4\n4 5\n1,4\n1,3\n", "line 3 has '4 5'"),
         ("a,b,0.5\nb,c,d,1.5\n", "line 1 has '0.5'"),

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from invariantc import SparseTensor
 from invariantc.errors import FileError
-from invariantc.io.text import read_table
+from invariantc.io.text import read_table, read_tns
 
 CLEAN = "shop,item,sales\nSüd,007,1234.5\nNorth,NA,-2.25\nNorth,=1+1,3\nSüd,NA,\nNorth,007,0.5\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
@@ -132,6 +132,19 @@ def test_decimal_marks(saved, cells, decimal, expected):
     assert read_table(path, decimal=decimal).data.tolist() == [expected]
 
 
+@pytest.mark.parametrize("read", [read_table, read_tns])
+def test_a_file_that_is_cut_inside_a_number_is_refused(saved, rng, read):
+    def listing(values):
+        rows = (f"{i + 1} {j + 1} {k + 1} {x}" for (i, j, k), x in np.ndenumerate(values))
+        return "\n".join(rows)
+
+    full, counts = listing(rng.normal(size=(3, 4, 5))), listing(rng.integers(10, 99, (3, 4, 5)))
+    for whole, cut in (full, full[:-8]), (counts, counts[: counts.index("\n3 2 2") - 1]):
+        assert read(saved(whole)).shape == read(saved(cut + "\n")).shape == (3, 4, 5)
+        with pytest.raises(FileError, match="seems truncated"):
+            read(saved(cut))
+
+
 def test_a_stated_decimal_mark_is_held_to(saved):
     with pytest.raises(FileError, match=r"line 2.*'1\.5'.*decimal mark ','"):
         read_table(saved("a;b;v\nx;p;1.5\nx;q;2\n"), decimal=",")
@@ -182,6 +195,7 @@ def test_columns_are_chosen_by_name(saved):
     tensor = read_table(path, index=["b", "a"], value="V")
     assert tensor.dims == ("B", "A")
     assert np.array_equal(tensor.data, np.arange(12).reshape(3, 4).T + 0.5)
+    assert np.array_equal(read_table(path, drop="long name,w").data, tensor.data.T)
     for options, message in [
         ({"layout": "long"}, "Name them with index and value"),
         ({"value": "u"}, "has 'u'. The columns are 'A', 'B'"),
