@@ -20,6 +20,7 @@ from invariantc.runtime.arrays import (
     Slices,
     Source,
     block_entries,
+    cover,
     extents,
     grain_of,
     positions,
@@ -27,7 +28,7 @@ from invariantc.runtime.arrays import (
     whole,
     zero_filled,
 )
-from invariantc.runtime.scans import Scanned, cover, scan
+from invariantc.runtime.scans import Scanned, scan
 from invariantc.runtime.sparse import SparseTensor
 
 CENTRED = 1e-3

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from invariantc.pca.sparse_treatments import paired_differences
 from invariantc.pca.workspace import Workspace
 from invariantc.runtime.arrays import (
+    SCAN_BYTES,
     Floats,
     LazyTensor,
     Slices,
@@ -26,6 +27,7 @@ from invariantc.runtime.sparse import SparseTensor, absent_count
 
 _PAIRINGS = 8
 _CHANCE_LOSS = 5
+_SCAN_PER_BYTE = 4
 
 
 def differenced(tensor: Source, modes: tuple[int, ...], space: Workspace) -> Source:
@@ -38,6 +40,7 @@ def differenced(tensor: Source, modes: tuple[int, ...], space: Workspace) -> Sou
     """
     if not modes:
         return tensor
+    limit = space.scan_bytes // len(modes)  # to read one difference is to scan the earlier ones
 
     def paired(seed: int) -> Source:
         result = tensor
@@ -47,9 +50,8 @@ def differenced(tensor: Source, modes: tuple[int, ...], space: Workspace) -> Sou
             if isinstance(result, SparseTensor):
                 result = paired_differences(result, mode, pairs)
             else:
-                result = space.map(
-                    lambda values: values / sqrt(2), _less(result, mode, pairs, space)
-                )
+                result = _less(result, mode, pairs, limit)
+                result = space.map(lambda values: values / sqrt(2), result)
         return result
 
     expected, _ = _mean_square(tensor, space)
@@ -71,7 +73,7 @@ def _mean_square(tensor: Source, space: Workspace) -> tuple[float, int]:
     return float(total) / count, count
 
 
-def _less(tensor: Source, mode: int, pairs: NDArray[np.intp], space: Workspace) -> Source:
+def _less(tensor: Source, mode: int, pairs: NDArray[np.intp], limit: int) -> Source:
     """The slices in the first row of ``pairs`` less those in the second."""
     grain, before = grain_of(tensor), (slice(None),) * mode
     if (array := remote_of(tensor)) is not None:
@@ -94,7 +96,9 @@ def _less(tensor: Source, mode: int, pairs: NDArray[np.intp], space: Workspace) 
     def by_chunks(block: Slices) -> Floats:
         result, chosen = np.zeros(extents(block)), pairs[:, block[mode]]
         region = replaced(block, slice(int(chosen.min()), int(chosen.max()) + 1))
-        for part, [values] in scanned([tensor], space.scan_bytes, region):
+        # Several threads may be here, each with memory in proportion to its block.
+        own_limit = min(limit, max(_SCAN_PER_BYTE * result.nbytes, SCAN_BYTES))
+        for part, [values] in scanned([tensor], own_limit, region):
             place, cut = shifted(part, block, -1), part[mode]
             for sign, own in zip((1, -1), chosen):
                 [here] = np.nonzero((cut.start <= own) & (own < cut.stop))

@@ -14,10 +14,7 @@ from invariantc.compiler.spec import TensorSpec, output_shape
 from invariantc.errors import DataError, LimitError
 from invariantc.graph.expression import Expression
 from invariantc.pca.workspace import Request, Workspace
-from invariantc.runtime.arrays import (
-    Floats,
-    Source,
-)
+from invariantc.runtime.arrays import Floats, Source
 from invariantc.runtime.operators import PROBE, applied
 from invariantc.runtime.program import Program
 

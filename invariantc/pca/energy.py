@@ -19,9 +19,7 @@ from invariantc.pca.centring import CENTRED, check_not_standardised
 from invariantc.pca.sampling import Sample, sample_of
 from invariantc.pca.symmetry import exact_symmetry
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import (
-    Source,
-)
+from invariantc.runtime.arrays import Source
 from invariantc.runtime.sparse import SparseTensor
 from invariantc.runtime.surveys import survey
 

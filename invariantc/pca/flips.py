@@ -15,15 +15,7 @@ from numpy.typing import NDArray
 from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import (
-    Floats,
-    Slices,
-    Source,
-    as_native,
-    positions,
-    remote_of,
-    whole,
-)
+from invariantc.runtime.arrays import Floats, Slices, Source, as_native, positions, remote_of, whole
 from invariantc.runtime.program import Program
 from invariantc.runtime.sparse import SparseTensor
 

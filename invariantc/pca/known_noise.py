@@ -20,19 +20,12 @@ from invariantc.pca.calibration import (
     polynomial_tail,
     simulated_tail,
 )
-from invariantc.pca.centring import (
-    CENTRED,
-    check_not_standardised,
-    find_centring,
-    whole_classes,
-)
+from invariantc.pca.centring import CENTRED, check_not_standardised, find_centring, whole_classes
 from invariantc.pca.differences import differenced
 from invariantc.pca.families import gaussian_combination, spec_of
 from invariantc.pca.symmetry import exact_symmetry
 from invariantc.pca.workspace import Workspace, formed
-from invariantc.runtime.arrays import (
-    Source,
-)
+from invariantc.runtime.arrays import Source
 from invariantc.runtime.sparse import SparseTensor
 from invariantc.runtime.surveys import survey
 from invariantc.theory.law import Law, laws

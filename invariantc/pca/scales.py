@@ -12,12 +12,7 @@ from scipy.special import chdtri, ndtri
 from invariantc.pca.ceiling import Ceiling
 from invariantc.pca.steps import Columns
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import (
-    Floats,
-    Slices,
-    Source,
-    positions,
-)
+from invariantc.runtime.arrays import Floats, Slices, Source, positions
 from invariantc.runtime.scans import Scanned, scan, tally
 from invariantc.runtime.sparse import Stored, slice_sums
 

@@ -23,10 +23,7 @@ from invariantc.pca.known_noise import gaussian_treatment
 from invariantc.pca.scales import noise_scales
 from invariantc.pca.treatments import Treatment, recognise
 from invariantc.pca.workspace import Workspace, formed
-from invariantc.runtime.arrays import (
-    Floats,
-    Source,
-)
+from invariantc.runtime.arrays import Floats, Source
 from invariantc.runtime.sparse import SparseTensor
 from invariantc.runtime.surveys import survey
 from invariantc.theory.noise import gaussian_noise

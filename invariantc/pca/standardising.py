@@ -15,13 +15,7 @@ from invariantc.pca.centring import CENTRED, Fibres
 from invariantc.pca.cuts import TENSOR, cut_matrices
 from invariantc.pca.scales import slice_means
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import (
-    Floats,
-    Slices,
-    Source,
-    positions,
-    zero_filled,
-)
+from invariantc.runtime.arrays import Floats, Slices, Source, positions, zero_filled
 from invariantc.runtime.sparse import absent_count
 
 Weights = Mapping[int, Floats]

@@ -11,13 +11,7 @@ from invariantc.graph.expression import Expression, Term
 from invariantc.pca.cuts import TENSOR, vector_name
 from invariantc.pca.deflation import Deflated
 from invariantc.pca.workspace import Request, Workspace
-from invariantc.runtime.arrays import (
-    Floats,
-    Source,
-    grain_of,
-    is_native,
-    remote_of,
-)
+from invariantc.runtime.arrays import Floats, Source, grain_of, is_native, remote_of
 
 Columns = Sequence[Floats]
 """A matrix for each mode, with a column for each set of vectors."""

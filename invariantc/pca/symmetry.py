@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import combinations
+from itertools import combinations, pairwise
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from invariantc.runtime.arrays import (
     Slices,
     Source,
     extents,
+    grain_of,
     positions,
+    zero_filled,
 )
 from invariantc.runtime.derived import exchanged
 from invariantc.runtime.scans import tally
@@ -87,6 +90,9 @@ def near_symmetry(tensor: Source, correlation: float, space: Workspace) -> Symme
 def symmetrized(tensor: Source, symmetry: Symmetry, space: Workspace) -> Source:
     """The average over all orders of the symmetric modes, of the entries that are not missing."""
     for group in mode_groups(symmetry):
+        # Each pass over the average would be one over the file for each order of the modes.
+        if grain_of(tensor) and all(_is_mirrored(tensor, pair, space) for pair in pairwise(group)):
+            continue
         for count, mode in enumerate(group[1:], start=1):
             others = group[: count + 1]
             if isinstance(tensor, SparseTensor):
@@ -96,6 +102,18 @@ def symmetrized(tensor: Source, symmetry: Symmetry, space: Workspace) -> Source:
                 tensor = space.derive(_average, tensor, *mirrors)
                 del mirrors
     return tensor
+
+
+def _is_mirrored(tensor: Source, modes: tuple[int, int], space: Workspace) -> bool:
+    """Whether averaging over these two modes would change nothing but rounding."""
+    tolerance = rounding(np.dtype(np.float64))
+
+    def differs(_: Slices, values: Floats, mirror: Floats) -> bool:
+        usual = float(np.median(np.abs(zero_filled(values))))
+        return not np.allclose(values, mirror, tolerance, tolerance * usual, equal_nan=True)
+
+    pair = tensor, exchanged(tensor, *modes)
+    return not tally(differs, pair, space.scan_bytes, False, or_, is_enough=bool)
 
 
 def _average(block: Slices, own: Floats, *mirrors: Floats) -> Floats:

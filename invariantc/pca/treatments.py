@@ -20,13 +20,7 @@ from invariantc.pca.standardising import (
 )
 from invariantc.pca.symmetry import near_symmetry, symmetrized
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import (
-    Floats,
-    Slices,
-    Source,
-    positions,
-    zero_filled,
-)
+from invariantc.runtime.arrays import Floats, Slices, Source, positions, zero_filled
 from invariantc.runtime.sparse import absent_count
 from invariantc.runtime.surveys import survey
 

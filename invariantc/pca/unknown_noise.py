@@ -29,11 +29,7 @@ from invariantc.pca.flips import flipped_values
 from invariantc.pca.scales import slice_totals
 from invariantc.pca.treatments import reads_a_fibre_twice, recognise
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import (
-    Floats,
-    Slices,
-    Source,
-)
+from invariantc.runtime.arrays import Floats, Slices, Source
 from invariantc.runtime.scans import tally
 from invariantc.theory.law import upper_tail
 from invariantc.theory.model import degree_of

@@ -13,11 +13,7 @@ from invariantc.pca.problem import Problem
 from invariantc.pca.scales import NoiseScales, noise_scales
 from invariantc.pca.steps import Columns
 from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import (
-    Floats,
-    Slices,
-    Source,
-)
+from invariantc.runtime.arrays import Floats, Slices, Source
 from invariantc.runtime.sparse import SparseTensor
 
 SIGNIFICANT = 0.01

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import prod
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from invariantc.compiler.itinerary import READ_SECONDS, REMOTE_SWEEP
@@ -25,7 +24,7 @@ from invariantc.runtime.arrays import (
 from invariantc.runtime.derived import Compute, entrywise
 from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.program import Compilable, Program, compile
-from invariantc.runtime.scans import scanned
+from invariantc.runtime.scans import check_chunks, copied
 from invariantc.runtime.sparse import SparseTensor
 
 Request = tuple[Compilable, Mapping[str, TensorSpec]]
@@ -52,6 +51,8 @@ class Workspace:
         self._sparse = data.spec if isinstance(data, SparseTensor) else None
         self.slowdown = _SPARSE_SLOWDOWN if self._sparse else 1
         self.limit = resolve_limit(memory_limit)
+        if data is not None:
+            check_chunks(data, self.limit)
         self.own_bytes = 3 * self.limit // 8
         self.scan_bytes = self.limit // (3 if grain_of(data) else 8)
         self._is_remote = remote_of(data) is not None
@@ -105,10 +106,7 @@ class Workspace:
         """The tensor in memory if there is room, and otherwise as it is."""
         if not isinstance(tensor, LazyTensor) or not self.can_copy(tensor.shape):
             return tensor
-        copy = np.empty(tensor.shape)
-        for block, [values] in scanned([tensor], self.scan_bytes):
-            copy[block] = values
-        return copy
+        return copied(tensor, self.scan_bytes)
 
     def lazily(self, compute: Compute, *tensors: Source) -> Source:
         """The tensor whose small blocks are ``compute(block, *entries)``, found as they are read.

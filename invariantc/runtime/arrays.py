@@ -14,7 +14,7 @@ import numpy as np
 from numpy import ma  # now, since loading it in a call would take from the memory limit
 from numpy.typing import ArrayLike, NDArray
 
-from invariantc.compiler.grain import Grain, contiguous_chunk
+from invariantc.compiler.grain import Grain, contiguous_chunk, tile_of
 from invariantc.compiler.spec import checked_shape
 from invariantc.errors import DataError, ShapeError
 from invariantc.runtime.device import is_torch
@@ -33,6 +33,7 @@ SCAN_BYTES = _LARGEST_BLOCK * _BYTES_PER_SCANNED_ENTRY
 """The most that working through one of :func:`blocks` takes."""
 
 _DECODING_COPIES = 3  # the block, and its chunks as stored and as decoded
+_LEAST_DECODED = 2**14  # entries that are worth a call of a library
 _ALWAYS_CACHED = 2**25  # bytes of a mapped file
 _FLOAT64 = np.dtype(np.float64)
 
@@ -124,21 +125,42 @@ def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
 def stored_tensor(array: Any) -> LazyTensor:
     """An array of h5py, Zarr, Dask or the like, which has ``chunks`` and can be sliced."""
     shape, dtype, chunks = tuple(map(int, array.shape)), np.dtype(array.dtype), array.chunks
-    is_dask = hasattr(array, "__dask_graph__")
-    is_reversed = getattr(array, "order", "C") == "F"
-    if is_dask:
-        chunks = array.chunksize
-    chunk = tuple(map(min, chunks, shape)) if chunks else contiguous_chunk(shape, is_reversed)
-    copies = _DECODING_COPIES if chunks else 1 + (dtype != _FLOAT64)
-    grain = Grain(chunk, is_reversed, copies, cluster_threads() if is_dask else 0)
-    if chunks and not grain.workers:
-        grain = grain._replace(decoded=prod(chunk))
-    return LazyTensor(shape, partial(_fetch, array), dtype, grain, array if grain.workers else None)
+    is_reversed, workers = getattr(array, "order", "C") == "F", 0
+    if hasattr(array, "__dask_graph__"):
+        array = array.rechunk([tuple(filter(None, sizes)) for sizes in chunks])  # none is empty
+        chunks, workers = array.chunksize, cluster_threads(array)
+    if not chunks:
+        grain = _plain_grain(shape, dtype, is_reversed)
+        return LazyTensor(shape, partial(_fetch, array), dtype, grain)
+    grain = Grain(tuple(map(min, chunks, shape)), is_reversed, _DECODING_COPIES, workers)
+    if workers:
+        return LazyTensor(shape, partial(_fetch, array), dtype, grain, array)
+    grain = grain._replace(decoded=prod(grain.chunk))
+    return LazyTensor(shape, partial(_decode, array, grain), dtype, grain)
+
+
+def _plain_grain(shape: tuple[int, ...], dtype: np.dtype[Any], is_reversed: bool) -> Grain:
+    return Grain(contiguous_chunk(shape, is_reversed), is_reversed, 1 + (dtype != _FLOAT64))
 
 
 def _fetch(array: Any, block: Slices) -> NDArray[Any]:
     part = array[block]
     return unmasked(part.compute() if hasattr(part, "compute") else part)
+
+
+def _decode(array: Any, grain: Grain, block: Slices) -> NDArray[Any]:
+    """A library may decode at once all the chunks that a block touches, however thin that is."""
+    touched = tuple(
+        slice(cut.start - cut.start % unit, min(cut.stop + -cut.stop % unit, size))
+        for cut, unit, size in zip(block, grain.chunk, array.shape)
+    )
+    room = max(prod(extents(block)), grain.decoded, _LEAST_DECODED)
+    if prod(extents(touched)) <= room:
+        return _fetch(array, block)
+    result = np.empty(extents(block), order="F" if grain.is_reversed else "C")
+    for part in cover(block, tile_within(touched, grain.chunk, max(room // 2, grain.decoded))):
+        result[shifted(part, block, -1)] = _fetch(array, part)
+    return result
 
 
 def unmasked(block: Any) -> NDArray[Any]:
@@ -161,8 +183,7 @@ def within(tensor: Source, limit: int) -> Source:
     if not isinstance(owner, mmap):
         return tensor
     is_reversed = tensor.ndim > 1 and abs(tensor.strides[0]) < abs(tensor.strides[-1])
-    copies = 1 + (tensor.dtype != _FLOAT64)
-    grain = Grain(contiguous_chunk(tensor.shape, is_reversed), is_reversed, copies)
+    grain = _plain_grain(tensor.shape, tensor.dtype, is_reversed)
     return LazyTensor(tensor.shape, tensor.__getitem__, tensor.dtype, grain)
 
 
@@ -194,12 +215,6 @@ def as_native(tensor: Source) -> Floats:
 def readable(tensor: Source) -> Source:
     """The same, but a sparse tensor stays as it is."""
     return tensor if isinstance(tensor, SparseTensor) else as_native(tensor)
-
-
-def snapshot(tensor: Source) -> Floats:
-    """A copy that BLAS can read."""
-    native = as_native(tensor)
-    return native.copy() if is_native(tensor) else native
 
 
 def members(batch: Source, which: int | slice) -> Source:
@@ -256,6 +271,26 @@ def swapped(items: tuple[Item, ...], first: int, second: int) -> tuple[Item, ...
     """A shape or a block, with two modes exchanged."""
     moved = {first: second, second: first}
     return tuple([items[moved.get(mode, mode)] for mode in range(len(items))])
+
+
+def cover(region: Slices, tile: Sequence[int], is_reversed: bool = False) -> Iterator[Slices]:
+    """The parts of a region within each cell of a grid of tiles."""
+    cuts = [
+        [
+            slice(max(start, cut.start), min(start + width, cut.stop))
+            for start in range(cut.start - cut.start % width, cut.stop, width)
+        ]
+        for cut, width in zip(region, tile)
+    ]
+    step = -1 if is_reversed else 1
+    return (block[::step] for block in product(*cuts[::step]))
+
+
+def tile_within(region: Slices, chunk: tuple[int, ...], room: int) -> list[int]:
+    """A grid that goes with the chunks, and cuts a region into parts within ``room`` entries."""
+    shape = extents(region)
+    widths = tile_of(shape, chunk, room)
+    return [width if width < size else cut.stop for width, size, cut in zip(widths, shape, region)]
 
 
 def positions(block: Slices) -> tuple[NDArray[np.intp], ...]:

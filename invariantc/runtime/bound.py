@@ -8,13 +8,7 @@ import numpy as np
 
 from invariantc.compiler import machine
 from invariantc.compiler.planner import check_flops
-from invariantc.compiler.schedule import (
-    Step,
-    count_flops,
-    estimate_seconds,
-    insert_frees,
-    reads,
-)
+from invariantc.compiler.schedule import Step, count_flops, estimate_seconds, insert_frees, reads
 from invariantc.errors import InvariantError
 from invariantc.graph.expression import operand_orders
 from invariantc.runtime import interpreter
@@ -25,7 +19,6 @@ from invariantc.runtime.arrays import (
     is_native,
     readable,
     remote_of,
-    snapshot,
     within,
 )
 from invariantc.runtime.modes import Modes, ResultNames, operand_modes
@@ -33,6 +26,7 @@ from invariantc.runtime.moments import Given, Operand, held_arrays
 from invariantc.runtime.operands import Checker, check_complete, match
 from invariantc.runtime.plans import Job, Plan, plan_for
 from invariantc.runtime.progress import progress_bar
+from invariantc.runtime.scans import copied, scan_bytes
 
 Key = TypeVar("Key")
 
@@ -90,16 +84,16 @@ class Memo:
         for name, array in held_arrays(arrays).items():
             self._kept = {k: v for k, v in self._kept.items() if name not in self._sources[k]}
             self.operands.pop(name, None)
-            matters = any(name in self._sources[value] for value in self._keepable)
+            array, free = within(array, self._plan.limit), self._plan.limit - self._reserved
+            can_copy = name in self._copyable and remote_of(array) is None
+            can_copy = can_copy and scan_bytes(array) <= free
+            # Nothing that is made from a streamed operand is kept.
+            matters = not grain_of(array) and any(name in self._sources[k] for k in self._keepable)
             is_safe = self._trusted or not (matters or self._plan.specs[name].symmetric)
             if self._plan.specs[name].is_sparse:
                 is_safe = True  # since it never changes
-            elif grain_of(array := within(array, self._plan.limit)):
-                if name in self._copyable and remote_of(array) is None:
-                    array = snapshot(array)
-                is_safe = True  # a file is not checked again, and nothing made from it is kept
-            elif name in self._copyable and not (is_safe and is_native(array)):
-                array, is_safe = snapshot(array), True
+            elif can_copy and not (is_safe and is_native(array)):
+                array, is_safe = copied(array, free), True
             (self.live.discard if is_safe else self.live.add)(name)
             self.operands[name] = array
 

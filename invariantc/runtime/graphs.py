@@ -7,21 +7,29 @@ from itertools import count
 from typing import Any
 from uuid import uuid4
 
+from invariantc.errors import DataError
+
 _FAN_IN = 8
 _FEWEST_THREADS = 2  # an adaptive cluster has no workers until it is given work
 
 
-def _client() -> Any:
-    distributed = sys.modules.get("distributed")  # whoever has a client has imported it
+def _client(array: Any = None) -> Any:
+    """The client that holds chunks of the array, or else the current one."""
+    if not (distributed := sys.modules.get("distributed")):  # whoever has a client imported it
+        return None
+    for future in distributed.futures_of(array)[:1]:
+        if future.client.status != "running":
+            raise DataError("the Dask array was persisted by a client that is now closed.")
+        return future.client
     try:
-        return distributed and distributed.Client.current()
+        return distributed.Client.current()
     except ValueError:
         return None
 
 
-def cluster_threads() -> int:
-    """The threads of the current client's workers, or 0 without a client."""
-    client = _client()
+def cluster_threads(array: Any = None) -> int:
+    """The threads of the workers that compute a Dask array, or 0 without a client."""
+    client = _client(array)
     return max(sum(client.nthreads().values()), _FEWEST_THREADS) if client else 0
 
 
@@ -40,12 +48,14 @@ class TaskGraph:
     def __init__(self, purpose: str) -> None:
         self._name, self._numbers = unique_name(purpose), count()
         self._graph: dict[Hashable, Any] = {}
+        self._arrays: list[Any] = []
 
     def chunks(self, array: Any) -> Callable[[Sequence[int]], Any]:
         """Add an array, and return what refers to a chunk of it by its numbers."""
         import dask
         from dask.task_spec import TaskRef
 
+        self._arrays.append(array)
         [array] = dask.optimize(array)
         self._graph.update(array.__dask_graph__())
         return lambda numbers: TaskRef((array.name, *numbers))
@@ -77,4 +87,4 @@ class TaskGraph:
             groups = (references[k : k + _FAN_IN] for k in range(0, len(references), _FAN_IN))
             references = [self.call(partial(_reduced, merge), *g) for g in groups]
         key = references[0].key
-        return _client().get(cull(self._graph, [key])[0], key)
+        return _client(self._arrays).get(cull(self._graph, [key])[0], key)

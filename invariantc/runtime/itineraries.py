@@ -23,14 +23,15 @@ from invariantc.runtime.arrays import (
     Slices,
     Source,
     as_native,
+    cover,
     extents,
     remote_of,
     shifted,
+    tile_within,
     unmasked,
 )
 from invariantc.runtime.graphs import TaskGraph
 from invariantc.runtime.progress import progress_bar
-from invariantc.runtime.scans import cover, tile_within
 from invariantc.runtime.threads import BLAS, Team
 
 _TASKS_PER_THREAD = 4

@@ -11,6 +11,7 @@ from invariantc.errors import DataError, GraphError, ShapeError
 from invariantc.runtime.arrays import Floats, Source, remote_of, within
 from invariantc.runtime.moments import Given, Operand, as_operand, held_arrays, shape_of
 from invariantc.runtime.plans import Job
+from invariantc.runtime.scans import check_chunks
 from invariantc.runtime.sparse import SparseTensor
 from invariantc.runtime.surveys import survey
 from invariantc.runtime.symmetry import asymmetric_members
@@ -115,6 +116,8 @@ class Checker:
         self.check_shape(name, array, lead)
         spec, described = self._specs[name], describe(name, self._specs)
         array = within(array, self._limit)
+        if name not in self._read_in_full or spec.symmetric:
+            check_chunks(array, self._limit)
         if name not in self._read_in_full:
             survey(array, self._limit, described)
         if lead and remote_of(array) is not None:

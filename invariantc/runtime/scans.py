@@ -14,8 +14,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from invariantc.compiler.grain import Grain, tile_of
+from invariantc.compiler.grain import Grain
 from invariantc.compiler.machine import ENTRY_BYTES
+from invariantc.errors import MemoryLimitError
 from invariantc.runtime.arrays import (
     Floats,
     LazyTensor,
@@ -23,11 +24,13 @@ from invariantc.runtime.arrays import (
     Source,
     block_entries,
     blocks,
+    cover,
     extents,
     grain_of,
     read,
     remote_of,
     shifted,
+    tile_within,
     unmasked,
     whole,
 )
@@ -40,6 +43,8 @@ Scanned = tuple[Slices, Sequence[Floats]]
 """A block, and the entries that each of the tensors has there. They must not be written to."""
 
 _USUAL_TILE = 2**20
+_CHUNKS_HELD = 8  # while a chunk and its mirror image are decoded, and the last two still in use
+_NEGLIGIBLE_CHUNK = 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,24 +66,26 @@ def common_grain(tensors: Sequence[Source]) -> Grain | None:
     return grains[0]._replace(chunk=chunk, copies=copies, decoded=decoded)
 
 
-def cover(region: Slices, tile: Sequence[int], is_reversed: bool = False) -> Iterator[Slices]:
-    """The parts of a region within each cell of a grid of tiles."""
-    cuts = [
-        [
-            slice(max(start, cut.start), min(start + width, cut.stop))
-            for start in range(cut.start - cut.start % width, cut.stop, width)
-        ]
-        for cut, width in zip(region, tile)
-    ]
-    step = -1 if is_reversed else 1
-    return (block[::step] for block in product(*cuts[::step]))
+def scan_bytes(tensor: Source) -> int:
+    """The least limit within which the tensor can be scanned, if its chunks set one."""
+    decoded = grain.decoded if (grain := grain_of(tensor)) else 0
+    return _CHUNKS_HELD * ENTRY_BYTES * decoded if decoded > _NEGLIGIBLE_CHUNK else 0
 
 
-def tile_within(region: Slices, chunk: tuple[int, ...], room: int) -> list[int]:
-    """A grid that goes with the chunks, and cuts a region into parts within ``room`` entries."""
-    shape = extents(region)
-    widths = tile_of(shape, chunk, room)
-    return [width if width < size else cut.stop for width, size, cut in zip(widths, shape, region)]
+def check_chunks(tensor: Source, limit: int) -> None:
+    """Refuse, before anything is read, a file whose chunks are too large to scan."""
+    if (least := scan_bytes(tensor)) > limit:
+        raise MemoryLimitError(limit, least)
+
+
+def copied(tensor: Source, limit: int) -> Floats:
+    """A copy that BLAS can read, made with ``limit`` bytes beside it."""
+    if not isinstance(tensor, LazyTensor):
+        return np.array(tensor, np.float64, order="C")
+    copy = np.empty(tensor.shape)
+    for block, [values] in scanned([tensor], limit):
+        copy[block] = values
+    return copy
 
 
 def scanned(
@@ -108,7 +115,8 @@ def scanned(
 
 def _tiles(region: Slices, grain: Grain, tensors: int, limit: int) -> Iterator[Slices]:
     room = limit // _bytes_per_entry(grain, tensors)
-    room = max(min(room, max(_USUAL_TILE, prod(grain.chunk))), block_entries(limit))
+    room = min(room, max(_USUAL_TILE, prod(grain.chunk)))
+    room = max(room, block_entries(limit // 4), grain.decoded)  # a part of a chunk costs all of it
     return cover(region, tile_within(region, grain.chunk, room), grain.is_reversed)
 
 

@@ -3,13 +3,13 @@
 import operator
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from invariantc.errors import DataError
-from invariantc.runtime.arrays import Floats, Slices, Source, grain_of, remote_of
+from invariantc.runtime.arrays import Floats, Slices, Source, blocks, grain_of, remote_of
 from invariantc.runtime.scans import Scanned, scan, scanned, tally
 from invariantc.runtime.sparse import Stored
 
@@ -72,7 +72,7 @@ def sums_at(
     The sum of all its squares then comes as well.
     """
     kinds, kind_of = np.unique(places == ALL, axis=0, return_inverse=True)
-    columns, is_free = places.T.copy(), places.T == ALL
+    columns, is_free, kind_of = places.T.copy(), places.T == ALL, kind_of.ravel()
 
     def summarise(parts: Iterable[Scanned]) -> Floats:
         totals = np.zeros((2, len(places) + 1))
@@ -80,10 +80,9 @@ def sums_at(
             offsets = columns - np.array([[cut.start] for cut in block])
             is_inside = (offsets >= 0) & (offsets < np.array(values.shape)[:, np.newaxis])
             [hits] = (is_inside | is_free).all(axis=0).nonzero()
-            for kind in set(kind_of.ravel()[hits].tolist()):
-                own, [fixed] = hits[kind_of.ravel()[hits] == kind], (~kinds[kind]).nonzero()
-                found = values.transpose(*fixed, *kinds[kind].nonzero()[0])[*offsets[:, own][fixed]]
-                totals[:, own] += _sums(found.reshape(len(own), -1))
+            for kind in set(kind_of[hits].tolist()):
+                own = hits[kind_of[hits] == kind]
+                totals[:, own] += _sums_in(values, offsets[:, own], kinds[kind], limit // 2)
             totals[1, -1] += np.vdot(entries := values.ravel(order="K"), entries)
         return totals
 
@@ -93,6 +92,10 @@ def sums_at(
         )
         return sums[:-1], squares[:-1], float(squares[-1])
     totals = np.zeros((2, len(places)))
+    if isinstance(tensor, np.ndarray):
+        for kind, free in enumerate(kinds):
+            totals[:, kind_of == kind] = _sums_in(tensor, columns[:, kind_of == kind], free, limit)
+        return totals[0], totals[1], None
     for index, place in enumerate(places.tolist()):
         region = tuple(
             slice(0, n) if k == ALL else slice(k, k + 1) for k, n in zip(place, tensor.shape)
@@ -100,6 +103,18 @@ def sums_at(
         for _, [values] in scanned([tensor], limit, region):
             totals[:, [index]] += _sums(values.reshape(1, -1))
     return totals[0], totals[1], None
+
+
+def _sums_in(
+    array: NDArray[Any], columns: NDArray[np.intp], is_free: NDArray[np.bool], limit: int
+) -> Floats:
+    """For places that leave the same modes free, given by a row of indices for each mode."""
+    turned, fixed = array.transpose(np.argsort(is_free, kind="stable")), columns[~is_free]
+    totals = np.zeros((2, columns.shape[1]))
+    for some, *block in blocks((columns.shape[1], *turned.shape[len(fixed) :]), limit):
+        found = np.asarray(turned[*fixed[:, some], *block], np.float64)
+        totals[:, some] += _sums(found.reshape(some.stop - some.start, -1))
+    return totals
 
 
 def _sums(rows: Floats) -> tuple[Floats, Floats]:
