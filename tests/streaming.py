@@ -1,6 +1,7 @@
 """Arrays that behave like files, and what tests of files and of clusters compare."""
 
 from math import prod
+from threading import Lock
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ import pytest
 import invariantc as ic
 
 HABITS = ["plain", "symmetric", "centred", "centred twice", "missing", "uneven", "tiny"]
+
+_COUNTING = Lock()
 
 
 class Chunked:
@@ -17,7 +20,7 @@ class Chunked:
         self._array = np.asarray(array, order=order)
         self.shape, self.dtype = self._array.shape, self._array.dtype
         self.chunks, self.order = chunks, order
-        self._decoded = []
+        self._decoded = self.most_decoded = 0
 
     def __getitem__(self, block):
         units = self.chunks or [1] * len(block)
@@ -25,12 +28,14 @@ class Chunked:
             min(-(-cut.stop // unit) * unit, size) - cut.start // unit * unit
             for cut, unit, size in zip(block, units, self.shape)
         )
-        self._decoded.append(decoded)  # safe from threads
+        with _COUNTING:
+            self._decoded += decoded
+            self.most_decoded = max(self.most_decoded, decoded)
         return self._array[block].copy(order="K")
 
     @property
     def passes(self):
-        return sum(self._decoded) / self._array.size
+        return self._decoded / self._array.size
 
 
 def habitual(habit, beta=15):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from invariantc.compiler import machine
 from invariantc.compiler.grain import Grain
 from invariantc.compiler.itinerary import Itinerary
 from invariantc.compiler.pieces import Sums
@@ -17,6 +18,7 @@ from invariantc.compiler.schedule import Schedule
 from invariantc.compiler.spec import TensorSpec
 from invariantc.compiler.streaming import plan_streamed
 from invariantc.compiler.sweeps import Delivery, Span, Sweep, Task
+from invariantc.errors import MemoryLimitError
 from invariantc.runtime import interpreter
 from invariantc.runtime.arrays import (
     Floats,
@@ -47,9 +49,15 @@ def itinerary_for(
     grains: tuple[tuple[str, Grain], ...],
     single: bool,
     limit: int,
-) -> Itinerary:
-    """The plan, made once for recent calls."""
-    return plan_streamed(Request(sums, dict(specs), single=single), dict(grains), limit)
+) -> Itinerary | None:
+    """The plan, made once for recent calls. Small operands can do without, if none fits."""
+    try:
+        return plan_streamed(Request(sums, dict(specs), single=single), dict(grains), limit)
+    except MemoryLimitError:
+        is_small = all(prod(spec.stored.shape) <= machine.TILE for _, spec in specs)
+        if is_small and not any(grain.workers for _, grain in grains):
+            return None  # the finer blocks of an ordinary schedule will not take long
+        raise
 
 
 class _Crew(NamedTuple):

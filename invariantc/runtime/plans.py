@@ -101,13 +101,7 @@ class Plan:
         grains = tuple((name, grain) for name, grain in streamed if grain and name in self.specs)
         if not grains or any(spec.is_sparse for spec in self.specs.values()):
             return None
-        try:
-            return itinerary_for(self.job.sums, self.job.specs, grains, self.job.single, self.limit)
-        except MemoryLimitError:
-            is_small = max(self.operand_bytes.values()) <= machine.ENTRY_BYTES * machine.TILE
-            if is_small and not any(grain.workers for _, grain in grains):
-                return None  # the finer blocks of an ordinary schedule will not take long
-            raise
+        return itinerary_for(self.job.sums, self.job.specs, grains, self.job.single, self.limit)
 
     def explain(
         self, schedule: Schedule | Itinerary, notes: Mapping[str, str] | None = None

@@ -1,11 +1,15 @@
 """``detect`` and ``recover`` on tensors that stay in their files."""
 
 from functools import partial
+from itertools import permutations
 
 import numpy as np
 import pytest
 
 import invariantc as ic
+from invariantc.pca.symmetry import symmetrized
+from invariantc.pca.workspace import Workspace
+from invariantc.runtime.arrays import as_native, as_tensor
 from tests.helpers import traced_peak
 from tests.streaming import HABITS, Chunked, assert_same_detection, assert_same_recovery, habitual
 
@@ -45,7 +49,7 @@ def test_several_spikes():
         assert_same_recovery(own, expected)
 
 
-@pytest.mark.parametrize("chunks", [(10, 10, 10), (1, 50, 50), None])
+@pytest.mark.parametrize("chunks", [(10, 10, 10), (1, 50, 50), (20, 20, 25), None])
 def test_the_melon_reads_the_file_once(chunks):
     stored = Chunked(ic.spiked_tensor((50, 50, 50), 5)[0], chunks)
     ic.detect(stored, ic.melon(), sigma=1, memory_limit=LIMIT)
@@ -54,9 +58,9 @@ def test_the_melon_reads_the_file_once(chunks):
 
 @pytest.mark.parametrize("driver", [ic.detect, ic.recover])
 def test_a_tensor_of_eight_times_the_limit(driver):
-    X, planted = ic.spiked_tensor((190, 200, 210), beta=1000, rng=2)
+    X, planted = ic.spiked_tensor((120, 125, 130), beta=1000, rng=2)
     graph = ic.pillow() if driver is ic.detect else None  # the tetrahedron would take seconds
-    run = partial(driver, Chunked(X, (20, 20, 40)), graph, memory_limit=X.nbytes // 8)
+    run = partial(driver, Chunked(X, (20, 25, 13)), graph, memory_limit=X.nbytes // 8)
     run()  # plans, and imports
     found, peak = traced_peak(run)
     assert peak <= X.nbytes // 8
@@ -77,6 +81,20 @@ def test_the_input_checks_hold(driver):
 @pytest.mark.parametrize("driver", [ic.detect, ic.recover, ic.recover_all])
 def test_a_chunk_past_the_limit_is_refused_in_terms_of_the_limit_given(driver):
     X, _ = ic.spiked_tensor((70, 70, 70), beta=200)
+    stored = Chunked(X, X.shape)
     with pytest.raises(ic.MemoryLimitError) as caught:
-        driver(Chunked(X, X.shape), memory_limit=2_000_000)
+        driver(stored, memory_limit=2_000_000)
     assert caught.value.limit == 2_000_000 < X.nbytes < caught.value.least
+    assert stored.passes == 0
+
+
+@pytest.mark.parametrize("gap", [0, 1e-6])
+def test_a_symmetric_file_is_averaged_only_if_that_changes_it(gap):
+    X = habitual("symmetric")
+    X[3, 4, 5] = 1e15
+    X = np.maximum.reduce([X.transpose(axes) for axes in permutations(range(3))])
+    X[7, 8, 9] += gap
+    data = as_tensor(Chunked(X))
+    average = symmetrized(data, (0, 0, 0), Workspace(LIMIT, data))
+    assert (average is data) == (gap == 0)
+    assert as_native(average)[9, 8, 7] == pytest.approx(X[9, 8, 7] + gap / 6, abs=1e-12)

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import invariantc as ic
+from invariantc.runtime.arrays import as_tensor
 from tests.helpers import traced_peak
 from tests.streaming import Chunked
 
@@ -154,6 +155,37 @@ def test_bound_programs_and_operators():
         assert stored.passes == passes
 
 
+@pytest.mark.parametrize(("dtype", "order"), [("float32", "C"), ("float64", "F")])
+def test_binding_copies_a_file_within_the_limit(dtype, order):
+    X = small_integers((60, 70, 80)).astype(dtype)
+    stored, limit = Chunked(X, (10, 10, 20), order), 9 * X.size
+    program = ic.compile(ic.melon(), X.shape, memory_limit=limit)
+    program.bind(X)
+    bound, peak = traced_peak(partial(program.bind, stored))
+    assert bound() == bound() == np.square(X, dtype=float).sum()
+    assert peak <= limit
+    assert stored.passes == 1
+
+
+def test_a_bound_file_that_loses_its_symmetry_is_refused():
+    X = np.ones((30, 30, 30))
+    program = ic.compile(ic.melon(), X.shape, symmetric=True, memory_limit=200_000)
+    bound = program.bind(Chunked(X))
+    assert bound() == X.size
+    X[29, 1, 15] = 2
+    with pytest.raises(ic.DataError, match="not symmetric"):
+        bound()
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_thin_block_is_decoded_a_few_chunks_at_a_time(order):
+    X = small_integers((50, 90, 100))
+    stored, block = Chunked(X, (25, 20, 20), order), (slice(24, 26), slice(3, 90), slice(0, 95))
+    np.testing.assert_array_equal(as_tensor(stored)[block], X[block])
+    assert stored.most_decoded <= 2 * 25 * 20 * 20
+    assert stored.passes == 1
+
+
 def test_the_input_checks_hold():
     X = np.ones((12, 12, 12))
     X[9, 2, 5] = 2
@@ -169,8 +201,9 @@ def test_the_input_checks_hold():
 
 def test_a_limit_that_is_too_small_is_refused_before_any_reading():
     stored = Chunked(np.broadcast_to(1.0, (300, 300, 300)), (30, 30, 30), "K")
-    with pytest.raises(ic.MemoryLimitError):
-        ic.evaluate(ic.melon(), stored, memory_limit=5000)
+    for graph, symmetric in (ic.melon(), False), (ic.melon(), True), (ic.tadpole(), False):
+        with pytest.raises(ic.MemoryLimitError):
+            ic.evaluate(graph, stored, symmetric=symmetric, memory_limit=100_000)
     assert stored.passes == 0
 
 
