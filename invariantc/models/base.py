@@ -15,11 +15,18 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.models.named_data import aligned, check_responses, dense_data
+from invariantc.models.named_data import (
+    aligned,
+    check_holdable,
+    check_responses,
+    dense_data,
+    in_memory,
+)
 from invariantc.models.programs import Programs
 from invariantc.pca.randomness import Seed, side_generator
 from invariantc.runtime.device import is_torch
 from invariantc.runtime.device.tensors import as_array
+from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.modes import (
     Coords,
     Modes,
@@ -59,6 +66,8 @@ class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
     """The mode along which new data may differ from those of the fit."""
     _is_dense = True
     """Whether its methods are handed plain arrays. If not, they get labels and sparse data too."""
+    _streams = False
+    """Whether they take data that stay in a file or on a cluster, within its ``memory_limit``."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         for name, method in list(vars(cls).items()):
@@ -89,13 +98,21 @@ class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _usable(self, X: Any) -> Any:
         X = as_array(X) if is_torch(X) else X
-        limit = getattr(self, "memory_limit", None)
-        return dense_data(X, type(self).__name__, limit) if self._is_dense else X
+        owner = type(self).__name__
+        if self._streams:
+            return dense_data(X, owner, self._limit())
+        check_holdable(X, owner)
+        return in_memory(dense_data(X, owner, None)) if self._is_dense else X
+
+    def _limit(self) -> int | None:
+        return resolve_limit(self.memory_limit) if self._streams else None
 
     def _new_data(self, X: Any, y: Any = None) -> Any:
         """Data for a fitted model, in the order of the fit."""
         if self._modes_in(X, y):
-            X = aligned(X, self._modes(), self._free_mode)
+            if not self._streams:
+                check_holdable(X, type(self).__name__)
+            X = aligned(X, self._modes(), self._free_mode, self._limit())
             check_responses(X, y)
         return self._usable(X)
 

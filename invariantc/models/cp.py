@@ -7,7 +7,7 @@ import numpy as np
 
 from invariantc.errors import InvariantError, ShapeError, whole_number
 from invariantc.models.base import RandomState
-from invariantc.models.decomposition import Problem
+from invariantc.models.fits import Problem
 from invariantc.models.outer_products import ComponentFit, OuterProducts, component_fit
 from invariantc.models.perturbation import freedom
 from invariantc.models.ranks import cp_by_auto_rank

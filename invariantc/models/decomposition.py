@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import sqrt
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
@@ -14,9 +14,20 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from invariantc.errors import DataError, InvariantError, ShapeError, number_between, whole_number
 from invariantc.models.base import ContractionEstimator, RandomState, generator_of
+from invariantc.models.fits import (
+    CONCENTRATED,
+    Fit,
+    Problem,
+    follows_outliers,
+    may_be_misled,
+    noise_of,
+    weak_part_of,
+    with_caps,
+)
+from invariantc.models.named_data import is_stored
 from invariantc.models.programs import Programs
-from invariantc.models.repeats import index_past_repeats
-from invariantc.models.solvers.outliers import without_spires
+from invariantc.models.repeats import index_past_repeats, taken
+from invariantc.models.streamed import Data
 from invariantc.models.tables import own_errors
 from invariantc.models.validation import Rank, checked_tensor, energy_of, rescaled
 from invariantc.runtime.arrays import Floats
@@ -25,60 +36,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _LEAST_ROUNDING = 1e-12
-_CONCENTRATED = 0.5
-_HEAVY_KURTOSIS = 5
-_FAR_OUT = 7  # standard deviations
-_LONG = 10
 _CLEARLY = 1e-6
 
 
-@dataclass(frozen=True)
-class Problem:
-    """A checked tensor in a safe unit, its energy, its type's relative error, and a rank."""
-
-    tensor: Floats
-    energy: float
-    exact: float
-    rank: Rank
-    random: np.random.Generator
-    is_capped: bool = False
-
-
-@dataclass(frozen=True)
-class Fit(ABC):
-    """A decomposition of a problem, with its squared error and its number of free parameters."""
-
-    factors: list[Floats]
-    loss: float
-    parameters: int
-    iterations: int
-    converged: bool
-
-    @property
-    @abstractmethod
-    def rank(self) -> Rank:
-        """As its estimator takes it."""
-
-    @abstractmethod
-    def tensor(self, programs: Programs) -> Floats:
-        """The fitted tensor, as a new array."""
-
-    @abstractmethod
-    def weak_part(self, noise: float) -> str | None:
-        """In words, a part of the fit that noise of this size could have made."""
-
-    def leverages(self) -> Floats:
-        """For each mode, the most that one index holds of one column."""
-        return np.array([np.square(factor).max() for factor in self.factors])
-
-
 Result = TypeVar("Result", bound=Fit)
-
-
-def squared_error(tensor: Floats, fitted: Floats) -> float:
-    """From the residual itself, which overwrites ``fitted``: inner products lose a small one."""
-    fitted -= tensor
-    return energy_of(fitted)
 
 
 class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]):  # type: ignore[misc]
@@ -90,7 +51,6 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
     tol: float
     random_state: RandomState
     factors_: list[Floats]
-    _reads_any_layout = False
 
     @abstractmethod
     def _solve(self, problem: Problem, hollow: bool) -> Result:
@@ -101,7 +61,7 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
         """Set the model's own attributes, and return its own troubles."""
 
     @abstractmethod
-    def _scores(self, slices: Floats) -> Floats:
+    def _scores(self, slices: Any) -> Floats:
         """The least-squares coordinates of slices."""
 
     @abstractmethod
@@ -111,6 +71,18 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
     @abstractmethod
     def reconstruct(self) -> Floats:
         """The fitted tensor."""
+
+    def _checked(self, X: ArrayLike, is_new: bool) -> Any:
+        """The tensor of a fit, or slices that are new to a fitted model."""
+        return checked_tensor(X)
+
+    def _programs(self) -> Programs:
+        return Programs(self._limit())
+
+    def _unexplained(self, slices: Any, scores: Floats) -> Data:
+        fitted = self._slices(scores)
+        fitted -= slices
+        return fitted
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Decompose the tensor ``X``, of any order from 2. ``y`` is ignored."""
@@ -122,15 +94,15 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
                 f"heavy_tails must be True, False or None; got {self.heavy_tails!r}."
             )
         X = _numeric(X)
-        tensor, unit = rescaled(checked_tensor(X, any_layout=self._reads_any_layout))
-        self.programs_ = programs = Programs()
+        tensor, unit = rescaled(self._checked(X, is_new=False))
+        self.programs_ = programs = self._programs()
         random = generator_of(self.random_state)
         given = Problem(tensor, energy_of(tensor), _rounding_of(X), self.rank, random)
         problem, fit = self._chosen_fit(self._with_rank_past_repeats(given))
 
-        noise = _noise(fit, problem)
+        noise = noise_of(fit, problem)
         troubles = self._adopt(fit, problem, noise, unit) + self._troubles(fit, problem)
-        loss = squared_error(tensor, fit.tensor(programs)) if problem.is_capped else fit.loss
+        loss = energy_of(fit.residual(tensor, programs)) if problem.is_capped else fit.loss
         self.relative_error_, self.noise_ = sqrt(loss / given.energy), noise * unit
         self.n_iter_, self.converged_ = fit.iterations, bool(fit.converged)
         self.heavy_tails_, self.n_features_in_ = problem.is_capped, tensor.shape[1]
@@ -143,26 +115,26 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
         is_auto = isinstance(given.rank, str) and given.rank == "auto"
         if not is_auto or not (index := index_past_repeats(given.tensor, range(given.tensor.ndim))):
             return given
-        rest = np.ascontiguousarray(given.tensor[index])
+        rest = taken(given.tensor, index)
         plain = type(self)(heavy_tails=self.heavy_tails)  # other options may not suit that shape
-        plain.programs_ = Programs()
+        plain.programs_ = self._programs()
         _, fit = plain._chosen_fit(replace(given, tensor=rest, energy=energy_of(rest)))
         return replace(given, rank=fit.rank)
 
     def _chosen_fit(self, given: Problem) -> tuple[Problem, Result]:
         """Least squares, unless that only finds outliers and there is a signal under them."""
         if self.heavy_tails:
-            if not (capped := _capped(given, self.programs_)).energy:
+            if not (capped := with_caps(given, self.programs_)).energy:
                 raise DataError("the tensor has only isolated entries. Use heavy_tails=False.")
             return capped, self._solve(capped, hollow=True)
         fit = self._solve(given, hollow=False)
-        if self.heavy_tails is None and _follows_outliers(fit, given, self.programs_):
-            capped = _capped(given, self.programs_)
+        if self.heavy_tails is None and follows_outliers(fit, given, self.programs_):
+            capped = with_caps(given, self.programs_)
             if capped.energy < given.energy:
                 robust = self._solve(capped, hollow=True)
-                if not _weak_part(robust, capped) and robust.leverages().min() < _CONCENTRATED:
+                if not weak_part_of(robust, capped) and robust.leverages().min() < CONCENTRATED:
                     return capped, robust
-        if not isinstance(given.rank, str) and _may_be_misled(fit, given):
+        if not isinstance(given.rank, str) and may_be_misled(fit, given):
             again = self._solve(given, hollow=True)
             fit = again if again.loss < fit.loss * (1 - _CLEARLY) else fit
         return given, fit
@@ -174,12 +146,12 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
                 f"the fit had not settled after {fit.iterations} iterations. Raise max_iter, or "
                 "lower the rank."
             )
-        if not problem.is_capped and _follows_outliers(fit, problem, self.programs_):
+        if not problem.is_capped and follows_outliers(fit, problem, self.programs_):
             troubles.append(
                 "the fit rests on single entries and the residual has heavy tails, so it may "
                 "follow outliers. Try heavy_tails=True."
             )
-        elif part := _weak_part(fit, problem):
+        elif part := weak_part_of(fit, problem):
             troubles.append(
                 f"{part} is no stronger than noise of the residual's size could make it. The rank "
                 "may be too high, the signal too weak to find, or some slices far noisier than "
@@ -187,12 +159,10 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
             )
         return troubles
 
-    def _checked_slices(self, X: ArrayLike) -> Floats:
+    def _checked_slices(self, X: ArrayLike) -> Any:
         check_is_fitted(self)
-        slices, shape = (
-            checked_tensor(_numeric(X)),
-            tuple(len(factor) for factor in self.factors_[1:]),
-        )
+        slices = self._checked(_numeric(X), is_new=True)
+        shape = tuple(len(factor) for factor in self.factors_[1:])
         if slices.shape[1:] != shape:
             raise ShapeError(
                 f"X has {slices.shape[1]} features, but {type(self).__name__} is expecting "
@@ -221,7 +191,7 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
     def score(self, X: ArrayLike, y: object = None) -> float:
         """The part of the sum of squares of these slices that the model's patterns explain."""
         slices, _ = rescaled(self._checked_slices(X))
-        return 1 - squared_error(slices, self._slices(self._scores(slices))) / energy_of(slices)
+        return 1 - energy_of(self._unexplained(slices, self._scores(slices))) / energy_of(slices)
 
     def plot(self) -> Figure:
         """A matplotlib figure of the factors, with a panel for each mode."""
@@ -233,8 +203,8 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
 
 
 def _numeric(given: ArrayLike) -> ArrayLike:
-    """By scikit-learn's rules and in its words, but keeping a mask."""
-    if isinstance(given, np.ma.MaskedArray):
+    """By scikit-learn's rules and in its words, but keeping a mask, and reading no file."""
+    if isinstance(given, np.ma.MaskedArray) or is_stored(given):
         return given
     with own_errors():
         array: ArrayLike = check_array(given, allow_nd=True, ensure_all_finite=False)
@@ -242,45 +212,5 @@ def _numeric(given: ArrayLike) -> ArrayLike:
 
 
 def _rounding_of(given: Any) -> float:
-    dtype = np.asarray(given).dtype
+    dtype = np.dtype(given.dtype)
     return max(float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0, _LEAST_ROUNDING)
-
-
-def _noise(fit: Fit, problem: Problem) -> float:
-    """The standard deviation that the residual suggests; zero if rounding explains it."""
-    if fit.loss <= problem.exact**2 * problem.energy:
-        return 0.0
-    return sqrt(fit.loss / max(problem.tensor.size - fit.parameters, 1))
-
-
-def _capped(problem: Problem, programs: Programs) -> Problem:
-    tensor = without_spires(problem.tensor, programs)
-    return replace(problem, tensor=tensor, energy=energy_of(tensor), is_capped=True)
-
-
-def _weak_part(fit: Fit, problem: Problem) -> str | None:
-    noise = _noise(fit, problem)
-    if noise and fit.loss > problem.energy / 2:
-        # The tensor then shows each slice's noise, and the last component may sit in the worst.
-        squares, variance = np.square(problem.tensor), 1.0
-        for mode, factor in enumerate(fit.factors):
-            by_slice = squares.sum(tuple(set(range(squares.ndim)) - {mode}))
-            own = by_slice - (problem.energy - fit.loss) * np.square(factor).mean(axis=1)
-            variance *= max(own @ factor[:, -1] ** 2 / own.mean(), 1)
-        noise *= sqrt(variance)
-    return fit.weak_part(noise) if noise else None
-
-
-def _follows_outliers(fit: Fit, problem: Problem, programs: Programs) -> bool:
-    if not _noise(fit, problem) or fit.leverages().min() < _CONCENTRATED:
-        return False
-    squares = np.square(fit.tensor(programs) - problem.tensor) * (problem.tensor.size / fit.loss)
-    return bool(np.mean(squares**2) > _HEAVY_KURTOSIS and squares.max() > _FAR_OUT**2)
-
-
-def _may_be_misled(fit: Fit, problem: Problem) -> bool:
-    """Noise of unequal sizes draws a spectral start to single slices, or to nothing at all."""
-    noise, is_long = _noise(fit, problem), np.array(problem.tensor.shape) >= _LONG
-    if not noise or problem.tensor.ndim < 3 or not is_long.any():
-        return False
-    return bool(fit.weak_part(noise) or fit.leverages()[is_long].max() > _CONCENTRATED)

@@ -10,7 +10,11 @@ from scipy.sparse import issparse
 
 from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.errors import DataError, LimitError, ShapeError
-from invariantc.runtime.arrays import as_native, as_tensor
+from invariantc.models.streamed import streamed_if_large
+from invariantc.models.views import Takes, selected, transposed
+from invariantc.runtime.arrays import LazyTensor, as_tensor, whole, within
+from invariantc.runtime.device import is_torch
+from invariantc.runtime.device.tensors import as_array
 from invariantc.runtime.labels import LabelledTensor, data_and_gaps, unlabelled
 from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.modes import Mode, Modes, check_paired, first_difference, modes_of
@@ -18,6 +22,41 @@ from invariantc.runtime.sparse import SparseTensor, is_sparse
 
 _COPIES = 8  # of its data, that a fit may hold
 _BY_POSITION = "Or pass the plain data, which are matched by position."
+
+
+def is_stored(data: Any) -> bool:
+    """Whether these are data without labels that are read on demand, as from a file."""
+    is_chunked = hasattr(data, "chunks") and bool(getattr(data, "shape", None))
+    return is_chunked or isinstance(data, LazyTensor)
+
+
+def check_holdable(given: Any, owner: str) -> None:
+    """Refuse data in a file or on a cluster that would leave a fit no room in this machine."""
+    data, room = data_and_gaps(given, "X")[0], resolve_limit(None)
+    if not (is_stored(data) or (isinstance(data, np.ndarray) and within(data, 0) is not data)):
+        return
+    if (needed := ENTRY_BYTES * prod(data.shape)) > room:
+        raise LimitError(
+            f"{owner} holds its data in memory, but X would take {needed:.3g} bytes, and there is "
+            f"room for {room:.3g}. Tucker reads a tensor block by block: compress X with it first, "
+            "or fit a part of X."
+        )
+
+
+def in_memory(data: Any) -> Any:
+    """Data without labels, read once and in their own type if they are not in memory."""
+    if not is_stored(data):
+        return data
+    source = as_tensor(data, "X")
+    return source[whole(source.shape)]
+
+
+def plain_responses(y: Any) -> Any:
+    """Responses that are labelled, in a file or in a PyTorch tensor, as an array."""
+    data = unlabelled(y, "y")
+    if is_torch(data):
+        return as_array(data, "y")
+    return np.asarray(data) if is_stored(data) else data  # they may be text
 
 
 def dense_data(given: Any, owner: str, memory_limit: float | None) -> Any:
@@ -37,10 +76,11 @@ def dense_data(given: Any, owner: str, memory_limit: float | None) -> Any:
     return tensor.form().astype(tensor.dtype, copy=False)
 
 
-def aligned(given: Any, fitted: Modes, free: int | None) -> Any:
+def aligned(given: Any, fitted: Modes, free: int | None, limit: int | None = None) -> Any:
     """New data with their named modes, and the labels along each, in the order of the fit.
 
-    The ``free`` mode, such as that of the samples, may have any name and labels.
+    The ``free`` mode, such as that of the samples, may have any name and labels. Data that a
+    fit within ``limit`` bytes would stream are rearranged as they are read.
     """
     modes = modes_of(given)
     wanted = {place: mode for place, mode in enumerate(fitted) if place != free}
@@ -55,7 +95,7 @@ def aligned(given: Any, fitted: Modes, free: int | None) -> Any:
     ordered = [fitted[p] if p in moved else modes[axis] for p, axis in enumerate(axes)]
     coords = {mode.name: mode.labels for mode in ordered if mode.labels is not None}
     dims = tuple(mode.name for mode in ordered)
-    return LabelledTensor(rearranged(data, axes, moved), dims, coords, gaps)
+    return LabelledTensor(rearranged(data, axes, moved, limit), dims, coords, gaps)
 
 
 def _axes(modes: Modes, wanted: dict[int, Mode]) -> list[int]:
@@ -98,7 +138,7 @@ def positions(given: Mode, wanted: Mode, reference: str = "in the fit") -> NDArr
     )
 
 
-def rearranged(data: Any, axes: Sequence[int], takes: dict[int, NDArray[np.intp]]) -> Any:
+def rearranged(data: Any, axes: Sequence[int], takes: Takes, limit: int | None = None) -> Any:
     """The data with their axes in this order, and then permuted along some of those."""
     if is_sparse(data):
         tensor = SparseTensor.of(data)
@@ -107,7 +147,11 @@ def rearranged(data: Any, axes: Sequence[int], takes: dict[int, NDArray[np.intp]
             indices[:, place] = np.argsort(take)[indices[:, place]]
         return SparseTensor(indices, tensor.values, [tensor.shape[axis] for axis in axes])
     source = as_tensor(data, "X")
-    array = (source if isinstance(source, np.ndarray) else as_native(source)).transpose(axes)
+    if is_stored(source) and not takes:
+        return transposed(source, axes)
+    if limit and takes and (large := streamed_if_large(source, limit)):
+        return selected(transposed(source, axes), takes, large.scan_bytes)
+    array = in_memory(source).transpose(axes)
     for place, take in takes.items():
         array = array.take(take, axis=place)
     return array

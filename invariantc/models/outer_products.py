@@ -11,7 +11,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.errors import InvariantError, ShapeError
-from invariantc.models.decomposition import Decomposition, Fit, Problem, squared_error
+from invariantc.models.decomposition import Decomposition
+from invariantc.models.fits import Fit, Problem
 from invariantc.models.perturbation import component_errors, compounded, noise_norm
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.als import least_squares_columns
@@ -20,7 +21,7 @@ from invariantc.models.solvers.multilinear import mttkrp, named, summed_outer_pr
 from invariantc.models.solvers.power import Components
 from invariantc.models.solvers.spectral import signs_of
 from invariantc.models.uniqueness import Uniqueness, checked_factors, kruskal_check
-from invariantc.models.validation import checked_tensor
+from invariantc.models.validation import checked_tensor, energy_of
 from invariantc.runtime.arrays import Floats
 
 
@@ -35,8 +36,10 @@ class ComponentFit(Fit):
     def rank(self) -> int:
         return len(self.weights)
 
-    def tensor(self, programs: Programs) -> Floats:
-        return summed_outer_products([self.factors[0] * self.weights, *self.factors[1:]], programs)
+    def residual(self, tensor: Floats, programs: Programs) -> Floats:
+        first, *others = self.factors
+        fitted = summed_outer_products([first * self.weights, *others], programs)
+        return np.subtract(tensor, fitted, out=fitted)
 
     def weak_part(self, noise: float) -> str | None:
         sizes = np.abs(self.weights[self.weights != 0])
@@ -72,7 +75,7 @@ def component_fit(
     weights = found.weights * (np.abs(found.weights) > problem.exact * sqrt(problem.energy))
     weights, factors = in_standard_form(weights, found.factors, symmetric)
     fit = ComponentFit(factors, 0, parameters, found.iterations, found.converged, weights, freedoms)
-    return replace(fit, loss=squared_error(problem.tensor, fit.tensor(programs)))
+    return replace(fit, loss=energy_of(fit.residual(problem.tensor, programs)))
 
 
 class OuterProducts(Decomposition[ComponentFit]):

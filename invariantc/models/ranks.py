@@ -2,22 +2,33 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import prod, sqrt
 
 import numpy as np
 
+from invariantc.errors import MemoryLimitError
+from invariantc.models.hidden_spikes import hidden_spikes
 from invariantc.models.perturbation import noise_norm, weak_mode
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.als import CompressedALS, Search
 from invariantc.models.solvers.alternating import Alternation
-from invariantc.models.solvers.hooi import all_orthogonal, hooi, possible_ranks
-from invariantc.models.solvers.multilinear import multiplied
-from invariantc.models.solvers.spectral import completed, mode_svd
-from invariantc.models.spectra import Evidence, free_sizes, least_notable, noise_edge, weigh_spectra
+from invariantc.models.solvers.eigenpairs import completed
+from invariantc.models.solvers.hooi import all_orthogonal, check_room, hooi, possible_ranks
+from invariantc.models.solvers.multilinear import multiplied, residual_of
+from invariantc.models.solvers.spectral import mode_spectra
+from invariantc.models.spectra import (
+    Evidence,
+    free_sizes,
+    least_notable,
+    noise_edge,
+    weigh_spectra,
+)
+from invariantc.models.streamed import Data, Streamed, held
 from invariantc.models.validation import energy_of
 from invariantc.pca.spikes import MOST_FOUND, recover_all
-from invariantc.runtime.arrays import Floats
+from invariantc.runtime.arrays import Floats, Source
 
 MOST_NOTABLE = 20
 
@@ -31,12 +42,12 @@ _OUTSIDE = 0.7  # the sine from which a spike's vector is a new direction
 
 
 def significant_spikes(
-    tensor: Floats, symmetric: bool | None, random: np.random.Generator
+    tensor: Floats, symmetric: bool | None, random: np.random.Generator, limit: int | None = None
 ) -> list[Floats] | None:
     """Their vectors as a matrix for each mode, or ``None`` if the tests never come to an end."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "recover_all stopped")
-        spikes = recover_all(tensor, symmetric=symmetric, rng=random)
+        spikes = recover_all(tensor, symmetric=symmetric, rng=random, memory_limit=limit)
     if len(spikes) >= MOST_FOUND:
         return None
     return [
@@ -45,7 +56,27 @@ def significant_spikes(
     ]
 
 
-def _is_a_matrix(tensor: Floats) -> bool:
+def _spikes_left(
+    residual: Data, random: np.random.Generator, programs: Programs
+) -> list[Floats] | None:
+    """The same, or a shorter search if the tensor is streamed or the limit leaves no room."""
+    if not programs.limit:
+        return significant_spikes(held(residual), None, random)
+    source: Source
+    if isinstance(residual, Streamed):
+        source, share = residual.source, programs.limit
+    else:
+        source, share = residual, programs.limit * 3 // 4  # beside the copies that are held
+        with suppress(MemoryLimitError):
+            return significant_spikes(residual, None, random, share)
+    try:
+        return hidden_spikes(source, share, random, programs)
+    except MemoryLimitError as error:
+        least = error.least * programs.limit // error.limit
+        raise MemoryLimitError(programs.limit, least) from None
+
+
+def _is_a_matrix(tensor: Data) -> bool:
     return sum(size > 1 for size in tensor.shape) < 3
 
 
@@ -55,12 +86,13 @@ def _leaves_plain_noise(parameters: int, shape: Sequence[int]) -> bool:
 
 
 def multilinear_start(
-    tensor: Floats, exact: float, random: np.random.Generator, programs: Programs
+    tensor: Data, exact: float, random: np.random.Generator, programs: Programs
 ) -> list[Floats]:
     """Orthonormal columns for each mode, as many as the tensor supports."""
     evidence = weigh_spectra(tensor, exact, programs)
     is_open = evidence.beyond == "noise" and not _is_a_matrix(tensor)
     ranks = [max(rank, 1) for rank in evidence.ranks] if is_open else possible_ranks(evidence.ranks)
+    check_room(tensor, ranks)
     fit = hooi(tensor, ranks, programs, max_iter=_SWEEPS if is_open else 1, tol=1e-3)
     bases = [basis for basis in fit.factors if basis is not None]
     if not is_open:
@@ -68,16 +100,17 @@ def multilinear_start(
 
     if any(evidence.ranks):
         core, bases = _pruned(tensor, fit.core, bases, programs)
-        residual = tensor - multiplied(core, bases, programs, "reconstruction", expand=True)
+        residual = residual_of(tensor, core, bases, programs, "reconstruction")
         bases = [_seen_along(tensor, residual, bases, m, programs) for m in range(tensor.ndim)]
-        core = multiplied(tensor, bases, programs, "core")
-        residual = tensor - multiplied(core, bases, programs, "reconstruction", expand=True)
+        check_room(tensor, [basis.shape[1] for basis in bases])
+        core = held(multiplied(tensor, bases, programs, "core"))
+        residual = residual_of(tensor, core, bases, programs, "reconstruction")
     else:
         residual = tensor
     taken = sum(basis.size for basis in bases) + prod(basis.shape[1] for basis in bases)
     is_plain = residual is tensor or _leaves_plain_noise(taken, tensor.shape)
     if is_plain and energy_of(residual) > exact**2 * energy_of(tensor):
-        spikes = significant_spikes(residual, None, random)
+        spikes = _spikes_left(residual, random, programs)
         if spikes and spikes[0].size:
             known = [basis[:, : basis.shape[1] * any(evidence.ranks)] for basis in bases]
             bases = list(map(_extended, known, spikes))
@@ -86,11 +119,11 @@ def multilinear_start(
 
 
 def _pruned(
-    tensor: Floats, core: Floats, bases: list[Floats], programs: Programs
+    tensor: Data, core: Floats, bases: list[Floats], programs: Programs
 ) -> tuple[Floats, list[Floats]]:
     """Without directions that only fit noise, as a component's do when one mode has missed it."""
     taken = core.size + sum(rank * (size - rank) for rank, size in zip(core.shape, tensor.shape))
-    loss = energy_of(tensor - multiplied(core, bases, programs, "reconstruction", expand=True))
+    loss = energy_of(residual_of(tensor, core, bases, programs, "reconstruction"))
     noise = sqrt(loss / max(tensor.size - taken, 1))
     while True:
         core, bases, spectra = all_orthogonal(core, bases, programs)
@@ -101,7 +134,7 @@ def _pruned(
 
 
 def _seen_along(
-    tensor: Floats, residual: Floats, bases: Sequence[Floats], mode: int, programs: Programs
+    tensor: Data, residual: Data, bases: Sequence[Floats], mode: int, programs: Programs
 ) -> Floats:
     """A mode's basis, with the directions that show once the other modes shed their noise."""
     others = {k: basis for k, basis in enumerate(bases) if k != mode}
@@ -110,12 +143,12 @@ def _seen_along(
     if min(size, rest) <= rank:
         return bases[mode]
     left = multiplied(residual, others, programs, f"residual along mode {mode}")
-    values, vectors = mode_svd(left, mode, min(size, rest) - rank, programs)
+    values, vectors = mode_spectra(left, {mode: min(size, rest) - rank}, programs)[mode]
     # The noise may be larger along these directions than on average, and then shows in the rest.
     overall = energy_of(residual) / max(tensor.size - sum(b.size for b in bases) - rest * rank, 1)
     noise = sqrt(max(overall, (energy_of(left) - values[0] ** 2) / (size * rest)))
     edge = _MARGIN * noise * noise_edge(size - rank, rest)
-    return _extended(bases[mode], vectors[:, values > edge])
+    return _extended(bases[mode], vectors(int(np.count_nonzero(values > edge))))
 
 
 def _extended(basis: Floats, vectors: Floats) -> Floats:

@@ -9,9 +9,11 @@ import numpy as np
 
 from invariantc.models.programs import Programs
 from invariantc.models.repeats import distinct_slices
-from invariantc.models.solvers.multilinear import multiplied
+from invariantc.models.solvers.multilinear import multiplied, residual_of
 from invariantc.models.solvers.outliers import without_spires
-from invariantc.models.solvers.spectral import mode_svd
+from invariantc.models.solvers.spectral import mode_spectra
+from invariantc.models.solvers.streamed_spectra import Spectrum, most_values
+from invariantc.models.streamed import Data, Streamed, first_fibre, held, scaled, slice_energies
 from invariantc.models.validation import energy_of
 from invariantc.runtime.arrays import Floats
 
@@ -73,18 +75,35 @@ def count_above_noise(values: Floats, energy: float, rows: int, columns: int) ->
     return count
 
 
-def _spectra(tensor: Floats, programs: Programs) -> list[tuple[Floats, Floats]]:
-    sides = [min(size, tensor.size // size, _MOST_DIRECTIONS) for size in tensor.shape]
-    return [mode_svd(tensor, mode, side, programs) for mode, side in enumerate(sides)]
+def _wanted(tensor: Data) -> list[int]:
+    return [min(size, tensor.size // size, _MOST_DIRECTIONS) for size in tensor.shape]
 
 
-def free_sizes(tensor: Floats, exact: float) -> list[int]:
+def _spectra(tensor: Data, programs: Programs) -> list[Spectrum]:
+    counts = dict(enumerate(_wanted(tensor)))
+    if isinstance(tensor, Streamed):
+        counts = {k: min(count, max(most_values(tensor, k), 1)) for k, count in counts.items()}
+    return list(mode_spectra(tensor, counts, programs, rough=True).values())
+
+
+def free_sizes(tensor: Data, exact: float) -> list[int]:
     """The dimensions, less one in each mode that was centred."""
     rounding = exact**2 * energy_of(tensor)
-    return [d - (energy_of(tensor.sum(k)) <= d * rounding) for k, d in enumerate(tensor.shape)]
+
+    def is_centred(mode: int, size: int) -> bool:
+        if first_fibre(tensor, mode).sum() ** 2 > size * rounding:
+            return False
+        if isinstance(tensor, Streamed):
+            sums = multiplied(tensor, {mode: np.ones((size, 1))}, Programs(tensor.limit), "")
+            return energy_of(sums) <= size * rounding
+        return energy_of(tensor.sum(mode)) <= size * rounding
+
+    return [size - is_centred(mode, size) for mode, size in enumerate(tensor.shape)]
 
 
-def _noise_shapes(tensor: Floats, present: Sequence[int], exact: float) -> list[Sides]:
+def _noise_shapes(
+    tensor: Data, present: Sequence[int], known: Sequence[int], exact: float
+) -> list[Sides]:
     """For each unfolding, the rows and columns that would have noise of their own.
 
     Centring a mode takes one direction from it, and zero or repeated fibres have none. In a long
@@ -94,15 +113,15 @@ def _noise_shapes(tensor: Floats, present: Sequence[int], exact: float) -> list[
     shapes = []
     for mode, rows in enumerate(sizes):
         columns = prod(sizes[:mode] + sizes[mode + 1 :])
-        if present[mode] < min(columns, _MOST_DIRECTIONS) and columns < rows:
-            fibres = np.moveaxis(tensor, mode, -1).reshape(-1, tensor.shape[mode])
-            distinct = len(distinct_slices(fibres))
+        if present[mode] < min(columns, known[mode]) and columns < rows:
+            others = tuple(k for k in range(tensor.ndim) if k != mode)
+            distinct = len(distinct_slices(tensor, [others])[0])
             columns = distinct if columns / 2 < distinct < columns else columns
         shapes.append((rows, columns))
     return shapes
 
 
-def _counts(tensor: Floats, spectra: list[Floats], shapes: list[Sides]) -> list[int]:
+def _counts(tensor: Data, spectra: list[Floats], shapes: list[Sides]) -> list[int]:
     energy = energy_of(tensor)
     return [
         count_above_noise(values[: min(sides)], energy, *sides)
@@ -110,43 +129,40 @@ def _counts(tensor: Floats, spectra: list[Floats], shapes: list[Sides]) -> list[
     ]
 
 
-def _recounted(
-    equalised: Floats, shapes: list[Sides], programs: Programs
-) -> tuple[list[int], float]:
+def _recounted(equalised: Data, shapes: list[Sides], programs: Programs) -> tuple[list[int], float]:
     """The counts without isolated outliers, and the most of the energy that a mode's hold."""
     tensor = without_spires(equalised, programs)
     spectra = [values for values, _ in _spectra(tensor, programs)]
     counts = _counts(tensor, spectra, shapes)
-    held = max(float(values[:count] @ values[:count]) for values, count in zip(spectra, counts))
-    return counts, held / (energy_of(tensor) or 1)
+    most = max(float(values[:count] @ values[:count]) for values, count in zip(spectra, counts))
+    return counts, most / (energy_of(tensor) or 1)
 
 
 def _ends_clearly(values: Floats, count: int) -> bool:
     return not count or (count < len(values) and values[count - 1] > _CLEAR_GAP * values[count])
 
 
-def _equalising(residual: Floats) -> Floats:
+def _equalising(residual: Data) -> list[Floats]:
     """Factors by slice that give the slices of every mode about the same mean square, 1."""
-    squares, factors = np.square(residual), np.ones((1,) * residual.ndim)
-    for mode in range(residual.ndim):
-        means = squares.mean(tuple(set(range(residual.ndim)) - {mode}), keepdims=True)
+    factors: list[Floats] = []
+    for mode, size in enumerate(residual.shape):
+        means = slice_energies(scaled(residual, factors), [mode])[0] * (size / residual.size)
         inverse = np.divide(1, means, out=np.zeros_like(means), where=means > 1e-12 * means.max())
-        squares *= inverse
-        factors = factors * np.sqrt(inverse)
+        factors.append(np.sqrt(inverse))
     return factors
 
 
-def _is_structured(residual: Floats, programs: Programs) -> bool:
+def _is_structured(residual: Data, programs: Programs) -> bool:
     """Whether several directions stand far above the unit noise that it would otherwise be."""
+    sides = {mode: (size, residual.size // size) for mode, size in enumerate(residual.shape)}
+    counts = {mode: _MANY for mode in sides if min(sides[mode]) > 2 * _MANY}
     return any(
-        mode_svd(residual, mode, _MANY, programs)[0][-1]
-        > _FAR_ABOVE * (sqrt(size) + sqrt(residual.size / size))
-        for mode, size in enumerate(residual.shape)
-        if min(size, residual.size // size) > 2 * _MANY
+        values[-1] > _FAR_ABOVE * sum(map(sqrt, sides[mode]))
+        for mode, (values, _) in mode_spectra(residual, counts, programs, rough=True).items()
     )
 
 
-def weigh_spectra(tensor: Floats, exact: float, programs: Programs) -> Evidence:
+def weigh_spectra(tensor: Data, exact: float, programs: Programs) -> Evidence:
     """Read the unfoldings' spectra. ``exact`` is the relative error of the tensor's entries.
 
     Examples
@@ -154,13 +170,23 @@ def weigh_spectra(tensor: Floats, exact: float, programs: Programs) -> Evidence:
     >>> weigh_spectra(np.ones((3, 4, 5)), 1e-12, Programs())
     Evidence(ranks=(1, 1, 1), beyond='rounding')
     """
-    pairs, energy = _spectra(tensor, programs), energy_of(tensor)
-    spectra = [values for values, _ in pairs]
+    pairs = _spectra(tensor, programs)
+    evidence = _weighed(tensor, pairs, exact, programs)
+    for mode, (rank, wanted) in enumerate(zip(evidence.ranks, _wanted(tensor))):
+        if isinstance(tensor, Streamed) and wanted > (known := len(pairs[mode].values)) <= rank:
+            what = f"counting more than {known - 1} directions of mode {mode}"
+            tensor.reserve(2 * tensor.room, what, "give a rank")
+    return evidence
+
+
+def _weighed(tensor: Data, pairs: list[Spectrum], exact: float, programs: Programs) -> Evidence:
+    spectra, energy = [values for values, _ in pairs], energy_of(tensor)
     least = least_notable(energy, min(values[0] for values in spectra) ** 2)
     notable = tuple(max(int(np.count_nonzero(values**2 > least)), 1) for values in spectra)
     present = tuple(int(np.count_nonzero(values > exact * sqrt(energy))) for values in spectra)
-    shapes = _noise_shapes(tensor, present, exact)
-    full = prod(min(*sides, _MOST_DIRECTIONS) for sides in shapes)
+    known = list(map(len, spectra))
+    shapes = _noise_shapes(tensor, present, known, exact)
+    full = prod(min(*sides, count) for sides, count in zip(shapes, known))
     # Noise too loses a direction or two, where a slice is a combination of others.
     if prod(present) == 1 or 2 * prod(present) <= full:
         return Evidence(present, "rounding")
@@ -172,22 +198,24 @@ def weigh_spectra(tensor: Floats, exact: float, programs: Programs) -> Evidence:
 
     # Scaling slices keeps the ranks, and noise of unequal sizes no longer passes for signal.
     # While the signal is a small part of the tensor, the tensor itself shows those sizes.
-    equalised = tensor * _equalising(tensor)
+    equalised = scaled(tensor, _equalising(tensor))
     again, explained = _recounted(equalised, shapes, programs)
     if explained < _WEAK and not _is_structured(equalised, programs):
         return Evidence(tuple(map(min, counts, again)), "noise")
 
     # Otherwise a residual must. Half of each long mode is left over for it.
     widths = [min(k, max(size // 2, 2 * _MANY)) for k, size in zip(notable, tensor.shape)]
-    bases = [vectors[:, :width] for width, (_, vectors) in zip(widths, pairs)]
-    core = multiplied(tensor, bases, programs, "notable core")
-    residual = tensor - multiplied(core, bases, programs, "notable part", expand=True)
+    if isinstance(tensor, Streamed):  # a background of so many directions could not be fitted
+        widths = tensor.narrowed(widths, [1] * tensor.ndim)
+    bases = [vectors(width) for width, (_, vectors) in zip(widths, pairs)]
+    core = held(multiplied(tensor, bases, programs, "notable core"))
+    residual = residual_of(tensor, core, bases, programs, "notable part")
     if energy_of(residual) <= exact**2 * energy:
         return Evidence(tuple(counts), "noise")
     factors = _equalising(residual)
-    if _is_structured(residual * factors, programs):
+    if _is_structured(scaled(residual, factors), programs):
         return Evidence(notable, "background")
-    counts = list(map(min, counts, _recounted(tensor * factors, shapes, programs)[0]))
+    counts = list(map(min, counts, _recounted(scaled(tensor, factors), shapes, programs)[0]))
     if any(count >= _ENDLESS and is_unclear for count, is_unclear in zip(counts, unclear)):
         return Evidence(notable, "background")
     return Evidence(tuple(counts), "noise")

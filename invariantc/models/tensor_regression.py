@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from invariantc.errors import DataError, InvariantError, ShapeError
 from invariantc.models.base import RandomState
 from invariantc.models.measured import MeasuredTensor, Units, one_of
+from invariantc.models.named_data import plain_responses
 from invariantc.models.programs import Programs
 from invariantc.models.samples import Centred, checked_samples
 from invariantc.models.solvers.families import FAMILIES
@@ -177,7 +178,7 @@ class TensorRegression(MeasuredTensor):
     def _checked_targets(self, y: ArrayLike | None, count: int) -> Floats:
         if y is None:
             raise DataError("TensorRegression requires y to be passed, but the target y is None.")
-        if np.ma.is_masked(y):
+        if np.ma.is_masked(y := plain_responses(y)):
             raise DataError("y has masked responses. Leave those samples out.")
         try:
             given = column_or_1d(y, warn=True)
@@ -237,6 +238,7 @@ class TensorRegression(MeasuredTensor):
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """R²; the accuracy, for two classes; or the part of the deviance explained, for counts."""
+        y = plain_responses(y)
         if _is_binomial(self):
             return float(accuracy_score(y, self.predict(X)))
         if self.family == "poisson":

@@ -5,26 +5,46 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from math import sqrt
+from math import prod, sqrt
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.errors import InvariantError, ShapeError
+from invariantc.compiler.machine import ENTRY_BYTES
+from invariantc.errors import InvariantError, LimitError, ShapeError
 from invariantc.models.base import RandomState
-from invariantc.models.decomposition import Decomposition, Fit, Problem, squared_error
+from invariantc.models.decomposition import Decomposition
+from invariantc.models.fits import Fit, Problem
 from invariantc.models.perturbation import subspace_errors, weak_mode
 from invariantc.models.programs import Programs
 from invariantc.models.ranks import multilinear_start
-from invariantc.models.solvers.hooi import TuckerFit, all_orthogonal, hooi
-from invariantc.models.solvers.multilinear import multiplied, slice_products
+from invariantc.models.solvers.hooi import TuckerFit, all_orthogonal, check_room, hooi
+from invariantc.models.solvers.multilinear import (
+    expanded_block,
+    multiplied,
+    residual_of,
+    slice_products,
+)
 from invariantc.models.solvers.spectral import hosvd
-from invariantc.models.validation import Rank, checked_ranks, checked_tensor, energy_of, rescaled
-from invariantc.runtime.arrays import Floats
+from invariantc.models.streamed import Data, held, room_in, streamed_if_large
+from invariantc.models.validation import (
+    Rank,
+    checked_ranks,
+    checked_tensor,
+    dense_source,
+    energy_of,
+    finite,
+    rescaled,
+)
+from invariantc.models.views import grain_or_layout
+from invariantc.runtime.arrays import Floats, as_tensor, cover, tile_within, whole
+from invariantc.runtime.memory import resolve_limit
 
 _CANCELLED = 1e-4  # below this part of the energy, a loss from inner products lacks digits
 _COSTLY_TO_TRANSPOSE = 2**20
+_LARGEST_TILE = 2**24
 
 
 @dataclass(frozen=True)
@@ -36,8 +56,8 @@ class _Fit(Fit):
     def rank(self) -> Rank:
         return self.core.shape
 
-    def tensor(self, programs: Programs) -> Floats:
-        return multiplied(self.core, self.factors, programs, "reconstruction", expand=True)
+    def residual(self, tensor: Data, programs: Programs) -> Data:
+        return residual_of(tensor, self.core, self.factors, programs, "reconstruction")
 
     def weak_part(self, noise: float) -> str | None:
         shape = [len(factor) for factor in self.factors]
@@ -64,7 +84,8 @@ class Tucker(Decomposition[_Fit]):
     random_state
         Only ``rank="auto"`` draws random numbers.
     memory_limit
-        Working memory in bytes beside the input. The default is half of the machine's.
+        Working memory in bytes beside the input. The default is half of the machine's. A tensor
+        past a twelfth of it is read block by block, and a Dask array stays on its cluster.
 
     Attributes
     ----------
@@ -89,7 +110,7 @@ class Tucker(Decomposition[_Fit]):
     ((2, 2, 2), True)
     """
 
-    _reads_any_layout = True
+    _streams = True
 
     def __init__(
         self,
@@ -110,20 +131,30 @@ class Tucker(Decomposition[_Fit]):
         self.random_state = random_state
         self.memory_limit = memory_limit
 
-    def _solve(self, problem: Problem, hollow: bool) -> _Fit:
-        if self.method not in ("hooi", "hosvd"):
+    def _checked(self, X: ArrayLike, is_new: bool) -> Data:
+        if not is_new and self.method not in ("hooi", "hosvd"):
             raise InvariantError(f"method must be 'hooi' or 'hosvd'; got {self.method!r}.")
+        source = dense_source(X)
+        if not (tensor := streamed_if_large(source, resolve_limit(self.memory_limit))):
+            return checked_tensor(X, any_layout=not is_new)
+        if not is_new:  # before the first pass, which may be long
+            check_room(tensor, checked_ranks(self.rank, tensor.shape) or [1] * tensor.ndim)
+        return finite(tensor)
+
+    def _solve(self, problem: Problem, hollow: bool) -> _Fit:
         tensor, programs = problem.tensor, self.programs_
         ranks = checked_ranks(problem.rank, tensor.shape)
         subspaces = partial(self._subspaces, hollow=hollow, is_capped=problem.is_capped)
-        if ranks and tensor.size > _COSTLY_TO_TRANSPOSE and not tensor.flags.c_contiguous:
+        is_turned = isinstance(tensor, np.ndarray) and not tensor.flags.c_contiguous
+        if ranks and is_turned and tensor.size > _COSTLY_TO_TRANSPOSE:
             found = subspaces(tensor.T, ranks[::-1], None)
             found = replace(found, core=found.core.T, factors=found.factors[::-1])
         else:
-            tensor, start = np.ascontiguousarray(tensor), None
+            tensor, start = np.ascontiguousarray(tensor) if is_turned else tensor, None
             if not ranks:
                 start = multilinear_start(tensor, problem.exact, problem.random, programs)
                 ranks = tuple(factor.shape[1] for factor in start)
+            check_room(tensor, ranks)
             found = subspaces(tensor, ranks, start)
         matrices = [factor for factor in found.factors if factor is not None]
         core, factors, spectra = all_orthogonal(found.core, matrices, programs)
@@ -131,12 +162,12 @@ class Tucker(Decomposition[_Fit]):
         loss = problem.energy - energy_of(core)
         fit = _Fit(factors, loss, parameters, found.iterations, found.converged, core, spectra)
         if loss < _CANCELLED * problem.energy:
-            return replace(fit, loss=squared_error(tensor, fit.tensor(programs)))
+            return replace(fit, loss=energy_of(fit.residual(tensor, programs)))
         return fit
 
     def _subspaces(
         self,
-        tensor: Floats,
+        tensor: Data,
         ranks: Sequence[int],
         start: Sequence[Floats | None] | None,
         hollow: bool,
@@ -144,7 +175,8 @@ class Tucker(Decomposition[_Fit]):
     ) -> TuckerFit:
         if self.method == "hosvd":
             factors = hosvd(tensor, ranks, self.programs_, is_capped)
-            return TuckerFit(multiplied(tensor, factors, self.programs_, "core"), factors, 1, True)
+            core = held(multiplied(tensor, factors, self.programs_, "core"))
+            return TuckerFit(core, factors, 1, True)
         if hollow and start is None:
             start = hosvd(tensor, ranks, self.programs_, hollow)
         return hooi(tensor, ranks, self.programs_, start, self.max_iter, self.tol)
@@ -170,8 +202,8 @@ class Tucker(Decomposition[_Fit]):
         patterns: Floats = (self.core_.T / norms).T
         return patterns
 
-    def _scores(self, slices: Floats) -> Floats:
-        programs = Programs()
+    def _scores(self, slices: Data) -> Floats:
+        programs = self._programs()
         small = multiplied(slices, [None, *self.factors_[1:]], programs, "compress")
         scores: Floats = programs.evaluate(
             "scores", slice_products(small.ndim), T=small, S=self._patterns()
@@ -181,10 +213,33 @@ class Tucker(Decomposition[_Fit]):
     def _slices(self, scores: Floats) -> Floats:
         return multiplied(self._patterns(), [scores, *self.factors_[1:]], Programs(), "", True)
 
-    def reconstruct(self) -> Floats:
-        """The fitted tensor."""
+    def _unexplained(self, slices: Data, scores: Floats) -> Data:
+        factors = [scores, *self.factors_[1:]]
+        return residual_of(slices, self._patterns(), factors, self._programs(), "")
+
+    def reconstruct(self, out: Any = None) -> Floats:
+        """The fitted tensor: a new array, whatever ``memory_limit`` is, or else ``out``.
+
+        ``out`` is an array of floats, such as a ``numpy.memmap`` or one of h5py or Zarr. It is
+        filled block by block, within ``memory_limit``.
+        """
         check_is_fitted(self)
-        return multiplied(self.core_, self.factors_, Programs(), "reconstruction", expand=True)
+        shape, limit = tuple(map(len, self.factors_)), resolve_limit(self.memory_limit)
+        if out is None:
+            if (needed := ENTRY_BYTES * prod(shape)) > (most := max(limit, resolve_limit(None))):
+                raise LimitError(
+                    f"the fitted tensor would take {needed:,} bytes, and there is room for "
+                    f"{most:,}. Give reconstruct an array in a file as out, or use core_."
+                )
+            return multiplied(self.core_, self.factors_, Programs(2 * most), "", expand=True)
+        if getattr(out, "shape", None) != shape or np.dtype(out.dtype).kind != "f":
+            raise ShapeError(f"out must be an array of floats with the shape {shape}.")
+        grain = grain_or_layout(as_tensor(out, "out"))
+        tile = tile_within(whole(shape), grain.chunk, min(room_in(limit), _LARGEST_TILE))
+        for block in cover(whole(shape), tile, grain.is_reversed):
+            out[block] = expanded_block(self.core_, self.factors_, block)
+        filled: Floats = out
+        return filled
 
     def to_tensorly(self) -> tuple[Floats, list[Floats]]:
         """Copies of the core and the factors, as the pair that TensorLy's functions take."""

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Sequence
 from numbers import Integral
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from invariantc.errors import DataError, InvariantError, ShapeError, whole_number
-from invariantc.runtime.arrays import Floats, as_native, as_tensor
+from invariantc.models.streamed import Alike, Data, Streamed, mapped, sum_of_squares, summed
+from invariantc.runtime.arrays import Floats, Slices, Source, as_native, as_tensor
 
 Rank = int | Sequence[int] | str
 
@@ -17,11 +19,19 @@ Rank = int | Sequence[int] | str
 _SAFE_EXPONENT = 40
 
 
-def energy_of(tensor: Floats) -> float:
+def energy_of(tensor: Data) -> float:
     """The sum of squares, in one quick pass. It is infinite if it overflows."""
-    entries = tensor.ravel(order="K")
-    with np.errstate(all="ignore"):
-        return float(np.vdot(entries, entries))
+    return tensor.energy if isinstance(tensor, Streamed) else sum_of_squares(tensor)
+
+
+def dense_source(given: ArrayLike, name: str = "the tensor", least_order: int = 2) -> Source:
+    """A dense tensor of real numbers, of which nothing has been read or converted yet."""
+    if issparse(given):
+        raise DataError(f"{name} is sparse, but this model needs a dense array. Use .toarray().")
+    source = as_tensor(given, name)
+    if len(source.shape) < least_order:
+        raise ShapeError(f"{name} needs at least {least_order} axes; its shape is {source.shape}.")
+    return source
 
 
 def checked_tensor(
@@ -37,38 +47,51 @@ def checked_tensor(
     Traceback (most recent call last):
     invariantc.errors.DataError: the tensor has a missing entry (NaN or masked) at (1, 1). ...
     """
-    if issparse(given):
-        raise DataError(f"{name} is sparse, but this model needs a dense array. Use .toarray().")
-    source = as_tensor(given, name)
-    if len(source.shape) < least_order:
-        raise ShapeError(f"{name} needs at least {least_order} axes; its shape is {source.shape}.")
+    source = dense_source(given, name, least_order)
     stays = any_layout and isinstance(source, np.ndarray) and source.flags.f_contiguous
-    tensor = as_native(np.asarray(source).T).T if stays else as_native(source)
-    if not math.isfinite(energy_of(tensor)) and not (finite := np.isfinite(tensor)).all():
-        where = tuple(map(int, np.unravel_index(finite.argmin(), tensor.shape)))
-        if np.isinf(tensor[where]):
-            raise DataError(f"{name} has an infinite entry at {where}.")
-        raise DataError(
-            f"{name} has a missing entry (NaN or masked) at {where}. This model needs every "
-            "entry: fill them in first by tensor completion, with TensorCompletion."
-        )
+    return finite(as_native(np.asarray(source).T).T if stays else as_native(source), name)
+
+
+def finite(tensor: Alike, name: str = "the tensor") -> Alike:
+    """The tensor, unless it has NaN or an infinity. Its energy shows that it has none."""
+    if not math.isfinite(energy_of(tensor)):
+        none: list[tuple[tuple[int, ...], bool]] = []
+        for where, is_infinite in summed(_unusable, tensor, none, lambda a, b: sorted(a + b)[:1]):
+            _refuse(name, where, is_infinite)
     return tensor
 
 
-def rescaled(tensor: Floats, name: str = "the tensor") -> tuple[Floats, float]:
+def _unusable(block: Slices, values: Floats) -> list[tuple[tuple[int, ...], bool]]:
+    if (is_finite := np.isfinite(values)).all():
+        return []
+    offset = np.unravel_index(is_finite.argmin(), values.shape)
+    where = tuple(int(cut.start + step) for cut, step in zip(block, offset))
+    return [(where, bool(np.isinf(values[offset])))]
+
+
+def _refuse(name: str, where: tuple[int, ...], is_infinite: bool) -> NoReturn:
+    if is_infinite:
+        raise DataError(f"{name} has an infinite entry at {where}.")
+    raise DataError(
+        f"{name} has a missing entry (NaN or masked) at {where}. This model needs every "
+        "entry: fill them in first by tensor completion, with TensorCompletion."
+    )
+
+
+def rescaled(tensor: Alike, name: str = "the tensor") -> tuple[Alike, float]:
     """The tensor in a unit that is safe to compute in, and that unit. Refuses a zero tensor.
 
     The unit is a power of two, so nothing is rounded. For ordinary data it is 1, without a copy.
     """
     if 2.0**-_SAFE_EXPONENT < energy_of(tensor) < 4.0**_SAFE_EXPONENT:
         return tensor, 1.0
-    largest = max(float(tensor.max()), -float(tensor.min()))
+    largest = summed(lambda _, v: max(float(v.max()), -float(v.min())), tensor, 0.0, max)
     if not largest:
         raise DataError(f"{name} is zero everywhere, so it has no components to find.")
     exponent = math.frexp(largest)[1] - 1
     if abs(exponent) <= _SAFE_EXPONENT:
         return tensor, 1.0
-    return np.ldexp(tensor, -exponent), math.ldexp(1.0, exponent)
+    return mapped(lambda _, values: np.ldexp(values, -exponent), tensor), math.ldexp(1.0, exponent)
 
 
 def checked_rank(rank: object, name: str = "rank") -> int | None:

@@ -12,6 +12,7 @@ from distributed import Client
 
 import invariantc as ic
 from invariantc.runtime.cluster import local_cluster
+from tests.models.planted import orthonormal, outer_sum
 from tests.streaming import assert_same_detection, assert_same_recovery, habitual
 
 
@@ -88,6 +89,23 @@ def test_recover(received, habit):
     X = habitual(habit, beta=60)
     assert_same_recovery(ic.recover(on_workers(X, (16, 32, 32))), ic.recover(X))
     assert max(received) <= 32**2
+
+
+@pytest.mark.parametrize("rank", [2, "auto"])
+def test_tucker(received, rank):
+    rng = np.random.default_rng(0)
+    X = outer_sum([90, 70], orthonormal((20, 22, 24), 2, rng))
+    if rank == "auto":  # exact, with a repeated slice
+        X[3] = X[4]
+    else:
+        X += rng.standard_normal(X.shape)
+        X[3, 4, 5], X[3, 9, 5], X[15, 1, 7] = 500, -300, 400
+    remote = on_workers(X, (10, 22, 24))
+    found, expected = (ic.models.Tucker(rank).fit(each) for each in (remote, X))
+    assert (found.rank_, found.heavy_tails_) == ((2, 2, 2), rank == 2)
+    np.testing.assert_allclose(found.reconstruct(), expected.reconstruct(), atol=1e-2)
+    np.testing.assert_allclose(found.transform(remote), found.transform(X), atol=1e-9)
+    assert max(received) <= X.size // 4
 
 
 def test_the_input_checks_hold(client):

@@ -13,8 +13,9 @@ import numpy as np
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.models.programs import Programs
+from invariantc.models.solvers.eigenpairs import leading_eigenpairs
 from invariantc.models.solvers.multilinear import HeldTensor, mode_products, multiplied
-from invariantc.models.solvers.spectral import leading_eigenpairs, signs_of
+from invariantc.models.solvers.spectral import signs_of
 from invariantc.models.validation import energy_of
 from invariantc.runtime.arrays import Floats
 

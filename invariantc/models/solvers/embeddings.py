@@ -21,9 +21,10 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from invariantc.graph.dsl import Index, Tensor, indices
 from invariantc.graph.expression import Expression, contract
 from invariantc.models.programs import Programs
+from invariantc.models.solvers.eigenpairs import leading_eigenpairs
 from invariantc.models.solvers.multilinear import mode_products
 from invariantc.models.solvers.relations import Relation, added_up, node_degrees, row_numbers
-from invariantc.models.solvers.spectral import leading_eigenpairs, mode_svd
+from invariantc.models.solvers.spectral import mode_svd
 from invariantc.runtime.arrays import Floats
 from invariantc.runtime.sparse import SparseTensor
 

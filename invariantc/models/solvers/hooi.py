@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from operator import mul
 
 import numpy as np
 
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.alternating import alternate
-from invariantc.models.solvers.multilinear import HeldTensor, mode_products, multiplied
+from invariantc.models.solvers.multilinear import HeldTensor, SweptTensor, mode_products, multiplied
 from invariantc.models.solvers.spectral import (
     ModeSVD,
     compress,
@@ -17,6 +18,9 @@ from invariantc.models.solvers.spectral import (
     signs_of,
     with_spare,
 )
+from invariantc.models.solvers.streamed_spectra import most_values
+from invariantc.models.streamed import Data, Streamed, held
+from invariantc.models.validation import energy_of
 from invariantc.runtime.arrays import Floats
 
 _ROUNDING = 1e-14
@@ -40,8 +44,15 @@ def possible_ranks(ranks: Sequence[int]) -> list[int]:
     return [min(rank, prod(ranks) // rank) for rank in ranks]
 
 
+def check_room(tensor: Data, ranks: Sequence[int]) -> None:
+    """Refuse ranks at which a streamed tensor's factors or core could not be worked on."""
+    if isinstance(tensor, Streamed):
+        entries = max(sum(map(mul, tensor.shape, ranks)), prod(ranks))
+        tensor.reserve(entries, f"a fit of rank {tuple(ranks)}", "give a lower rank")
+
+
 def hooi(
-    tensor: Floats,
+    tensor: Data,
     ranks: Sequence[int | None],
     programs: Programs,
     start: Sequence[Floats | None] | None = None,
@@ -53,7 +64,8 @@ def hooi(
     Parameters
     ----------
     ranks
-        ``None`` leaves a mode uncompressed, as for a mode of samples.
+        ``None`` leaves a mode uncompressed, as for a mode of samples, unless the tensor is
+        streamed.
     start
         Orthonormal columns for the compressed modes; by default, from the HOSVD.
     tol
@@ -69,29 +81,33 @@ def hooi(
     modes = [mode for mode, rank in enumerate(ranks) if rank is not None]
     if len(modes) < 2:
         factors = hosvd(tensor, ranks, programs)
-        return TuckerFit(multiplied(tensor, factors, programs, "core"), factors, 1, True)
+        return TuckerFit(held(multiplied(tensor, factors, programs, "core")), factors, 1, True)
 
     factors = list(_spectral_start(tensor, ranks, programs) if start is None else start)
-    products = [mode_products(tensor.ndim, tuple(k for k in modes if k != m)) for m in modes]
-    held = HeldTensor(tensor, products, factors, programs, "HOOI sweep")
+    swept: HeldTensor | SweptTensor
+    if isinstance(tensor, Streamed):
+        swept = SweptTensor(tensor, programs, "HOOI sweep")
+    else:
+        products = [mode_products(tensor.ndim, tuple(k for k in modes if k != m)) for m in modes]
+        swept = HeldTensor(tensor, products, factors, programs, "HOOI sweep")
     solvers = []
     for mode in modes:
         shape = [size if k == mode else ranks[k] or size for k, size in enumerate(tensor.shape)]
         solvers.append(ModeSVD(shape, mode, programs, f"HOOI Gram matrix of mode {mode}"))
-    energy, projected = float(np.vdot(tensor, tensor)), tensor
+    energy, projected = energy_of(tensor), tensor
     weakest = np.zeros(len(modes))
 
     def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
         nonlocal projected
         for place, (mode, old) in enumerate(zip(modes, blocks)):
-            projected = held.result(place, factors)
+            projected = swept.result(place, factors)
             values, blocks[place] = solvers[place](projected, old.shape[1], old)
             factors[mode], weakest[place] = blocks[place], len(values) * values[-1] ** 2
         return blocks, energy - float(values @ values)
 
     blocks = [factor for factor in factors if factor is not None]
     found = alternate(sweep, blocks, max_iter, tol, _ROUNDING * energy, weakest=weakest.min)
-    core = multiplied(projected, {modes[-1]: found.blocks[-1]}, programs, "core")
+    core = held(multiplied(projected, {modes[-1]: found.blocks[-1]}, programs, "core"))
     return TuckerFit(core, factors, found.iterations, found.converged)
 
 
@@ -108,14 +124,22 @@ def all_orthogonal(
     return core, [factor @ turn for factor, turn in zip(factors, turns)], spectra
 
 
+def _widened(tensor: Data, ranks: Sequence[int | None]) -> Sequence[int | None]:
+    """With spare directions, as far as there is room."""
+    wider = [rank and with_spare(rank, size) for rank, size in zip(ranks, tensor.shape)]
+    if not isinstance(tensor, Streamed):
+        return wider
+    found = [min(width or 0, most_values(tensor, mode)) for mode, width in enumerate(wider)]
+    return tensor.narrowed(found, [rank or 0 for rank in ranks])
+
+
 def _spectral_start(
-    tensor: Floats, ranks: Sequence[int | None], programs: Programs
+    tensor: Data, ranks: Sequence[int | None], programs: Programs
 ) -> list[Floats | None]:
     """A large tensor does its first sweeps on a compressed copy, where they cost little."""
-    wider = [rank and with_spare(rank, size) for rank, size in zip(ranks, tensor.shape)]
     if tensor.size < _WORTH_COMPRESSING:
         return compress(tensor, ranks, programs).bases
-    small = compress(tensor, wider, programs)
+    small = compress(tensor, _widened(tensor, ranks), programs)
     start = [np.eye(size, rank) if rank else None for size, rank in zip(small.core.shape, ranks)]
     inner = hooi(small.core, ranks, programs, start, _SWEEPS_ON_THE_CORE).factors
     return [None if b is None or own is None else b @ own for b, own in zip(small.bases, inner)]

@@ -6,7 +6,9 @@ that mode and a column for each component.
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, reduce
+from math import prod
 from operator import mul
+from typing import overload
 
 import numpy as np
 
@@ -14,7 +16,11 @@ from invariantc.graph.distinct import distinct
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.models.programs import Programs
-from invariantc.runtime.arrays import Floats
+from invariantc.models.streamed import Alike, Data, Streamed, mapped
+from invariantc.models.views import block_product, projected
+from invariantc.runtime.arrays import Floats, Slices
+
+Factors = Sequence[Floats | None] | Mapping[int, Floats]
 
 _COMPONENT = Index("r")
 
@@ -32,10 +38,14 @@ def unfolded(tensor: Floats, mode: int) -> Floats:
     return np.moveaxis(tensor, mode, 0).reshape(tensor.shape[mode], -1)
 
 
-def named(factors: Sequence[Floats | None] | Mapping[int, Floats]) -> dict[str, Floats]:
-    """Matrices by mode as operands, leaving out ``None``."""
+def _by_mode(factors: Factors) -> dict[int, Floats]:
     pairs = factors.items() if isinstance(factors, Mapping) else enumerate(factors)
-    return {_matrix(mode).name: factor for mode, factor in pairs if factor is not None}
+    return {mode: factor for mode, factor in pairs if factor is not None}
+
+
+def named(factors: Factors) -> dict[str, Floats]:
+    """Matrices by mode as operands, leaving out ``None``."""
+    return {_matrix(mode).name: factor for mode, factor in _by_mode(factors).items()}
 
 
 @cache
@@ -79,6 +89,25 @@ def gram_product(order: int, mode: int, hollow: bool = False) -> Expression:
 
 
 @cache
+def unfolding_times(order: int, modes: tuple[int, ...]) -> Expression:
+    """The unfolding with ``modes`` as columns, times the matrix ``V``, whose rows are those."""
+    long = _indices("i", order)
+    matrix = Tensor(len(modes) + 1, name="V")[*(long[mode] for mode in modes), _COMPONENT]
+    rows = [index for mode, index in enumerate(long) if mode not in modes]
+    return contract(Tensor(order)[long] * matrix, [*rows, _COMPONENT])
+
+
+@cache
+def gram_times(order: int, modes: tuple[int, ...]) -> Expression:
+    """The Gram matrix of these modes times the matrix ``V``, for which it need not be formed."""
+    first, twins = _indices("i", order), _indices("j", order)
+    second = [twins[mode] if mode in modes else first[mode] for mode in range(order)]
+    matrix = Tensor(len(modes) + 1, name="V")[*(twins[mode] for mode in modes), _COMPONENT]
+    out = [*(first[mode] for mode in modes), _COMPONENT]
+    return contract(Tensor(order)[first] * Tensor(order)[second] * matrix, out)
+
+
+@cache
 def fibre_energies(order: int, mode: int) -> Expression:
     """The sum of squares along one mode."""
     long = _indices("i", order)
@@ -114,21 +143,54 @@ def outer_sum(order: int) -> Expression:
     return contract(reduce(mul, (_matrix(k)[long[k], _COMPONENT] for k in range(order))), long)
 
 
+@overload
 def multiplied(
-    tensor: Floats,
-    factors: Sequence[Floats | None] | Mapping[int, Floats],
-    programs: Programs,
-    title: str,
-    expand: bool = False,
-) -> Floats:
-    """The value of :func:`mode_products`, in the modes that have a matrix."""
-    matrices = named(factors)
-    modes = tuple(mode for mode in range(tensor.ndim) if _matrix(mode).name in matrices)
-    if not modes:
+    tensor: Floats, factors: Factors, programs: Programs, title: str, expand: bool = False
+) -> Floats: ...
+@overload
+def multiplied(tensor: Data, factors: Factors, programs: Programs, title: str) -> Data: ...
+def multiplied(
+    tensor: Data, factors: Factors, programs: Programs, title: str, expand: bool = False
+) -> Data:
+    """The value of :func:`mode_products`, in the modes that have a matrix.
+
+    That of a streamed tensor is streamed too, unless it is a core or there is room for it.
+    """
+    matrices = _by_mode(factors)
+    if not matrices:
         return tensor
-    products = mode_products(tensor.ndim, modes, expand)
-    result: Floats = programs.evaluate(title, products, T=tensor, **matrices)
+    if isinstance(tensor, Streamed):
+        origin, bases = tensor.origin or tensor, dict(tensor.bases)
+        bases |= {k: bases[k] @ own if k in bases else own for k, own in matrices.items()}
+        if len(bases) < origin.ndim and not _fits(origin, bases):
+            source = projected(origin.source, bases, origin.scan_bytes)
+            return Streamed(source, origin.limit, origin, bases)
+        tensor, matrices = origin, bases
+    products = mode_products(tensor.ndim, tuple(sorted(matrices)), expand)
+    result: Floats = programs.evaluate(title, products, T=tensor, **named(matrices))
     return result
+
+
+def _fits(tensor: Streamed, bases: Mapping[int, Floats]) -> bool:
+    """A projection nearly as large as a tensor on a cluster would be that tensor gathered."""
+    sizes = (bases[k].shape[1] if k in bases else size for k, size in enumerate(tensor.shape))
+    return prod(sizes) <= min(tensor.room, tensor.size // 4)
+
+
+def residual_of(
+    tensor: Alike, core: Floats, factors: Sequence[Floats], programs: Programs, title: str
+) -> Alike:
+    """The tensor less the core times these matrices. That of a streamed tensor is never formed."""
+    if not isinstance(tensor, Streamed):
+        fitted = multiplied(core, factors, programs, title, expand=True)
+        return np.subtract(tensor, fitted, out=fitted)
+    matrices = list(factors)
+    return mapped(lambda block, values: values - expanded_block(core, matrices, block), tensor)
+
+
+def expanded_block(core: Floats, factors: Sequence[Floats], block: Slices) -> Floats:
+    """A small block of the core times these matrices."""
+    return block_product(core, {mode: factors[mode][cut] for mode, cut in enumerate(block)})
 
 
 def summed_outer_products(factors: Sequence[Floats], programs: Programs) -> Floats:
@@ -168,3 +230,32 @@ class HeldTensor:
             self.bound.bind(None, **changed)
         result: Floats = self.bound.result(index)
         return result
+
+
+class SweptTensor:
+    """A streamed tensor times the matrices of all modes but one, for each mode in turn.
+
+    A pass takes only as many of the newest matrices as leave a product that there is room for.
+    That serves until the turn of the oldest of them.
+    """
+
+    def __init__(self, tensor: Streamed, programs: Programs, title: str) -> None:
+        self._tensor, self._programs, self._title = tensor, programs, title
+        self._taken: set[int] = set()
+        self._product: Data = tensor
+
+    def result(self, mode: int, factors: Sequence[Floats | None]) -> Data:
+        """The product without this mode's matrix, which alone may change before the next call."""
+        tensor, matrices = self._tensor, _by_mode(factors)
+        others = [(mode - back) % tensor.ndim for back in range(1, tensor.ndim)]
+        if mode in self._taken or not self._taken:
+            newest: dict[int, Floats] = {}
+            for other in others:
+                newest[other] = matrices[other]
+                if _fits(tensor, newest):
+                    break
+            self._product, self._taken = tensor, set(newest)  # the last product makes room first
+            title = f"{self._title}, the pass before mode {mode}"
+            self._product = multiplied(tensor, newest, self._programs, title)
+        rest = {other: matrices[other] for other in others if other not in self._taken}
+        return multiplied(self._product, rest, self._programs, f"{self._title}, mode {mode}")

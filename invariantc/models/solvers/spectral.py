@@ -1,14 +1,19 @@
 """Spectral starts: the leading singular vectors of a tensor's unfoldings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 import numpy as np
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from invariantc.models.programs import Programs
+from invariantc.models.solvers.eigenpairs import completed, improved_eigenpairs, leading_eigenpairs
 from invariantc.models.solvers.multilinear import gram, gram_product, multiplied, unfolded
+from invariantc.models.solvers.streamed_spectra import Spectrum, streamed_spectra
+from invariantc.models.streamed import Data, Streamed, held, room_in
+from invariantc.models.views import grain_or_layout
 from invariantc.runtime.arrays import Floats
 from invariantc.runtime.moments import shape_of
 from invariantc.runtime.program import Program
@@ -22,28 +27,6 @@ _LANCZOS_SHARE = 20  # of the eigenvectors, one in this many at most
 _LANCZOS_TOLERANCE = 1e-12
 _LANCZOS_RESTARTS = 300
 _SPARE = 5
-
-
-def leading_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
-    """The ``count`` largest eigenvalues of a symmetric matrix, in falling order, and vectors."""
-    values, vectors = np.linalg.eigh(matrix)
-    return values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count])
-
-
-def _improved_eigenpairs(matrix: Floats, guess: Floats) -> tuple[Floats, Floats]:
-    """The best in a short Krylov space of ``guess``: never worse than it, and quick to find."""
-    image = matrix @ guess
-    basis = np.linalg.qr(np.hstack([guess, image, matrix @ image])).Q
-    values, vectors = leading_eigenpairs(basis.T @ matrix @ basis, guess.shape[1])
-    return values, basis @ vectors
-
-
-def completed(basis: Floats, count: int) -> Floats:
-    """Orthonormal columns, with more of them added to make ``count``."""
-    if basis.shape[1] >= count:
-        return basis
-    padded = np.hstack([basis, np.zeros((len(basis), count - basis.shape[1]))])
-    return np.hstack([basis, np.linalg.qr(padded)[0][:, basis.shape[1] :]])
 
 
 def signs_of(matrix: Floats) -> Floats:
@@ -73,15 +56,20 @@ class ModeSVD:
         self._gram: Program | None = None
 
     def __call__(
-        self, tensor: Floats, count: int, guess: Floats | None = None
+        self, tensor: Data, count: int, guess: Floats | None = None
     ) -> tuple[Floats, Floats]:
         """With a ``guess`` of the vectors, as in an iteration, it may only be improved on."""
-        size = self._shape[self._mode]
+        if isinstance(tensor, Streamed):
+            counts = {self._mode: count}
+            own = streamed_spectra(tensor, counts, self._programs, self._hollow)[self._mode]
+            return own.values, own.vectors(count)
+        size, limit = self._shape[self._mode], self._programs.limit
         rest = prod(self._shape) // size
-        found = None
-        if (size if self._hollow else min(size, rest)) > max(_LANCZOS_FROM, _LANCZOS_SHARE * count):
+        found, has_room = None, size <= rest or not limit or size**2 <= room_in(limit)
+        side = size if self._hollow else min(size, rest)
+        if side > max(_LANCZOS_FROM * (has_room or not self._hollow), _LANCZOS_SHARE * count):
             found = self._by_lanczos(tensor, count)
-        if not found and (self._hollow or size <= 4 * rest):
+        if not found and (self._hollow or (size <= 4 * rest and has_room)):
             found = self._by_gram(tensor, count, guess)
         if found and (self._hollow or found[0][-1] > _RESOLVED**2 * found[0][0]):
             return np.sqrt(np.maximum(found[0], 0)), found[1]
@@ -98,7 +86,7 @@ class ModeSVD:
             self._gram = self._programs.compile(self._title, matrix, {"T": shape_of(tensor)})
         [products] = self._gram.run({"T": tensor})
         if guess is not None and len(products) >= max(_KRYLOV_FROM, _KRYLOV_SHARE * count):
-            return _improved_eigenpairs(products, guess)
+            return improved_eigenpairs(products, guess)
         return leading_eigenpairs(products, count)
 
     def _by_lanczos(self, tensor: Floats, count: int) -> tuple[Floats, Floats] | None:
@@ -125,11 +113,30 @@ class ModeSVD:
 
 
 def mode_svd(
-    tensor: Floats, mode: int, count: int, programs: Programs, hollow: bool = False
+    tensor: Data, mode: int, count: int, programs: Programs, hollow: bool = False
 ) -> tuple[Floats, Floats]:
     """The ``count`` leading singular values and left vectors of one unfolding."""
     title = f"{'diagonal-deleted ' * hollow}Gram matrix of mode {mode}"
     return ModeSVD(tensor.shape, mode, programs, title, hollow)(tensor, count)
+
+
+def mode_spectra(
+    tensor: Data,
+    counts: Mapping[int, int],
+    programs: Programs,
+    hollow: bool = False,
+    rough: bool = False,
+    is_start: bool = False,
+) -> dict[int, Spectrum]:
+    """The same for several modes. The options are those of :func:`streamed_spectra`."""
+    if isinstance(tensor, Streamed):
+        return streamed_spectra(tensor, counts, programs, hollow, rough, is_start)
+    pairs = {k: mode_svd(tensor, k, count, programs, hollow) for k, count in counts.items()}
+    return {k: Spectrum(values, partial(_first, own)) for k, (values, own) in pairs.items()}
+
+
+def _first(vectors: Floats, count: int) -> Floats:
+    return vectors[:, :count]
 
 
 @dataclass(frozen=True)
@@ -157,8 +164,16 @@ def _cheapest_first(shape: Sequence[int], ranks: Sequence[int | None]) -> list[i
     return sorted(modes, key=lambda m: own[m] + (sum(own) - own[m]) * (ranks[m] or 0) / shape[m])
 
 
+def _is_across_the_grain(tensor: Data, mode: int) -> bool:
+    """Whether the chunks that whole fibres of this mode run through are too many to hold."""
+    if not isinstance(tensor, Streamed):
+        return False
+    chunk = grain_or_layout(tensor.source).chunk
+    return prod(chunk) // chunk[mode] * tensor.shape[mode] > 2 * tensor.room
+
+
 def compress(
-    tensor: Floats,
+    tensor: Data,
     ranks: Sequence[int | None],
     programs: Programs,
     hollow: bool = False,
@@ -176,19 +191,21 @@ def compress(
         Leave out the directions whose singular value is below this part of the largest.
     """
     bases: list[Floats | None] = [None] * tensor.ndim
-    for mode in _cheapest_first(tensor.shape, ranks):
+    modes = _cheapest_first(tensor.shape, ranks)
+    for mode in sorted(modes, key=partial(_is_across_the_grain, tensor)):
         if rank := ranks[mode]:
             is_hollow = hollow and rank < tensor.shape[mode]
-            values, vectors = mode_svd(tensor, mode, rank, programs, is_hollow)
+            found = mode_spectra(tensor, {mode: rank}, programs, is_hollow, True, True)[mode]
+            values, vectors = found.values, found.vectors(rank)
             if negligible is not None and not is_hollow:
                 vectors = vectors[:, : max(1, np.count_nonzero(values > negligible * values[0]))]
             bases[mode] = vectors
             tensor = multiplied(tensor, {mode: vectors}, programs, f"compress mode {mode}")
-    return Compression(np.ascontiguousarray(tensor), bases)
+    return Compression(np.ascontiguousarray(held(tensor)), bases)
 
 
 def hosvd(
-    tensor: Floats,
+    tensor: Data,
     ranks: Sequence[int | None],
     programs: Programs,
     hollow: bool = False,
@@ -206,7 +223,6 @@ def hosvd(
     """
     if sequential:
         return compress(tensor, ranks, programs, hollow).bases
-    return [
-        mode_svd(tensor, mode, rank, programs, hollow)[1] if rank else None
-        for mode, rank in enumerate(ranks)
-    ]
+    counts = {mode: rank for mode, rank in enumerate(ranks) if rank}
+    spectra = mode_spectra(tensor, counts, programs, hollow)
+    return [spectra[mode].vectors(rank) if rank else None for mode, rank in enumerate(ranks)]

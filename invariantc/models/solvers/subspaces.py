@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from invariantc.models.solvers.blocks import ROUNDING, Blocks, Slab
-from invariantc.models.solvers.spectral import leading_eigenpairs
+from invariantc.models.solvers.eigenpairs import leading_eigenpairs
 from invariantc.runtime.arrays import Floats
 
 _GENEROUS_SWEEPS = 3
