@@ -62,6 +62,8 @@ def plain_responses(y: Any) -> Any:
 def dense_data(given: Any, owner: str, memory_limit: float | None) -> Any:
     """For a model that reads every entry: the data without labels, formed if they are sparse."""
     data = unlabelled(given, "X")
+    if is_torch(data):
+        return as_array(data, "X")
     # scikit-learn's rule is that a model which is not sparse refuses SciPy's matrices.
     if not is_sparse(data) or (issparse(data) and data.ndim < 3):
         return data

@@ -21,9 +21,11 @@ from invariantc.runtime.arrays import (
     remote_of,
     within,
 )
+from invariantc.runtime.device.calls import DeviceProgram, match_placed
+from invariantc.runtime.device.tensors import any_placed
 from invariantc.runtime.modes import Modes, ResultNames, operand_modes
 from invariantc.runtime.moments import Given, Operand, held_arrays
-from invariantc.runtime.operands import Checker, check_complete, match
+from invariantc.runtime.operands import Checker, check_complete
 from invariantc.runtime.plans import Job, Plan, plan_for
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.scans import copied, scan_bytes
@@ -171,28 +173,35 @@ class BoundProgram:
     It has state, so each thread needs its own.
     """
 
-    def __init__(self, plan: Plan, checker: Checker, copy: bool) -> None:
+    def __init__(self, plan: Plan, checker: Checker, on_device: DeviceProgram, copy: bool) -> None:
         self._memo, self._checker = Memo(plan, trusted=not copy), checker
         self._names = list(plan.specs)
         self._named: set[str] = set()
         self._sums, self._all = plan.job.sums, range(len(plan.job.sums))
         self._modes: dict[str, Modes] = {}
+        # Nothing made from a PyTorch tensor is kept: it would tie later results to the first graph.
+        self._on_device = on_device
+        self._placed: dict[str, Source] = {}
 
     def bind(self, /, X: Given | None = None, **operands: Given) -> Self:
         """Replace or add operands, and return this same object. Nothing is computed yet."""
-        arrays = self._checker.arrays(match(self._names, X, operands, self._named))
+        arrays = self._checker.arrays(match_placed(self._names, X, operands, self._named))
+        placed = {name: array for name, array in arrays.items() if any_placed([array])}
         for name, array in arrays.items():
-            self._checker.check(name, array)
+            (self._checker.check_shape if name in placed else self._checker.check)(name, array)
         self._modes |= operand_modes(arrays, X, operands)
-        self._memo.hold(arrays)
+        self._memo.hold({name: array for name, array in arrays.items() if name not in placed})
+        self._placed = {k: array for k, array in self._placed.items() if k not in arrays} | placed
         self._named.update(operands)
         return self
 
     def __call__(self, /, X: Given | None = None, **operands: Given) -> Any:
         """Bind these operands, and return what the program would."""
         self.bind(X, **operands)
-        check_complete(self._names, self._memo.operands)
         names = ResultNames(self._sums, self._modes)
+        if self._placed:
+            return self._evaluate(self._on_device)
+        check_complete(self._names, self._memo.operands)
         results = run_checked(self._memo, self._checker, self._all)
         return names.on(self._checker.answer(results, self._memo.operands))
 
@@ -200,10 +209,16 @@ class BoundProgram:
         """One member of a compiled list. Only its own operands and steps are needed."""
         if not isinstance(index, int | np.integer) or not -len(self._all) <= index < len(self._all):
             raise InvariantError(f"there is no result {index!r} among the {len(self._all)}.")
-        check_complete(self._memo.needs([index]), self._memo.operands)
         names = ResultNames([self._sums[index]], self._modes)
+        if self._placed:
+            return self._evaluate(self._on_device.member(index))
+        check_complete(self._memo.needs([index]), self._memo.operands)
         results = run_checked(self._memo, self._checker, [index])
         return names.on(self._checker.values(results, self._memo.operands)[0])
+
+    def _evaluate(self, program: DeviceProgram) -> Any:
+        checked = self._memo.operands.keys() - self._memo.live - self._placed.keys()
+        return program.evaluate(self._memo.operands | self._placed, checked)
 
     @property
     def flops(self) -> int:
@@ -215,4 +230,5 @@ class BoundProgram:
         return self._memo.explain()
 
     def __repr__(self) -> str:
-        return f"<BoundProgram holding {', '.join(self._memo.operands) or 'nothing'}>"
+        held = self._memo.operands | self._placed
+        return f"<BoundProgram holding {', '.join(held) or 'nothing'}>"

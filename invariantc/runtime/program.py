@@ -13,7 +13,7 @@ from invariantc.graph.expression import Algebraic, operand_orders, terms_of
 from invariantc.runtime.arrays import Floats
 from invariantc.runtime.batches import batched_operands, result_shapes, results_bytes, run_batch
 from invariantc.runtime.bound import BoundProgram, Memo
-from invariantc.runtime.device.calls import BoundOnDevice, DeviceProgram, match_placed
+from invariantc.runtime.device.calls import DeviceProgram, match_placed
 from invariantc.runtime.device.tensors import any_placed
 from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.modes import ResultNames, operand_modes
@@ -96,7 +96,7 @@ class Program:
         check_complete(self.specs, arrays)
         names = ResultNames(self._plan.job.sums, operand_modes(arrays, X, operands))
         if any_placed(arrays.values()):
-            return self._on_device.evaluate(arrays)
+            return self._on_device.evaluate(self._checker.arrays(arrays))
         return names.on(self._evaluate(arrays))
 
     def _evaluate(self, operands: Mapping[str, Operand]) -> Any:
@@ -136,11 +136,8 @@ class Program:
         >>> bound(v=[1, 2]), bound(v=[3, 4])
         (array([3., 3.]), array([7., 7.]))
         """
-        if any_placed([X, *operands.values()]):
-            return BoundOnDevice(self._on_device).bind(X, **operands)
-        return BoundProgram(plan_for_keeping(self._plan.job), self._checker, copy).bind(
-            X, **operands
-        )
+        bound = BoundProgram(plan_for_keeping(self._plan.job), self._checker, self._on_device, copy)
+        return bound.bind(X, **operands)
 
     def memo(self, varying: Collection[str]) -> Memo:
         """As :meth:`bind` without any check or copy, for drivers that never edit their data."""
@@ -297,7 +294,7 @@ def evaluate(
         ) from None
     names = ResultNames(sums, operand_modes(arrays, X, operands))
     if any_placed(arrays.values()):
-        return DeviceProgram(job, is_list, memory_limit is None).evaluate(arrays)
+        return DeviceProgram(job, is_list, memory_limit is None).evaluate(held_arrays(arrays))
     try:
         program = Program(job, is_list)
     except MemoryLimitError as error:

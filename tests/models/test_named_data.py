@@ -4,6 +4,7 @@ import pickle
 import warnings
 from functools import cache
 
+import dask.array
 import numpy as np
 import pandas as pd
 import pytest
@@ -199,3 +200,11 @@ def test_layers_come_as_a_list_or_with_the_nodes_in_any_order(rng):
         model.fit(named.assign_coords(to=list("bcdefghijk")))
     with pytest.raises(ShapeError, match="square matrices of one size"):
         model.fit([layers[0], layers[0][:4]])
+
+
+def test_the_chunks_of_a_dask_array_may_be_masked_or_sparse():
+    values = np.arange(24).reshape(2, 3, 4)
+    with pytest.raises(DataError, match="missing entry"):
+        models.MultiwayPCA(1).fit(dask.array.from_array(np.ma.masked_equal(values, 7), 2))
+    model = models.MultiwayPCA(1).fit(dask.array.from_array(sparse.COO(values), 2))
+    np.testing.assert_allclose(model.transform(values), models.MultiwayPCA(1).fit_transform(values))

@@ -130,6 +130,24 @@ def test_bound_programs_and_operators(rng):
     np.testing.assert_allclose(ic.linear_operator(cut, tensor) @ vector, einsum(cut, X) @ vector)
 
 
+def test_a_bound_program_goes_wherever_its_operands_are(rng):
+    X, vector = symmetric_integers(rng, (3, 3, 3)), torch.ones(3, requires_grad=True)
+    rounded = (X * (1 + 1e-7 * rng.standard_normal(X.shape))).astype(np.float32)
+    bound = ic.compile(STEP, {"T": X.shape, "v": (3,)}, symmetric=True).bind(T=rounded)
+    for _ in range(2):
+        [found] = torch.autograd.grad(bound(v=vector).sum(), vector)
+        np.testing.assert_allclose(found, 2 * X.sum((0, 1)), atol=1e-4)
+        assert type(bound(v=np.ones(3))) is np.ndarray
+
+
+def test_a_bound_program_checks_labels_on_a_device_too():
+    bound = ic.compile(STEP, {"T": (2, 2, 2), "v": (2,)}).bind(
+        T=ic.LabelledTensor(torch.ones(2, 2, 2), ("a", "b", "c"), {"b": np.array([1, 2])})
+    )
+    with pytest.raises(ic.DataError, match="labels differ"):
+        bound(ic.LabelledTensor(torch.ones(2), ("b",), {"b": np.array([2, 1])}))
+
+
 def with_entry(value, shape=(3, 3, 3)):
     X = np.ones(shape)
     X[(*[-1] * (len(shape) - 2), 0, 1)] = value

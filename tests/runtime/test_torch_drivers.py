@@ -29,4 +29,6 @@ def test_drivers_give_what_they_do_for_arrays(dtype):
     X = tensor.detach().double().numpy()
     assert ic.detect(tensor).z_score == pytest.approx(ic.detect(X).z_score)
     assert ic.recover(tensor).beta == pytest.approx(ic.recover(X).beta)
-    np.testing.assert_allclose(*(Tucker(1).fit(each).reconstruct() for each in (tensor, X)))
+    expected = Tucker(1).fit(X).reconstruct()
+    for each in tensor, ic.LabelledTensor(tensor, ("a", "b", "c")):
+        np.testing.assert_allclose(Tucker(1).fit(each).reconstruct(), expected)

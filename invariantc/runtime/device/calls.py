@@ -2,20 +2,18 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from invariantc.errors import InvariantError
 from invariantc.graph.expression import operand_orders
 from invariantc.runtime.arrays import Floats, Source
-from invariantc.runtime.bound import BoundProgram
 from invariantc.runtime.device import is_torch
 from invariantc.runtime.device.tensors import DeviceTensor, as_placed
 from invariantc.runtime.labels import LabelledTensor, stacked
 from invariantc.runtime.moments import Given, Operand
 from invariantc.runtime.operands import check_complete, describe, match
-from invariantc.runtime.plans import Job, plan_for
+from invariantc.runtime.plans import Job
 
 
 def match_placed(
@@ -42,11 +40,13 @@ class DeviceProgram:
     is_list: bool
     is_default_limit: bool
 
-    def evaluate(self, operands: Mapping[str, Operand]) -> Any:
-        """What a call returns."""
+    def evaluate(self, arrays: Mapping[str, Source], checked: Collection[str] = ()) -> Any:
+        """What a call returns. The ``checked`` arrays have not changed since they were."""
         from invariantc.runtime.device.execution import evaluate
 
-        results = evaluate(self.job, operands, self.is_default_limit)
+        check_complete(names := [name for name, _ in self.job.specs], arrays)
+        used = {name: arrays[name] for name in names}
+        results = evaluate(self.job, used, self.is_default_limit, checked)
         return results if self.is_list else results[0]
 
     def run(self, arrays: Mapping[str, Source]) -> list[Floats] | None:
@@ -64,45 +64,3 @@ class DeviceProgram:
         specs = tuple(pair for pair in self.job.specs if pair[0] in operand_orders(terms))
         job = self.job._replace(sums=(terms,), specs=specs)
         return DeviceProgram(job, False, self.is_default_limit)
-
-
-class BoundOnDevice(BoundProgram):
-    """A bound program that holds PyTorch operands. Each call computes all that it needs afresh.
-
-    A kept value would tie every later result to the graph of the first.
-    """
-
-    def __init__(self, program: DeviceProgram) -> None:
-        from invariantc.runtime.device.checks import DeviceChecker
-
-        super().__init__(plan_for(program.job), DeviceChecker(program.job, program.is_list), False)
-        self._program = program
-        self._operands: dict[str, Operand] = {}
-
-    def bind(self, /, X: Given | None = None, **operands: Given) -> Self:
-        """Replace or add operands, and return this same object. Nothing is computed yet."""
-        given = match_placed(self._names, X, operands, self._named)
-        for name, array in self._checker.arrays(given).items():
-            self._checker.check(name, array)
-        self._operands |= given
-        self._named.update(operands)
-        return self
-
-    def __call__(self, /, X: Given | None = None, **operands: Given) -> Any:
-        """Bind these operands, and return what the program would."""
-        return self.bind(X, **operands)._evaluate(self._program)
-
-    def result(self, index: int) -> Any:
-        """One member of a compiled list. Only its own operands and steps are needed."""
-        count = len(self._program.job.sums)
-        if not isinstance(index, int | np.integer) or not -count <= index < count:
-            raise InvariantError(f"there is no result {index!r} among the {count}.")
-        return self._evaluate(self._program.member(index))
-
-    def _evaluate(self, program: DeviceProgram) -> Any:
-        names = [name for name, _ in program.job.specs]
-        check_complete(names, self._operands)
-        return program.evaluate({name: self._operands[name] for name in names})
-
-    def __repr__(self) -> str:
-        return f"<BoundProgram holding {', '.join(self._operands)}, for PyTorch>"

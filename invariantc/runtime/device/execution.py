@@ -20,21 +20,22 @@ from invariantc.runtime.batches import batch_length, batched_operands
 from invariantc.runtime.device import autograd, plans
 from invariantc.runtime.device.checks import DeviceChecker
 from invariantc.runtime.device.tensors import DeviceTensor, Tensor
-from invariantc.runtime.moments import Operand
 from invariantc.runtime.plans import Job
 from invariantc.runtime.scans import scanned
 
 
-def evaluate(job: Job, operands: Mapping[str, Operand], is_default_limit: bool) -> list[Tensor]:
+def evaluate(
+    job: Job, arrays: Mapping[str, Source], is_default_limit: bool, checked: Collection[str]
+) -> list[Tensor]:
     """The checked results, on the operands' device. A default limit is the device's own."""
     checker = DeviceChecker(job, is_list=True)
-    arrays = checker.arrays(operands)
     device = _device(job, arrays)
     if is_default_limit:
         job = job._replace(limit=plans.default_limit(device))
     batched = batched_operands({name: spec.stored for name, spec in job.specs}, arrays)
     for name, array in arrays.items():
-        checker.check(name, array, lead=int(name in batched))
+        if name not in checked:
+            checker.check(name, array, lead=int(name in batched))
     if batched:
         job = _batch_job(job, tuple(batched), batch_length(arrays, batched))
     return checker.values(_run(job, arrays, device), arrays)

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from invariantc.compiler.spec import checked_shape
 from invariantc.errors import DataError
 from invariantc.runtime.arrays import LazyTensor, Slices, Source
-from invariantc.runtime.device import is_torch
 
 Tensor: TypeAlias = Any
 """A ``torch.Tensor``."""
@@ -70,4 +69,4 @@ def _is_short_float(tensor: Tensor) -> bool:
 def any_placed(arrays: Iterable[object]) -> bool:
     """Whether these operands, or their samples, call for PyTorch tensors as results."""
     held = (getattr(each, "samples", each) for each in arrays)
-    return any(not v.is_for_host if isinstance(v, DeviceTensor) else is_torch(v) for v in held)
+    return any(isinstance(each, DeviceTensor) and not each.is_for_host for each in held)
