@@ -41,8 +41,10 @@ class Grain(NamedTuple):
     def spare_entries(self, tile: int) -> int:
         """The memory that reading a tile takes beside the tile."""
         part = self.part_entries(tile)
+        if tile < self.decoded:  # beside it, one chunk as stored and as decoded
+            return (self.copies - 1) * tile + 2 * self.decoded
         if self.copies == 1 or self.workers or tile <= part:
-            return (self.copies - 1) * max(tile, self.decoded)
+            return (self.copies - 1) * tile
         return self.copies * part
 
 

@@ -202,7 +202,7 @@ def _loops(
     factors = [factor for factor in piece.term.factors if factor.name in grains]
     factors.sort(key=lambda factor: -prod(specs[factor.name].shape))
     lead, shape = grains[factors[0].name], specs[factors[0].name].shape
-    most = min(int(room / machine.ENTRY_BYTES), prod(shape))
+    most = min(int(room / machine.ENTRY_BYTES) - lead.spare_entries(1), prod(shape))
     smallest = min(_SMALLEST_TILE, most // 16)
     if lead.workers:
         most = min(most, max(_LARGEST_REMOTE_TILE, prod(lead.chunk)))

@@ -98,3 +98,9 @@ def test_a_symmetric_file_is_averaged_only_if_that_changes_it(gap):
     average = symmetrized(data, (0, 0, 0), Workspace(LIMIT, data))
     assert (average is data) == (gap == 0)
     assert as_native(average)[9, 8, 7] == pytest.approx(X[9, 8, 7] + gap / 6, abs=1e-12)
+
+
+def test_eight_chunks_are_enough():
+    X, _ = ic.spiked_tensor((64, 64, 64), beta=60)
+    found = ic.detect(Chunked(X, (8, 64, 64)), ic.pillow(1), memory_limit=X.nbytes)
+    assert_same_detection(found, ic.detect(X, ic.pillow(1)))
