@@ -16,6 +16,7 @@ from math import inf, prod
 from invariantc.compiler import machine
 from invariantc.compiler.grain import Grain, finest_first, tile_of
 from invariantc.compiler.itinerary import (
+    READ_SECONDS,
     Itinerary,
     converted_bytes,
     held_bytes,
@@ -33,6 +34,12 @@ from invariantc.errors import MemoryLimitError
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term, operand_orders
 
+# Small enough tiles fit in any memory, but would never finish. An itinerary is not offered if it
+# is both this many times slower than one pass with the usual work, and slower than so many seconds.
+_WORST_SLOWDOWN = 100
+_ALWAYS_ACCEPTABLE = 10.0
+_AMPLE = 16  # times the operands; more memory would not help
+
 _LARGEST_REMOTE_TILE = 2**24  # unless the user's chunks are larger
 _SMALLEST_TILE = 2**18  # unless memory is short, or workers would idle
 _TINY_TILE = 2**12
@@ -45,11 +52,24 @@ _NEARLY_AS_GOOD = 1.3
 
 
 def plan_streamed(request: Request, grains: Mapping[str, Grain], limit: int) -> Itinerary:
-    """The itinerary that reads least within ``limit`` bytes, on one thread at least."""
+    """The itinerary that reads least within ``limit`` bytes, on one thread at least.
+
+    Raises
+    ------
+    MemoryLimitError
+        With a limit that works, and is at most twice the least.
+    """
     request, grains = _as_read(request, grains)
-    outputs, _ = plan_outputs(request)
+    outputs, ideal = plan_outputs(request)
+    entries = sum(prod(request.specs[name].shape) for name in grains)
+    slowest = max(_ALWAYS_ACCEPTABLE, _WORST_SLOWDOWN * (ideal + READ_SECONDS * entries))
+
+    def is_offered(found: Itinerary, limit: int) -> bool:
+        is_ample = limit > _AMPLE * machine.ENTRY_BYTES * entries
+        return is_ample or found.passes <= _WORST_SLOWDOWN or found.seconds <= slowest
+
     least = max(limit, 1)
-    while not (found := _best(request, outputs, grains, least)):
+    while not ((found := _best(request, outputs, grains, least)) and is_offered(found, least)):
         least *= 2
     if least > limit:
         raise MemoryLimitError(limit, least)
@@ -159,7 +179,7 @@ def _sweeps(
 
 
 def _is_hopeless(sweep: Sweep) -> bool:
-    """Small enough tiles fit in any memory, but would never finish."""
+    """Not even worth costing."""
     largest = max(prod(shape) for _, shape in sweep.usual_reads)
     return largest < _TINY_TILE and sweep.task_count > _MOST_TINY_TASKS
 

@@ -228,3 +228,11 @@ def test_a_batch_is_read_once():
     np.testing.assert_array_equal(found[0], X @ vector)
     np.testing.assert_array_equal(found[1], np.full(40, vector @ vector))
     assert stored.passes == 1
+
+
+def test_a_limit_that_would_take_days_is_refused_with_one_that_works():
+    stored = Chunked(np.broadcast_to(1.0, (2000,) * 3), (50, 50, 50), "K")
+    with pytest.raises(ic.MemoryLimitError) as caught:
+        ic.evaluate(PILLOWS[0], stored, memory_limit=50e6)
+    program = ic.compile(PILLOWS[0], stored.shape, memory_limit=caught.value.least)
+    assert explained_passes(program, stored) < 100
