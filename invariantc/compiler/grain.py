@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 Shape = tuple[int, ...]
 
+MAPPED_TILE = 2**22
+"""A view needs no room in the cache. This many entries repay the dispatch of a task."""
+
 _PARTS = 16
 _LEAST_PART = 2**17
 _RUN = 2**12  # entries; a shorter stretch of a file takes about as long to read
@@ -24,6 +27,8 @@ class Grain(NamedTuple):
         The memory that reading a block takes, in blocks of float64.
     decoded
         The entries of a chunk that a library holds to give any of them.
+    is_mapped
+        Whether a block of float64 is a view of the file, and so costs nothing to make.
     workers
         The threads of the cluster that reads it; 0 if this process does.
     """
@@ -33,6 +38,7 @@ class Grain(NamedTuple):
     copies: int = 1
     workers: int = 0
     decoded: int = 0
+    is_mapped: bool = False
 
     def part_entries(self, tile: int) -> int:
         """A tile is read in parts of this size, so that the copies are small beside it."""

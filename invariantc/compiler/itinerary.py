@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import prod
 
 from invariantc.compiler import machine
-from invariantc.compiler.grain import Grain, Shape, waste
+from invariantc.compiler.grain import MAPPED_TILE, Grain, Shape, waste
 from invariantc.compiler.pieces import Piece
 from invariantc.compiler.schedule import Schedule, shares_in_flight
 from invariantc.compiler.spec import TensorSpec
@@ -127,22 +127,19 @@ def _made(sweep: Sweep) -> int:
 def sweep_seconds(sweep: Sweep, grains: Mapping[str, Grain], each: float) -> float:
     """Of a sweep whose usual task computes for ``each`` seconds on one core."""
     made = _made(sweep)
-    tiles = [prod(shape) for _, shape in sweep.usual_reads]
     workers = max(grain.workers for grain in grains.values())
     reading = READ_SECONDS * entries_read(sweep, grains)
     if workers:
         work = reading + sweep.full_tasks * (each + READ_SECONDS * made)
         shared = work / min(workers, sweep.task_count) + work / sweep.task_count / 2
         return REMOTE_SWEEP + shared + _REMOTE_TASK * (sweep.task_count + _cuts(sweep, grains))
-    # A tile that is one stretch of a plain file needs no gathering.
-    each += sum(
-        _GATHERING * prod(tile)
-        for name, tile in sweep.usual_reads
-        if name in grains
-        and not grains[name].decoded
-        and not _is_a_stretch(tile, sweep.specs[name].shape)
-    )
-    each += sum(map(machine.write_seconds, [made, made, made, *tiles]))
+    each += 3 * machine.write_seconds(made)
+    for name, tile in sweep.usual_reads:
+        grain, is_stretch = grains.get(name), _is_a_stretch(tile, sweep.specs[name].shape)
+        if not (grain and grain.is_mapped and is_stretch and prod(tile) <= MAPPED_TILE):
+            each += machine.write_seconds(prod(tile))
+        if grain and not grain.decoded and not is_stretch:
+            each += _GATHERING * prod(tile)
     return reading + sweep.full_tasks * each / machine.CORES + _LOCAL_TASK * sweep.task_count
 
 

@@ -33,6 +33,7 @@ _BINARY: dict[str, _Lister] = {
 }
 # A MATLAB header ends in its version and two letters, both in the writer's byte order.
 _MATLAB_5, _MATLAB_73 = (b"\0\1IM", b"\1\0MI"), (b"\0\2IM", b"\2\0MI")
+_MATLAB_HEADER = 512  # bytes, in v7.3
 
 
 def load(path: str | os.PathLike[str], variable: str | None = None, **options: Any) -> Any:
@@ -134,7 +135,7 @@ def _lister(path: Path, variable: str | None) -> _Lister:
         if path.is_dir():
             return zarr_variables
         with path.open("rb") as file:
-            head = file.read(128)
+            head = file.read(_MATLAB_HEADER + 4)
     named = _BINARY.get(path.suffix.lower())
     if head.startswith(b"\x93NUMPY"):
         return npy_variables
@@ -142,9 +143,11 @@ def _lister(path: Path, variable: str | None) -> _Lister:
         return netcdf_variables
     if head.startswith(b"\x89HDF"):
         return netcdf_variables if named is netcdf_variables else hdf5_variables
-    if head.startswith(b"MATLAB 7.3") or head[124:] in _MATLAB_73:
+    if head.startswith(b"MATLAB 7.3") or head[124:128] in _MATLAB_73:
         return partial(hdf5_variables, is_matlab=True)
-    if head[124:] in _MATLAB_5 or named is mat5_variables:
+    if named is mat5_variables and head[_MATLAB_HEADER:] == b"\x89HDF":
+        return hdf5_variables  # the header is blank, but the arrays may still bear MATLAB's marks
+    if head[124:128] in _MATLAB_5 or named is mat5_variables:
         return partial(mat5_variables, name=variable)
     if named is None:
         raise FileError(

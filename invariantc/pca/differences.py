@@ -111,5 +111,5 @@ def _less(tensor: Source, mode: int, pairs: NDArray[np.intp], limit: int) -> Sou
     # Unless slices are stored apart, a few scattered ones cost as much to read as all of them.
     are_apart = grain.chunk[mode] == 1
     chunk = replaced(grain.chunk, 1 if are_apart else shape[mode])
-    grain = grain._replace(chunk=chunk, is_reversed=False, copies=grain.copies + 3)
+    grain = grain._replace(chunk=chunk, is_reversed=False, copies=grain.copies + 3, is_mapped=False)
     return LazyTensor(shape, by_slices if are_apart else by_chunks, grain=grain)

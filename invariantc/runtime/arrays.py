@@ -101,6 +101,8 @@ def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
         raise DataError(
             f"{name} is sparse, but this needs an array. Call its form() or toarray() for one."
         )
+    if hasattr(given, "_as_operand"):
+        given = given._as_operand()
     array: Any = given
     if not (hasattr(given, "chunks") and getattr(given, "shape", None)):
         try:
@@ -184,6 +186,7 @@ def within(tensor: Source, limit: int) -> Source:
         return tensor
     is_reversed = tensor.ndim > 1 and abs(tensor.strides[0]) < abs(tensor.strides[-1])
     grain = _plain_grain(tensor.shape, tensor.dtype, is_reversed)
+    grain = grain._replace(is_mapped=grain.copies == 1)
     return LazyTensor(tensor.shape, tensor.__getitem__, tensor.dtype, grain)
 
 

@@ -47,7 +47,7 @@ def entrywise(compute: Compute, tensors: Sequence[Source], limit: int) -> Source
         is_reversed = bool(grain and grain.is_reversed)
         return _assembled(block, compute, scanned(tensors, limit, block), is_reversed)
 
-    own = grain and grain._replace(copies=grain.copies + len(tensors) + 1)
+    own = grain and grain._replace(copies=grain.copies + len(tensors) + 1, is_mapped=False)
     return Derived(first.shape, read, grain=own, sources=tuple(tensors), compute=compute)
 
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from invariantc.compiler.grain import Grain
+from invariantc.compiler.grain import MAPPED_TILE, Grain
 from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.errors import MemoryLimitError
 from invariantc.runtime.arrays import (
@@ -63,7 +63,8 @@ def common_grain(tensors: Sequence[Source]) -> Grain | None:
     chunk = tuple(map(max, zip(*(grain.chunk for grain in grains))))
     copies = len(grains) - 1 + max(grain.copies for grain in grains)
     decoded = max(grain.decoded for grain in grains)
-    return grains[0]._replace(chunk=chunk, copies=copies, decoded=decoded)
+    is_mapped = all(grain.is_mapped for grain in grains)
+    return grains[0]._replace(is_mapped=is_mapped, chunk=chunk, copies=copies, decoded=decoded)
 
 
 def scan_bytes(tensor: Source) -> int:
@@ -115,14 +116,14 @@ def scanned(
 
 def _tiles(region: Slices, grain: Grain, tensors: int, limit: int) -> Iterator[Slices]:
     room = limit // _bytes_per_entry(grain, tensors)
-    room = min(room, max(_USUAL_TILE, prod(grain.chunk)))
+    room = min(room, max(MAPPED_TILE if grain.is_mapped else _USUAL_TILE, prod(grain.chunk)))
     room = max(room, block_entries(limit // 4), grain.decoded)  # a part of a chunk costs all of it
     return cover(region, tile_within(region, grain.chunk, room), grain.is_reversed)
 
 
 def _bytes_per_entry(grain: Grain, tensors: int) -> int:
     """A reader may still hold a view of each tensor's last tile. Half is for the small blocks."""
-    return 2 * ENTRY_BYTES * (grain.copies + tensors)
+    return 2 * ENTRY_BYTES * (grain.copies + tensors) if not grain.is_mapped else ENTRY_BYTES
 
 
 def _small_blocks(

@@ -15,6 +15,8 @@ from invariantc.errors import FileError, InvariantError
 from invariantc.io.binary.packing import Packing
 from invariantc.io.binary.variables import check_fits, reading
 
+_WORTH_MAPPING = 2**25  # bytes
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FileArray:
@@ -47,6 +49,7 @@ class FileArray:
     _open: Callable[[Path, str], Any]
     order: Literal["C", "F"] = "C"
     _packing: Packing | None = None
+    _map: Callable[[Any], NDArray[Any] | None] | None = None
     _length: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -111,6 +114,16 @@ class FileArray:
             if self.path.stat().st_size < self._length:
                 raise self._changed()
         return self._packing.unpack(block) if self._packing else block
+
+    def _as_operand(self) -> Any:
+        """What programs read: a map of the file where that can be had, since it needs no copies."""
+        if not self._map or self._packing or self.size * self.dtype.itemsize <= _WORTH_MAPPING:
+            return self
+        with reading(self.path, "array file"):
+            if self.path.stat().st_size < self._length:
+                raise self._changed()
+            mapped = self._map(self._stored)
+        return self if mapped is None else mapped.T if self.order == "F" else mapped
 
     def _changed(self) -> FileError:
         return FileError(f"{self.path} has changed since it was loaded. Load it again.")

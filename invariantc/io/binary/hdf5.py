@@ -1,5 +1,6 @@
 """HDF5, and telling it from the formats that are built on it."""
 
+import mmap
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from invariantc.errors import FileError, require
 from invariantc.io.binary.dimensions import decoded_labels, labelled
@@ -74,7 +78,9 @@ def _labelled_array(path: Path, dataset: Any) -> Any:
     is_packed = "_FillValue" in dataset.attrs or "add_offset" in dataset.attrs
     packing = Packing.of(dataset.dtype, dataset.attrs) if is_packed else None
     name = _checked(path, dataset).name
-    array = FileArray(path, name, dataset.shape, dataset.dtype, dataset.chunks, _open, "C", packing)
+    array = FileArray(
+        path, name, dataset.shape, dataset.dtype, dataset.chunks, _open, "C", packing, _map
+    )
     dims: list[str] = []
     labels: list[Any] = []
     for dimension in dataset.dims:
@@ -91,11 +97,22 @@ def _labelled_array(path: Path, dataset: Any) -> Any:
 def _reversed_array(path: Path, dataset: Any) -> FileArray:
     name = _checked(path, dataset).name
     chunks = dataset.chunks and dataset.chunks[::-1]
-    return FileArray(path, name, dataset.shape[::-1], dataset.dtype, chunks, _open, "F")
+    return FileArray(path, name, dataset.shape[::-1], dataset.dtype, chunks, _open, "F", _map=_map)
 
 
 def _open(path: Path, name: str) -> Any:
     return _checked(path, _opened(path)[name])
+
+
+def _map(dataset: Any) -> NDArray[Any] | None:
+    """A read-only view of a dataset that lies in the file just as NumPy would lay it out."""
+    file, offset = dataset.file, dataset.id.get_offset()
+    is_plain = dataset.id.get_type() == _library().h5t.py_create(dataset.dtype)
+    is_written = not dataset.chunks and dataset.id.get_storage_size() == dataset.nbytes
+    if offset is None or not (is_plain and is_written) or (file.mode, file.driver) != ("r", "sec2"):
+        return None
+    buffer = mmap.mmap(file.id.get_vfd_handle(), 0, access=mmap.ACCESS_READ)
+    return np.ndarray(dataset.shape, dataset.dtype, buffer, offset)
 
 
 def _checked(path: Path, dataset: Any) -> Any:

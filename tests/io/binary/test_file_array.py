@@ -3,6 +3,7 @@ import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import numpy as np
 import pytest
 import zarr
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis.extra.numpy import basic_indices
 
 import invariantc as ic
+from invariantc.runtime.arrays import as_tensor
 from invariantc.runtime.labels import unlabelled
 from tests.files import saved, tensor
 
@@ -105,3 +107,25 @@ def test_a_vast_array_is_sliced_but_never_read_whole(tmp_path):
     assert array[-1, -2:, 5].tolist() == [0, 0]
     with pytest.raises(ic.LimitError, match="slicing"):
         np.asarray(array)
+
+
+@pytest.mark.parametrize("name", ["x.h5", "x.mat"])
+@pytest.mark.parametrize("kind", ["<f8", ">i2", "unwritten", "chunked", "twelve bits"])
+def test_programs_read_a_mapped_dataset_as_the_library_does(name, kind, tmp_path, monkeypatch):
+    monkeypatch.setattr("invariantc.io.binary.file_array._WORTH_MAPPING", 0)
+    values = np.arange(-30, 30).reshape(3, 4, 5)
+    with h5py.File(tmp_path / name, "w", userblock_size=512) as file:
+        if kind == "twelve bits":
+            stored = h5py.h5t.STD_I16LE.copy()
+            stored.set_precision(12)
+            h5py.h5d.create(file.id, b"X", stored, h5py.h5s.create_simple(values.shape))
+        else:
+            dtype, chunks = kind if kind[0] in "<>" else "f8", kind == "chunked" or None
+            file.create_dataset("X", values.shape, dtype, chunks=chunks, fillvalue=7)
+        if kind != "unwritten":
+            file["X"][...] = values
+        if name == "x.mat":
+            file["X"].attrs["MATLAB_class"] = np.bytes_("double")
+    array, cut = ic.load(tmp_path / name), ic.melon().cut("a")
+    assert isinstance(as_tensor(array), np.ndarray) == (kind[0] in "<>")
+    np.testing.assert_array_equal(ic.evaluate(cut, array), ic.evaluate(cut, np.asarray(array)))
