@@ -126,8 +126,6 @@ def _refuse_strangers(
 
 
 def _writers(model: Any, X: Any) -> Writers:
-    import numpy as np
-
     from invariantc.cli.fit_results import table
     from invariantc.io.archives import write_archive
     from invariantc.io.positions import write_positions
@@ -136,5 +134,17 @@ def _writers(model: Any, X: Any) -> Writers:
     return {
         ".npz": lambda path: write_archive(path, model_arrays(model)),
         ".csv": lambda path: write_positions(path, table(model, X)),
-        ".npy": lambda path: np.save(path, model.reconstruct()),
+        ".npy": lambda path: _write_fitted(path, model),
     }
+
+
+def _write_fitted(path: Path, model: Any) -> None:
+    """A Tucker fit may be larger than memory, so it goes to the file block by block."""
+    import numpy as np
+
+    if isinstance(model, ic.models.Tucker):
+        out = np.lib.format.open_memmap(path, "w+", float, tuple(map(len, model.factors_)))
+        model.reconstruct(out)
+        out.flush()
+    else:
+        np.save(path, model.reconstruct())

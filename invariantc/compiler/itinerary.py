@@ -98,6 +98,18 @@ def tile_bytes(sweep: Sweep, grains: Mapping[str, Grain]) -> int:
     return machine.ENTRY_BYTES * (held + reading)
 
 
+def mapped_bytes(sweep: Sweep, grains: Mapping[str, Grain]) -> int:
+    """The part of those tiles that is a view of a file, for which nothing is allocated."""
+    views = (
+        tile
+        for name, tile in sweep.usual_reads
+        if name in grains
+        and grains[name].is_mapped
+        and _is_a_stretch(tile, sweep.specs[name].shape)
+    )
+    return machine.ENTRY_BYTES * sum(map(prod, views))
+
+
 def entries_read(sweep: Sweep, grains: Mapping[str, Grain]) -> float:
     """This process keeps a tile until a loop moves on from it. A worker is sent each anew."""
     total, labels, seen = 0.0, list(sweep.loops), set()

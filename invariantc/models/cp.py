@@ -57,7 +57,10 @@ class CP(OuterProducts):
         The standard deviation of the noise, from the residual.
     angle_errors_ : array of shape (order, rank)
         Estimates of the sine of each column's angle to the true one.
+    heavy_tails_ : bool
+        Whether huge entries were capped.
     n_iter_, converged_
+        The iterations that were done, and whether the fit settled within ``max_iter``.
 
     Examples
     --------

@@ -58,7 +58,9 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
     ranks_ : array
         A row for each centre, and a column for each mode.
     noise_variance_ : float
-    n_components_, n_iter_, converged_
+    n_components_ : int
+    n_iter_, converged_
+        The iterations that were done, and whether the fit settled within ``max_iter``.
 
     Examples
     --------

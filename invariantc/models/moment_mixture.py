@@ -57,7 +57,9 @@ class MomentMixture(MixtureEstimator):
         The columns that the densities are of. Constant ones and exact repeats are left out.
     start_ : str
         ``"moments"`` or ``"k-means++"``.
-    n_components_, n_iter_, converged_
+    n_components_ : int
+    n_iter_, converged_
+        The iterations that were done, and whether the fit settled within ``max_iter``.
 
     Examples
     --------

@@ -80,7 +80,10 @@ class ODECO(OuterProducts):
         That over each weight, which bounds the sine of its columns' angles to the true ones.
     angle_errors_ : array of shape (order, rank)
         The sines to be expected.
+    heavy_tails_ : bool
+        Whether huge entries were capped.
     n_iter_, converged_
+        The iterations that were done, and whether the fit settled within ``max_iter``.
 
     Examples
     --------

@@ -69,6 +69,7 @@ class TensorCompletion(MeasuredTensor):
     validation_score_ : float
         The part of the variance of held-out entries that the fits without them explain.
     n_iter_, converged_
+        The iterations that were done, and whether the fit settled within ``max_iter``.
 
     Examples
     --------

@@ -78,6 +78,7 @@ class TensorRegression(MeasuredTensor):
     classes_ : array
         For ``family="binomial"``. A positive predictor speaks for the second.
     n_iter_, converged_
+        The iterations that were done, and whether the fit settled within ``max_iter``.
 
     Examples
     --------

@@ -100,7 +100,10 @@ class Tucker(Decomposition[_Fit]):
         The standard deviation of the noise, from the residual.
     angle_errors_ : array
         For each mode, an estimate of sin Θ between the fitted subspace and the true one.
+    heavy_tails_ : bool
+        Whether huge entries were capped.
     n_iter_, converged_
+        The iterations that were done, and whether the fit settled within ``max_iter``.
 
     Examples
     --------

@@ -186,7 +186,7 @@ def within(tensor: Source, limit: int) -> Source:
         return tensor
     is_reversed = tensor.ndim > 1 and abs(tensor.strides[0]) < abs(tensor.strides[-1])
     grain = _plain_grain(tensor.shape, tensor.dtype, is_reversed)
-    grain = grain._replace(is_mapped=grain.copies == 1)
+    grain = grain._replace(is_mapped=is_native(tensor.T if is_reversed else tensor))
     return LazyTensor(tensor.shape, tensor.__getitem__, tensor.dtype, grain)
 
 

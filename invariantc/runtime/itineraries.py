@@ -11,7 +11,7 @@ import numpy as np
 
 from invariantc.compiler import machine
 from invariantc.compiler.grain import Grain
-from invariantc.compiler.itinerary import Itinerary
+from invariantc.compiler.itinerary import Itinerary, mapped_bytes
 from invariantc.compiler.pieces import Sums
 from invariantc.compiler.planner import Request, check_flops
 from invariantc.compiler.schedule import Schedule
@@ -84,9 +84,14 @@ def _crew(itinerary: Itinerary, sweep: Sweep | None, limit: int) -> _Crew:
 
 
 def peak_bytes(itinerary: Itinerary, limit: int) -> int:
-    """The most memory that a run holds."""
-    stages = [*itinerary.sweeps, None]
-    return max(itinerary.peak_bytes(sweep, *_crew(itinerary, sweep, limit)) for sweep in stages)
+    """The most memory that a run allocates."""
+
+    def of_stage(sweep: Sweep | None) -> int:
+        crew = _crew(itinerary, sweep, limit)
+        views = crew.tasks * mapped_bytes(sweep, itinerary.grains) if sweep else 0
+        return itinerary.peak_bytes(sweep, *crew) - views
+
+    return max(map(of_stage, [*itinerary.sweeps, None]))
 
 
 def run_itinerary(

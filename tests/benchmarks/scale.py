@@ -13,6 +13,7 @@ import tempfile
 import tracemalloc
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from math import prod
 from pathlib import Path
 
@@ -34,7 +35,7 @@ UNITS = {"ms": 1e-3, "s": 1, "min": 60, "h": 3600, "B": 1, "kB": 1e3, "MB": 1e6,
 
 
 @contextmanager
-def planted_file(folder, kind, shape):
+def planted_file(folder, kind, shape, chunk=CHUNK):
     """A file with a spike of strength 2 n^(3/4), written slab by slab, and the spike's vectors."""
     random = np.random.default_rng(0)
     vectors = [v / np.linalg.norm(v) for v in map(random.standard_normal, shape)]
@@ -55,7 +56,7 @@ def planted_file(folder, kind, shape):
         with h5py.File(path, "w") as file:
             fill(file.create_dataset("X", shape, np.float64))
     else:
-        fill(zarr.create_array(path, shape=shape, dtype=np.float64, chunks=(CHUNK,) * 3))
+        fill(zarr.create_array(path, shape=shape, dtype=np.float64, chunks=(chunk,) * 3))
     os.sync()
     try:
         yield path, vectors
@@ -123,7 +124,7 @@ def melon_pass(path, limit):
     for state in "cached", "from disk":
         if state == "from disk":
             calls = {name: partial(uncached, call, path) for name, call in calls.items()}
-        times, _ = turns(calls, 3 if state == "cached" else 2)
+        times, _ = turns(calls, 2 if path.is_dir() else 5)
         # Compressed bytes are not yet entries. Otherwise the faster way to read is the peer.
         reading = times["library"] if path.is_dir() else min(times["library"], times["bytes"])
         ratios = [times[name] / reading for name in ("evaluate", "detect")]
@@ -175,8 +176,8 @@ def growth(folder, options):
         "power step": ic.contract(T[i, j, k] * v[j] * v[k], out=i),
         "pillow": ic.pillow(1),
     }
-    for size in sizes:
-        with planted_file(folder, "hdf5", (size,) * 3) as (path, vectors):
+    for kind, size in product(FORMATS[1:], sizes):
+        with planted_file(folder, kind, (size,) * 3, CHUNK // 2) as (path, vectors):
             for name, what in works.items():
                 operands = {"T": ic.load(path)} | (
                     {"v": vectors[1]} if name == "power step" else {}
@@ -184,10 +185,10 @@ def growth(folder, options):
                 shapes = {name: array.shape for name, array in operands.items()}
                 program = ic.compile(what, shapes, memory_limit=limit)
                 text, call = program.explain(**operands), partial(program, **operands)
-                seconds, peak = turns({"run": call}, 3)[0]["run"], traced(call)[2]
+                seconds, peak = turns({"run": call}, 2)[0]["run"], traced(call)[2]
                 figures = explained(text, "time"), seconds, explained(text, "peak memory"), peak
-                found.setdefault(name, []).append(figures)
-    print(f"\nFrom n = {sizes[0]} to {sizes[1]} in HDF5, under {limit / 1e6:.0f} MB")
+                found.setdefault(f"{name}, {kind}", []).append(figures)
+    print(f"\nFrom n = {sizes[0]} to {sizes[1]}, under {limit / 1e6:.0f} MB")
     header("Program", "Time, explained", "Measured", "Memory, explained", "Measured")
     for name, (small, large) in found.items():
         times = (f"{b / a:.1f}× ({a:.2g} to {b:.2g} s)" for a, b in zip(small[:2], large))
