@@ -143,7 +143,9 @@ def sweep_seconds(sweep: Sweep, grains: Mapping[str, Grain], each: float) -> flo
     reading = READ_SECONDS * entries_read(sweep, grains)
     if workers:
         work = reading + sweep.full_tasks * (each + READ_SECONDS * made)
-        shared = work / min(workers, sweep.task_count) + work / sweep.task_count / 2
+        shared = (
+            work / min(workers, sweep.task_count) + work / sweep.task_count
+        )  # the last task runs alone
         return REMOTE_SWEEP + shared + _REMOTE_TASK * (sweep.task_count + _cuts(sweep, grains))
     each += 3 * machine.write_seconds(made)
     for name, tile in sweep.usual_reads:

@@ -78,8 +78,9 @@ class PrincipalSubspaces(SampleProjection):
         for mode, (rank, values) in enumerate(zip(ranks, spectra)):
             if rank > (most := np.count_nonzero(values**2 > data.rounding)):
                 raise DataError(
-                    f"rank {rank} in {self._mode_name(mode)} is more than the data has: the samples vary in "
-                    f"only {most} directions there. Use at most {most}, or 'auto'."
+                    f"rank {rank} in {self._mode_name(mode)} is more than the data has: "
+                    f"the samples vary in only {most} directions there. Use at most "
+                    f"{most}, or 'auto'."
                 )
 
         found = pursue(blocks.with_ranks(ranks), max_iter, tol)

@@ -99,9 +99,9 @@ class TensorFactorModel(FactorSeries):
         if faint := products.faint_modes(series, found.bases, random):
             other = "" if products.outer else ", or method='topup' in case autocovariances cancel"
             self._warn(
-                f"the last loading of {self._mode_name(faint[0])} is no more autocorrelated than noise, so it "
-                f"may be arbitrary. Try a lower rank or more lags{other}. For steps that are "
-                "independent, use Tucker or MultiwayPCA."
+                f"the last loading of {self._mode_name(faint[0])} is no more autocorrelated than "
+                f"noise, so it may be arbitrary. Try a lower rank or more lags{other}. For steps "
+                "that are independent, use Tucker or MultiwayPCA."
             )
         elif not found.converged:
             self._warn(

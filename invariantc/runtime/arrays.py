@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from math import prod
-from mmap import mmap
 from typing import Any, TypeVar
 
 import numpy as np
@@ -182,8 +183,10 @@ def within(tensor: Source, limit: int) -> Source:
     owner: Any = tensor
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    if not isinstance(owner, mmap):
+    if not isinstance(owner, mmap.mmap):
         return tensor
+    with suppress(AttributeError, OSError):  # only Linux takes this advice, to read further ahead
+        owner.madvise(mmap.MADV_HUGEPAGE)
     is_reversed = tensor.ndim > 1 and abs(tensor.strides[0]) < abs(tensor.strides[-1])
     grain = _plain_grain(tensor.shape, tensor.dtype, is_reversed)
     grain = grain._replace(is_mapped=is_native(tensor.T if is_reversed else tensor))

@@ -1,5 +1,6 @@
 """A Dask client for the command line, and loaded tensors as arrays that its workers read."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -13,6 +14,12 @@ from invariantc.errors import DataError, InvariantError, require, whole_number
 from invariantc.runtime.graphs import cluster_threads, unique_name
 from invariantc.runtime.labels import LabelledTensor
 from invariantc.runtime.sparse import is_sparse
+
+_PURPOSE = "running on a cluster"
+
+# By default Dask has the C library hand each freed tile back to the system, and fetch it anew.
+_ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
+_KEEP_TILES = {"MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_TRIM_THRESHOLD_": 2**26}
 
 _LARGEST_CHUNK = 2**23  # entries
 _SMALLEST_CHUNK = 2**16
@@ -34,7 +41,7 @@ def cluster(scheduler: str | None, workers: int | None) -> Iterator[Callable[[An
         return
     if scheduler is not None and workers is not None:
         raise InvariantError("give a scheduler's address or a number of workers, not both.")
-    distributed = require("distributed", "dask", "running on a cluster")
+    distributed = require("distributed", "dask", _PURPOSE)
     with ExitStack() as stack:
         address = scheduler
         if workers is not None:
@@ -51,14 +58,18 @@ def cluster(scheduler: str | None, workers: int | None) -> Iterator[Callable[[An
 
 def local_cluster(workers: int) -> Any:
     """One-thread worker processes that only this machine can reach."""
-    return require("distributed", "dask", "running on a cluster").LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        silence_logs=40,
+    distributed, config = (
+        require(name, "dask", _PURPOSE) for name in ("distributed", "dask.config")
     )
+    with config.set({_ENVIRONMENT: config.get(_ENVIRONMENT) | _KEEP_TILES}):
+        return distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.ERROR,
+        )
 
 
 @dataclass(frozen=True)
@@ -97,7 +108,7 @@ def _on_workers(tensor: Any) -> Any:
         max(prod(shape) // (_CHUNKS_PER_THREAD * cluster_threads()), _SMALLEST_CHUNK),
         _LARGEST_CHUNK,
     )
-    return require("dask.array", "dask", "running on a cluster").from_array(
+    return require("dask.array", "dask", _PURPOSE).from_array(
         tensor,
         chunks=tile_of(shape, chunk, max(room, prod(chunk))),
         name=unique_name("read"),

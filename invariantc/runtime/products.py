@@ -23,6 +23,8 @@ def multiply(kernel: Matmul, left: Floats, right: Floats, result: Floats, lead: 
     products = np.empty(shape) if kernel.summed else out
     if kernel.single:
         _single_products(rows, columns, products, lead)
+    elif products.size == 1:  # for one number matmul keeps the GIL, so threads would take turns
+        products[...] = np.dot(rows.reshape(-1), columns.reshape(-1))
     else:
         np.matmul(rows, columns.mT, out=products)
     if kernel.summed:
