@@ -37,7 +37,7 @@ from invariantc.graph.expression import Term, operand_orders
 # Small enough tiles fit in any memory, but would never finish. An itinerary is not offered if it
 # is both this many times slower than one pass with the usual work, and slower than so many seconds.
 _WORST_SLOWDOWN = 100
-_ALWAYS_ACCEPTABLE = 10.0
+_ALWAYS_ACCEPTABLE = 120.0
 _AMPLE = 16  # times the operands; more memory would not help
 
 _LARGEST_REMOTE_TILE = 2**24  # unless the user's chunks are larger

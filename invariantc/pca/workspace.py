@@ -24,13 +24,14 @@ from invariantc.runtime.arrays import (
 from invariantc.runtime.derived import Compute, entrywise
 from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.program import Compilable, Program, compile
-from invariantc.runtime.scans import check_chunks, copied
+from invariantc.runtime.scans import check_chunks, copied, scan_bytes
 from invariantc.runtime.sparse import SparseTensor
 
 Request = tuple[Compilable, Mapping[str, TensorSpec]]
 """What to compile, and the specs of at least its operands."""
 
 _COPIES = 3
+_ROOMY = 3
 _TINY = 2**12
 _SPARSE_SLOWDOWN = 300  # of an operation on a stored entry, beside one in a dense product
 _SAFE_MAGNITUDE = 2.0**16
@@ -44,7 +45,8 @@ class Workspace:
 
     If the ``data`` are sparse, so is every operand of their order. They are scanned as one block
     of their stored entries, and copies of those are always held. If they are streamed, scans read
-    them into the share that copies leave empty. Nothing on a cluster is copied.
+    them into the share that copies leave empty, and large chunks raise the programs' share to three
+    quarters. Nothing on a cluster is copied.
     """
 
     def __init__(self, memory_limit: float | None, data: Source | None = None) -> None:
@@ -53,7 +55,11 @@ class Workspace:
         self.limit = resolve_limit(memory_limit)
         if data is not None:
             check_chunks(data, self.limit)
-        self.own_bytes = 3 * self.limit // 8
+        # Where large chunks would cramp the programs, they also get some of the driver's share.
+        is_cramped = data is not None and self.limit < _ROOMY * scan_bytes(data)
+        self._quarters = 3 if is_cramped else 2
+        self._program_bytes = self._quarters * self.limit // 4
+        self.own_bytes = (2 if is_cramped else 3) * self.limit // 8
         self.scan_bytes = self.limit // (3 if grain_of(data) else 8)
         self._is_remote = remote_of(data) is not None
         self.pass_seconds = REMOTE_SWEEP * self._is_remote
@@ -69,9 +75,9 @@ class Workspace:
             used = operand_orders(term for member in members for term in terms_of(member))
             specs = {name: self._stored(specs[name]) for name in used}
             try:
-                programs.append(compile(what, specs, memory_limit=max(self.limit // 2, 1)))
+                programs.append(compile(what, specs, memory_limit=max(self._program_bytes, 1)))
             except MemoryLimitError as error:
-                least = max(least, 2 * error.least)
+                least = max(least, -(-error.least * 4 // self._quarters))
         if least > self.limit:
             raise MemoryLimitError(self.limit, least)
         return programs

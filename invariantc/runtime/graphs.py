@@ -46,7 +46,9 @@ class TaskGraph:
     """Calls on the chunks of Dask arrays, whose results are merged on the workers."""
 
     def __init__(self, purpose: str) -> None:
-        self._name, self._numbers = unique_name(purpose), count()
+        # Dask estimates a task's time, and so where to run it, from others of the same name.
+        self._names = {kind: unique_name(f"{purpose}_{kind}") for kind in ("task", "part", "value")}
+        self._numbers = count()
         self._graph: dict[Hashable, Any] = {}
         self._arrays: list[Any] = []
 
@@ -64,18 +66,20 @@ class TaskGraph:
         """A reference to a value that each worker is then sent only once."""
         from dask.task_spec import DataNode
 
-        return self._add(lambda key: DataNode(key, value))
+        return self._add("value", lambda key: DataNode(key, value))
 
-    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def call(self, function: Callable[..., Any], *arguments: Any, is_light: bool = False) -> Any:
         """A reference to a function's result. Its arguments may be references."""
         from dask.task_spec import Task
 
-        return self._add(lambda key: Task(key, function, *arguments))
+        return self._add(
+            "part" if is_light else "task", lambda key: Task(key, function, *arguments)
+        )
 
-    def _add(self, node_for: Callable[[Hashable], Any]) -> Any:
+    def _add(self, kind: str, node_for: Callable[[Hashable], Any]) -> Any:
         from dask.task_spec import TaskRef
 
-        key = self._name, next(self._numbers)
+        key = self._names[kind], next(self._numbers)
         self._graph[key] = node_for(key)
         return TaskRef(key)
 
@@ -85,6 +89,6 @@ class TaskGraph:
 
         while len(references) > 1:
             groups = (references[k : k + _FAN_IN] for k in range(0, len(references), _FAN_IN))
-            references = [self.call(partial(_reduced, merge), *g) for g in groups]
+            references = [self.call(partial(_reduced, merge), *g, is_light=True) for g in groups]
         key = references[0].key
         return _client(self._arrays).get(cull(self._graph, [key])[0], key)

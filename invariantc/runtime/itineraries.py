@@ -33,6 +33,7 @@ from invariantc.runtime.arrays import (
     unmasked,
 )
 from invariantc.runtime.graphs import TaskGraph
+from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.threads import BLAS, Team
 
@@ -50,13 +51,17 @@ def itinerary_for(
     single: bool,
     limit: int,
 ) -> Itinerary | None:
-    """The plan, made once for recent calls. Small operands can do without, if none fits."""
+    """The plan, made once for recent calls. Some operands can do without, if none fits."""
     try:
         return plan_streamed(Request(sums, dict(specs), single=single), dict(grains), limit)
     except MemoryLimitError:
-        is_small = all(prod(spec.stored.shape) <= machine.TILE for _, spec in specs)
+        # The finer blocks of an ordinary schedule do not take long if the operands are small, or
+        # if they need no decoding and the system can keep them in its cache.
+        most = resolve_limit(None) // machine.ENTRY_BYTES
+        most = machine.TILE if any(grain.decoded for _, grain in grains) else most
+        is_small = all(prod(spec.stored.shape) <= most for _, spec in specs)
         if is_small and not any(grain.workers for _, grain in grains):
-            return None  # the finer blocks of an ordinary schedule will not take long
+            return None
         raise
 
 
@@ -185,7 +190,9 @@ def _on_cluster(sweep: Sweep, grains: Mapping[str, Grain], values: Mapping[str, 
     def reference(name: str, span: Span) -> Any:
         if remote_of(values[name]) is None:
             return graph.call(
-                partial(_tile, span=span, grain=grains.get(name)), constant(values[name])
+                partial(_tile, span=span, grain=grains.get(name)),
+                constant(values[name]),
+                is_light=True,
             )
         shape = sweep.specs[name].shape
         for (own, tile), chunk in tilings.items():

@@ -43,7 +43,8 @@ Scanned = tuple[Slices, Sequence[Floats]]
 """A block, and the entries that each of the tensors has there. They must not be written to."""
 
 _USUAL_TILE = 2**20
-_CHUNKS_HELD = 8  # while a chunk and its mirror image are decoded, and the last two still in use
+_CHUNKS_HELD = 6  # one as stored and as decoded, beside parts of it and of its mirror image
+_CHUNKS_IN_A_SHARE = 2.5
 _NEGLIGIBLE_CHUNK = 2**12
 
 
@@ -117,7 +118,9 @@ def scanned(
 def _tiles(region: Slices, grain: Grain, tensors: int, limit: int) -> Iterator[Slices]:
     room = limit // _bytes_per_entry(grain, tensors)
     room = min(room, max(MAPPED_TILE if grain.is_mapped else _USUAL_TILE, prod(grain.chunk)))
-    room = max(room, block_entries(limit // 4), grain.decoded)  # a part of a chunk costs all of it
+    # A part of a chunk costs all of it, so a scan's third of the limit is stretched to hold one.
+    is_tight = limit < _CHUNKS_IN_A_SHARE * ENTRY_BYTES * grain.decoded
+    room = max(room, block_entries(limit // 4), grain.decoded // (4 if is_tight else 1))
     return cover(region, tile_within(region, grain.chunk, room), grain.is_reversed)
 
 

@@ -104,3 +104,20 @@ def test_eight_chunks_are_enough():
     X, _ = ic.spiked_tensor((64, 64, 64), beta=60)
     found = ic.detect(Chunked(X, (8, 64, 64)), ic.pillow(1), memory_limit=X.nbytes)
     assert_same_detection(found, ic.detect(X, ic.pillow(1)))
+
+
+def test_a_cached_file_is_not_refused_for_its_passes(monkeypatch):
+    monkeypatch.setattr("invariantc.compiler.streaming._ALWAYS_ACCEPTABLE", 0)
+    monkeypatch.setattr("invariantc.compiler.streaming._WORST_SLOWDOWN", 0)
+    X, _ = ic.spiked_tensor((61, 67, 71), beta=100)
+    found = ic.detect(Chunked(X), ic.pillow(1), memory_limit=X.nbytes)
+    assert_same_detection(found, ic.detect(X, ic.pillow(1)))
+    with pytest.raises(ic.MemoryLimitError):
+        ic.detect(Chunked(X, (10, 10, 10)), ic.pillow(1), memory_limit=X.nbytes)
+
+
+def test_six_chunks_are_enough_to_recover():
+    X, _ = ic.spiked_tensor((60, 64, 68), beta=300)
+    run = partial(ic.recover, Chunked(X, (30, 32, 34)), memory_limit=6 * X.nbytes // 8)
+    assert_same_recovery(run(), ic.recover(X))
+    assert traced_peak(run)[1] <= 6 * X.nbytes // 8
