@@ -12,7 +12,7 @@ from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.errors import DataError, LimitError, ShapeError
 from invariantc.models.streamed import streamed_if_large
 from invariantc.models.views import Takes, selected, transposed
-from invariantc.runtime.arrays import LazyTensor, as_tensor, whole, within
+from invariantc.runtime.arrays import LazyTensor, as_tensor, has_chunks, whole, within
 from invariantc.runtime.device import is_torch
 from invariantc.runtime.device.tensors import as_array
 from invariantc.runtime.labels import LabelledTensor, data_and_gaps, unlabelled
@@ -26,8 +26,7 @@ _BY_POSITION = "Or pass the plain data, which are matched by position."
 
 def is_stored(data: Any) -> bool:
     """Whether these are data without labels that are read on demand, as from a file."""
-    is_chunked = hasattr(data, "chunks") and bool(getattr(data, "shape", None))
-    return is_chunked or isinstance(data, LazyTensor)
+    return has_chunks(data) or isinstance(data, LazyTensor)
 
 
 def check_holdable(given: Any, owner: str) -> None:

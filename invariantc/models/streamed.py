@@ -26,7 +26,7 @@ from invariantc.runtime.arrays import (
     whole,
 )
 from invariantc.runtime.derived import entrywise
-from invariantc.runtime.scans import Scanned, Summary, scan, tally
+from invariantc.runtime.scans import Scanned, Summary, assembled, scan, tally
 
 _COPIES = 12  # of its tensor, that a fit in memory may hold
 _ROOMS = 8
@@ -112,7 +112,7 @@ class Streamed:
             remote = stored_tensor(source.remote.rechunk(tile))
             return scan(summarise, merge, [remote], self.scan_bytes, in_tiles=True)
         tiles = cover(whole(self.shape), views.strip(source, modes, self.room // (2 * length)))
-        return summarise((t, [views.assembled(source, t, self.scan_bytes)]) for t in tiles)
+        return summarise((t, [assembled(source, t, self.scan_bytes)]) for t in tiles)
 
 
 Data = Floats | Streamed
@@ -141,7 +141,7 @@ def sum_of_squares(values: Floats) -> float:
 def held(tensor: Data) -> Floats:
     """As an array, for one that is known to be small."""
     if isinstance(tensor, Streamed):
-        return views.assembled(tensor.source, whole(tensor.shape), tensor.scan_bytes)
+        return assembled(tensor.source, whole(tensor.shape), tensor.scan_bytes)
     return tensor
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.compiler.grain import Grain, Shape, contiguous_chunk, tile_of
+from invariantc.compiler.grain import Grain, Shape, tile_of
 from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.runtime.arrays import (
     Floats,
@@ -20,6 +20,7 @@ from invariantc.runtime.arrays import (
     Source,
     extents,
     grain_of,
+    layout_grain,
     remote_of,
     shifted,
     stored_tensor,
@@ -34,10 +35,7 @@ Takes = Mapping[int, NDArray[np.intp]]
 
 def grain_or_layout(tensor: Source) -> Grain:
     """How it is best read, even if it is in memory."""
-    strides = getattr(tensor, "strides", (0,))
-    is_reversed = abs(strides[0]) < abs(strides[-1])
-    chunk = contiguous_chunk(tensor.shape, is_reversed)
-    return grain_of(tensor) or Grain(chunk, is_reversed, 1 + (tensor.dtype != np.float64))
+    return grain_of(tensor) or layout_grain(tensor)
 
 
 def lazy(tensor: Source) -> LazyTensor:
@@ -53,14 +51,6 @@ def strip(tensor: Source, modes: Sequence[int], entries: int) -> Shape:
     shape, chunk = zip(*((1, 1) if mode in modes else pair for mode, pair in pairs))
     tile = tile_of(shape, chunk, entries)
     return tuple(size if mode in modes else tile[mode] for mode, size in enumerate(tensor.shape))
-
-
-def assembled(tensor: Source, region: Slices, limit: int) -> Floats:
-    """A block as a new array."""
-    result = np.empty(extents(region))
-    for block, [values] in scanned([tensor], limit, region):
-        result[shifted(block, region, -1)] = values
-    return result
 
 
 def window(tensor: LazyTensor, region: Slices) -> LazyTensor:

@@ -58,7 +58,6 @@ class Workspace:
         # Where large chunks would cramp the programs, they also get some of the driver's share.
         is_cramped = data is not None and self.limit < _ROOMY * scan_bytes(data)
         self._quarters = 3 if is_cramped else 2
-        self._program_bytes = self._quarters * self.limit // 4
         self.own_bytes = (2 if is_cramped else 3) * self.limit // 8
         self.scan_bytes = self.limit // (3 if grain_of(data) else 8)
         self._is_remote = remote_of(data) is not None
@@ -70,12 +69,13 @@ class Workspace:
     def compile(self, requests: Iterable[Request], own_bytes: int = 0) -> list[Program]:
         """Compile all requests, or name the least limit under which all fit, with ``own_bytes``."""
         programs, least = [], -(-8 * own_bytes // 3)
+        share = max(self._quarters * self.limit // 4, 1)
         for what, specs in requests:
             members = what if isinstance(what, Iterable) else [what]
             used = operand_orders(term for member in members for term in terms_of(member))
             specs = {name: self._stored(specs[name]) for name in used}
             try:
-                programs.append(compile(what, specs, memory_limit=max(self._program_bytes, 1)))
+                programs.append(compile(what, specs, memory_limit=share))
             except MemoryLimitError as error:
                 least = max(least, -(-error.least * 4 // self._quarters))
         if least > self.limit:

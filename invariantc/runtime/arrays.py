@@ -105,7 +105,7 @@ def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
     if hasattr(given, "_as_operand"):
         given = given._as_operand()
     array: Any = given
-    if not (hasattr(given, "chunks") and getattr(given, "shape", None)):
+    if not has_chunks(given):
         try:
             array = np.asarray(given)
         except (TypeError, ValueError) as error:
@@ -123,6 +123,11 @@ def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
         mask = ma.getmaskarray(given)
         return LazyTensor(array.shape, lambda b: np.where(mask[b], np.nan, array[b]), array.dtype)
     return array
+
+
+def has_chunks(given: object) -> bool:
+    """Whether this is an array for :func:`stored_tensor`."""
+    return hasattr(given, "chunks") and bool(getattr(given, "shape", None))
 
 
 def stored_tensor(array: Any) -> LazyTensor:
@@ -144,6 +149,12 @@ def stored_tensor(array: Any) -> LazyTensor:
 
 def _plain_grain(shape: tuple[int, ...], dtype: np.dtype[Any], is_reversed: bool) -> Grain:
     return Grain(contiguous_chunk(shape, is_reversed), is_reversed, 1 + (dtype != _FLOAT64))
+
+
+def layout_grain(tensor: Source) -> Grain:
+    """The grain of an array that lies in one stretch, in the order that its strides tell."""
+    strides = getattr(tensor, "strides", (0,))
+    return _plain_grain(tensor.shape, tensor.dtype, abs(strides[0]) < abs(strides[-1]))
 
 
 def _fetch(array: Any, block: Slices) -> NDArray[Any]:
@@ -187,9 +198,8 @@ def within(tensor: Source, limit: int) -> Source:
         return tensor
     with suppress(AttributeError, OSError):  # only Linux takes this advice, to read further ahead
         owner.madvise(mmap.MADV_HUGEPAGE)
-    is_reversed = tensor.ndim > 1 and abs(tensor.strides[0]) < abs(tensor.strides[-1])
-    grain = _plain_grain(tensor.shape, tensor.dtype, is_reversed)
-    grain = grain._replace(is_mapped=is_native(tensor.T if is_reversed else tensor))
+    grain = layout_grain(tensor)
+    grain = grain._replace(is_mapped=is_native(tensor.T if grain.is_reversed else tensor))
     return LazyTensor(tensor.shape, tensor.__getitem__, tensor.dtype, grain)
 
 

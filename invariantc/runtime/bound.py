@@ -10,7 +10,6 @@ from invariantc.compiler import machine
 from invariantc.compiler.planner import check_flops
 from invariantc.compiler.schedule import Step, count_flops, estimate_seconds, insert_frees, reads
 from invariantc.errors import InvariantError
-from invariantc.graph.expression import operand_orders
 from invariantc.runtime import interpreter
 from invariantc.runtime.arrays import (
     Floats,
@@ -26,7 +25,7 @@ from invariantc.runtime.device.tensors import any_placed
 from invariantc.runtime.modes import Modes, ResultNames, operand_modes
 from invariantc.runtime.moments import Given, Operand, held_arrays
 from invariantc.runtime.operands import Checker, check_complete
-from invariantc.runtime.plans import Job, Plan, plan_for
+from invariantc.runtime.plans import Plan, plan_for
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.scans import copied, scan_bytes
 
@@ -124,12 +123,9 @@ class Memo:
         if not any(map(grain_of, self.operands.values())):
             return None
         job = self._plan.job
-        sums = tuple(job.sums[index] for index in which)
-        used = operand_orders(term for terms in sums for term in terms)
-        specs = tuple((name, spec) for name, spec in job.specs if name in used)
         copies = (k for k in self._copyable if not grain_of(self.operands.get(k)))
         limit = job.limit - sum(self._plan.operand_bytes[name] for name in copies)
-        return plan_for(Job(sums, specs, limit, job.single))
+        return plan_for(job.part(which)._replace(limit=limit, keeps_parts=False))
 
     def run(
         self, which: Sequence[int], varying: Mapping[str, Source] | None = None

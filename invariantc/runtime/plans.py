@@ -19,7 +19,7 @@ from invariantc.compiler.planner import Request, check_flops
 from invariantc.compiler.schedule import Schedule
 from invariantc.compiler.spec import TensorSpec
 from invariantc.errors import MemoryLimitError
-from invariantc.graph.expression import format_terms
+from invariantc.graph.expression import format_terms, operand_orders
 from invariantc.runtime import interpreter
 from invariantc.runtime.arrays import (
     SCAN_BYTES,
@@ -44,6 +44,12 @@ class Job(NamedTuple):
     limit: int
     single: bool = False
     keeps_parts: bool = False
+
+    def part(self, which: Iterable[int]) -> "Job":
+        """The job for some of the results, on the operands that they need."""
+        sums = tuple(self.sums[index] for index in which)
+        used = operand_orders(term for terms in sums for term in terms)
+        return self._replace(sums=sums, specs=tuple(p for p in self.specs if p[0] in used))
 
 
 class Plan:

@@ -84,10 +84,15 @@ def copied(tensor: Source, limit: int) -> Floats:
     """A copy that BLAS can read, made with ``limit`` bytes beside it."""
     if not isinstance(tensor, LazyTensor):
         return np.array(tensor, np.float64, order="C")
-    copy = np.empty(tensor.shape)
-    for block, [values] in scanned([tensor], limit):
-        copy[block] = values
-    return copy
+    return assembled(tensor, whole(tensor.shape), limit)
+
+
+def assembled(tensor: Source, region: Slices, limit: int) -> Floats:
+    """A block as a new array, made with ``limit`` bytes beside it."""
+    result = np.empty(extents(region))
+    for block, [values] in scanned([tensor], limit, region):
+        result[shifted(block, region, -1)] = values
+    return result
 
 
 def scanned(

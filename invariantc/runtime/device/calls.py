@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from invariantc.graph.expression import operand_orders
 from invariantc.runtime.arrays import Floats, Source
 from invariantc.runtime.device import is_torch
 from invariantc.runtime.device.tensors import DeviceTensor, as_placed
@@ -60,7 +59,4 @@ class DeviceProgram:
 
     def member(self, index: int) -> "DeviceProgram":
         """The program for one result, of the operands that it needs."""
-        terms = self.job.sums[index]
-        specs = tuple(pair for pair in self.job.specs if pair[0] in operand_orders(terms))
-        job = self.job._replace(sums=(terms,), specs=specs)
-        return DeviceProgram(job, False, self.is_default_limit)
+        return DeviceProgram(self.job.part([index]), False, self.is_default_limit)
