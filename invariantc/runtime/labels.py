@@ -32,12 +32,19 @@ class LabelledTensor:
     missing : int
         The number of entries that the file left out. They are NaN in an array, and absent from a
         ``SparseTensor``.
+    reading : tuple of str
+        How the file was read, in a few phrases: which column has the values, and what was dropped.
+    alphabetical : tuple of str
+        The modes whose labels were sorted as text, since they are not known numbers or times.
+        Models of time series refuse such a mode as their time.
     """
 
     data: Any
     dims: tuple[str, ...]
     coords: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     missing: int = 0
+    reading: tuple[str, ...] = ()
+    alphabetical: tuple[str, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -65,7 +72,8 @@ class LabelledTensor:
 
     def __repr__(self) -> str:
         modes = ", ".join(f"{name}: {size}" for name, size in zip(self.dims, self.shape))
-        return f"<LabelledTensor ({modes}){f', {self.missing} missing' * bool(self.missing)}>"
+        head = f"({modes}){f', {self.missing} missing' * bool(self.missing)}"
+        return f"<LabelledTensor {'; '.join([head, *self.reading])}>"
 
 
 def data_array(given: Any, name: str = "the tensor") -> Any:
