@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from invariantc.errors import DataError
 from invariantc.runtime.device import is_torch
 from invariantc.runtime.sparse import SparseTensor, is_sparse
+from invariantc.runtime.toolbox import unwrapped
 from invariantc.runtime.unread import data_of
 
 
@@ -127,7 +128,7 @@ def data_and_gaps(given: Any, name: str = "the tensor") -> tuple[Any, int]:
         given = array.variable
     if isinstance(given, getattr(sys.modules.get("xarray"), "Variable", ())):
         given = data_of(given)
-    given = stacked(given, name)
+    given = stacked(unwrapped(given, name), name)
     if is_sparse(given) and (is_incomplete or np.isnan(getattr(given, "fill_value", 0))):
         given = SparseTensor.stored_in(given)
         return given, prod(given.shape) - len(given.values)

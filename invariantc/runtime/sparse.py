@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from invariantc.compiler.spec import Entries, TensorSpec, checked_shape
 from invariantc.errors import DataError, ShapeError
+from invariantc.runtime import toolbox
 from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.patterns import ABSENT, Groups, Integers, Pattern, stacked
 
@@ -78,12 +79,12 @@ class SparseTensor(Table):
 
     @staticmethod
     def of(tensor: Any) -> SparseTensor:
-        """From a sparse array of SciPy or pydata, or from the non-zero entries of a dense one.
+        """From a sparse array of SciPy, pydata or pyttb, or the non-zero entries of a dense one.
 
         Entries that SciPy holds more than once are an error here: call ``sum_duplicates()`` first.
         """
         if not is_sparse(tensor):
-            array = _numbers(tensor, "the tensor")
+            array = _numbers(toolbox.unwrapped(tensor, "the tensor"), "the tensor")
             indices = np.argwhere(array)
             return SparseTensor(indices, array[tuple(indices.T)], array.shape)
         if (fill := getattr(tensor, "fill_value", 0)) != 0:
@@ -98,6 +99,9 @@ class SparseTensor(Table):
         """The stored entries of a sparse array of any kind, whatever the others stand for."""
         if isinstance(tensor, SparseTensor):
             return tensor
+        if toolbox.is_sptensor(tensor):
+            indices = tensor.subs if tensor.subs.size else []
+            return SparseTensor(indices, tensor.vals.ravel(), tensor.shape)
         coo = tensor.asformat("coo")
         return SparseTensor(np.transpose(coo.coords), coo.data, coo.shape)
 
@@ -175,8 +179,10 @@ def mirror_values(tensor: SparseTensor, first: int, second: int) -> NDArray[np.f
 
 
 def is_sparse(given: object) -> bool:
-    """Whether this is a ``SparseTensor``, or a sparse array of SciPy or pydata."""
-    return isinstance(given, SparseTensor) or hasattr(given, "asformat")
+    """Whether this is a ``SparseTensor``, or a sparse array of SciPy, pydata or pyttb."""
+    return (
+        isinstance(given, SparseTensor) or hasattr(given, "asformat") or toolbox.is_sptensor(given)
+    )
 
 
 def taken(array: NDArray[np.float64], rows: Integers) -> NDArray[np.float64]:
