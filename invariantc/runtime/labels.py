@@ -63,6 +63,9 @@ class LabelledTensor:
         dtype: np.dtype[Any] = np.dtype(self.data.dtype)
         return dtype
 
+    def __len__(self) -> int:
+        return self.shape[0]
+
     def __getitem__(self, index: Any) -> Any:
         return self.data[index]
 

@@ -16,13 +16,22 @@ from invariantc.io.binary.packing import Packing
 from invariantc.io.binary.variables import check_fits, reading
 
 _WORTH_MAPPING = 2**25  # bytes
+_LEAST_READ = 2**12  # entries, which take about as long to read as a call of a library takes
+_MOST_READ = 2**22  # entries that one read holds beside the result
+_INDICES = (
+    "an array in a file takes only integers and slices as indices, and an array of integers or a "
+    "boolean mask for one mode. Call numpy.asarray on it first."
+)
+
+Pick = range | NDArray[np.intp]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FileArray:
     """A read-only array in an HDF5, MATLAB v7.3, NetCDF or Zarr file, from :func:`invariantc.load`.
 
-    Indexing with integers and slices reads only that part, and is safe from several threads.
+    Indexing reads only that part, and is safe from several threads. It takes integers, slices and,
+    for one mode, an array of integers or a boolean mask, as scikit-learn's splitters give.
     ``numpy.asarray`` reads all of it. The file is open from the first read until the array is
     dropped. A pickled copy holds no entries, and opens the same path when it is read.
 
@@ -75,16 +84,9 @@ class FileArray:
         return self.shape[0]
 
     def __getitem__(self, index: Any) -> NDArray[Any]:
-        picks = _picks(index, self.shape)
-        runs = [range(p, p + 1) if isinstance(p, int) else p for p in picks]
-        if all(runs):
-            # The libraries read forwards only.
-            ends = [sorted((run[0], run[-1])) for run in runs]
-            block = self._read([slice(a, b + 1, abs(run.step)) for (a, b), run in zip(ends, runs)])
-        else:
-            block = np.empty([len(run) for run in runs], self.dtype)
-        turns = (0 if isinstance(p, int) else np.s_[:: -1 if p.step < 0 else 1] for p in picks)
-        return block[tuple(turns)]
+        picks, turns = _picks(index, self.shape)
+        result: NDArray[Any] = self._block(picks)[turns]
+        return result
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         check_fits(self.path, self.shape, self.dtype, "Read a part of it, by slicing.")
@@ -103,6 +105,26 @@ class FileArray:
         if (stored.shape, stored.dtype) != (shape, self._stored_dtype):
             raise self._changed()
         return stored
+
+    def _block(self, picks: list[Pick]) -> NDArray[Any]:
+        shape = tuple(map(len, picks))
+        listed = [mode for mode, pick in enumerate(picks) if isinstance(pick, np.ndarray)]
+        if not all(shape):
+            return np.empty(shape, self.dtype)
+        if not listed:
+            return self._read(list(map(_span, picks)))
+        check_fits(self.path, shape, self.dtype, "Read fewer positions.")
+        block, mode = np.empty(shape, self.dtype), listed[0]
+        wanted, before = np.asarray(picks[mode]), (slice(None),) * mode
+        # Neighbours share a read, which otherwise would decode a chunk again for each position.
+        entries, chunk = block.size // len(wanted), self.chunks[mode] if self.chunks else 1
+        width = min(chunk * max(_LEAST_READ // (chunk * entries), 1), _MOST_READ // entries or 1)
+        starts = np.flatnonzero(np.diff(wanted // width, prepend=-1)).tolist()
+        for start, stop in zip(starts, [*starts[1:], len(wanted)]):
+            picks[mode] = near = wanted[start:stop]
+            part = self._read(list(map(_span, picks)))
+            block[(*before, slice(start, stop))] = part.take(near - near[0], mode)
+        return block
 
     def _read(self, cuts: list[slice]) -> NDArray[Any]:
         with reading(self.path, "array file"):
@@ -129,17 +151,47 @@ class FileArray:
         return FileError(f"{self.path} has changed since it was loaded. Load it again.")
 
 
-def _picks(index: Any, shape: tuple[int, ...]) -> list[int | range]:
-    """For each mode, the position or the positions that the index picks."""
+def _picks(index: Any, shape: tuple[int, ...]) -> tuple[list[Pick], tuple[Any, ...]]:
+    """The rising positions to read in each mode, and the index that makes the result of those."""
     items = list(index) if isinstance(index, tuple) else [index]
     gap = next((at for at, item in enumerate(items) if item is Ellipsis), len(items))
+    has_ellipsis = gap < len(items)
     del items[gap : gap + 1]
-    if any(isinstance(item, bool) or not isinstance(item, Integral | slice) for item in items):
-        raise InvariantError(
-            "an array in a file takes only integers and slices as indices. "
-            "Call numpy.asarray on it first."
-        )
     if len(items) > len(shape):
         raise IndexError(f"{len(items)} indices are too many for the shape {shape}.")
-    items[gap:gap] = [slice(None)] * (len(shape) - len(items))
-    return [range(size)[item] for size, item in zip(shape, items)]
+    width = len(shape) - len(items)
+    items[gap:gap] = [slice(None)] * width
+    pairs = list(map(_pick, items, shape))
+    picks, turns = [pick for pick, _ in pairs], [turn for _, turn in pairs]
+    if (arrays := sum(isinstance(pick, np.ndarray) for pick in picks)) > 1:
+        raise InvariantError(_INDICES)
+    if arrays and has_ellipsis:  # even an empty one decides where NumPy puts the array's axes
+        turns[gap : gap + width] = [...]
+    return picks, tuple(turns)
+
+
+def _pick(item: Any, size: int) -> tuple[Pick, Any]:
+    """The same, for one mode."""
+    if isinstance(item, slice):
+        run = range(size)[item]
+        turn = np.s_[:: -1 if run.step < 0 else 1]  # the libraries read forwards only
+        return run[turn], turn
+    if isinstance(item, Integral) and not isinstance(item, bool):
+        at = range(size)[int(item)]
+        return range(at, at + 1), 0
+    array = np.asarray(item)
+    if array.dtype == bool and array.ndim == 1:
+        if len(array) != size:
+            raise IndexError(f"a mask of {len(array)} entries does not suit a mode of size {size}.")
+        array = np.flatnonzero(array)
+    if array.size and array.dtype.kind not in "iu":
+        raise InvariantError(_INDICES)
+    if (outside := array[(array < -size) | (array >= size)]).size:
+        raise IndexError(f"index {outside[0]} is out of range for a mode of size {size}.")
+    wanted, places = np.unique(array.astype(np.intp) % max(size, 1), return_inverse=True)
+    return wanted, places.reshape(array.shape)
+
+
+def _span(pick: Pick) -> slice:
+    """The slice from the first position to the last."""
+    return slice(int(pick[0]), int(pick[-1]) + 1, pick.step if isinstance(pick, range) else 1)

@@ -2,13 +2,15 @@ import os
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import h5py
 import numpy as np
 import pytest
 import zarr
-from hypothesis import given
-from hypothesis.extra.numpy import basic_indices
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays, basic_indices
 
 import invariantc as ic
 from invariantc.runtime.arrays import as_tensor
@@ -29,11 +31,37 @@ def test_basic_indices_mean_what_they_do_in_numpy(array, index):
     np.testing.assert_array_equal(array[index], X[index], strict=True)
 
 
+@settings(max_examples=40)
+@given(data=st.data(), mode=st.integers(0, 2), least=st.sampled_from([1, 2**12]))
+def test_so_does_an_array_or_a_mask_in_one_mode(array, data, mode, least):
+    index = [data.draw(st.integers(-size, size - 1) | st.slices(size)) for size in X.shape]
+    size = X.shape[mode]
+    index[mode] = data.draw(
+        st.lists(st.integers(-size, size - 1), max_size=6)
+        | arrays(bool, size)
+        | arrays(np.uint8, (2, 2), elements=st.integers(0, size - 1))
+    )
+    index.insert(data.draw(st.integers(0, 3)), ...)
+    with patch("invariantc.io.binary.file_array._LEAST_READ", least):
+        np.testing.assert_array_equal(array[tuple(index)], X[tuple(index)], strict=True)
+
+
+def test_listed_rows_alone_are_read_and_each_chunk_once(tmp_path):
+    stored = zarr.create_array(tmp_path / "x.zarr", shape=(10**9, 50), chunks=(100, 50), dtype="f8")
+    stored[-1], stored[7] = 1, 2
+    array = ic.load(tmp_path / "x.zarr")
+    with patch.object(ic.FileArray, "_read", autospec=True) as read:
+        read.side_effect = lambda _, cuts: stored[tuple(cuts)]
+        assert array[[-1, 7, 3, 7], ...][:, 0].tolist() == [1, 2, 0, 2]
+    rows = [call.args[1][0] for call in read.call_args_list]
+    assert rows == [slice(3, 8, 1), slice(10**9 - 1, 10**9, 1)]
+
+
 def test_other_indices_are_refused(array):
-    for index in ([0, 1], X > 0, None, True, 0.5, (..., ...)):
+    for index in (([0, 1], [0, 1]), [0.5], X > 0, None, True, 0.5, (..., ...)):
         with pytest.raises(ic.InvariantError, match="integers and slices"):
             array[index]
-    for index in (3, (0, 0, 0, 0)):
+    for index in (3, (0, 0, 0, 0), [0, 3], [-4], [True, False]):
         with pytest.raises(IndexError):
             array[index]
 
