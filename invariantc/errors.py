@@ -49,6 +49,11 @@ class MemoryLimitError(LimitError):
         )
 
 
+def cause_of(error: OSError) -> str:
+    """The system's words for the failure, or the library's where it gives no error number."""
+    return error.strerror or str(error) or type(error).__name__
+
+
 def whole_number(value: object, name: str, least: int, error: type[InvariantError]) -> int:
     """Return ``value`` as an ``int``, or raise ``error`` unless it is one from ``least`` up."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

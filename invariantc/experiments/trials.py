@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from invariantc.errors import FileError, InvariantError, whole_number
+from invariantc.errors import FileError, InvariantError, cause_of, whole_number
 from invariantc.io.journal import open_journal
 from invariantc.io.results import replacing, save_figure
 from invariantc.io.tables import to_csv
@@ -64,7 +64,7 @@ def run_study(study: Study, runs: int, seed: int, folder: Path) -> tuple[list[Ro
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise FileError(f"cannot make the folder {folder}: {error.strerror}.") from error
+        raise FileError(f"cannot make the folder {folder}: {cause_of(error)}.") from error
     cells = _trials(study, runs, seed, folder / "journal.sqlite")
     summary = study.summarise(cells)
     trials = [

@@ -3,16 +3,18 @@
 import json
 import math
 import os
+import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from invariantc.errors import FileError
+from invariantc.errors import FileError, cause_of
 from invariantc.io.archives import FORMAT_VERSION
+from invariantc.io.permissions import copy_permissions
+from invariantc.runtime.scratch import scratch_folder
 
 
 def check_destination(path: Path, suffixes: Collection[str], inputs: Iterable[Path]) -> None:
@@ -22,14 +24,26 @@ def check_destination(path: Path, suffixes: Collection[str], inputs: Iterable[Pa
     with _writing(path):
         if not path.parent.is_dir():
             raise FileError(f"cannot write {path}: there is no folder {path.parent}.")
-        if path.is_dir():
-            raise FileError(f"cannot write {path}: it is a folder.")
         folders = {*Path(os.path.realpath(path)).parents, *Path(os.path.abspath(path)).parents}
         for given in filter(os.path.exists, inputs):
             if is_same_file(path, given):
                 raise FileError(f"will not write over the input {path}. Choose another name.")
             if any(is_same_file(folder, given) for folder in folders):
                 raise FileError(f"will not write {path} inside the input {given}. Put it beside.")
+        _check_replaceable(path)
+
+
+def _check_replaceable(path: Path) -> None:
+    """Renaming a file onto ``path`` would succeed where writing to it must not."""
+    try:
+        mode = path.stat().st_mode
+    except FileNotFoundError:
+        return
+    if not stat.S_ISREG(mode):
+        kind = "a folder" if stat.S_ISDIR(mode) else "a device, a pipe or a socket"
+        raise FileError(f"cannot write {path}: it is {kind}.")
+    if not os.access(path, os.W_OK):
+        raise FileError(f"cannot write {path}: it is read-only. Choose another name, or remove it.")
 
 
 def is_same_file(first: Path, second: Path) -> bool:
@@ -44,17 +58,40 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise FileError(f"cannot write {path}: {error.strerror}.") from error
+        raise FileError(f"cannot write {path}: {cause_of(error)}.") from error
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path to write to, which replaces ``path`` only if all goes well."""
+    """A private path to write to, which replaces ``path`` only if all goes well.
+
+    It then has the permissions of the file that it replaces. A symbolic link is followed.
+    """
     target = Path(os.path.realpath(path))
-    with _writing(path), TemporaryDirectory(dir=target.parent) as folder:
-        scratch = Path(folder, path.name.lower())  # NumPy knows only lower-case suffixes
-        yield scratch
+    with _writing(path), scratch_folder(target.parent) as folder:
+        _check_replaceable(path)
+        scratch = folder / path.name.lower()  # NumPy knows only lower-case suffixes
+        try:
+            yield scratch
+        except OSError as error:
+            if error.errno is None:
+                _check_room(scratch)
+            raise
+        _check_room(scratch)
+        if target.exists():
+            copy_permissions(target, scratch)
         scratch.replace(target)
+
+
+def _check_room(path: Path) -> None:
+    """Raise the system's own error if the file has run into a full disk, a quota or a size limit.
+
+    ``numpy.save`` then reports only a count of bytes, or nothing if its last buffer was lost.
+    """
+    with path.open("ab", buffering=0) as file:
+        size = file.tell()
+        file.write(b"\0")
+        file.truncate(size)
 
 
 def to_json(record: Mapping[str, Any]) -> str:
