@@ -1,5 +1,6 @@
 """The command line. Heavy libraries load inside the commands, so that ``--help`` is quick."""
 
+import os
 import warnings
 from typing import Any
 
@@ -9,6 +10,7 @@ from typer.core import TyperGroup
 from invariantc.cli import atlas, data_commands, demo, experiment, fit, graph_commands, listing
 from invariantc.cli.report import say, warn
 from invariantc.errors import InvariantError
+from invariantc.runtime.resources import thread_limit
 
 
 class _Commands(TyperGroup):
@@ -49,4 +51,6 @@ app.add_typer(experiment.app, name="experiment")
 
 def main() -> None:
     """Run the command line."""
+    if threads := thread_limit():  # every BLAS and OpenMP reads this as it loads
+        os.environ["OMP_NUM_THREADS"] = str(threads)
     app(prog_name="invariantc")

@@ -26,6 +26,7 @@ from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.program import Compilable, Program, compile
 from invariantc.runtime.scans import check_chunks, copied, scan_bytes
 from invariantc.runtime.sparse import SparseTensor
+from invariantc.runtime.threads import BLAS
 
 Request = tuple[Compilable, Mapping[str, TensorSpec]]
 """What to compile, and the specs of at least its operands."""
@@ -86,7 +87,8 @@ class Workspace:
     def in_use(self) -> Iterator[None]:
         """Tiles are planned when a streamed tensor is read. If none fit, name the user's limit."""
         try:
-            yield
+            with BLAS.capped():
+                yield
         except MemoryLimitError as error:
             if error.limit >= self.limit:
                 raise

@@ -5,14 +5,19 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from math import prod
+from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 import numpy as np
 
 from invariantc.compiler.grain import contiguous_chunk, tile_of
-from invariantc.errors import DataError, InvariantError, require, whole_number
+from invariantc.errors import DataError, InvariantError, LimitError, require, whole_number
 from invariantc.runtime.graphs import cluster_threads, unique_name
 from invariantc.runtime.labels import LabelledTensor
+from invariantc.runtime.memory import on_workers_with
+from invariantc.runtime.resources import job_memory
+from invariantc.runtime.scratch import scratch_folder
 from invariantc.runtime.sparse import is_sparse
 
 _PURPOSE = "running on a cluster"
@@ -20,6 +25,8 @@ _PURPOSE = "running on a cluster"
 # By default Dask has the C library hand each freed tile back to the system, and fetch it anew.
 _ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 _KEEP_TILES = {"MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_TRIM_THRESHOLD_": 2**26}
+
+_LEAST_WORKER_BYTES = 2**28  # an idle one holds half of this, and Dask pauses it at 80%
 
 _LARGEST_CHUNK = 2**23  # entries
 _SMALLEST_CHUNK = 2**16
@@ -47,6 +54,7 @@ def cluster(scheduler: str | None, workers: int | None) -> Iterator[Callable[[An
         if workers is not None:
             count = whole_number(workers, "the number of workers", 1, InvariantError)
             address = stack.enter_context(local_cluster(count))
+            stack.enter_context(on_workers_with(job_memory() // count))
         try:
             stack.enter_context(distributed.Client(address))
         except (OSError, ValueError) as error:
@@ -56,20 +64,36 @@ def cluster(scheduler: str | None, workers: int | None) -> Iterator[Callable[[An
         yield _on_workers
 
 
-def local_cluster(workers: int) -> Any:
-    """One-thread worker processes that only this machine can reach."""
+@contextmanager
+def local_cluster(workers: int) -> Iterator[Any]:
+    """One-thread worker processes that share the job's memory, and only this machine can reach."""
     distributed, config = (
         require(name, "dask", _PURPOSE) for name in ("distributed", "dask.config")
     )
-    with config.set({_ENVIRONMENT: config.get(_ENVIRONMENT) | _KEEP_TILES}):
-        return distributed.LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            silence_logs=logging.ERROR,
+    memory = job_memory()
+    if workers > (most := memory // _LEAST_WORKER_BYTES):
+        raise LimitError(
+            f"the {memory:.3g} bytes of memory that this job may use hold at most {most} workers; "
+            f"got {workers}. Ask for fewer, or for more memory."
         )
+    with ExitStack() as stack:
+        folder = Path(config.get("temporary-directory", None) or gettempdir())
+        folder.mkdir(parents=True, exist_ok=True)
+        settings = {
+            _ENVIRONMENT: config.get(_ENVIRONMENT) | _KEEP_TILES,
+            "temporary-directory": str(stack.enter_context(scratch_folder(folder))),
+        }
+        with config.set(settings):
+            started = distributed.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=memory // workers,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.ERROR,
+            )
+        yield stack.enter_context(started)
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,27 @@
 """The memory limit."""
 
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
-
-import psutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from invariantc.errors import number_between
+from invariantc.runtime.resources import process_memory
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_WORKER_MEMORY = ContextVar[int | None]("worker_memory", default=None)
 
 
 def resolve_limit(memory_limit: float | None) -> int:
     """The limit in bytes. The default follows total memory, not free, so plans ignore the load."""
     if memory_limit is None:
-        return _total_memory() // 2
+        return (_WORKER_MEMORY.get() or process_memory()) // 2
     return int(number_between(memory_limit, "memory_limit, in bytes,", 0))
 
 
-@cache
-def _total_memory() -> int:
-    total = int(psutil.virtual_memory().total)
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # no such file, or the word "max"
-            total = min(total, int(Path(path).read_text()))
-    return total
+@contextmanager
+def on_workers_with(memory: int) -> Iterator[None]:
+    """Meanwhile the default follows a worker's bytes, since the limit holds for each task."""
+    token = _WORKER_MEMORY.set(min(memory, process_memory()))
+    try:
+        yield
+    finally:
+        _WORKER_MEMORY.reset(token)

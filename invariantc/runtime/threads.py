@@ -9,13 +9,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from invariantc.compiler.schedule import shares_in_flight
+from invariantc.runtime.resources import thread_limit
 
 _PATIENCE = 2.0  # seconds
 
@@ -39,11 +40,31 @@ class _Blas:
         self._lock = threading.Condition()
         self._allowed: int | None = None
         self._since = 0.0
+        self._cap, self._capped_calls = ExitStack(), 0
 
     def threads(self) -> int:
-        """The threads that the user allows; 1 if no BLAS is found whose threads can be set."""
+        """What the user and the job allow; 1 if no BLAS is found whose threads can be set."""
         with self._lock:
-            return self._allowed or _blas_threads()
+            threads = self._allowed or _blas_threads()
+        return min(threads, thread_limit() or threads)
+
+    def capped(self) -> AbstractContextManager[None]:
+        """Keep BLAS to the CPUs of the job or container, of which it knows nothing itself."""
+        return self._capped(most) if (most := thread_limit()) else nullcontext()
+
+    @contextmanager
+    def _capped(self, most: int) -> Iterator[None]:
+        with self._lock:
+            if not self._capped_calls and _blas_threads() > most:
+                self._cap.enter_context(_controller().limit(limits=most))
+            self._capped_calls += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._capped_calls -= 1
+                if not self._capped_calls:
+                    self._cap.close()
 
     @contextmanager
     def held_to_one(self) -> Iterator[bool]:
@@ -85,6 +106,7 @@ class Team:
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> "Team":
+        self._exit.enter_context(BLAS.capped())
         if self.size > 1 and self._exit.enter_context(BLAS.held_to_one()):
             # Under OpenMP the limit is each thread's own.
             pool = ThreadPoolExecutor(
