@@ -40,7 +40,9 @@ def results_of(model: Any) -> dict[str, Any]:
     return {
         name: getattr(model, entry.attribute)
         for name, entry in LAYOUTS[type(model).__name__].items()
-        if not entry.attribute.startswith("_") and hasattr(model, entry.attribute)
+        if not entry.attribute.startswith("_")
+        and hasattr(model, entry.attribute)
+        and name != "feature_names_in"  # which the labels of the columns repeat
     }
 
 

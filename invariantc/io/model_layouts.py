@@ -66,19 +66,26 @@ _SERIES = {
 }
 _FACTOR_SERIES = {**_public("rank loadings factors"), **_SERIES, "transition": Entry("_transition")}
 
-LAYOUTS: Mapping[str, Layout] = {
+# What any estimator keeps of the labels of a table.
+_TABLE = {
+    **_public("", "feature_names_in"),
+    "column_labels": Entry("_column_labels", "labels", is_optional=True),
+    "row_labels": Entry("_row_labels", "labels", is_optional=True),
+}
+
+_OWN: Mapping[str, Layout] = {
     "CP": _decomposition("weights"),
     "CPFactorModel": _FACTOR_SERIES,
     "HypergraphCommunities": {**_public("nodes"), **_NETWORK, "largest_order": Entry("_order")},
     "LowRankMixture": {**_MIXTURE, **_public("ranks noise_variance")},
     "MomentMixture": {
         **_MIXTURE,
-        **_public("variances features start", "feature_names_in"),
+        **_public("variances features start"),
         "free_parameters": Entry("_parameters"),
     },
     "MultilayerCommunities": {
         **_NETWORK,
-        **_public("n_layer_clusters layer_labels"),
+        **_public("n_layer_clusters layer_labels", "n_features_in"),
         "is_capped": Entry("_is_capped"),
     },
     "MultiwayPCA": {
@@ -93,13 +100,13 @@ LAYOUTS: Mapping[str, Layout] = {
         **_public("n_clusters labels means relative_error n_iter n_features_in"),
         "unit": Entry("_unit"),
     },
-    "TensorCompletion": {**_MEASURED, **_public("shape")},
+    "TensorCompletion": {**_MEASURED, **_public("shape", "n_features_in")},
     "TensorFactorModel": _FACTOR_SERIES,
     "TensorICA": _public(
         "n_components components mixing mean kurtosis negentropy is_gaussian n_iter converged "
-        "n_features_in",
-        "feature_names_in",
+        "n_features_in"
     ),
     "TensorRegression": {**_MEASURED, **_public("coef intercept n_features_in", "classes")},
     "Tucker": _decomposition("core singular_values"),
 }
+LAYOUTS: Mapping[str, Layout] = {name: {**own, **_TABLE} for name, own in _OWN.items()}

@@ -1,10 +1,13 @@
 """What all estimators share."""
 
 import inspect
+import operator
 import os
 import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import wraps
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
@@ -15,12 +18,22 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from invariantc.models.frames import (
+    Labels,
+    check_order,
+    fitted_order,
+    has_feature_names,
+    labels_along,
+    table_labels,
+)
 from invariantc.models.named_data import (
     aligned,
     check_holdable,
     check_responses,
     dense_data,
     in_memory,
+    is_frame,
+    reordered,
 )
 from invariantc.models.programs import Programs
 from invariantc.pca.randomness import Seed, side_generator
@@ -43,12 +56,16 @@ RandomState = Seed | np.random.RandomState
 
 _FOLDER = os.path.dirname(__file__) + os.sep
 
+_handed: ContextVar[tuple[Any, Any]] = ContextVar("handed", default=(None, None))
+"""The model whose method is running, and its data, which its other methods need not check again."""
+
 
 class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
     """An estimator whose ``fit`` compiles its arithmetic through ``programs_``.
 
     A public method whose first argument is ``X`` takes labelled data. ``fit`` remembers the names
-    and labels, and the others put new data in their order.
+    and labels, and the others put new data in their order. A data frame is not rearranged: as
+    in scikit-learn, its columns must be those of the fit, in their order.
 
     Attributes
     ----------
@@ -56,6 +73,8 @@ class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
         The name of each mode of the data of ``fit``, that of the samples included.
     coords_ : dict
         By a mode's name, an array with the label of each position, for the modes that have labels.
+    feature_names_in_ : array of str
+        The names of the columns, after a fit to a table whose columns are named by text.
     """
 
     programs_: Programs
@@ -68,12 +87,17 @@ class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
     """Whether its methods are handed plain arrays. If not, they get labels and sparse data too."""
     _streams = False
     """Whether they take data that stay in a file or on a cluster, within its ``memory_limit``."""
+    _takes_tensors = True
+    """Whether ``X`` may have more than two axes."""
+    _reads_y = False
+    """Whether ``y`` is paired with the samples, and not ignored."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         for name, method in list(vars(cls).items()):
-            is_own = inspect.isfunction(method) and not name.startswith(("_", "fit_", "inverse_"))
+            is_own = inspect.isfunction(method) and not name.startswith(("_", "fit_"))
             if is_own and list(inspect.signature(method).parameters)[1:2] == ["X"]:
-                setattr(cls, name, (_remembering if name == "fit" else _aligning)(method))
+                wrapper = _inverting if name.startswith("inverse_") else _aligning
+                setattr(cls, name, (_remembering if name == "fit" else wrapper)(method))
         super().__init_subclass__(**options)
 
     def explain(self) -> str:
@@ -81,12 +105,14 @@ class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self.programs_.explain()
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = self._takes_tensors
+        return tags
+
     def _warn(self, trouble: str) -> None:
-        """Say that the fit may be bad, at the line that called into the models."""
-        frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-        own = list(takewhile(lambda frame: frame.f_code.co_filename.startswith(_FOLDER), frames))
-        message = f"{type(self).__name__}: {trouble}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=len(own) + 1)
+        """Say that the fit may be bad."""
+        _warn_caller(f"{type(self).__name__}: {trouble}", ConvergenceWarning)
 
     def _modes_in(self, X: Any, y: Any) -> Modes:
         """The named modes of the tensor that these arguments of ``fit`` or ``score`` give."""
@@ -95,6 +121,39 @@ class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
     def _modes(self) -> Modes:
         """Those of the fit, if it had names. A model may also be made from its parts."""
         return named_modes(getattr(self, "dims_", None), getattr(self, "coords_", {}))
+
+    def _table_axes(self, y: Any) -> tuple[int, ...]:
+        """The axes of a table along which new data must have the labels of the fit."""
+        return tuple(axis for axis in (0, 1) if axis != self._free_mode)
+
+    def _fitted_labels(self, y: Any) -> dict[int, Labels]:
+        """By axis, those that a table must have if it comes with this ``y``."""
+        if modes := self._modes():
+            known = [mode.labels for mode in modes] if len(modes) == 2 else [None, None]
+        else:
+            names = getattr(self, "feature_names_in_", None)
+            columns = getattr(self, "_column_labels", None) if names is None else names.astype(str)
+            known = [getattr(self, "_row_labels", None), columns]
+        return {axis: labels for axis in self._table_axes(y) if (labels := known[axis]) is not None}
+
+    def _remember_labels(self, X: Any, modes: Modes, table: dict[int, Labels]) -> None:
+        self.dims_, self.coords_ = dims_and_coords(modes)
+        for stale in "feature_names_in_", "_column_labels", "_row_labels":
+            self.__dict__.pop(stale, None)
+        if 1 in table and has_feature_names(X):
+            self.feature_names_in_ = table[1].astype(object)
+        elif 1 in table and not modes:
+            self._column_labels = table[1].copy()
+        if 0 in table and not modes:
+            self._row_labels = table[0].copy()
+
+    def _check_samples(self, X: Any, y: Any, weights: Any = None) -> None:
+        """Refuse samples whose labels say that they are out of order, or not those of ``y``."""
+        if self._modes_in(X, y):
+            check_responses(X, y)
+        for name, paired in ("y", y if self._reads_y else None), ("sample_weight", weights):
+            if (labels := labels_along(paired, 0)) is not None:
+                check_order(labels, labels_along(X, 0), name, "the samples of X")
 
     def _usable(self, X: Any) -> Any:
         X = as_array(X) if is_torch(X) else X
@@ -107,14 +166,36 @@ class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
     def _limit(self) -> int | None:
         return resolve_limit(self.memory_limit) if self._streams else None
 
-    def _new_data(self, X: Any, y: Any = None) -> Any:
+    def _new_data(self, X: Any, y: Any = None, weights: Any = None) -> Any:
         """Data for a fitted model, in the order of the fit."""
-        if self._modes_in(X, y):
-            if not self._streams:
-                check_holdable(X, type(self).__name__)
+        if all(map(operator.is_, (self, X), _handed.get())):
+            return X
+        if (modes := self._modes_in(X, y)) and not self._streams:
+            check_holdable(X, type(self).__name__)
+        if modes and self._modes():
             X = aligned(X, self._modes(), self._free_mode, self._limit())
-            check_responses(X, y)
+        else:
+            X = self._matched_table(X, y)
+        self._check_samples(X, y, weights)
         return self._usable(X)
+
+    def _matched_table(self, X: Any, y: Any) -> Any:
+        """Where one side has no named modes, a table's columns can still be matched by label."""
+        given, fitted = table_labels(X, self._table_axes(y)), self._fitted_labels(y)
+        takes = {
+            axis: fitted_order(given[axis], fitted[axis], axis, may_move=not is_frame(X))
+            for axis in sorted(given.keys() & fitted.keys(), reverse=True)
+        }
+        if getattr(self, "dims_", ()) is None:  # it was fitted, to a frame or an array
+            owner, had_names = type(self).__name__, hasattr(self, "feature_names_in_")
+            if had_names and 1 in fitted and 1 not in given:
+                _warn_caller(
+                    f"X does not have valid feature names, but {owner} was fitted with feature "
+                    "names"
+                )
+            elif not had_names and given and not fitted and is_frame(X) and has_feature_names(X):
+                _warn_caller(f"X has feature names, but {owner} was fitted without feature names")
+        return reordered(X, (0, 1), takes, self._limit())
 
     def _figure(
         self,
@@ -144,6 +225,22 @@ class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
         return mode_title([each.name for each in self._modes()[first:]], mode)
 
 
+def _warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called into the models."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    own = list(takewhile(lambda frame: frame.f_code.co_filename.startswith(_FOLDER), frames))
+    warnings.warn(message, category, stacklevel=len(own) + 1)
+
+
+@contextmanager
+def _handing(model: ContractionEstimator, data: Any) -> Iterator[Any]:
+    token = _handed.set((model, data))
+    try:
+        yield data
+    finally:
+        _handed.reset(token)
+
+
 def _responses(arguments: Sequence[Any], options: dict[str, Any]) -> Any:
     return arguments[0] if arguments else options.get("y")
 
@@ -152,10 +249,11 @@ def _remembering(fit: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(fit)
     def method(self: ContractionEstimator, X: Any, *arguments: Any, **options: Any) -> Any:
         y = _responses(arguments, options)
-        if modes := self._modes_in(X, y):
-            check_responses(X, y)
-        fitted = fit(self, self._usable(X), *arguments, **options)
-        self.dims_, self.coords_ = dims_and_coords(modes)
+        modes, table = self._modes_in(X, y), table_labels(X, self._table_axes(y))
+        self._check_samples(X, y)
+        with _handing(self, self._usable(X)) as data:
+            fitted = fit(self, data, *arguments, **options)
+        self._remember_labels(X, modes, table)
         return fitted
 
     return method
@@ -164,7 +262,22 @@ def _remembering(fit: Callable[..., Any]) -> Callable[..., Any]:
 def _aligning(apply: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(apply)
     def method(self: ContractionEstimator, X: Any, *arguments: Any, **options: Any) -> Any:
-        return apply(self, self._new_data(X, _responses(arguments, options)), *arguments, **options)
+        y, weights = _responses(arguments, options), options.get("sample_weight")
+        if apply.__name__ == "score" and arguments[1:]:
+            weights = arguments[1]
+        with _handing(self, self._new_data(X, y, weights)) as data:
+            return apply(self, data, *arguments, **options)
+
+    return method
+
+
+def _inverting(invert: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(invert)
+    def method(self: ContractionEstimator, X: Any, *arguments: Any, **options: Any) -> Any:
+        if (columns := labels_along(X, 1)) is not None and hasattr(self, "get_feature_names_out"):
+            names = self.get_feature_names_out().astype(str)
+            check_order(columns, names, "the columns of X", "those that transform gives")
+        return invert(self, X, *arguments, **options)
 
     return method
 

@@ -1,6 +1,6 @@
 """The factor model of CP form for a series of tensors."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -114,6 +114,11 @@ class CPFactorModel(FactorSeries):
                 "lower the rank."
             )
         return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        return tags
 
     def _trouble(
         self, series: Floats, products: LaggedProducts, random: np.random.Generator

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from invariantc.errors import DataError, InvariantError, ShapeError, number_between, whole_number
 from invariantc.models.base import ContractionEstimator, RandomState, generator_of
@@ -26,9 +26,10 @@ from invariantc.models.fits import (
 )
 from invariantc.models.named_data import is_stored
 from invariantc.models.programs import Programs
+from invariantc.models.real_data import sample_array
 from invariantc.models.repeats import index_past_repeats, taken
+from invariantc.models.samples import weighted
 from invariantc.models.streamed import Data
-from invariantc.models.tables import own_errors
 from invariantc.models.validation import Rank, checked_tensor, energy_of, rescaled
 from invariantc.runtime.arrays import Floats
 
@@ -42,7 +43,13 @@ _CLEARLY = 1e-6
 Result = TypeVar("Result", bound=Fit)
 
 
-class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]):  # type: ignore[misc]
+class Decomposition(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    ContractionEstimator,
+    ABC,
+    Generic[Result],
+):
     """A low-rank fit of one tensor. Its slices along axis 0 count as samples."""
 
     rank: Rank
@@ -173,6 +180,10 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
             )
         return slices
 
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.factors_[0].shape[1])
+
     def transform(self, X: ArrayLike) -> Floats:
         """A row of least-squares coordinates for each slice of ``X`` along axis 0.
 
@@ -183,14 +194,16 @@ class Decomposition(TransformerMixin, ContractionEstimator, ABC, Generic[Result]
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """The slices that have the rows of ``X`` as coordinates."""
         check_is_fitted(self)
-        scores, width = checked_tensor(X, "the matrix of coordinates"), self.factors_[0].shape[1]
+        scores, width = checked_tensor(X, "the matrix of coordinates"), self._n_features_out
         if scores.shape[1:] != (width,):
             raise ShapeError(f"give {width} coordinates a row; the shape is {scores.shape}.")
         return self._slices(scores)
 
-    def score(self, X: ArrayLike, y: object = None) -> float:
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """The part of the sum of squares of these slices that the model's patterns explain."""
-        slices, _ = rescaled(self._checked_slices(X))
+        slices, _ = rescaled(weighted(self._checked_slices(X), sample_weight))
         return 1 - energy_of(self._unexplained(slices, self._scores(slices))) / energy_of(slices)
 
     def plot(self) -> Figure:
@@ -206,9 +219,7 @@ def _numeric(given: ArrayLike) -> ArrayLike:
     """By scikit-learn's rules and in its words, but keeping a mask, and reading no file."""
     if isinstance(given, np.ma.MaskedArray) or is_stored(given):
         return given
-    with own_errors():
-        array: ArrayLike = check_array(given, allow_nd=True, ensure_all_finite=False)
-    return array
+    return sample_array(given, allow_nd=True)
 
 
 def _rounding_of(given: Any) -> float:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.linear_model import RidgeCV
 from sklearn.utils.validation import check_is_fitted
 
@@ -43,7 +43,7 @@ def _autoregression(factors: Floats, lags: int) -> tuple[Floats, int]:
     return np.atleast_2d(fits[memory - 1].coef_) / np.tile(scales, memory), memory
 
 
-class FactorSeries(TransformerMixin, SeriesModel):  # type: ignore[misc]
+class FactorSeries(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SeriesModel):  # type: ignore[misc]
     """A series that is its mean, plus fixed loadings times a few factors, plus white noise."""
 
     loadings_: list[Floats]
@@ -60,6 +60,10 @@ class FactorSeries(TransformerMixin, SeriesModel):  # type: ignore[misc]
     def _following(self, past: Floats) -> Floats:
         return (_rows(past) @ self._transition.T).reshape(past.shape[1:])
 
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.factors_[0].size)
+
     def transform(self, X: ArrayLike) -> Floats:
         """The factors of each step, as a row."""
         factors = self._states(self._centred(X))
@@ -68,7 +72,7 @@ class FactorSeries(TransformerMixin, SeriesModel):  # type: ignore[misc]
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """The steps that have these rows of factors, and no noise."""
         check_is_fitted(self)
-        rows = checked_samples(X, (self.factors_[0].size,), "inverse_transform")
+        rows = checked_samples(X, (self._n_features_out,), "inverse_transform")
         return self._restored(rows.reshape(-1, *self.factors_.shape[1:]) / self._unit)
 
     def reconstruct(self) -> Floats:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.errors import DataError
 from invariantc.models.base import generator_of
 from invariantc.models.network import NetworkModel
+from invariantc.models.real_data import check_not_complex, is_missing
 from invariantc.models.solvers.k_means import MOST_AUTOMATIC
 from invariantc.models.solvers.relations import Relation, windows
 from invariantc.models.validation import checked_rank
@@ -66,6 +67,8 @@ class HypergraphCommunities(NetworkModel):
     ('abcdeqvwxyz', [0, 0, 0, 0, 0, -1, 1, 1, 1, 1, 1])
     """
 
+    _takes_tensors = False
+
     def fit(self, X: Hyperedges, y: object = None) -> Self:
         """Fit to hyperedges, which are sets: a node repeated in one counts once. ``y`` is ignored.
 
@@ -98,13 +101,26 @@ class HypergraphCommunities(NetworkModel):
         """A table of hyperedges has no mode of nodes."""
         return ()
 
+    def _table_axes(self, y: Any) -> tuple[int, ...]:
+        """A hyperedge is a set, so the order of the columns means nothing."""
+        return ()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
 
 def _listed(given: Any) -> list[tuple[Hashable, ...]]:
     given = unlabelled(given, "X")
     if is_sparse(given) or isinstance(given, Mapping) or getattr(given, "ndim", 1) > 2:
-        raise DataError(f"X is a {type(given).__name__} that does not list hyperedges. {_FORM}")
+        kind = "sparse array" if is_sparse(given) else type(given).__name__
+        raise DataError(f"X is a {kind} that does not list hyperedges. {_FORM}")
+    if hasattr(given, "__array__"):
+        check_not_complex(array := np.asarray(given), "X")
+        given = array.tolist()
     try:
-        rows = list(np.asarray(given).tolist() if hasattr(given, "__array__") else given)
+        rows = list(given)
         if text := next((row for row in rows if isinstance(row, str | bytes)), None):
             raise DataError(f"the hyperedge {text!r} is a single string. {_FORM}")
         return list(map(tuple, rows))
@@ -117,7 +133,7 @@ def _names(edges: Sequence[Sequence[Hashable]]) -> list[Any]:
         names: list[Any] = list(dict.fromkeys(chain.from_iterable(edges)))
     except TypeError as error:
         raise DataError(f"a node's name must be hashable: {error}. {_FORM}") from error
-    if any(name is None or name != name for name in names):
+    if any(map(is_missing, names)):
         raise DataError(f"a node is NaN or None. Hyperedges need no padding to one size. {_FORM}")
     with suppress(TypeError):
         names = sorted(names)

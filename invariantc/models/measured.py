@@ -87,6 +87,7 @@ class MeasuredTensor(ContractionEstimator):
     tol: float
     random_state: RandomState
     _solvers: Collection[str] = tuple(SOLVERS)
+    _reads_y = True
     _targets: str
     """In words, what is measured."""
 

@@ -9,6 +9,7 @@ from sklearn.base import DensityMixin
 from invariantc.errors import DataError
 from invariantc.models.base import ContractionEstimator
 from invariantc.models.programs import Programs
+from invariantc.models.samples import weighted_mean
 from invariantc.models.solvers.spherical import Cloud, Fit, Mixture
 from invariantc.runtime.arrays import Floats
 
@@ -53,9 +54,11 @@ class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore
         """The log-density of each sample, in the features that were fitted."""
         return self._expectation(X)[1]
 
-    def score(self, X: ArrayLike, y: object = None) -> float:
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """The mean of :meth:`score_samples`. On held-out samples it compares settings."""
-        return float(self.score_samples(X).mean())
+        return weighted_mean(self.score_samples(X), sample_weight)
 
 
 def supported_count(samples: Floats, count: int | None, enough: int) -> int:

@@ -71,6 +71,8 @@ class MomentMixture(MixtureEstimator):
     (array([0.5, 0.3, 0.2]), array([1., 1., 1.]), 'moments')
     """
 
+    _takes_tensors = False
+
     def __init__(
         self,
         n_components: int | Literal["auto"] = "auto",

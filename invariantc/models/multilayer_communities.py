@@ -7,8 +7,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from invariantc.errors import DataError, ShapeError
 from invariantc.models.base import RandomState, generator_of
-from invariantc.models.named_data import positions, rearranged
+from invariantc.models.frames import check_order, labels_along
+from invariantc.models.named_data import is_frame, positions, rearranged
 from invariantc.models.network import ISOLATED, NetworkModel
+from invariantc.models.real_data import real_array
 from invariantc.models.solvers.degree_corrected import Activity, Tally
 from invariantc.models.solvers.k_means import (
     Labels,
@@ -106,6 +108,7 @@ class MultilayerCommunities(NetworkModel):
         labels, is_clear = _layer_clusters(counts[:, counts.any(axis=0)], count, noise, random)
         self.layer_labels_ = np.full(n_layers, ISOLATED)
         self.layer_labels_[used], self.n_layer_clusters_ = labels, int(labels.max()) + 1
+        self.n_features_in_ = given.n_nodes
         if trouble:
             self._warn(trouble)
         elif not is_clear:
@@ -130,13 +133,20 @@ class MultilayerCommunities(NetworkModel):
             return self._score([])
         return self._score([(relation.capped() if self._is_capped else relation).as_counts()])
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.pairwise = True
+        return tags
+
 
 def _weights(given: Any) -> SparseTensor:
     """The tensor, with the nodes in one order along both of their modes."""
     modes, data = modes_of(given), unlabelled(given, "X")
     if isinstance(data, list | tuple) and any(map(is_sparse, data)):
         return _stacked(list(map(SparseTensor.of, data)))
-    tensor = SparseTensor.of(data)
+    if is_frame(data):
+        check_order(labels_along(data, 1), labels_along(data, 0), "the columns of X", "its rows")
+    tensor = SparseTensor.of(real_array(data, "X"))
     if modes[1:] and tensor.shape[0] == tensor.shape[1]:
         take = positions(modes[1], modes[0], f"{modes[0].name!r}, the other mode of nodes")
         return tensor if take is None else rearranged(tensor, range(len(modes)), {1: take})

@@ -1,6 +1,7 @@
 """Labelled and sparse data, put in the order and the form that an estimator computes with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -21,12 +22,25 @@ from invariantc.runtime.modes import Mode, Modes, check_paired, first_difference
 from invariantc.runtime.sparse import SparseTensor, is_sparse
 
 _COPIES = 8  # of its data, that a fit may hold
+_SHOWN_LABELS = 5
 _BY_POSITION = "Or pass the plain data, which are matched by position."
+
+
+def is_frame(given: Any) -> bool:
+    """Whether this is a data frame of any library, such as pandas, Polars or Arrow."""
+    return hasattr(type(given), "columns")
+
+
+def first_labels(labels: NDArray[Any]) -> str:
+    """For a message."""
+    more = f" and {len(labels) - _SHOWN_LABELS} more" * (len(labels) > _SHOWN_LABELS)
+    return ", ".join(repr(str(label)) for label in labels[:_SHOWN_LABELS]) + more
 
 
 def is_stored(data: Any) -> bool:
     """Whether these are data without labels that are read on demand, as from a file."""
-    return has_chunks(data) or isinstance(data, LazyTensor)
+    # A frame's columns are attributes too, and one may be named chunks.
+    return (has_chunks(data) and not is_frame(data)) or isinstance(data, LazyTensor)
 
 
 def check_holdable(given: Any, owner: str) -> None:
@@ -89,14 +103,25 @@ def aligned(given: Any, fitted: Modes, free: int | None, limit: int | None = Non
         return given
     axes = _axes(modes, wanted)
     takes = {place: positions(modes[axes[place]], mode) for place, mode in wanted.items()}
+    return reordered(given, axes, takes, limit)
+
+
+def reordered(
+    given: Any, axes: Sequence[int], takes: Mapping[int, NDArray[np.intp] | None], limit: int | None
+) -> Any:
+    """Named data with their modes in this order, and then permuted along some of those."""
     moved = {place: take for place, take in takes.items() if take is not None}
-    if not moved and axes == sorted(axes):
+    if not moved and list(axes) == sorted(axes):
         return given
-    data, gaps = data_and_gaps(given, "X")
-    ordered = [fitted[p] if p in moved else modes[axis] for p, axis in enumerate(axes)]
-    coords = {mode.name: mode.labels for mode in ordered if mode.labels is not None}
-    dims = tuple(mode.name for mode in ordered)
-    return LabelledTensor(rearranged(data, axes, moved, limit), dims, coords, gaps)
+    modes, (data, gaps) = modes_of(given), data_and_gaps(given, "X")
+    dims = tuple(modes[axis].name for axis in axes)
+    coords = {
+        dims[place]: labels[moved.get(place, slice(None))]
+        for place, axis in enumerate(axes)
+        if (labels := modes[axis].labels) is not None
+    }
+    named = given if isinstance(given, LabelledTensor) else LabelledTensor(data, dims, missing=gaps)
+    return replace(named, data=rearranged(data, axes, moved, limit), dims=dims, coords=coords)
 
 
 def _axes(modes: Modes, wanted: dict[int, Mode]) -> list[int]:
@@ -156,6 +181,20 @@ def rearranged(data: Any, axes: Sequence[int], takes: Takes, limit: int | None =
     for place, take in takes.items():
         array = array.take(take, axis=place)
     return array
+
+
+def check_time_order(given: Any, owner: str) -> None:
+    """Refuse a series whose steps, along axis 0, a reader has sorted as text."""
+    if not isinstance(given, LabelledTensor) or not set(given.dims[:1]) & set(given.alphabetical):
+        return
+    time = modes_of(given)[0]
+    if time.labels is not None and len(time.labels) > 1:
+        raise DataError(
+            f"{owner} needs its steps in time order, but the labels of {time.name!r} are not known "
+            f"times, so they were sorted alphabetically: {first_labels(time.labels)}. Load the "
+            "file with sort=False to keep its order, or write the times as numbers or ISO dates. "
+            "If time is another mode, put that first."
+        )
 
 
 def check_responses(X: Any, y: Any) -> None:

@@ -10,17 +10,16 @@ from scipy.sparse.csgraph import connected_components
 
 from invariantc.compiler.spec import checked_shape
 from invariantc.errors import DataError, ShapeError
-from invariantc.runtime.arrays import as_native, as_tensor
+from invariantc.models.named_data import plain_responses
+from invariantc.models.real_data import real_array, sample_weights
+from invariantc.runtime.arrays import Floats, as_native, as_tensor, unmasked
 from invariantc.runtime.labels import data_and_gaps
 from invariantc.runtime.sparse import SparseTensor, is_sparse
 
 
 def checked_indices(given: ArrayLike, shape: Sequence[int] | None = None) -> NDArray[np.intp]:
     """Coordinates with a row for each entry, within ``shape`` if that is known."""
-    try:
-        indices = np.asarray(given)
-    except ValueError as error:
-        raise ShapeError(f"the indices are not a regular array: {error}") from error
+    indices = np.asarray(real_array(given, "indices"))
     if indices.ndim != 2 or (shape and indices.shape[1] != len(shape)):
         raise ShapeError(
             f"the indices need a row for each entry and a column for each "
@@ -43,13 +42,16 @@ def observed_entries(X: Any, y: ArrayLike | None, shape: Sequence[int] | None) -
     """From an array with NaN or a mask, a COO array, or coordinates ``X`` with values ``y``."""
     shape = None if shape is None else checked_shape(shape)
     X, _ = data_and_gaps(X)
+    if y is not None and is_sparse(X):
+        raise DataError("X is sparse, so it holds its own values. Leave y out.")
     if y is not None:
         indices = checked_indices(X, shape)
-        entries = SparseTensor(indices, y, shape or (indices.max(axis=0, initial=0) + 1).tolist())
+        sizes = shape or (indices.max(axis=0, initial=0) + 1).tolist()
+        entries = SparseTensor(indices, real_array(plain_responses(y), "y"), sizes)
     elif is_sparse(X):
         entries = SparseTensor.of(X)
     else:
-        tensor = as_native(as_tensor(X))
+        tensor = as_native(as_tensor(real_array(X, "X")))
         is_seen = ~np.isnan(tensor)
         entries = SparseTensor(np.argwhere(is_seen), tensor[is_seen], tensor.shape)
     if (is_infinite := np.isinf(entries.values)).any():
@@ -62,6 +64,13 @@ def observed_entries(X: Any, y: ArrayLike | None, shape: Sequence[int] | None) -
     if shape and tuple(entries.shape) != shape:
         raise ShapeError(f"the tensor has the shape {entries.shape}, but {shape} is expected.")
     return entries
+
+
+def entry_weights(X: Any, y: ArrayLike, sample_weight: ArrayLike, shape: Sequence[int]) -> Floats:
+    """The weights of the rows of coordinates, in the order of their :func:`observed_entries`."""
+    values = unmasked(real_array(plain_responses(y), "y"))
+    weights = np.asarray(sample_weights(sample_weight, len(values)))
+    return observed_entries(X, np.where(np.isnan(values), np.nan, weights), shape).values
 
 
 def slice_counts(entries: SparseTensor) -> list[NDArray[np.intp]]:

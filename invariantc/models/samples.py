@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from invariantc.errors import DataError, ShapeError
 from invariantc.models.base import ContractionEstimator
-from invariantc.models.tables import own_errors
+from invariantc.models.real_data import sample_array, sample_weights
+from invariantc.models.streamed import Alike, mapped
 from invariantc.models.validation import checked_tensor, rescaled
 from invariantc.runtime.arrays import Floats
 
@@ -27,15 +28,27 @@ def checked_samples(X: ArrayLike, shape: tuple[int, ...] | None = None, owner: s
     """Finite samples along axis 0, each of the ``shape`` that ``owner`` was fitted to, if given."""
     if isinstance(X, np.ma.MaskedArray):  # scikit-learn would drop the mask
         X = checked_tensor(X, "X")
-    with own_errors():
-        array = check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
-    samples = checked_tensor(array, "X")
+    samples = checked_tensor(sample_array(X, allow_nd=True), "X")
     if shape is not None and samples.shape[1:] != shape:
         raise ShapeError(
             f"X has {samples[0].size} features, but {owner} is expecting {math.prod(shape)} "
             f"features as input: samples of shape {shape} along axis 0, not {samples.shape[1:]}."
         )
     return samples
+
+
+def weighted_mean(values: Floats, sample_weight: ArrayLike | None) -> float:
+    """The mean of all entries, where each sample along axis 0 counts by its weight."""
+    means = values.reshape(len(values), -1).mean(axis=1)
+    return float(np.average(means, weights=sample_weights(sample_weight, len(values))))
+
+
+def weighted(samples: Alike, sample_weight: ArrayLike | None) -> Alike:
+    """The samples, scaled so that each counts by its weight in a sum of squares."""
+    if (weights := sample_weights(sample_weight, samples.shape[0])) is None:
+        return samples
+    roots = np.sqrt(weights).reshape(-1, *[1] * (samples.ndim - 1))
+    return mapped(lambda block, values: values * roots[block[0]], samples)
 
 
 @dataclass(frozen=True)
@@ -127,6 +140,8 @@ class SampleProjection(
         densities: Floats = -(distances + log_volume + np.log(self._relative_variances).sum()) / 2
         return densities
 
-    def score(self, X: ArrayLike, y: object = None) -> float:
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """The mean of :meth:`score_samples`. On held-out samples it chooses a rank."""
-        return float(self.score_samples(X).mean())
+        return weighted_mean(self.score_samples(X), sample_weight)

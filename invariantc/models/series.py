@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from invariantc.errors import DataError, InvariantError, ShapeError, whole_number
 from invariantc.models.base import ContractionEstimator
-from invariantc.models.samples import Centred, checked_samples
+from invariantc.models.named_data import check_time_order
+from invariantc.models.real_data import real_array
+from invariantc.models.samples import Centred, checked_samples, weighted
 from invariantc.models.validation import energy_of
 from invariantc.runtime.arrays import Floats
 
@@ -31,7 +34,7 @@ def checked_series(X: ArrayLike, shape: tuple[int, ...] | None = None, owner: st
 
 def _gaps(X: ArrayLike) -> list[int]:
     with suppress(TypeError, ValueError):
-        missing = np.isnan(np.asarray(X)) | np.ma.getmask(X)
+        missing = np.isnan(np.asarray(real_array(X, "X"))) | np.ma.getmask(X)
         if missing.ndim > 1:
             return [int(step) for step in np.unique(missing.nonzero()[0])]
     return []
@@ -70,6 +73,10 @@ class SeriesModel(ContractionEstimator, ABC):
     @abstractmethod
     def _following(self, past: Floats) -> Floats:
         """The expected states after those that :func:`lagged` has stacked."""
+
+    def _check_samples(self, X: Any, y: Any, weights: Any = None) -> None:
+        check_time_order(X, type(self).__name__)
+        super()._check_samples(X, y, weights)
 
     def _states(self, deviations: Floats) -> Floats:
         return deviations
@@ -118,8 +125,11 @@ class SeriesModel(ContractionEstimator, ABC):
         """Each step of ``X`` as forecast from those before it, and from the mean before them."""
         return self._restored(self._expected(self._centred(X)))
 
-    def score(self, X: ArrayLike, y: object = None) -> float:
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """The part of the squared distance from ``mean_`` that :meth:`predict` removes."""
         deviations = self._centred(X)
         errors = deviations - self._deviations(self._expected(deviations))
-        return 1 - energy_of(errors) / (energy_of(deviations) or 1)
+        loss, total = (energy_of(weighted(each, sample_weight)) for each in (errors, deviations))
+        return 1 - loss / (total or 1)

@@ -1,34 +1,18 @@
 """The checks of estimators whose data are a matrix of samples by features."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from invariantc.errors import DataError
+from invariantc.models.real_data import sample_array
 from invariantc.models.validation import checked_tensor
 from invariantc.runtime.arrays import Floats
 
 _ROUNDINGS = 4
-
-
-class DataTypeError(DataError, TypeError):
-    """The data are of a kind that cannot be used. scikit-learn expects a ``TypeError`` for that."""
-
-
-@contextmanager
-def own_errors() -> Iterator[None]:
-    """Turn the complaints of scikit-learn's checks into this package's errors."""
-    try:
-        yield
-    except TypeError as error:
-        raise DataTypeError(str(error)) from error
-    except ValueError as error:
-        raise DataError(str(error)) from error
 
 
 class Table(NamedTuple):
@@ -48,22 +32,27 @@ class Table(NamedTuple):
 
 
 def training_table(estimator: BaseEstimator, given: ArrayLike) -> Table:
-    """The data of ``fit``, whose number of features and their names the estimator remembers."""
-    return _validated(estimator, given, reset=True, ensure_min_samples=2)
+    """The data of ``fit``, whose number of features the estimator remembers."""
+    table = _validated(estimator, given, least=2)
+    estimator.n_features_in_ = table.values.shape[1]
+    return table
 
 
 def new_samples(estimator: BaseEstimator, given: ArrayLike) -> Floats:
-    """Data for a fitted estimator, which must have the features that it was fitted to."""
+    """Data for a fitted estimator, which must have as many features as it was fitted to."""
     check_is_fitted(estimator)
-    return _validated(estimator, given, reset=False).values
+    values = _validated(estimator, given, least=1).values
+    if values.shape[1] != estimator.n_features_in_:
+        raise DataError(
+            f"X has {values.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input."
+        )
+    return values
 
 
-def _validated(estimator: BaseEstimator, given: ArrayLike, **options: object) -> Table:
+def _validated(estimator: BaseEstimator, given: ArrayLike, least: int) -> Table:
     if isinstance(given, np.ma.MaskedArray):  # scikit-learn would drop the mask
         checked_tensor(given, "X")
     kept_types = [np.float64, np.float32, np.float16]
-    with own_errors():
-        array = validate_data(
-            estimator, given, dtype=kept_types, ensure_all_finite=False, **options
-        )
+    array = sample_array(given, dtype=kept_types, ensure_min_samples=least, estimator=estimator)
     return Table(checked_tensor(array, "X"), _ROUNDINGS * float(np.finfo(array.dtype).eps))

@@ -12,7 +12,7 @@ from invariantc.errors import DataError, InvariantError, whole_number
 from invariantc.models.base import ContractionEstimator, RandomState, generator_of
 from invariantc.models.programs import Programs
 from invariantc.models.ranks import multilinear_start
-from invariantc.models.samples import checked_samples
+from invariantc.models.samples import checked_samples, weighted, weighted_mean
 from invariantc.models.solvers.block_means import (
     BlockSearch,
     block_means,
@@ -141,11 +141,14 @@ class TensorBlockModel(ContractionEstimator):
         labels: Labels = cdist(rows, centres).argmin(axis=1)
         return labels
 
-    def score(self, X: ArrayLike, y: object = None) -> float:
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """The part of the variance of new slices that their nearest clusters explain."""
         slices = self._slices(X)
-        loss = energy_of(slices - self._centres()[self.predict(X)])
-        return 1 - loss / (energy_of(slices - slices.mean()) or 1)
+        loss = energy_of(weighted(slices - self._centres()[self.predict(X)], sample_weight))
+        deviations = slices - weighted_mean(slices, sample_weight)
+        return 1 - loss / (energy_of(weighted(deviations, sample_weight)) or 1)
 
     def plot(self) -> "Figure":
         """For each mode, the fitted mean of each slice over the clusters of the next mode."""

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import r2_score
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.errors import LimitError
+from invariantc.errors import InvariantError, LimitError
 from invariantc.models.base import RandomState
+from invariantc.models.frames import Labels, check_order, labels_along
 from invariantc.models.measured import MeasuredTensor, Units, one_of
-from invariantc.models.observed import checked_indices, group_count, observed_entries, slice_counts
+from invariantc.models.observed import (
+    checked_indices,
+    entry_weights,
+    group_count,
+    observed_entries,
+    slice_counts,
+)
 from invariantc.models.programs import Programs
 from invariantc.models.solvers.entries import Entries, dense_positions
 from invariantc.models.solvers.families import FAMILIES
@@ -27,6 +35,8 @@ from invariantc.runtime.modes import Modes
 from invariantc.runtime.sparse import SparseTensor
 
 MOST_FORMED = 2**24
+
+_VALUES = ()  # stands for y where indices come without theirs
 
 
 class TensorCompletion(MeasuredTensor):
@@ -82,6 +92,7 @@ class TensorCompletion(MeasuredTensor):
     _solvers = "alternating", "riemannian", "factored", "projected"
     _targets = "entries"
     _free_mode, _is_dense = None, False
+    __metadata_request__predict: ClassVar = {"indices": UNUSED}  # they are data, not metadata
 
     def __init__(
         self,
@@ -145,7 +156,7 @@ class TensorCompletion(MeasuredTensor):
         )
         units = Units(unit, unit if is_convex else prod(shape))
         _, troubles = self._solve(objective, NuclearNorms() if is_convex else None, units, ranks)
-        self.shape_ = shape
+        self.shape_, self.n_features_in_ = shape, shape[1] if y is None else len(shape)
         for trouble in troubles + self._open_parts(entries, counts):
             self._warn(trouble)
         return self
@@ -153,6 +164,21 @@ class TensorCompletion(MeasuredTensor):
     def _modes_in(self, X: Any, y: Any) -> Modes:
         """With values, ``X`` is a table of indices, whose names are not the tensor's."""
         return super()._modes_in(X, y) if y is None else ()
+
+    def _table_axes(self, y: Any) -> tuple[int, ...]:
+        return (0, 1) if y is None else (1,)
+
+    def _fitted_labels(self, y: Any) -> dict[int, Labels]:
+        """The labels of a matrix are not those of a table of indices, nor the reverse."""
+        labels = super()._fitted_labels(None)
+        had_indices = not self._modes() and 0 not in labels
+        return labels if had_indices == (y is not None) else {}
+
+    def _matched_table(self, X: Any, y: Any) -> Any:
+        if y is not None and (modes := self._modes()):
+            names = np.array([mode.name for mode in modes])
+            check_order(labels_along(X, 1), names, "the columns of indices", "the modes of the fit")
+        return super()._matched_table(X, y)
 
     def _open_parts(self, entries: SparseTensor, counts: list[NDArray[np.intp]]) -> list[str]:
         """What no fit can know. Held-out entries would not show it."""
@@ -182,19 +208,29 @@ class TensorCompletion(MeasuredTensor):
     def predict(self, indices: ArrayLike) -> Floats:
         """The fitted entry at each row of ``indices``."""
         point = self._point()
-        return point.entries(checked_indices(indices, self.shape_))
+        return point.entries(checked_indices(self._new_data(indices, _VALUES), self.shape_))
 
     def reconstruct(self) -> Floats:
         """The whole fitted tensor, with the observed entries denoised too."""
         return self._point().form()
 
-    def score(self, X: Any, y: ArrayLike | None = None) -> float:
-        """R² on other entries of the same tensor, given in any form that ``fit`` takes."""
-        check_is_fitted(self)
+    def score(
+        self, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """R² on other entries of the same tensor, given in any form that ``fit`` takes.
+
+        ``sample_weight`` has a weight for each row of indices, so it needs ``y``.
+        """
+        point, weights = self._point(), None
         entries = observed_entries(X, y, self.shape_)
-        return float(r2_score(entries.values, self.predict(entries.indices)))
+        if sample_weight is not None:
+            if y is None:
+                raise InvariantError("sample_weight needs the entries as indices X with values y.")
+            weights = entry_weights(X, y, sample_weight, self.shape_)
+        predicted = point.entries(checked_indices(entries.indices, self.shape_))
+        return float(r2_score(entries.values, predicted, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.errors import DataError, InvariantError, ShapeError, number_between, whole_number
 from invariantc.models.base import ContractionEstimator, RandomState, generator_of
 from invariantc.models.programs import Programs
+from invariantc.models.real_data import sample_weights
 from invariantc.models.solvers.gaussianity import negentropies
 from invariantc.models.solvers.separation import separate
 from invariantc.models.solvers.spectral import signs_of
@@ -72,6 +73,8 @@ class TensorICA(
     array([[1., 0.],
            [0., 1.]])
     """
+
+    _takes_tensors = False
 
     def __init__(
         self,
@@ -138,6 +141,10 @@ class TensorICA(
 
     def transform(self, X: ArrayLike) -> Floats:
         """The sources, a column for each."""
+        return self._sources(X)
+
+    def _sources(self, X: ArrayLike) -> Floats:
+        """An array, whatever ``set_output`` makes of :meth:`transform`."""
         sources: Floats = (new_samples(self, X) - self.mean_) @ self.components_.T
         return sources
 
@@ -153,12 +160,16 @@ class TensorICA(
         channels: Floats = sources @ self.mixing_.T + self.mean_
         return channels
 
-    def score(self, X: ArrayLike, y: object = None) -> float:
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """The total negentropy of the sources of ``X``, roughly. Mixing sources lowers it."""
-        sources = self.transform(X)
-        sources -= sources.mean(axis=0)
-        deviations = sources.std(axis=0)
-        return float(negentropies(sources[:, deviations > 0] / deviations[deviations > 0]).sum())
+        sources = self._sources(X)
+        weights = sample_weights(sample_weight, len(sources))
+        sources -= np.average(sources, 0, weights)
+        deviations = np.sqrt(np.average(sources**2, 0, weights))
+        standardised = sources[:, deviations > 0] / deviations[deviations > 0]
+        return float(negentropies(standardised, weights).sum())
 
     def plot(self) -> Figure:
         """How each source shows in the channels, and the weights that extract it."""

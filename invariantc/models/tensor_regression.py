@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import log
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,6 +19,7 @@ from invariantc.models.base import RandomState
 from invariantc.models.measured import MeasuredTensor, Units, one_of
 from invariantc.models.named_data import plain_responses
 from invariantc.models.programs import Programs
+from invariantc.models.real_data import own_errors, regular_array, sample_weights
 from invariantc.models.samples import Centred, checked_samples
 from invariantc.models.solvers.families import FAMILIES
 from invariantc.models.solvers.low_rank import LowRank, Runner
@@ -176,21 +178,32 @@ class TensorRegression(MeasuredTensor):
             None if self.penalty is None else penalties[one_of(self.penalty, "penalty", penalties)]
         )
 
-    def _checked_targets(self, y: ArrayLike | None, count: int) -> Floats:
+    def _checked_responses(self, y: ArrayLike | None, count: int, warn: bool) -> NDArray[Any]:
+        """A number or a class for each sample. ``warn`` is scikit-learn's, about a column."""
         if y is None:
             raise DataError("TensorRegression requires y to be passed, but the target y is None.")
         if np.ma.is_masked(y := plain_responses(y)):
             raise DataError("y has masked responses. Leave those samples out.")
+        given = regular_array(y, "y")
         try:
-            given = column_or_1d(y, warn=True)
+            given = column_or_1d(given, warn=warn)
             if given.dtype.kind == "O" and not _is_binomial(self):
                 given = given.astype(float)
         except (TypeError, ValueError) as error:
             raise DataError(f"give one response for each sample: {error}") from error
         if len(given) != count:
             raise ShapeError(f"X has {count} samples along axis 0, but y has {len(given)}.")
-        if given.dtype.kind == "f" and not (finite := np.isfinite(given)).all():
-            raise DataError(f"y is NaN or infinite for sample {finite.argmin()}. Leave it out.")
+        if given.dtype.kind == "O" and not any(isinstance(each, str) for each in given):
+            given = np.array(given.tolist())
+        if (unusable := ~np.isfinite(given) if given.dtype.kind == "f" else given != given).any():
+            raise DataError(f"y is NaN or infinite for sample {unusable.argmax()}. Leave it out.")
+        if given.dtype.kind == "O" and not all(isinstance(each, str) for each in given):
+            kinds = " and ".join(sorted({type(each).__name__ for each in given}))
+            raise DataError(f"Unknown label type: y holds {kinds}. Classes are text or numbers.")
+        return np.asarray(given)
+
+    def _checked_targets(self, y: ArrayLike | None, count: int) -> Floats:
+        given = self._checked_responses(y, count, warn=True)
         if _is_binomial(self):
             return self._encoded(given)
         targets = checked_tensor(given, "y", 1)
@@ -237,14 +250,15 @@ class TensorRegression(MeasuredTensor):
         """A row for each sample, with the probability of each class."""
         return FAMILIES["binomial"].mean(np.outer(self._predictor(X), [-1, 1]))
 
-    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R²; the accuracy, for two classes; or the part of the deviance explained, for counts."""
-        y = plain_responses(y)
-        if _is_binomial(self):
-            return float(accuracy_score(y, self.predict(X)))
-        if self.family == "poisson":
-            return float(d2_tweedie_score(y, self.predict(X), power=1))
-        return float(r2_score(y, self.predict(X)))
+        predicted = self.predict(X)
+        given = self._checked_responses(y, len(predicted), warn=False)
+        weights = sample_weights(sample_weight, len(predicted))
+        metric = partial(d2_tweedie_score, power=1) if self.family == "poisson" else r2_score
+        metric = accuracy_score if _is_binomial(self) else metric
+        with own_errors():
+            return float(metric(given, predicted, sample_weight=weights))
 
     def plot(self) -> Figure:
         """A matplotlib figure of the coefficients' factors, with a panel for each mode."""
@@ -253,7 +267,7 @@ class TensorRegression(MeasuredTensor):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = tags.input_tags.three_d_array = True
+        tags.target_tags.required = True
         tags.target_tags.positive_only = self.family == "poisson"
         if _is_binomial(self):
             tags.estimator_type, tags.classifier_tags = (

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from invariantc.errors import DataError, InvariantError, ShapeError, whole_number
+from invariantc.models.frames import is_pandas
+from invariantc.models.real_data import real_array
 from invariantc.models.streamed import Alike, Data, Streamed, mapped, sum_of_squares, summed
 from invariantc.runtime.arrays import Floats, Slices, Source, as_native, as_tensor
 
@@ -28,7 +30,7 @@ def dense_source(given: ArrayLike, name: str = "the tensor", least_order: int = 
     """A dense tensor of real numbers, of which nothing has been read or converted yet."""
     if issparse(given):
         raise DataError(f"{name} is sparse, but this model needs a dense array. Use .toarray().")
-    source = as_tensor(given, name)
+    source = as_tensor(real_array(given, name) if is_pandas(given) else given, name)
     if len(source.shape) < least_order:
         raise ShapeError(f"{name} needs at least {least_order} axes; its shape is {source.shape}.")
     return source

@@ -1,7 +1,6 @@
 """What Tucker, CP and ODECO all promise."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import check_estimator
 
 import invariantc as ic
 from invariantc.models import CP, ODECO, Tucker
@@ -172,11 +170,6 @@ def test_a_grid_search_over_a_pipeline_finds_the_component_that_classifies(Model
     name = f"{Model.__name__.lower()}__rank"
     search = GridSearchCV(pipeline, {name: [1, 2]}, cv=2).fit(X, factors[0][:, 1] > 0)
     assert search.best_params_ == {name: 2}
-
-
-def test_scikit_learns_checks_pass_on_matrices(Model):
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # their data are noise
-        assert len(check_estimator(Model(1))) > 30
 
 
 def test_the_pair_for_tensorly_converts_both_ways(Model, rng):

@@ -1,5 +1,4 @@
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -14,7 +13,6 @@ from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils.estimator_checks import check_estimator
 
 import invariantc as ic
 from invariantc.models import MomentMixture, Programs
@@ -178,11 +176,6 @@ def test_errors_name_the_cause(three):
             model.fit(data)
     with pytest.raises(ic.DataError, match="too far"):
         MomentMixture(3).fit(three).predict(three * 1e200)
-
-
-def test_scikit_learn_checks():
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # tiny, random data
-        check_estimator(MomentMixture(), on_skip=None)
 
 
 def test_in_a_search_pickled_explained_and_plotted(three):

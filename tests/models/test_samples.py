@@ -8,7 +8,6 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import check_estimator
 
 from invariantc.errors import InvariantError, ShapeError
 from invariantc.models import LowRankMixture, MultiwayPCA, PrincipalSubspaces
@@ -30,13 +29,6 @@ def directions(model):
     if isinstance(model, LowRankMixture):
         return model.means_ / abs(model.means_).max()
     return np.vstack(model.factors_)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_scikit_learn_checks(model):
-    if isinstance(model, LowRankMixture):
-        model.set_params(n_components=3, n_init=1)  # the clustering check has three blobs
-    check_estimator(model, on_skip=None)
 
 
 def test_fits_repeat_and_pickle_and_leave_global_state_and_the_input_alone(model):

@@ -5,9 +5,21 @@ import h5py
 import numpy as np
 import pytest
 import zarr
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    TimeSeriesSplit,
+    cross_val_predict,
+    cross_val_score,
+    train_test_split,
+)
+from sklearn.pipeline import make_pipeline
 
 import invariantc as ic
 from invariantc import models
+from invariantc.runtime.labels import unlabelled
+from tests.files import saved
 from tests.streaming import Chunked
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -82,3 +94,26 @@ def test_responses_may_be_a_pytorch_tensor():
 def test_more_than_the_machine_holds_is_refused_unread(name):
     with pytest.raises(ic.LimitError, match="Tucker reads"):
         fitted(name, da.zeros((10**5,) * 3, chunks=10**4))
+
+
+@pytest.mark.parametrize("file", ["x.h5", "chunked.nc", "chunked73.mat", "v3.zarr"])
+def test_loaded_data_are_split_and_searched_as_their_array_is(file, tmp_path):
+    loaded = ic.load(saved(tmp_path, file, TENSOR))
+    folds, pipeline = KFold(2, shuffle=True, random_state=0), make_pipeline(models.CP(1), Ridge())
+
+    def results(X):
+        search = GridSearchCV(pipeline, {"ridge__alpha": [1, 9]}, cv=folds).fit(X, Y)
+        return [
+            *train_test_split(X, Y, random_state=0),
+            cross_val_score(models.Tucker(1), X, cv=folds),
+            cross_val_score(models.TensorFactorModel(1), X, cv=TimeSeriesSplit(2)),
+            cross_val_predict(pipeline, X, Y, cv=folds),
+            search.cv_results_["mean_test_score"],
+            search.predict(X),
+        ]
+
+    expected = results(TENSOR)
+    for X in loaded, ic.LabelledTensor(unlabelled(loaded), ("n", "a", "b")):
+        assert len(X) == 30
+        for one, other in zip(results(X), expected):
+            np.testing.assert_allclose(one, other, atol=1e-9, equal_nan=False)

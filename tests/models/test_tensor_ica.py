@@ -1,5 +1,4 @@
 import pickle
-import warnings
 from functools import reduce
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
 
 import invariantc as ic
 from invariantc.models import Programs, TensorICA
@@ -166,11 +164,6 @@ def test_memory_stays_a_few_times_the_data(rng):
         model, peak = traced_peak(lambda: TensorICA(contrast="kurtosis", max_iter=1).fit(X))
     assert peak < 8 * X.nbytes
     assert "(100, 100, 100, 100), held as 3000 samples: not formed" in model.explain()
-
-
-def test_scikit_learn_checks():
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # tiny, random data
-        check_estimator(TensorICA(), on_skip=None)
 
 
 def test_in_a_search_pickled_and_plotted(rng):

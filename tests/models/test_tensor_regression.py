@@ -9,7 +9,6 @@ from sklearn.linear_model import Lasso, LogisticRegression, PoissonRegressor, Ri
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils.estimator_checks import check_estimator
 
 from invariantc.errors import InvariantError
 from invariantc.models import TensorRegression
@@ -189,11 +188,6 @@ def test_in_scikit_learns_tools(X, truth):
     labels = np.where(X[:, 1, :, 2].sum(axis=1) > 0, "yes", "no")
     assert is_classifier(classifier)
     assert cross_val_score(classifier, X, labels, cv=2, scoring="roc_auc").mean() > 0.85
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_scikit_learns_checks():
-    check_estimator(TensorRegression(1, alpha=0.3, n_init=1, max_iter=1))
 
 
 def test_eeg_data():

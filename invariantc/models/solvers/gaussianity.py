@@ -31,7 +31,7 @@ def _under_gaussian() -> tuple[Floats, Floats]:
     return weights @ features, (rest.T * weights) @ rest
 
 
-def negentropies(sources: Floats) -> Floats:
+def negentropies(sources: Floats, weights: Floats | None = None) -> Floats:
     """For each standardised column, its negentropy to second order, from three of its means.
 
     For n Gaussian samples, 2n times this is chi-squared with three degrees of freedom.
@@ -44,7 +44,7 @@ def negentropies(sources: Floats) -> Floats:
     array([0.  , 0.1...])
     """
     means, covariance = _under_gaussian()
-    gaps = np.array([feature.mean(axis=0) for feature in _features(sources)]) - means[:, None]
+    gaps = np.array([np.average(each, 0, weights) for each in _features(sources)]) - means[:, None]
     distances: Floats = (gaps * np.linalg.solve(covariance, gaps)).sum(axis=0) / 2
     return distances
 
