@@ -8,6 +8,7 @@ import numpy as np
 import scipy.io
 import xarray
 import zarr
+from scipy.io.matlab import MatlabObject
 
 DIMS = ("row", "column", "depth")
 
@@ -40,13 +41,21 @@ def _matlab_node(group, name, value, chunked):
         node, kind = group.create_group(name), "struct"
         for field, member in value.items():
             _matlab_node(node, field, member, chunked)
-    elif isinstance(value, str):
-        codes = np.array([[ord(letter)] for letter in value], np.uint16)
-        node, kind = group.create_dataset(name, data=codes), "char"
     elif isinstance(value, list):
+        return _matlab_node(group, name, np.fromiter(value, object)[:, None], chunked)
+    elif np.asarray(value).dtype.kind == "U" and any(rows := np.ravel(value).tolist()):
+        codes = [list(map(ord, row.ljust(max(map(len, rows))))) for row in rows]
+        node, kind = group.create_dataset(name, data=np.uint16(codes).T), "char"
+    elif np.asarray(value).dtype == object:
         store = group.file.require_group("#refs#")
-        members = [store.create_dataset(str(len(store)), data=member.T).ref for member in value]
-        node, kind = group.create_dataset(name, data=[members], dtype=h5py.ref_dtype), "cell"
+        node, kind = group.create_dataset(name, value.shape[::-1], h5py.ref_dtype), "cell"
+        for at, member in np.ndenumerate(value):
+            node[at[::-1]] = _matlab_node(store, str(len(store)), member, chunked).ref
+    elif isinstance(value, str):
+        node, kind = group.create_dataset(name, data=np.uint64([0, 0])), "char"
+        node.attrs["MATLAB_empty"] = np.uint8(1)
+    elif np.asarray(value).dtype == bool:
+        node, kind = group.create_dataset(name, data=np.uint8(value).T), "logical"
     elif np.size(value) == 0:
         node, kind = group.create_dataset(name, data=np.uint64(np.shape(value))), "double"
         node.attrs["MATLAB_empty"] = np.uint8(1)
@@ -55,6 +64,26 @@ def _matlab_node(group, name, value, chunked):
         options = {"chunks": (1, *stored.shape[1:]), "compression": "gzip"} if chunked else {}
         node, kind = group.create_dataset(name, data=stored, **options), "double"
     node.attrs["MATLAB_class"] = np.bytes_(kind)
+    return node
+
+
+def matlab_object(fields, kind):
+    record = np.empty((1, 1), [(name, object) for name in fields])
+    for name, value in fields.items():
+        record[name][0, 0] = value
+    return MatlabObject(record, kind)
+
+
+def pls_fields(X, **given):
+    """The fields of a PLS_Toolbox DataSet. Each keyword is ``{mode: (value, its name)}``."""
+    fields = {"name": "", "type": "data", "date": np.ones((1, 6)), "data": X}
+    for field in ("label", "axisscale", "title", "class", "include"):
+        cells = fields[field] = np.empty((X.ndim, 2), object)
+        for mode, size in enumerate(X.shape):
+            nothing = "" if field in ("label", "title") else np.empty((0, 0))
+            default = np.arange(1.0, size + 1) if field == "include" else nothing
+            cells[mode, 0], cells[mode, 1] = given.get(field, {}).get(mode, (default, ""))
+    return fields
 
 
 def hdf5(path, X, **options):

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from math import prod
+from numbers import Real
+from textwrap import shorten
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +23,7 @@ from invariantc.errors import DataError, ShapeError
 from invariantc.runtime.device import is_torch
 from invariantc.runtime.graphs import cluster_threads
 from invariantc.runtime.labels import unlabelled
+from invariantc.runtime.sliced import sliced_array
 from invariantc.runtime.sparse import SparseTensor, Stored, is_sparse
 
 Floats = NDArray[np.float64]
@@ -36,6 +39,7 @@ SCAN_BYTES = _LARGEST_BLOCK * _BYTES_PER_SCANNED_ENTRY
 _DECODING_COPIES = 3  # the block, and its chunks as stored and as decoded
 _LEAST_DECODED = 2**14  # entries that are worth a call of a library
 _ALWAYS_CACHED = 2**25  # bytes of a mapped file
+_LONGEST_CAUSE = 120  # characters of a library's message, which may print the array
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -104,29 +108,73 @@ def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
         )
     if hasattr(given, "_as_operand"):
         given = given._as_operand()
-    array: Any = given
-    if not has_chunks(given):
-        try:
-            array = np.asarray(given)
-        except (TypeError, ValueError) as error:
-            raise DataError(f"{name} is not a regular array of numbers: {error}") from error
+    held: Any = sliced_array(given, name) or given
+    if not has_chunks(held):
+        held = _converted(held, name)
+    array: Any = np.asarray(held) if isinstance(held, np.ndarray) else held
     if array.dtype.kind == "c":
-        raise DataError(f"{name} has complex values; only real tensors are supported.")
+        raise DataError(
+            f"{name} has complex values; only real tensors are supported. Take their real part or "
+            "their modulus."
+        )
     if array.dtype.kind not in "biuf":
-        raise DataError(f"{name} must hold real numbers, but its type is {array.dtype}.")
+        raise DataError(f"{name} must hold real numbers, but {_other_contents(array)}.")
     if any(size != size for size in array.shape):
         raise ShapeError(f"the shape of {name} is not known yet. Call its compute_chunk_sizes().")
     checked_shape(array.shape)
     if not isinstance(array, np.ndarray):
         return stored_tensor(array)
-    if isinstance(given, ma.MaskedArray) and ma.is_masked(given):
-        mask = ma.getmaskarray(given)
+    if isinstance(held, ma.MaskedArray) and ma.is_masked(held):
+        mask = ma.getmaskarray(held)
         return LazyTensor(array.shape, lambda b: np.where(mask[b], np.nan, array[b]), array.dtype)
     return array
 
 
+def _converted(given: Any, name: str) -> Any:
+    """An array, with its mask if it has one."""
+    if isinstance(given, list | tuple) and given and sliced_array(given[0], name):
+        given = [unmasked(each[whole(each.shape)]) for each in map(as_tensor, given)]
+    try:
+        return np.asanyarray(given)
+    except (TypeError, ValueError) as error:
+        cause = _raggedness(given) or shorten(str(error), _LONGEST_CAUSE)
+        raise DataError(f"{name} is not a regular array of numbers: {cause}") from error
+
+
+def _raggedness(given: Any, at: str = "") -> str:
+    """The first two members of nested sequences that differ in shape, if any do."""
+    is_nested = isinstance(given, np.ndarray) and given.dtype == object and given.ndim
+    shapes: list[tuple[int, ...]] = []
+    for place, member in enumerate(given if is_nested or isinstance(given, list | tuple) else ()):
+        try:
+            shapes.append(np.shape(member))
+        except (TypeError, ValueError):
+            return _raggedness(member, f"{at}[{place}]") if len(at) < _LONGEST_CAUSE else ""
+        if shapes[-1] != shapes[0]:
+            return (
+                f"it is ragged, since {at}[0] has the shape {shapes[0]} and {at}[{place}] has "
+                f"{shapes[-1]}. Pad its members with NaN, or cut them to one shape."
+            )
+    return ""
+
+
+def _other_contents(array: Any) -> str:
+    if array.dtype.kind in "SUT":
+        return f"it holds text: its type is {array.dtype}"
+    if array.dtype != object or not isinstance(array, np.ndarray):
+        return f"its type is {shorten(str(array.dtype), _LONGEST_CAUSE)}"
+    if ragged := _raggedness(array):
+        return ragged.removesuffix(".")
+    for index, entry in np.ndenumerate(array):
+        if not isinstance(entry, Real):
+            return f"its type is object, and its entry {index} is a {type(entry).__name__}"
+    return "its type is object. Convert it with astype(float)"
+
+
 def has_chunks(given: object) -> bool:
-    """Whether this is an array for :func:`stored_tensor`."""
+    """Whether this is an array that is read by slices, and that :func:`as_tensor` leaves so."""
+    if sliced_array(given):
+        return True
     return hasattr(given, "chunks") and bool(getattr(given, "shape", None))
 
 
@@ -137,10 +185,13 @@ def stored_tensor(array: Any) -> LazyTensor:
     if hasattr(array, "__dask_graph__"):
         array = array.rechunk([tuple(filter(None, sizes)) for sizes in chunks])  # none is empty
         chunks, workers = array.chunksize, cluster_threads(array)
+    copies = getattr(array, "read_copies", 0)
     if not chunks:
         grain = _plain_grain(shape, dtype, is_reversed)
+        grain = grain._replace(copies=max(grain.copies, copies))
         return LazyTensor(shape, partial(_fetch, array), dtype, grain)
-    grain = Grain(tuple(map(min, chunks, shape)), is_reversed, _DECODING_COPIES, workers)
+    copies = max(_DECODING_COPIES, copies)
+    grain = Grain(tuple(map(min, chunks, shape)), is_reversed, copies, workers)
     if workers:
         return LazyTensor(shape, partial(_fetch, array), dtype, grain, array)
     grain = grain._replace(decoded=prod(grain.chunk))

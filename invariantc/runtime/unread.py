@@ -1,11 +1,10 @@
 """The data of an xarray ``Variable``, without loading a file.
 
-xarray has no public way to ask whether a variable is still in its file, or how it lies there.
+xarray has no public way to ask whether a variable is still in its file, or how it lies there. So
+the first is tried on one entry, and the second is taken from the hints in its ``encoding``.
 """
 
-import sys
-from collections.abc import Hashable, Sequence
-from copy import copy
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,31 +12,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invariantc.compiler.grain import contiguous_chunk
+from invariantc.runtime.sliced import NETCDF_LOCK
 
 
 @dataclass(frozen=True, eq=False)
 class UnreadArray:
-    """A variable that stays in its file while blocks are read, and then turned to ``dims``."""
+    """A variable that stays in its file while blocks are read.
+
+    ``read_copies`` is the memory that reading a block may take, if more than decoding it does.
+    """
 
     variable: Any
-    dims: tuple[Hashable, ...]
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     chunks: tuple[int, ...]
+    read_copies: int
 
     @property
     def ndim(self) -> int:
         """The number of modes."""
         return len(self.shape)
 
-    @property
-    def order(self) -> str:
-        """Whether the last index runs fastest in the file ("C"), or the first ("F")."""
-        return "F" if self.ndim > 1 and self.variable.dims[-1:] == self.dims[:1] else "C"
-
     def __getitem__(self, block: tuple[slice, ...]) -> NDArray[Any]:
-        part = self.variable.isel(dict(zip(self.dims, block)), missing_dims="ignore")
-        return np.asarray(part.load().set_dims(self.dims).values)
+        return np.asarray(_loaded(self.variable, block))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self[(slice(None),) * self.ndim], dtype)
@@ -45,41 +42,39 @@ class UnreadArray:
 
 def data_of(variable: Any) -> Any:
     """The array that the variable holds, or an ``UnreadArray``."""
-    is_lazy = isinstance(variable._data, sys.modules["xarray"].core.indexing.ExplicitlyIndexed)
-    if variable._in_memory or not is_lazy or not variable.size:
+    if variable.chunks is not None or variable.size <= 1 or not _is_in_file(variable):
         return variable.data
-    stored = type(variable)(*_as_stored(variable._data, variable.dims))
-    hint = variable.encoding.get("preferred_chunks", {})
-    if not hint.keys() >= set(stored.dims):  # it is not kept up when modes are renamed
-        widths = hint.values() if len(hint) == stored.ndim else contiguous_chunk(stored.shape)
-        hint = dict(zip(stored.dims, widths))
-    chunks = tuple(min(hint.get(dim, 1), size) for dim, size in zip(variable.dims, variable.shape))
-    return UnreadArray(stored, variable.dims, variable.shape, variable.dtype, chunks)
+    shape, hint = variable.shape, variable.encoding.get("preferred_chunks", {})
+    is_as_stored = [dim for dim in hint if dim in variable.dims] == list(variable.dims)
+    # xarray reads a transposed variable through arrays of indices, which it sorts. That was
+    # measured to take three blocks for each mode, and four more.
+    copies = 0 if is_as_stored else 3 * variable.ndim + 5
+    chunks = tuple(map(min, _chunks(variable, hint), shape))
+    return UnreadArray(variable, shape, variable.dtype, chunks, copies)
 
 
-def _as_stored(data: Any, dims: Sequence[Hashable]) -> tuple[Sequence[Hashable], Any]:
-    """The modes of a lazy array in the file's order, and the array in that order.
-
-    xarray reads a transposed one through an index for each entry, in ten times the memory.
-    """
-    indexing = sys.modules["xarray"].core.indexing
-    inner = None if hasattr(data, "key") else getattr(data, "array", None)
-    if isinstance(inner, indexing.ExplicitlyIndexed) and inner.shape == data.shape:
-        decoder = copy(data)  # of each entry by itself: a scale, a fill value or the byte order
-        dims, decoder.array = _as_stored(inner, dims)
-        return dims, decoder
-    if not isinstance(data, indexing.LazilyVectorizedIndexedArray):
-        return dims, data
-    keys = data.key.tuple
-    along = [dim for key in keys for dim, size in zip(dims, key.shape) if size > 1]
-    if not len(set(along)) == len(along) == sum(key.size > 1 for key in keys):
-        return dims, data  # its entries were picked one by one
-    picks = indexing.OuterIndexer(tuple(_simplest(key.ravel()) for key in keys))
-    return along, indexing.LazilyIndexedArray(data.array, picks)
+def _loaded(variable: Any, block: tuple[slice, ...]) -> Any:
+    # Only the engines for NetCDF name a source. Zarr's may run in several threads.
+    with NETCDF_LOCK if "source" in variable.encoding else nullcontext():
+        return variable[block].data
 
 
-def _simplest(positions: NDArray[np.intp]) -> int | slice | NDArray[np.intp]:
-    if len(positions) == 1:
-        return int(positions[0])
-    is_stretch = (np.diff(positions) == 1).all() and positions[0] >= 0
-    return slice(positions[0], positions[-1] + 1) if is_stretch else positions
+def _is_in_file(variable: Any) -> bool:
+    """Slices of an array in memory are views of it, but each slice of a file is read afresh."""
+    if variable.dtype.kind not in "biufc":
+        return False
+    corner = (slice(0, 1),) * variable.ndim
+    first = _loaded(variable, corner)
+    return isinstance(first, np.ndarray) and not np.shares_memory(first, _loaded(variable, corner))
+
+
+def _chunks(variable: Any, hint: dict[Any, int]) -> list[int]:
+    """The hint is not kept up when modes are renamed, and a file in one stretch gives none."""
+    if hint.keys() >= set(variable.dims):
+        return [hint[dim] for dim in variable.dims]
+    stored = list(variable.encoding.get("original_shape", ()))
+    is_whole = sorted(stored) == sorted(variable.shape)
+    stored = stored if is_whole else list(variable.shape)
+    widths = hint.values() if len(hint) == variable.ndim else contiguous_chunk(tuple(stored))
+    modes = list(zip(stored, widths))
+    return [modes.pop([size for size, _ in modes].index(own))[1] for own in variable.shape]

@@ -22,6 +22,8 @@ def array(rng):
 
 
 def test_a_data_array_gives_the_array_that_it_holds(array):
+    for held in array.T, array[::-1, 1:], array.expand_dims(run=2), array > 0:
+        assert unlabelled(held) is held.data
     assert unlabelled(array) is unlabelled(array.variable) is array.data
     for held in array.chunk(2), array.copy(data=sparse.COO(array.data)):
         assert unlabelled(held) is held.data
@@ -59,11 +61,12 @@ def test_a_variable_may_be_rearranged_after_it_was_opened(array, tmp_path):
             np.testing.assert_allclose(lazy[1:3, 0:1], expected[1:3, :1])
 
 
-def test_a_variable_is_read_within_the_limit_even_if_transposed(rng, tmp_path):
-    values, limit = rng.standard_normal((60, 70, 80)), 10**6
-    xr.DataArray(values).to_netcdf(tmp_path / "x.nc")
+@pytest.mark.parametrize("encoding", [{}, {"chunksizes": (10, 20, 20), "dtype": "f4"}])
+def test_a_variable_is_read_within_the_limit_even_if_transposed(rng, tmp_path, encoding):
+    values, limit = rng.integers(9, size=(60, 70, 80)) / 4, 10**6
+    xr.DataArray(values, name="x").to_netcdf(tmp_path / "x.nc", encoding={"x": encoding})
     with xr.open_dataarray(tmp_path / "x.nc") as opened:
-        for each in opened, opened.T:
+        for each in opened, opened.T, opened.drop_encoding():
             tracemalloc.start()
             value = ic.evaluate(ic.melon(), each, memory_limit=limit)
             _, peak = tracemalloc.get_traced_memory()

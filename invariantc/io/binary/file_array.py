@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from invariantc.errors import FileError, InvariantError
-from invariantc.io.binary.packing import Packing
 from invariantc.io.binary.variables import check_fits, reading
 
 _WORTH_MAPPING = 2**25  # bytes
@@ -24,6 +23,17 @@ _INDICES = (
 )
 
 Pick = range | NDArray[np.intp]
+
+
+class Decoding(Protocol):
+    """How stored numbers become values."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the values."""
+
+    def unpack(self, block: NDArray[Any]) -> NDArray[Any]:
+        """The values of a block, which may be overwritten."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +67,7 @@ class FileArray:
     chunks: tuple[int, ...] | None
     _open: Callable[[Path, str], Any]
     order: Literal["C", "F"] = "C"
-    _packing: Packing | None = None
+    _packing: Decoding | None = None
     _map: Callable[[Any], NDArray[Any] | None] | None = None
     _length: int = field(init=False)
 
@@ -103,7 +113,7 @@ class FileArray:
         stored = self._open(self.path, self.variable)
         shape = self.shape[::-1] if self.order == "F" else self.shape
         if (stored.shape, stored.dtype) != (shape, self._stored_dtype):
-            raise self._changed()
+            raise changed(self.path)
         return stored
 
     def _block(self, picks: list[Pick]) -> NDArray[Any]:
@@ -134,7 +144,7 @@ class FileArray:
                 block = np.asarray(self._stored[tuple(cuts)])
             # The libraries give zeros for what has gone since they opened the file.
             if self.path.stat().st_size < self._length:
-                raise self._changed()
+                raise changed(self.path)
         return self._packing.unpack(block) if self._packing else block
 
     def _as_operand(self) -> Any:
@@ -143,12 +153,14 @@ class FileArray:
             return self
         with reading(self.path, "array file"):
             if self.path.stat().st_size < self._length:
-                raise self._changed()
+                raise changed(self.path)
             mapped = self._map(self._stored)
         return self if mapped is None else mapped.T if self.order == "F" else mapped
 
-    def _changed(self) -> FileError:
-        return FileError(f"{self.path} has changed since it was loaded. Load it again.")
+
+def changed(path: Path) -> FileError:
+    """The error for a file that is no longer the one that was loaded."""
+    return FileError(f"{path} has changed since it was loaded. Load it again.")
 
 
 def _picks(index: Any, shape: tuple[int, ...]) -> tuple[list[Pick], tuple[Any, ...]]:

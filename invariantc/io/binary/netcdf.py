@@ -1,70 +1,124 @@
-"""NetCDF, classic and version 4."""
+"""NetCDF, classic and version 4.
 
-import math
-import os
+The HDF5 library shares a variable between all handles of one file. If that variable holds strings,
+it points to the handle that used it last, and once that one is closed, opening the file again
+crashes the process. So a file with strings is opened as a map in memory, which HDF5 takes for a
+file of its own. That keeps these handles apart from each other, and from the user's.
+"""
+
+import mmap
 import posixpath
+import sys
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from threading import RLock
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from invariantc.errors import require
+from invariantc.errors import FileError, require
+from invariantc.io.binary.classic_netcdf import check_header
 from invariantc.io.binary.dimensions import Field, field_variables
-from invariantc.io.binary.file_array import FileArray
-from invariantc.io.binary.packing import Packing
-from invariantc.io.binary.variables import Variables, reading
+from invariantc.io.binary.file_array import FileArray, changed
+from invariantc.io.binary.variables import Variable, Variables, attempt, reading
+from invariantc.runtime.packing import PACKING_ATTRIBUTES, Packing, with_default_fill
+from invariantc.runtime.sliced import NETCDF_LOCK
 
-_LOCK = RLock()  # the C library must not run in two threads, even for different files
-_CLASSIC_WIDTHS = dict(enumerate((1, 1, 2, 4, 4, 8, 1, 2, 4, 8, 8), start=1))
+_KIND = "NetCDF file"
+_ATTRIBUTES = (*PACKING_ATTRIBUTES, "units", "calendar", "coordinates", "bounds", "climatology")
 
 
 @contextmanager
 def netcdf_variables(path: Path) -> Iterator[Variables]:
     """The variables of all groups, by their paths."""
-    with reading(path, "NetCDF file"):
-        with path.open("rb") as file:
-            # The library would pad a classic file with zeros.
-            needed = _classic_length(file) if file.read(3) == b"CDF" else 0
-        if (length := path.stat().st_size) < needed:
-            raise EOFError(f"it has {length} bytes of the {needed} that its header describes")
-        with _LOCK, _opened(path) as dataset:
-            yield field_variables(dict(_fields(path, dataset)), "netcdf")
+    with reading(path, _KIND), NETCDF_LOCK, _opened(path)[0] as dataset:
+        listed: dict[str, Field | Variable] = {
+            name: attempt(partial(_field, path, name, variable), _KIND)
+            for name, variable in _variables(dataset)
+        }
+        yield field_variables(listed, "netcdf")
 
 
 def _library() -> Any:
     return require("netCDF4", "netcdf", "reading NetCDF files")
 
 
-def _opened(path: Path) -> Any:
-    dataset = _library().Dataset(path.absolute())  # so that no name is taken for a URL
+def _opened(path: Path) -> tuple[Any, mmap.mmap | None]:
+    """The dataset, and the map that it reads if it has one."""
+    library, name = _library(), path.absolute()  # so that no name is taken for a URL
+    with path.open("rb") as file:
+        if file.read(3) == b"CDF":
+            check_header(file)
+            return _undecoded(library.Dataset(name)), None
+    # Only a map is safe to look into, whatever has happened to other handles of the file.
+    with suppress(OSError):  # the ordinary way gives the better error
+        mapped = _mapped(path)
+        dataset = library.Dataset(name, memory=mapped)
+        if _has_strings(dataset):
+            return _undecoded(dataset), mapped
+        dataset.close()
+    dataset = library.Dataset(name)
+    if _has_strings(dataset):
+        dataset.close()
+        raise FileError(
+            f"{path} holds strings, and is open for writing or cannot be mapped into memory. The "
+            "NetCDF library may crash on such a file. Close it first."
+        )
+    return _undecoded(dataset), None
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    """A map would lack what a writer has not flushed, so HDF5's lock of a writer is an error."""
+    with path.open("rb") as file:
+        if sys.platform != "win32":
+            import fcntl
+
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                fcntl.flock(file, fcntl.LOCK_UN)
+            except BlockingIOError:
+                raise
+            except OSError:
+                pass  # a file system without locks
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _undecoded(dataset: Any) -> Any:
     dataset.set_auto_maskandscale(False)
     dataset.set_auto_chartostring(False)
     return dataset
 
 
-def _fields(path: Path, group: Any) -> Iterator[tuple[str, Field]]:
+def _has_strings(dataset: Any) -> bool:
+    """Ragged lists are stored as strings are."""
+    return any(isinstance(v.datatype, _library().VLType) for _, v in _variables(dataset))
+
+
+def _variables(group: Any) -> Iterator[tuple[str, Any]]:
     for key, variable in group.variables.items():
-        name = posixpath.join(group.path, key).lstrip("/")
-        dtype = _dtype(variable)
-        attributes = dict(vars(variable))
-        attributes["coordinates"] = " ".join(
-            str(vars(owner).get("coordinates", "")) for owner in (variable, group)
-        )
-        if dtype.kind in "iuf" and dtype.itemsize > 1 and "_Unsigned" not in attributes:
-            # Entries that were never written hold this. Bytes have no value to spare for it.
-            default = _library().default_fillvals[dtype.str[1:]]
-            attributes.setdefault("_FillValue", dtype.type(default))
-        chunking = variable.chunking()
-        chunks = tuple(chunking) if isinstance(chunking, list) else None
-        packing = Packing.of(dtype, attributes)
-        array = FileArray(path, name, variable.shape, dtype, chunks, _Stored, "C", packing)
-        yield name, Field(array, variable.dimensions, attributes, lambda v=variable: v[...])  # type: ignore[misc]
+        yield posixpath.join(group.path, key).lstrip("/"), variable
     for inner in group.groups.values():
-        yield from _fields(path, inner)
+        yield from _variables(inner)
+
+
+def _attributes(owner: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    """Only those that are needed, since others may be of types that the library cannot read."""
+    return {name: owner.getncattr(name) for name in owner.ncattrs() if name in names}
+
+
+def _field(path: Path, name: str, variable: Any) -> Field:
+    dtype, own = _dtype(variable), _attributes(variable, _ATTRIBUTES)
+    shared = _attributes(variable.group(), ("coordinates",))
+    own["coordinates"] = " ".join(str(each.get("coordinates", "")) for each in (own, shared))
+    attributes = with_default_fill(dtype, own)
+    chunking = variable.chunking()
+    chunks = tuple(chunking) if isinstance(chunking, list) else None
+    packing = Packing.of(dtype, attributes)
+    array = FileArray(path, name, variable.shape, dtype, chunks, _Stored, "C", packing)
+    notes = packing.reading if packing else ()
+    return Field(array, variable.dimensions, attributes, lambda: variable[...], notes)
 
 
 def _dtype(variable: Any) -> np.dtype[Any]:
@@ -77,62 +131,31 @@ class _Stored:
     """A variable that is opened, read and closed under the lock."""
 
     def __init__(self, path: Path, name: str) -> None:
-        with _LOCK:
-            dataset = _opened(path)
+        self._path, self._version = path, _version(path)
+        with NETCDF_LOCK:
+            dataset, self._mapped = _opened(path)
             weakref.finalize(self, _close, dataset)
             self._variable = dataset[name]
             self.shape, self.dtype = self._variable.shape, _dtype(self._variable)
 
     def __getitem__(self, block: tuple[slice, ...]) -> Any:
-        with _LOCK:
-            return self._variable[block or ...]
+        with NETCDF_LOCK:
+            if self._mapped is None:
+                return self._variable[block or ...]
+            # No lock keeps writers from a mapped file, and reading past its new end would crash.
+            if _version(self._path) != self._version:
+                raise changed(self._path)
+            entries = self._variable[block or ...]
+            if sys.platform != "win32":  # its pages would add up to the size of the file
+                self._mapped.madvise(mmap.MADV_DONTNEED)
+            return entries
+
+
+def _version(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def _close(dataset: Any) -> None:
-    with _LOCK:
+    with NETCDF_LOCK:
         dataset.close()
-
-
-def _classic_length(file: BinaryIO) -> int:
-    """Where the last entry ends, by the header that follows the letters CDF."""
-
-    def number(width: int) -> int:
-        if len(digits := file.read(width)) < width:
-            raise EOFError("it ends within its header")
-        return int.from_bytes(digits, "big")
-
-    def count() -> int:
-        return number(8 if version == 5 else 4)
-
-    def skip(length: int) -> None:
-        file.seek(_padded(length), os.SEEK_CUR)
-
-    def named_items() -> Iterator[None]:
-        number(4)  # what kind of list this is
-        for _ in range(count()):
-            skip(count())
-            yield
-
-    def skip_attributes() -> None:
-        for _ in named_items():
-            skip(_CLASSIC_WIDTHS[number(4)] * count())
-
-    version = number(1)
-    records = count()
-    sizes = [count() for _ in named_items()]  # 0 for the dimension that counts the records
-    skip_attributes()
-    fixed: list[tuple[int, int]] = []
-    recorded: list[tuple[int, int]] = []
-    for _ in named_items():
-        shape = [sizes[count()] for _ in range(count())]
-        skip_attributes()
-        length = _CLASSIC_WIDTHS[number(4)] * math.prod(filter(None, shape))
-        count()  # the length again, which overflows for large variables
-        (recorded if 0 in shape else fixed).append((number(4 if version == 1 else 8), length))
-    stride = sum(length if len(recorded) == 1 else _padded(length) for _, length in recorded)
-    last = [(start + (records - 1) * stride, length) for start, length in recorded if records]
-    return max(map(sum, fixed + last), default=0)
-
-
-def _padded(length: int) -> int:
-    return length + -length % 4

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
@@ -11,7 +12,14 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from invariantc.io.binary.variables import Variable, Variables, array_variable, check_fits, reading
+from invariantc.io.binary.variables import (
+    Variable,
+    Variables,
+    array_variable,
+    attempt,
+    check_fits,
+    reading,
+)
 
 _SMALLEST_MAPPED = 2**24
 _LOCAL_HEADER = struct.Struct("<26xHH")  # a zip member's, ending in the lengths of what follows
@@ -30,7 +38,9 @@ def npz_variables(path: Path) -> Iterator[Variables]:
     """The arrays of an archive, of which only the headers are read."""
     with reading(path, ".npz file"), ZipFile(path) as archive:
         yield {
-            member.filename.removesuffix(".npy"): _member(path, archive, member)
+            member.filename.removesuffix(".npy"): attempt(
+                partial(_member, path, archive, member), ".npz file"
+            )
             for member in archive.infolist()
             if member.filename.endswith(".npy")
         }

@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from textwrap import shorten
+from typing import Any, TypeVar
 
 import numpy as np
 
-from invariantc.errors import FileError, InvariantError, LimitError
+from invariantc.errors import FileError, InvariantError, LimitError, MissingExtraError
 from invariantc.runtime.memory import resolve_limit
 
+Found = TypeVar("Found")
+
 _MOST_LISTED = 30
+_LONGEST_CAUSE = 200  # characters of a library's message, which may quote the file
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,32 @@ def array_variable(
         return Variable((), read, "holds text, not numbers.")
     if dtype.kind not in "biuf":
         return Variable((), read, f"must hold real numbers, but its type is {dtype}.")
+    if min(shape, default=0) < 0:
+        raise ValueError(f"its shape is {shape}")
     if 0 in shape:
         return Variable((), read, f"is empty: its shape is {shape}.")
     return Variable(shape, read)
+
+
+def attempt(call: Callable[[], Found], kind: str) -> Found | Variable:
+    """What a look at one variable gives. If that fails, only this variable is refused."""
+    try:
+        return call()
+    except MissingExtraError:
+        raise
+    except LimitError as error:
+        return Variable(None, refusal=f"cannot be read: {error}")
+    except Exception as error:
+        return Variable(
+            None,
+            refusal=f"cannot be read ({cause_of(error)}). It is of a kind that is not supported, "
+            f"or this is not a complete {kind}.",
+        )
+
+
+def cause_of(error: Exception) -> str:
+    """A library's message, on one short line."""
+    return shorten(str(error), _LONGEST_CAUSE).removesuffix(".") or type(error).__name__
 
 
 def chosen(path: Path, variables: Mapping[str, Variable], name: str | None) -> Variable:
@@ -96,7 +123,7 @@ def _listing(variables: Mapping[str, Variable]) -> str:
 
 def check_fits(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], advice: str) -> None:
     """Refuse to read all of an array that would take more than the default memory limit."""
-    if (needed := math.prod(shape) * dtype.itemsize) > resolve_limit(None):
+    if (needed := math.prod(map(float, shape)) * dtype.itemsize) > resolve_limit(None):
         raise LimitError(
             f"reading the whole array of shape {shape} in {path} would take {needed:.3g} bytes, "
             f"which is over half of this machine's memory. {advice}"
@@ -116,6 +143,5 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise FileError(f"cannot read {path}: {error.strerror or error}.") from error
     except Exception as error:
         raise FileError(
-            f"{path} is not a complete {kind} ({str(error) or type(error).__name__}). "
-            "Copy it or save it again."
+            f"{path} is not a complete {kind} ({cause_of(error)}). Copy it or save it again."
         ) from error

@@ -11,6 +11,7 @@ import zipfile
 from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,13 @@ import numpy as np
 
 from invariantc.errors import FileError, require
 from invariantc.io.binary.dimensions import Field, field_variables
-from invariantc.io.binary.file_array import FileArray
-from invariantc.io.binary.packing import Packing
-from invariantc.io.binary.variables import Variable, Variables, reading
+from invariantc.io.binary.file_array import FileArray, changed
+from invariantc.io.binary.variables import Variable, Variables, attempt, reading
+from invariantc.runtime.packing import Packing, names_packing
 
 Folder = Path | zipfile.Path
 
+_KIND = "Zarr store"
 _METADATA = ("zarr.json", ".zarray", ".zgroup")
 _SAFE_CODECS = frozenset({
     "adler32", "astype", "bitround", "blosc", "bytes", "bz2", "crc32", "crc32c", "delta",
@@ -36,19 +38,8 @@ _SAFE_CODECS = frozenset({
 @contextmanager
 def zarr_variables(path: Path) -> Iterator[Variables]:
     """The arrays by their paths. A store that is one array gives it no name."""
-    with reading(path, "Zarr store"), _root(path) as root:
-        fields, refusals = {}, {}
-        for name, metadata in _arrays(root, ""):
-            if refusal := _refusal(metadata):
-                is_numeric = metadata.get("dtype") != "|O"
-                refusals[name] = tuple(metadata["shape"]) if is_numeric else (), refusal
-            else:
-                fields[name] = _field(path, root, name, metadata)
-        dims = {dim for field in fields.values() for dim in field.dims}
-        yield field_variables(fields, "zarr") | {
-            name: Variable(shape, refusal=refusal, auxiliary=posixpath.basename(name) in dims)
-            for name, (shape, refusal) in refusals.items()
-        }
+    with reading(path, _KIND), _root(path) as root:
+        yield field_variables(dict(_arrays(path, root, "", set())), "zarr")
 
 
 @contextmanager
@@ -80,14 +71,21 @@ def _metadata(folder: Folder) -> Any:
     return None
 
 
-def _arrays(folder: Folder, name: str) -> Iterator[tuple[str, Any]]:
-    if (metadata := _metadata(folder)) is not None:
-        yield name, metadata
+def _arrays(
+    path: Path, root: Folder, name: str, seen: set[Any]
+) -> Iterator[tuple[str, Field | Variable]]:
+    if (found := attempt(partial(_field, path, root, name), _KIND)) is not None:
+        yield name, found
         return
+    folder = root / name if name else root
+    # Links may lead back to a group.
+    if (place := folder.resolve() if isinstance(folder, Path) else name) in seen:
+        return
+    seen.add(place)
     members: list[Folder] = [*folder.iterdir()]
     for inner in sorted(members, key=str):
         if inner.is_dir() and any((inner / file).exists() for file in _METADATA):
-            yield from _arrays(inner, posixpath.join(name, inner.name))
+            yield from _arrays(path, root, posixpath.join(name, inner.name), seen)
 
 
 def _refusal(metadata: Any) -> str:
@@ -108,34 +106,47 @@ def _refusal(metadata: Any) -> str:
     return ""
 
 
-def _field(path: Path, root: Folder, name: str, metadata: Any) -> Field:
+def _field(path: Path, root: Folder, name: str) -> Field | Variable | None:
+    """None for a group."""
+    if (metadata := _metadata(root / name if name else root)) is None:
+        return None
+    if refusal := _refusal(metadata):
+        shape = () if metadata.get("dtype") == "|O" else tuple(map(int, metadata["shape"]))
+        return Variable(shape, refusal=refusal)
     array = _array(path, root, name, metadata)
-    attributes = dict(array.attrs)
+    attributes, dtype = dict(array.attrs), np.dtype(array.dtype)
     dims = metadata.get("dimension_names") or attributes.get("_ARRAY_DIMENSIONS")
-    if not dims or len(dims) != array.ndim:
-        dims, attributes = [None] * array.ndim, {}
-    elif isinstance(fill := attributes.get("_FillValue"), str) and array.dtype.kind == "f":
+    is_named = isinstance(dims, list) and len(dims) == array.ndim
+    if not is_named and not names_packing(attributes):
+        attributes = {}
+    notes: tuple[str, ...] = ()
+    if isinstance(fill := attributes.get("_FillValue"), str) and fill.endswith("="):
         # xarray writes the bytes of a float in version 3, since JSON has no NaN.
-        (number,) = struct.unpack("<d", b64decode(fill)) if fill.endswith("=") else (float(fill),)
-        attributes["_FillValue"] = number
-    elif metadata["zarr_format"] == 2 and metadata["fill_value"] is not None:
-        # In version 2, xarray keeps _FillValue as the fill value. But 0 is Zarr's own default,
-        # which marks nothing unless the store is packed, or consolidated as xarray leaves it.
-        folders: list[Folder] = [root, *path.resolve().parents]
-        is_consolidated = any((folder / ".zmetadata").exists() for folder in folders)
-        if array.fill_value != 0 or is_consolidated or "scale_factor" in attributes:
+        if dtype.kind == "f":
+            (attributes["_FillValue"],) = struct.unpack("<d", b64decode(fill))
+    elif is_named and metadata["zarr_format"] == 2 and metadata["fill_value"] is not None:
+        # In version 2, xarray keeps _FillValue as the fill value. But 0 is also Zarr's own
+        # default, and a value like any other unless the array is packed.
+        if dtype.kind in "iuf" and array.fill_value == 0 and "_FillValue" not in attributes:
+            is_packed = "scale_factor" in attributes
+            notes = (f"the fill value 0 is read as {'missing' if is_packed else 'zero'}",)
+            attributes |= {"_FillValue": 0} if is_packed else {}
+        else:
             attributes.setdefault("_FillValue", array.fill_value)
-    dtype = np.dtype(array.dtype)
     packing = Packing.of(dtype, attributes)
     lazy = FileArray(path, name, array.shape, dtype, array.chunks, _open, "C", packing)
-    return Field(lazy, dims, attributes, lambda: array[...])
+    names = [
+        str(dim) if dim else None for dim in (list(dims or ()) if is_named else [None] * array.ndim)
+    ]
+    notes += packing.reading if packing else ()
+    return Field(lazy, names, attributes, lambda: array[...], notes)
 
 
 def _open(path: Path, name: str) -> Any:
     with _root(path) as root:
         metadata = _metadata(root / name if name else root)
         if metadata is None or _refusal(metadata):
-            raise FileError(f"{path} has changed since it was loaded. Load it again.")
+            raise changed(path)
         return _array(path, root, name, metadata)
 
 

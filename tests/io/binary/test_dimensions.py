@@ -43,9 +43,12 @@ def test_what_xarray_packs_and_labels_comes_back(load):
 
 
 @pytest.mark.parametrize("fill", [-9999.9, 0.0, np.nan])
-def test_a_float_fill_value_is_missing(load, fill):
+def test_a_float_fill_value_is_missing(load, fill, request):
     values = np.float32(X + 100)
     found = load(xarray.Dataset({"X": (("a", "b", "c"), values)}), X={"_FillValue": fill})
+    if fill == 0 and "2.zarr" in request.node.name:  # which cannot be told from Zarr's default
+        assert found.reading == ("the fill value 0 is read as zero",)
+        values = np.nan_to_num(values)
     np.testing.assert_array_equal(np.asarray(found), values, strict=True)
 
 

@@ -1,11 +1,13 @@
 import struct
+import zlib
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
-from scipy.io.matlab import MatlabObject
+from scipy.io.matlab import MatlabFunction, MatlabObject, MatlabOpaque
 
 import invariantc as ic
 from tests.files import hdf5, mat5, mat73, tensor
@@ -113,7 +115,7 @@ def test_fields_of_structs_are_found_and_text_and_cells_are_no_candidates(load):
 def test_sparse_and_logical_matrices(tmp_path):
     matrix = scipy.sparse.csc_array(np.maximum(X[0], 0))
     scipy.io.savemat(tmp_path / "v5.mat", {"S": matrix, "L": X > 0})
-    mat73(tmp_path / "v73.mat", {"S": {}, "Z": {}, "L": np.uint8(X > 0)})
+    mat73(tmp_path / "v73.mat", {"S": {}, "Z": {}, "L": X > 0})
     with h5py.File(tmp_path / "v73.mat", "r+") as file:
         rows, starts = np.uint64(matrix.indices), np.uint64(matrix.indptr)
         file["S"].update(data=matrix.data, ir=rows, jc=starts)
@@ -121,7 +123,7 @@ def test_sparse_and_logical_matrices(tmp_path):
         file["S"].attrs["MATLAB_sparse"] = file["Z"].attrs["MATLAB_sparse"] = np.uint64(4)
     for name in ("v5.mat", "v73.mat"):
         np.testing.assert_array_equal(ic.load(tmp_path / name, "S").form(), matrix.toarray())
-        np.testing.assert_array_equal(ic.load(tmp_path / name, "L"), X > 0)
+        np.testing.assert_array_equal(ic.load(tmp_path / name, "L")[...], X > 0, strict=True)
     np.testing.assert_array_equal(ic.load(tmp_path / "v73.mat", "Z").form(), np.zeros((4, 5)))
 
 
@@ -168,3 +170,84 @@ def test_a_v5_file_whose_end_was_zeroed_is_an_error(tmp_path):
     (tmp_path / "x.mat").write_bytes(whole[: -X.nbytes - 8].ljust(len(whole), b"\0"))
     with pytest.raises(ic.FileError, match="damaged"):
         ic.load(tmp_path / "x.mat")
+
+
+SCIPY_FILES = sorted(Path(scipy.io.matlab.__file__).parent.glob("tests/data/*.mat"))
+DAMAGED = "bad_miuint32", "corrupted_zlib", "malformed1", "debigged_m4"
+
+
+def _numeric_leaves(name, stored, classed):
+    """SciPy drops imaginary parts when it gives the class, so both readings are needed."""
+    if isinstance(stored, MatlabOpaque | MatlabFunction) or not hasattr(stored, "dtype"):
+        return
+    if stored.dtype.names and stored.size == 1:
+        for field in stored.dtype.names:
+            yield from _numeric_leaves(
+                f"{name}.{field}", stored[field].item(), classed[field].item()
+            )
+    elif stored.dtype.kind in "biufc" and 0 not in stored.shape:
+        yield name, stored if stored.dtype.kind == "c" else classed
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("path", SCIPY_FILES, ids=lambda path: path.stem)
+def test_files_that_matlab_saved_agree_with_scipy(path):
+    if path.name.startswith(DAMAGED):
+        with pytest.raises(ic.InvariantError):
+            ic.load(path)
+        return
+    if "hdf5" in path.name:
+        np.testing.assert_allclose(ic.load(path), [np.arange(9) * np.pi / 4])
+        return
+    if "bad_miutf8" in path.name:  # a name that SciPy refuses
+        assert ic.load(path).shape == (1, 1)
+        return
+    stored, classed = scipy.io.loadmat(path), scipy.io.loadmat(path, mat_dtype=True)
+    tops = [name for name in stored if not name.startswith("__")]
+    leaves = [leaf for top in tops for leaf in _numeric_leaves(top, stored[top], classed[top])]
+    for name, expected in leaves:
+        if expected.dtype.kind == "c":
+            with pytest.raises(ic.FileError, match="complex"):
+                ic.load(path, name)
+        elif scipy.sparse.issparse(expected):
+            np.testing.assert_array_equal(ic.load(path, name).form(), expected.toarray())
+        else:
+            dtype = expected.dtype.newbyteorder("=") if "__header__" in stored else float
+            np.testing.assert_array_equal(ic.load(path, name), expected.astype(dtype), strict=True)
+    if not leaves:
+        with pytest.raises(ic.FileError, match=r"text|cell array|object of class|empty|no arrays"):
+            ic.load(path)
+
+
+def test_whole_numbers_of_class_double_do_not_wrap(tmp_path):
+    mat5(path := tmp_path / "x.mat", np.full((2, 3, 4), 200, "u1"))
+    whole = bytearray(path.read_bytes())
+    assert whole[144] == 9  # the class uint8
+    whole[144] = 6
+    path.write_bytes(whole)
+    np.testing.assert_array_equal(ic.load(path) * 2, np.full((2, 3, 4), 400.0), strict=True)
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_every_changed_word_gives_an_array_or_an_error(tmp_path, compress):
+    contents = {"s": {"X": X[:1, :2, :2], "c": np.fromiter([X[0, 0, :1], "ab"], object)}}
+    scipy.io.savemat(path := tmp_path / "x.mat", contents)
+    whole, outcomes = path.read_bytes(), set()
+    for at in range(128, len(whole), 4):
+        for word in 0, 14, 2**31 - 1:
+            body = whole[128:at] + struct.pack("<I", word) + whole[at + 4 :]
+            if compress:
+                body = struct.pack("<II", 15, len(packed := zlib.compress(body))) + packed
+            path.write_bytes(whole[:128] + body)
+            try:
+                outcomes.add(ic.load(path).size)
+            except ic.InvariantError:
+                outcomes.add("refused")
+    assert outcomes == {4, "refused"}
+
+
+def test_a_struct_that_holds_itself_is_listed_once(tmp_path):
+    mat73(tmp_path / "x.mat", {"s": {"X": X}})
+    with h5py.File(tmp_path / "x.mat", "r+") as file:
+        file["s/a"] = file["s/b"] = file["s"]
+    np.testing.assert_array_equal(ic.load(tmp_path / "x.mat", "s.X"), X)

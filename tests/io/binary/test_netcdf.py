@@ -1,3 +1,8 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import netCDF4
 import numpy as np
 import pytest
@@ -73,6 +78,74 @@ def test_decoding_agrees_with_the_library(tmp_path, dtype, attributes):
 def test_the_largest_byte_is_a_number(tmp_path):
     netcdf(tmp_path / "x.nc", np.full((2, 3), 255, "u1"))
     np.testing.assert_array_equal(ic.load(tmp_path / "x.nc"), 255)
+
+
+BESIDE_OTHER_HANDLES = """
+import gc, pickle, sys
+from concurrent.futures import ThreadPoolExecutor
+import netCDF4, numpy as np, xarray, invariantc as ic
+
+path = sys.argv[1]
+with netCDF4.Dataset(path) as file:
+    expected = {name: np.square(file[name][:]).sum() for name in "XY"}
+
+def used(name):
+    tensor = ic.load(path, name)
+    assert list(tensor.coords["site"]) == ["Oslo", "Lima"]
+    for each in tensor, pickle.loads(pickle.dumps(tensor)):
+        assert np.isclose(ic.evaluate(ic.melon(), each), expected[name])
+    return tensor
+
+kept = [used(name) for name in "XYX"]
+for _ in range(2):  # the user's handles come and go beside these
+    xarray.load_dataset(path)
+own = netCDF4.Dataset(path)
+kept.clear()
+gc.collect()
+lazy = xarray.open_dataset(path)
+with ThreadPoolExecutor(4) as pool:
+    kept = list(pool.map(used, "XY" * 8))
+assert list(own["site"][:]) == ["Oslo", "Lima"]
+assert np.isclose(ic.evaluate(ic.melon(), lazy["X"]), expected["X"])
+lazy.close()  # after which the library crashes if it opens the path again
+used("Y")
+"""
+WITH_TEXT = Path(__file__).with_name("two_variables_text_coordinate.nc")
+
+
+def test_a_file_with_strings_is_opened_many_times_beside_other_handles():
+    subprocess.run([sys.executable, "-c", BESIDE_OTHER_HANDLES, WITH_TEXT], check=True)
+
+
+def test_a_file_with_strings_is_not_read_while_or_after_it_is_written(tmp_path):
+    path = shutil.copy(WITH_TEXT, tmp_path)
+    tensor = ic.load(path, "X")
+    assert np.isfinite(tensor[0]).all()
+    with netCDF4.Dataset(path, "a") as file:
+        file["X"][0] = 7
+        with pytest.raises(ic.FileError, match="open for writing"):
+            ic.load(path, "X")
+    with pytest.raises(ic.FileError, match="has changed"):
+        tensor[0]
+    np.testing.assert_array_equal(ic.load(path, "X")[0], 7)
+
+
+def test_a_file_of_numbers_is_read_beside_its_writer(tmp_path):
+    netcdf(tmp_path / "x.nc", X)
+    with netCDF4.Dataset(tmp_path / "x.nc", "a") as file:
+        file["X"][:] = -X
+        np.testing.assert_array_equal(ic.load(tmp_path / "x.nc"), -X)
+
+
+@pytest.mark.parametrize("form", ["NETCDF3_CLASSIC", "NETCDF4"])
+@pytest.mark.parametrize("dtype", ["i2", "i4"])
+def test_unsigned_entries_that_were_never_written_are_missing(tmp_path, form, dtype):
+    with netCDF4.Dataset(tmp_path / "x.nc", "w", format=form) as file:
+        variable = file.createVariable("X", dtype, [file.createDimension("node", 4)])
+        variable.set_auto_maskandscale(False)
+        variable._Unsigned, variable[:3] = "true", [0, 5, -1]
+    top = np.iinfo(dtype.replace("i", "u")).max
+    np.testing.assert_array_equal(ic.load(tmp_path / "x.nc"), [0, 5, top, np.nan])
 
 
 def test_a_group_sees_the_coordinates_above_it(tmp_path):

@@ -88,6 +88,27 @@ def test_a_lone_array_has_names_and_keeps_its_zeros(tmp_path, options):
     np.testing.assert_array_equal(found, X)
 
 
+@pytest.mark.parametrize("dtype", ["f8", "i2"])
+def test_a_consolidated_store_keeps_its_zeros_unless_it_is_packed(tmp_path, dtype):
+    counts = np.maximum(4 * X, 0).astype(dtype)
+    counts[0] = 0
+    group = zarr.open_group(path := tmp_path / "x.zarr", mode="w", zarr_format=2)
+    for name, more in ("X", {}), ("packed", {"scale_factor": 0.5}):
+        attributes = {"_ARRAY_DIMENSIONS": DIMS, **more}
+        group.create_array(name, data=counts, chunks=(1, 4, 5), fill_value=0, attributes=attributes)
+    zarr.consolidate_metadata(path)
+    for found in ic.load(path, "X"), ic.load(path / "X"):
+        np.testing.assert_array_equal(np.asarray(found), counts, strict=True)
+    np.testing.assert_array_equal(ic.load(path, "packed"), np.where(counts, counts / 2, np.nan))
+
+
+def test_links_back_to_a_group_are_followed_once(tmp_path):
+    zarr_group(path := tmp_path / "x.zarr", X)
+    for name in "ab":
+        (path / "runs" / name).symlink_to(path)
+    np.testing.assert_array_equal(ic.load(path), X)
+
+
 def test_damaged_metadata_are_an_error(tmp_path):
     zarr_group(tmp_path / "x.zarr", X)
     os.truncate(tmp_path / "x.zarr/runs/X/zarr.json", 40)
