@@ -101,7 +101,7 @@ class _Cursor:
             raise ValueError(f"its array at byte {self.at - 8} is damaged")
         if not length:
             return _Header()
-        flags = int(self.numbers(self.element())[0])
+        (flags,) = struct.unpack_from(f"{self.order}I", self.element().data)
         if (kind := flags & 0xFF) == _OPAQUE:
             name, _, class_name = self.word(), self.word(), self.word()
             return _Header(kind, flags, (1, 1), name, class_name)
@@ -120,6 +120,10 @@ class _Cursor:
         if width < 1 and names:
             raise ValueError("the names of its fields are damaged")
         return [names[at : at + width].split("\0")[0] for at in range(0, len(names), width or 1)]
+
+    def check_ended(self) -> None:
+        if len(self.data) - self.at >= 8:
+            raise ValueError("it has more elements than its class and shape call for")
 
     def skip_contents(self, header: _Header) -> None:
         pending = 0
@@ -175,13 +179,16 @@ class _Stored:
 
     def node(self) -> Node:
         """Only a struct has to be read to be listed."""
-        return _node(self.path, self.header(), cache(self._contents))
+        if not _is_struct(header := self.header()):
+            return _node(self.path, header, cache(self._contents))
+        fields = _member(self.path, cursor := self._cursor(None))
+        cursor.check_ended()
+        return fields
 
     def _contents(self) -> _Cursor:
         header = (cursor := self._cursor(None)).header()
         (end := replace(cursor)).skip_contents(header)
-        if len(end.data) - end.at >= 8:
-            raise ValueError("it has more elements than its class and shape call for")
+        end.check_ended()
         return cursor
 
     def _cursor(self, most: int | None) -> _Cursor:
@@ -206,10 +213,8 @@ class _Stored:
         return data
 
 
-def _node(path: Path, header: _Header, contents: Callable[[], _Cursor]) -> Node:
-    """``contents`` gives the position after the header. A struct moves it to its end."""
-    if _is_struct(header):
-        return _struct(path, contents())
+def _node(path: Path, header: _Header, contents: Callable[[], _Cursor]) -> Variable:
+    """Any array but a single struct. ``contents`` gives the position after its header."""
 
     def cursor() -> _Cursor:
         return replace(contents())
