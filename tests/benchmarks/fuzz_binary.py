@@ -291,7 +291,9 @@ def main():
     parser.add_argument("--keep", type=Path, default=Path("fuzz-failures"))
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    ic.load, ic.models.Tucker  # noqa: B018 (imported once, and not by each child)
+    # Imported once, and not by each child.
+    ic.load, ic.load_model, ic.load_recovery, ic.models.Tucker  # noqa: B018
+    xarray.decode_cf(xarray.Dataset({"t": ("t", [0], {"units": "days since 2000-01-01"})}))
     total = Counter()
     print(f"{'':14}" + "".join(f"{name:>12}" for name in OUTCOMES), flush=True)
     with TemporaryDirectory() as folder:

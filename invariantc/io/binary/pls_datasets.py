@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from invariantc.errors import FileError
 from invariantc.io.binary.dimensions import labelled
 from invariantc.io.binary.mat_tree import Cells, Node, Struct, Text, are_counts
-from invariantc.io.binary.variables import Variable
+from invariantc.io.binary.variables import Variable, check_fits
+from invariantc.runtime.arrays import extents
 
 _VALUES, _NAME = 0, 1  # the columns
 _MOST_SETS = 32  # that are looked at, to tell the user of them
@@ -100,7 +101,7 @@ class _Mode:
 
 def _read(path: Path, tree: Struct, stored: Variable) -> Any:
     data = stored.read()
-    dims, coords, reading = [], [], ["a PLS_Toolbox DataSet"]
+    dims, coords, takes, reading = [], [], {}, ["a PLS_Toolbox DataSet"]
     if isinstance(kind := tree.get("type"), Text) and kind.read() == ["image"]:
         reading.append("its image is unfolded, with the pixels along one mode")
     for number, size in enumerate(data.shape):
@@ -109,7 +110,7 @@ def _read(path: Path, tree: Struct, stored: Variable) -> Any:
         field, labels = mode.labels()
         name = mode.text("title", _VALUES) or mode.text(field, _NAME) or f"mode {number}"
         if kept is not None:
-            data = np.asarray(data).take(kept, axis=number)
+            takes[number] = kept
             labels = kept + 1 if labels is None else labels[kept]
             reading.append(f"dropped {size - len(kept)} of {size} along {name}, as include says")
         if unused := mode.unused(field):
@@ -117,4 +118,17 @@ def _read(path: Path, tree: Struct, stored: Variable) -> Any:
             reading.append(f"not read along {name}: {', '.join(sets)}")
         dims.append(name)
         coords.append(labels)
-    return labelled(data, dims, coords.__getitem__, reading)
+    return labelled(_taken(path, data, takes) if takes else data, dims, coords.__getitem__, reading)
+
+
+def _taken(path: Path, data: Any, takes: dict[int, NDArray[np.intp]]) -> NDArray[Any]:
+    """These positions along these modes. Only the block that spans them is read."""
+    block = [slice(0, size) for size in data.shape]
+    for mode, kept in takes.items():
+        block[mode] = slice(kept[0], kept[-1] + 1)
+    advice = "Choose the DataSet's field data as the variable, which stays in the file."
+    check_fits(path, extents(tuple(block)), data.dtype, advice)
+    values: NDArray[Any] = data[tuple(block)]
+    for mode, kept in takes.items():
+        values = values.take(kept - kept[0], axis=mode)
+    return values
