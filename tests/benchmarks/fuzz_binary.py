@@ -159,7 +159,7 @@ def change_tree(path, rng):
         del file[name]
         if kind < 0.45:
             file[name] = file[f"{name}/"[: name.rfind("/") + 1] or "/"]
-            file[f"{name}2"] = file[name]
+            file[f"{name} again"] = file[name]
         elif kind < 0.55:
             file[name] = h5py.SoftLink("/" + rng.choice(names))
         elif kind < 0.7:

@@ -132,13 +132,14 @@ def _dense_tensor(path: Path, fields: Variables, shape: tuple[int, ...]) -> Any:
 def _sparse_tensor(path: Path, fields: Variables, shape: tuple[int, ...]) -> Any:
     if (refusal := fields["subs"].refusal) and not refusal.startswith("is empty"):
         raise FileError(f"the field subs of the sptensor in {path} {refusal}")
-    subs, values = np.asarray(fields["subs"].read()), np.ravel(fields["vals"].read())
-    subs = subs if subs.size else subs.reshape(0, len(shape))
-    if subs.shape != (len(values), len(shape)):
+    subs, values = fields["subs"].read(), fields["vals"].read()  # which may still be in the file
+    count = math.prod(values.shape)
+    if subs.shape != (count, len(shape)) and (count or math.prod(subs.shape)):
         raise FileError(
-            f"the sptensor in {path} has {len(values)} values and {len(shape)} modes, but its "
+            f"the sptensor in {path} has {count} values and {len(shape)} modes, but its "
             f"subs have the shape {subs.shape}. They need a row for each value."
         )
+    subs, values = np.asarray(subs).reshape(count, len(shape)), np.ravel(values)
     if not are_counts(subs) or np.any(subs > shape):
         raise FileError(
             f"the subs of the sptensor in {path} must be whole numbers from 1 to its size {shape}."

@@ -251,3 +251,12 @@ def test_a_struct_that_holds_itself_is_listed_once(tmp_path):
     with h5py.File(tmp_path / "x.mat", "r+") as file:
         file["s/a"] = file["s/b"] = file["s"]
     np.testing.assert_array_equal(ic.load(tmp_path / "x.mat", "s.X"), X)
+
+
+def test_fields_that_do_not_suit_each_other_are_refused_before_they_are_read(tmp_path):
+    mat73(tmp_path / "x.mat", {"T": SPARSE})
+    with h5py.File(tmp_path / "x.mat", "r+") as file:
+        del file["T/vals"]
+        file["T"].create_dataset("vals", (1, 10**12), "f8", chunks=True)
+    with pytest.raises(ic.FileError, match="a row for each value"):
+        ic.load(tmp_path / "x.mat")
