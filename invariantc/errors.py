@@ -35,18 +35,22 @@ class LimitError(InvariantError):
 
 
 class MemoryLimitError(LimitError):
-    """No plan fits in ``limit`` bytes; ``least`` is the smallest limit that works."""
+    """No plan fits in ``limit`` bytes; ``least`` is a limit under which the same call works.
 
-    def __init__(self, limit: int, least: int) -> None:
-        super().__init__(limit, least)
+    For a program on arrays in memory it is the smallest such limit.
+    """
+
+    def __init__(self, limit: int, least: int, cause: str = "") -> None:
+        super().__init__(limit, least, cause)
         self.limit = limit
         self.least = least
+        self.cause = cause
 
     def __str__(self) -> str:
         return (
             f"this needs at least {self.least} bytes of working memory, but the limit is "
-            f"{self.limit} bytes. Raise memory_limit, or ask for less."
-        )
+            f"{self.limit} bytes. Raise memory_limit, or ask for less. {self.cause}"
+        ).rstrip()
 
 
 def cause_of(error: OSError) -> str:

@@ -10,6 +10,9 @@ from typing import ClassVar
 from invariantc.compiler.kernels import Kernel
 from invariantc.compiler.schedule import Schedule
 
+SORT_WORDS = 6
+"""For each entry, while a table is sorted or matched with another."""
+
 
 @dataclass(frozen=True)
 class SparseKernel(Kernel):

@@ -17,6 +17,7 @@ from invariantc.compiler.network import Network
 from invariantc.compiler.planner import Request, check_factors, plan
 from invariantc.compiler.schedule import Add, Compute, Ref, Schedule, Stage, Zeros
 from invariantc.compiler.sparse_kernels import (
+    SORT_WORDS,
     Dense,
     Diagonal,
     Form,
@@ -47,37 +48,54 @@ _FREE_ENTRIES = 2**22
 _USUAL_PRICE, _HIGH_PRICE = 2e-8, 1e-6
 _USUAL_BLOCK, _SMALL_BLOCK = machine.TILE // 2, 2**12
 _LEAST_WIDTH = 64
-_SORT_WORDS = 6  # for each entry, while a table is sorted or matched with another
+# Random patterns of 30 to 3,000 entries needed up to a fifth more memory than the estimate.
+_HEADROOM, _SPARE_ENTRIES = 0.5, 32
 _CHUNK, _SLOT = "the chunk", "the entry"  # no user's labels, which have no spaces
 
 
 def plan_sparse(request: Request, limit: int) -> Schedule:
-    """A schedule that fits in ``limit`` bytes, if the entries are scattered evenly."""
+    """A schedule that fits in ``limit`` bytes, if the entries are scattered evenly.
+
+    Its sizes are estimates. So one with headroom is preferred, and a refusal names a limit with it.
+    """
     least = limit
-    while True:
+    while True:  # the dense parts depend on the limit, so one round may not be enough
         try:
             schedule = _plan(request, least)
         except MemoryLimitError as error:
-            least = error.least  # the dense parts depend on the limit, so this may not be enough
+            least = error.least
             continue
-        if least > limit:
+        if least == limit and schedule.peak_bytes() <= limit:
+            return schedule
+        if _with_headroom(schedule) <= least:
             raise MemoryLimitError(limit, least)
-        return schedule
+        least = _with_headroom(schedule)
 
 
 def _plan(request: Request, limit: int) -> Schedule:
+    """The usual schedule if it fits with headroom, and otherwise the one that takes least."""
     stored = sum(spec.storage.count for spec in request.specs.values() if spec.storage)
     usual = Thrift(max(_FREE_ENTRIES, 2 * stored), _USUAL_PRICE), _USUAL_BLOCK
-    peaks = []
+    schedules = []
     for thrift, block in usual, (Thrift(0, _HIGH_PRICE), _SMALL_BLOCK):
         builder = _Builder(request, limit, thrift, block)
         results = tuple(map(builder.output, request.sums))
         reuses = tuple((value, 1 + times) for value, times in sorted(builder.reuses.items()))
-        schedule = Schedule(tuple(request.specs), tuple(builder.stages), results, reuses)
-        if schedule.peak_bytes() <= limit:
-            return schedule
-        peaks.append(schedule.peak_bytes())
-    raise MemoryLimitError(limit, min(peaks))
+        schedules.append(Schedule(tuple(request.specs), tuple(builder.stages), results, reuses))
+        if _with_headroom(schedules[-1]) <= limit:
+            return schedules[-1]
+    return min(schedules, key=Schedule.peak_bytes)
+
+
+def _with_headroom(schedule: Schedule) -> int:
+    """Its memory if a step meets more entries than the estimate, as by chance it can."""
+    kernels = (step.kernel for step in schedule.steps if isinstance(step, Compute))
+    words = (
+        kernel.per_entry * (ceil(_HEADROOM * kernel.planned) + _SPARE_ENTRIES)
+        for kernel in kernels
+        if isinstance(kernel, SparseKernel)
+    )
+    return schedule.peak_bytes() + machine.ENTRY_BYTES * max(words, default=0)
 
 
 class _Builder:
@@ -134,7 +152,7 @@ class _Builder:
         out, entries = terms[0].out, sum(table.entries for table in tables)
         tables = [table.relabelled(dict(zip(t.out, out))) for table, t in zip(tables, terms)]
         target = Ref(next(self._numbers), out, shape, keys=len(out), entries=entries)
-        words = 1 if len(terms) == 1 else _SORT_WORDS + len(out)
+        words = 1 if len(terms) == 1 else SORT_WORDS + len(out)
         weights = tuple(float(term.coefficient) for term in terms)
         costs = entries, entries * machine.GATHER, entries, words
         return self._emit(Merge, target, tables, *costs, weights), out
@@ -175,7 +193,7 @@ class _Builder:
         entries = refs[0].entries
         if part.way == "join":
             flops = 2 * ceil(joined_pairs(network, *part.children))
-            sorting = (2 * _SORT_WORDS) * sum(ref.entries for ref in refs)
+            sorting = (2 * SORT_WORDS) * sum(ref.entries for ref in refs)
             return self._emit(
                 Join, target, refs, flops, part.seconds, part.entries, 4, more=sorting
             )
@@ -210,8 +228,8 @@ class _Builder:
         more = sum(
             r.size for r, own in zip(refs, free) if r.labels[len(r.labels) - len(own) :] != own
         )
-        more += _SORT_WORDS * sum(ref.entries for ref in refs[1:] if ref.keys)
-        words = _SORT_WORDS + len(refs)
+        more += SORT_WORDS * sum(ref.entries for ref in refs[1:] if ref.keys)
+        words = SORT_WORDS + len(refs)
         if is_plain(part.children, part.dense):
             order = sorted(range(len(refs)), key=lambda k: bool(free[k]))
             labels = part.keys + free[order[-1]]

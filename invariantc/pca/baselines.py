@@ -92,9 +92,10 @@ def homotopy(problem: Problem) -> Columns:
         ways = math.perm(order - 1, 2 * pairs) // (2**pairs * math.factorial(pairs))
         gradients.append(Expression([Term(Fraction(ways), factors, ("i",))]))
     request = gradients, {TENSOR: TensorSpec(problem.shape), "v": TensorSpec([size])}
-    program = problem.space.compile([request])[0]
+    problem.expect([request])
 
     vector = from_graph(problem, tadpole(order))[0]
+    [program] = problem.space.compile([request])
     for sharp in np.linspace(0, 1, _HOMOTOPY_STEPS + 1)[1:]:
         parts = program.run({TENSOR: problem.tensor, "v": sharp * vector[:, 0]})
         pulled = sum(part * ((1 - sharp**2) / size) ** pairs for pairs, part in enumerate(parts))

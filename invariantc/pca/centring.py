@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import gammainc
 
 from invariantc.compiler.grain import tile_of
-from invariantc.errors import DataError
+from invariantc.errors import DataError, LimitError
 from invariantc.graph.canonical import Symmetry
 from invariantc.pca.sparse_treatments import fibre_sums
 from invariantc.pca.workspace import Workspace
@@ -28,6 +28,7 @@ from invariantc.runtime.arrays import (
     whole,
     zero_filled,
 )
+from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.scans import Scanned, scan
 from invariantc.runtime.sparse import SparseTensor
 
@@ -38,6 +39,7 @@ _ENOUGH_FIBRES = 20_000
 BEYOND_CHANCE = 1e-6
 _UNLIKELY = 1e-3
 _CONTRASTS = 24
+_BYTES_PER_SLICE = 32  # while signs or pairs are drawn for a mode
 _CANCELS = 0.6
 _MARGIN = 0.95
 
@@ -118,8 +120,17 @@ def _contrasts(
     lose it. But it also cancels under some of these signs, and centred noise does not.
     """
     random, size = np.random.default_rng(0), tensor.shape[mode]
+    if (needed := _BYTES_PER_SLICE * size) > max(space.limit, resolve_limit(None)):
+        raise LimitError(
+            f"the tensor seems centred along mode {mode}, and allowing for that takes {needed:.3g} "
+            f"bytes for its {size} slices. If most are empty, call detect without sigma."
+        )
     # A streamed tensor is read once for as many sets of signs as fit.
-    together = min(max(space.scan_bytes // (32 * size), 1), _CONTRASTS) if grain_of(tensor) else 1
+    together = (
+        min(max(space.scan_bytes // (_BYTES_PER_SLICE * size), 1), _CONTRASTS)
+        if grain_of(tensor)
+        else 1
+    )
     for first in range(0, _CONTRASTS, together):
         signs = [
             random.permutation(size) % 2 * 2.0 - 1 for _ in range(_CONTRASTS)[first:][:together]

@@ -1,6 +1,7 @@
 """``detect``: is there a signal in this tensor?"""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from invariantc.errors import GraphError, InvariantError, number_between
 from invariantc.graph.expression import Algebraic, terms_of
 from invariantc.pca.calibration import Evidence
+from invariantc.pca.compaction import Compaction, compacted
 from invariantc.pca.cuts import legs_of
 from invariantc.pca.energy import energy_test, is_melon
 from invariantc.pca.known_noise import gaussian_test
@@ -126,13 +128,15 @@ def detect(
     """
     data = _data(X, sigma is None, memory_limit)
     alpha = number_between(alpha, "alpha", 0, 1)
-    space, random = Workspace(memory_limit, data), side_generator(rng)
     terms = None if graph is None else terms_of(graph)
     dims = tuple(mode.name for mode in checked_modes(X, terms)) or None
     sigma = None if sigma is None else number_between(sigma, "sigma", 0)
     legs = legs_of(terms, data.shape) if terms else ()
     statistic = ("eigenvalue" if legs else "invariant") if statistic is None else statistic
 
+    # Given sigma, empty slices are data. Without it they say nothing.
+    data, compaction = compacted(data) if sigma is None else (data, Compaction(data.shape, {}))
+    space, random = Workspace(memory_limit, data), side_generator(rng)
     missing = 0
     with space.in_use():
         if statistic == "eigenvalue":
@@ -144,11 +148,13 @@ def detect(
         elif legs:
             raise GraphError("an invariant needs a closed graph; this one has open legs.")
         elif sigma is None:
-            evidence, missing = independence_test(data, terms, alpha, random, space)
+            evidence, missing = independence_test(data, compaction, terms, alpha, random, space)
         elif terms and is_melon(terms, len(data.shape)):
             evidence = energy_test(data, sigma, space)
         else:
             evidence = gaussian_test(data, terms, sigma, alpha, random, space)
+    if isinstance(data, ObservedEntries):
+        missing += prod(compaction.shape) - prod(data.shape)
 
     if sigma is None:
         null = "the entries are independent with mean zero, of any distribution and any variances"

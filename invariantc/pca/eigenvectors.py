@@ -11,7 +11,7 @@ from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 from invariantc.compiler import machine
 from invariantc.compiler.schedule import count_flops, estimate_seconds
 from invariantc.compiler.spec import TensorSpec, output_shape
-from invariantc.errors import DataError, LimitError
+from invariantc.errors import DataError, LimitError, MemoryLimitError
 from invariantc.graph.expression import Expression
 from invariantc.pca.workspace import Request, Workspace
 from invariantc.runtime.arrays import Floats, Source
@@ -93,8 +93,14 @@ class Spectrum:
     ) -> Eigenpairs:
         """One pair, or several to start from: Lanczos' method then gives a few rough ones."""
         if PROBE not in self.program.specs:
-            [matrix] = self.program.run(operands)
-            return _of_matrix(matrix + matrix.T, count, self._either_sign)
+            try:
+                [matrix] = self.program.run(operands)
+            except MemoryLimitError:  # the data are harder than their shape told
+                [self.program] = self._space.compile([self.request])
+                if PROBE not in self.program.specs:
+                    raise
+            else:
+                return _of_matrix(matrix + matrix.T, count, self._either_sign)
         memo = self.program.memo([PROBE])
         memo.hold({name: operands[name] for name in self.program.specs if name != PROBE})
         return top_of_operator(

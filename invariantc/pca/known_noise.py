@@ -105,7 +105,8 @@ def gaussian_treatment(
     for mode, fibres in found.items():
         check_not_standardised(mode, fibres)
     centred = whole_classes(found, common_classes(graphs, symmetry))
-    return differenced(tensor, centred, space), scale, symmetry, centred
+    space.reads(tensor := differenced(tensor, centred, space))
+    return tensor, scale, symmetry, centred
 
 
 @lru_cache(maxsize=256)

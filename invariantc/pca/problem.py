@@ -13,6 +13,7 @@ from invariantc.graph.canonical import joined_modes, mode_groups
 from invariantc.graph.expression import Expression
 from invariantc.pca.ceiling import ceiling_of
 from invariantc.pca.centring import whole_classes
+from invariantc.pca.compaction import compacted
 from invariantc.pca.cuts import TENSOR, has_odd_degree, vector_name
 from invariantc.pca.eigenvectors import LANCZOS_VECTORS, Spectrum
 from invariantc.pca.randomness import Seed, side_generator
@@ -34,6 +35,8 @@ class Problem:
     ----------
     tensor, scale, largest
         The data over a scale that keeps their powers within float64, and its largest entry.
+    shape, compaction
+        The shape of that tensor, and the way back to the user's if empty slices were dropped.
     precision
         The share of an exact sum of spikes that rounding and a converged fit may leave.
     symmetric
@@ -46,12 +49,13 @@ class Problem:
         self, X: ArrayLike, symmetric: bool | None, rng: Seed, memory_limit: float | None
     ) -> None:
         data = data_tensor(X, "recover", memory_limit)
-        self.space, self.random = Workspace(memory_limit, data), side_generator(rng)
-        self.shape, self.order = data.shape, len(data.shape)
         if symmetric not in (None, True, False):
             raise InvariantError(f"symmetric must be True, False or None; got {symmetric!r}.")
-        if symmetric and len(set(self.shape)) > 1:
-            raise ShapeError(f"one vector for all modes needs equal dimensions; got {self.shape}.")
+        if symmetric and len(set(data.shape)) > 1:
+            raise ShapeError(f"one vector for all modes needs equal dimensions; got {data.shape}.")
+        data, self.compaction = compacted(data)
+        self.space, self.random = Workspace(memory_limit, data), side_generator(rng)
+        self.shape, self.order = data.shape, len(data.shape)
 
         largest, _ = survey(data, self.space.scan_bytes)
         self.tensor, self.scale = self.space.rescaled(data, largest)
@@ -63,6 +67,7 @@ class Problem:
         if symmetric and any(symmetry):
             symmetry = (0,) * self.order
             self.tensor = symmetrized(self.tensor, symmetry, self.space)
+            self.space.reads(self.tensor)
         self.symmetric = not any(symmetry) if symmetric is None else bool(symmetric)
         self._spec = TensorSpec(self.shape, mode_groups(symmetry))
 
@@ -88,9 +93,15 @@ class Problem:
 
     def reserve(self, requests: Iterable[Request], width: int = 1) -> None:
         """Refuse a memory limit now, with the least that holds these programs and vectors."""
-        vectors = 3 * LANCZOS_VECTORS * max(self.shape)
-        vectors += _COPIES_OF_COLUMNS * width * sum(self.shape)
-        self.space.compile([*requests, *self.single.requests], own_bytes=ENTRY_BYTES * vectors)
+        self.space.compile([*requests, *self.single.requests], self._vector_bytes(width))
+
+    def expect(self, requests: Iterable[Request], width: int = 1) -> None:
+        """Tell of what will be reserved later."""
+        self.space.expect(requests, self._vector_bytes(width))
+
+    def _vector_bytes(self, width: int) -> int:
+        lanczos = 3 * LANCZOS_VECTORS * max(self.shape)
+        return ENTRY_BYTES * (lanczos + _COPIES_OF_COLUMNS * width * sum(self.shape))
 
     def unscaled(self, strength: float) -> float:
         """A strength in the units of the user's data."""

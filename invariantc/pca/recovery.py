@@ -167,9 +167,10 @@ def recover(
     modes = checked_modes(X, None if graph is None else terms_of(graph), symmetric)
     problem = Problem(X, symmetric, rng, memory_limit)
     if graph is not None:
-        legs_of(terms_of(graph), problem.shape)
+        legs_of(terms_of(graph), problem.compaction.shape)
     if not problem.largest:
         raise DataError("every entry of the tensor is zero, so it has no spike to recover.")
+    problem.compaction.expect_vectors(1, problem.space)
 
     with problem.space.in_use():
         if graph is not None:
@@ -209,7 +210,8 @@ def recovery_of(
     overlaps = verdict.overlaps if verdict.is_significant else (0.0,) * problem.order
     return Recovery(
         vectors=tuple(
-            named_array(signs[k] * vector, modes[k : k + 1]) for k, vector in enumerate(vectors)
+            named_array(problem.compaction.expanded(k, signs[k] * vector), modes[k : k + 1])
+            for k, vector in enumerate(vectors)
         ),
         beta=problem.unscaled(value * float(np.prod(signs))),
         significant=verdict.is_significant,

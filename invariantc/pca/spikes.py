@@ -60,10 +60,11 @@ def recover_all(
     most = MOST_FOUND if is_auto else whole_number(rank, 'rank, unless "auto",', 0, InvariantError)
     modes = checked_modes(X, symmetric=symmetric)
     problem = Problem(X, symmetric, rng, memory_limit)
-    enough = math.prod(problem.shape) // max(problem.shape)
+    shape = problem.compaction.shape
+    enough = math.prod(shape) // max(shape)
     if not is_auto and most > min(enough, MOST_ASKED):
         raise LimitError(
-            f"rank is {most}, but {enough} spikes add up to any tensor of shape {problem.shape}."
+            f"rank is {most}, but {enough} spikes add up to any tensor of shape {shape}."
             if most > enough
             else f"rank is {most}, but the limit is {MOST_ASKED}. Use invariantc.models.CP."
         )
@@ -72,8 +73,11 @@ def recover_all(
             return []
         raise DataError("every entry of the tensor is zero, so it has no spike to recover.")
 
+    problem.compaction.expect_vectors(0 if is_auto else most, problem.space)
     with problem.space.in_use():
         fit, reweighted = _deflate(problem, min(most, enough), is_auto)
+    problem.compaction.expect_vectors(len(fit.weights), problem.space)
+    problem.reserve([])
     if is_auto and len(fit.weights) == MOST_FOUND:
         warnings.warn(
             f"recover_all stopped at {MOST_FOUND} spikes. The tensor may have more, or noise that "
@@ -91,8 +95,10 @@ def recover_all(
 
 def _deflate(problem: Problem, most: int, is_auto: bool) -> tuple[Fit, bool]:
     """The spikes, and whether they were fitted to the tamed tensor."""
+    if certain := 1 if is_auto else most:
+        problem.expect(problem.steps(certain, apart=True).requests, 2 * certain)
     search = Search(problem)
-    _reserve(problem, 1 if is_auto else most)
+    _reserve(problem, certain)
     kept = fit = Fit([np.zeros((size, 0)) for size in problem.shape], np.zeros(0))
     is_tamed = needs_taming = False
     doubted: list[float] = []

@@ -59,6 +59,7 @@ class Treatment:
         """Zero where an entry is missing; if hollow, also where two indices in a class agree."""
         tensor = weighted(symmetrized(tensor, self.symmetry, space), self.weights, space)
         tensor = differenced(tensor, self.centred, space)
+        space.reads(tensor)
         groups = mode_groups(self.classes) if is_hollow else ()
         pairs = [pair for group in groups for pair in combinations(group, 2)]
 

@@ -24,6 +24,7 @@ from invariantc.pca.calibration import (
     polynomial_tail,
     simulated_tail,
 )
+from invariantc.pca.compaction import Compaction
 from invariantc.pca.families import assignments, quartic_graphs, repeats_an_entry, spec_of
 from invariantc.pca.flips import flipped_values
 from invariantc.pca.scales import slice_totals
@@ -47,6 +48,7 @@ _CHI_SQUARE_SKEWNESS = math.sqrt(8)
 
 def independence_test(
     data: Source,
+    compaction: Compaction,
     named: Sequence[Term] | None,
     alpha: float,
     random: np.random.Generator,
@@ -57,14 +59,16 @@ def independence_test(
     tensor, treatment, statistic = recognise(
         data,
         graphs,
-        lambda t: _statistic(graphs, t.shape, t.symmetry, t.classes, t.correlated),
+        lambda t: _statistic(
+            graphs, compaction.full_shape(t.shape), t.symmetry, t.classes, t.correlated
+        ),
         space,
     )
     name, symmetry = statistic.graphs[0].factors[0].name, treatment.symmetry
     specs = {name: spec_of(treatment.shape, symmetry)}
+    tensor = treatment.apply(tensor, statistic.is_hollow, space)
     program, of_squares = space.compile([(statistic.total, specs), (statistic.variance, specs)])
 
-    tensor = treatment.apply(tensor, statistic.is_hollow, space)
     tensor, profile, variance = _resolve(
         tensor,
         lambda values: float(of_squares.run({name: space.map(np.square, values)})[0]),
@@ -75,7 +79,7 @@ def independence_test(
     tail = Tail(0.0, 1.0, "none: every product in the statistic has a zero in it", None, ())
     if variance:
         z = float(program.run({name: tensor})[0]) / math.sqrt(variance)
-        flip_cost: float = _FLIP_FLOPS_PER_ENTRY * math.prod(tensor.shape)
+        flip_cost: float = _FLIP_FLOPS_PER_ENTRY * math.prod(compaction.full_shape(tensor.shape))
         flip_cost += _FLIP_FLOPS_PER_TERM * len(statistic.total.terms)
         if flip_cost < _QUICK_FLIP:  # a sparse tensor is calibrated as the formed one would be
             flip_cost += Workspace(space.limit).compile([(statistic.total, specs)])[0].flops

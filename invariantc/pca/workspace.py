@@ -1,7 +1,7 @@
 """How a driver spends its memory limit."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import prod
 
 from numpy.typing import ArrayLike
@@ -23,7 +23,9 @@ from invariantc.runtime.arrays import (
 )
 from invariantc.runtime.derived import Compute, entrywise
 from invariantc.runtime.memory import resolve_limit
-from invariantc.runtime.program import Compilable, Program, compile
+from invariantc.runtime.plans import Job
+from invariantc.runtime.program import Compilable, Program, compile, job_for_shapes
+from invariantc.runtime.refusals import enough, rehearse
 from invariantc.runtime.scans import check_chunks, copied, scan_bytes
 from invariantc.runtime.sparse import SparseTensor
 from invariantc.runtime.threads import BLAS
@@ -52,47 +54,94 @@ class Workspace:
 
     def __init__(self, memory_limit: float | None, data: Source | None = None) -> None:
         self._sparse = data.spec if isinstance(data, SparseTensor) else None
+        self._data = data
+        self._jobs: dict[Job, None] = {}  # in the order of their first use
+        self._least, self._cause = 0, ""
         self.slowdown = _SPARSE_SLOWDOWN if self._sparse else 1
         self.limit = resolve_limit(memory_limit)
+        self._scanning = 0 if data is None else scan_bytes(data)
+        self.own_bytes = (5 - self._quarters(self.limit)) * self.limit // 8
+        self.scan_bytes = self.limit // (3 if grain_of(data) else 8)
         if data is not None:
             check_chunks(data, self.limit)
-        # Where large chunks would cramp the programs, they also get some of the driver's share.
-        is_cramped = data is not None and self.limit < _ROOMY * scan_bytes(data)
-        self._quarters = 3 if is_cramped else 2
-        self.own_bytes = (2 if is_cramped else 3) * self.limit // 8
-        self.scan_bytes = self.limit // (3 if grain_of(data) else 8)
         self._is_remote = remote_of(data) is not None
         self.pass_seconds = REMOTE_SWEEP * self._is_remote
         """What a pass over the data takes beyond its arithmetic; zero if they are in memory."""
         if data is not None and grain_of(data) and not self.can_copy(data.shape):
             self.pass_seconds += READ_SECONDS * prod(data.shape)
 
+    def _quarters(self, limit: int) -> int:
+        """The programs' share. Where large chunks would cramp them, the driver gives up some."""
+        return 3 if limit < _ROOMY * self._scanning else 2
+
+    def _share(self, limit: int) -> int:
+        return max(self._quarters(limit) * limit // 4, 1)
+
+    def reads(self, treated: Source) -> None:
+        """Tell of what the programs read in place of the data, which may store other entries."""
+        if isinstance(treated, SparseTensor):
+            self._data = treated
+
+    def expect(self, requests: Iterable[Request], own_bytes: int = 0) -> None:
+        """Tell of what will be compiled later, so that an earlier refusal allows for it."""
+        self._jobs |= dict.fromkeys(map(self._job, requests))
+        self._least = max(self._least, _limit_for(own_bytes))
+
+    def expect_result(self, size: int, cause: str) -> None:
+        """The next :meth:`compile` is refused, with this cause, unless the limit holds so much."""
+        if size > self.limit:
+            self._least, self._cause = max(self._least, size), cause
+
     def compile(self, requests: Iterable[Request], own_bytes: int = 0) -> list[Program]:
-        """Compile all requests, or name the least limit under which all fit, with ``own_bytes``."""
-        programs, least = [], -(-8 * own_bytes // 3)
-        share = max(self._quarters * self.limit // 4, 1)
-        for what, specs in requests:
-            members = what if isinstance(what, Iterable) else [what]
-            used = operand_orders(term for member in members for term in terms_of(member))
-            specs = {name: self._stored(specs[name]) for name in used}
-            try:
-                programs.append(compile(what, specs, memory_limit=share))
-            except MemoryLimitError as error:
-                least = max(least, -(-error.least * 4 // self._quarters))
-        if least > self.limit:
-            raise MemoryLimitError(self.limit, least)
-        return programs
+        """Compile all requests, or name a limit under which all run, with ``own_bytes``."""
+        requests = list(requests)
+        jobs = list(map(self._job, requests))
+        share, least = self._share(self.limit), max(self._least, _limit_for(own_bytes))
+        with suppress(MemoryLimitError):
+            if least <= self.limit:
+                programs = [
+                    compile(what, dict(job.specs), memory_limit=share)
+                    for (what, _), job in zip(requests, jobs)
+                ]
+                self._jobs |= dict.fromkeys(jobs)
+                return programs
+        least = self._enough(jobs, max(least, self.limit))
+        raise MemoryLimitError(self.limit, least, self._cause)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Tiles are planned when a streamed tensor is read. If none fit, name the user's limit."""
+        """Around a driver's work. A program that refuses its share names the user's limit."""
         try:
             with BLAS.capped():
                 yield
         except MemoryLimitError as error:
             if error.limit >= self.limit:
                 raise
-            raise MemoryLimitError(self.limit, error.least * self.limit // error.limit) from None
+            least = -(-error.least * self.limit // error.limit)
+            raise MemoryLimitError(self.limit, self._enough([], least)) from None
+
+    def _enough(self, jobs: Sequence[Job], least: int) -> int:
+        """A limit from ``least`` up for these jobs and the earlier ones, on the data."""
+        data = {} if self._data is None else {self._data.shape: self._data}
+
+        def attempt(limit: int) -> None:
+            share = self._share(limit)
+            try:
+                for job in (*self._jobs, *jobs):
+                    read = {k: data[s.shape] for k, s in job.specs if s.shape in data}
+                    is_bound = len(job.specs) > 1  # drivers iterate the programs that take vectors
+                    rehearse(job, read, is_bound, share)
+            except MemoryLimitError as error:
+                needed = share + error.least - error.limit
+                raise MemoryLimitError(limit, -(-4 * needed // self._quarters(limit))) from None
+
+        return enough(attempt, least)
+
+    def _job(self, request: Request) -> Job:
+        what, specs = request
+        members = what if isinstance(what, Iterable) else [what]
+        used = operand_orders(term for member in members for term in terms_of(member))
+        return job_for_shapes(what, {name: self._stored(specs[name]) for name in used})
 
     def _stored(self, spec: TensorSpec) -> TensorSpec:
         data = self._sparse
@@ -138,6 +187,10 @@ class Workspace:
                 return tensor, 1.0
             largest = 1.0
         return self.map(lambda values: values / largest, tensor), largest
+
+
+def _limit_for(own_bytes: int) -> int:
+    return -(-8 * own_bytes // 3)
 
 
 def formed(tensor: SparseTensor, space: Workspace) -> tuple[Source, Workspace]:

@@ -11,7 +11,7 @@ from invariantc.compiler import machine
 from invariantc.compiler.planner import check_flops
 from invariantc.compiler.spec import TensorSpec, output_shape
 from invariantc.compiler.storage import stored_term
-from invariantc.errors import MemoryLimitError, ShapeError
+from invariantc.errors import ShapeError
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term
 from invariantc.runtime import interpreter
@@ -55,15 +55,34 @@ def batch_length(arrays: Mapping[str, Source], batched: Collection[str]) -> int:
     return max(lengths.values())
 
 
+def member_job(
+    plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
+) -> tuple[Job, Mapping[str, Source]]:
+    """The job that a batch runs where memory is short, and the operands that it gets whole."""
+    if _is_streamed(plan, arrays):
+        return _as_one_index(plan.job, arrays, batched), arrays
+    held = results_bytes(plan.job, batch_length(arrays, batched))
+    shared = {name: array for name, array in arrays.items() if name not in batched}
+    return plan.job._replace(limit=plan.limit - held), shared
+
+
+def _is_streamed(plan: Plan, arrays: Mapping[str, Source]) -> bool:
+    is_streamed = any(grain_of(within(array, plan.limit)) for array in arrays.values())
+    return is_streamed and not any(spec.is_sparse for spec in plan.specs.values())
+
+
 def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]) -> list[Floats]:
     """The results for each member. Operands that are not ``batched`` serve for all of them."""
     length, schedule = batch_length(arrays, batched), plan.schedule()
     if any(ref.keys for ref, _ in schedule.results):
         raise ShapeError("a sparse result cannot be a batch. Call the program for each member.")
     check_flops(length * schedule.flops)
-    is_streamed = any(grain_of(within(array, plan.limit)) for array in arrays.values())
-    if is_streamed and not any(spec.is_sparse for spec in plan.specs.values()):
-        return _as_one_index(plan.job, arrays, batched, length)
+    if _is_streamed(plan, arrays):
+        results = plan_for(_as_one_index(plan.job, arrays, batched)).run(arrays)
+        return [
+            result if result.ndim > len(shape) else np.repeat(result[np.newaxis], length, axis=0)
+            for result, shape in zip(results, result_shapes(plan.job))
+        ]
     held = results_bytes(plan.job, length)
     each = schedule.peak_bytes() + sum(plan.operand_bytes[name] for name in batched)
     shared = {name: array for name, array in arrays.items() if name not in batched}
@@ -77,10 +96,7 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
         together = 0
     # Otherwise they go one by one, under a plan of their own if this one might leave too little.
     if together < 1 and plan.limit - held < each + copied + schedule.peak_bytes(threads):
-        try:
-            plan = plan_for(plan.job._replace(limit=max(plan.limit - held, 0)))
-        except MemoryLimitError as error:
-            raise MemoryLimitError(plan.limit, error.least + held) from None
+        plan = plan_for(member_job(plan, arrays, batched)[0])
     results = [np.empty((length, *shape)) for shape in result_shapes(plan.job)]
 
     with progress_bar(length * schedule.flops, length * schedule.seconds) as tick:
@@ -111,9 +127,7 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
     return results
 
 
-def _as_one_index(
-    job: Job, arrays: Mapping[str, Source], batched: Collection[str], length: int
-) -> list[Floats]:
+def _as_one_index(job: Job, arrays: Mapping[str, Source], batched: Collection[str]) -> Job:
     """The batch as one more index of the terms, so that tiles can go with the chunks."""
     member, specs = ("#member",), dict(job.specs)
 
@@ -127,8 +141,4 @@ def _as_one_index(
         is_batched = any(factor.name in batched for term in terms for factor in term.factors)
         sums.append(tuple(extended(term, is_batched) for term in terms))
     shapes = tuple((name, TensorSpec(arrays[name].shape)) for name in specs)
-    results = plan_for(job._replace(sums=tuple(sums), specs=shapes)).run(arrays)
-    return [
-        result if result.ndim > len(shape) else np.repeat(result[np.newaxis], length, axis=0)
-        for result, shape in zip(results, result_shapes(job))
-    ]
+    return job._replace(sums=tuple(sums), specs=shapes)

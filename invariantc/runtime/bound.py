@@ -27,6 +27,7 @@ from invariantc.runtime.moments import Given, Operand, held_arrays
 from invariantc.runtime.operands import Checker, check_complete
 from invariantc.runtime.plans import Plan, plan_for
 from invariantc.runtime.progress import progress_bar
+from invariantc.runtime.refusals import naming_enough
 from invariantc.runtime.scans import copied, scan_bytes
 
 Key = TypeVar("Key")
@@ -46,6 +47,7 @@ class Memo:
 
     def __init__(self, plan: Plan, varying: Collection[str] = (), trusted: bool = False) -> None:
         self.operands: dict[str, Source] = {}
+        self.job = plan.job
         self._names, self._trusted = list(plan.specs), trusted
         self._schedule = schedule = plan.schedule(plan.room < sum(plan.operand_bytes.values()))
         self._kept: dict[int, Floats] = {}
@@ -160,7 +162,8 @@ def run_checked(
     """Run, after a new look at the operands that may have changed since they were checked."""
     for name in sorted(memo.live):
         checker.check(name, memo.operands[name])
-    return memo.run(which, varying)
+    with naming_enough(memo.job, memo.operands, is_bound=True):
+        return memo.run(which, varying)
 
 
 class BoundProgram:

@@ -111,13 +111,18 @@ class Checker:
                 + hint
             )
 
+    def check_scans(self, arrays: Mapping[str, Source]) -> None:
+        """Refuse a file that :meth:`check` has to scan, if its chunks are too large for that."""
+        for name, array in arrays.items():
+            if name not in self._read_in_full or self._specs[name].symmetric:
+                check_chunks(array, self._limit)
+
     def check(self, name: str, array: Source, lead: int = 0) -> None:
         """Refuse an array that breaks anything that was promised of it."""
         self.check_shape(name, array, lead)
         spec, described = self._specs[name], describe(name, self._specs)
         array = within(array, self._limit)
-        if name not in self._read_in_full or spec.symmetric:
-            check_chunks(array, self._limit)
+        self.check_scans({name: array})
         if name not in self._read_in_full:
             survey(array, self._limit, described)
         if lead and remote_of(array) is not None:

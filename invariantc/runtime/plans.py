@@ -1,6 +1,7 @@
 """The schedules of one program within its memory limit, and the choice among them at a call."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple
@@ -90,6 +91,12 @@ class Plan:
         if load not in self._schedules:
             self._schedules[load] = plan_stored(self._request(load), self.limit)
         return self._schedules[load]
+
+    def schedules(self) -> list[Schedule]:
+        """Those that a run may take."""
+        with suppress(MemoryLimitError):
+            self.schedule(load=True)
+        return list(self._schedules.values())
 
     def threads(
         self, schedule: Schedule, reserved: int = 0, operands: Iterable[Source] = ()

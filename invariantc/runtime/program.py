@@ -8,10 +8,10 @@ from typing import Any, Literal
 from invariantc.compiler.pieces import Sums
 from invariantc.compiler.schedule import Compute, flattened
 from invariantc.compiler.spec import Samples, TensorSpec
-from invariantc.errors import GraphError, InvariantError, LimitError, MemoryLimitError, ShapeError
+from invariantc.errors import GraphError, InvariantError, LimitError, ShapeError
 from invariantc.graph.expression import Algebraic, operand_orders, terms_of
 from invariantc.runtime.arrays import Floats
-from invariantc.runtime.batches import batched_operands, result_shapes, results_bytes, run_batch
+from invariantc.runtime.batches import batched_operands, result_shapes, run_batch
 from invariantc.runtime.bound import BoundProgram, Memo
 from invariantc.runtime.device.calls import DeviceProgram, match_placed
 from invariantc.runtime.device.tensors import any_placed
@@ -20,6 +20,7 @@ from invariantc.runtime.modes import ResultNames, operand_modes
 from invariantc.runtime.moments import Given, Operand, held_arrays, shape_of
 from invariantc.runtime.operands import Checker, check_complete, check_known, match
 from invariantc.runtime.plans import Job, Plan, plan_for, plan_for_keeping
+from invariantc.runtime.refusals import naming_enough
 
 Compilable = Algebraic | Iterable[Algebraic]
 Shape = Sequence[int] | TensorSpec
@@ -97,7 +98,8 @@ class Program:
         names = ResultNames(self._plan.job.sums, operand_modes(arrays, X, operands))
         if any_placed(arrays.values()):
             return self._on_device.evaluate(self._checker.arrays(arrays))
-        return names.on(self._evaluate(arrays))
+        with naming_enough(self._plan.job, held_arrays(arrays)):
+            return names.on(self._evaluate(arrays))
 
     def _evaluate(self, operands: Mapping[str, Operand]) -> Any:
         arrays = self._checker.arrays(operands)
@@ -180,6 +182,11 @@ def _job(
     return Job(sums, tuple(specs), resolve_limit(limit), precision == "single")
 
 
+def job_for_shapes(what: Compilable, shapes: Mapping[str, Shape]) -> Job:
+    """The job that :func:`compile` makes of these, with its defaults."""
+    return _job(_sums(what)[0], shapes, False, None, "double")
+
+
 def job_for_arrays(
     sums: Sums,
     tensor: Given | None,
@@ -222,15 +229,15 @@ def compile(
     symmetric
         Promise that every operand is symmetric, so that more work can be shared. Each call checks.
     memory_limit
-        Working memory in bytes beside the input. The default is half of the machine's, or
-        for PyTorch tensors half of their device's.
+        Working memory in bytes beside the input. The default is half of the machine's, the
+        container's or the Slurm job's, or for PyTorch tensors half of their device's.
     precision
         ``"single"`` does matrix products in float32 where that is faster, and long sums in float64.
 
     Raises
     ------
     MemoryLimitError
-        If no plan fits, with the least limit that works.
+        If no plan fits, with the least limit that works; for sparse operands, on even scatter.
 
     Examples
     --------
@@ -295,10 +302,5 @@ def evaluate(
     names = ResultNames(sums, operand_modes(arrays, X, operands))
     if any_placed(arrays.values()):
         return DeviceProgram(job, is_list, memory_limit is None).evaluate(held_arrays(arrays))
-    try:
-        program = Program(job, is_list)
-    except MemoryLimitError as error:
-        lengths = [arrays[k].shape[0] for k, spec in job.specs if arrays[k].shape != spec.shape]
-        held = results_bytes(job, max(lengths, default=0))
-        raise MemoryLimitError(job.limit, error.least + held) from None
-    return names.on(program._evaluate(arrays))
+    with naming_enough(job, held_arrays(arrays)):
+        return names.on(Program(job, is_list)._evaluate(arrays))

@@ -9,6 +9,7 @@ import numpy as np
 from invariantc.compiler.machine import ENTRY_BYTES
 from invariantc.compiler.schedule import Compute, Ref, Schedule
 from invariantc.compiler.sparse_kernels import (
+    SORT_WORDS,
     Dense,
     Diagonal,
     Form,
@@ -42,15 +43,31 @@ def held_bytes(value: object) -> int:
     return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
+def bytes_for(step: Compute, entries: int, counts: Sequence[int], held: int) -> int:
+    """The limit that a step needs if it meets more entries than were planned, or else 0.
+
+    It makes or goes through ``entries``, and its operands have ``counts``, which is 0 for an array.
+    """
+    kernel, refs = step.kernel, step.operands
+    assert isinstance(kernel, SparseKernel)
+    surplus = [max(count - ref.entries, 0) for count, ref in zip(counts, refs)]
+    if isinstance(kernel, Join):
+        matched = 2 * sum(surplus)
+    else:
+        matched = sum(more for more, ref in zip(surplus, refs) if ref != refs[0])
+    more = kernel.per_entry * (entries - kernel.planned) + SORT_WORDS * matched
+    return held + ENTRY_BYTES * (kernel.scratch + step.target.size + more) if more > 0 else 0
+
+
 def compute(step: Compute, operands: Sequence[Any], held: int, run: Run) -> Any:
     """The value of a step, while other values take ``held`` bytes."""
     kernel, target, refs = step.kernel, step.target, step.operands
     assert isinstance(kernel, SparseKernel)
 
     def make_room(entries: int) -> None:
-        words = kernel.scratch + target.size + kernel.per_entry * (entries - kernel.planned)
-        if entries > kernel.planned and held + ENTRY_BYTES * words > kernel.limit:
-            raise MemoryLimitError(kernel.limit, held + ENTRY_BYTES * words)
+        counts = [each.pattern.count if isinstance(each, Table) else 0 for each in operands]
+        if (needed := bytes_for(step, entries, counts, held)) > kernel.limit:
+            raise MemoryLimitError(kernel.limit, needed)
 
     if isinstance(kernel, Dense):
         [value] = run(kernel.schedule, [operands[k] for k in kernel.positions])
@@ -63,7 +80,8 @@ def compute(step: Compute, operands: Sequence[Any], held: int, run: Run) -> Any:
     table = operands[0]
     make_room(table.pattern.count)
     if isinstance(kernel, Diagonal):
-        return _diagonal(table, refs[0].labels, target.labels)
+        chosen, diagonal = diagonal_of(table.pattern, refs[0].labels, target.labels)
+        return Table(diagonal, table.values[chosen])
     if isinstance(kernel, Form):
         array = np.zeros(target.shape)
         axes = [target.labels.index(label) for label in refs[0].labels]
@@ -100,20 +118,18 @@ def _csr(values: Floats, columns: Integers, starts: Integers, width: int) -> Any
     return csr_array((values, *indices), shape=(len(starts) - 1, width))
 
 
-def _diagonal(table: Table, labels: Sequence[str], kept: Sequence[str]) -> Table:
-    pattern, firsts, modes = (
-        table.pattern,
-        tuple(map(labels.index, labels)),
-        tuple(map(labels.index, kept)),
-    )
+def diagonal_of(
+    pattern: Pattern, labels: Sequence[str], kept: Sequence[str]
+) -> tuple[Integers, Pattern]:
+    """The entries that agree where a label is repeated, and their pattern along ``kept``."""
+    firsts, modes = tuple(map(labels.index, labels)), tuple(map(labels.index, kept))
 
     def select() -> tuple[Integers, Pattern]:
         agree = [column == pattern.columns[k] for column, k in zip(pattern.columns, firsts)]
         chosen = np.flatnonzero(np.all(agree, axis=0))
         return chosen, pattern.along(modes, chosen)
 
-    chosen, diagonal = pattern.keep(("diagonal", firsts, modes), select)
-    return Table(diagonal, table.values[chosen])
+    return pattern.keep(("diagonal", firsts, modes), select)
 
 
 def _merge(
@@ -129,28 +145,47 @@ def _merge(
     return SparseTensor.on(first, parts[0].values)
 
 
+class _Matching:
+    """Rows, columns and the fibres between them are numbered by those that occur."""
+
+    def __init__(self, target: Ref, refs: Sequence[Ref], patterns: Sequence[Pattern]) -> None:
+        shared = [label for label in _keys(refs[0]) if label in _keys(refs[1])]
+        left, right = (p.grouped(_modes(ref, shared)) for ref, p in zip(refs, patterns))
+        self.kept = [[label for label in _keys(ref) if label in target.labels] for ref in refs]
+        self.rows, self.columns = (
+            p.grouped(_modes(ref, own)) for ref, p, own in zip(refs, patterns, self.kept)
+        )
+        self.right, self.fibres = right, left.numbers[self.rows.order]
+        if left is not right:
+            every = tuple(range(len(shared)))
+            found = left.pattern.keep("find", lambda: _found(left, right, every), right.pattern)
+            self.fibres = found[self.fibres]
+            self.fibres[self.fibres == ABSENT] = right.count  # an empty row of the second matrix
+        self.starts = np.append(right.starts, right.starts[-1])
+
+    def entries(self) -> int:
+        """The most that the product can have."""
+        if not self.rows.count:
+            return 0
+        matches = np.diff(self.starts)[self.fibres]
+        pairs = np.add.reduceat(matches, self.rows.starts[:-1], dtype=np.int64)
+        return int(np.minimum(pairs, self.columns.count).sum())
+
+
+def join_entries(target: Ref, refs: Sequence[Ref], patterns: Sequence[Pattern]) -> int:
+    """The entries that a join of tables on these patterns makes room for."""
+    return _Matching(target, refs, patterns).entries()
+
+
 def _join(
     target: Ref, refs: Sequence[Ref], tables: Sequence[Table], make_room: Callable[[int], None]
 ) -> Table:
-    """Rows, columns and the fibres between them are numbered by those that occur."""
-    shared = [label for label in _keys(refs[0]) if label in _keys(refs[1])]
-    left, right = (t.pattern.grouped(_modes(ref, shared)) for ref, t in zip(refs, tables))
-    kept = [[label for label in _keys(ref) if label in target.labels] for ref in refs]
-    rows, columns = (t.pattern.grouped(_modes(r, own)) for r, t, own in zip(refs, tables, kept))
-
-    fibres, values = left.numbers[rows.order], tables[0].values[rows.order]
-    if left is not right:
-        every = tuple(range(len(shared)))
-        found = left.pattern.keep("find", lambda: _found(left, right, every), right.pattern)
-        fibres = found[fibres]
-        fibres[fibres == ABSENT] = right.count  # an empty row of the second matrix
-    starts = np.append(right.starts, right.starts[-1])
-    if rows.count:
-        pairs = np.add.reduceat(np.diff(starts)[fibres], rows.starts[:-1], dtype=np.int64)
-        make_room(int(np.minimum(pairs, columns.count).sum()))
-    first = _csr(values, fibres, rows.starts, right.count + 1)
+    matching = _Matching(target, refs, [table.pattern for table in tables])
+    make_room(matching.entries())
+    rows, columns, right, kept = matching.rows, matching.columns, matching.right, matching.kept
+    first = _csr(tables[0].values[rows.order], matching.fibres, rows.starts, right.count + 1)
     second = _csr(
-        tables[1].values[right.order], columns.numbers[right.order], starts, columns.count
+        tables[1].values[right.order], columns.numbers[right.order], matching.starts, columns.count
     )
     product = first @ second
     coordinates = [

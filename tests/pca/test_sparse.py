@@ -1,11 +1,14 @@
 """``detect`` and ``recover`` on sparse tensors, against the formed tensor and at vast shapes."""
 
+from functools import partial
 from itertools import permutations, product
+from math import prod
 
 import numpy as np
 import pytest
 
 import invariantc as ic
+from invariantc.pca import compaction
 from invariantc.pca.deflation import deflated, weighted_sums
 from invariantc.pca.steps import Steps
 from invariantc.pca.workspace import Workspace
@@ -131,3 +134,57 @@ def test_a_tensor_without_entries():
     assert ic.recover_all(X) == []
     with pytest.raises(ic.DataError, match="every entry"):
         ic.recover(X)
+
+
+def spread_out(X, sizes, rng):
+    """The same entries among many more slices, and where each slice went."""
+    places = {size: np.sort(rng.choice(size, max(X.shape), replace=False)) for size in sizes}
+    indices = [places[size][column] for size, column in zip(sizes, X.indices.T)]
+    return ic.SparseTensor(np.transpose(indices), X.values, sizes), [places[n] for n in sizes]
+
+
+@pytest.mark.parametrize("sizes", [(10**9,) * 3, (2**62, 10**9, 20)])
+def test_detect_takes_the_memory_of_the_entries_however_long_the_modes(sizes, rng):
+    X = thin_noise(rng)
+    vast, _ = spread_out(ic.SparseTensor.of(X), sizes, rng)
+    found, peak = traced_peak(lambda: ic.detect(vast, ic.pillow()))
+    assert found.z_score == pytest.approx(ic.detect(X, ic.pillow()).z_score)
+    assert peak < 20e6
+    observed = ic.LabelledTensor(vast, ("a", "b", "c"), missing=1)
+    assert ic.detect(observed, ic.pillow()).missing == prod(sizes) - len(vast.values)
+
+
+@pytest.mark.parametrize("change", [np.copy, symmetrised])
+def test_dropping_empty_slices_changes_no_statistic(change, rng, monkeypatch):
+    X, _ = spread_out(ic.SparseTensor.of(change(thin_noise(rng, 0.05))), (10**5,) * 3, rng)
+    compact = ic.detect(X)
+    monkeypatch.setattr(compaction, "_LONG", 10**6)
+    whole = ic.detect(X)
+    assert (compact.z_score, compact.p_value) == pytest.approx((whole.z_score, whole.p_value))
+    assert (compact.graphs, compact.symmetric_modes) == (whole.graphs, whole.symmetric_modes)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_recovered_vectors_lie_on_the_users_slices(symmetric, rng):
+    X, _ = with_blocks(rng, 24, 150 if symmetric else 900, [(7, 1.5)], symmetric)
+    sizes = (10**6,) * 3 if symmetric else (10**6, 24, 10**6 + 1)
+    (vast, places), expected = spread_out(X, sizes, rng), ic.recover(X.form(), ic.melon())
+    with pytest.raises(ic.MemoryLimitError) as refused:
+        ic.recover(vast, memory_limit=1e6)
+    for found in ic.recover(vast, memory_limit=refused.value.least), *ic.recover_all(vast, 1):
+        assert (found.beta, found.symmetric) == (pytest.approx(expected.beta), symmetric)
+        assert tuple(map(len, found.vectors)) == sizes
+        assert np.allclose(list(map(np.take, found.vectors, places)), expected.vectors, atol=1e-6)
+
+
+def test_vectors_that_no_memory_holds_are_refused_but_noise_needs_none(rng):
+    X = ic.SparseTensor(rng.integers(10**15, size=(50, 3)), rng.normal(size=50), (10**15,) * 3)
+    for driver in ic.recover, partial(ic.recover_all, rank=2):
+        with pytest.raises(ic.MemoryLimitError, match="a number for every slice"):
+            driver(X)
+    assert ic.recover_all(X) == []
+    mirrored = np.vstack([X.indices, X.indices + np.array([1, 0, 0])])
+    centred = ic.SparseTensor(mirrored, [*X.values, *-X.values], X.shape)
+    assert not ic.detect(centred, ic.pillow()).detected
+    with pytest.raises(ic.LimitError, match="centred along mode 0"):
+        ic.detect(centred, ic.pillow(), sigma=1)

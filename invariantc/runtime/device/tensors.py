@@ -35,7 +35,10 @@ def as_placed(tensor: Tensor, name: str = "the tensor") -> DeviceTensor:
             "to_dense(), or make a SparseTensor of its indices and values."
         )
     if tensor.is_complex():
-        raise DataError(f"{name} has complex values; only real tensors are supported.")
+        raise DataError(
+            f"{name} has complex values; only real tensors are supported. Take their real part or "
+            "their modulus."
+        )
     # NumPy lacks most short floats. To a check of rounding, all are as rough as its own.
     dtype = "float16" if _is_short_float(tensor) else str(tensor.dtype).removeprefix("torch.")
     shape = checked_shape(tensor.shape)

@@ -1,0 +1,79 @@
+"""Dropping the empty slices of a sparse tensor's long modes, which add nothing to any product."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from invariantc.compiler.machine import ENTRY_BYTES
+from invariantc.pca.workspace import Workspace
+from invariantc.runtime.arrays import Floats, Source
+from invariantc.runtime.patterns import Integers, Pattern
+from invariantc.runtime.sparse import ObservedEntries, SparseTensor
+
+_LONG = 2**16  # slices; vectors up to this length cost little
+_SHORTEST = 2**10  # slices that a mode keeps, so that every graph has its distinct indices
+
+
+class Compaction(NamedTuple):
+    """The user's ``shape``, and by mode the slices that are kept, where that is not all."""
+
+    shape: tuple[int, ...]
+    kept: Mapping[int, Integers]
+
+    def full_shape(self, treated: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape that a treated tensor would have had. Differences halve a mode."""
+        shape = list(treated)
+        for mode, kept in self.kept.items():
+            shape[mode] = self.shape[mode] // (len(kept) // treated[mode])
+        return tuple(shape)
+
+    def expect_vectors(self, spikes: int, space: Workspace) -> None:
+        """Have the limit hold the full vectors of this many spikes."""
+        if self.kept:
+            space.expect_result(
+                ENTRY_BYTES * spikes * sum(self.shape),
+                "A vector has a number for every slice, empty or not, and the shape is "
+                f"{self.shape}. To number only the occupied slices, use "
+                "numpy.unique(column, return_inverse=True) on each column of the indices.",
+            )
+
+    def expanded(self, mode: int, vector: Floats) -> Floats:
+        """With zeros for the slices that were dropped."""
+        if mode not in self.kept:
+            return vector
+        full = np.zeros(self.shape[mode])
+        full[self.kept[mode]] = vector
+        return full
+
+
+def compacted(tensor: Source) -> tuple[Source, Compaction]:
+    """A sub-tensor with all the stored entries, in which no long mode is mostly empty."""
+    if not isinstance(tensor, SparseTensor) or not (kept := _kept_slices(tensor.pattern)):
+        return tensor, Compaction(tensor.shape, {})
+    columns, shape = list(tensor.pattern.columns), list(tensor.shape)
+    for mode, slices in kept.items():
+        columns[mode], shape[mode] = np.searchsorted(slices, columns[mode]), len(slices)
+    part = SparseTensor.on(Pattern(columns, shape, len(tensor.values)), tensor.values, tensor.dtype)
+    part = ObservedEntries.like(part) if isinstance(tensor, ObservedEntries) else part
+    return part, Compaction(tensor.shape, kept)
+
+
+def _kept_slices(pattern: Pattern) -> dict[int, Integers]:
+    """Modes of one size keep the same slices, and the sizes keep their order.
+
+    So the same graphs apply, and the same symmetries.
+    """
+    kept: dict[int, Integers] = {}
+    previous = max((size for size in pattern.shape if size <= _LONG), default=0)
+    for size in sorted({size for size in pattern.shape if size > _LONG}):
+        modes = [mode for mode, own in enumerate(pattern.shape) if own == size]
+        occupied = np.unique(np.concatenate([pattern.columns[mode] for mode in modes]))
+        length = max(len(occupied), _SHORTEST, previous + 1)
+        if 2 * length > size:
+            previous = size
+            continue
+        empty = np.setdiff1d(np.arange(length), occupied, assume_unique=True)
+        kept |= dict.fromkeys(modes, np.union1d(occupied, empty[: length - len(occupied)]))
+        previous = length
+    return kept

@@ -1,0 +1,64 @@
+"""The limit that a refusal names: one under which all of the call goes through, not just one step.
+
+Plans change with the limit, so the call is planned again at each larger one, until none refuses.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+from invariantc.errors import MemoryLimitError
+from invariantc.runtime.arrays import Source, grain_of
+from invariantc.runtime.batches import batched_operands, member_job
+from invariantc.runtime.operands import Checker
+from invariantc.runtime.plans import Job, plan_for
+from invariantc.runtime.sparse import SparseTensor
+from invariantc.runtime.sparse_bounds import most_bytes
+
+_SPARSE_CAUSE = "For sparse operands that is an upper bound, found from where their entries lie."
+
+
+def enough(attempt: Callable[[int], object], limit: int) -> int:
+    """The first limit from this one up that ``attempt`` does not refuse, following its errors."""
+    while True:
+        try:
+            attempt(limit)
+        except MemoryLimitError as error:
+            limit += error.least - error.limit
+        else:
+            return limit
+
+
+def rehearse(job: Job, arrays: Mapping[str, Source], is_bound: bool, limit: int) -> None:
+    """Raise what a call on these arrays could raise under ``limit``, without reading any.
+
+    A program that ``is_bound`` may keep every value that it makes, and copies of its operands.
+    """
+    plan = plan_for(job := job._replace(limit=limit))
+    Checker(job, is_list=True).check_scans(arrays)
+    if batched := batched_operands({name: plan.specs[name] for name in arrays}, arrays):
+        job, arrays = member_job(plan, arrays, batched)
+        plan = plan_for(job)
+    if is_bound and any(map(grain_of, arrays.values())):
+        copies = (size for k, size in plan.operand_bytes.items() if not grain_of(arrays.get(k)))
+        plan = plan_for(job := job._replace(limit=limit - sum(copies)))
+    plan.itinerary(arrays)
+    sparse = {k: array.pattern for k, array in arrays.items() if isinstance(array, SparseTensor)}
+    if sparse and sparse.keys() == {name for name, spec in job.specs if spec.is_sparse}:
+        patterns = {k: sparse[name] for k, name in enumerate(plan.specs) if name in sparse}
+        for schedule in plan.schedules():
+            steps = [step for stage in schedule.stages for step in stage.steps]
+            if (most := most_bytes(steps if is_bound else schedule.steps, patterns)) > job.limit:
+                raise MemoryLimitError(job.limit, most)
+
+
+@contextmanager
+def naming_enough(job: Job, arrays: Mapping[str, Source], is_bound: bool = False) -> Iterator[None]:
+    """Around a call of the job on these arrays."""
+    try:
+        yield
+    except MemoryLimitError as error:
+        start = job.limit + error.least - error.limit
+        least = enough(partial(rehearse, job, arrays, is_bound), start)
+        is_sparse = any(spec.is_sparse for _, spec in job.specs)
+        raise MemoryLimitError(job.limit, least, _SPARSE_CAUSE * is_sparse) from None
