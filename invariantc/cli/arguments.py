@@ -11,7 +11,7 @@ from invariantc.errors import whole_number
 
 _NAMES = "melon, tadpole, pillow0, pillow1, ..., tetrahedron"
 _GRAPH_HELP = f"A name ({_NAMES}), einsum text such as abc,abc, or a .toml file."
-_FILE_HELP = "A NumPy, MATLAB, HDF5, Zarr, NetCDF or .tns file, or a table."
+_FILE_HELP = "A NumPy, MATLAB, HDF5, Zarr, NetCDF or .tns file, a table, or a quoted 'scans/*.csv'."
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 

@@ -74,8 +74,8 @@ def evaluate(
             lines += [" ".join(map(repr, r)) for r in value.reshape(-1, value.shape[-1]).tolist()]
         else:
             lines.append(format_array(value))
-    if absent := given.rows()["absent entries"]:
-        lines.append(f"# absent entries: {absent}")
+    lines += [f"# tensor: {given.rows()['shape']}"] if given.reading else []
+    lines += [f"# {line}" for line in given.remarks()]
     record = {
         "graph": g.einsum,
         **asdict(given),
@@ -233,9 +233,8 @@ def recover_all(
         np.reshape([spike.vectors[mode] for spike in spikes], (-1, size))
         for mode, size in enumerate(tensor.shape)
     ]
-    shape, absent = given.rows().values()
-    lines = [f"{len(spikes)} spike{'s' * (len(spikes) != 1)} in {shape}"]
-    lines += [f"absent entries: {absent}"] if absent else []
+    lines = [f"{len(spikes)} spike{'s' * (len(spikes) != 1)} in {given.rows()['shape']}"]
+    lines += given.remarks()
     for spike in spikes:
         lines += ["", printable(spike), *aligned(_spike_rows(spike))]
     report.emit(record, lines, _spike_writers(record))

@@ -95,12 +95,19 @@ def fit(
         "warnings": troubles,
         **fit_results.results_of(model),
     }
-    rows = given.rows() if given else {"hyperedges": f"{len(X):,}, on {len(model.nodes_):,} nodes"}
+    rows = given.rows() if given else _hypergraph_rows(X, model)
     lines = aligned({"model": title, **rows, **fit_results.summary(model)})
     for part in fit_results.clusters(model):
         lines += fit_results.cluster_lines(part)
     report.emit(record, lines, _writers(model, X))
     report.draw(model.plot)
+
+
+def _hypergraph_rows(hyperedges: Any, model: Any) -> dict[str, str | None]:
+    return {
+        "hyperedges": f"{len(hyperedges):,}, on {len(model.nodes_):,} nodes",
+        "read as": "; ".join(hyperedges.reading) or None,
+    }
 
 
 def _refuse_strangers(

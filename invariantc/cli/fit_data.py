@@ -11,8 +11,10 @@ import numpy as np
 import invariantc as ic
 from invariantc.cli import arguments as arg
 from invariantc.cli.inputs import Reading
+from invariantc.io.formats import matching
 from invariantc.io.loading import is_table
 from invariantc.io.results import is_same_file
+from invariantc.models.frames import comparable
 from invariantc.models.named_data import positions, rearranged
 from invariantc.runtime.modes import Mode, modes_of
 
@@ -44,17 +46,18 @@ class Shaping:
         name, source = self.response_variable, self.response or file
         if name is None and self.response and is_same_file(source, file):
             raise ic.InvariantError(f"name the responses in {file} with --response-variable.")
-        column = name if is_table(file) and is_same_file(source, file) else None
-        if is_table(file) and not (reading.layout or reading.shared):
+        has_columns = is_table(file, bool(reading.layout))
+        column = name if has_columns and is_same_file(source, file) else None
+        if has_columns and not (reading.layout or reading.shared):
             reading = replace(reading, layout=_LAYOUTS.get(model))
         if model == "HypergraphCommunities":
             return reading.load(file), None
-        names = [*_FORMAT, *["header"] * (not is_table(file))]
+        names = [*_FORMAT, *["header", "sheet"] * (not has_columns)]
         for_responses = Reading(**{name: getattr(reading, name) for name in names})
-        if is_table(source) and not is_table(file):
+        if is_table(source) and not (has_columns or matching(file)):
             reading = replace(reading, **dict.fromkeys(names))
         X, y = reading.tensor(file), None
-        is_sorted = is_table(file) and reading.sort is not False and _is_long(X)
+        is_sorted = has_columns and reading.sort is not False and _is_long(X)
         if column is not None:
             X, y = split_off(X, column)
         if self.fold is not None:
@@ -116,7 +119,9 @@ def folded(tensor: Any, text: str) -> Any:
     if len(set(dims)) < len(dims):
         raise ic.ShapeError(f"the modes need different names, but they would be {dims}.")
     coords = {mode.name: mode.labels for mode in modes[:1] if mode.labels is not None}
-    return ic.LabelledTensor(data, dims, coords, getattr(tensor, "missing", 0))
+    if not modes:
+        return ic.LabelledTensor(data, dims, coords)
+    return replace(tensor, data=data, dims=dims, coords=coords)
 
 
 def reordered(tensor: Any, text: str) -> Any:
@@ -169,7 +174,7 @@ def responses(X: Any, is_sorted: bool, file: Path, name: str | None, reading: Re
             f"{samples[0].name!r}. Give --modes {own[0].name!r}."
         )
     if own and samples and own[0].labels is not None and samples[0].labels is not None:
-        ours, theirs = _comparable(own[0].labels, samples[0].labels)
+        ours, theirs = comparable(own[0].labels, samples[0].labels)
         try:
             order = positions(Mode("", ours), Mode("", theirs))
         except ic.DataError:
@@ -188,15 +193,6 @@ def responses(X: Any, is_sorted: bool, file: Path, name: str | None, reading: Re
     return values
 
 
-def _comparable(*labels: Any) -> list[Any]:
-    """In one type, since a table has as text the dates that NetCDF has as such."""
-    if any(each.dtype.kind == "M" for each in labels):
-        with suppress(ValueError):
-            return [each.astype("datetime64") for each in labels]
-    are_numbers = all(each.dtype.kind in "iuf" for each in labels)
-    return [each if are_numbers else each.astype(str) for each in labels]
-
-
 def _response_table(file: Path, name: str | None, reading: Reading, samples: str | None) -> Any:
     own = replace(reading, layout="samples", value=name)
     if samples is not None:
@@ -205,6 +201,8 @@ def _response_table(file: Path, name: str | None, reading: Reading, samples: str
     try:
         return own.load(file)
     except ic.FileError as error:
-        if "table of samples" not in str(error) and "finite number" not in str(error):
+        if "one reading" in str(error):  # the options that it lists would apply to the other file
+            raise ic.FileError(f"name the responses in {file} with --response-variable.") from error
+        if "finite number" not in str(error):
             raise
         raise ic.FileError(f"{error} Write the classes of responses as 0 and 1.") from error

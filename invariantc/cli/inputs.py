@@ -1,11 +1,14 @@
 """The options of every command that reads a tensor, and what such a command says of its input."""
 
+import ast
 import inspect
 import re
+import shlex
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from functools import wraps
+from itertools import starmap
 from math import prod
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,7 +35,7 @@ class TableOptions:
         None
     )
     index: Annotated[str | None, _table("The columns of labels, such as site,day.")] = None
-    value: Annotated[str | None, _table("The column of values; for samples, all to read.")] = None
+    value: Annotated[str | None, _table("The columns of values, such as a,b or a:z.")] = None
     drop: Annotated[str | None, _table("Columns to leave out.")] = None
     shared: Annotated[str | None, _table("Index columns with one list of labels.")] = None
     sort: Annotated[bool | None, _table("Sort labels, or keep them as they first appear.")] = None
@@ -41,6 +44,7 @@ class TableOptions:
     separator: Annotated[str | None, _table("A character, tab or space.")] = None
     decimal: Annotated[str | None, _table("The decimal mark: a point or a comma.")] = None
     encoding: Annotated[str | None, _table("That of the text, if it is not UTF-8.")] = None
+    sheet: Annotated[str | None, _table("That of a workbook: a name, or a number from 0.")] = None
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class Reading(TableOptions):
         try:
             return ic.load(file, self.variable, **self.table_options)
         except ic.FileError as error:
-            raise ic.FileError(_SETTING.sub(_as_option, str(error))) from error
+            raise ic.FileError(as_options(str(error))) from error
 
     def tensor(self, file: Path) -> Any:
         """The same, if it is a tensor."""
@@ -85,7 +89,7 @@ class Reading(TableOptions):
                 yield on_workers(tensor)
             except ic.DataError as error:
                 if not getattr(tensor, "missing", 0) or "missing entr" not in str(error):
-                    raise
+                    raise ic.DataError(as_options(str(error))) from error
                 raise ic.DataError(
                     f"the file has no value for {tensor.missing:,} of the {prod(tensor.shape):,} "
                     "entries. Those are missing, not zeros, and this needs them all. Write them "
@@ -93,14 +97,34 @@ class Reading(TableOptions):
                 ) from error
 
 
-_SETTING = re.compile(
-    rf"(?<= )({'|'.join(field.name for field in fields(Reading))})=('[^']*'|True|False)"
+_SETTING = (
+    rf"({'|'.join(field.name for field in fields(Reading))})="
+    r"""('(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|True|False)"""
 )
 
 
-def _as_option(match: re.Match[str]) -> str:
-    name, value = match.groups()
-    return {"True": f"--{name}", "False": f"--no-{name}"}.get(value, f"--{name} {value}")
+def as_options(message: str) -> str:
+    """With each list of Python's keyword arguments as the options to type.
+
+    Examples
+    --------
+    >>> print(as_options("Give index='a b', value='c', sort=False."))
+    Give --index 'a b' --value 'c' --no-sort.
+    """
+
+    def option(name: str, literal: str) -> str:
+        value = ast.literal_eval(literal)
+        if isinstance(value, bool):
+            return f"--{'no-' * (not value)}{name}"
+        # Quoted always, so that the full stop of a sentence is no part of it.
+        return f"--{name} " + (f"'{value}'" if shlex.quote(value) == value else shlex.quote(value))
+
+    def options(match: re.Match[str]) -> str:
+        with suppress(SyntaxError, ValueError):  # a file's own text may look like a setting
+            return " ".join(starmap(option, re.findall(_SETTING, match[0])))
+        return match[0]
+
+    return re.sub(rf"(?<= ){_SETTING}(?:, {_SETTING})*", options, message)
 
 
 def reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
@@ -118,24 +142,25 @@ def reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
 
 @dataclass(frozen=True)
 class Input:
-    """A tensor's shape and names, and what the entries that its file left out stand for."""
+    """A tensor's shape and names, how it was read, and what absent entries stand for."""
 
     shape: tuple[int, ...]
     dims: tuple[str, ...] | None = None
     absent: str | None = None
     absent_count: int = 0
+    reading: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, tensor: Any) -> "Input":
         """Of what :func:`invariantc.load` gave."""
-        shape, dims, data = tuple(tensor.shape), None, tensor
+        shape, dims, data, reading = tuple(tensor.shape), None, tensor, None
         if isinstance(tensor, ic.LabelledTensor):
-            dims, data = tensor.dims, tensor.data
+            dims, data, reading = tensor.dims, tensor.data, tensor.reading or None
             if tensor.missing:
-                return cls(shape, dims, "missing", tensor.missing)
+                return cls(shape, dims, "missing", tensor.missing, reading)
         if isinstance(data, ic.SparseTensor):
-            return cls(shape, dims, "zeros", prod(shape) - len(data.values))
-        return cls(shape, dims)
+            return cls(shape, dims, "zeros", prod(shape) - len(data.values), reading)
+        return cls(shape, dims, reading=reading)
 
     def rows(self) -> dict[str, str | None]:
         """For the text."""
@@ -143,5 +168,10 @@ class Input:
         count = f"{self.absent_count:,} of {prod(self.shape):,}"
         return {
             "shape": f"{format_shape(self.shape)}{names}",
+            "read as": printable("; ".join(self.reading)) if self.reading else None,
             "absent entries": self.absent and f"{count}, taken as {self.absent}",
         }
+
+    def remarks(self) -> list[str]:
+        """The rows after the shape that have anything to say, as lines."""
+        return [f"{name}: {text}" for name, text in list(self.rows().items())[1:] if text]

@@ -33,8 +33,10 @@ class Report:
         paths = [*self.outputs, figure] if figure else self.outputs
         if not paths:
             return
+        from invariantc.io.formats import matching
         from invariantc.io.results import check_destination, is_same_file
 
+        inputs = [file for given in inputs for file in matching(given) or [given]]
         for path, suffixes in zip(paths, [formats] * len(self.outputs) + [FIGURE_FORMATS]):
             check_destination(path, suffixes, inputs)
         for first, second in combinations(paths, 2):

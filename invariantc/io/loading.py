@@ -1,9 +1,11 @@
 """Reading a tensor from a file of any supported format."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
+from importlib import import_module
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -15,14 +17,19 @@ from invariantc.io.binary.netcdf import netcdf_variables
 from invariantc.io.binary.numpy_files import npy_variables, npz_variables
 from invariantc.io.binary.variables import Variables, chosen, reading
 from invariantc.io.binary.zarr_stores import zarr_variables
-from invariantc.io.text import read_table, read_tns
+from invariantc.io.formats import COMPRESSIONS, TABLES, matching, suffix_of
+from invariantc.runtime.tables import is_pandas
 
 _Lister = Callable[[Path], AbstractContextManager[Variables]]
 
-_TEXT: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys((".tns", ".sptensor"), read_tns),
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat"), read_table),
+_TEXT = {
+    **dict.fromkeys((".tns", ".sptensor", ".ktensor"), "read_tns"),
+    **dict.fromkeys(TABLES, "read_table"),
+    **dict.fromkeys((".json", ".hif"), "read_hif"),
+    ".mpx": "read_mpx",
 }
+"""The readers of ``invariantc.io.text``, which is imported only when one of them is needed."""
+_IS_EXPORTED = re.compile(rb"(?:sp|k)?tensor\s+\d+ *\r?\n|matrix\s+\d+ *\r?\n").match
 _BINARY: dict[str, _Lister] = {
     ".npy": npy_variables,
     ".npz": npz_variables,
@@ -36,8 +43,8 @@ _MATLAB_5, _MATLAB_73 = (b"\0\1IM", b"\1\0MI"), (b"\0\2IM", b"\2\0MI")
 _MATLAB_HEADER = 512  # bytes, in v7.3
 
 
-def load(path: str | os.PathLike[str], variable: str | None = None, **options: Any) -> Any:
-    """Read a tensor from a NumPy, MATLAB, HDF5, Zarr, NetCDF, ``.tns`` or table file.
+def load(path: Any, variable: str | None = None, **options: Any) -> Any:
+    """Read a tensor from a file, from a file for each sample, or from a pandas table.
 
     The modes come in the order that the program which saved them showed. Large formats are read
     only as their entries are needed. Nothing is ever unpickled.
@@ -45,22 +52,25 @@ def load(path: str | os.PathLike[str], variable: str | None = None, **options: A
     Parameters
     ----------
     path
-        A local file, or a Zarr folder.
+        A local file or a Zarr folder; a list of files, or a pattern such as ``"scans/*.csv"``; or
+        a ``DataFrame`` or a ``Series``.
     variable
         The array to read, where the file holds several: ``"X"``, ``"group/X"`` or ``"struct.X"``.
         In a table, the column of values.
     **options
-        For text files, those of ``invariantc.io.text.read_table`` or ``read_tns``.
+        Those of the format's reader, such as ``invariantc.io.text.read_table``. With ``layout``, a
+        file of any name is a table.
 
     Returns
     -------
-    numpy.ndarray, FileArray, SparseTensor or LabelledTensor
-        A ``LabelledTensor`` holds one of the others, where the file names its modes.
+    numpy.ndarray, FileArray, SparseTensor, LabelledTensor or list
+        A ``LabelledTensor`` holds one of the others, where the file names its modes. A list holds
+        hyperedges.
 
     Raises
     ------
     FileError
-        If the file is damaged, holds no real tensor, or holds several and none is chosen.
+        If the file is damaged, holds no real tensor, or can be read in several ways.
     MissingExtraError
         If the format's library is not installed.
 
@@ -72,17 +82,42 @@ def load(path: str | os.PathLike[str], variable: str | None = None, **options: A
     ...     ic.load(f"{folder}/scan.npz").shape
     (2, 3, 4)
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InvariantError(f"path must be a file's name; got a {type(path).__name__}.")
     if not isinstance(variable, str | None):
         raise InvariantError(f"variable must be a name; got {variable!r}.")
-    if "://" in str(path) and not os.path.exists(path):
-        raise FileError("only local files can be read, not URLs. Download the file first.")
-    file = Path(path)
     options = {name: value for name, value in options.items() if value is not None}
-    text_reader = _text_reader(file)
-    if text_reader and not os.path.isdir(file):
-        return _read_text(text_reader, file, variable, options)
+    if is_pandas(path):
+        from invariantc.runtime.tables.frames import read_frame
+        from invariantc.runtime.tables.reading import Options
+
+        return read_frame(path, Options(**_accepted("a pandas table", Options, variable, options)))
+    is_list = (
+        isinstance(path, Iterable)
+        and not isinstance(path, str | bytes)
+        and not hasattr(path, "shape")
+    )
+    paths = list(path) if is_list else [path]
+    for each in paths:
+        if not isinstance(each, str | os.PathLike):
+            raise InvariantError(f"path must be a file's name; got a {type(each).__name__}.")
+        if "://" in str(each) and not os.path.exists(each):
+            raise FileError("only local files can be read, not URLs. Download the file first.")
+    if not is_list and not (paths := matching(path)):
+        return _load_file(Path(path), variable, options)
+    from invariantc.io.stacks import stacked_files
+    from invariantc.runtime.tables.labels import natural
+
+    def read(file: Path) -> Any:
+        is_matrix = is_table(file) and not {"layout", "index", "value"} & options.keys()
+        return _load_file(file, variable, {"layout": "samples"} | options if is_matrix else options)
+
+    files = list(map(Path, paths)) if is_list else sorted(paths, key=lambda x: natural(str(x)))
+    return stacked_files(files, read)
+
+
+def _load_file(file: Path, variable: str | None, options: dict[str, Any]) -> Any:
+    if name := _text_reader(file, "layout" in options):
+        reader = getattr(import_module("invariantc.io.text"), name)
+        return reader(file, **_accepted(file, reader, variable, options))
     lister = _lister(file, variable)
     _check_options(file, options, ())
     with lister(file) as variables:
@@ -100,28 +135,36 @@ def _refuse_result(path: Path, variables: Variables) -> None:
             )
 
 
-def _text_reader(path: Path) -> Callable[..., Any] | None:
-    return _TEXT.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+def _text_reader(path: Path, has_layout: bool) -> str | None:
+    if os.path.isdir(path):
+        return None
+    with reading(path, "file"), path.open("rb") as file:
+        head, suffix = file.read(64), suffix_of(path)
+    if _IS_EXPORTED(head) and not has_layout and suffix not in _BINARY:
+        return "read_tns"
+    is_binary = suffix in _BINARY and suffix not in COMPRESSIONS
+    return "read_table" if has_layout and not is_binary else _TEXT.get(suffix)
 
 
-def is_table(path: Path) -> bool:
-    """Whether :func:`load` takes a file of this name for a table."""
-    return _text_reader(path) is read_table
+def is_table(path: Path, has_layout: bool = False) -> bool:
+    """Whether :func:`load` takes this file for a table."""
+    return os.path.isfile(path) and _text_reader(path, has_layout) == "read_table"
 
 
-def _read_text(
-    reader: Callable[..., Any], path: Path, variable: str | None, options: dict[str, Any]
-) -> Any:
+def _accepted(
+    source: object, reader: Callable[..., Any], variable: str | None, options: dict[str, Any]
+) -> dict[str, Any]:
+    """The options for a reader, which may know the variable as its ``value``."""
     accepted = signature(reader).parameters.keys() - {"path"}
     if variable is not None:
         if "value" in options:
             raise InvariantError("in a table, variable means the same as value. Give only one.")
         options = options | {"value" if "value" in accepted else "variable": variable}
-    _check_options(path, options, accepted)
-    return reader(path, **options)
+    _check_options(source, options, accepted)
+    return options
 
 
-def _check_options(path: Path, options: Mapping[str, Any], accepted: Collection[str]) -> None:
+def _check_options(path: object, options: Mapping[str, Any], accepted: Collection[str]) -> None:
     if unknown := sorted(options.keys() - accepted):
         raise InvariantError(
             f"{unknown[0]!r} is not an option for {path}. "
@@ -152,7 +195,7 @@ def _lister(path: Path, variable: str | None) -> _Lister:
     if named is None:
         raise FileError(
             f"the format of {path} is unknown. Its name should end in one of "
-            f"{', '.join([*_BINARY, *_TEXT])}; only text files may be gzipped. "
-            "Save a spreadsheet or a data frame as CSV."
+            f"{', '.join([*_BINARY, *_TEXT])}; only text may be compressed. "
+            "For a table of another name, give its layout, such as layout='long'."
         )
     return named

@@ -48,6 +48,7 @@ from invariantc.runtime.modes import (
     modes_of,
     named_modes,
 )
+from invariantc.runtime.tables import unstacked
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -114,6 +115,10 @@ class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
         """Say that the fit may be bad."""
         _warn_caller(f"{type(self).__name__}: {trouble}", ConvergenceWarning)
 
+    def _unstacked(self, X: Any, y: Any) -> Any:
+        """A pandas table that lists the entries of a tensor, as that tensor."""
+        return unstacked(X, "X", numbers_are_a_matrix=self._reads_y or not self._takes_tensors)
+
     def _modes_in(self, X: Any, y: Any) -> Modes:
         """The named modes of the tensor that these arguments of ``fit`` or ``score`` give."""
         return modes_of(X)
@@ -170,6 +175,7 @@ class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
         """Data for a fitted model, in the order of the fit."""
         if all(map(operator.is_, (self, X), _handed.get())):
             return X
+        X = self._unstacked(X, y)
         if (modes := self._modes_in(X, y)) and not self._streams:
             check_holdable(X, type(self).__name__)
         if modes and self._modes():
@@ -249,6 +255,7 @@ def _remembering(fit: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(fit)
     def method(self: ContractionEstimator, X: Any, *arguments: Any, **options: Any) -> Any:
         y = _responses(arguments, options)
+        X = self._unstacked(X, y)
         modes, table = self._modes_in(X, y), table_labels(X, self._table_axes(y))
         self._check_samples(X, y)
         with _handing(self, self._usable(X)) as data:

@@ -1,6 +1,5 @@
 """The labels of a table's rows and columns, and their match with those of a fit."""
 
-import sys
 from contextlib import suppress
 from typing import Any
 
@@ -10,17 +9,12 @@ from numpy.typing import NDArray
 from invariantc.errors import DataError
 from invariantc.models.named_data import first_labels, is_frame, positions
 from invariantc.runtime.modes import Mode, first_difference, modes_of, named_modes
+from invariantc.runtime.tables import is_pandas
 
 Labels = NDArray[Any]
 
 _MOST_LISTED = 5
 _BY_POSITION = "pass X.to_numpy(), which is matched by position"
-
-
-def is_pandas(given: Any) -> bool:
-    """Whether this is a ``DataFrame`` or a ``Series``."""
-    pandas = sys.modules.get("pandas")  # whoever holds one has imported it
-    return pandas is not None and isinstance(given, pandas.DataFrame | pandas.Series)
 
 
 def labels_along(given: Any, axis: int) -> Labels | None:

@@ -97,6 +97,9 @@ class HypergraphCommunities(NetworkModel):
         edges = [tuple(node for node in edge if node in known) for edge in edges]
         return self._score(_relations(edges, self.nodes_, self._order, generator_of(None)))
 
+    def _unstacked(self, X: Any, y: Any) -> Any:
+        return X
+
     def _modes_in(self, X: Any, y: Any) -> Modes:
         """A table of hyperedges has no mode of nodes."""
         return ()

@@ -184,15 +184,15 @@ def rearranged(data: Any, axes: Sequence[int], takes: Takes, limit: int | None =
 
 
 def check_time_order(given: Any, owner: str) -> None:
-    """Refuse a series whose steps, along axis 0, a reader has sorted as text."""
-    if not isinstance(given, LabelledTensor) or not set(given.dims[:1]) & set(given.alphabetical):
+    """Refuse a series whose steps, along axis 0, a reader has sorted without knowing them."""
+    if not isinstance(given, LabelledTensor) or not set(given.dims[:1]) & set(given.unordered):
         return
     time = modes_of(given)[0]
     if time.labels is not None and len(time.labels) > 1:
         raise DataError(
-            f"{owner} needs its steps in time order, but the labels of {time.name!r} are not known "
-            f"times, so they were sorted alphabetically: {first_labels(time.labels)}. Load the "
-            "file with sort=False to keep its order, or write the times as numbers or ISO dates. "
+            f"{owner} needs its steps in time order, but the labels of {time.name!r} do not tell "
+            f"it, and were sorted as {first_labels(time.labels)}. Load the file with sort=False to "
+            "keep its order, or write the times as numbers or ISO dates. "
             "If time is another mode, put that first."
         )
 

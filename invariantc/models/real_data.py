@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_array
 
 from invariantc.errors import DataError, ShapeError
-from invariantc.models.frames import check_members, is_pandas
+from invariantc.models.frames import check_members
 from invariantc.models.named_data import is_stored, plain_responses
 from invariantc.runtime.arrays import Floats
 from invariantc.runtime.sparse import is_sparse
+from invariantc.runtime.tables import is_pandas
 
 _NESTED = list, tuple, np.ndarray
 

@@ -33,6 +33,7 @@ from invariantc.models.validation import Rank, energy_of, rescaled
 from invariantc.runtime.arrays import Floats
 from invariantc.runtime.modes import Modes
 from invariantc.runtime.sparse import SparseTensor
+from invariantc.runtime.tables import unstacked
 
 MOST_FORMED = 2**24
 
@@ -160,6 +161,9 @@ class TensorCompletion(MeasuredTensor):
         for trouble in troubles + self._open_parts(entries, counts):
             self._warn(trouble)
         return self
+
+    def _unstacked(self, X: Any, y: Any) -> Any:
+        return unstacked(X, "X") if y is None else X
 
     def _modes_in(self, X: Any, y: Any) -> Modes:
         """With values, ``X`` is a table of indices, whose names are not the tensor's."""

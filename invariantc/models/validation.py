@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from invariantc.errors import DataError, InvariantError, ShapeError, whole_number
-from invariantc.models.frames import is_pandas
 from invariantc.models.real_data import real_array
 from invariantc.models.streamed import Alike, Data, Streamed, mapped, sum_of_squares, summed
 from invariantc.runtime.arrays import Floats, Slices, Source, as_native, as_tensor
+from invariantc.runtime.tables import is_pandas
 
 Rank = int | Sequence[int] | str
 

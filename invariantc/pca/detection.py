@@ -22,6 +22,7 @@ from invariantc.runtime.arrays import Source
 from invariantc.runtime.labels import data_and_gaps
 from invariantc.runtime.modes import checked_modes
 from invariantc.runtime.sparse import ObservedEntries, SparseTensor
+from invariantc.runtime.tables import unstacked
 from invariantc.theory.law import upper_quantile
 
 Statistic = Literal["invariant", "eigenvalue"]
@@ -126,6 +127,7 @@ def detect(
     >>> ic.detect(X).detected
     True
     """
+    X = unstacked(X)
     data = _data(X, sigma is None, memory_limit)
     alpha = number_between(alpha, "alpha", 0, 1)
     terms = None if graph is None else terms_of(graph)

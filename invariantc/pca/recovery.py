@@ -25,6 +25,7 @@ from invariantc.runtime.modes import (
     mode_title,
     named_array,
 )
+from invariantc.runtime.tables import unstacked
 
 Method = Literal["unfolding", "homotopy", "power", "amp"]
 
@@ -164,6 +165,7 @@ def recover(
             if symmetric is False:
                 raise InvariantError("homotopy fits one vector for all modes.")
             symmetric = True
+    X = unstacked(X)
     modes = checked_modes(X, None if graph is None else terms_of(graph), symmetric)
     problem = Problem(X, symmetric, rng, memory_limit)
     if graph is not None:

@@ -17,6 +17,7 @@ from invariantc.pca.search import Search
 from invariantc.pca.verdicts import Verdict, judge, less, noise_left, peak_shares, rescaled
 from invariantc.runtime.arrays import Source
 from invariantc.runtime.modes import checked_modes
+from invariantc.runtime.tables import unstacked
 
 MOST_FOUND = 20
 MOST_ASKED = 100
@@ -58,6 +59,7 @@ def recover_all(
     """
     is_auto = isinstance(rank, str) and rank == "auto"
     most = MOST_FOUND if is_auto else whole_number(rank, 'rank, unless "auto",', 0, InvariantError)
+    X = unstacked(X)
     modes = checked_modes(X, symmetric=symmetric)
     problem = Problem(X, symmetric, rng, memory_limit)
     shape = problem.compaction.shape

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
 
@@ -35,9 +35,9 @@ class LabelledTensor:
         ``SparseTensor``.
     reading : tuple of str
         How the file was read, in a few phrases: which column has the values, and what was dropped.
-    alphabetical : tuple of str
-        The modes whose labels were sorted as text, since they are not known numbers or times.
-        Models of time series refuse such a mode as their time.
+    unordered : tuple of str
+        The modes that were sorted, but whose labels do not tell their order in time, such as months
+        in French. Models of time series refuse such a mode as their time.
     """
 
     data: Any
@@ -45,7 +45,7 @@ class LabelledTensor:
     coords: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     missing: int = 0
     reading: tuple[str, ...] = ()
-    alphabetical: tuple[str, ...] = ()
+    unordered: tuple[str, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,7 +67,20 @@ class LabelledTensor:
         return self.shape[0]
 
     def __getitem__(self, index: Any) -> Any:
-        return self.data[index]
+        """Plain data; but ``X[rows, ...]``, as scikit-learn takes samples, keeps the labels."""
+        rows, *rest = index if isinstance(index, tuple) and len(index) == 2 else (index, None)
+        if rest[0] is not Ellipsis or not isinstance(rows, np.ndarray) or rows.ndim != 1:
+            return self.data[index]
+        if is_sparse(self.data):
+            raise DataError(
+                "this tensor is held as its entries, so it cannot be split into samples. Split the "
+                "indices and the values of its attribute data."
+            )
+        data, coords = self.data[index], dict(self.coords)
+        if self.dims[0] in coords:
+            coords[self.dims[0]] = np.asarray(coords[self.dims[0]])[rows]
+        missing = int(np.count_nonzero(np.isnan(data))) if self.missing else 0
+        return replace(self, data=data, coords=coords, missing=missing)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if isinstance(unlabelled(self), SparseTensor):

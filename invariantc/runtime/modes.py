@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from invariantc.errors import DataError, ShapeError
 from invariantc.graph.expression import Term
 from invariantc.runtime.labels import LabelledTensor, data_array
+from invariantc.runtime.tables import unstacked
 
 Coords = dict[str, NDArray[Any]]
 
@@ -60,7 +61,7 @@ def _mode_of(coords: Any, dim: Hashable) -> Mode:
 
 def operand_modes(names: Iterable[str], X: Any, operands: Mapping[str, Any]) -> dict[str, Modes]:
     """Those of each of these operands. ``X`` is the one that was not passed by name."""
-    return {name: modes_of(operands.get(name, X)) for name in names}
+    return {name: modes_of(unstacked(operands.get(name, X), name, True)) for name in names}
 
 
 def named_modes(dims: Iterable[str] | None, coords: Mapping[str, Any]) -> Modes:

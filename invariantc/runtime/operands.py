@@ -15,6 +15,7 @@ from invariantc.runtime.scans import check_chunks
 from invariantc.runtime.sparse import SparseTensor
 from invariantc.runtime.surveys import survey
 from invariantc.runtime.symmetry import asymmetric_members
+from invariantc.runtime.tables import unstacked
 
 _OPTIONS = ("symmetric", "memory_limit", "precision", "batch", "copy")
 
@@ -41,7 +42,11 @@ def match(
             raise GraphError(f"the operands are {', '.join(names)}; pass each once, by name.")
         given["X" if "X" in free else missing[0]] = tensor
     check_known(names, given)
-    return {name: as_operand(array, describe(name, names)) for name, array in given.items()}
+    return {name: _operand(array, describe(name, names)) for name, array in given.items()}
+
+
+def _operand(given: Any, name: str) -> Operand:
+    return as_operand(unstacked(given, name, numbers_are_a_matrix=True), name)
 
 
 def check_known(names: Sequence[str], given: Collection[str]) -> None:

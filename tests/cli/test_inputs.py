@@ -1,7 +1,9 @@
 import os
+import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 import zarr
@@ -101,8 +103,46 @@ def test_spikes_of_version_1_open():
 def test_advice_on_a_table_names_options():
     write_rows("words.csv", [("a", "b"), ("c", "d"), ("e", "f")])
     assert "or --no-header if" in refusal("detect words.csv")
-    assert "--layout 'long'" in refusal("detect words.csv --header")
-    assert "hypergraph-communities" in refusal("detect words.csv --layout hyperedges")
+    assert "--layout 'hyperedges'" in refusal("detect words.csv --header")
+    assert "hypergraph-communities" in refusal("detect words.csv --layout hyperedges --header")
+
+
+def test_the_options_of_a_question_work_as_printed():
+    rows = [(SITES[i], j, k, x, -x) for (i, j, k), x in np.ndenumerate(X)]
+    write_rows("two.csv", [("it's", "a, b", "$c", 'say "x"', "-y"), *rows])
+    offers = re.findall(r"(?m)^  (--layout 'long' .*?)  # 9 x 10 x 11,", refusal("detect two.csv"))
+    assert len(offers) == 2
+    for offer, name in zip(offers, ['say "x"', "-y"]):
+        assert record(f"detect two.csv {offer}")["reading"][0] == f"values from {name!r}"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_reads_a_workbook_and_says_how(command):
+    rows = [(n, f"s{i}", j, k, x) for n, ((i, j, k), x) in enumerate(np.ndenumerate(X))]
+    with pd.ExcelWriter("x.xlsx") as book:
+        for name in "May", "June":
+            table = pd.DataFrame(rows, columns=["row", "site", "day", "band", "level"])
+            table.to_excel(book, sheet_name=name, index=False)
+    assert "--sheet 'June'" in refusal(f"{command} x.xlsx")
+    shown = run(f"{command} x.xlsx --sheet June").stdout
+    assert "9 x 10 x 11 (site x day x band)" in shown
+    assert "values from 'level'; dropped 'row'; sheet 'June'" in shown
+
+
+def test_a_pattern_stands_for_a_file_for_each_sample_and_none_is_written_over():
+    for number, matrix in enumerate(X):
+        np.savetxt(f"s{number}.csv", matrix, delimiter=",")
+    assert record("recover 's*.csv' -o x.npz")["beta"] == pytest.approx(ic.recover(X).beta)
+    assert ic.load_recovery("x.npz").coords["sample"][-1] == "s8"
+    assert "over the input" in refusal("recover 's*.csv' -o s3.csv")
+
+
+def test_a_series_in_an_unknown_order_names_the_option():
+    months = ["janvier", "février", "mars", "avril", "mai", "juin", "juillet", "août", "septembre"]
+    rows = [(months[i], j, k, x) for (i, j, k), x in np.ndenumerate(X[:, :2, :2])]
+    write_rows("x.csv", [("mois", "j", "k", "x"), *rows])
+    assert "--no-sort" in refusal("fit tensor-ar x.csv")
+    assert record("fit tensor-ar x.csv --no-sort")["coords"]["mois"] == months
 
 
 def test_no_output_replaces_an_input_or_another_output():

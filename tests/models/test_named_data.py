@@ -215,13 +215,13 @@ def test_the_chunks_of_a_dask_array_may_be_masked_or_sparse():
 @pytest.mark.parametrize("name", ["TensorAR", "TensorFactorModel", "CPFactorModel"])
 def test_a_series_whose_time_was_sorted_as_text_is_refused(name):
     model, months = fitted(name), np.array(["août", "avril", "décembre", "février", "janvier"])
-    X = ic.LabelledTensor(VALUES[:5], DIMS, {**COORDS, "day": months}, alphabetical=("day", "site"))
+    X = ic.LabelledTensor(VALUES[:5], DIMS, {**COORDS, "day": months}, unordered=("day", "site"))
     coords = {**X.coords, "site": COORDS["site"][::-1]}
     turned = replace(X, data=VALUES[:5, ::-1].T, dims=DIMS[::-1], coords=coords)
     uses = [model.predict, model.score, lambda X: model.forecast(history=X)]
     for use, data in [(clone(model).fit, X), *product(uses, [X, turned])]:
         with pytest.raises(DataError, match=r"'day'.*'août', 'avril'.* sort=False .*ISO dates"):
             use(data)
-    in_order = replace(turned, alphabetical=("site",))
+    in_order = replace(turned, unordered=("site",))
     np.testing.assert_allclose(model.predict(in_order), model.predict(VALUES[:5]))
     np.testing.assert_allclose(fitted("CP").transform(turned), fitted("CP").transform(VALUES[:5]))

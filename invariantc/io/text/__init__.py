@@ -1,7 +1,9 @@
-"""Text files: ``.tns`` tensors, tables and lists of hyperedges. Any of them may be gzipped."""
+"""Files that hold a table or a list: text of any compression, workbooks and Parquet."""
 
-from invariantc.io.text.hyperedges import read_hyperedges
-from invariantc.io.text.table import LAYOUTS, read_table
+from invariantc.io.text.hyperedges import read_hif, read_hyperedges
+from invariantc.io.text.multinet import read_mpx
+from invariantc.io.text.table import read_table
 from invariantc.io.text.tns import read_tns
+from invariantc.runtime.tables.reading import LAYOUTS
 
-__all__ = ["LAYOUTS", "read_hyperedges", "read_table", "read_tns"]
+__all__ = ["LAYOUTS", "read_hif", "read_hyperedges", "read_mpx", "read_table", "read_tns"]

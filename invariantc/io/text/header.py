@@ -1,133 +1,185 @@
 """Telling titles, the header and the data apart."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, zip_longest
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
 
 from invariantc.errors import FileError
-from invariantc.io.text.cells import Row
-from invariantc.io.text.lines import listed
-from invariantc.io.text.numbers import Kind, column_kind, kind_of
+from invariantc.io.text.rows import Row, extent_of
+from invariantc.runtime.tables.cells import (
+    Kind,
+    column_kind,
+    is_axis,
+    is_count,
+    is_monotone,
+    kind_of,
+    listed,
+    rough_values,
+)
+from invariantc.runtime.tables.reading import ROLES
 
-_IS_YEAR = re.compile(r"(?:19|20)\d\d").fullmatch
-_ASK_HEADER = "Give header=True if it names the columns, or header=False if it holds data."
+Cells = list[str]
 
-is_node_name = re.compile(
-    r"(?:node|vertex|member|from|to|source|target|src|dst|u|v|layer)[ _.]?\d?", re.IGNORECASE
-).fullmatch
-
-
-def extent_of(row: Row) -> int:
-    """The number of cells up to the last that is filled."""
-    return next((at for at in range(len(row), 0, -1) if row[at - 1].strip()), 0)
+_RARELY = 0.01
+_CELLS_FOR_AN_ORDER = 5  # so many numbers are sorted by chance once in 60 times
+_ROWS_COMPARED = 12
 
 
-def usual_length(rows: list[Row]) -> int:
+class Top(NamedTuple):
+    """Among the first rows: the header if there is one, its cells, and the first row of data."""
+
+    header: int | None
+    titles: Cells
+    start: int
+
+
+def usual_length(rows: Sequence[Cells]) -> int:
     """The commonest number of cells, in the rows that lie below any title."""
     counts = Counter(map(len, rows[max(len(rows) // 2 - 1, 0) :]))
     return max(counts, key=lambda length: (counts[length], length))
 
 
-def is_count(cells: Sequence[str]) -> bool:
-    """Whether they count from 0 or 1."""
-    return any(all(cell.strip() == str(n) for n, cell in enumerate(cells, s)) for s in (0, 1))
-
-
-def find_start(
-    numbers: list[int], rows: list[Row], header: bool | None, separator: str
-) -> tuple[int, Row]:
-    """The first row of data, and the header if there is one. Above them may be titles."""
+def find_top(head: list[Row], header: bool | None, separator: str) -> Top:
+    """Above the header may be titles, and below it rows of units."""
+    rows = [row.cells for row in head]
     length = usual_length(rows)
     body = [row for row in rows[len(rows) // 2 :] if len(row) == length] or rows[-1:]
     kinds = [column_kind(column) for column in zip(*body)]
     extent = sorted(map(extent_of, body))[len(body) // 2]
     untitled = next((at for at, row in enumerate(rows) if not _is_title(row, extent)), len(rows))
     if header is False:
-        return untitled, []
+        return Top(None, [], untitled)
     # A header reaches the last column, and a title does not, unless it is split into words.
     top = next(at for at, row in enumerate(rows) if extent_of(row) >= extent)
     while separator == " " and top + 2 < len(rows) and len(rows[top]) != length:
         if _is_data(rows[top], kinds) or _is_data(rows[top + 1], kinds):
             break
         top += 1
-    if top and _is_data(rows[top], kinds) and not _is_data(rows[top - 1], kinds):
-        names = [row[0] for row in rows[top:]]
-        # R's write.table has no name for its column of row names.
+    if top and _is_data(rows[top], kinds) and extent_of(rows[top - 1]) == extent - 1 > 1:
+        # R's write.table and some instruments leave out the cell above the names of the rows.
+        names, above = [row[0] for row in rows[top:]], rows[top - 1][: extent - 1]
         are_words = separator != "," and kinds[0] is Kind.TEXT and len(set(names)) == len(names)
-        if (are_words or is_count(names)) and len(rows[top - 1]) == extent - 1 > 1:
-            return top, ["", *rows[top - 1]]
-        if header and untitled < top:
-            return top, rows[top - 1]
+        are_names = are_words or is_count(firsts := rough_values(names)) or is_axis(firsts)
+        is_whole = len(rows[top - 1]) < length and all(map(str.strip, above))
+        if are_names and is_whole and (not _is_data(["", *above], kinds) or _is_scale(above)):
+            return Top(top - 1, ["", *above], top)
+    starts_data = top and _is_data(rows[top], kinds) and not _is_data(rows[top - 1], kinds)
+    if header and untitled < top and starts_data:
+        return Top(top - 1, rows[top - 1], top)
     is_below_data = any(_is_data(row, kinds) and kind_of(row[0]).is_number for row in rows[:top])
-    if not is_below_data and (
-        header or _is_header(numbers[top], rows[top], rows[top + 1 :], kinds)
-    ):
-        return top + 1, rows[top]
-    return untitled, []
+    if is_below_data or not (header or _is_header(head[top], rows[top + 1 :], kinds)):
+        return Top(None, [], untitled)
+    start = top + 1
+    while start < len(rows) and _is_units(rows[start], kinds):
+        start += 1
+    return Top(top, rows[top], start)
 
 
-def _is_title(row: Row, extent: int) -> bool:
+def _is_title(row: Cells, extent: int) -> bool:
     filled = [cell for cell in row if cell.strip()]
     return extent > 2 and len(filled) == 1 and kind_of(filled[0]) is Kind.TEXT
 
 
-def _is_data(row: Row, kinds: list[Kind]) -> bool:
+def _over_numbers(row: Cells, kinds: list[Kind]) -> Cells:
+    return [cell.strip() for cell, kind in zip(row, kinds) if kind.is_number]
+
+
+def _is_data(row: Cells, kinds: list[Kind]) -> bool:
     """Whether the columns of numbers have a number here, and no text."""
-    found = {kind_of(cell) for cell, kind in zip(row, kinds) if kind.is_number}
+    found = set(map(kind_of, _over_numbers(row, kinds)))
     return Kind.TEXT not in found and any(kind.is_number for kind in found)
 
 
-def _is_header(line: int, row: Row, below: list[Row], kinds: list[Kind]) -> bool:
-    doubt = FileError(f"line {line}, {listed(row)}, may be a header or data. {_ASK_HEADER}")
-    cells = [cell.strip() for cell, kind in zip(row, kinds) if kind.is_number]
-    found = list(map(kind_of, cells))
-    if Kind.TEXT in found:
-        if any(kind.is_number for kind in found) and not _are_steps(cells[1:]):
-            raise doubt  # it may be data with one mistyped number
-        return True
-    if not cells:
-        names = {cell.strip(): kind for cell, kind in zip(row, kinds) if cell.strip()}
-        if any(cell.strip() in names for other in below for cell in other):
-            return False
-        if not below or any(map(is_node_name, names)) or Kind.MISSING in names.values():
-            return True
-        raise doubt
-    return bool(below) and _names_by_numbers(row, below, kinds, doubt)
+def _is_units(row: Cells, kinds: list[Kind]) -> bool:
+    """Whether it has no number, but words in several columns of numbers, the first among them."""
+    found = list(map(kind_of, _over_numbers(row, kinds)))
+    is_unnamed = kinds[0].is_number or not row[0].strip()
+    return is_unnamed and found.count(Kind.TEXT) > 1 and not any(kind.is_number for kind in found)
 
 
-def _names_by_numbers(row: Row, below: list[Row], kinds: list[Kind], doubt: FileError) -> bool:
-    """Whether a first row of numbers is a header. Years or wavelengths can only be suspected."""
-    firsts, has_names = [other[0].strip() for other in below], kinds[0] is Kind.TEXT
-    if not row[0].strip() and all(firsts):
-        return has_names or is_count(firsts) or is_count(row[1 : extent_of(row)])
-    cells, following = (
-        [cell.strip() for cell, kind in zip(each, kinds) if kind.is_number]
-        for each in (row, below[0])
+def _is_scale(cells: Cells) -> bool:
+    return len(cells) >= _CELLS_FOR_AN_ORDER and is_axis(rough_values(cells))
+
+
+def doubtful_header(row: Row) -> FileError:
+    """The question for a first row that could be either."""
+    return FileError(
+        f"line {row.line}, {listed(row.cells)}, may be a header or data. Give header=True if it "
+        "names the columns, or header=False if it holds data."
     )
-    if len(cells) < 2:
+
+
+def _is_header(row: Row, below: list[Cells], kinds: list[Kind]) -> bool:
+    found = list(map(kind_of, _over_numbers(row.cells, kinds)))
+    words, numbers = found.count(Kind.TEXT), sum(kind.is_number for kind in found)
+    if words > numbers:
+        return True
+    if not below:
+        return not found
+    columns = list(zip_longest(*below, fillvalue=""))
+    pairs = zip(row.cells, columns, kinds)
+    labels = [(cell.strip(), column) for cell, column, kind in pairs if kind is Kind.TEXT]
+    if not found:
+        is_over_blanks = any(c.strip() for c, kind in zip(row.cells, kinds) if kind is Kind.MISSING)
+        verdict = heads_labels(row.cells, below)
+        verdict = True if verdict is None and is_over_blanks else verdict
+    else:
+        verdict = _heads_numbers(row.cells, below, kinds)
+        is_new = prod(_novelty(column) for _, column in labels) < 5 * _RARELY
+        is_new &= not any(cell in map(str.strip, column) for cell, column in labels)
+        if not verdict and (words or is_new):  # words may be data with one mistyped number
+            verdict = None
+    if verdict is None:
+        raise doubtful_header(row)
+    return verdict
+
+
+def _novelty(cells: Sequence[str]) -> float:
+    """Good and Turing's estimate of the chance that one more cell is unlike all of these."""
+    counts = Counter(filter(None, map(str.strip, cells)))
+    return (list(counts.values()).count(1) + 1) / (counts.total() + 1)
+
+
+def heads_labels(row: Cells, below: Sequence[Sequence[str]]) -> bool | None:
+    """Whether a row of text above rows of labels is their header; ``None`` if it may be."""
+    names, cells = set(filter(None, map(str.strip, row))), list(chain.from_iterable(below))
+    if not names.isdisjoint(map(str.strip, cells)):
         return False
-    are_real = Kind.WHOLE not in kinds and not any(map(str.isdecimal, following))
-    if cells == list(map(str, range(len(cells)))):  # as pandas numbers columns that have no names
-        if are_real:
+    is_stated = not {name.casefold() for name in names}.isdisjoint(ROLES)
+    return True if is_stated or _novelty(cells) ** len(names) < _RARELY else None
+
+
+def _heads_numbers(row: Cells, below: list[Cells], kinds: list[Kind]) -> bool | None:
+    """Whether numbers above numbers are labels, such as years; ``None`` if they may be."""
+    firsts = [other[0].strip() for other in below]
+    has_corner = not kinds[0].is_number or not kind_of(row[0]).is_number
+    shown = [Kind.TEXT if has_corner else kinds[0], *kinds[1:]]
+    first = rough_values(_over_numbers(row, shown))
+    others = [rough_values(_over_numbers(other, shown)) for other in below[:_ROWS_COMPARED]]
+    are_named = not kinds[0].is_number or is_axis(rough_values(firsts))
+    if not row[0].strip() and all(firsts):
+        is_ordered = len(first) > 2 and is_monotone(first)
+        return True if are_named or is_ordered or (len(first) and is_count(first)) else None
+    if len(first) < 2 or np.isnan(first[1:]).any():
+        return False
+    are_fractions = all(kind is not Kind.WHOLE for kind in shown[1:])
+    is_apart = are_fractions and (first[1:] == np.floor(first[1:])).all()
+    if is_axis(first) and not any(map(is_axis, others)):
+        is_long = len(first) >= _CELLS_FOR_AN_ORDER
+        if (has_corner and (is_long or kinds[0].is_number)) or (is_count(first) and is_apart):
             return True
-        if len(cells) > 2 and kinds[-1] is Kind.REAL:
-            raise doubt
-    is_axis = _are_steps(cells) and not _are_steps(following)
-    if all(cell.isdecimal() and len(cell) < 19 for cell in cells):
-        rises = all(a < b for a, b in pairwise(map(int, cells)))
-        are_years = rises and all(map(_IS_YEAR, cells)) and not all(map(_IS_YEAR, following))
-        if are_years or (rises and are_real and (has_names or len(cells) > 2)):
-            raise doubt
-    if is_axis and (has_names or len(cells) > 4):
-        raise doubt
-    return False
-
-
-def _are_steps(cells: Sequence[str]) -> bool:
-    """Whether they are three numbers or more, in equal steps."""
-    try:
-        steps = [b - a for a, b in pairwise(float(cell.replace(",", ".")) for cell in cells)]
-    except ValueError:
+        return None if is_long or has_corner or is_apart or first[0] == 0 else False
+    rest = first[1 - has_corner :]  # the corner may hold a number too
+    if len(rest) >= _CELLS_FOR_AN_ORDER and is_monotone(rest):
+        are_alike = any(is_monotone(other[1 - has_corner :]) for other in others)
+        if is_apart or not are_alike or (is_axis(rest) and not is_axis(others[0][1:])):
+            return True if kinds[0].is_number and has_corner else None
+    body = np.concatenate(others)
+    if len(body := body[~np.isnan(body)] / 32) < 4 or len(set(first)) < len(first):
         return False
-    return len(steps) > 1 and all(abs(s - steps[0]) < abs(s) / 100 for s in steps)
+    is_far = np.abs(first / 32 - np.median(body)) > 10 * np.ptp(body)
+    return None if is_far.all() or (is_apart and len(below) > 2) else False

@@ -1,17 +1,26 @@
-"""Lists with the nodes of one hyperedge on each line."""
+"""Hypergraphs: lists with the nodes of one hyperedge on each line, and HIF's JSON."""
 
+import json
+import re
 from collections import Counter
-from collections.abc import Iterable
+from functools import cache
 from itertools import chain
+from typing import Any
 
 from invariantc.errors import FileError
-from invariantc.io.text.cells import Cells, Rows, is_comment
-from invariantc.io.text.header import is_count, is_node_name
-from invariantc.io.text.labels import are_integers, cleaned, likeness, refuse_alike
-from invariantc.io.text.lines import FilePath, listed, opened, shown
-from invariantc.io.text.numbers import Kind, kind_of
+from invariantc.io.text.header import doubtful_header, heads_labels
+from invariantc.io.text.rows import Row, is_comment, rows_of, separator_of
+from invariantc.io.text.source import FilePath, Source, opened
+from invariantc.runtime.tables.cells import Kind, is_count, kind_of, rough_values, shown
+from invariantc.runtime.tables.labels import are_integers, cleaned, likeness, refuse_alike
 
-Hyperedges = list[tuple[int, ...]] | list[tuple[str, ...]]
+_SPACES = re.compile(r"[^\S\r\n]")
+
+
+class Hyperedges(list[tuple[Any, ...]]):
+    """A tuple of nodes for each hyperedge. ``reading`` says what else the file held."""
+
+    reading: tuple[str, ...] = ()
 
 
 def read_hyperedges(
@@ -27,84 +36,146 @@ def read_hyperedges(
     Nodes are integers if all are written as integers, and otherwise text. The parameters are those
     of :func:`read_table`.
     """
-    with opened(path, encoding) as lines:
-        cells = Cells(lines, separator)
-        return hyperedges_of(cells, cells.separator, header, exact)
+    with opened(path, encoding) as source:
+        return hyperedges_of(source, separator_of(source, separator), header, exact)
 
 
-def hyperedges_of(
-    batches: Iterable[Rows], separator: str, header: bool | None, exact: bool
-) -> Hyperedges:
-    """The same, from rows of cells."""
-    edges: dict[int, tuple[str, ...]] = {}
-    spellings: dict[str, str] = {}
-    unnamed = []
-    for numbers, rows in batches:
-        for cell in set(chain.from_iterable(rows)).difference(spellings):
-            spellings[cell] = cleaned(cell)
-        for number, row in zip(numbers, rows):
-            if not is_comment(row[0]):
-                edges[number] = tuple(filter(None, map(spellings.__getitem__, row)))
-                if not spellings[row[0]]:
-                    unnamed.append(number)
+def is_ragged(head: list[Row]) -> bool:
+    """Whether rows differ in length more than damage would explain, and hold only names."""
+    # The short rows at the top may be titles.
+    below = [row.cells for row in head[len(head) // 3 :]]
+    kinds = {kind_of(cell) for row in below for cell in row if cell.strip()}
+    if kinds not in ({Kind.WHOLE}, {Kind.TEXT}):
+        return False
+    rows = below if Kind.TEXT in kinds else [row.cells for row in head]
+    lengths = Counter(len(row) for row in rows if kind_of(row[0]) in kinds)
+    return lengths.total() - max(lengths.values(), default=0) >= max(2, lengths.total() // 20)
+
+
+def spaced_rows(source: Source, separator: str) -> Any:
+    """Between nodes, a no-break space or any other is a space."""
+    lines = source.lines()
+    if separator == " ":
+        lines = (line if line.isascii() else _SPACES.sub(" ", line) for line in lines)
+    return rows_of(lines, separator)
+
+
+def hyperedges_of(source: Source, separator: str, header: bool | None, exact: bool) -> Hyperedges:
+    """The same as :func:`read_hyperedges`, once the separator is known."""
+    clean, edges, unnamed = cache(cleaned), dict[int, tuple[str, ...]](), []
+    for cells, line, _ in spaced_rows(source, separator):
+        if not is_comment(cells[0]) and (edge := tuple(filter(None, map(clean, cells)))):
+            edges[line] = edge
+            if not clean(cells[0]):
+                unnamed.append(line)
+    said = []
     if header is not False and len(edges) > 1 and unnamed == [min(edges)]:
         edges, header = _without_row_numbers(edges), False
-    if header and edges:
+        said = ["dropped the header and the numbers of the rows"]
+    if edges and (_has_header(edges) if header is None else header):
+        said = [f"skipped line {min(edges)}"]
         del edges[min(edges)]
     if not edges:
         raise FileError("it has no hyperedges.")
-    uses = Counter(chain.from_iterable(edges.values()))
-    if header is None:
-        _refuse_heading(edges, uses)
+    nodes = list(dict.fromkeys(chain.from_iterable(edges.values())))
     if not exact:
-        _refuse_slips(edges, uses, separator)
-    if are_integers(list(uses)):
-        integers = {node: int(node) for node in uses}
-        return [tuple(map(integers.__getitem__, edge)) for edge in edges.values()]
-    return list(edges.values())
+        _refuse_slips(edges, nodes, separator)
+    found = Hyperedges(edges.values())
+    if are_integers(nodes):
+        integers = {node: int(node) for node in nodes}
+        found = Hyperedges(tuple(map(integers.__getitem__, edge)) for edge in found)
+    found.reading = tuple(said)
+    return found
 
 
 def _without_row_numbers(edges: dict[int, tuple[str, ...]]) -> dict[int, tuple[str, ...]]:
     """R and pandas write those first, below a header that starts with an empty cell."""
     (top, _), *rows = edges.items()
-    if not is_count([edge[0] for _, edge in rows]):
+    if not is_count(rough_values([edge[0] for _, edge in rows])):
         raise FileError(
             f"line {top} starts with an empty cell, so the first column may name the rows. Save "
             "it without that column, or give header=False if all its cells are nodes."
         )
-    return {line: edge[1:] for line, edge in rows}
+    return {line: edge[1:] for line, edge in rows if edge[1:]}
 
 
-def _refuse_heading(edges: dict[int, tuple[str, ...]], uses: Counter[str]) -> None:
-    line, first = next(iter(edges.items()))
-    if len(edges) > 1 and all(uses[node] == first.count(node) for node in first):
-        others = [node for node in uses if node not in first]
-        is_odd = are_integers(others) and not are_integers(first)
-        is_named = all(map(is_node_name, first)) and not any(map(is_node_name, others))
-        if is_odd or is_named or (len(first) == 1 and " " in first[0]):
-            raise FileError(
-                f"line {line}, {listed(first)}, may be a heading. Give header=True to skip it, or "
-                "header=False if it lists nodes."
-            )
+def _has_header(edges: dict[int, tuple[str, ...]]) -> bool:
+    """A first line whose nodes are in no other may be one, unless they are numbers."""
+    (line, first), below = next(iter(edges.items())), list(edges.values())[1:]
+    is_numbered = all(kind_of(node) is Kind.WHOLE for node in first)
+    is_counting = is_numbered and first[0] == "0" and is_count(rough_values(first))
+    is_widest = len(first) >= max(map(len, below), default=0)
+    if not below or (is_numbered and not (is_counting and is_widest)):
+        return False
+    verdict = heads_labels(list(first), below)
+    is_like_them = len(first) > 1 and not all(kind_of(node) is Kind.WHOLE for node in below[-1])
+    if verdict is False or (verdict is None and is_like_them and not is_widest):
+        return False
+    raise doubtful_header(Row(list(first), line, 0))
 
 
-def _refuse_slips(edges: dict[int, tuple[str, ...]], uses: Counter[str], separator: str) -> None:
-    def line_of(node: str) -> int:
-        return next(line for line, edge in edges.items() if node in edge)
+def _refuse_slips(edges: dict[int, tuple[str, ...]], nodes: list[str], separator: str) -> None:
+    def place_of(node: str) -> str:
+        return f"line {next(line for line, edge in edges.items() if node in edge)}"
 
-    kinds = {node: kind_of(node) for node in uses}
+    kinds = {node: kind_of(node) for node in nodes}
     are_numbered = 2 * list(kinds.values()).count(Kind.WHOLE) > len(kinds)
+    are_words = 2 * sum(len(node.split()) == 1 for node in nodes) > len(nodes)
     for node, kind in kinds.items():
         is_joined = separator == " " and ("," in node or ";" in node)
+        is_joined |= are_words and len(words := node.split()) > 1 and any(w in kinds for w in words)
         if is_joined or kind is Kind.REAL or (are_numbered and kind is not Kind.WHOLE):
             raise FileError(
-                f"line {line_of(node)} has {shown(node)}, which is unlike the name of a node. "
+                f"{place_of(node)} has {shown(node)}, which is unlike the name of a node. "
                 "Delete weights, notes and padding, and use one separator throughout, or give "
                 "exact=True if it is a node."
             )
-    likenesses = {node: likeness(node) for node in uses}
+    likenesses = {node: likeness(node) for node in nodes}
     # If two of them share a hyperedge, such differences are meant.
-    if len(set(likenesses.values())) < len(uses) and all(
+    if len(set(likenesses.values())) < len(nodes) and all(
         len(set(edge)) == len({likenesses[node] for node in edge}) for edge in edges.values()
     ):
-        refuse_alike(uses, line_of)
+        refuse_alike(nodes, place_of)
+
+
+def read_hif(path: FilePath, *, encoding: str = "utf-8") -> Hyperedges:
+    """Read the hyperedges of a file in the Hypergraph Interchange Format.
+
+    They come in the order of their first incidences. Nodes are integers or text, as in the file.
+    Weights, directions, attributes and isolated nodes are left out, and ``reading`` says so.
+    """
+    with opened(path, encoding) as source:
+        try:
+            content = json.loads("".join(source.lines()))
+        except UnicodeError:
+            raise
+        except (ValueError, RecursionError) as error:
+            raise FileError(f"it is not whole JSON ({error}).") from error
+        incidences = content.get("incidences") if isinstance(content, dict) else None
+        if not isinstance(incidences, list) or not incidences:
+            raise FileError(
+                'it has no list of "incidences". The only JSON that is read is the Hypergraph '
+                "Interchange Format."
+            )
+        members: dict[int | str, dict[int | str, None]] = {}
+        for number, each in enumerate(incidences):
+            ends = [each.get(key) for key in ("edge", "node")] if isinstance(each, dict) else [None]
+            if any(type(end) not in (int, str) for end in ends):
+                raise FileError(
+                    f'incidence {number}, {shown(each)}, needs an "edge" and a "node", each an '
+                    "integer or a string."
+                )
+            members.setdefault(each["edge"], {})[each["node"]] = None
+    edges, nodes = (
+        [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+        for listed in (content.get("edges"), content.get("nodes"))
+    )
+    used = set(chain.from_iterable(members.values()))
+    lost = {
+        "weights": any(each.get("weight", 1) != 1 for each in (*incidences, *edges)),
+        "directions": any("direction" in each for each in incidences),
+        "isolated nodes": len(nodes) > len(used),
+    }
+    found = Hyperedges(map(tuple, members.values()))
+    found.reading = tuple(f"dropped {name}" for name, is_lost in lost.items() if is_lost)
+    return found

@@ -1,22 +1,25 @@
-"""Reading a table of any layout."""
+"""Reading a table of any layout, from text, a workbook or a Parquet file."""
 
-from itertools import chain
+from dataclasses import replace
+from pathlib import Path
 
-from invariantc.errors import FileError
-from invariantc.io.text import layouts
-from invariantc.io.text.cells import Cells
-from invariantc.io.text.entries import Entries
-from invariantc.io.text.hyperedges import Hyperedges, hyperedges_of
-from invariantc.io.text.lines import FilePath, opened
-from invariantc.io.text.numbers import Numbers
-from invariantc.io.text.samples import read_samples
-from invariantc.io.text.sheet import Names, Sheet, head_of
+import pandas as pd
+
+from invariantc.errors import FileError, require
+from invariantc.io.binary.variables import reading
+from invariantc.io.formats import PARQUET, WORKBOOKS, suffix_of
+from invariantc.io.text.hyperedges import Hyperedges, hyperedges_of, is_ragged, spaced_rows
+from invariantc.io.text.rows import separator_of
+from invariantc.io.text.sheet import head_of, table_of
+from invariantc.io.text.source import FilePath, opened
+from invariantc.io.text.workbooks import sheet_text
 from invariantc.runtime.arrays import Floats
 from invariantc.runtime.labels import LabelledTensor
-
-LAYOUTS = ("long", "samples", "edges", "hyperedges")
-
-_OTHER_LAYOUTS = " If a row is no entry, give layout='samples' or layout='hyperedges'."
+from invariantc.runtime.tables.assembly import tensor_of
+from invariantc.runtime.tables.frames import read_frame
+from invariantc.runtime.tables.nodes import is_extended, node_pairs
+from invariantc.runtime.tables.reading import Options
+from invariantc.runtime.tables.table import Names, Table
 
 
 def read_table(
@@ -33,16 +36,18 @@ def read_table(
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
+    sheet: str | int | None = None,
 ) -> LabelledTensor | Floats | Hyperedges:
-    """Read a table whose cells are separated by commas, semicolons, tabs or spaces.
+    """Read a table: text with commas, semicolons, tabs or spaces, a workbook, or a Parquet file.
 
-    What is left as ``None`` is taken from the file, and is an error where the file leaves a doubt.
-    Columns are named in any letter case, in a list or in one string with commas.
+    What is left as ``None`` is taken from the file's structure. Where that allows several readings,
+    the error lists the options of each. Columns are named in any letter case, in a list or in one
+    string with commas. ``column3`` is the third, and ``a:c`` those from a to c.
 
     Parameters
     ----------
     path
-        The file, which is gzipped if its name ends in ``.gz``.
+        The file. Text may be compressed: ``.gz``, ``.bz2``, ``.xz`` or ``.zip``.
     layout
         What a row is. ``"long"``: an entry's labels and value; absent entries are missing.
         ``"samples"``: a row of a matrix. ``"edges"``: two nodes, and perhaps a layer and a weight;
@@ -51,7 +56,7 @@ def read_table(
         The columns of labels, in the order of the modes. For samples, the column of row names, or
         ``""`` for none.
     value
-        The column of values. For samples, the columns to read.
+        The columns of values. Several of them are the last mode. For edges, ``""`` is no weights.
     drop
         Columns to leave out.
     shared
@@ -68,53 +73,51 @@ def read_table(
         ``"."`` or ``","``. The other may then separate thousands.
     encoding
         That of the text.
+    sheet
+        That of a workbook, by name or by number from 0.
 
     Returns
     -------
     LabelledTensor, array or list
         An array for samples without any names, and a list of tuples for hyperedges.
     """
-    if layout is not None and layout not in LAYOUTS:
-        raise FileError(f"layout must be one of {', '.join(map(repr, LAYOUTS))}; got {layout!r}.")
-    with opened(path, encoding) as lines:
-        cells = Cells(lines, separator)
-        numbers, (head, rest) = Numbers(cells.separator, decimal), head_of(cells)
-        is_guess = layout is None and index is None and value is None
-        if layout == "hyperedges" or (is_guess and layouts.is_ragged(head[1])):
+    suffix, said = suffix_of(Path(path)), []
+    if sheet is not None and suffix not in WORKBOOKS:
+        raise FileError(f"{path} is no workbook, so it has no sheets.")
+    if suffix in PARQUET:
+        require("pyarrow", "parquet", "reading Parquet files")
+        with reading(Path(path), "Parquet file"), open(path, "rb") as file:
+            frame = pd.read_parquet(file, "pyarrow")
+    elif suffix in WORKBOOKS:
+        name, text = sheet_text(Path(path), sheet)
+        separator, said = ",", [f"sheet {name!r}"]
+    with opened(path, encoding) as source:
+        options = Options(layout, index, value, drop, shared, sort, exact)
+        if suffix in PARQUET:
+            return read_frame(frame, options)
+        source = text if suffix in WORKBOOKS else source
+        separator = separator_of(source, separator)
+        if suffix == ".edges" and not layout:
+            options = replace(options, layout="edges")
+        is_open = options.layout is None and index is None and value is None
+        if layout == "hyperedges" or (
+            is_open and is_ragged(head_of(spaced_rows(source, separator)))
+        ):
             if index or value or drop or shared:
                 raise FileError("a list of hyperedges has no columns to name.")
-            return hyperedges_of(chain([head], rest), cells.separator, header, exact)
-        sheet = Sheet(cells, head, rest, header)
-        labels = None if index is None else sheet.find(index, "index")
-        values = sheet.find(value, "value")
-        dropped = sheet.find(drop, "drop")
-        if len(set(named := [*values, *dropped, *(labels or ())])) < len(named):
-            raise FileError("index, value and drop must name different columns.")
-        sheet.leave_out(dropped)
-        layout = layout or layouts.guessed_layout(sheet, labels, values)
-        if shared and layout != "long":
-            raise FileError(f"shared is for long tables, but the layout is {layout!r}.")
-        if layout == "samples":
-            roles = layouts.sample_roles(sheet, labels, values)
-            return read_samples(sheet, roles, numbers, is_guess, exact)
+            return hyperedges_of(source, separator, header, exact)
+        table = table_of(source, separator, header, decimal)
+        table.skipped += said
+        if suffix in WORKBOOKS:
+            table.row_word = "row"
+        if suffix == ".edges" and not table.has_header and len(table.columns) == 4 and not index:
+            _name_as_muxviz(table)
+        return tensor_of(table, options)
 
-        choose = layouts.long_roles if layout == "long" else layouts.edge_roles
-        roles, common = choose(sheet, labels, values), sheet.find(shared, "shared")
-        if not set(common) <= set(roles[0]):
-            raise FileError("shared must name index columns.")
-        entries = Entries.read(sheet, roles, numbers)
-        is_doubtful = is_guess and layout == "long" and not layouts.is_plainly_long(sheet, roles)
-        entries.refuse_repeats(_OTHER_LAYOUTS * is_doubtful)
-        if is_doubtful and not layouts.are_coordinates(entries.pattern.shape, len(entries.values)):
-            raise layouts.ambiguity()
-        if layout == "long":
-            lines.check_grid(entries.pattern, entries.lines[-1])
-        if layout == "long" and not labels:
-            entries.refuse_spare_column()
-        groups = [[0, 1] if layout == "edges" else list(map(roles[0].index, common))]
-        if layout == "long" and shared is None:
-            groups = entries.shared_modes()
-        entries = entries.arranged(groups, sort)
-        if not exact:
-            entries.refuse_slips()
-        return entries.network() if layout == "edges" else entries.observed()
+
+def _name_as_muxviz(table: Table) -> None:
+    """Its four columns are the layer, two nodes and the weight, unless the nodes are elsewhere."""
+    layer, source, target, weight = table.columns
+    pairs = node_pairs(table.columns)
+    if not is_extended(table.columns) and (len(pairs) != 1 or pairs == [(source, target)]):
+        layer.title, source.title, target.title, weight.title = "layer", "from", "to", "weight"

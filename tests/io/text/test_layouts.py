@@ -45,7 +45,10 @@ def test_samples_without_names_are_an_array(saved, text):
         (named("a,b,c", "zyx").replace(",", " "), ["z", "y", "x"], ["a", "b", "c"]),
         (named("who,a,b,c", ["Al", "007", "Bo"]), ["Al", "007", "Bo"], ["a", "b", "c"]),
         (named("DATE,a,b,c", [196401, 196402, 196403]), [196401, 196402, 196403], ["a", "b", "c"]),
-        ("a,b,c,Date\n" + "\n".join(map("{},{}".format, ROWS, "789")), [7, 8, 9], ["a", "b", "c"]),
+        ("a,b,c,who\n" + "\n".join(map("{},{}".format, ROWS, "zyx")), list("zyx"), list("abc")),
+        (named("nm,a,b,c\n-,kg,m,s", [300, 302, 304]), [300, 302, 304], ["a", "b", "c"]),
+        (named("nm,240,245,250", [300, 302, 304]), [300, 302, 304], [240, 245, 250]),
+        ("a,b,c\n" + BARE + "\nMeasured in May\nn = 3\n", None, ["a", "b", "c"]),
         (named("", "zyx"), ["z", "y", "x"], None),
     ],
 )
@@ -64,9 +67,9 @@ def test_columns_of_samples_can_be_chosen(saved):
     assert (tensor.dims, tensor.missing, tensor[1].tolist()) == (("year", "column"), 1, [3.5, 2.5])
     assert read_table(path, index="", value="year,a")[0].tolist() == [2001, 1.5]
     assert read_table(path, index="kind").coords["kind"].tolist() == ["x", "y"]
-    assert read_table(path, drop="KIND")[1].tolist() == [2.5, 3.5]
-    with pytest.raises(FileError, match=r"drop='kind'.*value='b'"):
-        read_table(path, layout="samples")
+    assert read_table(path, index="year", drop="KIND")[1].tolist() == [2.5, 3.5]
+    with pytest.raises(FileError, match=r"(?s)text under 'kind'.*index='', value='year,a,b'"):
+        read_table(path, layout="samples", index="")
     with pytest.raises(FileError, match="no column"):
         read_table(path, drop="year,a,b,kind")
 
@@ -82,14 +85,14 @@ def test_columns_of_samples_can_be_chosen(saved):
         ("land,2019,2020\nx,5,7\ny,6,3\n", "line 1.*header or data"),
         (named("p,a,b,c", ["5%", "6%", "7%"]), "line 2, column 'p', has '5%'"),
         (named("who,a,b,c", ["Al", "Bo", "Total"]), "line 4, 'Total'"),
-        ("a,b,c\n-,kg,m\n" + BARE, "line 2, column 'a'"),
+        ("a,b,c,d\n" + "\n".join(map("{},{}".format, ROWS, "789")), "index='d'"),
         ("a,b\n1,5,2,25\n3,5,4,75\n", "line 1.*has 2.*decimal comma"),
         ("age,rooms,income\n31,2,1.5\n45,3,2.5\n52,2,4.5\n", "layout is not clear"),
-        ("1,2,3\n2,5,7\n4,5,9\n", "layout is not clear"),
+        ("1,2,3\n2,5,7\n4,5,9\n", "layout='hyperedges'"),
         ("0,1,2\n1,1,0.5\n1,2,1.5\n2,1,2.5\n2,2,3.5\n", "line 1.*header or data"),
-        ("x,y,value\n0.5,1.5,2\n0.7,1.1,3\n0.2,1.9,4\n", "layout is not clear"),
+        ("x,y,value\n0.5,1.5,2\n0.7,1.1,3\n0.2,1.9,4\n", "which column names the rows"),
         ("x,y,z\n0.5,1,2.5\n0.5,2,3.5\n1.5,1,4.5\n1.5,2,0.5\n", "layout is not clear"),
-        ("a,b,c\n1,2,3\n1,2,4\n", "lines 2 and 3.*layout='samples'"),
+        ("a,b,c\n1,2,3\n1,2,4\n", "layout='samples'"),
     ],
 )
 def test_doubts_are_not_guessed(saved, text, message):
@@ -100,7 +103,7 @@ def test_doubts_are_not_guessed(saved, text, message):
 def test_options_settle_doubts(saved):
     path = saved("1,2,3\n2,5,7\n4,5,9\n")
     assert read_table(path, layout="samples").tolist() == [[1, 2, 3], [2, 5, 7], [4, 5, 9]]
-    assert read_table(path, layout="long")[2, 1] == 9
+    assert read_table(path, value="column3", shared="")[2, 1] == 9
     assert read_table(path, layout="hyperedges") == [(1, 2, 3), (2, 5, 7), (4, 5, 9)]
     path = saved(named("land,2019,2020,2021", "xyz"))
     assert read_table(path, header=True).data.tolist() == MATRIX
@@ -117,16 +120,14 @@ def test_a_grid_of_whole_numbers_is_a_long_table(saved):
 def test_names_that_repeat_only_far_down_are_noticed(saved):
     rows = "".join(f"g{gene},{hour},0.5\n" for hour, gene in product(range(2), range(1600)))
     path = saved("gene,hour,level\n" + rows)
-    with pytest.raises(FileError, match="layout is not clear"):
-        read_table(path)
-    assert read_table(path, layout="long").shape == (1600, 2)
+    assert read_table(path).shape == (1600, 2)
 
 
 @pytest.mark.parametrize(
     ("text", "options"),
     [
         ("u,v,layer\nb,a,x\nb,c,y\n", {}),
-        ("Layer;From;To\n1;2;1\n2;2;3\n", {}),
+        ("Layer;From;To\n1;2;1\n2;2;3\n", {"layout": "edges"}),
         ("b a x\nb c y\n", {"layout": "edges"}),
         ("from,to,kind,weight\nb,a,x,1\nb,c,y,1\n", {"layout": "edges"}),
         ("1 2 1\n2 2 3\n", {"layout": "edges", "index": "column2,column3,column1"}),
@@ -142,10 +143,11 @@ def test_absent_edges_are_zeros(saved, text, options):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("1 2 1\n2 3 2\n", "name the two columns of nodes"),
+        ("1 2 1\n2 3 2\n", "nodes, layers and weights are not clear"),
+        ("1\n2\n", "name the two columns of nodes"),
         ("from,to,weight\na,b,1\nb,c,\n", "line 3 has no weight"),
-        ("from,to\na,b\na,b\n", "lines 2 and 3"),
-        ("from,to\na,b\nB,c\n", "line 3 has 'B' and line 2 has 'b'"),
+        ("a,b\na,b\n", "lines 1 and 2"),
+        ("a,b\nB,a\n", "line 2 has 'B' and line 1 has 'b'"),
         ("p,q\na,b\nb,c\n", "header or data"),
     ],
 )
@@ -169,7 +171,8 @@ def test_hyperedges(saved, text):
 
 def test_names_of_nodes_are_kept(saved):
     edges = [("Ann Lee", "007", "NA"), ("#tag", "Bo"), ("Bo", "BO")]
-    assert read_hyperedges(saved("".join(", ".join(edge) + "\n" for edge in edges))) == edges
+    path = saved("".join(", ".join(edge) + "\n" for edge in edges))
+    assert read_hyperedges(path, header=False) == edges
 
 
 def test_ragged_lists_need_no_layout(saved):
@@ -181,13 +184,13 @@ def test_ragged_lists_need_no_layout(saved):
     ("text", "message"),
     [
         ("# nothing\n", "no hyperedges"),
-        ("a,b,c\n1,2\n2,3,4\n", "line 1.*heading"),
+        ("a,b,c\n1,2\n2,3,4\n", "line 1.*header or data"),
         (",a,b\n4,1,2\n9,2,3\n", "line 1 starts with an empty cell"),
-        ("node1,node2\na,b\nb,c\n", "line 1.*heading"),
+        ("node1,node2\na,b\nb,c\n", "line 1.*header or data"),
         ("1,2\n2,3,4\n4 5\n1,4\n1,3\n", "line 3 has '4 5'"),
         ("a,b,0.5\nb,c,d,1.5\n", "line 1 has '0.5'"),
         ("20,3\n2.0E+01,4\n", "line 1 has '20' and line 2"),
-        ("ann,bo\nAnn,cy\n", "line 1 has 'ann' and line 2 has 'Ann'"),
+        ("ann,bo\nAnn,cy\nbo,cy\n", "line 1 has 'ann' and line 2 has 'Ann'"),
     ],
 )
 def test_faults_of_hyperedges(saved, text, message):

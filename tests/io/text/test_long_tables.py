@@ -52,6 +52,10 @@ SAVED_FORMS = {
     "row numbers of write.table": numbered("").removeprefix(","),
     "row numbers after a filter": numbered("").replace("\n3,", "\n17,"),
     "remarks": CLEAN.replace("\n", ",checked\n").replace("checked", "Notes", 1),
+    "a few remarks": CLEAN.replace("\n", ",\n").replace("sales,", "sales,x").replace("3,", "3,new"),
+    "notes below": CLEAN + "\nSource: the tills\nIn euros, net\n",
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "thousands and decimal commas": SEMICOLONS.replace("1234", "1.234"),
     "decomposed accent": CLEAN.replace("ü", "u\u0308", 1),
     "other spellings": CLEAN.replace("-2.25", "−225e-2").replace("NA,\n", "NA,#N/A\n"),
     "value first": "".join("{2},{0},{1}\n".format(*line.split(",")) for line in LINES),
@@ -103,7 +107,7 @@ def test_any_tensor_round_trips(saved, array, separator, quoting, prefix, random
         (CLEAN.replace(",3\n", ",1_0\n"), "line 4.*'1_0'"),
         (CLEAN.replace(",3\n", ",inf\n"), "line 4.*not a finite number"),
         (CLEAN.replace("North,=", "NORTH,="), "line 4 has 'NORTH' and line 3 has 'North'"),
-        (SEMICOLONS.replace(";3\n", ";1.234\n"), "line 4.*'1.234'.*decimal="),
+        (SEMICOLONS.replace(";3\n", ";1.25\n"), "line 4.*'1.25'"),
         ("a;b;v\nx;p;12\nx;q;1.234\n", "line 3.*'1.234'.*decimals or thousands"),
         ('a,b,v\nx,p,12\nx,q,"1,234"\n', "line 3.*'1,234'.*decimals or thousands"),
         ("a,a,value\nx,p,1\nx,q,2\n", "different names"),
@@ -179,9 +183,10 @@ def test_labels_that_look_alike_can_differ(saved):
 
 def test_modes_with_one_set_of_labels_line_up(saved):
     rows = "\n1,2,1,0.5\n2,3,1,1.5\n2,3,2,2.5\n"
-    assert coords(read_table(saved("From,To,t,value" + rows))) == [[1, 2, 3], [1, 2, 3], [1, 2]]
+    with pytest.raises(FileError, match=r"shared='From,To'.*shared=''"):
+        read_table(saved("From,To,t,value" + rows))
     assert read_table(saved("from,to,t,value" + rows), shared="").shape == (2, 2, 2)
-    assert read_table(saved("i,j,k,value" + rows)).shape == (2, 2, 2)
+    assert read_table(saved("i,j,k,value" + rows + "2,2,2,4\n")).shape == (2, 2, 2)
     tensor = read_table(saved("i,j,k,value" + rows), shared="i,j")
     assert (tensor.shape, tensor[1, 2, 1], tensor.missing) == ((3, 3, 2), 2.5, 15)
     named = read_table(saved("home,away,goals\nA,B,1\nB,C,2\nC,D,0\n"))
@@ -197,7 +202,7 @@ def test_columns_are_chosen_by_name(saved):
     assert np.array_equal(tensor.data, np.arange(12).reshape(3, 4).T + 0.5)
     assert np.array_equal(read_table(path, drop="long name,w").data, tensor.data.T)
     for options, message in [
-        ({"layout": "long"}, "Name them with index and value"),
+        ({"layout": "long"}, "index='A,B', value='v'"),
         ({"value": "u"}, "has 'u'. The columns are 'A', 'B'"),
         ({"value": "v", "index": "a,v"}, "different columns"),
         ({"value": "v", "index": "a,b", "shared": "a,w"}, "shared must name index columns"),
@@ -212,7 +217,7 @@ def test_columns_are_chosen_by_name(saved):
 
 def test_a_column_that_describes_entries_is_not_taken_for_a_mode(saved):
     rows = "".join(f"{a},{b},{b * 2},1\n" for a, b in product("xyz", "pqrs"))
-    with pytest.raises(FileError, match=r"'full' is not needed.*index='a,b'"):
+    with pytest.raises(FileError, match=r"(?s)'full' may describe.*index='a,b'"):
         read_table(saved("a,b,full,value\n" + rows))
 
 

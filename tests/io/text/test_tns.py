@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
+import invariantc as ic
 from invariantc.errors import FileError
 from invariantc.io.text import read_tns
 
@@ -45,7 +46,8 @@ def test_tensor_toolbox_forms_round_trip(saved, array):
     ("text", "message"),
     [
         ("", "no entries"),
-        ("# a\n1 1 2\n0 1 3\n", "line 3.*index below 1"),
+        ("# a\n1 1 2\n-1 1 3\n", "line 3.*negative index"),
+        ("sptensor\n2\n2 2\n2\n0 1 5\n1 2 6\n", "line 6.*counted from 0"),
         ("1 1 2\n1.5 1 3\n", "line 2.*not a whole number"),
         ("1 1 2\nnan 1 3\n", "line 2.*not a whole number"),
         ("1 1 2\n9007199254740993 1 3\n", r"line 2.*2\*\*53"),
@@ -59,9 +61,11 @@ def test_tensor_toolbox_forms_round_trip(saved, array):
         ("sptensor\n3\n2 3 4\n2\n" + ENTRIES, "promises 2 entries, but it has 3"),
         ("sptensor\n3\n2 3 3\n3\n" + ENTRIES, r"line 6.*beyond the shape \(2, 3, 3\)"),
         ("sptensor\n3\n2 3\n3\n" + ENTRIES, "line 3 must give the sizes of 3 modes"),
-        ("sptensor\n3\n2 3 4\n", "line 3, inside its header"),
+        ("sptensor\n3\n2 3 4\n", "before the number of entries.*truncated"),
         ("tensor\n2\n99999999 99999999\n1\n2\n", "it has 2.*truncated"),
-        ("ktensor\n3\n2 3 4\n", "holds a ktensor"),
+        ("ktensor\n3\n2 3 4\n", "before the rank.*truncated"),
+        ("ktensor\n1\n2\n1\n3\nmatrix\n2\n2 2\n", r"line 6 .* shape \(2, 1\)"),
+        ("ttensor\n", "holds a ttensor"),
     ],
 )
 def test_faults_are_named(saved, text, message):
@@ -83,3 +87,31 @@ def test_unreadable_files(saved, tmp_path):
         read_tns(path)
     with pytest.raises(FileError, match="cannot read"):
         read_tns(tmp_path / "absent.tns")
+
+
+def test_a_zero_index_shows_that_they_count_from_zero(saved):
+    for header in "", "sptensor\n3\n3 3 4\n3\n":
+        tensor = read_tns(saved(header + "0 0 0 5.0\n1 2 0 -1.5\n2 1 3 2.0\n", "x.tns"))
+        assert tensor.shape == (3, 3, 4)
+        assert tensor.indices.tolist() == [[0, 0, 0], [1, 2, 0], [2, 1, 3]]
+
+
+@pytest.mark.parametrize("name", ["x.tns", "x.txt", "x.export"])
+def test_what_pyttb_exports(tmp_path, rng, name):
+    ttb = pytest.importorskip("pyttb")
+    matrix, factors = rng.normal(size=(2, 3)), [rng.normal(size=(n, 2)) for n in (3, 4, 5)]
+    full = np.einsum("r,ir,jr,kr->ijk", [2.0, -3.0], *factors)
+    for exported, expected in [
+        (matrix, matrix),
+        (ttb.tensor(full), full),
+        (ttb.ktensor(factors, np.array([2.0, -3.0])), full),
+    ]:
+        ttb.export_data(exported, str(tmp_path / name))
+        np.testing.assert_allclose(ic.load(tmp_path / name), expected, rtol=1e-12)
+
+
+def test_matlab_exports_a_matrix_column_by_column(saved):
+    assert read_tns(saved("matrix\n2 \n2 3 \n1\n2\n3\n4\n5\n6\n")).tolist() == [
+        [1, 3, 5],
+        [2, 4, 6],
+    ]

@@ -1,0 +1,113 @@
+"""The coordinates that some columns give to the rows of a table."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invariantc.runtime.patterns import Groups, Integers, Pattern, flat_places
+from invariantc.runtime.tables.columns import Column
+from invariantc.runtime.threads import BLAS
+
+UNLIKELY = 5
+"""If chance would give so many coincidences, it gives none less than once in a hundred times."""
+
+_ROWS_FOR_THREADS = 10**5
+_SLOTS_PER_ROW = 16  # up to here, marking every place of the grid is cheaper than sorting
+
+
+class Grid:
+    """The rows of a table as places in the product of some columns' labels."""
+
+    def __init__(self, columns: tuple[Column, ...], count: int) -> None:
+        self.columns, self.count = columns, count
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The number of labels in each column."""
+        if self.count < _ROWS_FOR_THREADS:
+            return tuple(column.size for column in self.columns)
+        with ThreadPoolExecutor(BLAS.threads()) as pool:
+            return tuple(len(labels) for labels, _ in pool.map(Column.encoded, self.columns))
+
+    @property
+    def fill(self) -> float:
+        """The rows for each place."""
+        return self.count / prod(self.shape)
+
+    @cached_property
+    def nesting(self) -> list[int] | None:
+        """The columns from the slowest to the fastest, if the rows go through the grid in turn."""
+        if self.count != prod(self.shape) or not all(column.run for column in self.columns):
+            return None
+        axes = sorted(range(len(self.columns)), key=lambda axis: -(self.columns[axis].run or 0))
+        run = self.count
+        for column in (self.columns[axis] for axis in axes):
+            run //= column.size
+            if column.size > 1 and column.run != run:
+                return None
+        return axes
+
+    @cached_property
+    def pattern(self) -> Pattern:
+        """The coordinates of the rows."""
+        return Pattern([column.codes for column in self.columns], self.shape, self.count)
+
+    @cached_property
+    def _places(self) -> Integers:
+        return flat_places(self.pattern.columns, self.shape, self.count)
+
+    @cached_property
+    def occupied(self) -> int:
+        """The number of places that have a row."""
+        if self.nesting is not None:
+            return self.count
+        if prod(self.shape) > _SLOTS_PER_ROW * self.count:
+            return grouped(self.pattern).count
+        is_taken = np.zeros(prod(self.shape), bool)
+        is_taken[self._places] = True
+        return int(np.count_nonzero(is_taken))
+
+    @cached_property
+    def is_key(self) -> bool:
+        """Whether no two rows have the same place."""
+        codes = [column.sample_codes for column in self.columns]
+        sample = Pattern(codes, [len(codes[0])] * len(codes), len(codes[0]))
+        return grouped(sample).count == sample.count and self.occupied == self.count
+
+    @property
+    def is_designed(self) -> bool:
+        """Whether the columns are modes beyond doubt: by chance, some rows would share a place."""
+        if any(not column.twins for column in self.columns) or not self.is_key:
+            return False
+        if sum(size > 1 for size in self.shape) < 2:
+            return False
+        if self.count == prod(self.shape):  # four rows of numbers fill 2 × 2 once in ten times
+            return self.count > 4 or not all(column.holds_numbers for column in self.columns)
+        chance = prod(column.twins / (self.count - 1) for column in self.columns)
+        return chance * self.count * (self.count - 1) / 2 >= UNLIKELY
+
+    def filled(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """An array with each row of ``values`` at its place, along a last axis, and else NaN."""
+        if (axes := self.nesting) is not None:
+            nested = values.reshape(*(self.shape[axis] for axis in axes), -1)
+            return nested.transpose(*np.argsort(axes), len(axes))
+        array = np.full((prod(self.shape), values.shape[1]), np.nan)
+        array[self._places] = values
+        return array.reshape(*self.shape, -1)
+
+
+def grouped(pattern: Pattern) -> Groups:
+    """The entries that agree in all their coordinates."""
+    return Groups(pattern, tuple(range(len(pattern.shape))))
+
+
+def first_repeat(pattern: Pattern) -> Integers | None:
+    """Two entries that have the same coordinates, if there are any."""
+    groups = grouped(pattern)
+    if groups.count == pattern.count:
+        return None
+    group = np.argmax(np.diff(groups.starts) > 1)
+    return np.sort(groups.order[groups.starts[group] : groups.starts[group + 1]])[:2]
