@@ -69,7 +69,9 @@ def plain_responses(y: Any) -> Any:
     data = unlabelled(y, "y")
     if is_torch(data):
         return as_array(data, "y")
-    return np.asarray(data) if is_stored(data) else data  # they may be text
+    if not is_stored(data):
+        return data
+    return in_memory(data) if np.dtype(data.dtype).kind in "biuf" else np.asarray(data)  # or text
 
 
 def dense_data(given: Any, owner: str, memory_limit: float | None) -> Any:

@@ -171,7 +171,10 @@ def _types(head: list[Cells], marks: str) -> tuple[list[str], str]:
     """
     kinds = list(map(column_kind, head))
     numeric = [at for at, kind in enumerate(kinds) if kind.is_number]
-    varied = [at for at in numeric if at > MOST_MODES or _are_varied(head[at])] or numeric[-1:]
+    measured = [at for at in numeric if kinds[at] is Kind.REAL and _are_varied(head[at])]
+    varied = sorted(
+        {*(measured or numeric[-1:]), *(numeric[1:] if len(head) > MOST_MODES + 1 else ())}
+    )
     cells = [cell for at in varied for cell in head[at]]
     if (other := OTHER_MARK[marks[0]]) in marks and other in "".join(cells):
         mark = other if not np.isinf(values_of(cells, other)).any() else marks[0]

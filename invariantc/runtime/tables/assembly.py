@@ -211,9 +211,9 @@ def _shared_by_structure(table: Table, index: Sequence[Column]) -> list[list[int
         if not common or groups[first] is groups[second]:
             continue
         is_same = common == max(grid.shape)
-        if not is_same and grid.occupied == prod(grid.shape):
-            continue
         if not are_text(pair) and (is_same or loops(pair)):
+            continue
+        if not is_same and grid.occupied == prod(grid.shape):
             continue
         if not is_same and not (are_text(pair) and common > 1 and not loops(pair)):
             names = table.spelled([index[first], index[second]])
@@ -291,14 +291,9 @@ def _refuse_slips(table: Table, grid: Grid, columns: list[Column], labels: list[
 
 
 def _dense(grid: Grid, modes: list[_Mode], values: Floats) -> Floats:
-    array = grid.filled(values)
-    for axis, mode in enumerate(modes):
-        if not np.array_equal(mode.positions, np.arange(len(mode.labels))):
-            sources = np.full(len(mode.labels), -1)
-            sources[mode.positions] = np.arange(len(mode.positions))
-            array = array.take(sources, axis)
-            array[(slice(None),) * axis + (sources < 0,)] = np.nan
-    return np.require(array[..., 0] if values.shape[1] == 1 else array, None, ["C", "W"])
+    positions, shape = [m.positions for m in modes[:-1]], [len(m.labels) for m in modes[:-1]]
+    parts = [grid.filled(column, positions, shape) for column in values.T]
+    return np.stack(parts, -1) if parts[1:] else np.require(parts[0], None, ["C", "W"])
 
 
 def _sparse(grid: Grid, modes: list[_Mode], values: Floats, kept: NDArray[np.bool]) -> SparseTensor:

@@ -85,6 +85,11 @@ class Column:
         return self.cells[_sampled_rows(len(self.cells))]
 
     @cached_property
+    def sample(self) -> Column:
+        """Some of its rows, which are the same for all columns: all, up to about 600."""
+        return Column(self.title, self.position, self._sample)
+
+    @cached_property
     def sample_codes(self) -> Integers:
         """A number for each different cell, in rows that are the same for all columns."""
         return _factorized(self._sample)[0]
@@ -102,8 +107,8 @@ class Column:
 
     @property
     def is_distinct(self) -> bool:
-        """Whether it alone tells the rows apart."""
-        return not self.twins and self.size == len(self.cells)
+        """Whether it alone tells the sampled rows apart."""
+        return not self.twins
 
     @cached_property
     def rough(self) -> NDArray[np.float64]:
@@ -124,9 +129,9 @@ class Column:
         run = _first(keys, lambda part: (part != keys[0]).any(axis=1))
         starts = keys[::run]
         size = _first(starts, lambda part: (part == keys[0]).all(axis=1))
-        if len(keys) % (run * size) or len(_factorized(self.cells[: run * size : run])[1]) < size:
+        if len(keys) % (run * size) or size == len(keys) or not _is_cyclic(keys, run, size):
             return None
-        return (run, size) if _is_cyclic(keys, run, size) else None
+        return (run, size) if len(_factorized(self.cells[: run * size : run])[1]) == size else None
 
     def encoded(self) -> tuple[NDArray[Any], Integers | None]:
         """Its labels and, unless they cycle, its codes. Threads may do this for several columns."""
@@ -169,6 +174,18 @@ class Column:
         assert self.cycle
         run, size = self.cycle
         return np.tile(np.repeat(np.arange(size), run), len(self.cells) // (run * size))
+
+    def digits(self) -> NDArray[np.float64] | None:
+        """The values, if all cells are plain digits, and too varied to be converted by label."""
+        if self.cells.dtype.kind != "S" or self.twins > 100:
+            return None
+        characters = self.cells.view(np.uint8)
+        are_digits = ((characters - ord("0") < 10) | (characters == 0)).all()
+        return (
+            self.cells.astype(float)
+            if are_digits and characters[:: self.cells.itemsize].all()
+            else None
+        )
 
     def first_row(self, label: int) -> int:
         """Where the label with this place first appears."""

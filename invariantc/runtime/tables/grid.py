@@ -1,20 +1,22 @@
 """The coordinates that some columns give to the rows of a table."""
 
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.runtime.patterns import Groups, Integers, Pattern, flat_places
+from invariantc.runtime.patterns import Groups, Integers, Pattern
 from invariantc.runtime.tables.columns import Column
 from invariantc.runtime.threads import BLAS
 
 UNLIKELY = 5
 """If chance would give so many coincidences, it gives none less than once in a hundred times."""
 
-_ROWS_FOR_THREADS = 10**5
+_BLOCK = 2**16  # rows
 _SLOTS_PER_ROW = 16  # up to here, marking every place of the grid is cheaper than sorting
 
 
@@ -27,10 +29,7 @@ class Grid:
     @cached_property
     def shape(self) -> tuple[int, ...]:
         """The number of labels in each column."""
-        if self.count < _ROWS_FOR_THREADS:
-            return tuple(column.size for column in self.columns)
-        with ThreadPoolExecutor(BLAS.threads()) as pool:
-            return tuple(len(labels) for labels, _ in pool.map(Column.encoded, self.columns))
+        return tuple(len(labels) for labels, _ in self._map(Column.encoded, self.columns))
 
     @property
     def fill(self) -> float:
@@ -55,9 +54,23 @@ class Grid:
         """The coordinates of the rows."""
         return Pattern([column.codes for column in self.columns], self.shape, self.count)
 
-    @cached_property
-    def _places(self) -> Integers:
-        return flat_places(self.pattern.columns, self.shape, self.count)
+    def _place(self, work: Callable[[slice, Integers], None], offsets: Sequence[Integers]) -> None:
+        """Hand each block of rows, which stays in the cache, to ``work`` with their flat places."""
+        columns = self.pattern.columns
+
+        def place(rows: slice) -> None:
+            places = offsets[0].take(columns[0][rows])
+            for own, codes in zip(offsets[1:], columns[1:]):
+                places += own.take(codes[rows])
+            work(rows, places)
+
+        self._map(place, [slice(at, at + _BLOCK) for at in range(0, self.count, _BLOCK)])
+
+    def _map(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+        if self.count <= _BLOCK:
+            return list(map(work, tasks))
+        with ThreadPoolExecutor(BLAS.threads()) as pool:
+            return list(pool.map(work, tasks))
 
     @cached_property
     def occupied(self) -> int:
@@ -67,7 +80,8 @@ class Grid:
         if prod(self.shape) > _SLOTS_PER_ROW * self.count:
             return grouped(self.pattern).count
         is_taken = np.zeros(prod(self.shape), bool)
-        is_taken[self._places] = True
+        offsets = _offsets(list(map(np.arange, self.shape)), self.shape)
+        self._place(lambda _, places: is_taken.__setitem__(places, True), offsets)
         return int(np.count_nonzero(is_taken))
 
     @cached_property
@@ -89,14 +103,22 @@ class Grid:
         chance = prod(column.twins / (self.count - 1) for column in self.columns)
         return chance * self.count * (self.count - 1) / 2 >= UNLIKELY
 
-    def filled(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """An array with each row of ``values`` at its place, along a last axis, and else NaN."""
-        if (axes := self.nesting) is not None:
-            nested = values.reshape(*(self.shape[axis] for axis in axes), -1)
-            return nested.transpose(*np.argsort(axes), len(axes))
-        array = np.full((prod(self.shape), values.shape[1]), np.nan)
-        array[self._places] = values
-        return array.reshape(*self.shape, -1)
+    def filled(
+        self, values: NDArray[np.float64], positions: Sequence[Integers], shape: Sequence[int]
+    ) -> NDArray[np.float64]:
+        """An array with the values, and NaN elsewhere. Each column's labels go to its positions."""
+        if (axes := self.nesting) is not None and tuple(shape) == self.shape:
+            array = values.reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))
+            for axis, own in enumerate(positions):
+                array = array.take(np.argsort(own), axis) if (own[1:] < own[:-1]).any() else array
+            return array
+        flat = np.empty(self.count) if prod(shape) == self.count else np.full(prod(shape), np.nan)
+        self._place(lambda rows, at: flat.__setitem__(at, values[rows]), _offsets(positions, shape))
+        return flat.reshape(shape)
+
+
+def _offsets(positions: Sequence[Integers], shape: Sequence[int]) -> list[Integers]:
+    return [own * prod(shape[axis + 1 :]) for axis, own in enumerate(positions)]
 
 
 def grouped(pattern: Pattern) -> Groups:

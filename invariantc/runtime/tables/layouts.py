@@ -145,7 +145,7 @@ def _long_readings(columns: Columns) -> list[Reading]:
 
 def _keyed(table: Table, readings: list[Reading]) -> list[Reading]:
     """Those without repeated coordinates; or else the first, whose repeats are worth naming."""
-    return [each for each in readings if table.grid(each.index).is_key] or readings[:1]
+    return [each for each in readings if table.is_key(each.index)] or readings[:1]
 
 
 def designed_readings(table: Table, columns: Columns) -> list[Reading]:
@@ -178,7 +178,7 @@ def _with_several_values(table: Table, columns: Columns) -> list[Reading]:
     # The modes mostly come first. Where they do not, text and whole numbers are the likeliest.
     for order in sorted(repeating, key=columns.index), sorted(repeating, key=_as_mode):
         keys = (order[:count] for count in range(2, min(len(order), MOST_MODES) + 1))
-        key = next((key for key in keys if table.grid(key).is_key), [])
+        key = next((key for key in keys if table.is_key(key)), [])
         key = [column for column in key if column.size > 1]
         if key and table.grid(key).is_designed:
             index = tuple(sorted(key, key=columns.index))
@@ -261,7 +261,7 @@ def _edges_if_nodes(table: Table, columns: Columns) -> list[Reading]:
     is_stated, found = declared(columns, "layer") or declared(columns, "weight"), []
     for reading in edge_readings(table, columns, (), None):
         pair = reading.index[0], reading.index[1]
-        values = reading.values or reading.index[2:] * table.grid(pair).is_key
+        values = reading.values or reading.index[2:] * table.is_key(pair)
         if len(values) == 1 and values[0].holds_numbers and has_gaps(values[0]) and not is_stated:
             continue
         if not common_labels(pair):

@@ -26,8 +26,8 @@ def common_labels(pair: Pair) -> int:
 
 
 def loops(pair: Pair) -> float:
-    """The part of the rows in which both have the same label."""
-    first, second = (column.as_typed for column in pair)
+    """The part of the sampled rows in which both have the same label."""
+    first, second = (column.as_typed.sample for column in pair)
     places = pd.Index(second.labels).get_indexer(first.labels)
     return float(np.mean(places[first.codes] == second.codes))
 
@@ -92,14 +92,14 @@ def _layers(
 ) -> list[tuple[Column, ...]]:
     """The columns that may hold the layers, and an empty tuple if there may be none."""
     numbers = [column for column in rest if column.holds_numbers]
-    if len(values or ()) > 1 or (_are_layers(table, numbers) and table.grid(pair).is_key):
+    if len(values or ()) > 1 or (_are_layers(table, numbers) and table.is_key(pair)):
         return [()]
     rest = without(rest, declared(rest, "weight", "value"))
-    possible = [c for c in rest[:MOST_MODES] if not c.is_measured and table.grid((*pair, c)).is_key]
+    possible = [c for c in rest[:MOST_MODES] if not c.is_measured and table.is_key((*pair, c))]
     if text := [column for column in possible if not column.holds_numbers]:
         return [(column,) for column in [c for c in text if c.size > 1] or text]
     layers: list[tuple[Column, ...]] = [(column,) for column in possible if column.size > 1]
-    if table.grid(pair).is_key:
+    if table.is_key(pair):
         return [(), *layers]
     # If no column removes the repeats, the likeliest one is tried, so that the error names them.
     return layers or [tuple(column for column in rest if not column.is_measured)[:1]]

@@ -58,6 +58,10 @@ class Table:
         key = tuple(columns)
         return self._grids.setdefault(key, Grid(key, len(self)))
 
+    def is_key(self, columns: Iterable[Column]) -> bool:
+        """Whether these columns together tell the rows apart."""
+        return self.grid(sorted(columns, key=lambda column: column.position)).is_key
+
     def place(self, row: int, column: Column | None = None) -> str:
         """That of a row or a cell, for a message."""
         place = f"{self.row_word} {self.numbering(row)}"
@@ -115,11 +119,14 @@ class Table:
 
     def numbers(self, columns: Sequence[Column]) -> NDArray[np.float64]:
         """A matrix of the values in these columns, with NaN for the missing ones."""
-        parsed = self._parsed([column for column in columns if column.is_text])
+        ready = {c: c.digits() if c.is_text else c.cells for c in columns}
+        parsed = self._parsed([column for column in columns if ready[column] is None])
         for column in columns:
             if not column.is_text and not column.holds_numbers:
                 raise self._no_number(column, 0)
-        parts = [parsed[c][c.codes] if c in parsed else np.asarray(c.cells, float) for c in columns]
+        parts = [
+            parsed[c][c.codes] if c in parsed else np.asarray(ready[c], float) for c in columns
+        ]
         matrix = parts[0][:, None] if len(parts) == 1 else np.array(parts).T
         if (wrong := np.isinf(matrix)).any():
             row, at = np.argwhere(wrong)[0]
