@@ -191,5 +191,5 @@ def _data(X: Any, allow_missing: bool, memory_limit: float | None) -> Source:
 
 
 def _listed(modes: tuple[int, ...], dims: tuple[str, ...] | None) -> str:
-    names = ", ".join(dims[mode] if dims else str(mode) for mode in modes)
+    names = ", ".join(dims[mode].removeprefix("mode ") if dims else str(mode) for mode in modes)
     return f"mode{'s' * (len(modes) > 1)} {names}"

@@ -102,7 +102,7 @@ def _any_layout(table: Table, columns: Columns) -> Reading:
     if designed:
         return _long(table, entries, None, None)
     if several := _with_several_values(table, entries):
-        raise Doubt(_WHICH_VALUES, [*several, *others])
+        raise _which_values(entries, several, others)
     possible = [each for each in _long_readings(entries) if _is_plausible(table, each)]
     if len(entries) < 3 and (table.has_header or any(c.kind is not Kind.WHOLE for c in entries)):
         possible = []  # a vector is no tensor
@@ -184,8 +184,21 @@ def _with_several_values(table: Table, columns: Columns) -> list[Reading]:
             index = tuple(sorted(key, key=columns.index))
             numbers = tuple(c for c in without(columns, *index) if c.holds_numbers)
             choices = [*((column,) for column in numbers[:3]), numbers]
-            return [Reading("long", index, values) for values in choices if len(numbers) > 1]
+            return [Reading("long", index, values) for values in choices if values]
     return []
+
+
+def _which_values(columns: Columns, readings: list[Reading], others: list[Reading]) -> Doubt:
+    """If only one column can hold the values, the doubt is whether the other ones are modes."""
+    index, values = readings[0].index, readings[0].values
+    if len(set(readings)) > 1 or not (spare := without(columns, *index, *values)):
+        return Doubt(_WHICH_VALUES, [*readings, *others])
+    return _whether_mode(spare[-1], [*readings, Reading("long", without(columns, *values), values)])
+
+
+def _whether_mode(column: Column, readings: list[Reading]) -> Doubt:
+    cause = f"the column {shown(column.name)} may describe the entries, and not be a mode"
+    return Doubt(cause, readings)
 
 
 def _as_mode(column: Column) -> tuple[bool, bool, bool]:
@@ -226,7 +239,7 @@ def _likely_long(table: Table, columns: Columns) -> list[Reading]:
         return stated or designed
     if several := _with_several_values(table, columns):
         full = [each for each in designed if table.grid(each.index).fill == 1]
-        raise Doubt(_WHICH_VALUES, [*several, *full])
+        raise _which_values(columns, several, full)
     plausible = [each for each in readings if _is_plausible(table, each)]
     return designed or _keyed(table, plausible or readings)
 
@@ -246,12 +259,9 @@ def _without_spare(table: Table, reading: Reading) -> Reading:
         rests += [without(index, *spare) for spare in (remarks, *own) if spare]
     if not rests:
         return reading
-    spare = next(c for c in reversed(without(index, *rests[0])))
     readings = [*(Reading("long", rest, reading.values) for rest in rests), reading]
-    raise Doubt(
-        f"the column {shown(spare.name)} may describe the entries, and not be a mode",
-        [*readings, *filter(_is_named, _sample_readings(table, (*index, *reading.values))[:1])],
-    )
+    samples = filter(_is_named, _sample_readings(table, (*index, *reading.values))[:1])
+    raise _whether_mode(without(index, *rests[0])[-1], [*readings, *samples])
 
 
 def _edges_if_nodes(table: Table, columns: Columns) -> list[Reading]:

@@ -102,6 +102,7 @@ def test_a_column_for_each_layer():
         assert np.array_equal(ic.load(path, **options).data.form(), expected)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_weighted_edges_are_a_network(saved):
     path = CASES / "weighted_layers.csv"
     network, rows = ic.load(path), pd.read_csv(path)
