@@ -104,8 +104,8 @@ def _any_layout(table: Table, columns: Columns) -> Reading:
     if several := _with_several_values(table, entries):
         raise _which_values(entries, several, others)
     possible = [each for each in _long_readings(entries) if _is_plausible(table, each)]
-    if len(entries) < 3 and (table.has_header or any(c.kind is not Kind.WHOLE for c in entries)):
-        possible = []  # a vector is no tensor
+    if len(entries) < 3 and any(column.kind is not Kind.WHOLE for column in entries):
+        possible = []  # a vector is no tensor, but two whole numbers may be an edge
     if any(declared(each.values, "value") for each in possible) or (possible and len(text) > 1):
         return _long(table, entries, None, None)
     has_names = text[0].is_distinct if text else columns[0].is_axis
