@@ -28,7 +28,9 @@ CHAPTERS = {
 # Users meet these as results, or through the options of ``load``.
 UNEXPORTED = (
     "experiments.atlas_rows.Row",
+    "io.text.read_hif",
     "io.text.read_hyperedges",
+    "io.text.read_mpx",
     "io.text.read_table",
     "io.text.read_tns",
     "models.uniqueness.Uniqueness",

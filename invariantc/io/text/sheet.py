@@ -30,7 +30,7 @@ from invariantc.runtime.tables.cells import (
     values_of,
 )
 from invariantc.runtime.tables.columns import Column
-from invariantc.runtime.tables.nodes import MOST_MODES
+from invariantc.runtime.tables.reading import MOST_MODES
 from invariantc.runtime.tables.table import Table, title_of
 
 _HEAD_ROWS, _HEAD_CELLS, _LEAST_HEAD_ROWS = 400, 8000, 20

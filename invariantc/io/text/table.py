@@ -16,8 +16,8 @@ from invariantc.io.text.workbooks import sheet_text
 from invariantc.runtime.arrays import Floats
 from invariantc.runtime.labels import LabelledTensor
 from invariantc.runtime.tables.assembly import tensor_of
+from invariantc.runtime.tables.edges import is_extended, node_pairs
 from invariantc.runtime.tables.frames import read_frame
-from invariantc.runtime.tables.nodes import is_extended, node_pairs
 from invariantc.runtime.tables.reading import Options
 from invariantc.runtime.tables.table import Names, Table
 

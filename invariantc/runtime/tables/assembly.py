@@ -17,6 +17,7 @@ from invariantc.runtime.patterns import Integers, Pattern
 from invariantc.runtime.sparse import SparseTensor
 from invariantc.runtime.tables.cells import listed, shown
 from invariantc.runtime.tables.columns import Column
+from invariantc.runtime.tables.edges import are_text, common_labels, loops
 from invariantc.runtime.tables.grid import Grid, first_repeat, grouped
 from invariantc.runtime.tables.labels import (
     as_array,
@@ -27,7 +28,6 @@ from invariantc.runtime.tables.labels import (
     refuse_alike,
 )
 from invariantc.runtime.tables.layouts import reading_of
-from invariantc.runtime.tables.nodes import are_text, common_labels, loops
 from invariantc.runtime.tables.reading import Doubt, Options, Question, Reading, without
 from invariantc.runtime.tables.table import Table
 

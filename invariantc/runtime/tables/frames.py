@@ -12,9 +12,8 @@ from invariantc.runtime.labels import LabelledTensor
 from invariantc.runtime.tables.assembly import tensor_of
 from invariantc.runtime.tables.cells import shown
 from invariantc.runtime.tables.columns import Column
-from invariantc.runtime.tables.layouts import designed_readings
-from invariantc.runtime.tables.nodes import MOST_MODES
-from invariantc.runtime.tables.reading import Options, without
+from invariantc.runtime.tables.long import designed_readings
+from invariantc.runtime.tables.reading import MOST_MODES, Options, without
 from invariantc.runtime.tables.table import Table, title_of
 
 

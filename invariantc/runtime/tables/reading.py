@@ -7,10 +7,17 @@ from invariantc.errors import DataError
 from invariantc.runtime.tables.columns import Column
 from invariantc.runtime.tables.table import Names, Table
 
+Columns = tuple[Column, ...]
+
 LAYOUTS = ("long", "samples", "edges", "hyperedges")
 
 ROLES = ("value", "weight", "layer")
 """A column with one of these names declares its role, where the structure allows several."""
+
+MOST_MODES = 8
+"""No more columns than this are taken for modes, unless they are named as the index."""
+ROWS_FOR_AN_ORDER = 6
+"""So many numbers are sorted by chance once in 360 times."""
 
 
 @dataclass(frozen=True)

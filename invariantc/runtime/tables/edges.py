@@ -6,16 +6,51 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from invariantc.runtime.tables.cells import Kind
+from invariantc.errors import DataError
+from invariantc.runtime.tables.cells import Kind, listed
 from invariantc.runtime.tables.columns import Column
 from invariantc.runtime.tables.grid import UNLIKELY
-from invariantc.runtime.tables.reading import Reading, declared, without
+from invariantc.runtime.tables.reading import MOST_MODES, Columns, Doubt, Reading, declared, without
 from invariantc.runtime.tables.table import Table
 
 Pair = tuple[Column, Column]
 
-MOST_MODES = 8
-"""No more columns than this are taken for modes, unless they are named as the index."""
+
+def edges_reading(
+    table: Table, columns: Columns, index: list[Column] | None, values: list[Column] | None
+) -> Reading:
+    readings = edge_readings(table, columns, index or (), values)
+    if len(readings) > 1:
+        raise Doubt("the columns of nodes, layers and weights are not clear", readings)
+    if not readings or not 2 <= len(readings[0].index) <= 4:
+        raise DataError(
+            "name the two columns of nodes, and then any column of layers, with index, and any "
+            f"column of weights with value. The columns are {listed([c.name for c in columns])}."
+        )
+    return readings[0]
+
+
+def edges_if_nodes(table: Table, columns: Columns) -> list[Reading]:
+    """The readings as edges, if two columns look like nodes and no value says "nothing here"."""
+    if declared(columns, "value"):
+        return []
+    is_stated, found = declared(columns, "layer") or declared(columns, "weight"), []
+    for reading in edge_readings(table, columns, (), None):
+        pair = reading.index[0], reading.index[1]
+        values = reading.values or reading.index[2:] * table.is_key(pair)
+        if len(values) == 1 and values[0].holds_numbers and _has_gaps(values[0]) and not is_stated:
+            continue
+        if not common_labels(pair):
+            are_nodes = bool(is_stated) and not any(column.holds_numbers for column in columns)
+        elif are_text(pair):
+            are_nodes = True
+        else:  # numbers overlap by nature
+            grid = table.grid(reading.index)
+            is_all = len(columns) <= len(reading.index) + 1 or grid.is_designed
+            is_network = is_stated or len(reading.values) > 1 or len(reading.index) == 4
+            are_nodes = is_all and (not loops(pair) or bool(is_network and grid.fill < 1 / 2))
+        found += [reading] * are_nodes
+    return found
 
 
 def common_labels(pair: Pair) -> int:
@@ -121,9 +156,9 @@ def _with_weights(
 
 def _are_layers(table: Table, columns: Sequence[Column]) -> bool:
     """Whether each has the weights of one layer, and so zeros or blanks for the other edges."""
-    return len(columns) > 1 and all(has_gaps(column) for column in columns)
+    return len(columns) > 1 and all(_has_gaps(column) for column in columns)
 
 
-def has_gaps(column: Column) -> bool:
+def _has_gaps(column: Column) -> bool:
     """Whether its first rows write out a zero or a missing value."""
     return not (np.abs(column.rough) > 0).all()

@@ -1,0 +1,109 @@
+"""The readings of a table as samples, and the column that names its rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from invariantc.errors import DataError
+from invariantc.runtime.tables.cells import Kind, is_count, is_monotone, listed
+from invariantc.runtime.tables.columns import Column
+from invariantc.runtime.tables.reading import (
+    MOST_MODES,
+    ROWS_FOR_AN_ORDER,
+    Columns,
+    Doubt,
+    Reading,
+    without,
+)
+from invariantc.runtime.tables.table import Table
+
+
+def samples_reading(
+    table: Table, columns: Columns, index: list[Column] | None, values: list[Column] | None
+) -> Reading:
+    if len(index or ()) > 1:
+        raise DataError("a table of samples has at most one index column, of row names.")
+    free = without(columns, *(index or ()), *(values or ()))
+    if index is None and free and free[0] is columns[0] and _names_rows(table, columns):
+        index, free = [free[0]], free[1:]
+    text = tuple(column for column in free if not column.holds_numbers)
+    if values:
+        first = [c for c in free[:1] if c is columns[0] and c.kind is Kind.WHOLE and c.is_distinct]
+        return Reading(
+            "samples", tuple((*first, *text)[:1] if index is None else index), tuple(values)
+        )
+    if not (numbers := without(free, *text)):
+        table.numbers(free[-1:] or columns[-1:])  # raises at the first cell that is no number
+        raise DataError(f"it has no column of numbers, only {listed([c.name for c in columns])}.")
+    if index is None:
+        readings = sample_readings(table, free)
+        if len(readings) > 1:
+            raise Doubt("it is not clear which column names the rows", readings)
+        return readings[0]
+    if text:
+        cause = f"it is read as samples, but has text under {listed([c.name for c in text])}"
+        raise Doubt(cause, [Reading("samples", tuple(index), numbers)])
+    return Reading("samples", tuple(index), numbers)
+
+
+def sample_readings(table: Table, columns: Columns) -> list[Reading]:
+    """With each column that may name the rows, and with none."""
+    numbers = tuple(column for column in columns if column.holds_numbers)
+    text = without(columns, *numbers)
+    serial = [column for column in outer(numbers) if _may_name_rows(column, numbers, text)]
+    serial.sort(key=lambda column: not column.is_axis)
+    readings = [Reading("samples", (name,), numbers) for name in text[:2]]
+    for name in serial[:2]:
+        readings.append(Reading("samples", text[:1] or (name,), without(numbers, name)))
+    if len(serial) == 2:
+        readings.append(Reading("samples", text[:1] or (serial[0],), without(numbers, *serial)))
+    if not text:
+        readings.append(Reading("samples", (), numbers))
+    return [reading for reading in readings if reading.values]
+
+
+def has_row_names(samples: Reading) -> bool:
+    return all(column.is_distinct for column in samples.index)
+
+
+def outer(columns: Columns) -> Columns:
+    """Those of a wide table that are worth a look, since labels lie at its sides."""
+    return columns if len(columns) <= MOST_MODES + 1 else (*columns[:2], columns[-1])
+
+
+def _may_name_rows(column: Column, numbers: Columns, text: Columns) -> bool:
+    """Whether it looks unlike a measurement: in order, or of whole numbers that all differ."""
+    if column.twins or np.isnan(column.rough).any():
+        return False
+    is_long = len(column.rough) >= ROWS_FOR_AN_ORDER
+    if column.is_axis and (is_long or column is numbers[0]):
+        return True
+    if text:
+        return False
+    if is_long and is_monotone(column.rough) and column is numbers[0]:
+        return True
+    has_fractions = any(other.kind is Kind.REAL for other in outer(numbers))
+    is_serial = is_long and np.ptp(column.rough / 2) < len(column.cells)
+    return column.kind is Kind.WHOLE and (is_serial or has_fractions) and column.is_distinct
+
+
+def _names_rows(table: Table, columns: Columns) -> bool:
+    """Whether the first column, of numbers, is beyond doubt no variable."""
+    first, *others = outer(columns)
+    if not table.has_header or not others or not first.holds_numbers:
+        return False
+    if not first.title:
+        return True
+    is_apart = len(table) >= ROWS_FOR_AN_ORDER or all(c.kind is Kind.REAL for c in others)
+    is_alone = all(column.holds_numbers for column in columns) and not any(
+        column.is_axis and len(table) >= ROWS_FOR_AN_ORDER for column in others
+    )
+    return first.is_axis and is_apart and is_alone
+
+
+def without_row_names(table: Table, columns: Columns, named: Sequence[Column] = ()) -> Columns:
+    """Less a first column that has no name, or that counts, and differs in every row."""
+    first = columns[0]
+    is_counted = first.kind is Kind.WHOLE and len(table) >= ROWS_FOR_AN_ORDER and len(columns) > 3
+    is_spare = table.has_header and (not first.title or (is_counted and is_count(first.rough)))
+    return columns[is_spare and len(columns) > 2 and first not in named and first.is_distinct :]
