@@ -1,5 +1,6 @@
 """The command that fits a statistical model to a file."""
 
+import os
 import warnings
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -151,6 +152,9 @@ def _write_fitted(path: Path, model: Any) -> None:
 
     if isinstance(model, ic.models.Tucker):
         out = np.lib.format.open_memmap(path, "w+", float, tuple(map(len, model.factors_)))
+        if hasattr(os, "posix_fallocate"):  # a full disk would end a write to a map with SIGBUS
+            with path.open("r+b") as file:
+                os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
         model.reconstruct(out)
         out.flush()
     else:

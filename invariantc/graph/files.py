@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
-from invariantc.errors import FileError
+from invariantc.errors import FileError, cause_of
 
 _KEYS = ("name", "description", "einsum")
 
@@ -26,7 +26,7 @@ def read_graph_file(path: str | os.PathLike[str]) -> GraphFile:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}.") from error
+        raise FileError(f"cannot read {path}: {cause_of(error)}.") from error
     except UnicodeDecodeError as error:
         raise FileError(
             f"{path} is not UTF-8 text, which TOML must be. Save it as UTF-8."

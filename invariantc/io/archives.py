@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
-from invariantc.errors import FileError
+from invariantc.errors import FileError, cause_of
 
 FORMAT_VERSION = 1
 
@@ -130,7 +130,7 @@ def reading_archive(path: Path) -> Iterator[Arrays]:
     try:
         file = path.open("rb")
     except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}.") from error
+        raise FileError(f"cannot read {path}: {cause_of(error)}.") from error
     try:
         with file, NpzFile(file, allow_pickle=False) as archive:
             _check_version(path, archive)

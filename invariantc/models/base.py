@@ -49,6 +49,7 @@ from invariantc.runtime.modes import (
     named_modes,
 )
 from invariantc.runtime.tables import unstacked
+from invariantc.runtime.threads import BLAS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -258,7 +259,7 @@ def _remembering(fit: Callable[..., Any]) -> Callable[..., Any]:
         X = self._unstacked(X, y)
         modes, table = self._modes_in(X, y), table_labels(X, self._table_axes(y))
         self._check_samples(X, y)
-        with _handing(self, self._usable(X)) as data:
+        with _handing(self, self._usable(X)) as data, BLAS.capped():
             fitted = fit(self, data, *arguments, **options)
         self._remember_labels(X, modes, table)
         return fitted

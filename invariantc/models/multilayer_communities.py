@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.errors import DataError, ShapeError
+from invariantc.errors import DataError, LimitError, ShapeError
 from invariantc.models.base import RandomState, generator_of
 from invariantc.models.frames import check_order, labels_along
 from invariantc.models.named_data import is_frame, positions, rearranged
@@ -24,9 +24,11 @@ from invariantc.models.solvers.relations import Relation
 from invariantc.models.validation import checked_rank
 from invariantc.runtime.arrays import Floats
 from invariantc.runtime.labels import unlabelled
+from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.modes import modes_of
 from invariantc.runtime.sparse import SparseTensor, is_sparse
 
+_BYTES_PER_NODE = 64  # at the least: a few numbers for each, with or without edges
 _SEEDINGS = 10
 
 
@@ -170,6 +172,11 @@ def _relation(given: Any) -> tuple[Relation, int]:
         raise ShapeError(
             f"X must be nodes × nodes × layers, but its shape is {tensor.shape}. If the layers "
             "come first, use numpy.moveaxis(X, 0, -1); for a list of matrices, numpy.dstack."
+        )
+    if (needed := _BYTES_PER_NODE * size) > (room := resolve_limit(None)):
+        raise LimitError(
+            f"X has {size:,} nodes, which would take {needed:.3g} bytes, and there is room for "
+            f"{room:.3g}. Number the nodes that have edges from 0, without gaps."
         )
     if not (finite := np.isfinite(tensor.values)).all():
         where = tuple(tensor.indices[finite.argmin()].tolist())

@@ -251,3 +251,9 @@ def test_research_groups_of_a_department():
     for seed in None, 1, 6:
         labels = MultilayerCommunities(7, random_state=seed).fit_predict(X)
         assert agreement(groups, labels[scored]) >= 0.85
+
+
+def test_more_nodes_than_memory_holds_are_refused():
+    X = ic.SparseTensor([[0, 1, 0], [5, 7, 1]], [1, 2], (10**12, 10**12, 2))
+    with pytest.raises(ic.LimitError, match="1,000,000,000,000 nodes"):
+        MultilayerCommunities(2).fit(X)

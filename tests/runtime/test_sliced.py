@@ -122,3 +122,12 @@ def test_an_error_names_the_cause_and_prints_no_entries(given, cause):
     with pytest.raises(ic.DataError, match=cause) as caught:
         ic.detect(given)
     assert len(str(caught.value)) < 200
+
+
+def test_filled_responses_are_not_fitted(tmp_path, rng):
+    with netCDF4.Dataset(tmp_path / "y.nc", "w") as file:
+        file.createDimension("sample", 30)
+        y = file.createVariable("y", "f8", "sample", fill_value=-999)
+        y[:29] = rng.normal(size=29)
+        with pytest.raises(ic.DataError, match=r"NaN|missing"):
+            ic.models.TensorRegression(1).fit(rng.normal(size=(30, 2, 2)), y)

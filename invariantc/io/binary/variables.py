@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from invariantc.errors import FileError, InvariantError, LimitError, MissingExtraError
+from invariantc.errors import FileError, InvariantError, LimitError, MissingExtraError, cause_of
 from invariantc.runtime.memory import resolve_limit
 
 Found = TypeVar("Found")
@@ -140,7 +140,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except MemoryError as error:
         raise LimitError(f"{path} is damaged, or too large for memory ({error}).") from error
     except (FileNotFoundError, NotADirectoryError, PermissionError, BlockingIOError) as error:
-        raise FileError(f"cannot read {path}: {error.strerror or error}.") from error
+        raise FileError(f"cannot read {path}: {cause_of(error)}.") from error
     except Exception as error:
         raise FileError(
             f"{path} is not a complete {kind} ({cause_of(error)}). Copy it or save it again."
