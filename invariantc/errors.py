@@ -3,7 +3,10 @@
 import math
 from importlib import import_module
 from numbers import Integral, Real
+from textwrap import shorten
 from typing import Any
+
+_LONGEST_CAUSE = 200  # characters of a library's message, which may quote the file
 
 
 class InvariantError(ValueError):
@@ -53,9 +56,10 @@ class MemoryLimitError(LimitError):
         ).rstrip()
 
 
-def cause_of(error: OSError) -> str:
-    """The system's words for the failure, or the library's where it gives no error number."""
-    return error.strerror or str(error) or type(error).__name__
+def cause_of(error: Exception) -> str:
+    """The system's words for a failure, or else the library's, on one short line."""
+    words = getattr(error, "strerror", None) or str(error)
+    return shorten(words, _LONGEST_CAUSE).removesuffix(".") or type(error).__name__
 
 
 def whole_number(value: object, name: str, least: int, error: type[InvariantError]) -> int:

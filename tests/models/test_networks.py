@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score as agreement
 from sklearn.model_selection import GridSearchCV, KFold
 
+import invariantc as ic
 from invariantc import SparseTensor
 from invariantc.errors import InvariantError
 from invariantc.models import HypergraphCommunities, MultilayerCommunities, Programs

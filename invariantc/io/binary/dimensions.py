@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.errors import MissingExtraError, require
+from invariantc.errors import MissingExtraError, cause_of, require
 from invariantc.io.binary.file_array import FileArray
-from invariantc.io.binary.variables import Variable, Variables, array_variable, cause_of, check_fits
+from invariantc.io.binary.variables import Variable, Variables, array_variable, check_fits
 from invariantc.runtime.labels import LabelledTensor
 from invariantc.runtime.packing import Attributes, Packing
 

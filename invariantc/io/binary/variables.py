@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from textwrap import shorten
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +15,6 @@ from invariantc.runtime.memory import resolve_limit
 Found = TypeVar("Found")
 
 _MOST_LISTED = 30
-_LONGEST_CAUSE = 200  # characters of a library's message, which may quote the file
 
 
 @dataclass(frozen=True)
@@ -75,11 +73,6 @@ def attempt(call: Callable[[], Found], kind: str) -> Found | Variable:
             refusal=f"cannot be read ({cause_of(error)}). It is of a kind that is not supported, "
             f"or this is not a complete {kind}.",
         )
-
-
-def cause_of(error: Exception) -> str:
-    """A library's message, on one short line."""
-    return shorten(str(error), _LONGEST_CAUSE).removesuffix(".") or type(error).__name__
 
 
 def chosen(path: Path, variables: Mapping[str, Variable], name: str | None) -> Variable:
