@@ -106,12 +106,8 @@ def load(path: Any, variable: str | None = None, **options: Any) -> Any:
     from invariantc.io.stacks import stacked_files
     from invariantc.runtime.tables.labels import natural
 
-    def read(file: Path) -> Any:
-        is_matrix = is_table(file) and not {"layout", "index", "value"} & options.keys()
-        return _load_file(file, variable, {"layout": "samples"} | options if is_matrix else options)
-
     files = list(map(Path, paths)) if is_list else sorted(paths, key=lambda x: natural(str(x)))
-    return stacked_files(files, read)
+    return stacked_files(files, lambda file: _load_file(file, variable, options))
 
 
 def _load_file(file: Path, variable: str | None, options: dict[str, Any]) -> Any:

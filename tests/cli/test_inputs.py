@@ -103,7 +103,7 @@ def test_spikes_of_version_1_open():
 def test_advice_on_a_table_names_options():
     write_rows("words.csv", [("a", "b"), ("c", "d"), ("e", "f")])
     assert "or --no-header if" in refusal("detect words.csv")
-    assert "--layout 'hyperedges'" in refusal("detect words.csv --header")
+    assert "--layout 'hyperedges' --header" in refusal("detect words.csv --header")
     assert "hypergraph-communities" in refusal("detect words.csv --layout hyperedges --header")
 
 

@@ -17,7 +17,16 @@ NUMBERS = pd.DataFrame(np.argwhere(X == X), columns=list(AXES)).assign(level=X.r
 TABLES = {"series": SHUFFLED, "one column": SERIES.to_frame(), "long": SHUFFLED.reset_index()}
 
 
-@pytest.mark.parametrize("table", [*TABLES.values(), SERIES.unstack(["day", "nm"])])
+LONG = TABLES["long"]
+INDEXED = [
+    SERIES.unstack(["day", "nm"]),
+    LONG.rename_axis("row"),
+    LONG.set_index(["site", "day"]),
+    LONG.set_index(list(AXES), drop=False),
+]
+
+
+@pytest.mark.parametrize("table", [*TABLES.values(), *INDEXED])
 def test_labels_keep_their_types(table):
     tensor = ic.load(table)
     assert np.array_equal(tensor, X)
@@ -53,6 +62,18 @@ def test_absent_rows_are_missing():
     assert TensorCompletion(1, alpha=0).fit(SHUFFLED[5:]).reconstruct().shape == X.shape
 
 
+def test_a_few_entries_are_no_matrix():
+    few = NUMBERS.sample(40, random_state=0)
+    assert ic.detect(few.rename(columns={"level": "value"})).dims == tuple(AXES)
+    with pytest.raises(ic.DataError, match="layout='long'"):
+        TensorCompletion(1).fit(few)
+
+
+def test_an_index_of_wavelengths_labels_the_rows():
+    frame = pd.DataFrame(X[0].astype("float16"), range(300, 314, 2))
+    assert ic.load(frame).coords["sample"].tolist() == frame.index.tolist()
+
+
 def test_the_tensor_is_a_copy():
     series = SERIES.copy()
     ic.load(series).data[...] = 0
@@ -79,6 +100,7 @@ def test_faults_are_named():
         (pd.concat([SERIES, SERIES[:1]]), "rows 0 and 336 both"),
         (long.assign(site=long["site"].shift()), "row 0, column 'site', has no label"),
         (SERIES + 1j, "complex"),
+        (long.assign(level=[[1]] * len(long)), "not lists"),
         (SERIES[:0], "empty"),
     ]:
         with pytest.raises(ic.DataError, match=message):

@@ -62,7 +62,7 @@ def find_top(head: list[Row], header: bool | None, separator: str) -> Top:
     if top and _is_data(rows[top], kinds) and extent_of(rows[top - 1]) == extent - 1 > 1:
         # R's write.table and some instruments leave out the cell above the names of the rows.
         names, above = [row[0] for row in rows[top:]], rows[top - 1][: extent - 1]
-        are_words = separator != "," and kinds[0] is Kind.TEXT and len(set(names)) == len(names)
+        are_words = separator != "," and kinds[0] is not Kind.REAL and len(set(names)) == len(names)
         are_names = are_words or is_count(firsts := rough_values(names)) or is_axis(firsts)
         is_whole = len(rows[top - 1]) < length and all(map(str.strip, above))
         if are_names and is_whole and (not _is_data(["", *above], kinds) or _is_scale(above)):
@@ -70,6 +70,8 @@ def find_top(head: list[Row], header: bool | None, separator: str) -> Top:
     starts_data = top and _is_data(rows[top], kinds) and not _is_data(rows[top - 1], kinds)
     if header and untitled < top and starts_data:
         return Top(top - 1, rows[top - 1], top)
+    for upper in range(max(top - 1, 0), top + 1) if header is None and rows[top + 2 :] else ():
+        _refuse_second_header(head[upper], head[upper + 1])
     is_below_data = any(_is_data(row, kinds) and kind_of(row[0]).is_number for row in rows[:top])
     if is_below_data or not (header or _is_header(head[top], rows[top + 1 :], kinds)):
         return Top(None, [], untitled)
@@ -77,6 +79,22 @@ def find_top(head: list[Row], header: bool | None, separator: str) -> Top:
     while start < len(rows) and _is_units(rows[start], kinds):
         start += 1
     return Top(top, rows[top], start)
+
+
+def _refuse_second_header(first: Row, second: Row) -> None:
+    """Raise if neither row names the columns, but the two together do, as in a pivot table."""
+    if kind_of(second.cells[0]).is_number or second.cells[0] in second.cells[1:]:
+        return  # it does not start with the name of a mode
+    last = ""
+    upper = [last := cell.strip() or last for cell in first.cells[1:]]  # merged cells are blank
+    pairs = [pair for pair in zip(upper, map(str.strip, second.cells[1:])) if all(pair)]
+    sizes = [len(set(level)) for level in zip(*pairs)]
+    if len(set(pairs)) == len(pairs) > 3 and 1 < min(sizes) <= max(sizes) <= len(pairs) / 2:
+        raise FileError(
+            f"lines {first.line} and {second.line} seem to be one header, of two modes. Save the "
+            "table in long form, or read both rows with pandas, whose header is then [0, 1], and "
+            f"load that frame. If line {second.line} holds data, give header=True or header=False."
+        )
 
 
 def _is_title(row: Cells, extent: int) -> bool:
@@ -147,10 +165,12 @@ def _novelty(cells: Sequence[str]) -> float:
 def heads_labels(row: Cells, below: Sequence[Sequence[str]]) -> bool | None:
     """Whether a row of text above rows of labels is their header; ``None`` if it may be."""
     names, cells = set(filter(None, map(str.strip, row))), list(chain.from_iterable(below))
-    if not names.isdisjoint(map(str.strip, cells)):
+    new = names.difference(map(str.strip, cells))
+    if any(name.casefold() in ROLES for name in new):
+        return True
+    if new != names:
         return False
-    is_stated = not {name.casefold() for name in names}.isdisjoint(ROLES)
-    return True if is_stated or _novelty(cells) ** len(names) < _RARELY else None
+    return True if _novelty(cells) ** len(names) < _RARELY else None
 
 
 def _heads_numbers(row: Cells, below: list[Cells], kinds: list[Kind]) -> bool | None:
@@ -168,18 +188,22 @@ def _heads_numbers(row: Cells, below: list[Cells], kinds: list[Kind]) -> bool | 
         return False
     are_fractions = all(kind is not Kind.WHOLE for kind in shown[1:])
     is_apart = are_fractions and (first[1:] == np.floor(first[1:])).all()
-    if is_axis(first) and not any(map(is_axis, others)):
+    if is_axis(first) and 4 * sum(map(is_axis, others)) <= len(others):
         is_long = len(first) >= _CELLS_FOR_AN_ORDER
         if (has_corner and (is_long or kinds[0].is_number)) or (is_count(first) and is_apart):
             return True
         return None if is_long or has_corner or is_apart or first[0] == 0 else False
+    is_distinct = len(set(first)) == len(first)
+    are_labels = (first == np.floor(first)).all() or (len(first) > 3 and is_monotone(first))
+    if not kinds[0].is_number and is_distinct and are_labels and row[0].strip() not in firsts:
+        return None  # as in a crosstab
     rest = first[1 - has_corner :]  # the corner may hold a number too
     if len(rest) >= _CELLS_FOR_AN_ORDER and is_monotone(rest):
         are_alike = any(is_monotone(other[1 - has_corner :]) for other in others)
         if is_apart or not are_alike or (is_axis(rest) and not is_axis(others[0][1:])):
             return True if kinds[0].is_number and has_corner else None
     body = np.concatenate(others)
-    if len(body := body[~np.isnan(body)] / 32) < 4 or len(set(first)) < len(first):
+    if len(body := body[~np.isnan(body)] / 32) < 4 or not is_distinct:
         return False
     is_far = np.abs(first / 32 - np.median(body)) > 10 * np.ptp(body)
     return None if is_far.all() or (is_apart and len(below) > 2) else False

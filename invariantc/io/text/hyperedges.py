@@ -75,6 +75,9 @@ def hyperedges_of(source: Source, separator: str, header: bool | None, exact: bo
     if edges and (_has_header(edges) if header is None else header):
         said = [f"skipped line {min(edges)}"]
         del edges[min(edges)]
+    if not exact and _is_padded(list(edges.values())):
+        edges = {line: edge[: (*edge, "NA").index("NA")] for line, edge in edges.items()}
+        said.append("dropped the padding 'NA'")
     if not edges:
         raise FileError("it has no hyperedges.")
     nodes = list(dict.fromkeys(chain.from_iterable(edges.values())))
@@ -97,6 +100,15 @@ def _without_row_numbers(edges: dict[int, tuple[str, ...]]) -> dict[int, tuple[s
             "it without that column, or give header=False if all its cells are nodes."
         )
     return {line: edge[1:] for line, edge in rows if edge[1:]}
+
+
+def _is_padded(edges: list[tuple[str, ...]]) -> bool:
+    """R fills the shorter rows with NA, up to the length of the longest."""
+    padded = [edge for edge in edges if "NA" in edge]
+    is_trailing = all(
+        edge[0] != "NA" and set(edge[edge.index("NA") :]) == {"NA"} for edge in padded
+    )
+    return bool(padded) and is_trailing and len(set(map(len, edges))) == 1
 
 
 def _has_header(edges: dict[int, tuple[str, ...]]) -> bool:

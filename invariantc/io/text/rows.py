@@ -12,6 +12,7 @@ from invariantc.io.text.source import Source
 _SEPARATORS = "\t;,"  # a semicolon outranks the decimal commas that come with it
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"(?<!\S)-?\d+,\d+(?:[eE][-+]?\d+)?(?!\S)")
 _HEAD_LINES = 200
 
 
@@ -60,6 +61,8 @@ def _commonest(head: list[str]) -> str:
     head = largest if len(largest) > 2 else head
     lines = [re.sub(r'"[^"]*"', "x", line) for line in head if _is_filled(line)]
     lines = [re.sub(r"(?<=[,;])\s+", "", line).strip() for line in lines]
+    if all(" " in line and "," not in _DECIMAL_COMMA.sub("", line) for line in lines):
+        lines = [line.replace(",", ".") for line in lines]
     later = lines[len(lines) // 2 :]  # below any title
     common = [each for each in _SEPARATORS if 2 * sum(each in x for x in later) > len(later)]
     if common:

@@ -63,6 +63,11 @@ def table_of(source: Source, separator: str, header: bool | None, decimal: str |
         raise FileError(f"it has no rows of data below line {head[-1].line}.")
     if header is None and is_all and top.start > max(len(data), 4):  # more is skipped than read
         raise doubtful_header(head[top.start if top.header is None else top.header])
+    if separator == " " and any(cell.startswith("{'") for cell in data[0]):
+        raise FileError(
+            f"line {head[top.start].line} holds a Python dict. From networkx, save the edges with "
+            "write_weighted_edgelist."
+        )
     usual = usual_length(data)
     width = extent_of(top.titles) or max(extent_of(row) for row in data if len(row) == usual)
     titles = [*map(title_of, top.titles), *[""] * width][:width]
@@ -77,7 +82,8 @@ def table_of(source: Source, separator: str, header: bool | None, decimal: str |
     types, marks = _types([[row[at].strip() for row in data] for at in range(width)], marks)
     read = partial(_Parser, types=types, decimal=marks[0])
     cells = None
-    if not is_all:  # a table without any irregular row goes to pandas as it is
+    # A long table without any irregular row goes to pandas as it is.
+    if not is_all and source.can_skip(head[top.start].line - 1, separator):
         parser = read(source, separator, head[top.start].position, max(map(len, data)))
         cells = parser.cells_if_regular(head[top.start].line)
     if cells is None:

@@ -2,12 +2,14 @@
 
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -65,6 +67,15 @@ class Source:
                 keep_default_na=False,
                 **_EXACT | options,
             )
+
+    def can_skip(self, count: int, separator: str) -> bool:
+        """Whether pandas counts the first lines as Python does, so that ``skiprows`` is safe.
+
+        It does not after a lone carriage return, or a quotation mark that a comment leaves open.
+        """
+        quoted = re.compile(rf'(?:^|(?<={re.escape(separator)}))"[^"]*"')
+        lines = islice(self.lines(), count + 1)
+        return not any(line.endswith("\r") or '"' in quoted.sub("", line) for line in lines)
 
     @property
     def plain_file(self) -> Path | None:

@@ -142,19 +142,14 @@ def _rows(source: Source, skip: int, width: int, count: int | None) -> Floats:
     if start:
         wanted = f"{width - 1} indices and a value" if width > 1 else "one value"
         _numbers(start, width, wanted)
-        read = partial(
-            source.read_csv, sep=r"\s+", dtype=float, na_values=_NAN, quoting=csv.QUOTE_NONE
-        )
-        try:
-            rows = read(skiprows=start[0] - 1).to_numpy()
-        except ValueError:  # there are comments, or else a line to be named
-            kept = [text for _, text in islice(_content(source), skip, None)]
+        if (parsed := _parsed(source, start[0] - 1)) is not None:
+            rows = parsed
+        else:
+            kept = list(islice(_content(source), skip, None))
             try:
-                rows = np.loadtxt(kept, ndmin=2, comments=None)
+                rows = np.loadtxt([text for _, text in kept], ndmin=2, comments=None)
             except ValueError:
-                for line in islice(_content(source), skip, None):
-                    _numbers(line, width, wanted)
-                raise
+                rows = np.array([_numbers(line, width, wanted) for line in kept])  # names the line
         if (infinite := np.isinf(rows[:, -1])).any():
             _numbers(_line(source, skip, int(infinite.argmax())), width, wanted)
     ends = [line.partition("#")[0].split()[-1:] for line in source.broken_end]
@@ -169,6 +164,15 @@ def _rows(source: Source, skip: int, width: int, count: int | None) -> Floats:
             + (". It seems truncated." if count > len(rows) else ". Correct the header.")
         )
     return rows
+
+
+def _parsed(source: Source, skip: int) -> Floats | None:
+    """By pandas, unless there are comments among the entries, or lines that must be named."""
+    with suppress(ValueError):
+        if source.can_skip(skip, " "):
+            options = {"dtype": float, "na_values": _NAN, "quoting": csv.QUOTE_NONE}
+            return np.asarray(source.read_csv(sep=r"\s+", skiprows=skip, **options))
+    return None
 
 
 def _last_line(source: Source) -> int:

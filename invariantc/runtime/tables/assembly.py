@@ -58,10 +58,11 @@ def _question(table: Table, doubt: Doubt, options: Options) -> DataError:
             lines.append(_offer(table, reading, options))
         except DataError as fault:
             faults.append((reading, fault))
+    if faults and not lines:
+        return faults[0][1]
     if not lines:
-        return (
-            faults[0][1] if faults else DataError(f"{doubt.cause}. Give layout, index and value.")
-        )
+        names = listed([column.name for column in table.columns])
+        return DataError(f"{doubt.cause}. Give layout, index and value. The columns are {names}.")
     text = f"{doubt.cause}. Give the options of one reading:{''.join(lines)}"
     if faults and faults[0][0] is doubt.readings[0]:
         text += f"\nIt has no {faults[0][0].layout} layout as it stands: {faults[0][1]}"

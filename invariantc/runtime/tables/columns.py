@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from math import isqrt
@@ -179,13 +180,12 @@ class Column:
         """The values, if all cells are plain digits, and too varied to be converted by label."""
         if self.cells.dtype.kind != "S" or self.twins > 100:
             return None
-        characters = self.cells.view(np.uint8)
-        are_digits = ((characters - ord("0") < 10) | (characters == 0)).all()
-        return (
-            self.cells.astype(float)
-            if are_digits and characters[:: self.cells.itemsize].all()
-            else None
-        )
+        if ((characters := self.cells.view(np.uint8)) - ord("0") < 10).sum() == np.count_nonzero(
+            characters
+        ):
+            with suppress(ValueError):  # a cell is empty
+                return self.cells.astype(float)
+        return None
 
     def first_row(self, label: int) -> int:
         """Where the label with this place first appears."""

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from invariantc.errors import DataError
 from invariantc.runtime.labels import LabelledTensor
 from invariantc.runtime.tables.assembly import tensor_of
-from invariantc.runtime.tables.cells import shown
+from invariantc.runtime.tables.cells import Kind, shown
 from invariantc.runtime.tables.columns import Column
-from invariantc.runtime.tables.long import designed_readings
-from invariantc.runtime.tables.reading import MOST_MODES, Options, without
+from invariantc.runtime.tables.long import designed_readings, long_readings
+from invariantc.runtime.tables.reading import MOST_MODES, Options, declared, without
 from invariantc.runtime.tables.table import Table, title_of
 
 
@@ -30,7 +30,19 @@ def lists_entries(given: Any, numbers_are_a_matrix: bool) -> bool:
         return False
     if given.shape[1] == 1:
         return bool(given.index.nlevels > 1)
-    return bool(designed_readings(table := _table(_columns(given)), tuple(table.columns)))
+    return _is_long(_table(_columns(given)))
+
+
+def _is_long(table: Table) -> bool:
+    """Whether all columns but one form a grid, or are codes that tell measurements apart."""
+    columns = tuple(table.columns)
+    return bool(designed_readings(table, columns)) or any(
+        (each.values[0].is_measured or declared(each.values, "value"))
+        and len(each.index) > 1
+        and all(column.kind is not Kind.REAL and column.twins for column in each.index)
+        and table.is_key(each.index)
+        for each in long_readings(columns)
+    )
 
 
 def read_frame(given: Any, options: Options | None = None) -> LabelledTensor | NDArray[np.float64]:
@@ -46,22 +58,35 @@ def read_frame(given: Any, options: Options | None = None) -> LabelledTensor | N
         rows, columns = np.divmod(np.arange(frame.size), frame.shape[1])
         levels = [*_levels(frame.index[rows]), *_levels(frame.columns[columns])]
         frame = pd.DataFrame({"value": frame.to_numpy().ravel()}, pd.MultiIndex.from_arrays(levels))
-    # Whole numbers without a name only count the rows, or did before these were filtered.
-    is_count = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
-    levels = [] if is_count else _levels(frame.index)
-    index = [_column(level.name, at, level) for at, level in enumerate(levels)]
-    if len(index) > 1:
-        index = [replace(c, title=c.title or f"level_{c.position}") for c in index]
-    table = _table([*index, *(own := _columns(frame, len(index)))])
-    is_open = options.index is None and options.layout != "edges"
-    if index and is_open and all(column.holds_numbers for column in own):
-        dropped = table.find(options.drop, "drop") or []
-        modes, values = (without(part, *dropped) for part in (index, own))
-        if len(modes) > 1 or (modes and modes[0].is_distinct):
-            options = replace(
-                options, index=table.spelled(modes), value=options.value or table.spelled(values)
-            )
+    own = _columns(frame.loc[:, [name is None or name not in frame.index.names for name in frame]])
+    if not own:
+        raise DataError("it has no columns beside its index.")
+    index = _index_columns(frame.index, own)
+    table = _table([replace(column, position=at) for at, column in enumerate([*index, *own])])
+    dropped = table.find(options.drop, "drop") or []
+    modes, values = (
+        without(part, *dropped)
+        for part in (table.columns[: len(index)], table.columns[len(index) :])
+    )
+    is_open = options.index is None and options.layout != "edges" and modes and values
+    are_values = is_open and all(column.holds_numbers for column in values)
+    if are_values and (table.is_key(modes) or len(modes) > 1 == len(values)):
+        options = replace(
+            options, index=table.spelled(modes), value=options.value or table.spelled(values)
+        )
     return tensor_of(table, options)
+
+
+def _index_columns(index: Any, own: list[Column]) -> list[Column]:
+    """Its levels, unless it only numbers or names the rows of a long table."""
+    levels = [_column(level.name, at, level) for at, level in enumerate(_levels(index))]
+    if len(levels) > 1:
+        return [replace(each, title=each.title or f"level_{each.position}") for each in levels]
+    # Whole numbers without a name count the rows, or did before these were filtered or joined.
+    is_count = not levels[0].title and levels[0].cells.dtype.kind == "i" and not levels[0].is_axis
+    is_spare = is_count or (index.equals(pd.RangeIndex(len(index))) and not levels[0].title)
+    is_spare |= (levels[0].is_distinct or not levels[0].title) and _is_long(_table(own))
+    return [] if is_spare else levels
 
 
 def _levels(index: Any) -> list[Any]:
@@ -69,11 +94,11 @@ def _levels(index: Any) -> list[Any]:
 
 
 def _table(columns: list[Column]) -> Table:
-    return Table(columns, True, lambda row: row, "row")
+    return Table(columns, True, lambda row: row, "row", is_text=False)
 
 
-def _columns(frame: Any, start: int = 0) -> list[Column]:
-    return [_column(name, at, cells) for at, (name, cells) in enumerate(frame.items(), start)]
+def _columns(frame: Any) -> list[Column]:
+    return [_column(name, at, cells) for at, (name, cells) in enumerate(frame.items())]
 
 
 def _column(name: object, position: int, given: Any) -> Column:
@@ -89,10 +114,16 @@ def _column(name: object, position: int, given: Any) -> Column:
         raise DataError(f"{shown(name)} has complex values; only real tensors are supported.")
     if pd.api.types.is_numeric_dtype(cells):
         array = cells.to_numpy(float, na_value=np.nan) if cells.hasnans else cells.to_numpy()
+        array = array.astype(np.float32) if array.dtype == np.float16 else array  # pandas' least
     elif cells.dtype.kind in "mM":
         array = cells.to_numpy()
     else:
-        codes, labels = pd.factorize(cells)
+        try:
+            codes, labels = pd.factorize(cells)
+        except TypeError:
+            raise DataError(
+                f"{shown(name)} must hold numbers or labels, not lists or arrays."
+            ) from None
         array = np.array([*map(str, labels), ""], object)[codes]
     array = array.view()
     array.flags.writeable = False  # so that the tensor is a copy

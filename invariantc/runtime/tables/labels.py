@@ -20,7 +20,7 @@ _IS_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}").fullmatch
 _IS_DECIMAL = re.compile(r"[+-]?[0-9]{1,19}(?:\.[0-9]{1,19})?(?:e[+-][0-9]{1,3})?").fullmatch
 _IS_TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE).fullmatch
 _IS_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d").match
-_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\u2060\ufeff"))
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S %f", "%I:%M%p", "%I:%M:%S%p", "%I%p")
 _DAYS = (
@@ -38,7 +38,7 @@ _CALENDARS = (
 
 def cleaned(cell: str) -> str:
     """Without padding or invisible characters, and with one spelling for accents."""
-    return unicodedata.normalize("NFC", cell.translate(_INVISIBLE).strip())
+    return unicodedata.normalize("NFC", cell.translate(_INVISIBLE).strip().strip("\0"))
 
 
 def likeness(label: str) -> str:

@@ -26,6 +26,7 @@ from invariantc.runtime.tables.long import (
     with_several_values,
 )
 from invariantc.runtime.tables.reading import (
+    MOST_MODES,
     ROLES,
     Columns,
     Doubt,
@@ -97,7 +98,7 @@ def _any_layout(table: Table, columns: Columns) -> Reading:
         each for each in sample_readings(table, columns) if len(text) < 2 or has_row_names(each)
     ]
     if all(column.kind is not Kind.REAL for column in outer(columns)):
-        others += [Reading("hyperedges")] * (len(text) in (0, len(columns)))
+        others += [Reading("hyperedges")] * (table.is_text and len(text) in (0, len(columns)))
     if edges := edges_if_nodes(table, entries):
         is_stated = declared(entries, "layer") or declared(entries, "weight")
         pair = edges[0].index[0], edges[0].index[1]
@@ -121,7 +122,7 @@ def _any_layout(table: Table, columns: Columns) -> Reading:
     is_matrix = has_names or not (possible or text or _may_be_padded(columns))
     if is_matrix and len(text) < len(columns):
         return samples_reading(table, columns, None, None)
-    edges = edge_readings(table, entries, (), None)[: len(entries) < 6]
+    edges = edge_readings(table, entries, (), None)[: 2 * (len(entries) <= MOST_MODES)]
     edges = [each for each in edges if common_labels((each.index[0], each.index[1]))]
     raise Doubt("its layout is not clear", [*keyed(table, possible), *others, *edges])
 

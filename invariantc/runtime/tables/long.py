@@ -87,10 +87,12 @@ def designed_readings(table: Table, columns: Columns) -> list[Reading]:
 
 
 def is_plausible(table: Table, reading: Reading) -> bool:
-    """Whether its modes could be such. Fractions are, only if they come near to forming a grid."""
+    """Whether its modes could be such. Fractions alone are, only if they nearly form a grid."""
     if any(column.is_measured for column in reading.index):
         return False
-    if all(column.kind is not Kind.REAL for column in reading.index):
+    fractions = [column for column in reading.index if column.kind is Kind.REAL]
+    has_codes = any(column.twins for column in without(reading.index, *fractions))
+    if not fractions or has_codes or declared(reading.values, "value"):
         return True
     grid = table.grid(reading.index)
     return grid.fill >= 1 / 20 and grid.occupied >= 0.9 * grid.count
@@ -104,7 +106,12 @@ def with_several_values(table: Table, columns: Columns) -> list[Reading]:
     for order in sorted(repeating, key=columns.index), sorted(repeating, key=_as_mode):
         keys = (order[:count] for count in range(2, min(len(order), MOST_MODES) + 1))
         key = next((key for key in keys if table.is_key(key)), [])
-        key = [column for column in key if column.size > 1]
+        for column in reversed(key):  # such as a code beside its name
+            key = (
+                fewer
+                if len(fewer := list(without(key, column))) > 1 and table.is_key(fewer)
+                else key
+            )
         if key and table.grid(key).is_designed:
             index = tuple(sorted(key, key=columns.index))
             numbers = tuple(c for c in without(columns, *index) if c.holds_numbers)
@@ -132,6 +139,13 @@ def _without_spare(table: Table, reading: Reading) -> Reading:
     if len(varying) > 2 and table.grid(varying).fill < 1:
         fewer = (without(varying, column) for column in reversed(varying))
         rests += [rest for rest in fewer if table.grid(rest).is_designed]
+    if len(table) >= ROWS_FOR_AN_ORDER and not declared(reading.values, "value"):
+        # Numbers beside labels that tell the rows apart may be a second measurement.
+        text = tuple(column for column in varying if not column.holds_numbers)
+        fewer = (without(varying, c) for c in reversed(varying) if c.holds_numbers and text)
+        rests += [
+            r for r in fewer if len(r) > 1 and table.grid(varying).fill < 1 and table.is_key(r)
+        ]
     if len(varying) > 1:
         # What follows the values may be a unit. Measurements and names of rows are no modes.
         remarks = [c for c in index if c.size == 1 and c.position > reading.values[-1].position]

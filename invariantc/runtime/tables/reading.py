@@ -48,8 +48,10 @@ class Reading:
 
     def options(self, table: Table) -> str:
         """As a user gives them."""
-        names = f", index={table.spelled(self.index)!r}, value={table.spelled(self.values)!r}"
-        return f"layout={self.layout!r}" + names * (self.layout != "hyperedges")
+        if self.layout == "hyperedges":
+            return f"layout='hyperedges', header={table.has_header}"
+        index, value = table.spelled(self.index), table.spelled(self.values)
+        return f"layout={self.layout!r}, index={index!r}, value={value!r}"
 
 
 class Question(DataError):

@@ -78,13 +78,16 @@ def _may_name_rows(column: Column, numbers: Columns, text: Columns) -> bool:
     is_long = len(column.rough) >= ROWS_FOR_AN_ORDER
     if column.is_axis and (is_long or column is numbers[0]):
         return True
-    if text:
-        return False
-    if is_long and is_monotone(column.rough) and column is numbers[0]:
+    is_first = column is numbers[0] and all(column.position < other.position for other in text)
+    if is_long and is_first and is_monotone(column.rough):
         return True
-    has_fractions = any(other.kind is Kind.REAL for other in outer(numbers))
+    if column.kind is not Kind.WHOLE:
+        return False
+    others = without(outer(numbers), column)
     is_serial = is_long and np.ptp(column.rough / 2) < len(column.cells)
-    return column.kind is Kind.WHOLE and (is_serial or has_fractions) and column.is_distinct
+    has_fractions = any(other.kind is Kind.REAL for other in others)
+    is_odd = has_fractions or (is_long and all(other.twins for other in others))
+    return bool(is_serial or (is_odd and (is_first or not text)))
 
 
 def _names_rows(table: Table, columns: Columns) -> bool:
@@ -102,8 +105,17 @@ def _names_rows(table: Table, columns: Columns) -> bool:
 
 
 def without_row_names(table: Table, columns: Columns, named: Sequence[Column] = ()) -> Columns:
-    """Less a first column that has no name, or that counts, and differs in every row."""
+    """Less a first column that numbers the rows, or that has no name and differs in every row."""
     first = columns[0]
-    is_counted = first.kind is Kind.WHOLE and len(table) >= ROWS_FOR_AN_ORDER and len(columns) > 3
-    is_spare = table.has_header and (not first.title or (is_counted and is_count(first.rough)))
-    return columns[is_spare and len(columns) > 2 and first not in named and first.is_distinct :]
+    if not table.has_header or len(columns) < 3 or first in named:
+        return columns
+    is_long = first.kind is Kind.WHOLE and len(table) >= ROWS_FOR_AN_ORDER and len(columns) > 3
+    if first.title:
+        return columns[is_long and first.is_distinct and is_count(first.rough) :]
+    if first.is_distinct:
+        return columns[1:]
+    # The numbers start again where tables were joined.
+    is_joined = (
+        is_long and ((np.diff(first.rough) == 1) | (first.rough[1:] == first.rough[0])).all()
+    )
+    return columns[bool(is_joined) and table.is_key(columns[1:-1]) :]

@@ -103,6 +103,7 @@ def test_any_tensor_round_trips(saved, array, separator, quoting, prefix, random
         (CLEAN + "Total,,1235.75\n", "line 7, column 'item', has no label"),
         (CLEAN + "Total,007,1235\n", "line 7, 'Total', seems to sum"),
         (CLEAN.replace(",3\n", ",#DIV/0!\n"), "line 4, column 'sales', has '#DIV/0!'"),
+        (CLEAN.replace(",3\n", ",3\x009\n"), "line 4.*not a finite number"),
         (CLEAN.replace(",3\n", ",3%\n"), "line 4.*'3%'"),
         (CLEAN.replace(",3\n", ",1_0\n"), "line 4.*'1_0'"),
         (CLEAN.replace(",3\n", ",inf\n"), "line 4.*not a finite number"),

@@ -220,3 +220,81 @@ def test_real_tables_need_no_options(name, shape):
     if not (DATA / name).exists():
         pytest.skip(f"{name} is not distributed with the project")
     assert ic.load(DATA / name).shape == shape
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "dept,1,2,3,4\nA,5,3,1,0\nB,4,7,2,1\nC,0,5,4,9\n",
+        "state,1970,1990,2013\nOhio,1210,1330,1190\nUtah,760,810,700\nIowa,1100,1250,1400\n",
+        "class,0,1\nfirst,80,136\nsecond,97,87\nthird,372,119\n",
+    ],
+)
+def test_the_header_of_a_crosstab_is_never_data(saved, text):
+    with pytest.raises(ic.FileError, match="header=True"):
+        ic.load(saved(text))
+    assert len(ic.load(saved(text), header=True)) == 3
+
+
+def test_identifiers_beside_counts_or_names_are_asked_about(saved, rng):
+    counts = pd.DataFrame(rng.poisson(20, (40, 12)), rng.choice(90000, 40, False)).add_prefix("g")
+    assert [each.shape for each in answers(saved(counts.to_csv(index_label="n")))] == [
+        (40, 12),
+        (40, 13),
+    ]
+    named = pd.DataFrame(rng.normal(size=(40, 3)), rng.permutation(40)).add_prefix("x")
+    path = saved(named.assign(who=[f"p{n}" for n in range(40)]).to_csv(index_label="n"))
+    assert [each.shape for each in answers(path)] == [(40, 4), (40, 3)]
+
+
+def test_a_sparse_table_with_fractions_as_labels_is_no_matrix(saved, rng):
+    i, j, k = np.unravel_index(rng.choice(40 * 30 * 64, 500, False), (40, 30, 64))
+    frame = pd.DataFrame({"i": i, "j": j, "t": k / 64, "value": rng.normal(size=500)})
+    assert ic.load(saved(frame.to_csv(index=False))).shape == (40, 30, 64)
+    with pytest.raises(ic.FileError, match="index='i,j,t', value='x'"):
+        ic.load(saved(frame.rename(columns={"value": "x"}).to_csv(index=False)))
+
+
+GRID = pd.DataFrame(np.argwhere(np.ones((10, 10, 6))), columns=list("abc"))
+GRID["y"] = np.random.default_rng(0).normal(size=600).round(3)
+QUOTED = GRID.to_csv(index=False, quoting=1)
+LONG_FORMS = {
+    "old Mac, with a title": ("Title\n\n" + GRID.to_csv(index=False)).replace("\n", "\r"),
+    "an open quotation in a comment": '# source: Smith,"Big survey\n' + QUOTED,
+    "the same, with spaces": '# probe 3 "north\n' + GRID.to_csv(index=False, sep=" "),
+    "spaces and decimal commas": GRID.to_csv(index=False, sep=" ", decimal=","),
+    "joined tables": GRID.set_axis(np.arange(600) % 300).to_csv(),
+    "write.table after a filter": GRID.set_axis(np.arange(600) ** 2).to_csv(sep=" ").lstrip(),
+}
+
+
+@pytest.mark.parametrize("form", LONG_FORMS)
+def test_no_row_of_a_long_file_is_lost(saved, form):
+    assert ic.load(saved(LONG_FORMS[form])).data.ravel().tolist() == GRID["y"].tolist()
+
+
+def test_a_header_of_two_rows_is_refused_with_a_way_to_read_it(saved):
+    path = saved(GRID.pivot(index="a", columns=["b", "c"], values="y").to_csv())
+    with pytest.raises(ic.FileError, match=r"lines 1 and 2 .* \[0, 1\]"):
+        ic.load(path)
+    tensor = ic.load(pd.read_csv(path, header=[0, 1], index_col=0))
+    assert tensor.data.ravel().tolist() == GRID["y"].tolist()
+
+
+def test_a_second_measurement_is_not_taken_for_a_mode(saved):
+    cells = zip("AABBCCDD", "pqqrrssp", [3, 1, 4, 1, 5, 9, 2, 3])
+    rows = "".join(
+        f"{site},{kind},{n},{n + at / 8 + 0.1}\n" for at, (site, kind, n) in enumerate(cells)
+    )
+    assert [each.shape for each in answers(saved("site,kind,n,mass\n" + rows))] == [
+        (4, 4),
+        (4, 4, 6),
+    ]
+
+
+def test_what_other_programs_put_among_the_nodes(saved):
+    assert ic.load(saved("a,b,layer\na,b,work\nb,c,work\na,c,lunch\n")).shape == (3, 3, 2)
+    padded = saved('"Ann","Bo",NA\n"Bo","Cy","Di"\n')
+    assert ic.load(padded, layout="hyperedges") == [("Ann", "Bo"), ("Bo", "Cy", "Di")]
+    with pytest.raises(ic.FileError, match="write_weighted_edgelist"):
+        ic.load(saved("0 1 {'weight': 2}\n1 2 {'weight': 3}\n", "x.edges"))

@@ -19,6 +19,7 @@ ENTRIES = "1 1 1 1.5\n2 3 4 -2\n2 1 1 1e3\n"
         "SpTensor\n3\n2 3 4 \n\n3\n" + ENTRIES,
         "\ufeff# made by hand\n\n" + ENTRIES.replace("-2", "-2 # a loss") + "  \n",
         ENTRIES.replace("\n", "\r\n"),
+        ("# old Mac\n\n" + ENTRIES).replace("\n", "\r"),
         ENTRIES.replace(" ", "\t").strip(),
         ENTRIES.replace("2 3 4", "2.0 3.000e+00 4"),
     ],
