@@ -42,8 +42,9 @@ def read_hyperedges(
 
 def is_ragged(head: list[Row]) -> bool:
     """Whether rows differ in length more than damage would explain, and hold only names."""
-    # The short rows at the top may be titles.
-    below = [row.cells for row in head[len(head) // 3 :]]
+    if len({len(row.cells) for row in head}) == 1:
+        return False
+    below = [row.cells for row in head[len(head) // 3 :]]  # short rows at the top may be titles
     kinds = {kind_of(cell) for row in below for cell in row if cell.strip()}
     if kinds not in ({Kind.WHOLE}, {Kind.TEXT}):
         return False

@@ -13,7 +13,7 @@ _SEPARATORS = "\t;,"  # a semicolon outranks the decimal commas that come with i
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"(?<!\S)-?\d+,\d+(?:[eE][-+]?\d+)?(?!\S)")
-_HEAD_LINES = 200
+_HEAD_LINES, _LONGEST = 200, 2000  # so much of a file shows its separator
 
 
 class Row(NamedTuple):
@@ -42,7 +42,7 @@ def extent_of(cells: list[str]) -> int:
 def separator_of(source: Source, given: str | None) -> str:
     """The one that is given or declared, or else the one that divides most of the first lines."""
     if given is None:
-        head = list(islice(source.lines(), _HEAD_LINES))
+        head = source.lines()
         declared = filter(None, map(_DECLARED.fullmatch, takewhile(is_preamble, head)))
         given = next((found[1] for found in declared), None)
         given = given or _commonest(
@@ -59,7 +59,7 @@ def _commonest(head: list[str]) -> str:
     blocks = [list(block) for is_filled, block in groupby(head, _is_filled) if is_filled]
     largest = max(blocks, key=lambda block: sum(map(len, block)), default=[])
     head = largest if len(largest) > 2 else head
-    lines = [re.sub(r'"[^"]*"', "x", line) for line in head if _is_filled(line)]
+    lines = [re.sub(r'"[^"]*"', "x", line)[:_LONGEST] for line in head if _is_filled(line)]
     lines = [re.sub(r"(?<=[,;])\s+", "", line).strip() for line in lines]
     if all(" " in line and "," not in _DECIMAL_COMMA.sub("", line) for line in lines):
         lines = [line.replace(",", ".") for line in lines]

@@ -4,38 +4,26 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from invariantc.errors import FileError
 from invariantc.io.text.header import Cells, doubtful_header, find_top, usual_length
+from invariantc.io.text.parser import Parser, types_of
 from invariantc.io.text.rows import Row, extent_of, rows_of
 from invariantc.io.text.source import Source
 from invariantc.io.text.truncation import LAST_NUMBERS, check_last_entry, check_last_number
 from invariantc.runtime.tables.cells import (
-    MISSING,
-    OTHER_MARK,
     Kind,
-    column_kind,
-    is_axis,
     kind_of,
-    rough_values,
     shown,
-    values_of,
 )
 from invariantc.runtime.tables.columns import Column
-from invariantc.runtime.tables.reading import MOST_MODES
 from invariantc.runtime.tables.table import Table, title_of
 
-_HEAD_ROWS, _HEAD_CELLS, _LEAST_HEAD_ROWS = 400, 8000, 20
-_WIDEST_BYTES = 64  # longer labels are read as objects
-_NA_VALUES = sorted({f(word) for word in MISSING for f in (str, str.upper, str.title)} | {"NaN"})
+_HEAD_ROWS, _HEAD_CELLS, _LEAST_HEAD_ROWS = 400, 4000, 10
 
 
 def head_of(rows: Iterator[Row]) -> list[Row]:
@@ -79,8 +67,12 @@ def table_of(source: Source, separator: str, header: bool | None, decimal: str |
     for row in head[top.start :]:
         _check_width(row, width, separator, top.header is None and row.cells is data[0])
     marks = decimal or (",." if separator == ";" else ".,")
-    types, marks = _types([[row[at].strip() for row in data] for at in range(width)], marks)
-    read = partial(_Parser, types=types, decimal=marks[0])
+    spread = csv.reader(
+        () if is_all else source.spread(), delimiter=separator, skipinitialspace=True
+    )
+    sample = [*data, *(row for row in spread if len(row) == usual)]
+    types, marks = types_of([[row[at].strip() for row in sample] for at in range(width)], marks)
+    read = partial(Parser, types=types, decimal=marks[0])
     cells = None
     # A long table without any irregular row goes to pandas as it is.
     if not is_all and source.can_skip(head[top.start].line - 1, separator):
@@ -157,6 +149,10 @@ def _tidied(rows: Iterator[Row], width: int, separator: str) -> tuple[Source, li
     text, held, last = io.StringIO(), list[Row](), list[Row]()
     writer = csv.writer(text)
     for row in chain(rows, [None]):
+        if row and not held and len(row.cells) == width > 1 and row.cells[-1].strip():  # most are
+            writer.writerow(row.cells)
+            last = [*last[-2:], row]
+            continue
         if row and _is_note(row.cells, width):
             held.append(row)
             continue
@@ -168,123 +164,6 @@ def _tidied(rows: Iterator[Row], width: int, separator: str) -> tuple[Source, li
             last = [*last[-2:], each]
         held.clear()
     return Source(text.getvalue().encode()), []
-
-
-def _types(head: list[Cells], marks: str) -> tuple[list[str], str]:
-    """How to hold each column, and the decimal marks that are left once the first rows are seen.
-
-    Values are parsed fastest as numbers, and labels as bytes. A wrong guess only costs time.
-    """
-    kinds = list(map(column_kind, head))
-    numeric = [at for at, kind in enumerate(kinds) if kind.is_number]
-    measured = [at for at in numeric if kinds[at] is Kind.REAL and _are_varied(head[at])]
-    varied = sorted(
-        {*(measured or numeric[-1:]), *(numeric[1:] if len(head) > MOST_MODES + 1 else ())}
-    )
-    cells = [cell for at in varied for cell in head[at]]
-    if (other := OTHER_MARK[marks[0]]) in marks and other in "".join(cells):
-        mark = other if not np.isinf(values_of(cells, other)).any() else marks[0]
-        marks = mark if np.isinf(values_of(cells, marks[0])).any() and mark == other else marks
-    is_plain = re.compile(rf"[-+0-9eE{marks[0]}]*").fullmatch
-    parsed = {at for at in varied if all(is_plain(c) or c.lower() in MISSING for c in head[at])}
-    if any(marks[0] in cell for at in parsed for cell in head[at]):
-        marks = marks[0]
-    return [
-        "float64" if at in parsed else _bytes_for(max(len(cell.encode()) for cell in column) + 3)
-        for at, column in enumerate(head)
-    ], marks
-
-
-def _are_varied(cells: Cells) -> bool:
-    return 2 * len(set(cells)) > len(cells) and not is_axis(rough_values(cells[:20]))
-
-
-def _bytes_for(length: int) -> str:
-    return f"S{length + -length % 8}" if length <= _WIDEST_BYTES else "object"
-
-
-@dataclass(frozen=True)
-class _Parser:
-    """Reads the rows of a source, which have up to ``length`` cells, from row ``skip`` on."""
-
-    source: Source
-    separator: str
-    skip: int
-    length: int
-    types: list[str]
-    decimal: str
-
-    def _read(self, types: dict[int, str], **options: Any) -> dict[int, NDArray[Any]]:
-        frame = self.source.read_csv(
-            sep=r"\s+" if self.separator == " " else self.separator,
-            skiprows=self.skip,
-            names=range(self.length),
-            dtype=types,
-            na_values={at: _NA_VALUES for at, kind in types.items() if kind == "float64"},
-            decimal=self.decimal if self.decimal != self.separator else ".",
-            skipinitialspace=self.separator != " " and self._is_padded(),
-            **options,
-        )
-        return {at: np.ascontiguousarray(cells, types[at]) for at, cells in frame.items()}
-
-    def _is_padded(self) -> bool:
-        return any(' "' in line for line in islice(self.source.lines(), self.skip + _HEAD_ROWS))
-
-    def text(self, at: int) -> NDArray[Any]:
-        """One column."""
-        return self._read({at: "object"}, usecols=[at])[at]
-
-    def cells(self) -> list[NDArray[Any]]:
-        """All columns. Numbers that pandas cannot parse stay text."""
-        types = dict(enumerate(self.types + ["S8"] * (self.length - len(self.types))))
-        try:
-            found = self._read(types)
-        except ValueError:
-            found = self._read({at: "object" if t == "float64" else t for at, t in types.items()})
-        for at, cells in found.items():
-            if (
-                cells.dtype.kind == "S"
-                and cells.view(np.uint8)[cells.itemsize - 1 :: cells.itemsize].any()
-            ):
-                found[at] = self.text(at)  # some are too long
-            found[at].flags.writeable = True  # the frame is gone, so the tensor needs no copy
-        return list(found.values())
-
-    def cells_if_regular(self, first_line: int) -> list[NDArray[Any]] | None:
-        """None if some row may be blank, short or long, which pandas would pad or refuse."""
-        try:
-            cells = self.cells()
-        except ValueError:
-            return None
-        cells, beyond = cells[: len(self.types)], cells[len(self.types) :]
-        if not all(_are_empty(each).all() for each in beyond):
-            return None
-        if not (gaps := _are_empty(cells[-1])).any():
-            return cells
-        rows = np.flatnonzero(gaps)
-        if np.all([_are_empty(each[rows]) for each in cells[-2:]], axis=0).any() and (
-            np.all([_are_empty(each[rows]) for each in cells[1:]], axis=0).any()
-        ):
-            return None
-        if self.separator == " " or not self.source.plain_file:
-            return None
-        above = "".join(islice(self.source.lines(), first_line - 1)).count(self.separator)
-        count = _occurrences(self.source.plain_file, self.separator) - above
-        return cells if count == len(gaps) * (self.length - 1) else None
-
-
-def _are_empty(cells: NDArray[Any]) -> NDArray[np.bool]:
-    if cells.dtype.kind == "S":
-        return np.asarray(cells.view(np.uint8)[:: cells.itemsize] == 0)
-    return np.asarray(cells == "" if cells.dtype == object else np.isnan(cells))
-
-
-def _occurrences(path: Path, character: str) -> int:
-    with path.open("rb") as file:
-        blocks = iter(partial(file.read, 2**18), b"")
-        return sum(
-            int(np.count_nonzero(np.frombuffer(b, np.uint8) == ord(character))) for b in blocks
-        )
 
 
 def _unpaired(columns: list[Column], above: Cells) -> list[Column]:

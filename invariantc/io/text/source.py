@@ -8,12 +8,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pandas.io.common import get_handle
 
@@ -23,6 +24,7 @@ from invariantc.io.formats import COMPRESSIONS, zipped_files
 FilePath = str | PathLike[str]
 
 _TAIL_BYTES = 2**16
+_PROBES, _PROBE_BYTES = 32, 1024
 # Before 3.1, pandas' default conversion of numbers could lose their last digits.
 _IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
 _EXACT = {} if _IS_EXACT else {"float_precision": "round_trip"}
@@ -83,6 +85,25 @@ class Source:
         if isinstance(self.content, bytes) or self.content.suffix.lower() in COMPRESSIONS:
             return None
         return self.content if ",\n".encode(self.encoding).endswith(b",\n") else None
+
+    def count(self, character: str) -> int:
+        """How often an ASCII character occurs."""
+        if not self.plain_file:
+            return sum(line.count(character) for line in self.lines())
+        with self.plain_file.open("rb") as file:
+            blocks = (np.frombuffer(b, np.uint8) for b in iter(partial(file.read, 2**18), b""))
+            return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
+
+    def spread(self) -> list[str]:
+        """A few short lines from all over a plain file, without their quotation marks."""
+        if not self.plain_file:
+            return []
+        size, pieces = self.plain_file.stat().st_size, []
+        with self.plain_file.open("rb") as file:
+            for start in np.linspace(0, max(size - _PROBE_BYTES, 0), _PROBES)[1:]:
+                file.seek(int(start))
+                pieces += file.read(_PROBE_BYTES).splitlines()[1:-1][-2:]
+        return [piece.decode(self.encoding, "replace").replace('"', "") for piece in pieces]
 
     @cached_property
     def broken_end(self) -> list[str]:

@@ -234,11 +234,12 @@ def _modes(table: Table, grid: Grid, shared: list[list[int]], options: Options) 
     for group in filter(None, shared + alone):
         columns = [grid.columns[at] for at in group]
         labels, is_timed = _ordered(columns, options.sort)
-        if not options.exact and labels.dtype == object:
+        array = _as_array(labels)
+        if not options.exact and array.dtype.kind in "OU":
             _refuse_slips(table, grid, columns, labels.tolist())
         for at, column in zip(group, columns):
             positions = pd.Index(labels).get_indexer(column.labels)
-            modes[at] = _Mode(column.name, _as_array(labels), positions, is_timed)
+            modes[at] = _Mode(column.name, array, positions, is_timed)
     return [modes[at] for at in sorted(modes)]
 
 

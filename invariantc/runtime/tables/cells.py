@@ -1,6 +1,7 @@
 """What the text of a cell looks like, and its value with a decimal point or a decimal comma."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from enum import Enum
@@ -29,6 +30,7 @@ _PLAIN = {
     for mark, other in OTHER_MARK.items()
 }
 _IS_WHOLE = re.compile(r"[+-]?\d+(?:[.,]0*)?|true|false", re.IGNORECASE).fullmatch
+_IS_FRACTION = re.compile(r"-?\d+\.0*[1-9]\d*").fullmatch
 _IS_CODE = re.compile(r"\s*0\d+\s*").fullmatch
 # An amount is refused as a value, but it must not pass for a label or for the name of a column.
 _IS_AMOUNT = re.compile(
@@ -54,6 +56,8 @@ class Kind(Enum):
 def kind_of(cell: str) -> Kind:
     """What a cell looks like."""
     cell = cell.strip()
+    if _IS_FRACTION(cell):  # the commonest, so first
+        return Kind.REAL
     if cell.lower() in MISSING:
         return Kind.MISSING
     if _IS_WHOLE(cell):
@@ -68,8 +72,12 @@ def kind_of(cell: str) -> Kind:
 
 def column_kind(cells: Iterable[str]) -> Kind:
     """What most cells look like, so that a mistyped number is an error and not a label."""
-    kinds = [Kind.TEXT if _IS_CODE(cell) else kind_of(cell) for cell in cells]
-    whole, real, text = (kinds.count(kind) for kind in (Kind.WHOLE, Kind.REAL, Kind.TEXT))
+    counts = Counter(cells)
+    kinds = [Kind.TEXT if _IS_CODE(cell) else kind_of(cell) for cell in counts]
+    whole, real, text = (
+        sum(count for count, own in zip(counts.values(), kinds) if own is kind)
+        for kind in (Kind.WHOLE, Kind.REAL, Kind.TEXT)
+    )
     if text > whole + real:
         return Kind.TEXT
     return Kind.REAL if real else Kind.WHOLE if whole else Kind.MISSING
@@ -92,7 +100,8 @@ def values_of(cells: Iterable[str], mark: str) -> NDArray[np.float64]:
 
 def rough_values(cells: Sequence[str]) -> NDArray[np.float64]:
     """With whichever mark reads more of them, and NaN for the rest. This serves to see patterns."""
-    values = min((values_of(cells, mark) for mark in OTHER_MARK), key=lambda x: np.isinf(x).sum())
+    marks = OTHER_MARK if "," in "".join(cells) else "."
+    values = min((values_of(cells, mark) for mark in marks), key=lambda x: np.isinf(x).sum())
     return np.where(np.isinf(values), np.nan, values)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from math import isqrt
+from math import gcd, isqrt
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from invariantc.runtime.tables.cells import Kind, column_kind, is_axis, rough_va
 from invariantc.runtime.tables.labels import cleaned
 
 _CELLS_FOR_A_KIND = 400
-_WORD = 8  # bytes
+_BLOCK = 2**17  # rows
 
 
 @dataclass(eq=False, repr=False)
@@ -32,7 +32,7 @@ class Column:
     position
         Its place in the table, from 0.
     cells
-        Text, as objects or as UTF-8 padded to whole words of 8 bytes; or numbers, or dates.
+        Text, as objects or as UTF-8 padded to whole words of 4 or 8 bytes; or numbers, or dates.
     spell
         Reads the column again as text, if its cells were parsed as numbers.
     ranking
@@ -144,7 +144,7 @@ class Column:
         if self.cycle:
             labels = self.cells[: self.cycle[0] * self.cycle[1] : self.cycle[0]]
         else:
-            codes, labels = _factorized(self.cells)
+            codes, labels = _factorized_in_blocks(self.cells)
         if self.is_text:
             merged, labels = pd.factorize(np.array(list(map(cleaned, _texts(labels))), object))
             if len(labels) < len(merged):
@@ -174,7 +174,9 @@ class Column:
     def _cycled(self) -> Integers:
         assert self.cycle
         run, size = self.cycle
-        return np.tile(np.repeat(np.arange(size), run), len(self.cells) // (run * size))
+        return np.tile(
+            np.repeat(np.arange(size, dtype=np.int32), run), len(self.cells) // (run * size)
+        )
 
     def digits(self) -> NDArray[np.float64] | None:
         """The values, if all cells are plain digits, and too varied to be converted by label."""
@@ -206,7 +208,7 @@ def _texts(cells: NDArray[Any]) -> list[str]:
 def _keys(cells: NDArray[Any]) -> NDArray[Any]:
     """A row for each cell, in a type that compares quickly."""
     column = cells[:, None]
-    return column.view(np.uint64) if cells.dtype.kind == "S" else column
+    return column.view(f"u{gcd(cells.itemsize, 8)}") if cells.dtype.kind == "S" else column
 
 
 def _factorized(cells: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
@@ -221,7 +223,22 @@ def _factorized(cells: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
         further, words = pd.factorize(part, size_hint=2**12)
         codes, pairs = pd.factorize(codes * len(words) + further, size_hint=2**12)
         labels = np.column_stack([labels[pairs // len(words)], words[pairs % len(words)]])
-    return codes, np.ascontiguousarray(labels).view(f"S{_WORD * labels.shape[1]}")[:, 0]
+    return codes, np.ascontiguousarray(labels).view(f"S{labels.itemsize * labels.shape[1]}")[:, 0]
+
+
+def _factorized_in_blocks(cells: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
+    """The same in a small type, without any array that outgrows the cache."""
+    parts = []
+    for block in np.split(cells, range(_BLOCK, len(cells), _BLOCK)):
+        codes, labels = _factorized(block)
+        parts.append((_smallest(codes, len(labels)), labels))
+    places, labels = _factorized(np.concatenate([own for _, own in parts]))
+    tables = np.split(_smallest(places, len(labels)), np.cumsum([len(own) for _, own in parts]))
+    return np.concatenate([table.take(codes) for (codes, _), table in zip(parts, tables)]), labels
+
+
+def _smallest(codes: Integers, count: int) -> Integers:
+    return codes.astype(np.min_scalar_type(-count))
 
 
 def _first(keys: NDArray[Any], holds: Callable[[NDArray[Any]], Any]) -> int:

@@ -273,6 +273,33 @@ def test_no_row_of_a_long_file_is_lost(saved, form):
     assert ic.load(saved(LONG_FORMS[form])).data.ravel().tolist() == GRID["y"].tolist()
 
 
+@pytest.mark.parametrize("name", ["x.csv", "x.csv.gz"])
+def test_blank_missing_and_short_rows_far_down(saved, name):
+    lines = GRID.assign(c=GRID["c"] / 8).to_csv(index=False).splitlines()
+    lines[500:501] = [",,,", lines[500].rpartition(",")[0] + ","]
+    expected = np.where(np.arange(600) == 499, np.nan, GRID["y"])
+    np.testing.assert_array_equal(
+        ic.load(saved("\n".join(lines) + "\n", name)).data.ravel(), expected
+    )
+    lines[501] = lines[501][:-1]
+    with pytest.raises(ic.FileError, match="line 502"):
+        ic.load(saved("\n".join(lines) + "\n", name))
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_a_table_of_several_blocks(saved, rng, is_shuffled):
+    X = rng.integers(-99, 99, (130, 40, 30)) / 4
+    i, j, k = np.indices(X.shape).reshape(3, -1)
+    frame = pd.DataFrame({"j": j, "i": np.char.add("a longer name ", i.astype(str)), "k": 20 * k})
+    frame = (
+        frame.assign(x=X.ravel()).sample(frac=1, random_state=0)[1:]
+        if is_shuffled
+        else frame.assign(x=X.ravel())
+    )
+    tensor = ic.load(saved(frame.to_csv(index=False)))
+    assert tensor.missing == is_shuffled == np.count_nonzero(tensor.data != X.transpose(1, 0, 2))
+
+
 def test_a_header_of_two_rows_is_refused_with_a_way_to_read_it(saved):
     path = saved(GRID.pivot(index="a", columns=["b", "c"], values="y").to_csv())
     with pytest.raises(ic.FileError, match=r"lines 1 and 2 .* \[0, 1\]"):
