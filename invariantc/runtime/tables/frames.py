@@ -24,8 +24,8 @@ def lists_entries(given: Any, numbers_are_a_matrix: bool) -> bool:
     if given.empty or any(map(pd.api.types.is_complex_dtype, given.dtypes)):
         return False
     are_numbers = all(map(pd.api.types.is_numeric_dtype, given.dtypes))
-    if not are_numbers and not all(column.holds_numbers for column in _columns(given)):
-        return True
+    if not are_numbers and (text := [c for c in _columns(given) if not c.holds_numbers]):
+        return given.shape[1] > 2 and any(column.twins and column.size > 1 for column in text)
     if numbers_are_a_matrix or given.shape[1] > MOST_MODES + 1:
         return False
     if given.shape[1] == 1:

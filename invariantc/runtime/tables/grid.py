@@ -96,7 +96,8 @@ class Grid:
         """Whether the columns are modes beyond doubt: by chance, some rows would share a place."""
         if any(not column.twins for column in self.columns) or not self.is_key:
             return False
-        if sum(size > 1 for size in self.shape) < 2:
+        # Measurements can repeat one value, such as zero, but most labels of a mode repeat.
+        if sum(size > 1 for size in self.shape) < 2 or 2 * max(self.shape) > self.count:
             return False
         if self.count == prod(self.shape):  # four rows of numbers fill 2 × 2 once in ten times
             return self.count > 4 or not all(column.holds_numbers for column in self.columns)

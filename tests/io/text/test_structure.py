@@ -325,3 +325,10 @@ def test_what_other_programs_put_among_the_nodes(saved):
     assert ic.load(padded, layout="hyperedges") == [("Ann", "Bo"), ("Bo", "Cy", "Di")]
     with pytest.raises(ic.FileError, match="write_weighted_edgelist"):
         ic.load(saved("0 1 {'weight': 2}\n1 2 {'weight': 3}\n", "x.edges"))
+
+
+def test_zeros_in_different_rows_do_not_make_columns_modes(saved, rng):
+    matrix = rng.random((60, 12)).round(3)
+    matrix[:25, 0] = matrix[35:, 1] = 0
+    frame = pd.DataFrame(matrix, range(300, 360), range(240, 300, 5))
+    assert np.array_equal(ic.load(saved(frame.to_csv())), matrix)
