@@ -199,7 +199,7 @@ def _heads_numbers(row: Cells, below: list[Cells], kinds: list[Kind]) -> bool | 
         return None  # as in a crosstab
     rest = first[1 - has_corner :]  # the corner may hold a number too
     # A few measurements are often in order, by a trend, so fractions must be more.
-    is_round = has_corner or (rest == np.round(rest, 1)).all()
+    is_round = has_corner or (np.round(rest % 1, 1) == np.round(rest % 1, 6)).all()
     if len(rest) >= _CELLS_FOR_AN_ORDER * (1 if is_round else 2) and is_monotone(rest):
         are_alike = any(is_monotone(other[1 - has_corner :]) for other in others)
         if is_apart or not are_alike or (is_axis(rest) and not is_axis(others[0][1:])):
