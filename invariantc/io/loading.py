@@ -134,8 +134,11 @@ def _refuse_result(path: Path, variables: Variables) -> None:
 def _text_reader(path: Path, has_layout: bool) -> str | None:
     if os.path.isdir(path):
         return None
-    with reading(path, "file"), path.open("rb") as file:
-        head, suffix = file.read(64), suffix_of(path)
+    with reading(path, "file"):
+        head, suffix = b"", suffix_of(path)
+        if not path.is_fifo():
+            with path.open("rb") as file:
+                head = file.read(64)
     if _IS_EXPORTED(head) and not has_layout and suffix not in _BINARY:
         return "read_tns"
     is_binary = suffix in _BINARY and suffix not in COMPRESSIONS
@@ -144,7 +147,7 @@ def _text_reader(path: Path, has_layout: bool) -> str | None:
 
 def is_table(path: Path, has_layout: bool = False) -> bool:
     """Whether :func:`load` takes this file for a table."""
-    return os.path.isfile(path) and _text_reader(path, has_layout) == "read_table"
+    return os.path.exists(path) and _text_reader(path, has_layout) == "read_table"
 
 
 def _accepted(

@@ -157,13 +157,18 @@ def _tidied(rows: Iterator[Row], width: int, separator: str) -> tuple[Source, li
             held.append(row)
             continue
         if not row and len(last) == 3 and _above_notes([*last, *held]) == 3:
-            return Source(text.getvalue().encode()), [note.line for note in held]
+            return _in_memory(text), [note.line for note in held]
         for each in [*held, row] if row else held:
             _check_width(each, width, separator, False)
             writer.writerow(each.cells[:width])
             last = [*last[-2:], each]
         held.clear()
-    return Source(text.getvalue().encode()), []
+    return _in_memory(text), []
+
+
+def _in_memory(text: io.StringIO) -> Source:
+    """Before 3.1, pandas would end a cell at a zero byte."""
+    return Source(text.getvalue().replace("\0", "\ufffd").encode())
 
 
 def _unpaired(columns: list[Column], above: Cells) -> list[Column]:

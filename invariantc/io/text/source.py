@@ -127,7 +127,8 @@ def opened(path: FilePath, encoding: str = "utf-8") -> Iterator[Source]:
     except (LookupError, TypeError) as error:
         raise FileError(f"{encoding!r} is not an encoding, as 'cp1252' or 'utf-16' is.") from error
     try:
-        yield Source(Path(path), encoding)
+        file = Path(path)
+        yield Source(file.read_bytes() if file.is_fifo() else file, encoding)  # a pipe is read once
     except (FileError, DataError) as error:
         raise FileError(f"{path}: {error}") from None
     except UnicodeError as error:

@@ -1,10 +1,12 @@
 """Compressed text, workbooks, Parquet, the formats of networks, and lists of files."""
 
 import json
+import os
 import sys
 import zipfile
 from datetime import date
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import openpyxl
@@ -55,6 +57,14 @@ def test_any_suffix_is_a_table_once_the_layout_is_given():
     with pytest.raises(ic.FileError, match="unknown") as error:
         ic.load("x.asc")
     assert_is_x(ic.load("x.asc", **offers(error.value)[0]))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")
+def test_a_pipe_is_read_whole():
+    os.mkfifo("pipe")
+    writer = Thread(target=Path("pipe").write_text, args=[LONG.to_csv()], daemon=True)
+    writer.start()
+    assert_is_x(ic.load("pipe", layout="long"))
 
 
 def test_parquet():
