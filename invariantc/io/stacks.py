@@ -63,11 +63,8 @@ def stacked_files(paths: Sequence[Path], read: Callable[[Path], Any]) -> Labelle
 
 def _dense(path: Path, read: Callable[[Path], Any]) -> Any:
     tensor = read(path)
-    if (
-        isinstance(tensor, list)
-        or isinstance(getattr(tensor, "data", None), SparseTensor)
-        or isinstance(tensor, SparseTensor)
-    ):
+    data = tensor.data if isinstance(tensor, LabelledTensor) else tensor
+    if isinstance(data, list | SparseTensor):
         raise FileError(
             f"{path} holds no dense array, so it cannot be a sample of a list of files."
         )

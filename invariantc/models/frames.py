@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from invariantc.errors import DataError
 from invariantc.models.named_data import first_labels, is_frame, positions
-from invariantc.runtime.modes import Mode, first_difference, modes_of, named_modes
+from invariantc.runtime.modes import Mode, first_difference, modes_of, plain_labels
 from invariantc.runtime.tables import is_pandas
 
 Labels = NDArray[Any]
@@ -20,10 +20,10 @@ _BY_POSITION = "pass X.to_numpy(), which is matched by position"
 def labels_along(given: Any, axis: int) -> Labels | None:
     """Those of a data frame, a ``Series`` or labelled data, if that axis has any."""
     if is_pandas(given):
-        return _plain(given.axes[axis]) if axis < given.ndim else None
+        return plain_labels(given.axes[axis]) if axis < given.ndim else None
     if is_frame(given):
         names = getattr(given, "column_names", given.columns)  # Arrow's columns are the data
-        return _plain(names) if axis else np.arange(len(given))
+        return plain_labels(names) if axis else np.arange(len(given))
     modes = modes_of(given)
     return modes[axis].labels if axis < len(modes) else None
 
@@ -32,10 +32,6 @@ def has_feature_names(table: Any) -> bool:
     """Whether all its columns are labelled by text, which is what scikit-learn calls names."""
     labels = table.columns if is_pandas(table) else labels_along(table, 1)
     return labels is not None and all(isinstance(label, str) for label in labels)
-
-
-def _plain(labels: Any) -> Labels | None:
-    return named_modes([""], {"": labels})[0].labels
 
 
 def table_labels(given: Any, axes: tuple[int, ...]) -> dict[int, Labels]:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array
 from invariantc.errors import DataError, ShapeError
 from invariantc.models.frames import check_members
 from invariantc.models.named_data import is_stored, plain_responses
-from invariantc.runtime.arrays import Floats
+from invariantc.runtime.arrays import Floats, first_ragged
 from invariantc.runtime.sparse import is_sparse
 from invariantc.runtime.tables import is_pandas
 
@@ -55,7 +55,11 @@ def regular_array(given: Any, name: str) -> NDArray[Any]:
     try:
         array = np.asarray(given)
     except (TypeError, ValueError) as error:
-        _refuse_ragged(given, name, name)
+        if found := first_ragged(given):
+            raise DataError(
+                f"{name} is ragged: {name}{found.first} has shape {found.first_shape}, but "
+                f"{name}{found.other} has shape {found.other_shape}. Cut or pad them to one shape."
+            ) from None
         raise DataError(f"{name} is not a regular array of numbers: {error}") from error
     check_not_complex(array, name)
     if array.dtype.kind != "O":
@@ -79,21 +83,6 @@ def check_not_complex(array: NDArray[Any], name: str) -> None:
 
 def _types(array: NDArray[Any]) -> set[type]:
     return set(map(type, array.flat)) if array.dtype.kind == "O" else {array.dtype.type}
-
-
-def _refuse_ragged(given: Any, name: str, place: str) -> None:
-    """Name the first two members whose shapes differ."""
-    first = None
-    for at, member in enumerate(given if isinstance(given, _NESTED) else ()):
-        try:
-            shape = np.shape(member)
-        except ValueError:
-            return _refuse_ragged(member, name, f"{place}[{at}]")
-        if shape != (first := shape if first is None else first):
-            raise DataError(
-                f"{name} is ragged: {place}[0] has shape {first}, but {place}[{at}] has shape "
-                f"{shape}. Cut or pad them to one shape."
-            ) from None
 
 
 def real_array(given: Any, name: str) -> Any:

@@ -11,7 +11,7 @@ from itertools import product
 from math import prod
 from numbers import Real
 from textwrap import shorten
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy import ma  # now, since loading it in a call would take from the memory limit
@@ -113,10 +113,7 @@ def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
         held = _converted(held, name)
     array: Any = np.asarray(held) if isinstance(held, np.ndarray) else held
     if array.dtype.kind == "c":
-        raise DataError(
-            f"{name} has complex values; only real tensors are supported. Take their real part or "
-            "their modulus."
-        )
+        raise complex_values(name)
     if array.dtype.kind not in "biuf":
         raise DataError(f"{name} must hold real numbers, but {_other_contents(array)}.")
     if any(size != size for size in array.shape):
@@ -130,6 +127,14 @@ def as_tensor(given: ArrayLike, name: str = "the tensor") -> Source:
     return array
 
 
+def complex_values(name: str) -> DataError:
+    """The error for a tensor that has them."""
+    return DataError(
+        f"{name} has complex values; only real tensors are supported. Take their real part or "
+        "their modulus."
+    )
+
+
 def _converted(given: Any, name: str) -> Any:
     """An array, with its mask if it has one."""
     if isinstance(given, list | tuple) and given and sliced_array(given[0], name):
@@ -141,7 +146,16 @@ def _converted(given: Any, name: str) -> Any:
         raise DataError(f"{name} is not a regular array of numbers: {cause}") from error
 
 
-def _raggedness(given: Any, at: str = "") -> str:
+class Ragged(NamedTuple):
+    """The subscripts, such as ``[2][0]``, and the shapes of two members of one sequence."""
+
+    first: str
+    first_shape: tuple[int, ...]
+    other: str
+    other_shape: tuple[int, ...]
+
+
+def first_ragged(given: Any, at: str = "") -> Ragged | None:
     """The first two members of nested sequences that differ in shape, if any do."""
     is_nested = isinstance(given, np.ndarray) and given.dtype == object and given.ndim
     shapes: list[tuple[int, ...]] = []
@@ -149,13 +163,19 @@ def _raggedness(given: Any, at: str = "") -> str:
         try:
             shapes.append(np.shape(member))
         except (TypeError, ValueError):
-            return _raggedness(member, f"{at}[{place}]") if len(at) < _LONGEST_CAUSE else ""
+            return first_ragged(member, f"{at}[{place}]") if len(at) < _LONGEST_CAUSE else None
         if shapes[-1] != shapes[0]:
-            return (
-                f"it is ragged, since {at}[0] has the shape {shapes[0]} and {at}[{place}] has "
-                f"{shapes[-1]}. Pad its members with NaN, or cut them to one shape."
-            )
-    return ""
+            return Ragged(f"{at}[0]", shapes[0], f"{at}[{place}]", shapes[-1])
+    return None
+
+
+def _raggedness(given: Any) -> str:
+    if not (found := first_ragged(given)):
+        return ""
+    return (
+        f"it is ragged, since {found.first} has the shape {found.first_shape} and {found.other} "
+        f"has {found.other_shape}. Pad its members with NaN, or cut them to one shape."
+    )
 
 
 def _other_contents(array: Any) -> str:

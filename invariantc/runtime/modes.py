@@ -56,7 +56,7 @@ def modes_of(given: Any) -> Modes:
 def _mode_of(coords: Any, dim: Hashable) -> Mode:
     others = [name for name, each in coords.variables.items() if each.dims != (dim,)]
     axis = coords.to_dataset().drop_vars(others).coords
-    return Mode(str(dim), _plain(axis[dim].values) if dim in axis else None, axis, dim)
+    return Mode(str(dim), plain_labels(axis[dim].values) if dim in axis else None, axis, dim)
 
 
 def operand_modes(names: Iterable[str], X: Any, operands: Mapping[str, Any]) -> dict[str, Modes]:
@@ -66,7 +66,7 @@ def operand_modes(names: Iterable[str], X: Any, operands: Mapping[str, Any]) -> 
 
 def named_modes(dims: Iterable[str] | None, coords: Mapping[str, Any]) -> Modes:
     """The modes that have these names and labels."""
-    return tuple(Mode(d, _plain(coords[d]) if d in coords else None) for d in dims or ())
+    return tuple(Mode(d, plain_labels(coords[d]) if d in coords else None) for d in dims or ())
 
 
 def dims_and_coords(modes: Modes) -> tuple[tuple[str, ...] | None, Coords]:
@@ -80,7 +80,7 @@ def mode_title(dims: Sequence[str] | None, mode: int) -> str:
     return dims[mode] if dims else f"mode {mode}"
 
 
-def _plain(labels: Any) -> NDArray[Any]:
+def plain_labels(labels: Any) -> NDArray[Any]:
     """An array that needs no pickle to be saved."""
     array = np.asarray(labels)
     if array.dtype.kind == "O" and all(isinstance(each, Real) for each in array.flat):

@@ -113,7 +113,7 @@ def _is_data(row: Cells, kinds: list[Kind]) -> bool:
 
 
 def _is_units(row: Cells, kinds: list[Kind]) -> bool:
-    """Whether it has no number, but words in several columns of numbers, the first among them."""
+    """Whether it has only words, several, over the columns of numbers, and no row name."""
     found = list(map(kind_of, _over_numbers(row, kinds)))
     is_unnamed = kinds[0].is_number or not row[0].strip()
     return is_unnamed and found.count(Kind.TEXT) > 1 and not any(kind.is_number for kind in found)

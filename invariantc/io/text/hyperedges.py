@@ -155,7 +155,7 @@ def read_hif(path: FilePath, *, encoding: str = "utf-8") -> Hyperedges:
     """Read the hyperedges of a file in the Hypergraph Interchange Format.
 
     They come in the order of their first incidences. Nodes are integers or text, as in the file.
-    Weights, directions, attributes and isolated nodes are left out, and ``reading`` says so.
+    Attributes are left out. So are weights, directions and isolated nodes, which ``reading`` notes.
     """
     with opened(path, encoding) as source:
         try:

@@ -177,7 +177,7 @@ def _unpaired(columns: list[Column], above: Cells) -> list[Column]:
     numbers = [re.search(r"\d+(?:\.\d+)?$", name.strip()) for name in above[::2][: len(scans)]]
     if not len(scales) == len(scans) == len(numbers) > 1 or not all(numbers):
         return columns
-    if not all(np.array_equal(scale.rough, scales[0].rough) for scale in scales):
+    if not all(np.array_equal(scale.first_values, scales[0].first_values) for scale in scales):
         return columns
     for scan, number in zip(scans, filter(None, numbers)):
         scan.title = number[0]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from invariantc.compiler.spec import checked_shape
 from invariantc.errors import DataError
-from invariantc.runtime.arrays import LazyTensor, Slices, Source
+from invariantc.runtime.arrays import LazyTensor, Slices, Source, complex_values
 
 Tensor: TypeAlias = Any
 """A ``torch.Tensor``."""
@@ -35,10 +35,7 @@ def as_placed(tensor: Tensor, name: str = "the tensor") -> DeviceTensor:
             "to_dense(), or make a SparseTensor of its indices and values."
         )
     if tensor.is_complex():
-        raise DataError(
-            f"{name} has complex values; only real tensors are supported. Take their real part or "
-            "their modulus."
-        )
+        raise complex_values(name)
     # NumPy lacks most short floats. To a check of rounding, all are as rough as its own.
     dtype = "float16" if _is_short_float(tensor) else str(tensor.dtype).removeprefix("torch.")
     shape = checked_shape(tensor.shape)

@@ -23,9 +23,9 @@ def is_pandas(given: object) -> bool:
 
 
 def unstacked(given: Any, name: str = "the tensor", numbers_are_a_matrix: bool = False) -> Any:
-    """A pandas object that lists a tensor's entries as a ``LabelledTensor``; all else as it is.
+    """The ``LabelledTensor`` whose entries a pandas object lists. All else stays as it is.
 
-    With ``numbers_are_a_matrix``, a ``DataFrame`` of numbers never is, even if it forms a grid.
+    With ``numbers_are_a_matrix``, so does a ``DataFrame`` of numbers, even if it forms a grid.
     """
     if not is_pandas(given):
         return given

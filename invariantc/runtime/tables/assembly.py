@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from invariantc.errors import DataError
+from invariantc.runtime.arrays import Floats
 from invariantc.runtime.labels import LabelledTensor
 from invariantc.runtime.patterns import Integers, Pattern
 from invariantc.runtime.sparse import SparseTensor
@@ -30,8 +31,6 @@ from invariantc.runtime.tables.labels import (
 from invariantc.runtime.tables.layouts import reading_of
 from invariantc.runtime.tables.reading import Doubt, Options, Question, Reading, without
 from invariantc.runtime.tables.table import Table
-
-Floats = NDArray[np.float64]
 
 MOST_DENSE_MODES = 32
 
@@ -112,7 +111,7 @@ class _Mode:
     name: str
     labels: NDArray[Any]
     positions: Integers
-    is_timed: bool = True
+    is_chronological: bool = True
 
 
 def _samples(table: Table, reading: Reading, values: Floats, options: Options) -> LabelledTensor:
@@ -185,7 +184,7 @@ def _checked_grid(table: Table, index: Sequence[Column]) -> Grid:
     if len({column.name for column in index}) < len(index):
         raise DataError(f"the index columns need different names: {_names(index)}.")
     grid = table.grid(column.as_typed for column in index)
-    for column, _ in zip(grid.columns, grid.shape):
+    for column, _ in zip(grid.columns, grid.shape):  # the shape encodes them all, in threads
         if (blank := column.labels == "" if column.is_text else pd.isna(column.labels)).any():
             raise DataError(
                 f"{table.place(column.first_row(int(blank.argmax())), column)} has no label. Fill "
@@ -233,13 +232,13 @@ def _modes(table: Table, grid: Grid, shared: list[list[int]], options: Options) 
     modes = {}
     for group in filter(None, shared + alone):
         columns = [grid.columns[at] for at in group]
-        labels, is_timed = _ordered(columns, options.sort)
+        labels, is_chronological = _ordered(columns, options.sort)
         array = _as_array(labels)
         if not options.exact and array.dtype.kind in "OU":
             _refuse_slips(table, grid, columns, labels.tolist())
         for at, column in zip(group, columns):
             positions = pd.Index(labels).get_indexer(column.labels)
-            modes[at] = _Mode(column.name, array, positions, is_timed)
+            modes[at] = _Mode(column.name, array, positions, is_chronological)
     return [modes[at] for at in sorted(modes)]
 
 
@@ -254,8 +253,8 @@ def _ordered(columns: list[Column], sort: bool) -> tuple[NDArray[Any], bool]:
         return labels[np.argsort(ranking)], True
     if labels.dtype != object:
         return np.sort(labels), True
-    ordered, is_timed = in_order(labels.tolist())
-    return np.array(ordered, object), is_timed
+    ordered, is_chronological = in_order(labels.tolist())
+    return np.array(ordered, object), is_chronological
 
 
 def _as_array(labels: NDArray[Any]) -> NDArray[Any]:
@@ -314,5 +313,5 @@ def _labelled(
     """The last mode, across the columns of values, is there only if they are several."""
     modes = modes[: len(data.shape)]
     coords = {mode.name: mode.labels for mode in modes}
-    unordered = tuple(mode.name for mode in modes if not mode.is_timed)
+    unordered = tuple(mode.name for mode in modes if not mode.is_chronological)
     return LabelledTensor(data, tuple(coords), coords, missing, said, unordered)

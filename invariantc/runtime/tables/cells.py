@@ -13,6 +13,7 @@ MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "no
 """The spellings of a missing value, in lower case."""
 OTHER_MARK = {".": ",", ",": "."}
 
+_MOST_LISTED = 12
 _WORDS = dict.fromkeys(MISSING, "nan") | {"true": "1", "false": "0"}
 _GAPS = " \u00a0\u202f'\u2019"
 
@@ -130,6 +131,6 @@ def shown(text: object) -> str:
     return repr(text if len(text) <= 40 else text[:40] + "...")
 
 
-def listed(names: Sequence[object], most: int = 12) -> str:
+def listed(names: Sequence[object]) -> str:
     """The first few names, for a message."""
-    return ", ".join(map(shown, names[:most])) + ", ..." * (len(names) > most)
+    return ", ".join(map(shown, names[:_MOST_LISTED])) + ", ..." * (len(names) > _MOST_LISTED)

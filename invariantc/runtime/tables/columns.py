@@ -96,23 +96,28 @@ class Column:
         return _factorized(self._sample)[0]
 
     @cached_property
-    def twins(self) -> float:
+    def duplicates(self) -> float:
         """An estimate of how many other rows have the same cell as a given one."""
         counts, size = np.bincount(self.sample_codes), len(self._sample)
         return float(counts @ (counts - 1) / max(size * (size - 1), 1) * (len(self.cells) - 1))
 
     @property
+    def recurs(self) -> bool:
+        """Whether its cells repeat as a mode's labels do, which have 1 duplicate or more."""
+        return self.duplicates >= 3 / 4
+
+    @property
     def is_measured(self) -> bool:
         """Whether it has fractions that seldom repeat, unlike those of any mode."""
-        return self.kind is Kind.REAL and self.twins < 0.75  # a mode has at least 1
+        return self.kind is Kind.REAL and not self.recurs
 
     @property
     def is_distinct(self) -> bool:
         """Whether it alone tells the sampled rows apart."""
-        return not self.twins
+        return not self.duplicates
 
     @cached_property
-    def rough(self) -> NDArray[np.float64]:
+    def first_values(self) -> NDArray[np.float64]:
         """The numbers in its first rows, with NaN for other cells."""
         cells = self.cells[: 3 * _CELLS_FOR_A_KIND]
         values = rough_values(_texts(cells)) if self.is_text else cells.astype(float)
@@ -121,7 +126,7 @@ class Column:
     @property
     def is_axis(self) -> bool:
         """Whether its numbers step along the rows, as times, wavelengths and serial numbers do."""
-        return self.kind.is_number and not self.twins and is_axis(self.rough)
+        return self.kind.is_number and not self.duplicates and is_axis(self.first_values)
 
     @cached_property
     def cycle(self) -> tuple[int, int] | None:
@@ -180,11 +185,10 @@ class Column:
 
     def digits(self) -> NDArray[np.float64] | None:
         """The values, if all cells are plain digits, and too varied to be converted by label."""
-        if self.cells.dtype.kind != "S" or self.twins > 100:
+        if self.cells.dtype.kind != "S" or self.duplicates > 100:
             return None
-        if ((characters := self.cells.view(np.uint8)) - ord("0") < 10).sum() == np.count_nonzero(
-            characters
-        ):
+        characters = self.cells.view(np.uint8)
+        if (characters - ord("0") < 10).sum() == np.count_nonzero(characters):
             with suppress(ValueError):  # a cell is empty
                 return self.cells.astype(float)
         return None

@@ -10,15 +10,24 @@ from invariantc.errors import DataError
 from invariantc.runtime.tables.cells import Kind, listed
 from invariantc.runtime.tables.columns import Column
 from invariantc.runtime.tables.grid import UNLIKELY
-from invariantc.runtime.tables.reading import MOST_MODES, Columns, Doubt, Reading, declared, without
+from invariantc.runtime.tables.reading import (
+    MOST_MODES,
+    Columns,
+    Doubt,
+    Reading,
+    declared,
+    value_choices,
+    without,
+)
 from invariantc.runtime.tables.table import Table
 
 Pair = tuple[Column, Column]
 
 
-def edges_reading(
+def choose_edges(
     table: Table, columns: Columns, index: list[Column] | None, values: list[Column] | None
 ) -> Reading:
+    """The one reading as edges that the options and the structure leave."""
     readings = edge_readings(table, columns, index or (), values)
     if len(readings) > 1:
         raise Doubt("the columns of nodes, layers and weights are not clear", readings)
@@ -30,18 +39,23 @@ def edges_reading(
     return readings[0]
 
 
+def declares_edges(columns: Columns) -> bool:
+    """Whether one is named for a role that only a list of edges has."""
+    return bool(declared(columns, "layer") or declared(columns, "weight"))
+
+
 def edges_if_nodes(table: Table, columns: Columns) -> list[Reading]:
     """The readings as edges, if two columns look like nodes and no value says "nothing here"."""
     if declared(columns, "value"):
         return []
-    is_stated, found = declared(columns, "layer") or declared(columns, "weight"), []
+    is_stated, found = declares_edges(columns), []
     for reading in edge_readings(table, columns, (), None):
-        pair = reading.index[0], reading.index[1]
+        pair = reading.ends
         values = reading.values or reading.index[2:] * table.is_key(pair)
         if len(values) == 1 and values[0].holds_numbers and _has_gaps(values[0]) and not is_stated:
             continue
         if not common_labels(pair):
-            are_nodes = bool(is_stated) and not any(column.holds_numbers for column in columns)
+            are_nodes = is_stated and not any(column.holds_numbers for column in columns)
         elif are_text(pair):
             are_nodes = True
         else:  # numbers overlap by nature
@@ -127,7 +141,7 @@ def _layers(
 ) -> list[tuple[Column, ...]]:
     """The columns that may hold the layers, and an empty tuple if there may be none."""
     numbers = [column for column in rest if column.holds_numbers]
-    if len(values or ()) > 1 or (_are_layers(table, numbers) and table.is_key(pair)):
+    if len(values or ()) > 1 or (_are_layers(numbers) and table.is_key(pair)):
         return [()]
     rest = without(rest, declared(rest, "weight", "value"))
     possible = [c for c in rest[:MOST_MODES] if not c.is_measured and table.is_key((*pair, c))]
@@ -148,17 +162,18 @@ def _with_weights(
         values = [weight]
     if values is not None:
         return [Reading("edges", index, tuple(values))]
-    if len(numbers) < 2 or (len(index) == 2 and _are_layers(table, numbers)):
+    if len(numbers) < 2 or (len(index) == 2 and _are_layers(numbers)):
         return [Reading("edges", index, numbers)]
-    choices = [*((column,) for column in numbers[:3]), *[numbers] * (len(index) == 2), ()]
-    return [Reading("edges", index, choice) for choice in choices]
+    # Several columns of weights are layers, so they cannot go with a column of layers.
+    choices = [each for each in value_choices(numbers) if len(each) == 1 or len(index) == 2]
+    return [Reading("edges", index, choice) for choice in (*choices, ())]
 
 
-def _are_layers(table: Table, columns: Sequence[Column]) -> bool:
+def _are_layers(columns: Sequence[Column]) -> bool:
     """Whether each has the weights of one layer, and so zeros or blanks for the other edges."""
     return len(columns) > 1 and all(_has_gaps(column) for column in columns)
 
 
 def _has_gaps(column: Column) -> bool:
     """Whether its first rows write out a zero or a missing value."""
-    return not (np.abs(column.rough) > 0).all()
+    return not (np.abs(column.first_values) > 0).all()

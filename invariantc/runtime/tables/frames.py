@@ -25,7 +25,7 @@ def lists_entries(given: Any, numbers_are_a_matrix: bool) -> bool:
         return False
     are_numbers = all(map(pd.api.types.is_numeric_dtype, given.dtypes))
     if not are_numbers and (text := [c for c in _columns(given) if not c.holds_numbers]):
-        return given.shape[1] > 2 and any(column.twins and column.size > 1 for column in text)
+        return given.shape[1] > 2 and any(column.duplicates and column.size > 1 for column in text)
     if numbers_are_a_matrix or given.shape[1] > MOST_MODES + 1:
         return False
     if given.shape[1] == 1:
@@ -39,7 +39,7 @@ def _is_long(table: Table) -> bool:
     return bool(designed_readings(table, columns)) or any(
         (each.values[0].is_measured or declared(each.values, "value"))
         and len(each.index) > 1
-        and all(column.kind is not Kind.REAL and column.twins for column in each.index)
+        and all(column.kind is not Kind.REAL and column.duplicates for column in each.index)
         and table.is_key(each.index)
         for each in long_readings(columns)
     )
@@ -94,7 +94,7 @@ def _levels(index: Any) -> list[Any]:
 
 
 def _table(columns: list[Column]) -> Table:
-    return Table(columns, True, lambda row: row, "row", is_text=False)
+    return Table(columns, True, lambda row: row, "row", may_list_nodes=False)
 
 
 def _columns(frame: Any) -> list[Column]:

@@ -94,14 +94,14 @@ class Grid:
     @property
     def is_designed(self) -> bool:
         """Whether the columns are modes beyond doubt: by chance, some rows would share a place."""
-        if any(not column.twins for column in self.columns) or not self.is_key:
+        if any(not column.duplicates for column in self.columns) or not self.is_key:
             return False
         # Measurements can repeat one value, such as zero, but most labels of a mode repeat.
         if sum(size > 1 for size in self.shape) < 2 or 2 * max(self.shape) > self.count:
             return False
         if self.count == prod(self.shape):  # four rows of numbers fill 2 × 2 once in ten times
             return self.count > 4 or not all(column.holds_numbers for column in self.columns)
-        chance = prod(column.twins / (self.count - 1) for column in self.columns)
+        chance = prod(column.duplicates / (self.count - 1) for column in self.columns)
         return chance * self.count * (self.count - 1) / 2 >= UNLIKELY
 
     def filled(

@@ -10,17 +10,18 @@ from invariantc.runtime.tables.cells import Kind, is_count
 from invariantc.runtime.tables.columns import Column
 from invariantc.runtime.tables.edges import (
     are_text,
+    choose_edges,
     common_labels,
+    declares_edges,
     edge_readings,
     edges_if_nodes,
-    edges_reading,
     loops,
 )
 from invariantc.runtime.tables.long import (
+    choose_long,
     designed_readings,
     is_plausible,
     keyed,
-    long_reading,
     long_readings,
     which_values,
     with_several_values,
@@ -36,10 +37,10 @@ from invariantc.runtime.tables.reading import (
     without,
 )
 from invariantc.runtime.tables.samples import (
+    choose_samples,
     has_row_names,
-    outer,
     sample_readings,
-    samples_reading,
+    side_columns,
     without_row_names,
 )
 from invariantc.runtime.tables.table import Table
@@ -64,18 +65,21 @@ def reading_of(table: Table, options: Options) -> Reading:
     if layout is None and values:
         layout = "long" if len(values) == 1 and len(columns) > 1 else "samples"
     if layout == "samples":
-        return samples_reading(table, columns, index, values)
+        return choose_samples(table, columns, index, values)
     if layout == "long":
-        return long_reading(table, columns, index, values)
+        return choose_long(table, columns, index, values)
     if layout == "edges":
-        return edges_reading(table, without_row_names(table, columns, named), index, values)
+        return choose_edges(table, without_row_names(table, columns, named), index, values)
     return _any_layout(table, columns)
 
 
 def _numbers_rows(table: Table, column: Column) -> bool:
     """R and pandas write the numbers of the rows first, without a name."""
     return (
-        table.has_header and not column.title and column.kind.is_number and is_count(column.rough)
+        table.has_header
+        and not column.title
+        and column.kind.is_number
+        and is_count(column.first_values)
     )
 
 
@@ -93,37 +97,38 @@ def _any_layout(table: Table, columns: Columns) -> Reading:
     entries = without_row_names(table, columns)
     designed = designed_readings(table, entries)
     if designed and table.grid(designed[0].index).fill == 1:
-        return long_reading(table, entries, None, None)
+        return choose_long(table, entries, None, None)
     others = [
         each for each in sample_readings(table, columns) if len(text) < 2 or has_row_names(each)
     ]
-    if all(column.kind is not Kind.REAL for column in outer(columns)):
-        others += [Reading("hyperedges")] * (table.is_text and len(text) in (0, len(columns)))
+    if all(column.kind is not Kind.REAL for column in side_columns(columns)):
+        others += [Reading("hyperedges")] * (
+            table.may_list_nodes and len(text) in (0, len(columns))
+        )
     if edges := edges_if_nodes(table, entries):
-        is_stated = declared(entries, "layer") or declared(entries, "weight")
-        pair = edges[0].index[0], edges[0].index[1]
+        pair = edges[0].ends
         is_clear = len(edges) == 1 and (are_text(pair) or not loops(pair))
         is_bare = len(text) == len(entries) == 3 and _has_own_labels(edges[0].index)
-        if is_clear and (is_stated or is_bare):
+        if is_clear and (declares_edges(entries) or is_bare):
             return edges[0]
         longs = designed or keyed(table, long_readings(entries))
         longs = longs if len(longs) == 1 else with_several_values(table, entries)[-1:] or longs
         raise Doubt("it may list the edges of a network", [*edges, *longs[:2], *others])
     if designed:
-        return long_reading(table, entries, None, None)
+        return choose_long(table, entries, None, None)
     if several := with_several_values(table, entries):
         raise which_values(entries, several, others)
     possible = [each for each in long_readings(entries) if is_plausible(table, each)]
     if len(entries) < 3 and any(column.kind is not Kind.WHOLE for column in entries):
         possible = []  # a vector is no tensor, but two whole numbers may be an edge
     if any(declared(each.values, "value") for each in possible) or (possible and len(text) > 1):
-        return long_reading(table, entries, None, None)
+        return choose_long(table, entries, None, None)
     has_names = text[0].is_distinct if text else columns[0].is_axis
     is_matrix = has_names or not (possible or text or _may_be_padded(columns))
     if is_matrix and len(text) < len(columns):
-        return samples_reading(table, columns, None, None)
+        return choose_samples(table, columns, None, None)
     edges = edge_readings(table, entries, (), None)[: 2 * (len(entries) <= MOST_MODES)]
-    edges = [each for each in edges if common_labels((each.index[0], each.index[1]))]
+    edges = [each for each in edges if common_labels(each.ends)]
     raise Doubt("its layout is not clear", [*keyed(table, possible), *others, *edges])
 
 
@@ -136,5 +141,5 @@ def _may_be_padded(columns: Columns) -> bool:
     """Whether it may list numbered nodes, with blanks after those of the shorter rows."""
     if any(column.kind is not Kind.WHOLE for column in (columns[0], columns[-1])):
         return False
-    blanks = np.isnan([column.rough for column in columns])
+    blanks = np.isnan([column.first_values for column in columns])
     return bool(blanks[-1].mean() > 1 / 4 and (blanks[1:] >= blanks[:-1]).all())

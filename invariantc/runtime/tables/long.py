@@ -12,6 +12,7 @@ from invariantc.runtime.tables.reading import (
     Doubt,
     Reading,
     declared,
+    value_choices,
     without,
 )
 from invariantc.runtime.tables.samples import has_row_names, sample_readings, without_row_names
@@ -20,16 +21,16 @@ from invariantc.runtime.tables.table import Table
 _WHICH_VALUES = "several columns may hold the values"
 
 
-def long_reading(
+def choose_long(
     table: Table, columns: Columns, index: list[Column] | None, values: list[Column] | None
 ) -> Reading:
+    """The one reading as a long table that the options and the structure leave."""
     if index:
         numbers = tuple(values or (c for c in without(columns, *index) if c.holds_numbers))
         if not values and (value := declared(numbers, "value")):
             numbers = (value,)
         if not values and len(numbers) > 1:
-            choices = [*((column,) for column in numbers[:3]), numbers]
-            readings = [Reading("long", tuple(index), choice) for choice in choices]
+            readings = [Reading("long", tuple(index), each) for each in value_choices(numbers)]
             raise Doubt(_WHICH_VALUES, readings)
         possible = [Reading("long", tuple(index), numbers)] * bool(numbers)
     elif values:
@@ -64,7 +65,9 @@ def long_readings(columns: Columns) -> list[Reading]:
     if not 1 < len(columns) <= MOST_MODES + 1:
         return []
     numbers = [column for column in reversed(columns) if column.holds_numbers]
-    numbers.sort(key=lambda c: (c.kind is not Kind.REAL or bool(c.cycle), bool(c.cycle), c.twins))
+    numbers.sort(
+        key=lambda c: (c.kind is not Kind.REAL or bool(c.cycle), bool(c.cycle), c.duplicates)
+    )
     return [Reading("long", without(columns, value), (value,)) for value in numbers]
 
 
@@ -91,7 +94,7 @@ def is_plausible(table: Table, reading: Reading) -> bool:
     if any(column.is_measured for column in reading.index):
         return False
     fractions = [column for column in reading.index if column.kind is Kind.REAL]
-    has_codes = any(column.twins for column in without(reading.index, *fractions))
+    has_codes = any(column.duplicates for column in without(reading.index, *fractions))
     if not fractions or has_codes or declared(reading.values, "value"):
         return True
     grid = table.grid(reading.index)
@@ -101,22 +104,19 @@ def is_plausible(table: Table, reading: Reading) -> bool:
 def with_several_values(table: Table, columns: Columns) -> list[Reading]:
     """The long readings of a table in which a few columns are enough to place the rows."""
     text = [column for column in columns if not column.holds_numbers]
-    repeating = [c for c in dict.fromkeys([*text, *columns[: MOST_MODES + 1]]) if c.twins >= 3 / 4]
+    repeating = [c for c in dict.fromkeys([*text, *columns[: MOST_MODES + 1]]) if c.recurs]
     # The modes mostly come first. Where they do not, text and whole numbers are the likeliest.
     for order in sorted(repeating, key=columns.index), sorted(repeating, key=_as_mode):
         keys = (order[:count] for count in range(2, min(len(order), MOST_MODES) + 1))
         key = next((key for key in keys if table.is_key(key)), [])
         for column in reversed(key):  # such as a code beside its name
-            key = (
-                fewer
-                if len(fewer := list(without(key, column))) > 1 and table.is_key(fewer)
-                else key
-            )
+            fewer = list(without(key, column))
+            if len(fewer) > 1 and table.is_key(fewer):
+                key = fewer
         if key and table.grid(key).is_designed:
             index = tuple(sorted(key, key=columns.index))
             numbers = tuple(c for c in without(columns, *index) if c.holds_numbers)
-            choices = [*((column,) for column in numbers[:3]), numbers]
-            return [Reading("long", index, values) for values in choices if values]
+            return [Reading("long", index, values) for values in value_choices(numbers) if values]
     return []
 
 

@@ -46,6 +46,11 @@ class Reading:
     index: tuple[Column, ...] = ()
     values: tuple[Column, ...] = ()
 
+    @property
+    def ends(self) -> tuple[Column, Column]:
+        """The two columns of nodes, if it is one of edges."""
+        return self.index[0], self.index[1]
+
     def options(self, table: Table) -> str:
         """As a user gives them."""
         if self.layout == "hyperedges":
@@ -69,6 +74,11 @@ def declared(columns: Sequence[Column], *roles: str) -> Column | None:
     """The one column that is named after one of these roles, if there is one."""
     found = [column for column in columns if column.title.casefold() in roles]
     return found[0] if len(found) == 1 else None
+
+
+def value_choices(numbers: Columns) -> list[Columns]:
+    """What to offer where several columns may hold the values: the first few alone, then all."""
+    return [*((column,) for column in numbers[:3]), numbers]
 
 
 def without(columns: Sequence[Column], *others: Column | None) -> tuple[Column, ...]:

@@ -18,9 +18,10 @@ from invariantc.runtime.tables.reading import (
 from invariantc.runtime.tables.table import Table
 
 
-def samples_reading(
+def choose_samples(
     table: Table, columns: Columns, index: list[Column] | None, values: list[Column] | None
 ) -> Reading:
+    """The one reading as samples that the options and the structure leave."""
     if len(index or ()) > 1:
         raise DataError("a table of samples has at most one index column, of row names.")
     free = without(columns, *(index or ()), *(values or ()))
@@ -50,7 +51,7 @@ def sample_readings(table: Table, columns: Columns) -> list[Reading]:
     """With each column that may name the rows, and with none."""
     numbers = tuple(column for column in columns if column.holds_numbers)
     text = without(columns, *numbers)
-    serial = [column for column in outer(numbers) if _may_name_rows(column, numbers, text)]
+    serial = [column for column in side_columns(numbers) if _may_name_rows(column, numbers, text)]
     serial.sort(key=lambda column: not column.is_axis)
     readings = [Reading("samples", (name,), numbers) for name in text[:2]]
     for name in serial[:2]:
@@ -63,36 +64,37 @@ def sample_readings(table: Table, columns: Columns) -> list[Reading]:
 
 
 def has_row_names(samples: Reading) -> bool:
+    """Whether its index, if it has one, tells the rows apart."""
     return all(column.is_distinct for column in samples.index)
 
 
-def outer(columns: Columns) -> Columns:
+def side_columns(columns: Columns) -> Columns:
     """Those of a wide table that are worth a look, since labels lie at its sides."""
     return columns if len(columns) <= MOST_MODES + 1 else (*columns[:2], columns[-1])
 
 
 def _may_name_rows(column: Column, numbers: Columns, text: Columns) -> bool:
     """Whether it looks unlike a measurement: in order, or of whole numbers that all differ."""
-    if column.twins or np.isnan(column.rough).any():
+    if column.duplicates or np.isnan(column.first_values).any():
         return False
-    is_long = len(column.rough) >= ROWS_FOR_AN_ORDER
+    is_long = len(column.first_values) >= ROWS_FOR_AN_ORDER
     if column.is_axis and (is_long or column is numbers[0]):
         return True
     is_first = column is numbers[0] and all(column.position < other.position for other in text)
-    if is_long and is_first and is_monotone(column.rough):
+    if is_long and is_first and is_monotone(column.first_values):
         return True
     if column.kind is not Kind.WHOLE:
         return False
-    others = without(outer(numbers), column)
-    is_serial = is_long and np.ptp(column.rough / 2) < len(column.cells)
+    others = without(side_columns(numbers), column)
+    is_serial = is_long and np.ptp(column.first_values / 2) < len(column.cells)
     has_fractions = any(other.kind is Kind.REAL for other in others)
-    is_odd = has_fractions or (is_long and all(other.twins for other in others))
+    is_odd = has_fractions or (is_long and all(other.duplicates for other in others))
     return bool(is_serial or (is_odd and (is_first or not text)))
 
 
 def _names_rows(table: Table, columns: Columns) -> bool:
     """Whether the first column, of numbers, is beyond doubt no variable."""
-    first, *others = outer(columns)
+    first, *others = side_columns(columns)
     if not table.has_header or not others or not first.holds_numbers:
         return False
     if not first.title:
@@ -111,11 +113,14 @@ def without_row_names(table: Table, columns: Columns, named: Sequence[Column] = 
         return columns
     is_long = first.kind is Kind.WHOLE and len(table) >= ROWS_FOR_AN_ORDER and len(columns) > 3
     if first.title:
-        return columns[is_long and first.is_distinct and is_count(first.rough) :]
+        return columns[is_long and first.is_distinct and is_count(first.first_values) :]
     if first.is_distinct:
         return columns[1:]
     # The numbers start again where tables were joined.
     is_joined = (
-        is_long and ((np.diff(first.rough) == 1) | (first.rough[1:] == first.rough[0])).all()
+        is_long
+        and (
+            (np.diff(first.first_values) == 1) | (first.first_values[1:] == first.first_values[0])
+        ).all()
     )
     return columns[bool(is_joined) and table.is_key(columns[1:-1]) :]

@@ -39,8 +39,8 @@ class Table:
         In words, what the source has beside the table.
     check_end
         Given the coordinates of the entries, raises if the source seems to break off.
-    is_text
-        Whether its rows can also be read as lists of nodes.
+    may_list_nodes
+        Whether its rows can also be read as hyperedges.
     """
 
     columns: list[Column]
@@ -50,7 +50,7 @@ class Table:
     marks: str = ".,"
     skipped: list[str] = field(default_factory=list)
     check_end: Callable[[Grid], None] = lambda grid: None
-    is_text: bool = True
+    may_list_nodes: bool = True
     _grids: dict[tuple[Column, ...], Grid] = field(default_factory=dict)
 
     def __len__(self) -> int:
