@@ -104,10 +104,9 @@ def load(path: Any, variable: str | None = None, **options: Any) -> Any:
     if not is_list and not (paths := matching(path)):
         return _load_file(Path(path), variable, options)
     from invariantc.io.stacks import stacked_files
-    from invariantc.runtime.tables.labels import natural
 
-    files = list(map(Path, paths)) if is_list else sorted(paths, key=lambda x: natural(str(x)))
-    return stacked_files(files, lambda file: _load_file(file, variable, options))
+    files = list(map(Path, paths))
+    return stacked_files(files, lambda file: _load_file(file, variable, options), sort=not is_list)
 
 
 def _load_file(file: Path, variable: str | None, options: dict[str, Any]) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ from invariantc.models.named_data import positions
 from invariantc.runtime.labels import LabelledTensor
 from invariantc.runtime.modes import Mode, first_difference, modes_of
 from invariantc.runtime.sparse import SparseTensor
+from invariantc.runtime.tables.labels import is_in_time_order, natural
 
 
-def stacked_files(paths: Sequence[Path], read: Callable[[Path], Any]) -> LabelledTensor:
+def stacked_files(paths: Sequence[Path], read: Callable[[Path], Any], sort: bool) -> LabelledTensor:
     """The first mode is labelled by the files' names. The others must agree from file to file."""
     if not paths:
         raise FileError("the list of files is empty.")
+    paths = sorted(paths, key=lambda path: natural(str(path))) if sort else paths
     first = _dense(paths[0], read)
     modes, shape = modes_of(first), (len(paths), *first.shape)
     check_fits(paths[0], shape, np.dtype(float), "Load fewer of these files.")
@@ -58,7 +61,10 @@ def stacked_files(paths: Sequence[Path], read: Callable[[Path], Any]) -> Labelle
     }
     said = (f"{len(paths)} files", *getattr(first, "reading", ()))
     dims = (outer, *(mode.name for mode in modes))
-    return LabelledTensor(data, dims, coords, int(np.count_nonzero(np.isnan(data))), said)
+    unsure = [sort and not is_in_time_order(names)]
+    unsure += [mode.name in getattr(first, "unordered", ()) for mode in modes_of(first)]
+    missing = int(np.count_nonzero(np.isnan(data)))
+    return LabelledTensor(data, dims, coords, missing, said, tuple(compress(dims, unsure)))
 
 
 def _dense(path: Path, read: Callable[[Path], Any]) -> Any:

@@ -194,8 +194,8 @@ def check_time_order(given: Any, owner: str) -> None:
         raise DataError(
             f"{owner} needs its steps in time order, but the labels of {time.name!r} do not tell "
             f"it, and were sorted as {first_labels(time.labels)}. Load the file with sort=False to "
-            "keep its order, or write the times as numbers or ISO dates. "
-            "If time is another mode, put that first."
+            "keep its order, give several files as a list, or write the times as numbers or ISO "
+            "dates. If time is another mode, put that first."
         )
 
 

@@ -114,6 +114,14 @@ def in_order(labels: list[str]) -> tuple[list[str], bool]:
     return first, not (is_cycle and first[start:] + first[:start] == labels)
 
 
+def is_in_time_order(labels: list[str]) -> bool:
+    """Whether labels that no person has put in order run forward in time, by every calendar."""
+    calendars = (pd.Index(times) for times, _ in _as_times(labels))
+    return all(each.is_monotonic_increasing for each in calendars) and (
+        in_order(labels) == (labels, True)
+    )
+
+
 def _as_times(labels: list[str]) -> Iterator[tuple[Any, bool]]:
     """The times by each calendar that reads all the labels, and whether that one is a cycle."""
     days = {name[:size]: at for at, name in enumerate(_WEEKDAYS) for size in (3, None)}

@@ -246,6 +246,34 @@ def test_a_file_for_each_sample(form):
         assert np.array_equal(tensor, X)
 
 
+@pytest.mark.parametrize(
+    ("names", "unordered"),
+    [
+        (["Jan", "Feb", "Mar"], ("sample",)),
+        (["spring", "summer", "autumn"], ("sample",)),
+        (["01-01-2024", "02-01-2024", "01-02-2024"], ("sample",)),
+        (["2023-12-31", "2024-01-02", "2024-02-01"], ()),
+        (["scan-1", "scan-2", "scan-10"], ()),
+        (["2023/12/x", "2024/01/x", "2024/02/x"], ()),
+    ],
+)
+def test_files_that_a_pattern_sorts_may_be_out_of_time_order(names, unordered):
+    paths = [Path(f"{name}.npy") for name in names]
+    for path, matrix in zip(paths, X):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, matrix)
+    tensor = ic.load("*/" * names[0].count("/") + "*.npy")
+    assert tensor.unordered == unordered
+    assert np.array_equal(tensor, X) == (not unordered)
+    assert ic.load(paths).unordered == ()
+
+
+def test_stacked_tables_keep_their_unordered_modes():
+    for name in "a.csv", "b.csv":
+        LONG.to_csv(name, index=False)
+    assert ic.load(["a.csv", "b.csv"]).unordered == ("site", "band")
+
+
 def test_the_files_of_a_list_are_matched_by_their_labels():
     frames = [pd.DataFrame(matrix, EMISSION, list("vwxyz")) for matrix in X]
     frames[0].to_csv("a.csv")
