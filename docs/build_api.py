@@ -18,7 +18,7 @@ After `import invariantc as ic`, `help(ic.detect)` and the like also give types 
 CHAPTERS = {
     "Graphs and expressions": ("graph",),
     "Moments and thresholds": ("theory",),
-    "Programs and operands": ("compiler", "runtime"),
+    "Programs and operands": ("compiler", "arrays", "runtime"),
     "Detection and recovery": ("pca",),
     "Models": ("models",),
     "Files": ("io",),

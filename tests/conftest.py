@@ -28,7 +28,7 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True, scope="module")
 def _threads(request):
     """Processes share the cores, so only the tests of programs themselves get threads."""
-    keeps_threads = request.path.parent.name in ("compiler", "runtime")
+    keeps_threads = request.path.parent.name in ("compiler", "arrays", "runtime")
     with nullcontext() if keeps_threads else threadpool_limits(1):
         yield
 

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from invariantc.compiler import machine
+from invariantc.compiler.cost import machine
 from tests.helpers import miniature_machine
 
 _PRODUCTS = (torch.ops.aten.mm, torch.ops.aten.bmm)

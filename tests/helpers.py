@@ -11,8 +11,8 @@ import opt_einsum
 from hypothesis import strategies as st
 
 import invariantc as ic
-from invariantc.compiler import machine
-from invariantc.compiler.selection import select_kernel
+from invariantc.compiler.cost import machine
+from invariantc.compiler.dense.selection import select_kernel
 from invariantc.runtime.plans import plan_for
 
 CORPUS = sorted((Path(__file__).parents[1] / "graphs").glob("*.toml"))

@@ -7,10 +7,10 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from invariantc.arrays.system.resources import thread_limit
 from invariantc.cli import atlas, data_commands, demo, experiment, fit, graph_commands, listing
 from invariantc.cli.report import say, warn
 from invariantc.errors import InvariantError
-from invariantc.runtime.resources import thread_limit
 
 
 class _Commands(TyperGroup):

@@ -9,14 +9,7 @@ import typer
 import invariantc as ic
 from invariantc.cli import arguments as arg
 from invariantc.cli.inputs import Input, Reading, reads_a_file
-from invariantc.cli.report import (
-    TEXT_FORMATS,
-    Report,
-    Writers,
-    aligned,
-    format_array,
-    printable,
-)
+from invariantc.cli.report import TEXT_FORMATS, Report, Writers, aligned, format_array, printable
 
 _ARRAY_FORMATS = (".npz", ".json", ".csv")
 _MOST_ENTRIES = 5
@@ -52,8 +45,8 @@ def evaluate(
     """Compute a graph on a tensor: a number, or an array if the graph has open legs."""
     import numpy as np
 
+    from invariantc.arrays.modes import leg_modes, modes_of
     from invariantc.graph.expression import terms_of
-    from invariantc.runtime.modes import leg_modes, modes_of
 
     report = Report(as_json, output, [file, *arg.graph_files(graph)], (".npy", *TEXT_FORMATS))
     tensor, g = _load(reading, file, graph, cut)
@@ -132,8 +125,8 @@ def detect(
 
 def _spike_rows(result: "ic.Recovery") -> dict[str, str]:
     """Each vector or, where it has labels, its largest entries."""
+    from invariantc.arrays.modes import mode_title
     from invariantc.io.results import plain
-    from invariantc.runtime.modes import mode_title
 
     rows = {}
     for mode, vector in enumerate(result.vectors[: 1 if result.symmetric else None]):
@@ -220,7 +213,7 @@ def recover_all(
     """Count the spikes in a tensor, and estimate them all."""
     import numpy as np
 
-    from invariantc.runtime.modes import dims_and_coords, modes_of
+    from invariantc.arrays.modes import dims_and_coords, modes_of
 
     report = Report(as_json, output, [file], _ARRAY_FORMATS)
     tensor, _ = _load(reading, file, None)

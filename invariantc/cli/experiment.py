@@ -38,7 +38,7 @@ def _words(text: str) -> list[str]:
 
 
 def _shape(text: str, order: int) -> tuple[int, ...]:
-    from invariantc.compiler.spec import checked_shape
+    from invariantc.compiler.ir.spec import checked_shape
 
     shape = checked_shape(arg.whole_shape(arg.read_shape(text), max(order, 1)))
     if len(shape) < 3 or min(shape) < 2:

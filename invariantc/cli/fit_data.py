@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import invariantc as ic
+from invariantc.arrays.modes import Mode, modes_of
 from invariantc.cli import arguments as arg
 from invariantc.cli.inputs import Reading
 from invariantc.io.formats import matching
@@ -16,7 +17,6 @@ from invariantc.io.loading import is_table
 from invariantc.io.results import is_same_file
 from invariantc.models.frames import comparable
 from invariantc.models.named_data import positions, rearranged
-from invariantc.runtime.modes import Mode, modes_of
 
 _LAYOUTS = {"HypergraphCommunities": "hyperedges", "MultilayerCommunities": "edges"}
 _COLUMN_MODES = "column", "variable"

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from opt_einsum import get_symbol
 
-from invariantc.compiler import machine
-from invariantc.compiler.itinerary import Itinerary, entries_read
-from invariantc.compiler.kernels import Copy, Kernel, Matmul
-from invariantc.compiler.schedule import (
+from invariantc.compiler.cost import machine
+from invariantc.compiler.ir.kernels import Copy, Kernel, Matmul
+from invariantc.compiler.ir.schedule import (
     Add,
     Compute,
     Loop,
@@ -18,8 +17,9 @@ from invariantc.compiler.schedule import (
     flattened,
     step_flops,
 )
-from invariantc.compiler.sparse_kernels import Merge, SparseKernel, Sweep
-from invariantc.compiler.spec import Entries, TensorSpec
+from invariantc.compiler.ir.sparse_kernels import Merge, SparseKernel, Sweep
+from invariantc.compiler.ir.spec import Entries, TensorSpec
+from invariantc.compiler.streaming.plan import StreamingPlan, entries_read
 from invariantc.graph.expression import format_terms
 
 _FIRST_LOOP = 34  # the symbol I
@@ -67,12 +67,14 @@ def describe_input(name: str, spec: TensorSpec, schedule: Schedule) -> str:
     return text + "".join(f", symmetric in modes {group}" for group in spec.symmetric)
 
 
-def describe_streamed(name: str, itinerary: Itinerary) -> str:
+def describe_streamed(name: str, streaming_plan: StreamingPlan) -> str:
     """An operand of an itinerary, and how it is read."""
-    text = describe_input(name, itinerary.specs[name], itinerary.rest)
-    if grain := itinerary.grains.get(name):
-        text += f", {'on the cluster' if grain.workers else 'streamed'} in chunks of {grain.chunk}"
-        text += ", with its modes reversed as they are stored" * grain.is_reversed
+    text = describe_input(name, streaming_plan.specs[name], streaming_plan.rest)
+    if layout := streaming_plan.layouts.get(name):
+        text += (
+            f", {'on the cluster' if layout.workers else 'streamed'} in chunks of {layout.chunk}"
+        )
+        text += ", with its modes reversed as they are stored" * layout.is_reversed
     return text
 
 
@@ -96,34 +98,39 @@ def describe(schedule: Schedule, threads: int) -> str:
     )
 
 
-def describe_itinerary(itinerary: Itinerary, peak_bytes: int) -> str:
+def describe_streaming_plan(streaming_plan: StreamingPlan, peak_bytes: int) -> str:
     """The sweeps, the steps of a usual task of each, the steps after them, and what all cost."""
     lines = []
-    for number, sweep in enumerate(itinerary.sweeps, start=1):
+    for number, sweep in enumerate(streaming_plan.sweeps, start=1):
         loops = [
             f"{k} in blocks of {width} out of {size}" for k, (size, width) in sweep.loops.items()
         ]
         tasks = f"{sweep.task_count} task{'s' * (sweep.task_count > 1)}"
         lines.append(f"sweep {number}: {tasks}{', for ' * bool(loops)}{' and '.join(loops)}")
-        lines += [f"  {piece.name} = {format_terms([piece.term])}" for piece in sweep.pieces]
-        tiles = [
-            f"{k} {'×'.join(map(str, s))}" for k, s in sweep.usual_reads if k in itinerary.grains
+        lines += [
+            f"  {subexpression.name} = {format_terms([subexpression.term])}"
+            for subexpression in sweep.subexpressions
         ]
-        read = format_bytes(machine.ENTRY_BYTES * entries_read(sweep, itinerary.grains))
+        tiles = [
+            f"{k} {'×'.join(map(str, s))}"
+            for k, s in sweep.usual_reads
+            if k in streaming_plan.layouts
+        ]
+        read = format_bytes(machine.ENTRY_BYTES * entries_read(sweep, streaming_plan.layouts))
         lines.append(f"  each task holds {', '.join(tiles)}; {read} read in all, as float64")
         lines += [*(f"  {line}" for line in _table(sweep.schedules[0])[0]), ""]
-    rest, names = _table(itinerary.rest)
-    workers = itinerary.workers
+    rest, names = _table(streaming_plan.rest)
+    workers = streaming_plan.workers
     cores = f"{workers} workers' threads" if workers else f"{machine.CORES} cores"
     return "\n".join(
         [
             *lines,
             *rest,
             "",
-            f"result: {', '.join(names[ref.value] for ref, _ in itinerary.rest.results)}",
-            f"passes: {itinerary.passes:.3g}",
-            f"flops: {itinerary.flops:.3g}",
-            f"time: about {format_seconds(itinerary.seconds)} on {cores}, reading 1 GB/s",
+            f"result: {', '.join(names[ref.value] for ref, _ in streaming_plan.rest.results)}",
+            f"passes: {streaming_plan.passes:.3g}",
+            f"flops: {streaming_plan.flops:.3g}",
+            f"time: about {format_seconds(streaming_plan.seconds)} on {cores}, reading 1 GB/s",
             f"peak memory: {format_bytes(peak_bytes)}" + " in a task" * bool(workers),
         ]
     )

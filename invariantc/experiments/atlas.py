@@ -7,19 +7,13 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from invariantc.compiler.spec import TensorSpec, checked_shape, label_sizes
-from invariantc.errors import (
-    GraphError,
-    InvariantError,
-    LimitError,
-    ShapeError,
-    whole_number,
-)
+from invariantc.compiler.ir.spec import TensorSpec, checked_shape, label_sizes
+from invariantc.errors import GraphError, InvariantError, LimitError, ShapeError, whole_number
 from invariantc.experiments import atlas_entries
 from invariantc.experiments.atlas_entries import Entry, Sources
 from invariantc.experiments.atlas_page import page
 from invariantc.experiments.atlas_rows import Row, Settings, describe, ranked
-from invariantc.graph.family import check_kind
+from invariantc.graph.enumeration.family import check_kind
 from invariantc.graph.graph import Graph
 from invariantc.io import results, tables
 from invariantc.runtime.progress import progress

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from invariantc.errors import GraphError, LimitError
-from invariantc.graph.counting import count_graphs
-from invariantc.graph.enumeration import enumerate_graphs
+from invariantc.graph.enumeration.counting import count_graphs
+from invariantc.graph.enumeration.listing import enumerate_graphs
 from invariantc.graph.files import read_graph_file
 from invariantc.graph.graph import Graph
 from invariantc.graph.named import melon, pillow, tadpole, tetrahedron

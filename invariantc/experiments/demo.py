@@ -10,12 +10,12 @@ from sklearn.datasets import load_digits
 
 from invariantc.graph.named import tetrahedron
 from invariantc.io.results import save_figure
-from invariantc.pca.detection import Detection, detect
-from invariantc.pca.randomness import generator
-from invariantc.pca.recovery import Recovery, recover
+from invariantc.pca.detect.detection import Detection, detect
+from invariantc.pca.recover.recovery import Recovery, recover
 from invariantc.pca.spiked import spiked_tensor
 from invariantc.plot import charts
 from invariantc.runtime.program import compile
+from invariantc.runtime.seeds import generator
 from invariantc.theory.moments import mean, variance
 from invariantc.theory.thresholds import threshold
 

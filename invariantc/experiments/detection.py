@@ -20,7 +20,7 @@ from invariantc.experiments.trials import (
     shape_text,
 )
 from invariantc.graph.named import melon
-from invariantc.pca.detection import detect
+from invariantc.pca.detect.detection import detect
 from invariantc.pca.spiked import check_fits_memory, spiked_tensor
 
 TESTS = {

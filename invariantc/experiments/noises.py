@@ -11,8 +11,8 @@ from itertools import permutations
 import numpy as np
 from numpy.random import Generator
 
+from invariantc.arrays import Floats
 from invariantc.errors import InvariantError
-from invariantc.runtime.arrays import Floats
 
 _LAWS: dict[str, Callable[[Generator, tuple[int, ...]], Floats]] = {
     "gaussian": lambda random, shape: random.standard_normal(shape),

@@ -20,13 +20,13 @@ from invariantc.experiments.trials import (
 )
 from invariantc.graph.graph import Graph
 from invariantc.graph.named import melon, tadpole, tetrahedron
-from invariantc.pca.baselines import METHODS, STEPS, from_graph, iterated
-from invariantc.pca.ceiling import ceiling_of
 from invariantc.pca.power import climb, measured
-from invariantc.pca.problem import Problem
-from invariantc.pca.recovery import recover
+from invariantc.pca.recover.baselines import METHODS, STEPS, from_graph, iterated
+from invariantc.pca.recover.problem import Problem
+from invariantc.pca.recover.recovery import recover
+from invariantc.pca.recover.spikes import MOST_FOUND, recover_all
 from invariantc.pca.spiked import spiked_tensor
-from invariantc.pca.spikes import MOST_FOUND, recover_all
+from invariantc.theory.kac_rice import kac_rice_law
 from invariantc.theory.model import noise_symmetry
 
 _GRAPHS: dict[str, Callable[[int], Graph]] = {
@@ -59,7 +59,7 @@ class Overlaps(Study):
         betas: Sequence[float] | None,
         methods: Sequence[str] | None,
     ) -> None:
-        edge = ceiling_of(shape, noise_symmetry(noise, len(shape))).edge
+        edge = kac_rice_law(shape, noise_symmetry(noise, len(shape))).edge
         known = methods_for(len(shape), noise)
         what = f"a method for order {len(shape)} and {noise} noise"
         self.methods = known if methods is None else chosen(methods, known, what)

@@ -10,6 +10,7 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
+from invariantc.arrays.tables import is_pandas
 from invariantc.errors import FileError, InvariantError
 from invariantc.io.binary.hdf5 import hdf5_variables
 from invariantc.io.binary.matlab import mat5_variables
@@ -18,7 +19,6 @@ from invariantc.io.binary.numpy_files import npy_variables, npz_variables
 from invariantc.io.binary.variables import Variables, chosen, reading
 from invariantc.io.binary.zarr_stores import zarr_variables
 from invariantc.io.formats import COMPRESSIONS, TABLES, matching, suffix_of
-from invariantc.runtime.tables import is_pandas
 
 _Lister = Callable[[Path], AbstractContextManager[Variables]]
 
@@ -86,8 +86,8 @@ def load(path: Any, variable: str | None = None, **options: Any) -> Any:
         raise InvariantError(f"variable must be a name; got {variable!r}.")
     options = {name: value for name, value in options.items() if value is not None}
     if is_pandas(path):
-        from invariantc.runtime.tables.frames import read_frame
-        from invariantc.runtime.tables.reading import Options
+        from invariantc.arrays.tables.frames import read_frame
+        from invariantc.arrays.tables.reading import Options
 
         return read_frame(path, Options(**_accepted("a pandas table", Options, variable, options)))
     is_list = (

@@ -8,9 +8,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from invariantc.arrays.modes import mode_title
 from invariantc.io.results import plain
 from invariantc.io.tables import to_csv
-from invariantc.runtime.modes import mode_title
 
 
 @dataclass(frozen=True)

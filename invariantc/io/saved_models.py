@@ -12,8 +12,8 @@ from invariantc.errors import FileError, InvariantError
 from invariantc.io import archives
 from invariantc.io.model_layouts import LAYOUTS, Entry
 from invariantc.io.results import check_destination, replacing
-from invariantc.models.programs import Programs
-from invariantc.models.solvers.spherical import Mixture
+from invariantc.runtime.programs import Programs
+from invariantc.solvers.clustering.spherical_em import Mixture
 
 
 class _Explained(Programs):

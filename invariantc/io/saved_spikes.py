@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from invariantc.arrays.modes import named_modes
 from invariantc.errors import FileError
 from invariantc.io import archives
-from invariantc.pca.recovery import Recovery
-from invariantc.runtime.modes import named_modes
+from invariantc.pca.recover.recovery import Recovery
 
 _NUMBERS = "beta", "significant", "p_value", "converged", "iterations", "symmetric", "reweighted"
 

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from invariantc.arrays import LabelledTensor, SparseTensor
+from invariantc.arrays.modes import Mode, first_difference, modes_of
+from invariantc.arrays.tables.labels import is_in_time_order, natural
 from invariantc.errors import DataError, FileError
 from invariantc.io.binary.variables import check_fits
 from invariantc.io.formats import COMPRESSIONS
 from invariantc.models.named_data import positions
-from invariantc.runtime.labels import LabelledTensor
-from invariantc.runtime.modes import Mode, first_difference, modes_of
-from invariantc.runtime.sparse import SparseTensor
-from invariantc.runtime.tables.labels import is_in_time_order, natural
 
 
 def stacked_files(paths: Sequence[Path], read: Callable[[Path], Any], sort: bool) -> LabelledTensor:

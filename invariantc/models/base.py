@@ -18,6 +18,18 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from invariantc.arrays.modes import (
+    Coords,
+    Modes,
+    dims_and_coords,
+    mode_title,
+    modes_of,
+    named_modes,
+)
+from invariantc.arrays.pytorch import as_array
+from invariantc.arrays.system.memory import resolve_limit
+from invariantc.arrays.system.threads import BLAS
+from invariantc.arrays.tables import unstacked
 from invariantc.models.frames import (
     Labels,
     check_order,
@@ -35,24 +47,15 @@ from invariantc.models.named_data import (
     is_frame,
     reordered,
 )
-from invariantc.models.programs import Programs
-from invariantc.pca.randomness import Seed, side_generator
+from invariantc.runtime.context import Context
 from invariantc.runtime.device import is_torch
-from invariantc.runtime.device.tensors import as_array
-from invariantc.runtime.memory import resolve_limit
-from invariantc.runtime.modes import (
-    Coords,
-    Modes,
-    dims_and_coords,
-    mode_title,
-    modes_of,
-    named_modes,
-)
-from invariantc.runtime.tables import unstacked
-from invariantc.runtime.threads import BLAS
+from invariantc.runtime.programs import Programs
+from invariantc.runtime.seeds import Seed, generator, side_generator
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+__all__ = ["ContractionEstimator", "Programs", "RandomState", "generator_of"]
 
 RandomState = Seed | np.random.RandomState
 
@@ -168,6 +171,15 @@ class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
             return dense_data(X, owner, self._limit())
         check_holdable(X, owner)
         return in_memory(dense_data(X, owner, None)) if self._is_dense else X
+
+    def _start_fit(self) -> Context:
+        """The context of a fit: its memory limit, its seed, and the programs that it compiles."""
+        seed = getattr(self, "random_state", None)
+        if isinstance(seed, np.random.RandomState):
+            seed = int(seed.randint(2**31))
+        context = Context(self._limit(), generator(seed))
+        self.programs_ = context.programs
+        return context
 
     def _limit(self) -> int | None:
         return resolve_limit(self.memory_limit) if self._streams else None

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from invariantc.arrays.modes import Mode, first_difference, modes_of, plain_labels
+from invariantc.arrays.tables import is_pandas
 from invariantc.errors import DataError
 from invariantc.models.named_data import first_labels, is_frame, positions
-from invariantc.runtime.modes import Mode, first_difference, modes_of, plain_labels
-from invariantc.runtime.tables import is_pandas
 
 Labels = NDArray[Any]
 

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from invariantc.compiler.machine import ENTRY_BYTES
+from invariantc.arrays import LabelledTensor, SparseTensor, is_sparse
+from invariantc.arrays.conversion import LazyTensor, as_tensor, has_chunks, whole, within
+from invariantc.arrays.labels import data_and_gaps, unlabelled
+from invariantc.arrays.modes import Mode, Modes, check_paired, first_difference, modes_of
+from invariantc.arrays.pytorch import as_array
+from invariantc.arrays.streamed import streamed_if_large
+from invariantc.arrays.system.memory import resolve_limit
+from invariantc.arrays.views import Takes, selected, transposed
+from invariantc.compiler.cost.machine import ENTRY_BYTES
 from invariantc.errors import DataError, LimitError, ShapeError
-from invariantc.models.streamed import streamed_if_large
-from invariantc.models.views import Takes, selected, transposed
-from invariantc.runtime.arrays import LazyTensor, as_tensor, has_chunks, whole, within
 from invariantc.runtime.device import is_torch
-from invariantc.runtime.device.tensors import as_array
-from invariantc.runtime.labels import LabelledTensor, data_and_gaps, unlabelled
-from invariantc.runtime.memory import resolve_limit
-from invariantc.runtime.modes import Mode, Modes, check_paired, first_difference, modes_of
-from invariantc.runtime.sparse import SparseTensor, is_sparse
 
 _COPIES = 8  # of its data, that a fit may hold
 _SHOWN_LABELS = 5

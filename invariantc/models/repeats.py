@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.models.streamed import Alike, Data, Streamed, first_fibre, summed, sums_onto
-from invariantc.models.views import selected
-from invariantc.runtime.arrays import Floats, Slices
+from invariantc.arrays import Floats, Slices
+from invariantc.arrays.streamed import Alike, Data, Streamed, first_fibre, summed, sums_onto
+from invariantc.arrays.views import selected
 
 Index = tuple[NDArray[np.intp], ...]
 

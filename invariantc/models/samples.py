@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from invariantc.arrays import Floats
+from invariantc.arrays.streamed import Alike, mapped
 from invariantc.errors import DataError, ShapeError
 from invariantc.models.base import ContractionEstimator
 from invariantc.models.real_data import sample_array, sample_weights
-from invariantc.models.streamed import Alike, mapped
 from invariantc.models.validation import checked_tensor, rescaled
-from invariantc.runtime.arrays import Floats
 
 _EPSILON = float(np.finfo(float).eps)
 

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from invariantc.arrays import Floats
 from invariantc.errors import DataError
 from invariantc.models.real_data import sample_array
 from invariantc.models.validation import checked_tensor
-from invariantc.runtime.arrays import Floats
 
 _ROUNDINGS = 4
 

@@ -8,10 +8,10 @@ from math import comb
 import numpy as np
 from numpy.typing import ArrayLike
 
+from invariantc.arrays import Floats
 from invariantc.errors import ShapeError, number_between
-from invariantc.models.solvers.implicit import unit_columns
 from invariantc.models.validation import checked_tensor
-from invariantc.runtime.arrays import Floats
+from invariantc.solvers.implicit import unit_columns
 
 _MOST_ENTRIES = 4_000_000  # in all the subsets of one size
 

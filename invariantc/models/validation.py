@@ -9,21 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
+from invariantc.arrays import Floats, Slices, Source, energy_of
+from invariantc.arrays.conversion import as_native, as_tensor
+from invariantc.arrays.streamed import Alike, mapped, summed
+from invariantc.arrays.tables import is_pandas
 from invariantc.errors import DataError, InvariantError, ShapeError, whole_number
 from invariantc.models.real_data import real_array
-from invariantc.models.streamed import Alike, Data, Streamed, mapped, sum_of_squares, summed
-from invariantc.runtime.arrays import Floats, Slices, Source, as_native, as_tensor
-from invariantc.runtime.tables import is_pandas
 
 Rank = int | Sequence[int] | str
 
 # Within this many powers of two from 1, high powers of the entries neither overflow nor vanish.
 _SAFE_EXPONENT = 40
-
-
-def energy_of(tensor: Data) -> float:
-    """The sum of squares, in one quick pass. It is infinite if it overflows."""
-    return tensor.energy if isinstance(tensor, Streamed) else sum_of_squares(tensor)
 
 
 def dense_source(given: ArrayLike, name: str = "the tensor", least_order: int = 2) -> Source:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from invariantc.compiler.machine import ENTRY_BYTES
-from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import Floats, Source
-from invariantc.runtime.patterns import Integers, Pattern
-from invariantc.runtime.sparse import ObservedEntries, SparseTensor
+from invariantc.arrays import Floats, Source, SparseTensor
+from invariantc.arrays.patterns import Integers, Pattern
+from invariantc.arrays.sparse import ObservedEntries
+from invariantc.compiler.cost.machine import ENTRY_BYTES
+from invariantc.runtime.context import Context
 
 _LONG = 2**16  # slices; vectors up to this length cost little
 _SHORTEST = 2**10  # slices that a mode keeps, so that every graph has its distinct indices
@@ -28,10 +28,10 @@ class Compaction(NamedTuple):
             shape[mode] = self.shape[mode] // (len(kept) // treated[mode])
         return tuple(shape)
 
-    def expect_vectors(self, spikes: int, space: Workspace) -> None:
+    def expect_vectors(self, spikes: int, context: Context) -> None:
         """Have the limit hold the full vectors of this many spikes."""
         if self.kept:
-            space.expect_result(
+            context.expect_result(
                 ENTRY_BYTES * spikes * sum(self.shape),
                 "A vector has a number for every slice, empty or not, and the shape is "
                 f"{self.shape}. To number only the occupied slices, use "

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from invariantc.compiler.spec import statistic_shape
+from invariantc.compiler.ir.spec import statistic_shape
 from invariantc.errors import GraphError, ShapeError
 from invariantc.graph.canonical import components, mode_groups
 from invariantc.graph.dsl import Factor

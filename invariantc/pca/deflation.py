@@ -5,9 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from invariantc.runtime.arrays import Floats
-from invariantc.runtime.patterns import Pattern
-from invariantc.runtime.sparse import SparseTensor
+from invariantc.arrays import Floats, SparseTensor
+from invariantc.arrays.patterns import Pattern
 
 _Image = Callable[[int, Sequence[Floats]], Floats]
 

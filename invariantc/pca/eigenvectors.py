@@ -8,13 +8,13 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
-from invariantc.compiler import machine
-from invariantc.compiler.schedule import count_flops, estimate_seconds
-from invariantc.compiler.spec import TensorSpec, output_shape
+from invariantc.arrays import STEP_ROUNDING, Floats, Source
+from invariantc.compiler.cost import machine
+from invariantc.compiler.ir.schedule import count_flops, estimate_seconds
+from invariantc.compiler.ir.spec import TensorSpec, output_shape
 from invariantc.errors import DataError, LimitError, MemoryLimitError
 from invariantc.graph.expression import Expression
-from invariantc.pca.workspace import Request, Workspace
-from invariantc.runtime.arrays import Floats, Source
+from invariantc.runtime.context import Context, Request
 from invariantc.runtime.operators import PROBE, applied
 from invariantc.runtime.program import Program
 
@@ -24,7 +24,6 @@ _LANCZOS_STEP_SECONDS = 1e-4
 _TOLERANCE = 1e-5  # of the residual; the error in the vector is far below what noise causes
 _ROUGH = 3e-2
 _ROUGH_COUNT = 3
-_ROUNDING = 1e-13
 
 _EIGH_FLOPS = 8  # times the size cubed, allowing for their low rate
 _EIGH_COPIES = 6
@@ -44,10 +43,10 @@ class Spectrum:
         self,
         matrix: Expression,
         specs: Mapping[str, TensorSpec],
-        space: Workspace,
+        context: Context,
         either_sign: bool = False,
     ) -> None:
-        self._matrix, self._specs, self._space = matrix, specs, space
+        self._matrix, self._specs, self._context = matrix, specs, context
         self._either_sign = either_sign
         self.size, _ = output_shape(matrix.terms, {name: s.shape for name, s in specs.items()})
 
@@ -62,20 +61,20 @@ class Spectrum:
     @cached_property
     def program(self) -> Program:
         """For the matrix if it fits and is estimated to be faster; otherwise for its products."""
-        [product] = self._space.compile([self.request])
+        [product] = self._context.reserve([self.request])
         if PROBE not in product.specs:
             return product
         step = estimate_seconds(product.memo([PROBE]).pending([0], later=True))
-        if self._space.pass_seconds:  # nothing is kept from one product to the next
-            step = product.seconds + self._space.pass_seconds
+        if self._context.pass_seconds:  # nothing is kept from one product to the next
+            step = product.seconds + self._context.pass_seconds
         lanczos = product.seconds + _LANCZOS_STEPS * (step + _LANCZOS_STEP_SECONDS)
         solving = _EIGH_FLOPS * self.size**3 * machine.FLOP
         copies = _EIGH_COPIES * machine.ENTRY_BYTES * self.size**2
-        room = self._space.own_bytes // (1 if self._space.pass_seconds else 3)  # beside copies
+        room = self._context.own_bytes // (1 if self._context.pass_seconds else 3)  # beside copies
         if solving > lanczos or copies > room:
             return product
         try:
-            [dense] = self._space.compile([(self._matrix, self._specs)])
+            [dense] = self._context.reserve([(self._matrix, self._specs)])
         except LimitError:
             return product
         return dense if dense.seconds + solving < lanczos else product
@@ -96,7 +95,7 @@ class Spectrum:
             try:
                 [matrix] = self.program.run(operands)
             except MemoryLimitError:  # the data are harder than their shape told
-                [self.program] = self._space.compile([self.request])
+                [self.program] = self._context.reserve([self.request])
                 if PROBE not in self.program.specs:
                     raise
             else:
@@ -141,7 +140,7 @@ def top_of_operator(
     shift = 0.0 if either_sign else image @ first
     start = image - shift * first
     scale = np.abs(start).max()
-    if scale <= _ROUNDING * np.abs(image).max():
+    if scale <= STEP_ROUNDING * np.abs(image).max():
         return _highest(np.array([shift]), first[:, np.newaxis], int(image.any()), either_sign)
 
     operator = LinearOperator((size, size), lambda v: (times(v) - shift * v) / scale, dtype=float)

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from invariantc.arrays import STEP_ROUNDING, Floats
 from invariantc.pca.steps import Columns, Image
-from invariantc.runtime.arrays import Floats
 
 MAX_ITERATIONS = 1000
 _TOLERANCE = 1e-10
 _SETTLED = 1e-4
 _NUDGE = 1e-4
-_ROUNDING = 1e-13
 _DAMPED_SHARE = 0.25
 
 
@@ -138,7 +137,7 @@ def _ascent(image: Image, sign: float, random: np.random.Generator) -> Step:
             last = unit(pulled + share * size * vector, random)
             last_pull = sign * image(0, [last] * len(columns))
             new_value = inner(last_pull, last)
-            if new_value >= value - _ROUNDING * size or share > 1 / _NUDGE:
+            if new_value >= value - STEP_ROUNDING * size or share > 1 / _NUDGE:
                 return Fit([last] * len(columns), sign * new_value)
             share *= 2
 
@@ -167,6 +166,6 @@ def _accelerated(step: Step, columns: Columns, random: np.random.Generator) -> F
             ahead = (c + 2 * reach * e + reach**2 * b for c, e, b in zip(columns, early, bends))
             leap = step([unit(c, random) for c in ahead])
             count += 1
-            if energy(leap) >= energy(second) * (1 - _ROUNDING):
+            if energy(leap) >= energy(second) * (1 - STEP_ROUNDING):
                 second = leap
         columns = second.columns

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from invariantc.compiler.machine import ENTRY_BYTES
-from invariantc.compiler.spec import checked_shape
+from invariantc.arrays import Floats
+from invariantc.arrays.system.memory import resolve_limit
+from invariantc.compiler.cost.machine import ENTRY_BYTES
+from invariantc.compiler.ir.spec import checked_shape
 from invariantc.errors import InvariantError, LimitError, ShapeError, number_between
-from invariantc.pca.randomness import Seed, generator
-from invariantc.runtime.arrays import Floats
-from invariantc.runtime.memory import resolve_limit
+from invariantc.runtime.seeds import Seed, generator
 from invariantc.theory.model import noise_symmetry
 from invariantc.theory.noise import gaussian_noise
 

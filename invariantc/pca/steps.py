@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from math import prod
 
-from invariantc.compiler.machine import ENTRY_BYTES
-from invariantc.compiler.spec import TensorSpec
+from invariantc.arrays import Floats, Source
+from invariantc.arrays.conversion import grain_of, is_native, remote_of
+from invariantc.compiler.cost.machine import ENTRY_BYTES
+from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Expression, Term
 from invariantc.pca.cuts import TENSOR, vector_name
 from invariantc.pca.deflation import Deflated
-from invariantc.pca.workspace import Request, Workspace
-from invariantc.runtime.arrays import Floats, Source, grain_of, is_native, remote_of
+from invariantc.runtime.context import Context, Request
 
 Columns = Sequence[Floats]
 """A matrix for each mode, with a column for each set of vectors."""
@@ -27,9 +28,9 @@ class Steps:
     """For one shape and ``width`` columns. If ``symmetric``, only mode 0's vectors are read."""
 
     def __init__(
-        self, shape: tuple[int, ...], symmetric: bool, width: int, space: Workspace
+        self, shape: tuple[int, ...], symmetric: bool, width: int, context: Context
     ) -> None:
-        self._space, order = space, len(shape)
+        self._context, order = context, len(shape)
         names = [vector_name(0 if symmetric else mode) for mode in range(order)]
         labels = tuple(f"i{mode}" for mode in range(order))
         vectors = [Factor(name, (label, "r")) for name, label in zip(names, labels)]
@@ -51,17 +52,17 @@ class Steps:
         """The images under this tensor. It may keep values, so hold only one at a time."""
         if isinstance(tensor, Deflated):
             return tensor.image(self.on)
-        programs = self._space.compile(self.requests)
+        programs = self._context.reserve(self.requests)
         if len(programs) > 1 and (image := self._by_halves(tensor)):
             return image
-        has_room = is_native(tensor) and self._space.can_copy(tensor.shape)
+        has_room = is_native(tensor) and self._context.can_copy(tensor.shape)
         if len(programs) == 1 or programs[0].flops < _WORTH_KEEPING or not has_room:
             return lambda mode, columns: programs[mode].run(
                 {TENSOR: tensor, **dict(zip(self._names, columns))}
             )[0]
 
         # Neighbouring modes share the tensor's product with the vectors that neither changes.
-        [together] = self._space.compile([(self._images, self._specs)])
+        [together] = self._context.reserve([(self._images, self._specs)])
         bound = together.bind(copy=False, **{TENSOR: tensor})  # type: ignore[arg-type]
         held: dict[str, Floats] = {}
 
@@ -75,18 +76,18 @@ class Steps:
 
     def _by_halves(self, tensor: Source) -> Image | None:
         """For a file: each pass contracts the mode that changed last, and serves all the others."""
-        shape, space, labels = tensor.shape, self._space, self._whole.labels
+        shape, context, labels = tensor.shape, self._context, self._whole.labels
         width = self._specs[self._names[0]].shape[1]
         most = ENTRY_BYTES * prod(shape) // min(shape) * width
         is_worth_it = grain_of(tensor) and remote_of(tensor) is None and min(shape) > _LONG * width
-        if not is_worth_it or most > space.limit // 6:
+        if not is_worth_it or most > context.limit // 6:
             return None
         kept: dict[int, tuple[Floats, Floats]] = {}
 
         def run(factors: Sequence[Factor], out: tuple[str, ...], **operands: Source) -> Floats:
             what = Expression([Term(Fraction(1), tuple(factors), out)])
             specs = {name: TensorSpec(array.shape) for name, array in operands.items()}
-            return space.compile([(what, specs)])[0].run(operands)[0]
+            return context.reserve([(what, specs)])[0].run(operands)[0]
 
         def image(mode: int, columns: Columns) -> Floats:
             vectors: dict[str, Source] = dict(zip(self._names, columns))

@@ -7,26 +7,19 @@ from math import ceil, prod
 
 import numpy as np
 
-from invariantc.compiler import machine
-from invariantc.compiler.planner import check_flops
-from invariantc.compiler.spec import TensorSpec, output_shape
-from invariantc.compiler.storage import stored_term
+from invariantc.arrays import Floats, Source
+from invariantc.arrays.conversion import as_native, grain_of, is_native, members, within
+from invariantc.arrays.system.threads import BLAS, Team
+from invariantc.compiler.cost import machine
+from invariantc.compiler.dense.planner import check_flops
+from invariantc.compiler.ir.spec import TensorSpec, output_shape
+from invariantc.compiler.ir.storage import stored_term
 from invariantc.errors import ShapeError
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term
-from invariantc.runtime import interpreter
-from invariantc.runtime.arrays import (
-    Floats,
-    Source,
-    as_native,
-    grain_of,
-    is_native,
-    members,
-    within,
-)
+from invariantc.runtime.backends import interpreter
 from invariantc.runtime.plans import Job, Plan, plan_for
 from invariantc.runtime.progress import progress_bar
-from invariantc.runtime.threads import BLAS, Team
 
 
 @lru_cache(maxsize=64)

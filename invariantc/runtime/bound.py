@@ -6,29 +6,22 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from invariantc.compiler import machine
-from invariantc.compiler.planner import check_flops
-from invariantc.compiler.schedule import Step, count_flops, estimate_seconds, insert_frees, reads
+from invariantc.arrays import Floats, Source
+from invariantc.arrays.conversion import grain_of, is_native, readable, remote_of, within
+from invariantc.arrays.modes import Modes, ResultNames, operand_modes
+from invariantc.arrays.moments import Given, Operand, held_arrays
+from invariantc.arrays.pytorch import any_placed
+from invariantc.arrays.scans import copied, scan_bytes
+from invariantc.compiler.cost import machine
+from invariantc.compiler.dense.planner import check_flops
+from invariantc.compiler.ir.schedule import Step, count_flops, estimate_seconds, insert_frees, reads
 from invariantc.errors import InvariantError
-from invariantc.runtime import interpreter
-from invariantc.runtime.arrays import (
-    Floats,
-    Source,
-    grain_of,
-    is_native,
-    readable,
-    remote_of,
-    within,
-)
+from invariantc.runtime.backends import interpreter
 from invariantc.runtime.device.calls import DeviceProgram, match_placed
-from invariantc.runtime.device.tensors import any_placed
-from invariantc.runtime.modes import Modes, ResultNames, operand_modes
-from invariantc.runtime.moments import Given, Operand, held_arrays
 from invariantc.runtime.operands import Checker, check_complete
 from invariantc.runtime.plans import Plan, plan_for
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.refusals import naming_enough
-from invariantc.runtime.scans import copied, scan_bytes
 
 Key = TypeVar("Key")
 

@@ -11,14 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from invariantc.compiler.grain import contiguous_chunk, tile_of
+from invariantc.arrays import LabelledTensor, is_sparse
+from invariantc.arrays.system.dask_tasks import cluster_threads, unique_name
+from invariantc.arrays.system.memory import on_workers_with
+from invariantc.arrays.system.resources import job_memory
+from invariantc.compiler.cost.chunks import contiguous_chunk, tile_of
 from invariantc.errors import DataError, InvariantError, LimitError, require, whole_number
-from invariantc.runtime.graphs import cluster_threads, unique_name
-from invariantc.runtime.labels import LabelledTensor
-from invariantc.runtime.memory import on_workers_with
-from invariantc.runtime.resources import job_memory
 from invariantc.runtime.scratch import scratch_folder
-from invariantc.runtime.sparse import is_sparse
 
 _PURPOSE = "running on a cluster"
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from invariantc.compiler.spec import TensorSpec
+from invariantc.arrays import Floats, Source, SparseTensor
+from invariantc.arrays.conversion import remote_of, within
+from invariantc.arrays.moments import Given, Operand, as_operand, held_arrays, shape_of
+from invariantc.arrays.reductions import check_finite
+from invariantc.arrays.scans import check_chunks
+from invariantc.arrays.symmetry import asymmetric_members
+from invariantc.arrays.tables import unstacked
+from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.errors import DataError, GraphError, ShapeError
-from invariantc.runtime.arrays import Floats, Source, remote_of, within
-from invariantc.runtime.moments import Given, Operand, as_operand, held_arrays, shape_of
 from invariantc.runtime.plans import Job
-from invariantc.runtime.scans import check_chunks
-from invariantc.runtime.sparse import SparseTensor
-from invariantc.runtime.surveys import survey
-from invariantc.runtime.symmetry import asymmetric_members
-from invariantc.runtime.tables import unstacked
 
 _OPTIONS = ("symmetric", "memory_limit", "precision", "batch", "copy")
 
@@ -129,7 +129,7 @@ class Checker:
         array = within(array, self._limit)
         self.check_scans({name: array})
         if name not in self._read_in_full:
-            survey(array, self._limit, described)
+            check_finite(array, self._limit, described)
         if lead and remote_of(array) is not None:
             return  # its members stay on the cluster, where a batch does not rely on symmetry
         for modes in (pair for group in spec.symmetric for pair in pairwise(group)):
@@ -146,7 +146,7 @@ class Checker:
             np.isfinite(n.min(initial=0)) and np.isfinite(n.max(initial=0)) for n in numbers
         ):
             for name, array in arrays.items():
-                survey(within(array, self._limit), self._limit, describe(name, self._specs))
+                check_finite(within(array, self._limit), self._limit, describe(name, self._specs))
             raise DataError("the result is too large for float64. Scale the data down.")
         return [result if result.shape else float(result) for result in results]
 

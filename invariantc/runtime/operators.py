@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from invariantc.compiler.spec import TensorSpec, output_shape
+from invariantc.arrays.conversion import as_tensor
+from invariantc.arrays.modes import leg_modes, operand_modes
+from invariantc.arrays.moments import Given
+from invariantc.compiler.ir.spec import TensorSpec, output_shape
 from invariantc.errors import GraphError
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Algebraic, Expression, Term, terms_of
-from invariantc.runtime.arrays import as_tensor
 from invariantc.runtime.bound import Memo, run_checked
-from invariantc.runtime.modes import leg_modes, operand_modes
-from invariantc.runtime.moments import Given
 from invariantc.runtime.operands import Checker
 from invariantc.runtime.plans import plan_for_keeping
 from invariantc.runtime.program import Precision, job_for_arrays

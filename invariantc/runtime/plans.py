@@ -6,35 +6,34 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from invariantc.compiler import machine
-from invariantc.compiler.explain import (
-    describe,
-    describe_input,
-    describe_itinerary,
-    describe_streamed,
-)
-from invariantc.compiler.forming import plan_stored
-from invariantc.compiler.itinerary import Itinerary
-from invariantc.compiler.pieces import Sums
-from invariantc.compiler.planner import Request, check_flops
-from invariantc.compiler.schedule import Schedule
-from invariantc.compiler.spec import TensorSpec
-from invariantc.errors import MemoryLimitError
-from invariantc.graph.expression import format_terms, operand_orders
-from invariantc.runtime import interpreter
-from invariantc.runtime.arrays import (
+from invariantc.arrays import Floats, Source
+from invariantc.arrays.conversion import (
     SCAN_BYTES,
-    Floats,
     LazyTensor,
-    Source,
     grain_of,
     is_native,
     readable,
     within,
 )
-from invariantc.runtime.itineraries import itinerary_for, peak_bytes, run_itinerary
+from invariantc.arrays.system.threads import BLAS
+from invariantc.compiler.cost import machine
+from invariantc.compiler.dense.planner import Request, check_flops
+from invariantc.compiler.explain import (
+    describe,
+    describe_input,
+    describe_streamed,
+    describe_streaming_plan,
+)
+from invariantc.compiler.ir.schedule import Schedule
+from invariantc.compiler.ir.spec import TensorSpec
+from invariantc.compiler.materialisation import plan_stored
+from invariantc.compiler.streaming.plan import StreamingPlan
+from invariantc.compiler.streaming.subexpressions import Sums
+from invariantc.errors import MemoryLimitError
+from invariantc.graph.expression import format_terms, operand_orders
+from invariantc.runtime.backends import interpreter
 from invariantc.runtime.progress import progress_bar
-from invariantc.runtime.threads import BLAS
+from invariantc.runtime.streaming import peak_bytes, run_streaming_plan, streaming_plan_for
 
 
 class Job(NamedTuple):
@@ -108,23 +107,27 @@ class Plan:
             count -= 1
         return count
 
-    def itinerary(self, operands: Mapping[str, Source]) -> Itinerary | None:
+    def streaming_plan(self, operands: Mapping[str, Source]) -> StreamingPlan | None:
         """The sweeps over these operands, if some are streamed and none is sparse."""
         streamed = ((name, grain_of(within(each, self.limit))) for name, each in operands.items())
-        grains = tuple((name, grain) for name, grain in streamed if grain and name in self.specs)
-        if not grains or any(spec.is_sparse for spec in self.specs.values()):
+        layouts = tuple(
+            (name, layout) for name, layout in streamed if layout and name in self.specs
+        )
+        if not layouts or any(spec.is_sparse for spec in self.specs.values()):
             return None
-        return itinerary_for(self.job.sums, self.job.specs, grains, self.job.single, self.limit)
+        return streaming_plan_for(
+            self.job.sums, self.job.specs, layouts, self.job.single, self.limit
+        )
 
     def explain(
-        self, schedule: Schedule | Itinerary, notes: Mapping[str, str] | None = None
+        self, schedule: Schedule | StreamingPlan, notes: Mapping[str, str] | None = None
     ) -> str:
         """What is computed from what, with a note on some inputs, and then the steps."""
         lines = [f"compute: {format_terms(terms)}" for terms in self.job.sums]
-        if isinstance(schedule, Itinerary):
+        if isinstance(schedule, StreamingPlan):
             lines += [describe_streamed(name, schedule) for name in self.specs]
             return "\n".join(
-                [*lines, "", describe_itinerary(schedule, peak_bytes(schedule, self.limit))]
+                [*lines, "", describe_streaming_plan(schedule, peak_bytes(schedule, self.limit))]
             )
         for name, spec in self.job.specs:
             lines.append(describe_input(name, spec, schedule) + (notes or {}).get(name, ""))
@@ -132,8 +135,8 @@ class Plan:
 
     def run(self, operands: Mapping[str, Source], is_quiet: bool = False) -> list[Floats]:
         """The results as arrays, without any check of the operands."""
-        if itinerary := self.itinerary(operands):
-            return run_itinerary(itinerary, operands, self.limit, is_quiet)
+        if streaming_plan := self.streaming_plan(operands):
+            return run_streaming_plan(streaming_plan, operands, self.limit, is_quiet)
         check_flops(self.schedule().flops)
         schedule, tensors, copied = self._prepare([operands[name] for name in self.specs])
         threads = self.threads(schedule, copied, tensors)

@@ -5,19 +5,19 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import prod
 from typing import Any, Literal
 
-from invariantc.compiler.pieces import Sums
-from invariantc.compiler.schedule import Compute, flattened
-from invariantc.compiler.spec import Samples, TensorSpec
+from invariantc.arrays import Floats
+from invariantc.arrays.modes import ResultNames, operand_modes
+from invariantc.arrays.moments import Given, Operand, held_arrays, shape_of
+from invariantc.arrays.pytorch import any_placed
+from invariantc.arrays.system.memory import resolve_limit
+from invariantc.compiler.ir.schedule import Compute, flattened
+from invariantc.compiler.ir.spec import Samples, TensorSpec
+from invariantc.compiler.streaming.subexpressions import Sums
 from invariantc.errors import GraphError, InvariantError, LimitError, ShapeError
 from invariantc.graph.expression import Algebraic, operand_orders, terms_of
-from invariantc.runtime.arrays import Floats
 from invariantc.runtime.batches import batched_operands, result_shapes, run_batch
 from invariantc.runtime.bound import BoundProgram, Memo
 from invariantc.runtime.device.calls import DeviceProgram, match_placed
-from invariantc.runtime.device.tensors import any_placed
-from invariantc.runtime.memory import resolve_limit
-from invariantc.runtime.modes import ResultNames, operand_modes
-from invariantc.runtime.moments import Given, Operand, held_arrays, shape_of
 from invariantc.runtime.operands import Checker, check_complete, check_known, match
 from invariantc.runtime.plans import Job, Plan, plan_for, plan_for_keeping
 from invariantc.runtime.refusals import naming_enough
@@ -80,8 +80,8 @@ class Program:
         arrays = self._checker.arrays(match(list(self.specs), X, operands))
         for name, array in arrays.items():
             self._checker.check_shape(name, array)
-        if itinerary := self._plan.itinerary(arrays):
-            return self._plan.explain(itinerary)
+        if streaming_plan := self._plan.streaming_plan(arrays):
+            return self._plan.explain(streaming_plan)
         schedule = self._plan.schedule()
         formed_later = self._repeated_plan().schedule().formed - schedule.formed
         return self._plan.explain(schedule, dict.fromkeys(formed_later, ", unless bound"))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from invariantc.compiler.explain import format_seconds
-from invariantc.runtime.interpreter import Tick
+from invariantc.runtime.backends.interpreter import Tick
 
 LONG_SECONDS = 2.0
 

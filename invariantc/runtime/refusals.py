@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
+from invariantc.arrays import Source, SparseTensor
+from invariantc.arrays.conversion import grain_of
 from invariantc.errors import MemoryLimitError
-from invariantc.runtime.arrays import Source, grain_of
+from invariantc.runtime.backends.sparse_bounds import most_bytes
 from invariantc.runtime.batches import batched_operands, member_job
 from invariantc.runtime.operands import Checker
 from invariantc.runtime.plans import Job, plan_for
-from invariantc.runtime.sparse import SparseTensor
-from invariantc.runtime.sparse_bounds import most_bytes
 
 _SPARSE_CAUSE = "For sparse operands that is an upper bound, found from where their entries lie."
 
@@ -42,7 +42,7 @@ def rehearse(job: Job, arrays: Mapping[str, Source], is_bound: bool, limit: int)
     if is_bound and any(map(grain_of, arrays.values())):
         copies = (size for k, size in plan.operand_bytes.items() if not grain_of(arrays.get(k)))
         plan = plan_for(job := job._replace(limit=limit - sum(copies)))
-    plan.itinerary(arrays)
+    plan.streaming_plan(arrays)
     sparse = {k: array.pattern for k, array in arrays.items() if isinstance(array, SparseTensor)}
     if sparse and sparse.keys() == {name for name, spec in job.specs if spec.is_sparse}:
         patterns = {k: sparse[name] for k, name in enumerate(plan.specs) if name in sparse}

@@ -18,21 +18,21 @@ import numpy as np
 import sympy
 from numpy.typing import NDArray
 
-from invariantc.compiler.spec import checked_shape
+from invariantc.compiler.ir.spec import checked_shape
 from invariantc.errors import GraphError, LimitError, ShapeError, whole_number
 from invariantc.graph.canonical import Symmetry
-from invariantc.graph.counting import count_graphs
-from invariantc.graph.enumeration import enumerate_graphs
+from invariantc.graph.enumeration.counting import count_graphs
+from invariantc.graph.enumeration.listing import enumerate_graphs
 from invariantc.graph.expression import Expression, Term, multiply
 from invariantc.graph.graph import Graph, from_term
 from invariantc.graph.named import melon
 from invariantc.runtime.program import Program, compile
 from invariantc.runtime.progress import progress
-from invariantc.theory.effort import order_count
 from invariantc.theory.law import at, checked_chances, first_crossing, upper_quantile
 from invariantc.theory.model import Model, noise_symmetry
 from invariantc.theory.power import PowerCurve
 from invariantc.theory.thresholds import Threshold, growing_model
+from invariantc.theory.wick.effort import order_count
 
 MAX_GRAPHS = 160
 _SPARE_DIGITS = 60

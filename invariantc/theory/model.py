@@ -10,7 +10,7 @@ from typing import Any
 
 import sympy
 
-from invariantc.compiler.spec import checked_shape, label_sizes
+from invariantc.compiler.ir.spec import checked_shape, label_sizes
 from invariantc.errors import GraphError, InvariantError, LimitError, ShapeError, whole_number
 from invariantc.graph.canonical import Symmetry
 from invariantc.graph.expression import (
@@ -22,8 +22,8 @@ from invariantc.graph.expression import (
     tensor_order,
 )
 from invariantc.runtime.progress import progress
-from invariantc.theory.effort import estimated_moves, order_count
-from invariantc.theory.states import MAX_ORDER, MAX_SLOTS, MAX_VERTICES, Counts, state_of
+from invariantc.theory.wick.effort import estimated_moves, order_count
+from invariantc.theory.wick.states import MAX_ORDER, MAX_SLOTS, MAX_VERTICES, Counts, state_of
 
 n = sympy.Symbol("n")
 """The SymPy symbol for the size of every mode, where no shape is given."""
@@ -232,7 +232,7 @@ def _counts(
     sizes: Symmetry,
     moves: float,
 ) -> Counts:
-    from invariantc.theory.wick import recursion  # only now, since it loads Numba
+    from invariantc.theory.wick.recursion import recursion  # only now, since it loads Numba
 
     with progress("Pairing copies of the tensor", moves) as tick:
         return recursion(symmetry, spike).expectation(dict(weights), sizes, tick)

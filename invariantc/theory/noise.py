@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from invariantc.arrays import Floats
 from invariantc.graph.canonical import Symmetry, mode_groups
-from invariantc.runtime.arrays import Floats
 
 
 def gaussian_noise(shape: Sequence[int], symmetry: Symmetry, random: np.random.Generator) -> Floats:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from invariantc.compiler.spec import TensorSpec
+from invariantc.arrays import Floats
+from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.graph.canonical import mode_groups
 from invariantc.graph.expression import Expression
-from invariantc.runtime.arrays import Floats
 from invariantc.theory.law import first_crossing, laws, ratio_to_root, upper_quantile, upper_tail
 from invariantc.theory.model import Model, Statistic, degree_of
 from invariantc.theory.noise import gaussian_noise

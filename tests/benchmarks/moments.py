@@ -11,7 +11,8 @@ import numpy as np
 import sympy
 
 import invariantc as ic
-from invariantc.theory import model, wick
+from invariantc.theory import model
+from invariantc.theory.wick import recursion as wick
 from tests.benchmarks.timing import timed
 from tests.helpers import random_graph
 from tests.pairings import EXACT, check_row, faces_of_pairings, listed_mean, neighbours

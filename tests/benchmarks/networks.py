@@ -15,13 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
-from invariantc.models import (
-    HypergraphCommunities,
-    MultilayerCommunities,
-    Programs,
-    TensorBlockModel,
-)
-from invariantc.models.solvers.hooi import hooi
+from invariantc.models import HypergraphCommunities, MultilayerCommunities, TensorBlockModel
+from invariantc.runtime.context import Context
+from invariantc.solvers.hooi import hooi
 from tests.benchmarks.timing import header, row, timed
 from tests.models import planted_networks as planted
 
@@ -36,7 +32,7 @@ HYPERGRAPHS = {
 
 
 def plain_hooi(tensor, ranks):
-    factors = hooi(tensor.astype(float), ranks, Programs(), max_iter=30).factors
+    factors = hooi(tensor.astype(float), ranks, Context(), max_iter=30).factors
     return planted.k_means(normalize(factors[0]), ranks[0])
 
 

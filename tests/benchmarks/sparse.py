@@ -80,7 +80,7 @@ def run(program, operands):
     return value.values if isinstance(value, ic.SparseTensor) else value
 
 
-def programs(cases):
+def context(cases):
     print("| Work | Size | Entries | First call | Later | Plain code | Memory | Plain code |")
     print("|---|---|---|---|---|---|---|---|")
     for size, count in cases:
@@ -120,7 +120,7 @@ def drivers(size, counts, width=8):
 
 def main():
     print("Target: time and memory follow the entries, and not the size.\n")
-    programs([(5000, 500_000), (5000, 5_000_000), (100_000, 500_000)])
+    context([(5000, 500_000), (5000, 5_000_000), (100_000, 500_000)])
     drivers(100_000, [100_000, 1_000_000])
 
 

@@ -14,11 +14,11 @@ import opt_einsum
 import psutil
 
 import invariantc as ic
-from invariantc.compiler.kernels import Matmul
-from invariantc.compiler.schedule import Compute, flattened
-from invariantc.compiler.selection import select_kernel
+from invariantc.arrays.system.threads import BLAS
+from invariantc.compiler.dense.selection import select_kernel
+from invariantc.compiler.ir.kernels import Matmul
+from invariantc.compiler.ir.schedule import Compute, flattened
 from invariantc.runtime.plans import plan_for
-from invariantc.runtime.threads import BLAS
 from tests.benchmarks.timing import (
     OURS,
     PEERS,

@@ -7,14 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import invariantc as ic
-from invariantc.compiler.kernels import Policy
-from invariantc.compiler.nest import Nest
-from invariantc.compiler.network import Network
-from invariantc.compiler.paths import choose_tree
-from invariantc.compiler.schedule import Loop, Ref, Sharing, insert_frees
-from invariantc.compiler.tiling import Band
-from invariantc.compiler.writer import Writer
-from invariantc.runtime.interpreter import arranged, execute
+from invariantc.compiler.dense.loop_builder import Writer
+from invariantc.compiler.dense.nest import Nest
+from invariantc.compiler.dense.paths import choose_tree
+from invariantc.compiler.dense.tiling import Band
+from invariantc.compiler.ir.kernels import Policy
+from invariantc.compiler.ir.network import Network
+from invariantc.compiler.ir.schedule import Loop, Ref, Sharing, insert_frees
+from invariantc.runtime.backends.interpreter import arranged, execute
 from tests.helpers import einsum, graphs, seeds, symmetric_integers
 
 

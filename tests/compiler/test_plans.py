@@ -8,8 +8,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import invariantc as ic
-from invariantc.compiler.planner import Request, plan
-from invariantc.runtime.interpreter import run
+from invariantc.compiler.dense.planner import Request, plan
+from invariantc.runtime.backends.interpreter import run
 from tests.helpers import least_memory, random_graph, relabelled, traced_peak
 
 OVERHEAD = 30_000  # the interpreter's own objects

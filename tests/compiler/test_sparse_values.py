@@ -11,7 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import invariantc as ic
-from invariantc.compiler import machine, sparse_planner, sparse_trees
+from invariantc.compiler.cost import machine
+from invariantc.compiler.sparse import planner as sparse_planner
+from invariantc.compiler.sparse import trees as sparse_trees
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term
 from invariantc.runtime.plans import plan_for

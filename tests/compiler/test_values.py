@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import invariantc as ic
-from invariantc.compiler.kernels import Policy
-from invariantc.compiler.lowering import lower
-from invariantc.compiler.planner import Request, plan_outputs
-from invariantc.runtime.interpreter import run
+from invariantc.compiler.dense.lowering import lower
+from invariantc.compiler.dense.planner import Request, plan_outputs
+from invariantc.compiler.ir.kernels import Policy
+from invariantc.runtime.backends.interpreter import run
 from tests.helpers import (
     CORPUS,
     einsum,

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 import invariantc as ic
 from invariantc import models
-from invariantc.runtime.labels import unlabelled
+from invariantc.arrays.labels import unlabelled
 from tests.files import saved
 from tests.streaming import Chunked
 

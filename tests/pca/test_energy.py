@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 import invariantc as ic
-from invariantc.pca.energy import energy_test
-from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import LazyTensor
+from invariantc.arrays.conversion import LazyTensor
+from invariantc.pca.detect.energy import energy_test
+from invariantc.runtime.context import Context
 from tests.helpers import traced_peak
 from tests.noises import centre, symmetrize
 
@@ -44,7 +44,7 @@ def test_the_degrees_of_freedom_are_the_rank_of_what_was_done_to_the_noise(proje
 def test_it_reads_the_tensor_once(noise):
     X, read = ic.spiked_tensor((90, 90, 90), 0, noise)[0], []
     counting = LazyTensor(X.shape, lambda block: read.append(X[block].size) or X[block])
-    result = energy_test(counting, 1, Workspace(None))
+    result = energy_test(counting, 1, Context(None))
     assert X.size <= sum(read) < 1.05 * X.size
     assert result.p_value == pytest.approx(ic.detect(X, ic.melon(), sigma=1).p_value)
 

@@ -5,7 +5,7 @@ import pytest
 
 import invariantc as ic
 from invariantc.pca.eigenvectors import Spectrum
-from invariantc.pca.workspace import Workspace
+from invariantc.runtime.context import Context
 from invariantc.runtime.operators import PROBE
 from tests.helpers import einsum, least_memory, overlaps, traced_peak
 from tests.noises import symmetrize
@@ -200,7 +200,7 @@ def test_bad_input(X, options, message):
     ids=str,
 )
 def test_the_matrix_is_formed_only_where_that_is_cheaper(cut, shape, is_dense):
-    program = Spectrum(cut, {"T": ic.TensorSpec(shape)}, Workspace(None)).program
+    program = Spectrum(cut, {"T": ic.TensorSpec(shape)}, Context(None)).program
     assert (PROBE not in program.specs) == is_dense
 
 

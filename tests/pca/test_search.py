@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import invariantc as ic
 from invariantc.experiments.noises import draw_noise
-from invariantc.pca.search import Search
+from invariantc.pca.recover.search import Search
 from tests.helpers import overlaps
 
 

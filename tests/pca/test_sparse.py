@@ -11,7 +11,7 @@ import invariantc as ic
 from invariantc.pca import compaction
 from invariantc.pca.deflation import deflated, weighted_sums
 from invariantc.pca.steps import Steps
-from invariantc.pca.workspace import Workspace
+from invariantc.runtime.context import Context
 from tests.helpers import overlaps, traced_peak
 
 SHAPE = 20, 20, 20
@@ -111,7 +111,7 @@ def test_a_deflated_tensor_is_the_dense_residual(rng):
     spikes, probes = rng.standard_normal((2, 3, 20, 2))
     residual = X.form() - np.einsum("r,ir,jr,kr->ijk", weights, *spikes)
     held = deflated(deflated(X, spikes[..., :1], weights[:1]), spikes[..., 1:], weights[1:])
-    image = Steps(SHAPE, False, 2, Workspace(None, X)).on(held)
+    image = Steps(SHAPE, False, 2, Context(None, X)).on(held)
     assert np.allclose(image(1, probes), np.einsum("ijk,ir,kr->jr", residual, *probes[::2]))
     terms = np.einsum("ijk,i,j,k->ijk", residual, *probes[..., 0])
     sums = weighted_sums(held, probes[..., 0])

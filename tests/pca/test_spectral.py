@@ -7,8 +7,8 @@ from scipy import stats
 
 import invariantc as ic
 from invariantc.experiments.noises import draw_noise
-from invariantc.pca.flips import flipped_values, flips
-from invariantc.pca.workspace import Workspace
+from invariantc.pca.noise.flips import flipped_values, flips
+from invariantc.runtime.context import Context
 from tests.helpers import einsum, least_memory
 from tests.noises import partly_symmetric
 
@@ -69,7 +69,7 @@ def test_tensors_without_information():
 
 
 def test_flips_are_fair_keep_the_symmetry_and_are_the_same_in_batches(rng):
-    X, symmetry, space = partly_symmetric(rng, (4, 4, 5)), (0, 0, 2), Workspace(None)
+    X, symmetry, space = partly_symmetric(rng, (4, 4, 5)), (0, 0, 2), Context(None)
     draws = np.array(list(islice(flips(X, symmetry, np.random.default_rng(1), space), 400)))
     assert np.array_equal(draws, draws.swapaxes(1, 2))
     assert np.array_equal(np.abs(draws[7]), np.abs(X))

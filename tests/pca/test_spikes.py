@@ -94,7 +94,7 @@ def test_a_given_rank_is_kept_and_spare_spikes_say_that_they_are_noise():
 
 
 def test_stopping_at_the_limit_is_said(monkeypatch):
-    monkeypatch.setattr("invariantc.pca.spikes.MOST_FOUND", 2)
+    monkeypatch.setattr("invariantc.pca.recover.spikes.MOST_FOUND", 2)
     with pytest.warns(UserWarning, match="stopped at 2"):
         assert len(ic.recover_all(ic.spiked_tensor((12, 12, 12), [90, 70, 50])[0])) == 2
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import invariantc as ic
-from invariantc.pca.symmetry import symmetrized
-from invariantc.pca.workspace import Workspace
-from invariantc.runtime.arrays import as_native, as_tensor
+from invariantc.arrays.conversion import as_native, as_tensor
+from invariantc.pca.noise.symmetry import symmetrized
+from invariantc.runtime.context import Context
 from tests.helpers import traced_peak
 from tests.streaming import HABITS, Chunked, assert_same_detection, assert_same_recovery, habitual
 
@@ -95,7 +95,7 @@ def test_a_symmetric_file_is_averaged_only_if_that_changes_it(gap):
     X = np.maximum.reduce([X.transpose(axes) for axes in permutations(range(3))])
     X[7, 8, 9] += gap
     data = as_tensor(Chunked(X))
-    average = symmetrized(data, (0, 0, 0), Workspace(LIMIT, data))
+    average = symmetrized(data, (0, 0, 0), Context(LIMIT, data))
     assert (average is data) == (gap == 0)
     assert as_native(average)[9, 8, 7] == pytest.approx(X[9, 8, 7] + gap / 6, abs=1e-12)
 
@@ -107,8 +107,8 @@ def test_eight_chunks_are_enough():
 
 
 def test_a_cached_file_is_not_refused_for_its_passes(monkeypatch):
-    monkeypatch.setattr("invariantc.compiler.streaming._ALWAYS_ACCEPTABLE", 0)
-    monkeypatch.setattr("invariantc.compiler.streaming._WORST_SLOWDOWN", 0)
+    monkeypatch.setattr("invariantc.compiler.streaming.planner._ALWAYS_ACCEPTABLE", 0)
+    monkeypatch.setattr("invariantc.compiler.streaming.planner._WORST_SLOWDOWN", 0)
     X, _ = ic.spiked_tensor((61, 67, 71), beta=100)
     found = ic.detect(Chunked(X), ic.pillow(1), memory_limit=X.nbytes)
     assert_same_detection(found, ic.detect(X, ic.pillow(1)))

@@ -10,9 +10,10 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import invariantc as ic
-from invariantc.compiler.planner import Request, plan
-from invariantc.runtime import progress, threads
-from invariantc.runtime.interpreter import run
+from invariantc.arrays.system import threads
+from invariantc.compiler.dense.planner import Request, plan
+from invariantc.runtime import progress
+from invariantc.runtime.backends.interpreter import run
 from tests.helpers import einsum
 
 SHAPE = (50, 50, 50)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import invariantc as ic
-from invariantc.runtime.arrays import as_tensor
+from invariantc.arrays.conversion import as_tensor
 from tests.helpers import traced_peak
 from tests.streaming import Chunked
 

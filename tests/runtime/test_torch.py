@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import invariantc as ic
-from invariantc.runtime.device.tensors import any_placed, as_host
+from invariantc.arrays.pytorch import any_placed, as_host
 from tests.helpers import einsum, graphs, least_memory, random_shape, seeds, symmetric_integers
 
 torch = pytest.importorskip("torch")

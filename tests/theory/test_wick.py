@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 import invariantc as ic
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term
-from invariantc.theory import wick
-from invariantc.theory.compiled import compiled
 from invariantc.theory.model import Model
-from invariantc.theory.states import state_of
+from invariantc.theory.wick import recursion as wick
+from invariantc.theory.wick.compiled import compiled
+from invariantc.theory.wick.states import state_of
 from tests.helpers import graphs, melon_ring, mode_classes, random_graph, relabelled, seeds
 from tests.pairings import listed_mean, mean_by_listing
 

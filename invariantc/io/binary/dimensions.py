@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from invariantc.arrays import LabelledTensor
+from invariantc.arrays.adapters.packing import Attributes, Packing
 from invariantc.errors import MissingExtraError, cause_of, require
 from invariantc.io.binary.file_array import FileArray
 from invariantc.io.binary.variables import Variable, Variables, array_variable, check_fits
-from invariantc.runtime.labels import LabelledTensor
-from invariantc.runtime.packing import Attributes, Packing
 
 
 @dataclass(frozen=True)

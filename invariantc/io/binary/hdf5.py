@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from invariantc.arrays.adapters.packing import Packing, names_packing
 from invariantc.errors import FileError, require
 from invariantc.io.binary.dimensions import decoded_labels, labelled
 from invariantc.io.binary.file_array import Decoding, FileArray
@@ -20,7 +21,6 @@ from invariantc.io.binary.matlab import mat73_variables
 from invariantc.io.binary.netcdf import netcdf_variables
 from invariantc.io.binary.variables import Variable, Variables, array_variable, attempt, reading
 from invariantc.io.binary.virtual_datasets import VirtualDataset, source_lengths
-from invariantc.runtime.packing import Packing, names_packing
 
 _KIND = "HDF5 file"
 _NETCDF_MARKS = ("_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates")

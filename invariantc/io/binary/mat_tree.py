@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from invariantc.arrays import SparseTensor
 from invariantc.io.binary.variables import Variable, array_variable
-from invariantc.runtime.sparse import SparseTensor
 
 KIND = "MATLAB file"
 

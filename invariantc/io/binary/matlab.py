@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from invariantc.arrays import LabelledTensor, SparseTensor
 from invariantc.errors import DataError, FileError, ShapeError
 from invariantc.io.binary.mat5 import mat5_tree
 from invariantc.io.binary.mat73 import ArrayOf, mat73_tree
@@ -27,8 +28,6 @@ from invariantc.io.binary.mat_tree import (
 )
 from invariantc.io.binary.pls_datasets import pls_dataset
 from invariantc.io.binary.variables import Variable, Variables, array_variable, attempt, reading
-from invariantc.runtime.labels import LabelledTensor
-from invariantc.runtime.sparse import SparseTensor
 
 _DECOMPOSED = Variable(
     None, refusal="is a ktensor or a ttensor, which holds only factors. Save double(full(X))."

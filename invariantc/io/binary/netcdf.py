@@ -18,13 +18,13 @@ from typing import Any
 
 import numpy as np
 
+from invariantc.arrays.adapters.netcdf_variables import NETCDF_LOCK
+from invariantc.arrays.adapters.packing import PACKING_ATTRIBUTES, Packing, with_default_fill
 from invariantc.errors import FileError, require
 from invariantc.io.binary.classic_netcdf import check_header
 from invariantc.io.binary.dimensions import Field, field_variables
 from invariantc.io.binary.file_array import FileArray, changed
 from invariantc.io.binary.variables import Variable, Variables, attempt, reading
-from invariantc.runtime.packing import PACKING_ATTRIBUTES, Packing, with_default_fill
-from invariantc.runtime.sliced import NETCDF_LOCK
 
 _KIND = "NetCDF file"
 _ATTRIBUTES = (*PACKING_ATTRIBUTES, "units", "calendar", "coordinates", "bounds", "climatology")

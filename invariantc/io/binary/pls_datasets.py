@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from invariantc.arrays.conversion import extents
 from invariantc.errors import FileError
 from invariantc.io.binary.dimensions import labelled
 from invariantc.io.binary.mat_tree import Cells, Node, Struct, Text, are_counts
 from invariantc.io.binary.variables import Variable, check_fits
-from invariantc.runtime.arrays import extents
 
 _VALUES, _NAME = 0, 1  # the columns
 _MOST_SETS = 32  # that are looked at, to tell the user of them

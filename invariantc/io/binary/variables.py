@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from invariantc.arrays.system.memory import resolve_limit
 from invariantc.errors import FileError, InvariantError, LimitError, MissingExtraError, cause_of
-from invariantc.runtime.memory import resolve_limit
 
 Found = TypeVar("Found")
 

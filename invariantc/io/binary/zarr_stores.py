@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
+from invariantc.arrays.adapters.packing import Packing, names_packing
 from invariantc.errors import FileError, require
 from invariantc.io.binary.dimensions import Field, field_variables
 from invariantc.io.binary.file_array import FileArray, changed
 from invariantc.io.binary.variables import Variable, Variables, attempt, reading
-from invariantc.runtime.packing import Packing, names_packing
 
 Folder = Path | zipfile.Path
 

@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from invariantc.errors import FileError
-from invariantc.io.text.rows import Row, extent_of
-from invariantc.runtime.tables.cells import (
+from invariantc.arrays.tables.cells import (
     Kind,
     column_kind,
     is_axis,
@@ -20,7 +18,9 @@ from invariantc.runtime.tables.cells import (
     listed,
     rough_values,
 )
-from invariantc.runtime.tables.reading import ROLES
+from invariantc.arrays.tables.reading import ROLES
+from invariantc.errors import FileError
+from invariantc.io.text.rows import Row, extent_of
 
 Cells = list[str]
 

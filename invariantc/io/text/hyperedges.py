@@ -7,12 +7,12 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
+from invariantc.arrays.tables.cells import Kind, is_count, kind_of, rough_values, shown
+from invariantc.arrays.tables.labels import are_integers, cleaned, likeness, refuse_alike
 from invariantc.errors import FileError
 from invariantc.io.text.header import doubtful_header, heads_labels
 from invariantc.io.text.rows import Row, is_comment, rows_of, separator_of
 from invariantc.io.text.source import FilePath, Source, opened
-from invariantc.runtime.tables.cells import Kind, is_count, kind_of, rough_values, shown
-from invariantc.runtime.tables.labels import are_integers, cleaned, likeness, refuse_alike
 
 _SPACES = re.compile(r"[^\S\r\n]")
 

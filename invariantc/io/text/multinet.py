@@ -5,17 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from invariantc.arrays import LabelledTensor, SparseTensor
+from invariantc.arrays.tables.assembly import assembled
+from invariantc.arrays.tables.cells import listed, shown
+from invariantc.arrays.tables.columns import Column
+from invariantc.arrays.tables.labels import cleaned
+from invariantc.arrays.tables.reading import Options, Reading
+from invariantc.arrays.tables.table import Table
 from invariantc.errors import FileError
 from invariantc.io.text.rows import Row, rows_of
 from invariantc.io.text.source import FilePath, opened
-from invariantc.runtime.labels import LabelledTensor
-from invariantc.runtime.sparse import SparseTensor
-from invariantc.runtime.tables.assembly import assembled
-from invariantc.runtime.tables.cells import listed, shown
-from invariantc.runtime.tables.columns import Column
-from invariantc.runtime.tables.labels import cleaned
-from invariantc.runtime.tables.reading import Options, Reading
-from invariantc.runtime.tables.table import Table
 
 Sections = defaultdict[str, list[Row]]
 Edge = tuple[str, str, str, str]

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.io.text.source import Source
-from invariantc.runtime.tables.cells import (
+from invariantc.arrays.tables.cells import (
     MISSING,
     OTHER_MARK,
     Kind,
@@ -22,7 +21,8 @@ from invariantc.runtime.tables.cells import (
     rough_values,
     values_of,
 )
-from invariantc.runtime.tables.reading import MOST_MODES
+from invariantc.arrays.tables.reading import MOST_MODES
+from invariantc.io.text.source import Source
 
 _FLOAT = "float64"
 _WIDTHS = (4, 8, 16, 24, 32, 48, 64)  # bytes; longer labels are read as objects

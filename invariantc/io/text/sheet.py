@@ -9,19 +9,15 @@ from itertools import chain, islice
 
 import numpy as np
 
+from invariantc.arrays.tables.cells import Kind, kind_of, shown
+from invariantc.arrays.tables.columns import Column
+from invariantc.arrays.tables.table import Table, title_of
 from invariantc.errors import FileError
 from invariantc.io.text.header import Cells, doubtful_header, find_top, usual_length
 from invariantc.io.text.parser import Parser, types_of
 from invariantc.io.text.rows import Row, extent_of, rows_of
 from invariantc.io.text.source import Source
 from invariantc.io.text.truncation import LAST_NUMBERS, check_last_entry, check_last_number
-from invariantc.runtime.tables.cells import (
-    Kind,
-    kind_of,
-    shown,
-)
-from invariantc.runtime.tables.columns import Column
-from invariantc.runtime.tables.table import Table, title_of
 
 _HEAD_ROWS, _HEAD_CELLS, _LEAST_HEAD_ROWS = 400, 4000, 10
 

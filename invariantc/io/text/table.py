@@ -5,6 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from invariantc.arrays import Floats, LabelledTensor
+from invariantc.arrays.tables.assembly import tensor_of
+from invariantc.arrays.tables.edges import is_extended, node_pairs
+from invariantc.arrays.tables.frames import read_frame
+from invariantc.arrays.tables.reading import Options
+from invariantc.arrays.tables.table import Names, Table
 from invariantc.errors import FileError, require
 from invariantc.io.binary.variables import reading
 from invariantc.io.formats import PARQUET, WORKBOOKS, suffix_of
@@ -13,13 +19,6 @@ from invariantc.io.text.rows import separator_of
 from invariantc.io.text.sheet import head_of, table_of
 from invariantc.io.text.source import FilePath, opened
 from invariantc.io.text.workbooks import sheet_text
-from invariantc.runtime.arrays import Floats
-from invariantc.runtime.labels import LabelledTensor
-from invariantc.runtime.tables.assembly import tensor_of
-from invariantc.runtime.tables.edges import is_extended, node_pairs
-from invariantc.runtime.tables.frames import read_frame
-from invariantc.runtime.tables.reading import Options
-from invariantc.runtime.tables.table import Names, Table
 
 
 def read_table(

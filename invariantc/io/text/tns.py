@@ -10,16 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from invariantc.arrays import Floats, SparseTensor
+from invariantc.arrays.patterns import Pattern
+from invariantc.arrays.tables.assembly import MOST_DENSE_MODES
+from invariantc.arrays.tables.cells import shown
+from invariantc.arrays.tables.grid import first_repeat
 from invariantc.errors import FileError
 from invariantc.io.binary.variables import check_fits
 from invariantc.io.text.source import FilePath, Source, opened
 from invariantc.io.text.truncation import LAST_NUMBERS, check_last_entry, check_last_number
-from invariantc.runtime.arrays import Floats
-from invariantc.runtime.patterns import Pattern
-from invariantc.runtime.sparse import SparseTensor
-from invariantc.runtime.tables.assembly import MOST_DENSE_MODES
-from invariantc.runtime.tables.cells import shown
-from invariantc.runtime.tables.grid import first_repeat
 
 Line = tuple[int, str]
 

@@ -5,9 +5,9 @@ from math import prod
 
 import numpy as np
 
+from invariantc.arrays.patterns import Pattern
+from invariantc.arrays.tables.cells import shown
 from invariantc.errors import FileError
-from invariantc.runtime.patterns import Pattern
-from invariantc.runtime.tables.cells import shown
 
 LAST_NUMBERS = 20
 """How many of a file's last numbers show how they are all written."""

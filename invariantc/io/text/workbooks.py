@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from invariantc.arrays.tables.cells import listed
 from invariantc.errors import FileError, require
 from invariantc.io.binary.variables import reading
 from invariantc.io.text.source import Source
-from invariantc.runtime.tables.cells import listed
 
 
 def sheet_text(path: Path, sheet: str | int | None) -> tuple[str, Source]:

@@ -12,15 +12,15 @@ from typing import Any
 
 import torch
 
-from invariantc.compiler import machine
-from invariantc.compiler.spec import TensorSpec, output_shape
-from invariantc.compiler.storage import stored_term
+from invariantc.arrays.pytorch import Tensor
+from invariantc.compiler.cost import machine
+from invariantc.compiler.ir.spec import TensorSpec, output_shape
+from invariantc.compiler.ir.storage import stored_term
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Expression, Term, operand_orders
 from invariantc.graph.gradient import gradient
 from invariantc.graph.notation import fresh_labels
 from invariantc.runtime.device import plans
-from invariantc.runtime.device.tensors import Tensor
 from invariantc.runtime.plans import Job
 
 

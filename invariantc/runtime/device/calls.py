@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from invariantc.runtime.arrays import Floats, Source
+from invariantc.arrays import Floats, LabelledTensor, Source
+from invariantc.arrays.labels import stacked
+from invariantc.arrays.moments import Given, Operand
+from invariantc.arrays.pytorch import DeviceTensor, as_placed
 from invariantc.runtime.device import is_torch
-from invariantc.runtime.device.tensors import DeviceTensor, as_placed
-from invariantc.runtime.labels import LabelledTensor, stacked
-from invariantc.runtime.moments import Given, Operand
 from invariantc.runtime.operands import check_complete, describe, match
 from invariantc.runtime.plans import Job
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from invariantc.runtime.arrays import Source
+from invariantc.arrays import Source
+from invariantc.arrays.pytorch import DeviceTensor, Tensor
+from invariantc.arrays.rounding import rounding
 from invariantc.runtime.device.plans import model_of
-from invariantc.runtime.device.tensors import DeviceTensor, Tensor
 from invariantc.runtime.operands import Checker
-from invariantc.runtime.symmetry import rounding
 
 _BYTES_PER_SCANNED_ENTRY = 64
 _SMALLEST_BLOCK = 2**4

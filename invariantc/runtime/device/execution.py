@@ -9,19 +9,19 @@ from typing import Any
 
 import torch
 
-from invariantc.compiler import machine
-from invariantc.compiler.spec import TensorSpec
+from invariantc.arrays import Floats, Source
+from invariantc.arrays.pytorch import DeviceTensor, Tensor
+from invariantc.arrays.scans import scanned
+from invariantc.compiler.cost import machine
+from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.errors import DataError
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term
 from invariantc.graph.notation import fresh_labels
-from invariantc.runtime.arrays import Floats, Source
 from invariantc.runtime.batches import batch_length, batched_operands
 from invariantc.runtime.device import autograd, plans
 from invariantc.runtime.device.checks import DeviceChecker
-from invariantc.runtime.device.tensors import DeviceTensor, Tensor
 from invariantc.runtime.plans import Job
-from invariantc.runtime.scans import scanned
 
 
 def evaluate(

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from autoray import do  # type: ignore[import-untyped]
 
-from invariantc.compiler.kernels import SINGLE_SUM, Copy, Einsum, Matmul
-from invariantc.compiler.schedule import Add, Compute, Schedule
-from invariantc.runtime.device.tensors import Tensor
-from invariantc.runtime.interpreter import State, arranged
-from invariantc.runtime.products import matrices
-from invariantc.runtime.threads import Team
+from invariantc.arrays.pytorch import Tensor
+from invariantc.arrays.system.threads import Team
+from invariantc.compiler.ir.kernels import SINGLE_SUM, Copy, Einsum, Matmul
+from invariantc.compiler.ir.schedule import Add, Compute, Schedule
+from invariantc.runtime.backends.interpreter import State, arranged
+from invariantc.runtime.backends.products import matrices
 
 _LONGEST_DOT = 2**30  # BLAS counts entries in 32 bits
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 
-from invariantc.compiler import machine
-from invariantc.compiler.forming import plan_stored
-from invariantc.compiler.planner import Request, check_flops
-from invariantc.compiler.schedule import Schedule
+from invariantc.arrays.pytorch import Tensor
+from invariantc.arrays.system.memory import resolve_limit
+from invariantc.compiler.cost import machine
+from invariantc.compiler.dense.planner import Request, check_flops
+from invariantc.compiler.ir.schedule import Schedule
+from invariantc.compiler.materialisation import plan_stored
 from invariantc.errors import MemoryLimitError
 from invariantc.runtime.device import interpreter
-from invariantc.runtime.device.tensors import Tensor
-from invariantc.runtime.memory import resolve_limit
 from invariantc.runtime.plans import Job
 
 

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays, basic_indices
 
 import invariantc as ic
-from invariantc.runtime.arrays import as_tensor
-from invariantc.runtime.labels import unlabelled
+from invariantc.arrays.conversion import as_tensor
+from invariantc.arrays.labels import unlabelled
 from tests.files import saved, tensor
 
 X = tensor()

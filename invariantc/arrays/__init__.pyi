@@ -1,0 +1,12 @@
+from .conversion import Floats as Floats
+from .conversion import Slices as Slices
+from .conversion import Source as Source
+from .labels import LabelledTensor as LabelledTensor
+from .moments import MomentTensor as MomentTensor
+from .rounding import FIT_ROUNDING as FIT_ROUNDING
+from .rounding import STEP_ROUNDING as STEP_ROUNDING
+from .rounding import SUM_ROUNDING as SUM_ROUNDING
+from .rounding import epsilon as epsilon
+from .sparse import SparseTensor as SparseTensor
+from .sparse import is_sparse as is_sparse
+from .streamed import energy_of as energy_of

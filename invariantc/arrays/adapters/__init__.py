@@ -1,0 +1,1 @@
+"""The objects of other libraries, as arrays that can be sliced."""

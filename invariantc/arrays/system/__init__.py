@@ -1,0 +1,1 @@
+"""What blocks are read with: the memory, threads and Dask workers of this process."""

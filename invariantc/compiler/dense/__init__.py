@@ -1,0 +1,1 @@
+"""The planner for dense operands in memory."""

@@ -1,0 +1,223 @@
+"""From trees to a schedule, under a cap on the size of any intermediate.
+
+A node is computed whole, once for all nodes isomorphic to it, or it is fused into the step that
+consumes it. Together they form a region, which runs block by block. A node past the cap must be
+fused. Any other is if that is faster and nothing else needs it.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+from invariantc.compiler.cost import machine
+from invariantc.compiler.dense.loop_builder import Judge, Writer
+from invariantc.compiler.dense.nest import Nest, Table
+from invariantc.compiler.dense.selection import select_kernel
+from invariantc.compiler.dense.tiling import Region, Tiling
+from invariantc.compiler.dense.tree_cost import is_heavier
+from invariantc.compiler.ir.kernels import Policy
+from invariantc.compiler.ir.network import Network, Node, involved
+from invariantc.compiler.ir.schedule import Add, Ref, Schedule, Stage, Zeros, reads
+
+# The search for loops is as long as the work can repay: one candidate for this many seconds of it.
+_SECONDS_PER_CANDIDATE = 0.025
+_MOST_CANDIDATES = 16
+_WORTH_SYMMETRY = 5e-3
+_DEEPEST_FUSION = 2
+
+
+@dataclass(frozen=True)
+class Output:
+    """One result: a sum of terms, each a network and its tree (none for a constant)."""
+
+    shape: tuple[int, ...]
+    terms: Sequence[tuple[Network, Node | None]]
+
+
+def lower(outputs: Sequence[Output], operands: Sequence[str], policy: Policy) -> Schedule:
+    """A schedule in which only the results have more entries than the policy's cap."""
+    builder = _Builder(operands, policy)
+    for output in outputs:
+        for network, tree in output.terms:
+            if tree:
+                builder.note_consumers(network, tree)
+    results = [builder.output(output) for output in outputs]
+    return Schedule(
+        tuple(operands),
+        tuple(builder.stages),
+        tuple(results),
+        tuple((value, 1 + times) for value, times in sorted(builder.reuses.items())),
+    )
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """A way to compute a node. Its time includes that of the inputs that only it needs."""
+
+    nest: Nest
+    inputs: tuple[int, ...]
+    seconds: float
+
+
+class _Builder:
+    def __init__(self, operands: Sequence[str], policy: Policy) -> None:
+        self.operands, self.policy = operands, policy
+        self.stages: list[Stage] = []
+        self.reuses: Counter[int] = Counter()
+        self._numbers = count(len(operands))
+        self._table = Table()
+        self._choices: dict[int, _Choice] = {}
+        self._consumers: dict[Hashable, set[Hashable]] = {}
+        self._emitted: set[int] = set()
+        self._returned: set[int] = set()
+
+    def note_consumers(self, network: Network, node: Node, consumer: Hashable = None) -> None:
+        """Note which values need each value of a tree. ``None`` stands for a result."""
+        key = network.identify(node).key
+        is_new = key not in self._consumers
+        self._consumers.setdefault(key, set()).add(consumer)
+        if is_new or network.size(node.legs) > self.policy.cap:
+            for child in node.children:
+                self.note_consumers(network, child, key)
+
+    def output(self, output: Output) -> tuple[Ref, tuple[str, ...]]:
+        sources = [self._whole(network, tree) if tree else None for network, tree in output.terms]
+        if len(sources) == 1 and (ref := sources[0]):
+            term = output.terms[0][0].term
+            is_all = term.coefficient == 1 and len(ref.labels) == len(output.shape)
+            if is_all and ref.value not in self._returned:
+                self._emit(ref.value)
+                self._returned.add(ref.value)
+                return ref, term.out
+
+        axes = tuple(map(str, range(len(output.shape))))
+        total = Ref(next(self._numbers), axes, output.shape)
+        self.stages.append(Stage(total, (Zeros(total),)))
+        for (network, _), source in zip(output.terms, sources):
+            if source:
+                self._emit(source.value)
+            target = total._replace(labels=network.term.out)
+            self.stages.append(
+                Stage(total, (Add(target, source, float(network.term.coefficient)),))
+            )
+        return total, axes
+
+    def _emit(self, value: int) -> None:
+        if value in self._emitted:
+            self.reuses[value] += 1
+        elif choice := self._choices.get(value):
+            for needed in choice.inputs:
+                self._emit(needed)
+            self._emitted.add(value)
+            self.stages.append(Stage(choice.nest.result, choice.nest.steps))
+            self.reuses += choice.nest.reuses
+
+    def _whole(self, network: Network, node: Node, judge: Judge | None = None) -> Ref:
+        """Decide how to have all of ``node`` in memory."""
+        if not node.children:
+            shape = tuple(network.sizes[label] for label in node.legs)
+            return Ref(self.operands.index(network.operand(node)), node.legs, shape)
+        identity = network.identify(node)
+        if ref := self._table.find(identity, node):
+            return ref
+        depths = range(1 if self.policy.threaded_blas else _DEEPEST_FUSION + 1)
+        best = None
+        for fused in dict.fromkeys(tuple(self._fused(network, node, depth)) for depth in depths):
+            best = self._improve(network, fused, judge, best)
+        assert best
+        self._choices[best.nest.result.value] = best
+        self._table.add(identity, best.nest.result)
+        return best.nest.result
+
+    def _is_private(self, network: Network, node: Node) -> bool:
+        return len(self._consumers.get(network.identify(node).key, ())) == 1
+
+    def _fused(self, network: Network, node: Node, depth: int) -> Iterator[Node]:
+        """The node, with what must be fused into it and ``depth`` generations of what may be."""
+        yield node
+        for child in node.children:
+            size = network.size(child.legs)
+            if child.children and size > self.policy.cap:
+                yield from self._fused(network, child, depth)
+            elif child.children and depth and self._may_fuse(network, child, node):
+                yield from self._fused(network, child, depth - 1)
+
+    def _may_fuse(self, network: Network, child: Node, parent: Node) -> bool:
+        if self.policy.keeps_parts and _operands(network, child) != _operands(network, parent):
+            return False
+        work = network.size(involved(child.children))
+        saves_traffic = network.size(child.legs) > machine.TILE
+        inherits_symmetry = is_heavier(network, child, parent) and bool(
+            network.exchangeable(parent)
+        )
+        return (
+            (saves_traffic or inherits_symmetry)
+            and 2 * work * machine.FLOP > machine.WORTH_LOOPS
+            and self._is_private(network, child)
+        )
+
+    def _inputs(self, network: Network, fused: Sequence[Node]) -> dict[Node, Ref]:
+        """The whole values that a region reads. A large one is laid out for its step."""
+        inputs: dict[Node, Ref] = {}
+        for parent in fused:
+            children = [child for child in parent.children if child not in fused]
+            for child in sorted(children, key=lambda c: (bool(c.children), network.size(c.legs))):
+                others = [inputs[other] for other in children if other in inputs]
+                is_large = network.size(child.legs) > machine.TILE
+                judge = partial(self._consume, others[0], parent) if others and is_large else None
+                inputs[child] = self._whole(network, child, judge)
+        return inputs
+
+    def _consume(self, other: Ref, node: Node, ref: Ref) -> float:
+        return select_kernel((ref.view, other.view), node.legs, False, (1, 1), self.policy).seconds
+
+    def _improve(
+        self, network: Network, fused: Sequence[Node], judge: Judge | None, best: _Choice | None
+    ) -> _Choice:
+        """The best of ``best`` and the nests tried for these nodes, the first being the root."""
+        inputs = self._inputs(network, fused)
+        private = {
+            r.value for n, r in inputs.items() if n.children and self._is_private(network, n)
+        }
+        before = sum(self._choices[value].seconds for value in sorted(private))
+
+        def choice(tiling: Tiling) -> _Choice:
+            nest = Nest(
+                network, fused[0], inputs, tiling, Writer(self.policy, self._numbers), judge
+            )
+            needed = reads(nest.steps)
+            values = tuple(ref.value for ref in inputs.values() if ref.value in needed)
+            return _Choice(nest, values, before + nest.seconds)
+
+        found = [best] if best else []
+        if len(fused) == 1:
+            found.append(choice(()))
+            plain = found[-1].nest
+            if len(set(fused[0].legs)) < len(fused[0].legs):
+                return found[-1]  # a load with a repeated label, whose blocks would miss entries
+            worth = machine.WORTH_LOOPS * (self.policy.device.speedup if self.policy.device else 1)
+            if not plain.overflows and (self.policy.threaded_blas or plain.seconds < worth):
+                return found[-1]
+        layouts = {node: ref.labels for node, ref in inputs.items()}
+        work = 2 * machine.FLOP * sum(network.size(involved(node.children)) for node in fused)
+        effort = min(2 + int(work / _SECONDS_PER_CANDIDATE), _MOST_CANDIDATES)
+        effort -= work < _WORTH_SYMMETRY
+        tilings = Region(network, fused, layouts, self.policy).tilings(effort)
+        for tried, (seconds, tiling) in enumerate(tilings):
+            leader = min(found, key=_merit, default=None)
+            if leader and not leader.nest.overflows:
+                is_hopeless = before + seconds / machine.CORES > 1.2 * leader.seconds
+                if tried >= effort or is_hopeless:
+                    break
+            found.append(choice(tiling))
+        return min(found, key=_merit)
+
+
+def _merit(choice: _Choice) -> tuple[bool, float]:
+    return choice.nest.overflows, choice.seconds
+
+
+def _operands(network: Network, node: Node) -> set[str]:
+    return {network.term.factors[member].name for member in node.members}

@@ -1,0 +1,187 @@
+"""The compiler's driver.
+
+1. Terms that the operands' symmetry makes equal are added up, and ``storage`` rewrites them to
+   read the arrays that are held.
+2. ``paths`` turns each term into a tree, preferring values that other terms compute.
+3. ``lowering`` turns the trees into a schedule, for a ladder of caps on the size of an
+   intermediate. The fastest schedule that fits the memory limit wins.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from math import log10, prod
+from typing import NamedTuple
+
+from invariantc.compiler.cost import machine
+from invariantc.compiler.dense.lowering import Output, lower
+from invariantc.compiler.dense.paths import choose_trees
+from invariantc.compiler.ir.kernels import Policy
+from invariantc.compiler.ir.network import Network, Node, involved
+from invariantc.compiler.ir.schedule import Schedule, estimate_seconds
+from invariantc.compiler.ir.spec import TensorSpec, output_shape
+from invariantc.compiler.ir.storage import stored_term
+from invariantc.errors import LimitError, MemoryLimitError
+from invariantc.graph.expression import Term, collect
+
+# Narrow enough blocks fit in any memory, but would never finish. A schedule is not offered if it
+# is both this many times slower than the usual one and slower than this many seconds.
+_WORST_SLOWDOWN = 100
+_ALWAYS_ACCEPTABLE = 1.0
+
+MAX_FLOPS = 1e18
+MAX_FACTORS = 200
+_QUICK_TO_TILE = 16
+
+_FREE_ENTRIES = 2**22  # an intermediate this small is not worth avoiding for its memory alone
+_LARGER_CAPS = 2
+_WORTH_A_CHANGE = 1.15
+_WITHOUT_THREADS = 1.4
+_USUAL_OVERHEAD = 1.3
+
+
+class Request(NamedTuple):
+    """What is to be planned: a list of sums, and the operands' shapes.
+
+    With ``load``, operands may have any real type and layout, and are converted block by block.
+    Otherwise they are contiguous float64, and are read in place. The moment tensors in ``formed``
+    are summed over their samples before they meet anything else. For the rest, see ``Policy``.
+    """
+
+    sums: Sequence[Sequence[Term]]
+    specs: Mapping[str, TensorSpec]
+    load: bool = False
+    single: bool = False
+    keeps_parts: bool = False
+    formed: frozenset[str] = frozenset()
+    device: machine.Device | None = None
+
+
+def plan(request: Request, limit: int) -> Schedule:
+    """A schedule that fits in ``limit`` bytes, on one thread at least.
+
+    Raises
+    ------
+    MemoryLimitError
+        With the least limit that works. The ladder does not depend on the limit, so that is exact.
+    """
+    outputs, ideal = plan_outputs(request)
+    sizes = {
+        network.size(node.legs)
+        for output in outputs
+        for network, tree in output.terms
+        for node in _intermediates(tree)
+    }
+    formed = _formed(outputs, request.specs)
+
+    @cache
+    def schedule(cap: int, threaded_blas: bool = False) -> Schedule:
+        policy = Policy(cap, threaded_blas, request.single, request.keeps_parts, request.device)
+        return replace(lower(outputs, list(request.specs), policy), formed=formed)
+
+    def seconds(found: Schedule) -> float:
+        if request.device:
+            return estimate_seconds(found.steps, request.device)
+        is_threaded = found.peak_bytes(machine.CORES) <= limit
+        return found.seconds * (1 if is_threaded else _WITHOUT_THREADS)
+
+    # A rung must be clearly faster than the earlier ones, which are simpler or take less memory.
+    held = (spec if name in formed else spec.stored for name, spec in request.specs.items())
+    tile = machine.tile_entries(request.device)
+    usual = max([_FREE_ENTRIES, tile, *(prod(spec.shape) for spec in held)])
+    first = tile if request.load else usual
+    rungs = [(first, True)] * (max(sizes, default=0) <= first and not request.device)
+    caps = [first, usual, *sorted(size for size in sizes if size > usual)[:_LARGER_CAPS]]
+    rungs += [(cap, False) for cap in dict.fromkeys(caps)]
+    best = None
+    for cap, threaded_blas in rungs:
+        if best and (best.seconds < machine.WORTH_LOOPS or (cap > usual and seconds(best) < ideal)):
+            break
+        if cap <= usual or cap * machine.ENTRY_BYTES <= limit:
+            found = schedule(cap, threaded_blas)
+            if found.peak_bytes() <= limit and (
+                best is None or seconds(found) * _WORTH_A_CHANGE < seconds(best)
+            ):
+                best = found
+    if best:
+        return best
+
+    least = min(schedule(*rung).peak_bytes() for rung in rungs)
+    slowest = max(_ALWAYS_ACCEPTABLE, _WORST_SLOWDOWN * schedule(usual, False).seconds)
+    cap = min(usual, schedule(usual, False).peak_bytes() // machine.ENTRY_BYTES)
+    while cap > 1:
+        cap = max(cap // 3, 1)
+        found = schedule(cap, False)
+        if found.seconds > slowest:
+            break
+        if found.peak_bytes() <= limit:
+            return found
+        least = min(least, found.peak_bytes())
+    raise MemoryLimitError(limit, least)
+
+
+def check_factors(factors: int) -> None:
+    """Refuse a term that is too long to plan."""
+    if factors > MAX_FACTORS:
+        raise LimitError(f"a term has {factors} factors, past the limit of {MAX_FACTORS}.")
+
+
+def check_flops(flops: int) -> None:
+    """Refuse work that would never finish."""
+    if flops > MAX_FLOPS:
+        raise LimitError(
+            f"this needs about 1e{log10(flops):.0f} flops, past the limit of {MAX_FLOPS:.0e}."
+        )
+
+
+def plan_outputs(request: Request) -> tuple[list[Output], float]:
+    """Choose a tree for every term. Also the time in which a good schedule would run them."""
+    specs = request.specs
+    shapes = {name: spec.shape for name, spec in specs.items()}
+    symmetries = {name: spec.symmetry for name, spec in specs.items()}
+    stored = {name: spec.stored for name, spec in specs.items()}
+    networks, output_shapes = [], []
+    for terms in request.sums:
+        check_factors(max(len(stored_term(term, specs)[0].factors) for term in terms))
+        output_shapes.append(output_shape(terms, shapes))
+        rewritten = (stored_term(term, specs) for term in collect(terms, symmetries).values())
+        networks.append([Network(term, stored, groups) for term, groups in rewritten])
+
+    trees, seconds = choose_trees(
+        [n for own in networks for n in own if n.term.factors], request.load, request.formed
+    )
+    for network, tree in trees.items():
+        # A small plan may be explained, if never run.
+        if len(network.term.factors) > _QUICK_TO_TILE:
+            steps = (involved(node.children) for node in _intermediates(tree))
+            check_flops(sum(map(network.size, steps)))
+    outputs = [
+        Output(shape, [(network, trees.get(network)) for network in own])
+        for shape, own in zip(output_shapes, networks)
+    ]
+    return outputs, _USUAL_OVERHEAD * seconds / machine.CORES
+
+
+def _formed(outputs: Sequence[Output], specs: Mapping[str, TensorSpec]) -> frozenset[str]:
+    """The moment tensors that some tree makes in full, whether it was obliged to or not."""
+    return frozenset(
+        operand
+        for output in outputs
+        for network, tree in output.terms
+        if tree
+        for operand, members in network.groups
+        for node in (tree, *_intermediates(tree))
+        if node.members == members and _is_whole(network, node, specs[operand])
+    )
+
+
+def _is_whole(network: Network, node: Node, spec: TensorSpec) -> bool:
+    modes = {network.term.factors[member].labels[-1] for member in node.members}
+    return len(modes) == len(spec.shape) and modes == set(node.legs)
+
+
+def _intermediates(tree: Node | None) -> Iterator[Node]:
+    for child in tree.children if tree else ():
+        if child.children:
+            yield child
+            yield from _intermediates(child)

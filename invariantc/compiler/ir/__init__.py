@@ -1,0 +1,1 @@
+"""The intermediate representation: operands, contraction trees, kernels and schedules."""

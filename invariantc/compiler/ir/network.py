@@ -1,0 +1,147 @@
+"""Contraction trees, and the keys under which isomorphic subtrees are one value."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+from invariantc.compiler.ir.spec import TensorSpec, label_sizes
+from invariantc.compiler.ir.storage import Group
+from invariantc.graph.canonical import Form, Mark, canonical_form, components
+from invariantc.graph.expression import Term
+
+_OPEN = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """The contraction of some of a term's factors, with ``legs`` left open.
+
+    A node without children is an operand as given, and its legs are the factor's labels.
+    """
+
+    members: frozenset[int]
+    legs: tuple[str, ...]
+    children: tuple[Node, ...] = ()
+    is_load: bool = False
+    """Whether this only brings its child into contiguous float64 memory."""
+
+
+class Identity(NamedTuple):
+    """Nodes with equal keys have equal values, once their ``legs`` are paired off in order."""
+
+    key: Hashable
+    legs: tuple[str, ...]
+
+
+class Network:
+    """One term with the sizes of its labels. It makes nodes and tells which are the same.
+
+    Each of ``groups`` is the factors that stand for one factor of an operand that is not dense.
+    """
+
+    def __init__(
+        self, term: Term, specs: Mapping[str, TensorSpec], groups: Iterable[Group] = ()
+    ) -> None:
+        self.term, self.groups = term, tuple(groups)
+        self.sizes = label_sizes(term, {name: spec.shape for name, spec in specs.items()})
+        self.symmetries = {name: spec.symmetry for name, spec in specs.items() if spec.symmetric}
+        self._holders: dict[str, set[int]] = {label: set() for label in self.sizes}
+        for position, factor in enumerate(term.factors):
+            for label in factor.labels:
+                self._holders[label].add(position)
+        self._forms: dict[Hashable, Form[str]] = {}
+        self._identities: dict[frozenset[int], Identity] = {}
+        self._exchangeable: dict[frozenset[int], list[frozenset[str]]] = {}
+
+    def size(self, labels: Iterable[str]) -> int:
+        """The number of entries of an array with these axes."""
+        return prod([self.sizes[label] for label in labels])
+
+    def operand(self, node: Node) -> str:
+        """The name of the operand that a leaf or a load stands for."""
+        return self.term.factors[min(node.members)].name
+
+    def leaf(self, position: int, load: bool) -> Node:
+        """A factor, with its traces, diagonals and private sums taken."""
+        node = Node(frozenset([position]), self.term.factors[position].labels)
+        if load:
+            node = Node(node.members, node.legs, (node,), is_load=True)
+        reduced = self.join(node)
+        # A lone factor is still copied, so that no result is a view of the caller's array.
+        return reduced if reduced.legs != node.legs or len(self.term.factors) == 1 else node
+
+    def join(self, *children: Node) -> Node:
+        """Contract nodes, summing every label that is needed nowhere else."""
+        members = frozenset().union(*(child.members for child in children))
+        legs = tuple(
+            label
+            for label in involved(children)
+            if label in self.term.out or not self._holders[label] <= members
+        )
+        return Node(members, legs, children)
+
+    def identify(self, node: Node, loops: Mapping[str, int] | None = None) -> Identity:
+        """What ``node`` computes while the labels in ``loops`` are held to one block each."""
+        loops = loops or {}
+        if node.is_load or not node.children:
+            blocks = tuple(loops.get(label) for label in node.legs)
+            return Identity((node.is_load, self.operand(node), blocks), node.legs)
+        if not loops and node.members in self._identities:
+            return self._identities[node.members]
+        form = self._form(node, dict.fromkeys(node.legs, _OPEN), loops)
+        identity = Identity(_key(form.codes), tuple([k for k in form.labels if k in node.legs]))
+        return identity if loops else self._identities.setdefault(node.members, identity)
+
+    def twin_labels(self, node: Node, loops: Mapping[str, int]) -> dict[str, str] | None:
+        """If ``node`` multiplies a value by itself, the right child's label for each left one."""
+        left, right = node.children
+        if len(left.members) != len(right.members) or len(left.legs) != len(right.legs):
+            return None
+        shared = [label for label in left.legs if label in right.legs]
+        roles = {label: role for role, label in enumerate(shared)}
+        first, second = (
+            self._form(child, {label: roles.get(label, _OPEN) for label in child.legs}, loops)
+            for child in node.children
+        )
+        return dict(zip(first.labels, second.labels)) if first.codes == second.codes else None
+
+    def exchangeable(self, node: Node) -> list[frozenset[str]]:
+        """Sets of labels that the node's automorphisms permute, its legs among themselves.
+
+        These are the orbits, and the pairs within them that are seen to swap.
+        """
+        if node.is_load or node.members in self._exchangeable:
+            return [] if node.is_load else self._exchangeable[node.members]
+        form = self._form(node, dict.fromkeys(node.legs, _OPEN), {})
+        moves = [dict(zip(form.labels, image)) for image in form.images]
+        steps = [(label, move[label]) for move in moves for label in move if label != move[label]]
+        orbits = [{label for k in part for label in steps[k]} for part in components(steps)]
+        swaps = [{k, move[k]} for move in moves for k in move if move[move[k]] == k != move[k]]
+        found = self._exchangeable[node.members] = list(
+            dict.fromkeys(map(frozenset, orbits + swaps))
+        )
+        return found
+
+    def _form(self, node: Node, roles: Mapping[str, int], loops: Mapping[str, int]) -> Form[str]:
+        marks: dict[str, Mark] = {label: (role, _OPEN) for label, role in roles.items()}
+        for label, loop in loops.items():
+            if self._holders[label] & node.members:
+                marks[label] = (roles[label], loop) if label in roles else (loop,)
+        key = node.members, frozenset(marks.items())
+        if key not in self._forms:
+            factors = [self.term.factors[member] for member in sorted(node.members)]
+            self._forms[key] = canonical_form(factors, marks, self.symmetries)
+        return self._forms[key]
+
+
+def _key(codes: Hashable) -> Hashable:
+    """Keys are looked up often, and a frozen set remembers its hash where a tuple does not."""
+    return frozenset([codes])
+
+
+def involved(children: Iterable[Node]) -> list[str]:
+    """The labels that a step over these nodes runs through."""
+    return list(dict.fromkeys(label for child in children for label in child.legs))

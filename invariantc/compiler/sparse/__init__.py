@@ -1,0 +1,1 @@
+"""The planner for programs with sparse operands."""

@@ -1,0 +1,1 @@
+"""The planner for operands in files or on a cluster."""

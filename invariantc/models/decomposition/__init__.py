@@ -1,0 +1,1 @@
+"""Low-rank fits of one tensor: ``Tucker``, ``CP`` and ``ODECO``."""

@@ -1,0 +1,1 @@
+"""Linear measurement models: ``TensorRegression`` and ``TensorCompletion``."""

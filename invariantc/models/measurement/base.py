@@ -1,0 +1,219 @@
+"""What ``TensorRegression`` and ``TensorCompletion`` share: a tensor fitted to measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from invariantc.arrays import Floats
+from invariantc.errors import InvariantError, ShapeError, number_between, whole_number
+from invariantc.models.base import ContractionEstimator, RandomState, generator_of
+from invariantc.models.decomposition.outer_products import in_standard_form
+from invariantc.models.measurement.held_out import Folds, Schedule, Trial
+from invariantc.models.measurement.rank_search import RankSearch
+from invariantc.models.measurement.sketching import importance_sketching
+from invariantc.models.validation import Rank, checked_rank, checked_ranks
+from invariantc.runtime.context import Context
+from invariantc.solvers.descents.blockwise import blockwise_descent
+from invariantc.solvers.descents.descent import Solver
+from invariantc.solvers.descents.factored import factored_descent
+from invariantc.solvers.descents.low_rank import CPForm, LowRank, Ranks, TuckerForm
+from invariantc.solvers.descents.objective import Descent, Objective
+from invariantc.solvers.descents.projected import projected_descent
+from invariantc.solvers.descents.proximal import Penalty, proximal_descent
+from invariantc.solvers.descents.riemannian import riemannian_descent
+from invariantc.solvers.hooi import all_orthogonal
+from invariantc.solvers.implicit import unit_columns
+from invariantc.solvers.spectral import compress
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SOLVERS: dict[str, Solver[LowRank]] = {
+    "alternating": blockwise_descent,
+    "riemannian": riemannian_descent,
+    "factored": factored_descent,
+    "projected": projected_descent,
+    "islet": importance_sketching,
+}
+_KINDS: dict[str, type[LowRank]] = {"tucker": TuckerForm, "cp": CPForm}
+_ONLY_TUCKER = "riemannian", "islet"
+
+_TRIAL_ITERATIONS = 40
+_CONVEX_TRIAL_ITERATIONS = 200
+_USELESS = 0.98
+_LUCK = 4  # the held-out targets' worth of error that the search can remove by chance
+_ONE_SLICE = 0.99
+_FAR_BETTER = 0.5
+_NEGLIGIBLE = 1e-7
+
+
+def one_of(value: object, name: str, choices: Collection[str]) -> str:
+    """The value, which must be among the choices."""
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise InvariantError(f"{name} must be one of {listed}; got {value!r}.")
+    return value
+
+
+def _may_hide(points: list[LowRank]) -> bool:
+    """Whether a direction is a single slice. Such a component can lie where nothing is measured."""
+    factors = (factor for point in points for factor in point.factors)
+    bases = (np.linalg.qr(factor).Q for factor in factors if len(factor) > factor.shape[1])
+    return any(np.square(basis).sum(axis=1).max() > _ONE_SLICE for basis in bases)
+
+
+@dataclass(frozen=True)
+class Units:
+    """What the fitted tensor and the penalty's weight are multiplied by, for the user's data."""
+
+    tensor: float
+    alpha: float
+
+
+class MeasuredTensor(ContractionEstimator):
+    """A tensor of low rank, or of small norm, whose penalty and rank held-out data choose."""
+
+    rank: Rank
+    decomposition: str
+    solver: str
+    alpha: float | str
+    n_init: int
+    max_iter: int
+    tol: float
+    random_state: RandomState
+    _solvers: Collection[str] = tuple(SOLVERS)
+    _reads_y = True
+    _targets: str
+    """In words, what is measured."""
+
+    def _checked_ranks(self, shape: tuple[int, ...]) -> Ranks | None:
+        kind = _KINDS[self.decomposition]
+        if kind is CPForm:
+            rank = checked_rank(self.rank)
+            most = CPForm.feasible([rank or 1], shape)
+            if rank and rank > most[0]:
+                raise ShapeError(
+                    f"rank {rank} is above {most[0]}, which fits every tensor of shape {shape} "
+                    "exactly. Lower the rank."
+                )
+            return most if rank else None
+        ranks = checked_ranks(self.rank, shape)
+        return ranks and kind.feasible(ranks, shape)
+
+    def _check_options(self, is_convex: bool) -> None:
+        one_of(self.decomposition, "decomposition", _KINDS)
+        if (
+            one_of(self.solver, "solver", self._solvers) in _ONLY_TUCKER
+            and self.decomposition == "cp"
+        ):
+            raise InvariantError(
+                f"solver={self.solver!r} needs decomposition='tucker'. For CP use 'alternating', "
+                "'factored' or 'projected'."
+            )
+        whole_number(self.n_init, "n_init", 1, InvariantError)
+        whole_number(self.max_iter, "max_iter", 1, InvariantError)
+        if self.tol != 0:
+            number_between(self.tol, "tol", 0)
+        if isinstance(self.alpha, str):
+            one_of(self.alpha, "alpha, unless a number,", ["auto"])
+        elif is_convex or self.alpha != 0:
+            number_between(self.alpha, "alpha", 0)
+        if is_convex and not (isinstance(self.rank, str) and self.rank == "auto"):
+            raise InvariantError(
+                "a convex penalty takes the place of a rank. Leave rank='auto', or drop it."
+            )
+
+    def _solve(
+        self, objective: Objective, penalty: Penalty | None, units: Units, ranks: Ranks | None
+    ) -> tuple[Descent[Any], list[str]]:
+        """Set the attributes that both models have. Returns the fit, and its troubles."""
+        random = generator_of(self.random_state)
+        folds = Folds(objective, random)
+        alpha = None if isinstance(self.alpha, str) else self.alpha / units.alpha
+        trial: Trial[Any]
+        schedule: Schedule[Any]
+        troubles: list[str]
+        if penalty:
+            solver = partial(proximal_descent, penalty)
+            schedule = Schedule(solver, alpha, min(self.max_iter, _CONVEX_TRIAL_ITERATIONS), True)
+            gradient = objective.dense_adjoint(objective.slopes(objective.at_constant().predictor))
+            starts = [np.zeros(objective.shape)] * len(folds.objectives)
+            trial, troubles = folds.path(schedule, starts, penalty.silencing(gradient) or 1.0), []
+        else:
+            schedule = Schedule(SOLVERS[self.solver], alpha, min(self.max_iter, _TRIAL_ITERATIONS))
+            search = RankSearch(folds, _KINDS[self.decomposition], schedule, random)
+            trial, troubles = self._searched(search, folds, ranks)
+        found = folds.refitted(schedule, trial, self.max_iter, self.tol)
+
+        unexplained = 0.0 if folds.is_exact(trial) else trial.error / folds.baseline
+        if unexplained > min(_USELESS, max(1 - _LUCK / folds.held_count, _FAR_BETTER)):
+            troubles = [
+                f"the fit predicts held-out {self._targets} no better than a constant does. There "
+                "may be too few of them for a tensor of this shape, or no such tensor behind them."
+            ]
+        if not found.converged:
+            troubles.append(
+                f"the fit had not settled after {found.iterations} iterations. Raise max_iter or "
+                "alpha, or lower the rank."
+            )
+        self.alpha_, self.validation_score_ = trial.alpha * units.alpha, 1 - unexplained
+        self.n_iter_, self.converged_ = found.iterations, bool(found.converged)
+        self._adopt(found.last.point, units.tensor)
+        return found, troubles
+
+    def _searched(
+        self, search: RankSearch, folds: Folds, ranks: Ranks | None
+    ) -> tuple[Trial[LowRank], list[str]]:
+        if not ranks:
+            return search.by_auto_rank(self.n_init - 1), []
+        trial = search.improved(search.started(ranks), self.n_init - 1)
+        is_exact = folds.is_exact(trial)
+        if _may_hide(trial.points) if is_exact else not search.is_needed(trial):
+            lower = search.pruned(trial, once=True)
+        else:
+            lower = trial
+        if lower is trial:
+            return trial, []
+        # Spare components can keep a fit from ever becoming exact, or hide in one that is.
+        if is_replaced := lower.error < _FAR_BETTER * trial.error or folds.is_exact(lower):
+            trial = lower = search.pruned(lower)
+        found = lower.points[0].ranks[0] if self.decomposition == "cp" else lower.points[0].ranks
+        merit = "as well" if is_exact else "far better"
+        outcome = f"{merit}, and was used instead" if is_replaced else "at least as well"
+        return trial, [
+            f"rank {found} predicts held-out {self._targets} {outcome}. Either the rank is too "
+            f"high, or there are too few {self._targets} to find the weakest component."
+        ]
+
+    def _adopt(self, point: LowRank | Floats, unit: float) -> None:
+        for stale in "core_", "weights_":
+            self.__dict__.pop(stale, None)
+        self.rank_: int | Ranks
+        if isinstance(point, CPForm):
+            units = [unit_columns(block, np.eye(len(block), 1)) for block in point.blocks]
+            self.weights_, self.factors_ = in_standard_form(point.weights * unit, units)
+            self.rank_ = len(self.weights_)
+            return
+        if isinstance(point, LowRank):
+            *factors, core = point.normalised().blocks
+        else:
+            small = compress(
+                point, point.shape, cast(Context, self.programs_), negligible=_NEGLIGIBLE
+            )
+            factors, core = [basis for basis in small.bases if basis is not None], small.core
+        core, self.factors_, _ = all_orthogonal(core, factors, cast(Context, self.programs_))
+        self.core_, self.rank_ = core * unit, core.shape
+
+    def plot(self) -> Figure:
+        """A matplotlib figure of the fitted tensor's factors, with a panel for each mode."""
+        check_is_fitted(self)
+        return self._figure(self.factors_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "factors_")

@@ -1,0 +1,82 @@
+"""Spectral starts for an objective, and new components from what a fit leaves unexplained."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from invariantc.arrays import Floats, energy_of
+from invariantc.solvers.als import LeastSquares
+from invariantc.solvers.descents.low_rank import CPForm, LowRank, Ranks, TuckerForm
+from invariantc.solvers.descents.objective import Objective
+from invariantc.solvers.hooi import hooi
+from invariantc.solvers.implicit import unit_columns
+
+_SWEEPS = 30
+_TOLERANCE = 1e-3
+
+
+def _along(objective: Objective, predictor: Floats, change: LowRank) -> float:
+    """Newton's step for the misfit along a tensor, for a start: the ridge only shortens it."""
+    measured = objective.measure(change)
+    bend = objective.curvatures(predictor) @ measured**2 + objective.alpha * change.inner(change)
+    return -float(objective.slopes(predictor) @ measured / bend) if bend else 0.0
+
+
+def _extended(objective: Objective, slopes: Floats, mode: int, known: Floats, more: int) -> Floats:
+    """Orthonormal columns, followed by the gradient's leading directions outside their span."""
+    size, own = known.shape
+    if own == size:
+        return known
+    found = objective.directions(slopes, mode, min(own + more, size))
+    outside = np.linalg.svd(found - known @ (known.T @ found), full_matrices=False).U[:, :more]
+    return np.hstack([known, np.linalg.qr(np.hstack([known, outside])).Q[:, own:]])
+
+
+def _gradient_within(objective: Objective, slopes: Floats, bases: list[Floats]) -> TuckerForm:
+    """The gradient's part in these subspaces, with norm 1."""
+    frame = TuckerForm([*bases, np.empty(0)], objective.run)
+    core = frame.pull(objective.adjoint(slopes), len(bases))
+    largest = np.abs(core).max()
+    core = core / largest if largest else np.ones_like(core)
+    return frame.with_blocks([*bases, core / np.sqrt(energy_of(core))])
+
+
+def grown(
+    objective: Objective,
+    kind: type[LowRank],
+    point: LowRank | None,
+    ranks: Ranks,
+    random: np.random.Generator,
+    spare: int = 0,
+) -> LowRank:
+    """A point with higher ranks, or without one a start, from the gradient's leading directions.
+
+    Of ``spare`` more directions in each mode, those are kept that the gradient joins best.
+    """
+    shape, run = objective.shape, objective.run
+    point = point and point.normalised()
+    at = replace(objective, alpha=0.0).at(point) if point else objective.at_constant()
+    slopes, own = objective.slopes(at.predictor), point.ranks if point else (0,) * len(shape)
+    known = [np.empty((size, 0)) for size in shape]
+    if point and kind is TuckerForm:
+        known = point.factors
+    counts = [min(rank - old + spare, size) for rank, old, size in zip(ranks, own, shape)]
+    bases = [_extended(objective, slopes, m, known[m], counts[m]) for m in range(len(shape))]
+    gradient = _gradient_within(objective, slopes, bases)
+    if kind is CPForm:
+        width = ranks[0] - own[0]
+        start = [unit_columns(random.standard_normal((count, width))) for count in counts]
+        problem = LeastSquares(gradient.blocks[-1], run.context, "CP of the compressed gradient")
+        small = problem.descend(start, _SWEEPS, _TOLERANCE).blocks
+        new = CPForm([basis @ block for basis, block in zip(bases, small)], run)
+        new = new.scaled(_along(objective, at.predictor, new))
+        pairs = zip(point.blocks if point else known, new.blocks)
+        return new.with_blocks([np.hstack(pair) for pair in pairs]).normalised()
+    core = gradient.blocks[-1] * _along(objective, at.predictor, gradient)
+    if point:
+        core[tuple(map(slice, own))] += point.blocks[-1]
+    if core.shape == ranks:
+        return gradient.with_block(len(shape), core)
+    fit = hooi(core, ranks, run.context, max_iter=_SWEEPS, tol=_TOLERANCE)
+    factors = [basis @ turn for basis, turn in zip(bases, fit.factors) if turn is not None]
+    return gradient.with_blocks([*factors, fit.core])

@@ -1,0 +1,205 @@
+"""The search for a low-rank fit that predicts held-out data: its starts, and its rank."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from math import sqrt
+from operator import attrgetter
+
+import numpy as np
+
+from invariantc.models.measurement.growth import grown
+from invariantc.models.measurement.held_out import Folds, Schedule, Trial
+from invariantc.solvers.descents.low_rank import CPForm, LowRank, Ranks
+
+MOST_RANK = 32
+
+_BETTER = 0.99
+_SLACK = 1.002
+_PATIENCE = 2
+_REWIND = 2
+_TOP = 2
+_SPARE = 2
+_POOR = 0.5
+_OVERFITTED = 1.5
+_PLAINLY = 2
+_MOST_FREEDOM = 0.8  # parameters for each target, where the rank is chosen
+
+_error = attrgetter("error")
+
+
+class RankSearch:
+    """Fits of one kind of decomposition to some folds."""
+
+    def __init__(
+        self,
+        folds: Folds,
+        kind: type[LowRank],
+        schedule: Schedule[LowRank],
+        random: np.random.Generator,
+    ) -> None:
+        self._folds, self._kind, self._schedule, self._random = folds, kind, schedule, random
+        self._shape, self._curvature = folds.whole.shape, folds.whole.typical_curvature()
+
+    def _load(self, ranks: Ranks) -> float:
+        """Parameters for each target."""
+        return self._kind.freedom(ranks, self._shape) / len(self._folds.whole.targets)
+
+    def _chance(self, lower: Ranks, higher: Ranks) -> float:
+        """The relative standard deviation of what needless parameters do to the held-out error."""
+        return 2 * sqrt((self._load(higher) - self._load(lower)) / self._folds.held_count)
+
+    def _top(self, ranks: Ranks) -> float:
+        """A ridge at which even a signal that can only just be found is shrunk too much."""
+        return _TOP * self._curvature * sqrt(min(self._load(ranks), 1))
+
+    def _resumed(self, points: list[LowRank], alpha: float) -> Trial[LowRank]:
+        top = min(_REWIND * alpha, self._top(points[0].ranks))
+        return self._folds.path(self._schedule, points, top)
+
+    def _grown(self, trial: Trial[LowRank], ranks: Ranks, spare: int) -> list[LowRank]:
+        return [
+            grown(objective, self._kind, point, ranks, self._random, spare)
+            for objective, point in zip(self._folds.objectives, trial.points)
+        ]
+
+    def _wider(self, ranks: Ranks, more: int) -> Ranks:
+        return self._kind.feasible([rank + more for rank in ranks], self._shape)
+
+    def started(self, ranks: Ranks, attempt: int = 0) -> Trial[LowRank]:
+        """The path from a spectral start. Later attempts weigh the targets at random for it."""
+        starts, top = [], self._top(ranks)
+        for objective in self._folds.objectives:
+            if attempt:
+                weights = objective.weights * self._random.uniform(0, 2, len(objective.weights))
+                objective = replace(objective, weights=weights / weights.sum())
+            objective = replace(objective, alpha=top)
+            starts.append(grown(objective, self._kind, None, ranks, self._random, _SPARE + attempt))
+        return self._folds.path(self._schedule, starts, top)
+
+    def _replaced(self, trial: Trial[LowRank], count: int) -> Trial[LowRank]:
+        """With the weakest components dropped, and found anew in what the others leave.
+
+        A weak component does not show in the data's spectrum, but does in the residual's.
+        """
+        ranks = trial.points[0].ranks
+        if (lower := self._wider(ranks, -count)) == ranks:
+            return trial
+        strong = self._resumed([point.truncated(lower) for point in trial.points], trial.alpha)
+        return self._resumed(self._grown(strong, ranks, _SPARE), strong.alpha)
+
+    def _challenged(self, trial: Trial[LowRank]) -> Trial[LowRank]:
+        """Let a component from the residual compete with those there are; keep the strongest."""
+        ranks = trial.points[0].ranks
+        if (wider := self._wider(ranks, 1)) == ranks:
+            return trial
+        wide = self._folds.trial(self._schedule, self._grown(trial, wider, _SPARE), trial.alpha)
+        return self._resumed([point.truncated(ranks) for point in wide.points], trial.alpha)
+
+    def _is_suspect(self, trial: Trial[LowRank]) -> bool:
+        """At the right minimum, the parameters explain why held-out errors exceed fitted ones."""
+        load = self._load(trial.points[0].ranks)
+        is_overfitted = trial.error * (1 - load) ** 2 > _OVERFITTED * trial.training
+        return is_overfitted or trial.error > _POOR * self._folds.baseline
+
+    def is_needed(self, trial: Trial[LowRank]) -> bool:
+        """Whether even the weakest directions plainly help to predict."""
+        ranks = trial.points[0].ranks
+        return all(
+            self._folds.error_of([point.truncated(lower) for point in trial.points])
+            > _PLAINLY * trial.error
+            for lower in {self._narrower(ranks, mode) for mode in range(len(ranks))} - {ranks}
+        )
+
+    def _is_settled(self, trial: Trial[LowRank]) -> bool:
+        """With the right subspaces Tucker has no poor minimum left, but CP may."""
+        if self._folds.is_exact(trial):
+            return True
+        return self._kind is not CPForm and not self._is_suspect(trial) and self.is_needed(trial)
+
+    def improved(self, best: Trial[LowRank], attempts: int) -> Trial[LowRank]:
+        """Try to leave a poor minimum, until that seems needless or fails ``attempts`` times."""
+        ranks, failures = best.points[0].ranks, 0
+        for number in range(attempts and attempts + max(ranks)):
+            if self._is_settled(best):
+                break
+            if failures % 3 == 0:
+                other = self._replaced(best, 1 + failures // 3)
+            else:
+                other = self.started(ranks, number) if failures % 3 == 1 else self._challenged(best)
+            is_better = other.error < _BETTER * best.error
+            best, failures = other if is_better else best, failures + (not is_better)
+            if failures >= attempts or not (is_better or self._is_suspect(best)):
+                break
+        return best
+
+    def _narrower(self, ranks: Ranks, mode: int) -> Ranks:
+        less = max(1, ranks[mode] // 8)
+        lower = [rank - less * (k == mode) for k, rank in enumerate(ranks)]
+        return self._kind.feasible(lower, self._shape)
+
+    def _lowered(
+        self, best: Trial[LowRank], judge: Callable[[list[LowRank]], Trial[LowRank]], slack: bool
+    ) -> Iterator[Trial[LowRank]]:
+        """Ever lower ranks that predict no worse, or with ``slack`` no worse than by chance."""
+        modes = [0] if self._kind is CPForm else list(range(len(self._shape)))
+        least, refused = best.error, set()
+        while modes:
+            mode, ranks = modes.pop(0), best.points[0].ranks
+            if (lower := self._narrower(ranks, mode)) == ranks or lower in refused:
+                continue
+            other = judge([point.truncated(lower) for point in best.points])
+            if other.error > least * (_SLACK + self._chance(lower, ranks) if slack else 1):
+                refused.add(lower)
+                continue
+            best, least = other, min(least, other.error)
+            modes.append(mode)
+            yield best
+
+    def _trimmed(self, trial: Trial[LowRank], slack: bool) -> Trial[LowRank]:
+        """Without the directions whose mere removal does no harm.
+
+        They all go before any new fit, in which those that were left would do harm again.
+        """
+
+        def unfitted(points: list[LowRank]) -> Trial[LowRank]:
+            return replace(trial, points=points, error=self._folds.error_of(points))
+
+        lower = list(self._lowered(trial, unfitted, slack))
+        return self._resumed(lower[-1].points, trial.alpha) if lower else trial
+
+    def pruned(self, trial: Trial[LowRank], once: bool = False) -> Trial[LowRank]:
+        """With ranks lowered while that predicts about as well; or no worse, and ``once``."""
+        best = self._trimmed(trial, slack=not once)
+        if once and best is not trial and best.error <= trial.error:
+            return best
+        best = trial if once else best
+        refit = partial(self._folds.trial, self._schedule, alpha=best.alpha)
+        if not (lower := list(islice(self._lowered(best, refit, not once), 1 if once else None))):
+            return best
+        return min(lower[-1], self._resumed(lower[-1].points, best.alpha), key=_error)
+
+    def by_auto_rank(self, attempts: int) -> Trial[LowRank]:
+        """Grow the ranks while that predicts better, and then lower each that can be."""
+        best = last = self.started((1,) * len(self._shape))
+        failures = 0
+        while failures < _PATIENCE and not self._folds.is_exact(best):
+            ranks = last.points[0].ranks
+            more = [min(rank + 1 + rank // 6, MOST_RANK) for rank in ranks]
+            wider = self._kind.feasible(more, self._shape)
+            if wider == ranks or (failures and self._load(wider) > _MOST_FREEDOM):
+                break
+            last = self._resumed(self._grown(last, wider, _SPARE), last.alpha)
+            if last.error > _POOR * self._folds.baseline and attempts:
+                last = min(last, self.started(wider), key=_error)
+            leaner = min(last, self._trimmed(last, slack=False), key=_error)
+            if leaner.error < _BETTER * best.error:
+                best, last, failures = leaner, leaner, 0
+            elif last.error > _OVERFITTED * best.error and not self._is_suspect(best):
+                break
+            else:
+                failures += 1
+        pruned = self.pruned(best)
+        improved = self.improved(pruned, attempts)
+        return pruned if improved is pruned else self.pruned(improved)

@@ -1,0 +1,142 @@
+"""The objective of regression: each measurement is the inner product with a sample."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from invariantc.arrays import Floats, energy_of
+from invariantc.graph.dsl import Index, Tensor
+from invariantc.graph.expression import Expression, contract
+from invariantc.solvers.descents.low_rank import Layout, LowRank
+from invariantc.solvers.descents.objective import Objective
+from invariantc.solvers.multilinear import DimensionTree
+from invariantc.solvers.spectral import mode_svd
+
+_SAMPLE = Index("n")
+_DAMPING = 1e-13
+_HALVINGS = 30
+_NEGLIGIBLE = 1e-24  # of the largest eigenvalue of a metric
+
+
+@cache
+def inner_products(order: int) -> Expression:
+    """The inner product of each sample in ``T`` with the tensor ``B``."""
+    entry = Layout(order, False).entry
+    return contract(Tensor(order + 1)[_SAMPLE, *entry] * Tensor(order, name="B")[entry], _SAMPLE)
+
+
+@cache
+def _weighted_sum(order: int) -> Expression:
+    entry = Layout(order, False).entry
+    return contract(Tensor(order + 1)[_SAMPLE, *entry] * Tensor(1, name="w")[_SAMPLE], entry)
+
+
+@cache
+def _designs(layout: Layout) -> list[Expression]:
+    """For each block, the derivative of each measurement by it; and last the measurements."""
+    samples = Tensor(layout.order + 1)[_SAMPLE, *layout.entry]
+    designs = [
+        contract(samples * layout.product(block), [_SAMPLE, *layout.legs(block)])
+        for block in range(layout.order + layout.has_core)
+    ]
+    return [*designs, contract(samples * layout.product(), _SAMPLE)]
+
+
+def metric_roots(metric: Floats) -> tuple[Floats, Floats]:
+    """R with R Rᵀ = ``metric``, and the transpose of its pseudo-inverse."""
+    values, vectors = np.linalg.eigh(metric)
+    kept = values > _NEGLIGIBLE * values[-1]
+    roots = np.sqrt(np.where(kept, values, 1))
+    return vectors * (kept * roots), vectors * (kept / roots)
+
+
+def _ridge_solution(design: Floats, responses: Floats, alpha: float, old: Floats) -> Floats:
+    """Least squares with a ridge, by the smaller Gram matrix. What is left open stays ``old``."""
+    if design.shape[1] <= len(design):
+        products = design.T @ design
+        ridge = alpha + _DAMPING * products.diagonal() + np.finfo(float).tiny
+        pulled = design.T @ (responses - design @ old) - alpha * old
+        return old + np.linalg.solve(products + np.diag(ridge), pulled)
+    products = design @ design.T
+    ridge = alpha + _DAMPING * products.diagonal().max() + np.finfo(float).tiny
+    solution: Floats = design.T @ np.linalg.solve(products + ridge * np.eye(len(design)), responses)
+    return solution
+
+
+@dataclass(frozen=True, kw_only=True)
+class Responses(Objective):
+    """``samples`` has one tensor for each target, along axis 0."""
+
+    samples: Floats
+    held: dict[object, DimensionTree] = field(default_factory=dict)
+
+    def design(self, point: LowRank, block: int) -> Floats:
+        """The derivative of each measurement by a block. All of these share one bound program."""
+        key = point.layout, point.ranks
+        if key not in self.held:
+            self.held.clear()
+            expressions, title = _designs(point.layout), "design of each block, and predictions"
+            context = self.run.context
+            self.held[key] = DimensionTree(self.samples, expressions, point.blocks, context, title)
+        return self.held[key].result(block, point.blocks)
+
+    def measure(self, point: LowRank) -> Floats:
+        return self.design(point, len(point.blocks))
+
+    def measure_dense(self, tensor: Floats) -> Floats:
+        products = inner_products(tensor.ndim)
+        measured: Floats = self.run("predictions", products, T=self.samples, B=tensor)
+        return measured
+
+    def adjoint(self, values: Floats) -> Floats:
+        total: Floats = self.run(
+            "gradient", _weighted_sum(len(self.shape)), T=self.samples, w=values
+        )
+        return total
+
+    def typical_curvature(self) -> float:
+        predictor = self.at_constant().predictor
+        gradient, curvatures = self.adjoint(self.slopes(predictor)), self.curvatures(predictor)
+        if not (largest := np.abs(gradient).max()):
+            return 1.0
+        gradient = gradient / largest
+        # With more entries than samples, much of this is each sample's product with itself. That
+        # only makes a path of penalties begin early.
+        return float(curvatures @ self.measure_dense(gradient) ** 2) / energy_of(gradient)
+
+    def directions(self, slopes: Floats, mode: int, count: int) -> Floats:
+        values, vectors = mode_svd(self.adjoint(slopes), mode, count, self.run.context)
+        return vectors * values
+
+    def best_block(self, point: LowRank, block: int) -> Floats:
+        design, old = self.design(point, block), point.blocks[block]
+        if block == point.layout.order:
+            return self.newton_step(design.reshape(len(design), -1), old.ravel()).reshape(old.shape)
+        # In these coordinates the tensor's norm is the block's, so the ridge is a plain one.
+        root, inverse = metric_roots(point.metric(block))
+        whitened = (design.reshape(-1, len(root)) @ inverse).reshape(len(design), -1)
+        new = self.newton_step(whitened, (old @ root).ravel()).reshape(old.shape)
+        return old + (new - old @ root) @ inverse.T
+
+    def newton_step(self, design: Floats, old: Floats) -> Floats:
+        """Better coefficients for a matrix of features: the best ones, for a Gaussian response."""
+        before = self.assess(old, design @ old, self.alpha * energy_of(old) / 2)
+        used = np.flatnonzero(self.weights)
+        slopes = self.slopes(before.predictor)[used]
+        curvatures = self.curvatures(before.predictor)[used]
+        curvatures += _DAMPING * (curvatures.max() + _DAMPING)
+        features, roots = design[used], np.sqrt(curvatures)
+        if self.has_intercept:
+            features -= curvatures @ features / curvatures.sum()
+        features *= roots[:, None]
+        new = _ridge_solution(features, features @ old - slopes / roots, self.alpha, old)
+        if self.family.is_quadratic:
+            return new
+        for _ in range(_HALVINGS):
+            if self.assess(new, design @ new, self.alpha * energy_of(new) / 2).loss <= before.loss:
+                return new
+            new = (new + old) / 2
+        return old

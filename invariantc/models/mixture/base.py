@@ -1,0 +1,76 @@
+"""What ``MomentMixture`` and ``LowRankMixture`` share: the use of a fitted spherical mixture."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import DensityMixin
+
+from invariantc.arrays import Floats
+from invariantc.errors import DataError
+from invariantc.models.base import ContractionEstimator
+from invariantc.models.samples import weighted_mean
+from invariantc.runtime.context import Context
+from invariantc.solvers.clustering.spherical_em import Fit, Mixture, SphericalEM
+
+
+class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore[misc]
+    """A mixture of spherical Gaussians, whatever found it."""
+
+    @abstractmethod
+    def _rows(self, X: ArrayLike) -> Floats:
+        """New samples, checked, as rows of the features that were fitted."""
+
+    def _adopt(self, fit: Fit, centre: Floats, unit: float) -> NDArray[np.intp]:
+        """Keep a fit to (rows − centre) / unit. Returns its components' order, heaviest first."""
+        found = fit.mixture
+        order = np.argsort(-found.weights, kind="stable")
+        self._mixture = Mixture(found.weights[order], found.means[:, order], found.variances[order])
+        self._centre, self._unit = centre, unit
+        self.weights_, self.labels_ = found.weights[order], fit.shares[order].argmax(axis=0)
+        self.n_components_, self.n_iter_, self.converged_ = fit.count, fit.iterations, fit.converged
+        return order
+
+    def _expectation(self, X: ArrayLike) -> tuple[Floats, Floats]:
+        rows = self._rows(X)
+        with np.errstate(all="ignore"):
+            rows = rows - self._centre
+            rows /= self._unit
+            shares, densities = SphericalEM(rows, Context()).expectation(self._mixture)
+        if not np.isfinite(densities).all():
+            raise DataError("X is too far from the training data for float64. Check its units.")
+        return shares.T, densities - len(self._centre) * np.log(self._unit)
+
+    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
+        """The likeliest component of each sample."""
+        labels: NDArray[np.intp] = self.predict_proba(X).argmax(axis=1)
+        return labels
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """The posterior probability of each component, a row for each sample."""
+        return self._expectation(X)[0]
+
+    def score_samples(self, X: ArrayLike) -> Floats:
+        """The log-density of each sample, in the features that were fitted."""
+        return self._expectation(X)[1]
+
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The mean of :meth:`score_samples`. On held-out samples it compares settings."""
+        return weighted_mean(self.score_samples(X), sample_weight)
+
+
+def supported_count(samples: Floats, count: int | None, enough: int) -> int:
+    """How many samples differ, counted up to ``count`` or ``enough``. Refuses too few for it."""
+    seen: set[bytes] = set()
+    for sample in samples:
+        seen.add((sample + 0.0).tobytes())  # the sum turns -0.0 into 0.0
+        if len(seen) == (count or enough):
+            break
+    if count and len(seen) < count:
+        raise DataError(
+            f"n_components={count} is more than the data has: X holds only {len(seen)} different "
+            "samples. Use fewer, or 'auto'."
+        )
+    return len(seen)

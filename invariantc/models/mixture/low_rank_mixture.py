@@ -1,0 +1,171 @@
+"""Clusters of matrices or tensors, around centres of low rank."""
+
+from operator import attrgetter
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from invariantc.arrays import Floats
+from invariantc.errors import InvariantError, number_between, whole_number
+from invariantc.models.base import RandomState, generator_of
+from invariantc.models.mixture.base import MixtureEstimator, supported_count
+from invariantc.models.mixture.cluster_starts import starting_labels
+from invariantc.models.repeats import index_past_repeats
+from invariantc.models.samples import Centred, checked_samples
+from invariantc.models.validation import Rank, checked_rank, checked_ranks
+from invariantc.runtime.context import Context
+from invariantc.solvers.clustering.lloyd import LowRankEM, lloyd, stands_out
+from invariantc.solvers.clustering.spherical_em import Fit
+from invariantc.solvers.spectral import mode_svd, signs_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_AUTOMATIC = 20
+_PATIENCE = 2
+_FINALISTS = 3
+_BY_MERIT = attrgetter("merit")
+
+
+class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
+    """Each sample is one of a few centres of low rank, plus white Gaussian noise.
+
+    Labels from a Tucker decomposition of the stacked samples start low-rank Lloyd iterations.
+    EM finishes the best of them.
+
+    Parameters
+    ----------
+    n_components
+        The number of centres. ``"auto"`` chooses up to 20 by a penalised likelihood.
+    rank
+        Of each centre: one number, or one for each mode of a sample. ``"auto"`` gives each centre
+        the directions that stand above its noise.
+    n_init
+        The number of starts.
+    max_iter, tol
+        Up to ``max_iter`` steps of each kind. EM stops once it gains under ``tol`` a sample.
+    random_state
+        Seeds the starts.
+
+    Attributes
+    ----------
+    means_ : array
+        The centres along axis 0, by falling weight.
+    weights_, labels_ : array
+    ranks_ : array
+        A row for each centre, and a column for each mode.
+    noise_variance_ : float
+    n_components_ : int
+    n_iter_, converged_
+        The iterations that were done, and whether the fit settled within ``max_iter``.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).standard_normal((100, 12, 15))
+    >>> X[:70, :6] += 1
+    >>> X[70:, :, :5] -= 1
+    >>> mixture = LowRankMixture().fit(X)
+    >>> mixture.weights_.round(2), mixture.ranks_.tolist()
+    (array([0.7, 0.3]), [[1, 1], [1, 1]])
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        rank: Rank = "auto",
+        *,
+        n_init: int = 9,
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        random_state: RandomState = None,
+    ) -> None:
+        self.n_components = n_components
+        self.rank = rank
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Fit to samples along axis 0. ``y`` is ignored."""
+        count = checked_rank(self.n_components, "n_components")
+        n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
+        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
+        tol = number_between(self.tol, "tol", 0)
+        data, random = Centred.of(checked_samples(X)), generator_of(self.random_state)
+        ranks = checked_ranks(self.rank, data.mean.shape)
+        # A cluster for each sample would fit perfectly, and say nothing.
+        most = min(
+            supported_count(data.deviations, count, _MOST_AUTOMATIC), len(data.deviations) // 2
+        )
+
+        def fitted(cloud: LowRankEM, count: int, rival: Fit | None = None) -> Fit:
+            starts = starting_labels(cloud, count, n_init, random)
+            hard = [lloyd(cloud, labels, count, max_iter) for labels in starts]
+            hard.sort(key=_BY_MERIT, reverse=True)
+            first = cloud.em(hard[0].shares, True, max_iter, tol)
+            if rival and not stands_out(first, rival):
+                return first  # a surplus centre, which EM is slowest to settle
+            others = (cloud.em(each.shares, True, max_iter, tol) for each in hard[1:_FINALISTS])
+            return max([first, *others], key=_BY_MERIT)
+
+        def searched(cloud: LowRankEM) -> Fit:
+            best = fitted(cloud, 1)
+            for more in range(2, most + 1):
+                if more > best.count + _PATIENCE:
+                    break
+                best = max(best, fitted(cloud, more, best), key=_BY_MERIT)
+            return best
+
+        cloud = LowRankEM(data.deviations, data.mean, ranks)
+        if count:
+            best = fitted(cloud, count)
+        elif index := index_past_repeats(data.deviations, range(1, data.deviations.ndim)):
+            mean = data.mean[tuple(each[0] for each in index[1:])]
+            fewer = ranks and tuple(map(min, ranks, mean.shape))
+            plain = searched(LowRankEM(data.deviations[index], mean, fewer))
+            best = cloud.em(plain.shares, True, max_iter, tol)
+        else:
+            best = searched(cloud)
+
+        order = self._adopt(best, data.mean.ravel() * data.unit, data.unit)
+        self.programs_, self.n_features_in_ = cloud.context, data.mean.size
+        self.means_ = (self._mixture.means.T.reshape(-1, *data.mean.shape) + data.mean) * data.unit
+        self.ranks_ = np.array(best.mixture.ranks)[order]
+        self.noise_variance_ = float(best.mixture.variances[0]) * data.unit * data.unit
+
+        if (used := len(np.unique(self.labels_))) < len(order):
+            self._warn(
+                f"only {used} of the {len(order)} centres are the likeliest for any sample. Use "
+                "fewer components, or a higher rank."
+            )
+        elif len(order) > 1 and not stands_out(best, fitted(cloud, 1)):
+            self._warn(
+                "the clusters fit no better than clusters of pure noise would. There may be none; "
+                "or use fewer components, a lower rank or more samples."
+            )
+        elif not best.converged:
+            self._warn(f"the likelihood was still rising after {max_iter} steps. Raise max_iter.")
+        elif count is None and len(order) == _MOST_AUTOMATIC:
+            self._warn(f"'auto' stopped at {len(order)} components. Give n_components a number.")
+        return self
+
+    def plot(self) -> "Figure":
+        """The singular vectors of each centre, in each mode."""
+        check_is_fitted(self)
+        factors, axes, titles = [], [], []
+        for k, (centre, ranks) in enumerate(zip(self.means_ / self._unit, self.ranks_)):
+            for mode, rank in enumerate(ranks):
+                vectors = mode_svd(centre, mode, rank, Context())[1]
+                factors.append(vectors * signs_of(vectors))
+                axes.append(mode + 1)
+                titles.append(f"centre {k}, {self._mode_name(mode)}")
+        return self._figure(factors, axes, titles)
+
+    def _rows(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        samples = checked_samples(X, self.means_.shape[1:], type(self).__name__)
+        return samples.reshape(len(samples), -1)

@@ -1,0 +1,1 @@
+"""Block models: of hypergraphs, of multilayer networks and of dense tensors."""

@@ -1,0 +1,96 @@
+"""What the two estimators of communities share."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from invariantc.arrays import Floats
+from invariantc.errors import DataError, InvariantError, LimitError, ShapeError, whole_number
+from invariantc.models.base import ContractionEstimator, RandomState
+from invariantc.models.network.communities import DECISIVE, find_communities
+from invariantc.models.network.degree_corrected import Tally
+from invariantc.models.network.relations import Relation, without_isolated
+from invariantc.models.validation import checked_rank
+from invariantc.runtime.context import Context
+from invariantc.solvers.clustering.k_means import MOST_AUTOMATIC, Labels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ISOLATED = -1
+
+_MOST_CELLS = 10**8
+
+
+class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
+    """A degree-corrected block model, whose ``fit`` reads a network into relations."""
+
+    _is_dense = False
+
+    def __init__(
+        self, n_clusters: int | str = "auto", *, sweeps: int = 40, random_state: RandomState = None
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.sweeps = sweeps
+        self.random_state = random_state
+
+    def _find(self, relations: Sequence[Relation], random: np.random.Generator) -> str | None:
+        """Set the nodes' attributes, and say what is wrong with them, if anything."""
+        count = checked_rank(self.n_clusters, "n_clusters")
+        sweeps = whole_number(self.sweeps, "sweeps", 1, InvariantError)
+        if not relations:
+            raise DataError("the network has no edge between different nodes, so no communities.")
+        relations, linked = without_isolated(relations)
+        if count and count > linked.sum():
+            raise ShapeError(
+                f"n_clusters={count} is more than the {linked.sum()} nodes that have an edge. Ask "
+                "for fewer clusters."
+            )
+        if count and max(count**r.order * r.n_layers for r in relations) > _MOST_CELLS:
+            raise LimitError(
+                f"n_clusters={count} needs more than {_MOST_CELLS:,} affinities, one for each pair "
+                "of communities in each layer. Ask for fewer clusters, or merge layers."
+            )
+        self.programs_ = Context()
+        found = find_communities(relations, count, sweeps, random, self.programs_)
+
+        def of_all_nodes(rows: Floats) -> Floats:
+            full = np.zeros((len(linked), rows.shape[1]))
+            full[linked] = rows
+            return full
+
+        self.labels_ = np.full(len(linked), ISOLATED)
+        self.labels_[linked] = found.partition.labels
+        self.memberships_ = of_all_nodes(found.partition.chances)
+        self.embedding_ = of_all_nodes(found.embedding)
+        self.n_clusters_: int = self.memberships_.shape[1]
+        self._is_unclear = count != 1 and found.gain <= DECISIVE
+        if self.n_clusters_ > 1 and found.gain <= 0:
+            return (
+                "the communities describe the network no better than its degrees alone, so many "
+                "labels may be arbitrary. There may be none; or use fewer clusters, or more edges."
+            )
+        if count is None and self.n_clusters_ == MOST_AUTOMATIC:
+            return f"'auto' stopped at {MOST_AUTOMATIC} communities. Give n_clusters a number."
+        return None
+
+    def _classes(self) -> tuple[Labels, int]:
+        """The labels with the nodes that had no edge as outsiders, and the number of classes."""
+        return self.labels_ % (self.n_clusters_ + 1), self.n_clusters_ + 1
+
+    def _score(self, relations: Sequence[Relation]) -> float:
+        if not relations:
+            raise DataError("the network has no edge between different nodes of the fit to score.")
+        evidence = sum(Tally.of(relation, *self._classes()).evidence for relation in relations)
+        return evidence / float(sum(relation.weights.sum() for relation in relations))
+
+    def plot(self) -> "Figure":
+        """The nodes' spectral coordinates and memberships, with the nodes sorted by community."""
+        check_is_fitted(self)
+        order = np.lexsort([-self.memberships_.max(axis=1), self.labels_])
+        order = order[self.labels_[order] != ISOLATED]
+        titles = ["coordinates of the sorted nodes", "their chance of each community"]
+        return self._figure([self.embedding_, self.memberships_], [0, 0], titles, rows=[order] * 2)

@@ -1,0 +1,262 @@
+"""The degree-corrected block model of a network, for edges of any size and in any layer.
+
+An edge's count is Poisson. Its mean is the product of its nodes' activities in that layer, times
+an affinity for the communities that meet in it. Affinities are free, so communities may attract or
+repel. Each is a product of factors for its kind of block, for the block itself, and for each of
+those in its layer. The factors have gamma priors whose widths are fitted, so blocks and layers
+pool their edges as far as they are alike.
+
+After the communities comes one more class, of outsiders, whose edges follow the degrees alone.
+Without it, a few hubs that meet everyone would take a community, and force two real ones to merge.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+from scipy.special import entr, gammaln, softmax
+
+from invariantc.arrays import Floats
+from invariantc.graph.dsl import Tensor, indices
+from invariantc.graph.expression import contract
+from invariantc.models.network.relations import Numbers, Relation, row_numbers
+from invariantc.runtime.context import Context
+from invariantc.solvers.clustering.k_means import Labels, filled
+
+_SHAPES = np.geomspace(0.03, 1e4, 12)
+_CONCENTRATIONS = np.geomspace(0.1, 1e5, 9)
+_OUTSIDERS = 0.03  # fixed, so that a large group without preferences is still a community
+_BURN_IN = 3
+_CERTAIN = 1e-3
+
+_i, _e, _a = indices("i e a")
+_SUPPORT = contract(Tensor(2, name="H")[_i, _e] * Tensor(2, name="G")[_e, _a], (_i, _a))
+
+
+@cache
+def _blocks(count: int, order: int) -> tuple[Numbers, Numbers]:
+    """The block of each tuple of communities, whatever its order, and the tuple of each block."""
+    tuples = np.sort(np.indices((count,) * order).reshape(order, -1), axis=0)
+    blocks = row_numbers(list(tuples))
+    return blocks, tuples[:, np.unique(blocks, return_index=True)[1]]
+
+
+def _places(labels: Sequence[Labels], count: int) -> Numbers:
+    return np.ravel_multi_index(tuple(labels), (count,) * len(labels))
+
+
+def _membership(labels: Labels, count: int) -> csr_array:
+    return csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))), (count, len(labels)))
+
+
+def _by_degrees(relation: Relation, labels: Labels, count: int) -> Floats:
+    """Each layer's weight, shared among the blocks as are products of different nodes' degrees."""
+    members, tuples = _membership(labels, count), _blocks(count, relation.order)[1]
+    powers = [(members @ relation.degrees.power(k + 1)).toarray() for k in range(relation.order)]
+    sums = [np.ones_like(powers[0])]  # over the sets of 0, 1, 2 ... nodes, by Newton's identities
+    for size in range(1, relation.order + 1):
+        terms = ((-1) ** k * sums[size - 1 - k] * powers[k] for k in range(size))
+        sums.append(np.maximum(sum(terms) / size, 0))
+    repeats = (tuples[:, None] == tuples).sum(axis=1)
+    products = (np.array(sums)[repeats, tuples] ** (1 / repeats[..., None])).prod(axis=0)
+    totals = products.sum(axis=0)
+    expected: Floats = products * relation.totals / np.where(totals > 0, totals, 1)
+    return expected
+
+
+def _shrunk(counts: Floats, expected: Floats) -> tuple[Floats, float]:
+    """The ratios of Poisson counts to what was expected, drawn towards 1, and their evidence.
+
+    The ratios have a gamma prior of mean 1, whose shape is that of the most evidence.
+    """
+    some, their = counts[counts > 0], expected[counts > 0]
+    evidences = [
+        (gammaln(some + a) - gammaln(a) - some * np.log(their + a)).sum()
+        - a * np.log1p(expected / a).sum()
+        for a in _SHAPES
+    ]
+    shape = _SHAPES[np.argmax(evidences)]
+    return (counts + shape) / (expected + shape), float(max(evidences) + expected.sum())
+
+
+@dataclass(frozen=True)
+class Tally:
+    """By block and layer, the weight of a relation's edges, and what the degrees alone predict."""
+
+    counts: Floats
+    expected: Floats
+    volumes: Floats
+    affinities: Floats
+    evidence: float
+    """The log of the marginal likelihood, over that of the degrees alone."""
+
+    @classmethod
+    def of(cls, relation: Relation, labels: Labels, count: int) -> Tally:
+        """For labels of ``count`` classes, the last of which is that of the outsiders."""
+        blocks, tuples = _blocks(count, relation.order)
+        cells = blocks[_places([labels[member] for member in relation.members], count)]
+        layers = relation.n_layers
+        cells = cells * layers + relation.layers
+        counts = np.bincount(cells, relation.weights, tuples.shape[1] * layers).astype(float)
+        counts = counts.reshape(-1, layers)
+        volumes = (_membership(labels, count) @ relation.degrees).toarray()
+        expected = _by_degrees(relation, labels, count)
+        # Blocks with as many orderings are of one kind, such as those within a single community.
+        kinds = np.unique(np.bincount(blocks), return_inverse=True)[1][:, None]
+        own, layer = np.arange(len(kinds))[:, None], np.arange(layers)
+        levels = [kinds, kinds * layers + layer, own, own * layers + layer]
+        is_free = tuples[-1][:, None] < count - 1
+        affinities, evidence = np.ones(counts.shape), 0.0
+        for level in levels if layers > 1 else levels[::2]:
+            pools = np.broadcast_to(level, counts.shape)
+            parts = counts * is_free, expected * affinities * is_free
+            pooled = (np.bincount(pools.ravel(), part.ravel()).astype(float) for part in parts)
+            ratios, more = _shrunk(*pooled)
+            affinities, evidence = np.where(is_free, affinities * ratios[pools], 1), evidence + more
+        return cls(counts, expected, volumes, affinities, evidence)
+
+    def support(self, relation: Relation, labels: Labels, context: Context) -> Floats:
+        """The log-likelihood of each node's edges in each community, the other nodes staying."""
+        count, title = len(self.volumes), f"likelihood of edges of {relation.order}"
+        blocks, tuples = _blocks(count, relation.order)
+        table = np.log(self.affinities).T[:, blocks].reshape(-1, count)
+        means = self.affinities * self.expected
+        fitted = sum(_membership(slot, count) @ means for slot in tuples)
+        rates = np.divide(fitted, self.volumes, out=np.ones_like(fitted), where=self.volumes > 0)
+        total: Floats = -(relation.degrees @ rates.T)
+        own = [labels[member] for member in relation.members]
+        offsets = relation.layers * count ** (relation.order - 1)
+        for slot, incidence in enumerate(relation.incidence):
+            rows = table.take(offsets + _places(own[:slot] + own[slot + 1 :], count), axis=0)
+            program = context.compile(title, _SUPPORT, {"H": incidence.spec, "G": rows.shape})
+            total += program.run({"H": incidence, "G": rows})[0]
+        return total
+
+
+class Activity:
+    """How the nodes divide their edges among the layers and sizes.
+
+    That is Dirichlet-multinomial about the habit of a node's community. With the concentration
+    fitted, a layer that only one community uses is evidence, and a node's own taste is not.
+    """
+
+    def __init__(self, relations: Sequence[Relation]) -> None:
+        self._degrees = csr_array(hstack([relation.degrees for relation in relations]))
+        self._totals, self._entries = self._degrees.sum(axis=1), self._degrees.tocoo()
+        self._by_node = _membership(self._entries.row, len(self._totals))
+        self._overall = self._degrees.sum(axis=0) / self._totals.sum()
+        self._free = int(np.count_nonzero(self._overall)) - 1
+
+    def _habits(self, labels: Labels, count: int) -> Floats:
+        volumes = (_membership(labels, count) @ self._degrees).toarray()
+        volumes += self._overall * self._totals.mean()  # as from one more, average node
+        habits: Floats = volumes / volumes.sum(axis=1, keepdims=True)
+        return habits
+
+    def fitted(self, labels: Labels, count: int) -> tuple[float, float]:
+        """The concentration, and the log-likelihood there less a price for the habits."""
+        if not self._free:
+            return 1.0, 0.0
+        entries = self._entries
+        own = self._habits(labels, count)[labels[entries.row], entries.col]
+        likelihoods = [
+            (gammaln(entries.data + c * own) - gammaln(c * own)).sum()
+            - (gammaln(self._totals + c) - gammaln(c)).sum()
+            for c in _CONCENTRATIONS
+        ]
+        best = int(np.argmax(likelihoods))
+        concentration = float(_CONCENTRATIONS[best])
+        worth = (1 + concentration) / (self._totals + concentration)  # of an edge, as a new draw
+        edges = np.bincount(labels, self._totals * worth)
+        price = np.log1p(np.outer(edges, self._overall)).sum() * self._free / (self._free + 1) / 2
+        return concentration, float(likelihoods[best] - price)
+
+    def dispersion(self, labels: Labels, count: int) -> float:
+        """How many times the nodes' own tastes raise the variance of a layer's counts."""
+        concentration = self.fitted(labels, count)[0] if self._free else math.inf
+        excess = np.maximum(self._totals - 1, 0) / (1 + concentration)
+        return 1 + 2 * float(np.average(excess, weights=self._totals))
+
+    def support(self, labels: Labels, count: int, concentration: float) -> Floats | float:
+        """The log-likelihood of each node's division in each community."""
+        if not self._free:
+            return 0.0
+        priors = concentration * self._habits(labels, count).T
+        priors[self._overall == 0] = 1
+        columns = self._entries.col
+        terms = gammaln(self._entries.data[:, None] + priors[columns]) - gammaln(priors)[columns]
+        support: Floats = self._by_node @ terms
+        return support
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Labels, with the chance of each community for each node, and how well they describe."""
+
+    labels: Labels
+    chances: Floats
+    merit: float
+
+
+class BlockLikelihood:
+    """The likelihood of the partitions of one network, all of whose nodes have an edge."""
+
+    def __init__(
+        self, relations: Sequence[Relation], random: np.random.Generator, context: Context
+    ) -> None:
+        self._relations, self._random, self._context = relations, random, context
+        self._activity = Activity(relations)
+
+    def _field(self, labels: Labels, count: int, concentration: float) -> Floats:
+        """The log-probability of each class for each node, given the others, but for a constant."""
+        sizes = np.bincount(labels, minlength=count + 1)[:count] + 1
+        field: Floats = np.log(np.append(sizes / sizes.sum(), _OUTSIDERS))
+        field = field + self._activity.support(labels, count + 1, concentration)
+        for relation in self._relations:
+            map_reduce = Tally.of(relation, labels, count + 1)
+            field = field + map_reduce.support(relation, labels, self._context)
+        return field
+
+    def merit(self, chances: Floats) -> float:
+        """The log-probability of the network and its likeliest labels, and half of their entropy.
+
+        Without the entropy, weak communities would cost more than they explain. With all of it,
+        a split of pure noise would cost nothing.
+        """
+        labels, (size, classes) = chances.argmax(axis=1), chances.shape
+        edges = sum(Tally.of(relation, labels, classes).evidence for relation in self._relations)
+        *sizes, outsiders = chances.sum(axis=0)
+        naming = entr(sizes).sum() - entr(sum(sizes)) - outsiders * math.log(_OUTSIDERS)
+        naming += (classes - 2) * math.log(size) / 2
+        activity = self._activity.fitted(labels, classes)[1]
+        return float(edges + activity - naming + entr(chances).sum() / 2)
+
+    def refined(self, labels: Labels, count: int, sweeps: int) -> Partition:
+        """Gibbs sampling from these labels, and then each node's likeliest community.
+
+        Greedy moves would stop at the first labels that vouch for each other. Half of the nodes
+        move at a time, since all together would oscillate where communities repel.
+        """
+        size, concentration = len(labels), 1.0
+        among_all, inside = np.zeros((size, count + 1)), np.zeros((size, count))
+        for sweep in range(sweeps):
+            if not sweep & (sweep - 1):  # it changes slowly, so only at powers of two
+                concentration = self._activity.fitted(labels, count + 1)[0]
+            field = self._field(labels, count, concentration)
+            chances = softmax(field, axis=1)
+            is_settled = chances[np.arange(size), labels].mean() > 1 - _CERTAIN
+            if is_settled or sweep >= min(sweeps // 2, _BURN_IN):
+                among_all += chances
+                inside += softmax(field[:, :count], axis=1)
+            if is_settled:
+                break
+            drawn = (chances.cumsum(axis=1)[:, :-1] < self._random.random((size, 1))).sum(axis=1)
+            labels = np.where(self._random.random(size) < 0.5, drawn, labels)
+        among_all, inside = (each / each.sum(axis=1, keepdims=True) for each in (among_all, inside))
+        labels = filled(inside.argmax(axis=1), count, -inside.max(axis=1))
+        return Partition(labels, inside, self.merit(among_all))

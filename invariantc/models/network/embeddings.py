@@ -1,0 +1,197 @@
+"""Spectral starts for communities: coordinates for the nodes of a network.
+
+Entries are divided by the roots of their nodes' degrees plus the mean degree, so that neither hubs
+nor stragglers take the leading vectors. No one matrix shows every kind of community:
+
+- The sum over all pairs in an edge has the least noise, but effects of opposite sign cancel in it.
+  Communities that attract are at the top of its spectrum, and those that repel at the bottom.
+- The Gram matrix of the unfoldings without its diagonal loses nothing, but needs more edges.
+- Regularised HOOI improves either, by projecting the other modes before it unfolds.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from itertools import combinations
+from operator import mul
+
+import numpy as np
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+from invariantc.arrays import Floats, SparseTensor
+from invariantc.graph.dsl import Index, Tensor, indices
+from invariantc.graph.expression import Expression, contract
+from invariantc.models.network.relations import Relation, added_up, node_degrees, row_numbers
+from invariantc.runtime.context import Context
+from invariantc.solvers.eigenpairs import leading_eigenpairs
+from invariantc.solvers.multilinear import mode_products
+from invariantc.solvers.spectral import mode_svd
+
+_FORMED_UP_TO = 300
+_TOLERANCE = 1e-2
+_COMPARABLE = 0.7
+_HOOI_SWEEPS = 3
+_SETTLED = 0.95  # the cosine of the largest turn
+_WIDEST = 256  # columns of a projected unfolding
+_LONGEST_ROW = 2  # over the root mean square
+
+_B, _V = Tensor(2, name="B"), Tensor(2, name="V")
+_i, _j, _r = indices("i j r")
+_TIMES = contract(_B[_i, _j] * _V[_j, _r], (_i, _r))
+_TRANSPOSE_TIMES = contract(_B[_i, _j] * _V[_i, _r], (_j, _r))
+
+
+def _eigenpairs(
+    apply: Callable[[Floats], Floats], size: int, count: int, random: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The ``count`` largest eigenvalues of a symmetric operator, roughly, and their vectors."""
+    if size <= max(_FORMED_UP_TO, 3 * count):
+        return leading_eigenpairs(apply(np.eye(size)), count)
+    operator = LinearOperator((size, size), lambda v: apply(v.reshape(-1, 1)), dtype=float)
+    start, width = random.standard_normal(size), min(2 * count + 20, size)
+    try:
+        values, vectors = eigsh(operator, count, which="LA", v0=start, ncv=width, tol=_TOLERANCE)
+    except ArpackError:  # as for an operator of very low rank, whose range one step finds
+        basis = np.linalg.qr(apply(random.standard_normal((size, width)))).Q
+        values, vectors = leading_eigenpairs(basis.T @ apply(basis), count)
+        return values, basis @ vectors
+    return values[::-1], np.ascontiguousarray(vectors[:, ::-1])
+
+
+@cache
+def _projected_unfolding(order: int, slot: int) -> Expression:
+    """The edges ``T`` times ``U`` in all slots but one, and ``W`` along the layers."""
+    nodes, layer, mix = [Index(f"i{k}") for k in range(order)], Index("l"), Index("p")
+    columns = {node: Index(f"r{k}") for k, node in enumerate(nodes) if k != slot}
+    matrices = (Tensor(2, name="U")[pair] for pair in columns.items())
+    product = Tensor(order + 1)[*nodes, layer] * Tensor(2, name="W")[layer, mix]
+    return contract(reduce(mul, matrices, product), (nodes[slot], *columns.values(), mix))
+
+
+class Embeddings:
+    """The spectral coordinates of one network's nodes, all of which have an edge."""
+
+    def __init__(
+        self, relations: Sequence[Relation], random: np.random.Generator, context: Context
+    ) -> None:
+        self._relations, self._random, self._context = relations, random, context
+        degrees = node_degrees(relations)
+        self._size, self._scales = len(degrees), np.sqrt(degrees.sum() / (degrees + degrees.mean()))
+        self._tensors = [self._whitened(relation) for relation in relations]
+
+    def _whitened(self, relation: Relation) -> SparseTensor:
+        """Each entry over about its standard deviation, so that all sizes and layers compare."""
+        spread = np.sqrt(math.factorial(relation.order) * relation.totals)[relation.layers]
+        scales = reduce(mul, (self._scales[member] for member in relation.members))
+        shape = (*[self._size] * relation.order, relation.n_layers)
+        places = np.column_stack([*relation.members, relation.layers])
+        return SparseTensor(places, relation.weights * scales / spread, shape)
+
+    def _product(self, title: str, what: Expression, B: SparseTensor) -> Callable[[Floats], Floats]:
+        def apply(V: Floats) -> Floats:
+            program = self._context.compile(title, what, {"B": B.spec, "V": V.shape})
+            return program.run({"B": B, "V": V})[0]
+
+        return apply
+
+    def starts(self, count: int) -> list[Floats]:
+        """``count`` orthonormal columns from each matrix, the most telling first."""
+        pairs = self._product("sum over pairs", _TIMES, self._pair_matrix())
+        highs, attracting = _eigenpairs(pairs, self._size, count, self._random)
+        lows, repelling = _eigenpairs(lambda V: -pairs(V), self._size, count - 1, self._random)
+        found = [attracting]
+        if lows[0] > _COMPARABLE * highs[-1]:
+            # The first vector only follows the degrees, and belongs to every start.
+            found.append(np.hstack([attracting[:, :1], repelling]))
+            strongest = np.argsort(-np.append(highs, lows), kind="stable")[:count]
+            if 1 < np.count_nonzero(strongest < count) < count:
+                found.append(np.hstack([attracting, repelling])[:, strongest])
+        is_a_graph = [(r.order, r.n_layers) for r in self._relations] == [(2, 1)]
+        if not is_a_graph and (gram := self._hollow_gram()):
+            found.append(_eigenpairs(gram, self._size, count, self._random)[1])
+        return found
+
+    def _pair_matrix(self) -> SparseTensor:
+        """Each edge shares its weight among a node's partners in it, which keeps the degrees."""
+        parts = [
+            (first, second, relation.weights / (relation.order - 1))
+            for relation in self._relations
+            for first, second in combinations(relation.members, 2)
+        ]
+        firsts, seconds, weights = map(np.concatenate, zip(*parts))
+        (rows, columns), weights = added_up([firsts, seconds], weights)
+        weights *= self._scales[rows] * self._scales[columns] / weights.sum()
+        places = np.column_stack([np.append(rows, columns), np.append(columns, rows)])
+        return SparseTensor(places, np.tile(weights, 2), (self._size,) * 2)
+
+    def _hollow_gram(self) -> Callable[[Floats], Floats] | None:
+        """Its action, unless hardly any two edges differ in just one node."""
+        parts, width = [], 0
+        for relation, tensor in zip(self._relations, self._tensors):
+            members, slots = relation.members, range(relation.order)
+            others = zip(*(members[:slot] + members[slot + 1 :] for slot in slots))
+            layers = np.tile(relation.layers, relation.order)
+            columns = row_numbers([*map(np.concatenate, others), layers])
+            shared = np.bincount(columns) > 1  # a column of one entry adds only to the diagonal
+            kept, numbers = shared[columns], width + np.cumsum(shared) - 1
+            values = np.tile(tensor.values, relation.order)[kept]
+            parts.append((np.concatenate(members)[kept], numbers[columns[kept]], values))
+            width += int(shared.sum())
+        rows, columns, values = map(np.concatenate, zip(*parts))
+        if len(rows) < self._size:
+            return None
+        values /= np.linalg.norm(values)
+        unfolding = SparseTensor(np.column_stack([rows, columns]), values, (self._size, width))
+        there = self._product("transposed unfolding", _TRANSPOSE_TIMES, unfolding)
+        back = self._product("unfolding", _TIMES, unfolding)
+        diagonal = np.bincount(rows, values**2, self._size)[:, None]
+        batch = max(len(rows) // width, 2**20 // width, 1)
+
+        def apply(V: Floats) -> Floats:
+            batches = (V[:, k : k + batch].copy() for k in range(0, V.shape[1], batch))
+            return np.hstack([back(there(each)) for each in batches]) - diagonal * V
+
+        return apply
+
+    def iterated(self, start: Floats) -> Floats | None:
+        """After regularised HOOI, or ``None`` if that has nothing to add or would be too wide."""
+        count, basis = start.shape[1], start
+        tensors = [t for t in self._tensors if count ** (len(t.shape) - 2) <= _WIDEST]
+        if all(tensor.shape[2:] == (1,) for tensor in tensors):
+            return None
+        for _ in range(_HOOI_SWEEPS):
+            # Capping the rows keeps the iteration from settling on a few nodes.
+            cap = _LONGEST_ROW * math.sqrt(count / self._size)
+            lengths = np.linalg.norm(basis, axis=1, keepdims=True)
+            basis = np.linalg.qr(basis * (cap / np.maximum(lengths, cap))).Q
+            unfoldings = np.hstack([self._unfolded(tensor, basis) for tensor in tensors])
+            right = mode_svd(unfoldings, 1, count, self._context)[1]
+            old, basis = basis, np.linalg.qr(unfoldings @ right).Q
+            if np.linalg.svd(old.T @ basis, compute_uv=False).min() > _SETTLED:
+                break
+        return basis
+
+    def _unfolded(self, tensor: SparseTensor, basis: Floats) -> Floats:
+        order, layers, count = len(tensor.shape) - 1, tensor.shape[-1], basis.shape[1]
+        width = min(count + 1, max(_WIDEST // count ** (order - 1), 1))
+        mix = np.eye(layers) if layers <= width else self._layer_basis(tensor, basis, width)
+        products = [_projected_unfolding(order, slot) for slot in range(order)]
+        title = f"HOOI on edges of {order}"
+        parts = (self._context.evaluate(title, p, T=tensor, U=basis, W=mix) for p in products)
+        half = reduce(np.add, parts)
+        return _symmetrised(half, range(1, order)).reshape(self._size, -1)
+
+    def _layer_basis(self, tensor: SparseTensor, basis: Floats, width: int) -> Floats:
+        order = len(tensor.shape) - 1
+        matrices = {f"U{slot}": basis for slot in range(order)}
+        product = mode_products(order + 1, tuple(range(order)))
+        core = self._context.evaluate("HOOI core", product, T=tensor, **matrices)
+        return mode_svd(_symmetrised(core, range(order)), order, width, self._context)[1]
+
+
+def _symmetrised(half: Floats, modes: range) -> Floats:
+    """Averaged over the orders of those modes, since each edge is stored in just one of them."""
+    for last in modes[1:]:
+        swapped = [np.swapaxes(half, mode, last) for mode in range(modes[0], last + 1)]
+        half = reduce(np.add, swapped) / len(swapped)
+    return half

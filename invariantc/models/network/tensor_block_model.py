@@ -1,0 +1,160 @@
+"""Clusters in every mode of a tensor, such that it is constant on each block but for noise."""
+
+import math
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
+from sklearn.utils.validation import check_is_fitted
+
+from invariantc.arrays import Floats, energy_of
+from invariantc.errors import DataError, InvariantError, whole_number
+from invariantc.models.base import ContractionEstimator, RandomState, generator_of
+from invariantc.models.decomposition.ranks import multilinear_start
+from invariantc.models.decomposition.spectra import weigh_spectra
+from invariantc.models.network.block_means import BlockSearch, block_means, indicators, profiles
+from invariantc.models.samples import checked_samples, weighted, weighted_mean
+from invariantc.models.validation import Rank, checked_ranks, rescaled
+from invariantc.runtime.context import Context
+from invariantc.solvers.clustering.k_means import MOST_AUTOMATIC, Labels, are_apart
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_EXACT = 1e-6  # above the rounding of single precision
+
+
+class TensorBlockModel(ContractionEstimator):
+    """Each entry is the mean of its block, plus noise. The blocks come from a partition a mode.
+
+    K-means on the factors of a Tucker decomposition starts Lloyd iterations, in which each slice
+    is averaged over the blocks of the other modes before it picks a cluster.
+
+    Parameters
+    ----------
+    n_clusters
+        One number, or one for each mode. ``"auto"`` chooses up to 20 by a penalised likelihood.
+    n_init
+        The number of starts.
+    max_iter
+        The most Lloyd sweeps from each.
+    random_state
+        Seeds the starts.
+
+    Attributes
+    ----------
+    labels_ : list of arrays
+        For each mode, the cluster of each slice.
+    means_ : array of shape n_clusters_
+    n_clusters_ : tuple of int
+    relative_error_ : float
+        The norm of the residual over that of the tensor.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).standard_normal((6, 20, 30))
+    >>> X[::2, :10, 15:] += 2
+    >>> model = TensorBlockModel().fit(X)
+    >>> model.n_clusters_, model.labels_[0].tolist()
+    ((2, 2, 2), [0, 1, 0, 1, 0, 1])
+    """
+
+    def __init__(
+        self,
+        n_clusters: Rank = "auto",
+        *,
+        n_init: int = 6,
+        max_iter: int = 100,
+        random_state: RandomState = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Fit to a tensor of order 2 or more. ``y`` is ignored."""
+        n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
+        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
+        given, random = checked_samples(X), generator_of(self.random_state)
+        counts = checked_ranks(self.n_clusters, given.shape, "n_clusters")
+        if given.min() == given.max():
+            raise DataError("X is constant, so it has no clusters to find.")
+        tensor, unit = rescaled(given, "X")
+        centred, context = rescaled(tensor - tensor.mean())[0], Context()
+
+        search = BlockSearch(centred, n_init, max_iter, random, context)
+        if counts:
+            found = search.fit(counts, weigh_spectra(centred, _EXACT, context).ranks)
+        else:
+            found = search.fit_counts(multilinear_start(centred, _EXACT, random, context))
+        means = block_means(tensor, found.labels, context)
+        loss = energy_of(tensor - means[np.ix_(*found.labels)])
+        self.labels_, self.means_, self.n_clusters_ = found.labels, means * unit, means.shape
+        self.relative_error_, self.n_iter_ = math.sqrt(loss / energy_of(tensor)), found.iterations
+        self.programs_, self.n_features_in_, self._unit = context, tensor[0].size, unit
+
+        bases, noise = list(map(indicators, found.labels)), search.noise(found.labels)
+        rows = [profiles(centred, bases, mode, context) for mode in range(tensor.ndim)]
+        close = [m for m, each in enumerate(rows) if not are_apart(each, found.labels[m], noise)]
+        if not found.converged:
+            self._warn(f"slices were still moving after {max_iter} sweeps. Raise max_iter.")
+        elif means.size > 1 and not found.stands_out(noise):
+            self._warn(
+                "the blocks explain no more than blocks of pure noise would. There may be none; or "
+                "use fewer clusters."
+            )
+        elif close:
+            self._warn(
+                f"two clusters of mode {close[0]} differ no more than noise would make them, so "
+                "the split between them may be arbitrary. Use fewer clusters there."
+            )
+        elif counts is None and max(means.shape) == MOST_AUTOMATIC:
+            self._warn(f"'auto' stopped at {MOST_AUTOMATIC} clusters. Give n_clusters a number.")
+        return self
+
+    def reconstruct(self) -> Floats:
+        """The fitted tensor: the mean of each entry's block."""
+        check_is_fitted(self)
+        return self.means_[np.ix_(*self.labels_)]
+
+    def _slices(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        shape = tuple(map(len, self.labels_[1:]))
+        return checked_samples(X, shape, type(self).__name__) / self._unit
+
+    def _centres(self) -> Floats:
+        """The fitted slice of each cluster of mode 0."""
+        return self.means_[np.ix_(np.arange(len(self.means_)), *self.labels_[1:])] / self._unit
+
+    def predict(self, X: ArrayLike) -> Labels:
+        """The nearest cluster of mode 0 for each new slice along that mode."""
+        slices, bases = self._slices(X), list(map(indicators, self.labels_))
+        rows, centres = (profiles(each, bases, 0, Context()) for each in (slices, self._centres()))
+        labels: Labels = cdist(rows, centres).argmin(axis=1)
+        return labels
+
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The part of the variance of new slices that their nearest clusters explain."""
+        slices = self._slices(X)
+        loss = energy_of(weighted(slices - self._centres()[self.predict(X)], sample_weight))
+        deviations = slices - weighted_mean(slices, sample_weight)
+        return 1 - loss / (energy_of(weighted(deviations, sample_weight)) or 1)
+
+    def plot(self) -> "Figure":
+        """For each mode, the fitted mean of each slice over the clusters of the next mode."""
+        check_is_fitted(self)
+        order, panels, titles = len(self.labels_), [], []
+        for mode, labels in enumerate(self.labels_):
+            other = (mode + 1) % order
+            shares = [np.bincount(each)[:, None] / len(each) for each in self.labels_]
+            shares[mode], shares[other] = (np.eye(len(shares[k])) for k in (mode, other))
+            panels.append(profiles(self.means_, shares, mode, Context())[labels])
+            own, by = (self._mode_name(each, first=0) for each in (mode, other))
+            titles.append(f"{own}, sorted, by cluster of {by}")
+        rows = [np.argsort(labels, kind="stable") for labels in self.labels_]
+        return self._figure(panels, titles=titles, rows=rows)

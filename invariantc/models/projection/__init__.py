@@ -1,0 +1,1 @@
+"""Projections of samples of tensors: ``MultiwayPCA`` and ``PrincipalSubspaces``."""

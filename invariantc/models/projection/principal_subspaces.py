@@ -1,0 +1,153 @@
+"""A subspace for each mode, which between them hold all that varies in samples of tensors."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from invariantc.arrays import Floats
+from invariantc.errors import DataError, InvariantError, number_between, whole_number
+from invariantc.models.projection.blocks import Blocks
+from invariantc.models.projection.subspace_ranks import choose_ranks
+from invariantc.models.projection.subspaces import faint_modes, pursue
+from invariantc.models.samples import Centred, SampleProjection, checked_samples
+from invariantc.models.validation import Rank, checked_ranks
+from invariantc.runtime.context import Context
+from invariantc.solvers.multilinear import multiplied
+from invariantc.solvers.spectral import signs_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class PrincipalSubspaces(SampleProjection):
+    """Subspaces U₁, …, U_k such that X = M + A₁ ×₁ U₁ + … + A_k ×_k U_k + noise.
+
+    The A are any random tensors. So only noise lies outside the subspaces in every mode at once.
+    ``transform`` gives the coordinates of all the rest: ∏d − ∏(d − r) columns, of which the first
+    ∏r are the core X ×₁ U₁ᵀ … ×_k U_kᵀ.
+
+    Parameters
+    ----------
+    rank
+        One for each mode of a sample, or one for all. In a tuple, 0 leaves out a mode's term.
+        ``"auto"`` adds directions until none stands out of what is left.
+    max_iter, tol
+        Up to ``max_iter`` sweeps, until no update lowers its loss by the part ``tol``.
+
+    Attributes
+    ----------
+    factors_ : list of arrays
+        Orthonormal columns for each mode of a sample.
+    rank_ : tuple of int
+    explained_variance_, explained_variance_ratio_ : array
+        The sample variance of each column of ``transform``, and its share of the total.
+    noise_variance_ : float
+        The mean variance of what lies outside.
+    mean_ : array
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).standard_normal((200, 6, 8))
+    >>> X[:, 4, :] *= 3
+    >>> X[:, :, 1:3] *= 3
+    >>> model = PrincipalSubspaces().fit(X)
+    >>> model.rank_, int(model.factors_[0].argmax()), model.transform(X).shape
+    ((1, 2), 4, (200, 18))
+    """
+
+    def __init__(self, rank: Rank = "auto", *, max_iter: int = 500, tol: float = 1e-7) -> None:
+        self.rank = rank
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Fit to samples along axis 0. ``y`` is ignored."""
+        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
+        tol = number_between(self.tol, "tol", 0)
+        data, context = Centred.of(checked_samples(X)), Context()
+        least = (1,) * data.mean.ndim
+        ranks = _ranks_from_zero(self.rank, data.mean.shape)
+        blocks, spectra = Blocks.principal(data.deviations, ranks or least, context)
+        if ranks is None:
+            ranks = chosen if any(chosen := choose_ranks(blocks)) else least
+        for mode, (rank, values) in enumerate(zip(ranks, spectra)):
+            if rank > (most := np.count_nonzero(values**2 > data.rounding)):
+                raise DataError(
+                    f"rank {rank} in {self._mode_name(mode)} is more than the data has: "
+                    f"the samples vary in only {most} directions there. Use at most "
+                    f"{most}, or 'auto'."
+                )
+
+        found = pursue(blocks.with_ranks(ranks), max_iter, tol)
+        del blocks  # a copy of the samples
+        factors = (basis[:, :rank] for basis, rank in zip(found.blocks.bases, ranks))
+        self.factors_ = [factor * signs_of(factor) for factor in factors]
+        self.programs_, self.rank_, self.n_iter_ = context, ranks, found.iterations
+        self._describe(data, self._coordinates(data.deviations))
+        if faint := faint_modes(found.blocks):
+            self._warn(
+                f"in modes {faint}, part of the subspace has little more variance than noise would "
+                "give it, so it and the ranks are doubtful. Use a lower rank or more samples."
+            )
+        elif not found.converged:
+            self._warn(f"the subspaces were still moving after {max_iter} sweeps. Raise max_iter.")
+        return self
+
+    def plot(self) -> "Figure":
+        """The basis of each mode's subspace."""
+        check_is_fitted(self)
+        modes = [mode for mode, rank in enumerate(self.rank_) if rank]
+        titles = list(map(self._mode_name, modes))
+        return self._figure([self.factors_[k] for k in modes], [k + 1 for k in modes], titles)
+
+    def _coordinates(self, deviations: Floats) -> Floats:
+        return self._rotated(deviations).reshape(len(deviations), -1)[:, self._places()]
+
+    def _deviations(self, coordinates: Floats) -> Floats:
+        rotated = np.zeros((len(coordinates), self.mean_.size))
+        rotated[:, self._places()] = coordinates
+        return self._rotated(rotated.reshape(-1, *self.mean_.shape), back=True)
+
+    def _places(self) -> NDArray[np.intp]:
+        """Where the coordinates lie in a rotated, flattened sample. The core comes first."""
+        indices = np.indices([len(factor) for factor in self.factors_], sparse=True)
+        outside = np.ravel(sum(index >= rank for index, rank in zip(indices, self.rank_)))
+        return np.argsort(outside, kind="stable")[: np.count_nonzero(outside < len(self.rank_))]
+
+    def _rotated(self, tensor: Floats, back: bool = False) -> Floats:
+        """To orthonormal bases that begin with the factors, or back."""
+        context = Context()
+        for mode, factor in enumerate(self.factors_, 1):
+            if factor.size:
+                first, second = _rotation(factor)[:: -1 if back else 1]
+                thin = multiplied(tensor, {mode: first}, context, "project")
+                change = multiplied(thin, {mode: second}, context, "expand", expand=True)
+                tensor = np.add(change, tensor, out=change)
+        return tensor
+
+
+def _ranks_from_zero(rank: Rank, shape: Sequence[int]) -> tuple[int, ...] | None:
+    """As ``checked_ranks``, but some of a tuple may be 0."""
+    given = rank.tolist() if isinstance(rank, np.ndarray) else rank
+    if not isinstance(given, tuple | list) or not any(given):
+        return checked_ranks(given, shape)
+    is_zero = [isinstance(each, Integral) and not each for each in given]
+    ranks = checked_ranks([1 if zero else each for zero, each in zip(is_zero, given)], shape)
+    return tuple(0 if zero else each for zero, each in zip(is_zero, ranks or ()))
+
+
+def _rotation(factor: Floats) -> tuple[Floats, Floats]:
+    """Thin L and R such that I + L Rᵀ is orthogonal, and its first columns are ``factor``.
+
+    A reflection swaps the first axes with the factor's span. No square matrix is formed.
+    """
+    axes = np.eye(*factor.shape)
+    left, _, right = np.linalg.svd(factor[: factor.shape[1]])
+    normals = np.linalg.qr(factor + axes @ left @ right)[0]
+    reflected = axes - 2 * normals @ normals[: factor.shape[1]].T
+    return np.hstack([-2 * normals, factor - reflected]), np.hstack([normals, axes])

@@ -1,0 +1,1 @@
+"""Time series of tensors: two factor models and an autoregression."""

@@ -1,0 +1,147 @@
+"""The factor model of CP form for a series of tensors."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from invariantc.arrays import Floats, energy_of
+from invariantc.errors import InvariantError, ShapeError, number_between, whole_number
+from invariantc.models.base import RandomState
+from invariantc.models.series.autocovariance import LaggedProducts
+from invariantc.models.series.base import training_series
+from invariantc.models.series.factor_series import FactorSeries
+from invariantc.models.series.instruments import factors_of, flat_core, rank_one_loadings
+from invariantc.models.validation import checked_rank
+from invariantc.runtime.context import Context
+from invariantc.solvers.als import ALSOptions
+from invariantc.solvers.multilinear import summed_outer_products
+from invariantc.solvers.spectral import signs_of
+
+_CANCELLING = 10
+_PARALLEL = 0.99
+
+
+class CPFactorModel(FactorSeries):
+    """Each step is the mean, plus a few factors times fixed outer products, plus noise.
+
+    The noise is white in time, but may be correlated within a step. Unlike those of
+    :class:`TensorFactorModel`, the loadings are not free to rotate, so each factor has a meaning.
+
+    Parameters
+    ----------
+    rank
+        The number of factors. ``"auto"`` counts those that a test finds serially dependent.
+    lags
+        Use the serial dependence at all lags from 1 to this.
+    max_iter, tol
+        Stop when no entry of a loading moves by more than ``tol``.
+    random_state
+        Seeds the starts, and the tests of the rank.
+
+    Attributes
+    ----------
+    loadings_ : list of arrays
+        For each mode, a unit column for each factor.
+    factors_ : array of shape (steps, rank_)
+        By falling variance.
+    mean_ : array
+    rank_, n_iter_ : int
+    relative_error_ : float
+        The norm of the residual over that of the centred series.
+
+    Examples
+    --------
+    >>> X, time = np.zeros((100, 3, 4)), np.arange(100)
+    >>> X[:, 0, 0] = 3 * np.sin(time / 3)
+    >>> X[:, :2, 1] = np.outer(np.cos(time / 2), [0.6, 0.8])
+    >>> model = CPFactorModel().fit(X)
+    >>> model.rank_, abs(model.loadings_[0].T).round(6).tolist()
+    (2, [[1.0, 0.0, 0.0], [0.6, 0.8, 0.0]])
+    """
+
+    def __init__(
+        self,
+        rank: int | str = "auto",
+        lags: int = 1,
+        *,
+        max_iter: int = 100,
+        tol: float = 1e-5,
+        random_state: RandomState = None,
+    ) -> None:
+        self.rank = rank
+        self.lags = lags
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Fit to equally spaced steps along axis 0. ``y`` is ignored."""
+        rank, context = checked_rank(self.rank), self._start_fit()
+        random = context.random
+        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
+        search = ALSOptions(max_iter=max_iter, tol=number_between(self.tol, "tol", 0))
+        data, lags = training_series(X, self.lags)
+        series, most = data.deviations, data.deviations.size // max(data.deviations.shape)
+        if series.ndim < 3:
+            raise ShapeError(
+                f"X has shape {series.shape}, but the steps must be matrices or higher: loadings "
+                "of vectors are free to rotate. Use TensorFactorModel."
+            )
+        if rank and rank > (most := min(most, len(series) - 1)):
+            raise ShapeError(
+                f"rank {rank} is above {most}, the most that a series of shape {series.shape} can "
+                "tell apart. Lower the rank."
+            )
+
+        products = LaggedProducts(True, lags, context)
+        if rank is None:
+            flat = flat_core(series, products.ranks(series, random), products)
+            rank = min(max(products.count(flat, 0, random), 1), most)
+        found = rank_one_loadings(series, rank, products, search, random)
+        order = np.argsort(-factors_of(series, found.bases, context).var(axis=0))
+        self.loadings_ = [(each * signs_of(each))[:, order] for each in found.bases]
+        self.rank_, self.n_iter_ = len(order), found.iterations
+        self._describe(data, lags)
+
+        if self.rank_ < rank:
+            self._warn(f"{self.rank_} factors fit exactly, so rank_ is that. Lower the rank.")
+        elif trouble := self._trouble(series, products, random):
+            self._warn(trouble)
+        elif not found.converged:
+            self._warn(
+                f"the loadings were still moving after {max_iter} rounds. Raise max_iter, or "
+                "lower the rank."
+            )
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        return tags
+
+    def _trouble(
+        self, series: Floats, products: LaggedProducts, random: np.random.Generator
+    ) -> str | None:
+        cosines = [np.triu(np.abs(each.T @ each), 1) for each in self.loadings_]
+        apart = np.sum([each < _PARALLEL for each in cosines], axis=0)
+        if apart.min() < 2 or energy_of(self._states(series)) > _CANCELLING * energy_of(series):
+            return (
+                "some loadings are nearly parallel, so their factors cannot be told apart. Try a "
+                "lower rank, or TensorFactorModel."
+            )
+        flat = flat_core(series, [min(self.rank_, size) for size in series.shape[1:]], products)
+        # The core of pure noise was chosen for its autocorrelation, so the series is asked too.
+        is_white = not any(products.shows(series, m, 1, random) for m in range(series.ndim - 1))
+        if is_white or (self.rank != "auto" and not products.shows(flat, 0, self.rank_, random)):
+            return (
+                "the last factor is no more autocorrelated than noise, so its loadings may be "
+                "arbitrary. Try a lower rank or more lags. For steps that are independent, use CP."
+            )
+        return None
+
+    def _states(self, deviations: Floats) -> Floats:
+        return factors_of(deviations, self.loadings_, Context())
+
+    def _deviations(self, states: Floats) -> Floats:
+        return summed_outer_products([states, *self.loadings_], Context())

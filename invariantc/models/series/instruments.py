@@ -1,0 +1,80 @@
+"""Rank-one loadings of a series of tensors, with the factors of nearby steps as instruments.
+
+Regressed on the factors before and after it, a series keeps its outer products and loses noise
+that is white in time. The CP decomposition of that small tensor gives loadings, these give better
+factors, and so on. The loadings need not be orthogonal, nor the factors of different strengths.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import orth
+
+from invariantc.arrays import Floats
+from invariantc.models.series.autocovariance import LaggedProducts, Loadings
+from invariantc.runtime.context import Context
+from invariantc.solvers.als import (
+    ALSOptions,
+    CompressedALS,
+    LeastSquares,
+    components_of,
+    least_squares_columns,
+)
+from invariantc.solvers.multilinear import mttkrp, multiplied, named
+from invariantc.solvers.spectral import mode_svd
+
+_TUCKER_SWEEPS = 5
+_MOST_COLUMNS = 200
+_SWEEPS_A_ROUND = 30
+_INDEPENDENT = 1e-7
+
+
+def factors_of(series: Floats, loadings: Sequence[Floats], context: Context) -> Floats:
+    """The weights of the outer products of the columns that fit each step best."""
+    operands = named([None, *loadings])
+    pulled = context.evaluate("factors", mttkrp(series.ndim, 0), T=series, **operands)
+    overlaps = np.prod([loading.T @ loading for loading in loadings], axis=0)
+    return least_squares_columns(pulled, overlaps, np.zeros_like(pulled))
+
+
+def flat_core(series: Floats, ranks: Sequence[int], products: LaggedProducts) -> Floats:
+    """The factors of the Tucker form as a series of vectors, which has the rank of the CP form."""
+    bases = products.loadings(series, ranks, _TUCKER_SWEEPS, 1e-3).bases
+    core = multiplied(series, [None, *bases], products.context, "Tucker factors")
+    if core[0].size <= _MOST_COLUMNS:
+        return core.reshape(len(core), -1)
+    values, vectors = mode_svd(core, 0, min(_MOST_COLUMNS, len(core)), products.context)
+    return vectors * values
+
+
+def _regressed(series: Floats, factors: Floats, products: LaggedProducts) -> Floats:
+    """The series along an orthonormal basis of the factors shifted both ways in time."""
+    lags, steps = products.lags, len(factors)
+    padded = np.pad(factors, ((lags, lags), (0, 0)))
+    shifted = [padded[start : start + steps] for start in range(2 * lags + 1) if start != lags]
+    basis = orth(np.hstack(shifted), _INDEPENDENT)
+    return multiplied(series, {0: basis}, products.context, "regression on nearby factors")
+
+
+def rank_one_loadings(
+    series: Floats,
+    rank: int,
+    products: LaggedProducts,
+    search: ALSOptions,
+    random: np.random.Generator,
+) -> Loadings:
+    """Unit columns for each mode. The rounds end when none moves by more than ``search.tol``."""
+    context = products.context
+    flat = flat_core(series, [min(rank, size) for size in series.shape[1:]], products)
+    factors = flat @ products.loadings(flat, [min(rank, flat.shape[1])], 0, 0).bases[0]
+    small = _regressed(series, factors, products)
+    loadings = components_of(CompressedALS(small, rank, context, search).fit(rank))
+    columns = loadings.factors[1:]
+    for iteration in range(1, search.max_iter + 1):
+        small = _regressed(series, factors_of(series, columns, context), products)
+        start = [factors_of(small, columns, context), *columns]
+        found = LeastSquares(small, context).descend(start, _SWEEPS_A_ROUND, search.tol**2)
+        old, columns = columns, components_of(found).factors[1:]
+        if max(np.abs(new - before).max() for new, before in zip(columns, old)) <= search.tol:
+            return Loadings(columns, iteration, True)
+    return Loadings(columns, search.max_iter, False)

@@ -1,1 +1,0 @@
-"""The algorithms under the estimators, as plain functions. Each is written once."""

@@ -1,0 +1,242 @@
+"""The test against independent entries of mean zero, whatever their distributions.
+
+A graph summed over distinct indices is a sum of products of different entries. So its mean is
+zero, and its variance, given the entries' magnitudes, is the same sum on their squares.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache, partial
+
+import numpy as np
+
+from invariantc.arrays import Floats, Slices, Source
+from invariantc.arrays.scans import map_reduce
+from invariantc.errors import GraphError
+from invariantc.graph.canonical import Symmetry, components, mode_groups
+from invariantc.graph.distinct import distinct, expand_distinct
+from invariantc.graph.expression import Expression, Term, collect
+from invariantc.pca.compaction import Compaction
+from invariantc.pca.detect.calibration import (
+    Evidence,
+    Tail,
+    evidence_of,
+    gamma_tail,
+    polynomial_tail,
+    simulated_tail,
+)
+from invariantc.pca.detect.families import assignments, quartic_graphs, repeats_an_entry, spec_of
+from invariantc.pca.noise.flips import flipped_values
+from invariantc.pca.noise.preprocessing import reads_a_fibre_twice, recognise
+from invariantc.pca.noise.scales import slice_totals
+from invariantc.runtime.context import Context
+from invariantc.theory.law import upper_tail
+from invariantc.theory.model import degree_of
+
+_RESOLVED = 1e-10
+_CLIP_STEP = 30
+
+_SLICES_PER_VERTEX = 3
+_MANY_PRODUCTS = 1000
+_QUICK_FLIP = 2e8
+_FLIP_FLOPS_PER_ENTRY = 200
+_FLIP_FLOPS_PER_TERM = 4e5
+_CHI_SQUARE_SKEWNESS = math.sqrt(8)
+
+
+def independence_test(
+    data: Source,
+    compaction: Compaction,
+    named: Sequence[Term] | None,
+    alpha: float,
+    random: np.random.Generator,
+    context: Context,
+) -> tuple[Evidence, int]:
+    """The evidence, and the number of missing entries."""
+    graphs = _undo_distinct(tuple(named or ()))
+    tensor, preprocessing, statistic = recognise(
+        data,
+        graphs,
+        lambda t: _statistic(
+            graphs, compaction.full_shape(t.shape), t.symmetry, t.classes, t.correlated
+        ),
+        context,
+    )
+    name, symmetry = statistic.graphs[0].factors[0].name, preprocessing.symmetry
+    specs = {name: spec_of(preprocessing.shape, symmetry)}
+    tensor = preprocessing.apply(tensor, statistic.is_hollow, context)
+    program, of_squares = context.reserve([(statistic.total, specs), (statistic.variance, specs)])
+
+    tensor, profile, variance = _resolve(
+        tensor,
+        lambda values: float(of_squares.run({name: context.map(np.square, values)})[0]),
+        statistic,
+        context,
+    )
+
+    tail = Tail(0.0, 1.0, "none: every product in the statistic has a zero in it", None, ())
+    if variance:
+        z = float(program.run({name: tensor})[0]) / math.sqrt(variance)
+        flip_cost: float = _FLIP_FLOPS_PER_ENTRY * math.prod(compaction.full_shape(tensor.shape))
+        flip_cost += _FLIP_FLOPS_PER_TERM * len(statistic.total.terms)
+        if flip_cost < _QUICK_FLIP:  # a sparse tensor is calibrated as the formed one would be
+            flip_cost += Context(context.limit).reserve([(statistic.total, specs)])[0].flops
+        skewness = _safe_skewness(statistic, profile, variance, flip_cost < _QUICK_FLIP)
+        if skewness is not None:
+            tail = gamma_tail(z, skewness, "a shifted gamma, conservatively skewed")
+        else:
+            values = flipped_values(program, tensor, symmetry, random, context)
+            draws = (value / math.sqrt(variance) for value in values)
+            tail = simulated_tail(z, draws, alpha, statistic.tail_bound(z), "random sign flips")
+    names = tuple(graph.einsum for graph in statistic.graphs)
+    return evidence_of(tail, names, symmetry, preprocessing.centred), preprocessing.missing
+
+
+@dataclass(frozen=True)
+class _Statistic:
+    """Weighted graphs, none isomorphic to another, and their sum over distinct indices."""
+
+    graphs: tuple[Term, ...]
+    total: Expression
+    variance: Expression
+    """To be evaluated on the squared entries."""
+    is_hollow: bool
+    """Whether no graph has a loop, so that the tensor's diagonals can be set to zero."""
+
+    @property
+    def degree(self) -> int:
+        return degree_of(self.graphs)
+
+    @property
+    def is_connected(self) -> bool:
+        return all(len(components([f.labels for f in g.factors])) == 1 for g in self.graphs)
+
+    def tail_bound(self, z: float) -> float:
+        """Up to degree 4, a connected graph is at its most skewed as the square of one Gaussian."""
+        if self.is_connected and self.degree <= 4:
+            return upper_tail(z, _CHI_SQUARE_SKEWNESS)
+        return polynomial_tail(z, self.degree)
+
+
+@lru_cache(maxsize=64)
+def _statistic(
+    named: tuple[Term, ...],
+    shape: tuple[int, ...],
+    symmetry: Symmetry,
+    classes: Symmetry,
+    correlated: tuple[int, ...],
+) -> _Statistic | None:
+    """``None`` if the tensor has too few distinct indices."""
+    terms = [term for term in named or quartic_graphs(shape, symmetry) if term.factors]
+    if not named:
+        terms = [term for term in terms if not reads_a_fibre_twice(term, correlated)] or terms
+    symmetries = {term.factors[0].name: symmetry for term in terms}
+    for term in terms:
+        if term.coefficient and repeats_an_entry(term, symmetry):
+            hint = "" if term.is_graph else " (detect makes indices distinct by itself)"
+            raise GraphError(
+                f"the term {term.einsum} multiplies an entry by itself, as the melon does, so its "
+                f"mean depends on the size of the noise. Give sigma, or use a plain graph such as "
+                f"a pillow{hint}."
+            )
+    different = collect(terms, symmetries).values()
+    if named and not different:
+        raise GraphError("this statistic is constant on this tensor, so it can detect nothing.")
+    graphs = tuple(term for term in different if assignments(term, shape, classes))
+    if not graphs:
+        return None
+    hollow = all(len(set(f.labels)) == len(shape) for graph in graphs for f in graph.factors)
+    largest = max(abs(Fraction(graph.coefficient)) for graph in graphs)
+    total, variance = [], []
+    for graph in graphs:
+        weight = Fraction(graph.coefficient) / largest
+        relabellings = graph.form(symmetries).automorphisms
+        plain = Term(weight, graph.factors)
+        for term in expand_distinct(plain, dict.fromkeys(symmetries, classes), symmetries, hollow):
+            total.append(term)
+            variance.append(Term(term.coefficient * weight * relabellings, term.factors))
+    return _Statistic(graphs, Expression(total), Expression(variance), hollow)
+
+
+def _undo_distinct(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+    """The graphs of which ``terms`` are the distinct form, if they are one; else ``terms``."""
+    graphs = tuple(term for term in terms if term.is_graph)
+    if 0 < len(graphs) < len(terms) and any(
+        distinct(Expression(graphs), symmetric) == Expression(terms) for symmetric in (False, True)
+    ):
+        return graphs
+    return terms
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """How a tensor's energy is spread over its entries and its slices."""
+
+    squares: float
+    fourth_powers: float
+    slices: float
+    """The effective number of slices of the mode that has the fewest."""
+
+    @classmethod
+    def of(cls, tensor: Source, context: Context) -> "_Profile":
+        energies, _, fourth_powers = slice_totals(tensor, lambda v, _: np.square(v), context, True)
+        total = float(energies[0].sum())
+        spread = max(float(np.square(energy).sum()) for energy in energies if len(energy) > 1)
+        return cls(total, fourth_powers, total**2 / spread if spread else 1.0)
+
+
+def _resolve(
+    tensor: Source, variance_of: Callable[[Source], float], statistic: _Statistic, context: Context
+) -> tuple[Source, _Profile, float]:
+    """The tensor scaled to entries of at most 1, its profile, and the statistic's variance.
+
+    The sum over distinct indices is a difference of sums in which an outlier meets itself, and
+    a large one leaves nothing but rounding. Such outliers are clipped until the variance stands
+    clear of it. If it never does, it is zero.
+    """
+    level = _largest_below(tensor, math.inf, context)
+    while level:
+        clipped = context.map(partial(_clipped, level), tensor)
+        profile = _Profile.of(clipped, context)
+        variance = variance_of(clipped)
+        level = _largest_below(tensor, level / _CLIP_STEP, context)
+        # With nothing left to clip, only a variance that is mere rounding is given up.
+        floor = _RESOLVED if level else _RESOLVED / 1000
+        if variance > floor * profile.fourth_powers ** (statistic.degree / 2):
+            return clipped, profile, variance
+        del clipped
+    return tensor, _Profile(0.0, 0.0, 1.0), 0.0
+
+
+def _clipped(level: float, values: Floats) -> Floats:
+    clipped: Floats = values.clip(-level, level) / level
+    return clipped
+
+
+def _largest_below(tensor: Source, bound: float, context: Context) -> float:
+    def peak(_: Slices, values: Floats) -> float:
+        magnitudes = np.abs(values)
+        return float(magnitudes.max(where=magnitudes < bound, initial=0.0))
+
+    return map_reduce(peak, [tensor], context.scan_bytes, 0.0, max)
+
+
+def _safe_skewness(
+    statistic: _Statistic, profile: _Profile, variance: float, flips_are_quick: bool
+) -> float | None:
+    """A skewness that does not understate the upper tail, or ``None`` if signs should be flipped.
+
+    The most skewed colored graph is a ring of melons, such as the pillow: a chi-square with one
+    degree of freedom for each pair of slices, of skewness about 4 over their number.
+    """
+    degree, slices = statistic.degree, profile.slices
+    if not statistic.is_connected or any(mode_groups(g.joined_modes()) for g in statistic.graphs):
+        return None
+    products = variance / (profile.fourth_powers / profile.squares) ** degree
+    skewness = _CHI_SQUARE_SKEWNESS
+    if products >= _MANY_PRODUCTS and slices > 2:
+        skewness = degree / math.sqrt(slices * (slices - 1))
+    is_near_normal = products >= _MANY_PRODUCTS and round(slices) >= _SLICES_PER_VERTEX * degree
+    return skewness if is_near_normal or (degree <= 4 and not flips_are_quick) else None

@@ -1,0 +1,103 @@
+"""A tensor with random signs, which keep its symmetry: a draw from the null hypothesis.
+
+The signs are the bits of a hash of each entry's place, so they need not be stored, and are the same
+in whatever blocks the tensor is read. One hash serves 64 draws.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invariantc.arrays import Floats, Slices, Source, SparseTensor
+from invariantc.arrays.conversion import as_native, positions, remote_of, whole
+from invariantc.compiler.cost.machine import ENTRY_BYTES
+from invariantc.graph.canonical import Symmetry, mode_groups
+from invariantc.runtime.context import Context
+from invariantc.runtime.program import Program
+
+Bits = NDArray[np.uint64]
+
+_SIGN = np.uint64(1 << 63)
+_SHIFTS = np.arange(64, dtype=np.uint64)
+_SMALL = 2**16
+_BATCH_ENTRIES = 2**18
+
+
+def flips(
+    tensor: Source, symmetry: Symmetry, random: np.random.Generator, context: Context
+) -> Iterator[Source]:
+    """Endless draws."""
+    is_small = math.prod(tensor.shape) <= _SMALL and not isinstance(tensor, SparseTensor)
+    if is_small and context.can_copy((2, *tensor.shape)):
+        for batch in _batches(tensor, symmetry, random, 1):
+            yield batch[0]
+
+    shape = tensor.shape
+
+    def compute(key: np.uint64, shift: np.uint64, block: Slices, values: Floats) -> Floats:
+        return _signed(values, _hashed(_places(block, shape, symmetry), key) << shift)
+
+    while True:
+        key = random.integers(2**64, dtype=np.uint64)
+        yield from (context.derive(partial(compute, key, s), tensor) for s in _SHIFTS)
+
+
+def flipped_values(
+    program: Program,
+    tensor: Source,
+    symmetry: Symmetry,
+    random: np.random.Generator,
+    context: Context,
+) -> Iterator[float]:
+    """A closed graph on each of the same draws. Small ones go through the program together."""
+    [name], size = program.specs, math.prod(tensor.shape)
+    room = min(_BATCH_ENTRIES, context.own_bytes // (8 * ENTRY_BYTES)) // size
+    if room >= 8 and not isinstance(tensor, SparseTensor) and remote_of(tensor) is None:
+        for batch in _batches(tensor, symmetry, random, 32 if room >= 128 else 8):
+            yield from program(batch)
+    for flipped in flips(tensor, symmetry, random, context):
+        yield float(program.run({name: flipped})[0])
+
+
+def _batches(
+    tensor: Source, symmetry: Symmetry, random: np.random.Generator, length: int
+) -> Iterator[Floats]:
+    values = as_native(tensor)
+    places = _places(whole(values.shape), values.shape, symmetry)
+    while True:
+        hashes = _hashed(places, random.integers(2**64, dtype=np.uint64))
+        for shifts in _SHIFTS.reshape(-1, length, *[1] * values.ndim):
+            yield _signed(values, hashes << shifts)
+
+
+def _places(block: Slices, shape: tuple[int, ...], symmetry: Symmetry) -> Bits:
+    """A number for each entry, which its mirror images share."""
+    index = list(positions(block))
+    for group in mode_groups(symmetry):
+        for i, j in combinations(group, 2):  # sorts the indices within the group
+            index[i], index[j] = np.minimum(index[i], index[j]), np.maximum(index[i], index[j])
+    places: Bits = np.zeros(1, np.uint64)
+    for column, size in zip(index, shape):  # in a vast sparse tensor they wrap around
+        places = places * np.uint64(size) + column.astype(np.uint64)
+    return places
+
+
+def _hashed(counters: Bits, key: np.uint64) -> Bits:
+    """The output of the SplitMix64 generator."""
+    state = counters * np.uint64(0x9E3779B97F4A7C15) + key
+    for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(multiplier)
+    state ^= state >> np.uint64(31)
+    return state
+
+
+def _signed(values: Floats, bits: Bits) -> Floats:
+    """The values, negated where the top bit is set. The bits are overwritten."""
+    bits &= _SIGN
+    bits ^= values.view(np.uint64)
+    return bits.view(np.float64)

@@ -1,0 +1,230 @@
+"""The size of the noise in each slice, and the tensor with its noise made even and light-tailed."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+import numpy as np
+from scipy.special import chdtri, ndtri
+
+from invariantc.arrays import Floats, Slices, Source
+from invariantc.arrays.conversion import positions
+from invariantc.arrays.scans import Scanned, map_reduce, scan
+from invariantc.arrays.sparse import Stored, slice_sums
+from invariantc.pca.steps import Columns
+from invariantc.runtime.context import Context
+from invariantc.theory.kac_rice import KacRiceLaw
+
+_CHANCE = 1e-5  # of taking even Gaussian noise for anything else
+_EVEN_ENOUGH = 1.1  # in a slice's energy
+_LOWEST_CLIP = 3
+_QUIETEST = 1e-2  # of the median slice; a quieter one would gain all the weight
+_CORRECTIONS = 3
+_COLLAPSED = 0.5
+_MOST_OUTLIERS = 500
+_MOST_TAKEN = 0.8
+_RESOLUTION = 1e-15
+
+
+@dataclass(frozen=True)
+class NoiseScales:
+    """Noise whose size at an entry is ``sigma`` times the scales of its slices.
+
+    Attributes
+    ----------
+    scales
+        For each mode, with mean square 1. All ones where the slices differ only by chance.
+    clip
+        The size to which outliers are cut: too small for one to pass for a spike.
+    outlier
+        The size that Gaussian noise does not reach, and from which clipping is worth it.
+    has_outliers
+        Whether the noise itself reaches that.
+    """
+
+    sigma: float
+    scales: tuple[Floats, ...]
+    clip: float
+    outlier: float
+    has_outliers: bool
+
+    @property
+    def is_even(self) -> bool:
+        """Whether all slices have one scale."""
+        return all(np.all(scale == 1) for scale in self.scales)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether least squares is the right way to fit."""
+        return self.is_even and not self.has_outliers
+
+    def levelled(self, modes: Sequence[int]) -> "NoiseScales":
+        """With no slice of these modes below the average scale, so that none is weighted up.
+
+        That is for centred modes, whose quiet slices all hold the same subtracted mean. Sigma
+        also grows, to cover the correlation that this mean leaves.
+        """
+        scales, gain = list(self.scales), 1.0
+        for mode in modes:
+            if np.any(scales[mode] != 1):
+                raised = np.maximum(scales[mode], 1)
+                scales[mode] = raised / np.sqrt(np.mean(raised**2))
+                gain *= math.sqrt(np.sum(raised**2) / (len(raised) - 1))
+        sigma, clip, outlier = (gain * size for size in (self.sigma, self.clip, self.outlier))
+        return NoiseScales(sigma, tuple(scales), clip, outlier, self.has_outliers)
+
+    def tamed(self, tensor: Source, context: Context) -> Source:
+        """The tensor over its scales, with outliers clipped. Itself, if that changes nothing."""
+        scales, outlier = self.scales, self.outlier
+
+        def has_outlier(block: Slices, values: Floats) -> bool:
+            return bool(np.abs(_over(scales, values, block)).max() > outlier)
+
+        is_clipped = map_reduce(
+            has_outlier, [tensor], context.scan_bytes, False, or_, is_enough=bool
+        )
+        clip = self.clip if is_clipped else math.inf
+        if self.is_even and clip == math.inf:
+            return tensor
+        return context.derive(lambda b, values: _over(scales, values, b).clip(-clip, clip), tensor)
+
+
+def _over(scales: Sequence[Floats], values: Floats, block: Slices) -> Floats:
+    factors = [s[index] for s, index in zip(scales, positions(block)) if np.any(s[index] != 1)]
+    return np.asarray(values / reduce(np.multiply, factors)) if factors else values
+
+
+def _add_by_slice(sums: Sequence[Floats], block: Slices, values: Floats) -> None:
+    """Add the values of a scanned block to the sums of their slices, which are given by mode."""
+    if isinstance(block, Stored):
+        for total, own in zip(sums, slice_sums(block.pattern, values)):
+            total += own
+        return
+    for total, cut in zip(sums, block):
+        total[cut] += values.reshape(len(values), -1).sum(1)
+        values = values.sum(0)
+
+
+_Totals = tuple[list[Floats], float, float]
+
+
+def slice_totals(
+    tensor: Source,
+    function: Callable[[Floats, Slices], Floats],
+    context: Context,
+    with_squares: bool = False,
+) -> _Totals:
+    """The sum of a function of the entries in each slice of each mode, and its largest value.
+
+    Then the sum of its squares, if asked for. For a sparse tensor it must be zero at zero.
+    """
+    shape = tensor.shape
+
+    def summarise(parts: Iterable[Scanned]) -> _Totals:
+        sums: list[Floats] = [np.zeros(size) for size in shape]
+        largest, squares = -math.inf, 0.0
+        for block, [values] in parts:
+            results = function(values, block)
+            largest = max(largest, float(results.max()))
+            squares += float(np.square(results).sum()) if with_squares else 0
+            _add_by_slice(sums, block, results)
+        return sums, largest, squares
+
+    def merge(first: _Totals, second: _Totals) -> _Totals:
+        sums = [own + other for own, other in zip(first[0], second[0])]
+        return sums, max(first[1], second[1]), first[2] + second[2]
+
+    return scan(summarise, merge, [tensor], context.scan_bytes)
+
+
+def slice_means(
+    tensor: Source, function: Callable[[Floats, Slices], Floats], context: Context
+) -> tuple[list[Floats], float]:
+    """The same for the mean in each slice."""
+    sums, largest, _ = slice_totals(tensor, function, context)
+    return [total * (len(total) / math.prod(tensor.shape)) for total in sums], largest
+
+
+def noise_scales(
+    noise: Source, null_law: KacRiceLaw, largest: float, context: Context, fitted: Columns = ()
+) -> NoiseScales:
+    """Estimate them from what a ``fitted`` spike left of entries up to ``largest``."""
+    size = math.prod(noise.shape)
+    to_sigma = size / max(null_law.freedom, 1)
+    clip = max(null_law.edge / 3, _LOWEST_CLIP)
+    outlier = max(clip, -float(ndtri(_CHANCE / size)))
+
+    scales = [np.ones(n) for n in noise.shape]
+    kept = [_kept(c[:, 0], noise.shape) for c in fitted] or scales.copy()
+    energies, peak = slice_means(noise, lambda values, _: np.square(values), context)
+    variance = float(energies[0].mean()) * to_sigma
+    has_outliers = peak > outlier**2 * variance
+    are_even = (_are_even(e / kept[mode], mode, null_law) for mode, e in enumerate(energies))
+    if has_outliers or not all(are_even):
+        bound, unclipped = _high_entry(noise, context), variance
+        # The first step is exact if the variance is a product of slices' scales. Where energy is
+        # concentrated it overshoots, since every mode answers for all of it; the others do not.
+        for step in 1, *[1 / len(scales)] * _CORRECTIONS:
+            energies, _ = _clipped_energies(noise, scales, bound, context)
+            variance = float(energies[0].mean())
+            for mode, name in enumerate(null_law.symmetry if variance else ()):
+                relative = energies[name] / kept[mode]
+                relative = scales[mode] ** 2 * (relative / relative.mean()) ** step
+                scales[mode] = _normalised(relative)
+                variance *= float(relative.mean())
+            bound = outlier * math.sqrt(variance * to_sigma)
+        scales = [s**0 if _are_even(s * s, m, null_law) else s for m, s in enumerate(scales)]
+        energies, peak = _clipped_energies(noise, scales, bound, context)
+        variance, has_outliers = float(energies[0].mean()) * to_sigma, peak >= bound * bound
+        if outlier**2 * variance < _COLLAPSED * bound * bound:
+            # The noise is mostly zeros, so clipping it again and again would leave nothing.
+            scales, variance = [s**0 for s in scales], unclipped
+    sigma = max(math.sqrt(variance), _RESOLUTION * largest)
+    return NoiseScales(sigma, tuple(scales), clip * sigma, outlier * sigma, has_outliers)
+
+
+def _kept(vector: Floats, shape: tuple[int, ...]) -> Floats:
+    """The share of each slice's noise that a fit leaves, at worst.
+
+    A fit that lies in one slice takes about twice its degrees of freedom from there, which would
+    make a noisy slice look quieter, and its fit significant.
+    """
+    taken = 2 * (sum(shape) - len(vector) - len(shape) + 2) * len(vector) / math.prod(shape)
+    return np.asarray(1 - min(taken, _MOST_TAKEN) * vector**2)
+
+
+def _high_entry(noise: Source, context: Context) -> float:
+    """A magnitude that a few outliers do not move, but a noisy slice does."""
+    size = math.prod(noise.shape)
+    count = min(max(size // (8 * max(noise.shape)), math.isqrt(size) // 4, 4), _MOST_OUTLIERS)
+
+    def merge(highest: Floats, others: Floats) -> Floats:
+        return np.partition(np.append(highest, others[others > highest[0]]), -count)[-count:]
+
+    highest = map_reduce(
+        lambda _, v: np.abs(v), [noise], context.scan_bytes, np.zeros(count), merge
+    )
+    return float(highest.min(where=highest > 0, initial=highest.max()))
+
+
+def _clipped_energies(
+    noise: Source, scales: Sequence[Floats], bound: float, context: Context
+) -> tuple[list[Floats], float]:
+    def squares(values: Floats, block: Slices) -> Floats:
+        return np.asarray(np.square(np.minimum(np.abs(_over(scales, values, block)), bound)))
+
+    return slice_means(noise, squares, context)
+
+
+def _normalised(energies: Floats) -> Floats:
+    floored = np.maximum(energies, _QUIETEST**2 * np.median(energies[energies > 0]))
+    return np.asarray(np.sqrt(floored / floored.mean()))
+
+
+def _are_even(energies: Floats, mode: int, null_law: KacRiceLaw) -> bool:
+    """Whether no slice has notably more energy than its share, beyond what chance gives."""
+    count = null_law.entries * null_law.symmetry.count(null_law.symmetry[mode]) / len(energies)
+    by_chance = chdtri(count, _CHANCE / len(energies)) / count
+    return bool(energies.max() <= max(_EVEN_ENOUGH, by_chance) * energies.mean())

@@ -1,0 +1,1 @@
+"""The searches behind ``recover`` and ``recover_all``."""

@@ -1,0 +1,227 @@
+"""``recover``: the vectors of the strongest spike."""
+
+from dataclasses import InitVar, dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from invariantc.arrays import Floats
+from invariantc.arrays.modes import (
+    Coords,
+    Modes,
+    checked_modes,
+    dims_and_coords,
+    mode_title,
+    named_array,
+)
+from invariantc.arrays.tables import unstacked
+from invariantc.errors import DataError, InvariantError
+from invariantc.graph.expression import Algebraic, terms_of
+from invariantc.pca.cuts import legs_of
+from invariantc.pca.power import Fit, climb, measured
+from invariantc.pca.recover.baselines import METHODS, from_graph
+from invariantc.pca.recover.problem import Problem
+from invariantc.pca.recover.search import Search
+from invariantc.pca.recover.significance import Significance, judge, peak_shares
+from invariantc.pca.steps import Columns
+from invariantc.runtime.seeds import Seed
+
+Method = Literal["unfolding", "homotopy", "power", "amp"]
+
+
+@dataclass(frozen=True, eq=False)
+class Recovery:
+    """The result of :func:`recover`.
+
+    Attributes
+    ----------
+    vectors : tuple of numpy.ndarray
+        A unit vector for each mode. Each has its largest entry positive, except where the sign of
+        ``beta`` needs otherwise. For an xarray, each is a ``DataArray`` along its mode.
+    beta : float
+        The tensor contracted with the vectors. It is negative only for a symmetric spike of even
+        order, whose sign no choice of vector can absorb.
+    significant : bool
+        False if the fit is no better than noise would give: ``p_value`` is above 1%.
+    p_value : float
+        About the chance that noise of the residual's size has a fit as good.
+    overlaps : tuple of float, or None
+        An estimate of each vector's cosine with the true one; zeros if the fit is not significant.
+        ``None`` without ``refine``, since the estimate holds only for a best fit.
+    converged : bool
+        False if power iteration ran out of steps before it settled.
+    iterations : int
+        The steps of the last climb; 0 without ``refine``.
+    symmetric : bool
+        Whether one vector was fitted for all modes.
+    reweighted : bool
+        Whether noisy slices were weighted down and outliers clipped for the fit.
+    """
+
+    vectors: tuple[Floats, ...]
+    beta: float
+    significant: bool
+    p_value: float
+    overlaps: tuple[float, ...] | None
+    converged: bool
+    iterations: int
+    symmetric: bool
+    reweighted: bool
+    modes: InitVar[Modes] = ()  # no field: they describe the tensor, and the fields its spike
+
+    def __post_init__(self, modes: Modes) -> None:
+        self._names: tuple[tuple[str, ...] | None, Coords]
+        vars(self)["_names"] = dims_and_coords(modes)
+
+    @property
+    def dims(self) -> tuple[str, ...] | None:
+        """The name of each mode, if the tensor has names."""
+        return self._names[0]
+
+    @property
+    def coords(self) -> Coords:
+        """By a mode's name, the label of each position, for the modes that have labels."""
+        return self._names[1]
+
+    def __str__(self) -> str:
+        columns = [np.asarray(vector)[:, np.newaxis] for vector in self.vectors]
+        if not self.significant and peak_shares(columns)[0] > 0.5:
+            outcome = "mostly one entry, so no better than noise with an outlier would give"
+        elif not self.significant:
+            outcome = f"no better than noise would give (p = {self.p_value:.2g})"
+        elif self.overlaps is None:
+            outcome = "better than noise would give"
+        else:
+            shown = [f"{overlap:.3f}" for overlap in self.overlaps[: 1 if self.symmetric else None]]
+            if self.dims and not self.symmetric:
+                shown = [f"{overlap} ({name})" for overlap, name in zip(shown, self.dims)]
+            outcome = f"estimated overlap {', '.join(shown)}"
+        return f"beta = {self.beta:.6g}, {outcome}{'' if self.converged else '; did NOT converge'}"
+
+    def plot(self) -> Any:
+        """A matplotlib ``Figure`` of the vectors, over the band that their error fills."""
+        from invariantc.plot.charts import spike_figure
+
+        shown = list(map(np.asarray, self.vectors[: 1 if self.symmetric else None]))
+        titles = [mode_title(self.dims, mode) for mode in range(len(shown))]
+        labels = list(map(self.coords.get, titles))
+        titles = ["every mode"] if self.symmetric else titles
+        return spike_figure(shown, self.overlaps, titles, str(self), labels)
+
+
+def recover(
+    X: ArrayLike,
+    graph: Algebraic | None = None,
+    refine: bool = True,
+    symmetric: bool | None = None,
+    rng: Seed = None,
+    memory_limit: float | None = None,
+    *,
+    method: Method | None = None,
+) -> Recovery:
+    """Estimate the strongest spike in a tensor of order 3 or more.
+
+    By default it starts from the melon's, the tadpole's and the tetrahedron's cuts and from many
+    random vectors, until a fit stands out of the noise.
+
+    Parameters
+    ----------
+    X
+        Real entries, dense or sparse, of which none is missing.
+    graph
+        Start from this alone: a closed graph, which is cut once for each mode, or one cut, from
+        whose vector the other modes follow by contraction. A graph that mixes colours, such as the
+        tadpole, is cut once.
+    refine
+        Continue by power iteration, to the nearest best rank-one fit.
+    symmetric
+        Fit one vector for all modes, to the symmetrised tensor. ``None`` does so if the tensor is
+        symmetric.
+    rng
+        A seed or a NumPy ``Generator``, for the random starts.
+    memory_limit
+        Working memory in bytes beside the input.
+    method
+        Start from a method of the literature instead: ``"unfolding"``, ``"power"``, ``"amp"``, or
+        ``"homotopy"``, which fits one vector.
+
+    Examples
+    --------
+    >>> import invariantc as ic
+    >>> X, planted = ic.spiked_tensor((20, 30, 40), beta=25, rng=1)
+    >>> found = ic.recover(X)
+    >>> print(found)
+    beta = 27.89..., estimated overlap 0.985, 0.978, 0.971
+    >>> [bool(abs(u @ v) > 0.95) for u, v in zip(planted, found.vectors)]
+    [True, True, True]
+    """
+    if method is not None:
+        if not isinstance(method, str) or method not in METHODS:
+            raise InvariantError(f"method must be one of {', '.join(METHODS)}; got {method!r}.")
+        if graph is not None:
+            raise InvariantError("give a graph or a method, not both.")
+        if method == "homotopy":
+            if symmetric is False:
+                raise InvariantError("homotopy fits one vector for all modes.")
+            symmetric = True
+    X = unstacked(X)
+    modes = checked_modes(X, None if graph is None else terms_of(graph), symmetric)
+    problem = Problem(X, symmetric, rng, memory_limit)
+    if graph is not None:
+        legs_of(terms_of(graph), problem.compaction.shape)
+    if not problem.largest:
+        raise DataError("every entry of the tensor is zero, so it has no spike to recover.")
+    problem.compaction.expect_vectors(1, problem.context)
+
+    with problem.context.in_use():
+        if graph is not None:
+            outcome = _from_start(problem, from_graph(problem, graph), refine)
+        elif method is not None:
+            outcome = _from_start(problem, METHODS[method](problem), refine)
+        else:
+            outcome = Search(problem, refine).strongest(problem.tensor)
+    fit = outcome.fit
+    if outcome.is_reweighted:
+        fit = fit._replace(weights=measured(problem.single.on(problem.tensor), fit.columns).weights)
+    return recovery_of(problem, fit, outcome, modes, refine)
+
+
+def _from_start(problem: Problem, start: Columns, refine: bool) -> Significance:
+    image = problem.single.on(problem.tensor)
+    fit = measured(image, start)
+    if refine:
+        # At even order the sign of a symmetric start may mislead; otherwise it is as good as any.
+        signs = (1, -1) if problem.symmetric and problem.order % 2 == 0 else (1,)
+        starts = (Fit(fit.columns, np.copysign([1.0], fit.weights) * sign) for sign in signs)
+        fits = (climb(image, each, problem.symmetric, problem.random) for each in starts)
+        fit = max(fits, key=lambda fit: fit.size)
+    del image
+    return judge(problem, problem.tensor, fit)
+
+
+def recovery_of(
+    problem: Problem, fit: Fit, outcome: Significance, modes: Modes, refine: bool = True
+) -> Recovery:
+    """A single spike as the user sees it."""
+    vectors, value = [c[:, 0] for c in fit.columns], float(fit.weights[0])
+    # The first entry that is nearly the largest, so that rounding does not decide between ties.
+    signs = [np.sign(v[np.argmax(np.abs(v) > 0.999 * np.abs(v).max())]) for v in vectors]
+    if value * np.prod(signs) < 0 and not (problem.symmetric and problem.order % 2 == 0):
+        signs = [-sign for sign in signs] if problem.symmetric else [*signs[:-1], -signs[-1]]
+    overlaps = outcome.overlaps if outcome.is_significant else (0.0,) * problem.order
+    return Recovery(
+        vectors=tuple(
+            named_array(problem.compaction.expanded(k, signs[k] * vector), modes[k : k + 1])
+            for k, vector in enumerate(vectors)
+        ),
+        beta=problem.unscaled(value * float(np.prod(signs))),
+        significant=outcome.is_significant,
+        p_value=outcome.p_value,
+        overlaps=overlaps if refine else None,
+        converged=fit.converged,
+        iterations=fit.iterations,
+        symmetric=problem.symmetric,
+        reweighted=outcome.is_reweighted,
+        modes=modes,
+    )

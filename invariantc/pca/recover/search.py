@@ -1,0 +1,178 @@
+"""The default recovery: cheap starts first, and costlier ones until a fit stands out of the noise.
+
+Noise has countless maxima, so which one a climb ends on is luck. Many starts are therefore advanced
+together, as in Selective Multiple Power Iteration. Most are random mixtures of the top eigenvectors
+of a cut, where a spike too weak to be the top one still leaves much of itself.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from invariantc.arrays import Floats, Source, SparseTensor
+from invariantc.errors import DataError, LimitError
+from invariantc.graph.distinct import distinct
+from invariantc.graph.graph import Graph
+from invariantc.graph.named import melon, tadpole
+from invariantc.pca.cuts import TENSOR, cut_matrices
+from invariantc.pca.eigenvectors import Spectrum
+from invariantc.pca.power import Fit, climb, explore, measured, unit
+from invariantc.pca.recover.problem import Problem
+from invariantc.pca.recover.significance import SIGNIFICANT, Significance, judge, rescaled
+from invariantc.runtime.progress import progress
+
+_WIDTH = 16
+_FEW_ENTRIES = 2**14
+_EIGENVECTORS = 12
+_QUICK_STEPS = 8
+_CLIMBING_STEPS = 40
+_WANDERING_STEPS = 120
+_SIZE_PER_ROUND = 16
+_FLOP_BUDGET = 3e11  # for the tetrahedron's cuts, and again for the rounds
+
+Bases = dict[int, Floats]
+"""Top eigenvectors by mode, the highest first. A mode without any gets plain random vectors."""
+
+
+class Search:
+    """For the strongest spike in the problem's tensor, or in what other spikes leave of it."""
+
+    def __init__(self, problem: Problem, refine: bool = True) -> None:
+        self._problem, self._refine, shape = problem, refine, problem.shape
+        room = max(math.prod(shape) // 4, _FEW_ENTRIES) // sum(shape)
+        self._width = min(max(room, 2), _WIDTH)
+        self._steps = problem.steps(self._width)
+        # One mode's vector follows from the others', so the longest needs no matrix.
+        self._free = None if problem.symmetric else int(np.argmax(shape))
+        self._melons = self._spectra(melon(problem.order))
+        required = [*self._steps.requests, *(each.request for each in self._melons.values())]
+        problem.reserve(required, self._width)
+
+    def strongest(self, tensor: Source, earlier: int = 0) -> Significance:
+        """The best fit, unless an outlier or a noisy slice made it and another is significant.
+
+        ``earlier`` is the number of spikes that were already taken from the tensor.
+        """
+        problem = self._problem
+        judged = partial(judge, problem, tensor, earlier=earlier)
+        starts = self._starts(self._bases(self._melons, tensor), tensor, self._traces(tensor))
+        quick = self._explored(tensor, starts, _QUICK_STEPS, math.inf)
+        first = judged(self._climbed(tensor, quick))
+        if first.is_dominant or (first.is_significant and first.noise.is_plain):
+            return first
+
+        tamed = first.noise.tamed(tensor, problem.context)
+        level = math.inf  # in sparse noise, no size makes a fit significant by itself
+        if not isinstance(tensor, SparseTensor):
+            level = problem.null_law.level(SIGNIFICANT) * problem.null_law.shortfall(earlier)
+        found = self._deep(tamed, level * first.noise.sigma)
+        found, is_tamed = self._climbed(tamed, found), tamed is not tensor
+        del tamed
+        if is_tamed:
+            found, _ = rescaled(found, first.noise, 1)
+            second = judged(found, is_reweighted=True)
+            if second.is_significant and not second.noise.is_plain:
+                return second
+            found = self._climbed(tensor, measured(problem.single.on(tensor), found.columns))
+            if second.is_significant:
+                return judged(found)
+        return judged(found) if found.size > first.fit.size else first
+
+    def _deep(self, tensor: Source, goal: float) -> Fit:
+        problem = self._problem
+        steps = _WANDERING_STEPS if problem.symmetric else _CLIMBING_STEPS
+        passes = steps if problem.symmetric else 2 * steps
+        entries = problem.context.slowdown * problem.context.entries(problem.shape)
+        affordable = _FLOP_BUDGET / (2 * entries * self._width * passes)
+        wanted = max(math.prod(problem.shape) ** (1 / problem.order) / _SIZE_PER_ROUND, 2)
+        rounds = round(max(min(wanted, affordable), 1)) if self._refine else 0
+
+        fits = []
+        with progress("searching for a weak spike", rounds + 1) as tick:
+            most = max(rounds, 1) if isinstance(tensor, SparseTensor) else None
+            for starts in islice(self._rounds(tensor, rounds), most):
+                fits.append(self._explored(tensor, starts, steps, goal))
+                tick(1)
+                if fits[-1].size >= goal:
+                    break
+        return max(fits, key=lambda fit: fit.size)
+
+    def _rounds(self, tensor: Source, count: int) -> Iterator[list[Floats]]:
+        order = self._problem.order
+        bases = self._bases(self._spectra(melon(order), are_distinct=True), tensor)
+        yield self._starts(bases, tensor, self._traces(tensor))
+        # The tetrahedron, or at a higher order the graph that deals its colours out alike.
+        pairings = [(0, 1), (2, 3)], [(0, 2), (1, 3)], [(0, 3), (1, 2)]
+        spectra = self._spectra(Graph.from_edges([pairings[mode % 3] for mode in range(order)]))
+        with suppress(LimitError):
+            flops = sum(each.flops for each in spectra.values())
+            if flops * self._problem.context.slowdown**2 <= _FLOP_BUDGET:
+                bases = self._bases(spectra, tensor)
+        yield self._starts(bases, tensor)
+        for _ in range(count - 1):
+            yield self._starts(bases, tensor, lead=False)
+
+    def _spectra(self, graph: Graph, are_distinct: bool = False) -> dict[int, Spectrum]:
+        problem = self._problem
+        cuts = cut_matrices(graph.terms, problem.order, problem.symmetric)
+        return {
+            mode: problem.spectrum(distinct(cut) if are_distinct else cut)
+            for mode, cut in cuts.items()
+            if mode != self._free and problem.shape[mode] > 1
+        }
+
+    def _bases(self, spectra: dict[int, Spectrum], tensor: Source) -> Bases:
+        bases = {}
+        for mode, spectrum in spectra.items():
+            with suppress(DataError, LimitError):  # the search can do without any one start
+                top = spectrum.top({TENSOR: tensor}, self._problem.random, _EIGENVECTORS)
+                bases[mode] = top.vectors
+        return bases
+
+    def _traces(self, tensor: Source) -> Floats | None:
+        """The tadpole's vector, which serves all modes."""
+        problem = self._problem
+        if len(set(problem.shape)) > 1:
+            return None
+        [cut] = cut_matrices(tadpole(problem.order).terms, problem.order, True).values()
+        vectors = self._bases({0: problem.spectrum(cut)}, tensor).get(0)
+        return vectors[:, 0] if vectors is not None and vectors.size else None
+
+    def _starts(
+        self, bases: Bases, tensor: Source, traces: Floats | None = None, lead: bool = True
+    ) -> list[Floats]:
+        """Mixtures of ever more eigenvectors; the last quarter are plain random vectors.
+
+        With ``lead``, the first column is the top eigenvectors themselves.
+        """
+        problem, width, random = self._problem, self._width, self._problem.random
+        columns = []
+        for mode, size in enumerate(problem.shape[: 1 if problem.symmetric else None]):
+            starts = random.standard_normal((size, width))
+            if (basis := bases.get(mode)) is not None and basis.size:
+                mixed = width - width // 4 if self._refine else width
+                decay = np.arange(basis.shape[1])[:, np.newaxis] / np.geomspace(2, 16, mixed)
+                starts[:, :mixed] = basis @ (np.exp(-decay) * random.standard_normal(decay.shape))
+                starts[:, : lead if self._refine else width] = basis[:, :1]
+            if traces is not None:
+                starts[:, 1] = traces
+            columns.append(unit(starts, random))
+        if self._free is None:
+            return columns * problem.order
+        columns[self._free] = unit(self._steps.on(tensor)(self._free, columns), random)
+        return columns
+
+    def _explored(self, tensor: Source, starts: list[Floats], steps: int, goal: float) -> Fit:
+        problem, steps = self._problem, steps if self._refine else 1
+        image = self._steps.on(tensor)
+        return explore(image, starts, problem.symmetric, steps, goal, problem.random)
+
+    def _climbed(self, tensor: Source, start: Fit) -> Fit:
+        problem = self._problem
+        if not self._refine:
+            return Fit(start.columns, start.weights)
+        return climb(problem.single.on(tensor), start, problem.symmetric, problem.random)

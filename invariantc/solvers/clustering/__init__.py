@@ -1,0 +1,1 @@
+"""K-means, EM for spherical Gaussians, and Lloyd's algorithm for centres of low rank."""

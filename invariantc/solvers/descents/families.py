@@ -1,0 +1,87 @@
+"""The distributions of a response given its linear predictor, with their canonical links."""
+
+import numpy as np
+from scipy.special import expit, logit, logsumexp, xlogy
+
+from invariantc.arrays import Floats
+
+_TINY = 1e-12
+_NEWTON_STEPS = 50
+_LARGEST_EXPONENT = 600.0
+
+
+class Family:
+    """The Gaussian family, which the others amend. ``weights`` always add up to 1."""
+
+    is_quadratic = True
+
+    def mean(self, predictor: Floats) -> Floats:
+        """The expected response."""
+        return predictor
+
+    def curvature(self, predictor: Floats) -> Floats:
+        """The second derivative of each loss by its predictor."""
+        return np.ones_like(predictor)
+
+    def losses(self, y: Floats, predictor: Floats) -> Floats:
+        """Half of each response's deviance."""
+        return np.square(predictor - y) / 2
+
+    def intercept(self, y: Floats, predictor: Floats, weights: Floats) -> float:
+        """What is best added to every predictor."""
+        return float(weights @ (y - predictor))
+
+
+class Binomial(Family):
+    """Responses of 0 and 1, with the logit link."""
+
+    is_quadratic = False
+
+    def mean(self, predictor: Floats) -> Floats:
+        chances: Floats = expit(predictor)
+        return chances
+
+    def curvature(self, predictor: Floats) -> Floats:
+        return self.mean(predictor) * self.mean(-predictor)
+
+    def losses(self, y: Floats, predictor: Floats) -> Floats:
+        losses: Floats = np.logaddexp(0, (1 - 2 * y) * predictor)
+        return losses
+
+    def intercept(self, y: Floats, predictor: Floats, weights: Floats) -> float:
+        share = float(np.clip(weights @ y, _TINY, 1 - _TINY))
+        shift = float(logit(share) - weights @ predictor)
+        low, high = logit(share) - predictor.max(), logit(share) - predictor.min()
+        for _ in range(_NEWTON_STEPS):
+            excess = float(weights @ self.mean(predictor + shift)) - share
+            if abs(excess) < _TINY * share:
+                break
+            low, high = (low, shift) if excess > 0 else (shift, high)
+            shift -= excess / max(float(weights @ self.curvature(predictor + shift)), _TINY)
+            if not low < shift < high:  # Newton's steps overshoot where the classes separate
+                shift = (low + high) / 2
+        return shift
+
+
+class Poisson(Family):
+    """Counts, with the logarithm as link."""
+
+    is_quadratic = False
+
+    def mean(self, predictor: Floats) -> Floats:
+        rates: Floats = np.exp(np.minimum(predictor, _LARGEST_EXPONENT))
+        return rates
+
+    def curvature(self, predictor: Floats) -> Floats:
+        return self.mean(predictor)
+
+    def losses(self, y: Floats, predictor: Floats) -> Floats:
+        losses: Floats = np.maximum(xlogy(y, y) - y * predictor + self.mean(predictor) - y, 0)
+        return losses
+
+    def intercept(self, y: Floats, predictor: Floats, weights: Floats) -> float:
+        count = max(float(weights @ y), _TINY * float(y.max()))
+        return float(np.log(count) - logsumexp(predictor, b=weights))
+
+
+FAMILIES = {"gaussian": Family(), "binomial": Binomial(), "poisson": Poisson()}

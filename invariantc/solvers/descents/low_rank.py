@@ -1,0 +1,310 @@
+"""Tensors held as their Tucker or CP blocks, which iterative solvers move.
+
+The blocks are a matrix for each mode and then, for Tucker, the core. Block k is the operand
+``Uk``, so the core of a tensor of order 3 is ``U3``.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, reduce
+from math import prod
+from operator import mul
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from invariantc.arrays import Floats
+from invariantc.arrays.moments import shape_of
+from invariantc.graph.dsl import Index, Tensor
+from invariantc.graph.expression import Expression, contract
+from invariantc.runtime.context import Context
+from invariantc.runtime.program import Program
+from invariantc.solvers.als import LeastSquares
+from invariantc.solvers.hooi import possible_ranks
+from invariantc.solvers.implicit import unit_columns
+from invariantc.solvers.multilinear import gram, mode_products, named
+from invariantc.solvers.spectral import compress
+
+Ranks = tuple[int, ...]
+"""The columns of each mode's matrix."""
+
+_ROWS_AT_ONCE = 2**15
+_PROJECTION_SWEEPS = 10
+_PROJECTION_TOLERANCE = 1e-6
+
+
+class Runner:
+    """Runs expressions on checked data. Each is compiled once for its operands' shapes."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._compiled: dict[tuple[object, ...], Program] = {}
+
+    def __call__(self, title: str, what: Expression, /, **operands: Any) -> Any:
+        """The title must tell apart expressions whose operands are alike."""
+        shapes = {name: shape_of(each) for name, each in operands.items()}
+        key = title, *shapes.items()
+        if key not in self._compiled:
+            self._compiled[key] = self.context.compile(title, what, shapes)
+        return self._compiled[key].run(operands)[0]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the blocks of a decomposition meet, and the expressions that follow from that.
+
+    Examples
+    --------
+    >>> Layout(order=2, has_core=True).pull(0)
+    (T[i0,i1]*U1[i1,r1]*U2[r0,r1] -> i0,r0)
+    """
+
+    order: int
+    has_core: bool
+
+    @property
+    def entry(self) -> list[Index]:
+        """The indices of the whole tensor."""
+        return [Index(f"i{mode}") for mode in range(self.order)]
+
+    def legs(self, block: int, letter: str = "r") -> list[Index]:
+        """The indices of a block."""
+        inner = [
+            Index(f"{letter}{mode}" if self.has_core else letter) for mode in range(self.order)
+        ]
+        return inner if block == self.order else [self.entry[block], inner[block]]
+
+    def product(self, without: int | None = None, name: str = "U", letter: str = "r") -> Any:
+        """The product of the blocks, or of all but one."""
+        legs = {k: self.legs(k, letter) for k in range(self.order + self.has_core) if k != without}
+        return reduce(mul, (Tensor(len(own), name=f"{name}{k}")[own] for k, own in legs.items()))
+
+    @cache  # noqa: B019  (there are only a few layouts)
+    def whole(self) -> Expression:
+        """The tensor that the blocks stand for."""
+        return contract(self.product(), self.entry)
+
+    @cache  # noqa: B019
+    def rowwise(self) -> Expression:
+        """Entries of the tensor, when each matrix holds the row that each of them needs."""
+        row = Index("n")
+        rows = [Tensor(2, name=f"U{k}")[row, self.legs(k)[1]] for k in range(self.order)]
+        core = (
+            Tensor(self.order, name=f"U{self.order}")[self.legs(self.order)] if self.has_core else 1
+        )
+        return contract(reduce(mul, rows) * core, row)
+
+    @cache  # noqa: B019
+    def pull(self, block: int) -> Expression:
+        """The derivative by one block of the inner product with the tensor ``T``."""
+        return contract(Tensor(self.order)[self.entry] * self.product(block), self.legs(block))
+
+    @cache  # noqa: B019
+    def overlap(self, block: int) -> Expression:
+        """The same for a tensor that is itself held as blocks, named ``Vk``."""
+        return contract(self.product(block) * self.product(None, "V", "s"), self.legs(block))
+
+
+@dataclass(frozen=True)
+class LowRank(ABC):
+    """A tensor as its blocks. They are never edited in place."""
+
+    blocks: list[Floats]
+    run: Runner
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout:
+        """How the blocks meet."""
+
+    @abstractmethod
+    def normalised(self, block: int | None = None) -> Self:
+        """The same tensor in well-scaled blocks, given that only ``block`` may be out of scale."""
+
+    @abstractmethod
+    def metric(self, mode: int) -> Floats:
+        """M such that the squared norm is tr(U M Uᵀ) for this mode's U. It must be normalised."""
+
+    @abstractmethod
+    def truncated(self, ranks: Ranks) -> Self:
+        """Without its weakest parts."""
+
+    @abstractmethod
+    def nearest_to(self, tensor: Floats) -> Self:
+        """Nearly the best approximation with these ranks to a dense tensor close to this one."""
+
+    @classmethod
+    @abstractmethod
+    def constant(cls, value: float, shape: Sequence[int], run: Runner) -> Self:
+        """The tensor of rank one with this value everywhere."""
+
+    @classmethod
+    @abstractmethod
+    def feasible(cls, ranks: Sequence[int], shape: Sequence[int]) -> Ranks:
+        """The ranks, lowered where no tensor of this shape needs as many."""
+
+    @classmethod
+    @abstractmethod
+    def freedom(cls, ranks: Ranks, shape: Sequence[int]) -> int:
+        """The number of free parameters."""
+
+    @property
+    def factors(self) -> list[Floats]:
+        """The matrix of each mode."""
+        return self.blocks[: self.layout.order]
+
+    @property
+    def ranks(self) -> Ranks:
+        """The columns of each mode's matrix."""
+        return tuple(factor.shape[1] for factor in self.factors)
+
+    def operands(self, without: int | None = None) -> dict[str, Floats]:
+        """The blocks by name, or all but one."""
+        return named([None if k == without else block for k, block in enumerate(self.blocks)])
+
+    def with_blocks(self, blocks: Sequence[Floats]) -> Self:
+        """A tensor of the same kind."""
+        return replace(self, blocks=[np.ascontiguousarray(block) for block in blocks])
+
+    def with_block(self, block: int, value: Floats) -> Self:
+        """With one block replaced."""
+        return self.with_blocks([*self.blocks[:block], value, *self.blocks[block + 1 :]])
+
+    def scaled(self, factor: float) -> Self:
+        """This tensor times a number."""
+        return self.with_block(len(self.blocks) - 1, self.blocks[-1] * factor)
+
+    def form(self) -> Floats:
+        """The dense tensor."""
+        tensor: Floats = self.run("form the tensor", self.layout.whole(), **self.operands())
+        return tensor
+
+    def entries(self, indices: NDArray[np.intp]) -> Floats:
+        """The entry at each row of indices, which may repeat."""
+        values = np.empty(len(indices))
+        for start in range(0, len(indices), _ROWS_AT_ONCE):
+            part = slice(start, start + _ROWS_AT_ONCE)
+            rows = [factor[column] for factor, column in zip(self.factors, indices[part].T)]
+            values[part] = self.run(
+                "entries", self.layout.rowwise(), **self.operands() | named(rows)
+            )
+        return values
+
+    def pull(self, tensor: Any, block: int) -> Floats:
+        """The derivative by one block of the inner product with a dense or sparse tensor."""
+        title, expression = f"gradient by block {block}", self.layout.pull(block)
+        pulled: Floats = self.run(title, expression, T=tensor, **self.operands(block))
+        return pulled
+
+    def overlap(self, other: Self, block: int) -> Floats:
+        """The derivative by one block of the inner product with a tensor of the same kind."""
+        theirs = {f"V{k}": each for k, each in enumerate(other.blocks)}
+        title, expression = f"inner product by block {block}", self.layout.overlap(block)
+        pulled: Floats = self.run(title, expression, **self.operands(block), **theirs)
+        return pulled
+
+    def inner(self, other: Self) -> float:
+        """The inner product."""
+        return float(np.vdot(self.overlap(other, len(self.blocks) - 1), self.blocks[-1]))
+
+
+class TuckerForm(LowRank):
+    """Normalised, its matrices have orthonormal columns."""
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(len(self.blocks) - 1, True)
+
+    def normalised(self, block: int | None = None) -> Self:
+        *factors, core = self.blocks
+        modes = tuple(mode for mode in range(len(factors)) if block in (None, mode))
+        if not modes:
+            return self
+        triangles = {}
+        for mode in modes:
+            basis, triangle = np.linalg.qr(factors[mode])
+            # With these signs the blocks change smoothly, which momentum needs.
+            signs = np.where(triangle.diagonal() < 0, -1.0, 1.0)
+            factors[mode], triangles[mode] = basis * signs, triangle * signs[:, None]
+        products = mode_products(core.ndim, modes, expand=True)
+        core = self.run(f"orthonormalise modes {modes}", products, T=core, **named(triangles))
+        return self.with_blocks([*factors, core])
+
+    def metric(self, mode: int) -> Floats:
+        title, core = f"Gram matrix of the core's mode {mode}", self.blocks[-1]
+        products: Floats = self.run(title, gram(core.ndim, mode), T=core)
+        return products
+
+    def truncated(self, ranks: Ranks) -> Self:
+        *factors, core = self.normalised().blocks
+        small = compress(core, ranks, self.run.context)
+        return self.with_blocks([*map(np.dot, factors, small.bases), small.core])  # type: ignore[arg-type]
+
+    def nearest_to(self, tensor: Floats) -> Self:
+        small = compress(tensor, self.ranks, self.run.context)
+        return self.with_blocks([*(b for b in small.bases if b is not None), small.core])
+
+    @classmethod
+    def constant(cls, value: float, shape: Sequence[int], run: Runner) -> Self:
+        return cls([*(np.ones((size, 1)) for size in shape), np.full([1] * len(shape), value)], run)
+
+    @classmethod
+    def feasible(cls, ranks: Sequence[int], shape: Sequence[int]) -> Ranks:
+        return tuple(possible_ranks(list(map(min, ranks, shape))))
+
+    @classmethod
+    def freedom(cls, ranks: Ranks, shape: Sequence[int]) -> int:
+        return prod(ranks) + sum(rank * (size - rank) for rank, size in zip(ranks, shape))
+
+
+class CPForm(LowRank):
+    """Normalised, each component's columns have the same length."""
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(len(self.blocks), False)
+
+    @property
+    def weights(self) -> Floats:
+        """The norm of each component."""
+        norms: Floats = np.prod([np.linalg.norm(block, axis=0) for block in self.blocks], axis=0)
+        return norms
+
+    def normalised(self, block: int | None = None) -> Self:
+        if block is not None:  # it would change every block, and so undo a bound program's savings
+            return self
+        weights = self.weights
+        lengths = np.where(weights > 0, weights ** (1 / len(self.blocks)), 1)
+        return self.with_blocks([unit_columns(each) * lengths for each in self.blocks])
+
+    def metric(self, mode: int) -> Floats:
+        grams = [block.T @ block for k, block in enumerate(self.blocks) if k != mode]
+        products: Floats = np.prod(grams, axis=0)
+        return products
+
+    def truncated(self, ranks: Ranks) -> Self:
+        strongest = np.argsort(-self.weights, kind="stable")[: ranks[0]]
+        return self.with_blocks([block[:, strongest] for block in self.blocks])
+
+    def nearest_to(self, tensor: Floats) -> Self:
+        problem = LeastSquares(tensor, self.run.context, "projection by ALS")
+        found = problem.descend(self.blocks, _PROJECTION_SWEEPS, _PROJECTION_TOLERANCE)
+        return self.with_blocks(found.blocks).normalised()
+
+    @classmethod
+    def constant(cls, value: float, shape: Sequence[int], run: Runner) -> Self:
+        return cls([np.ones((size, 1)) for size in shape], run).scaled(value)
+
+    @classmethod
+    def feasible(cls, ranks: Sequence[int], shape: Sequence[int]) -> Ranks:
+        return (max(min(*ranks, prod(shape) // max(shape)), 1),) * len(shape)
+
+    @classmethod
+    def freedom(cls, ranks: Ranks, shape: Sequence[int]) -> int:
+        if len(shape) == 2:
+            return TuckerForm.freedom(ranks, shape)
+        return min(ranks[0] * (sum(shape) - len(shape) + 1), prod(shape))

@@ -1,0 +1,141 @@
+"""The loss of a tensor that is seen through linear measurements: what the descents minimise."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from invariantc.arrays import Floats
+from invariantc.solvers.descents.families import Family
+from invariantc.solvers.descents.low_rank import LowRank, Runner
+
+Point = TypeVar("Point", LowRank, Floats)
+
+ROUNDING = 1e-12
+"""The relative error of a fit that counts as none."""
+
+
+@dataclass(frozen=True)
+class Iterate(Generic[Point]):
+    """A tensor, its predictor of every target, and its loss without and with the penalty."""
+
+    point: Point
+    predictor: Floats
+    intercept: float
+    misfit: float
+    loss: float
+
+
+@dataclass(frozen=True)
+class Descent(Generic[Point]):
+    """Where a solver stopped, and how."""
+
+    last: Iterate[Point]
+    iterations: int
+    converged: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Objective(ABC):
+    """Half the mean deviance of the targets, plus ``alpha / 2 * ‖T − anchor‖²``.
+
+    The intercept is always the best one for the tensor, so solvers need not know of it.
+
+    Attributes
+    ----------
+    weights
+        They add up to 1. A target that is held out has weight zero, and is still predicted.
+    anchor
+        The number towards which every entry is shrunk.
+    floor
+        The loss that the rounding of the data explains.
+    """
+
+    shape: tuple[int, ...]
+    targets: Floats
+    weights: Floats
+    family: Family
+    run: Runner
+    floor: float
+    has_intercept: bool = False
+    alpha: float = 0.0
+    anchor: float = 0.0
+
+    @abstractmethod
+    def measure(self, point: LowRank) -> Floats:
+        """The measurements of a tensor of low rank."""
+
+    @abstractmethod
+    def measure_dense(self, tensor: Floats) -> Floats:
+        """The measurements of any tensor."""
+
+    @abstractmethod
+    def adjoint(self, values: Floats) -> Any:
+        """The dense or sparse sum of the measuring tensors, each times its value."""
+
+    @abstractmethod
+    def best_block(self, point: LowRank, block: int) -> Floats:
+        """One block of a normalised point, as good as it readily gets given the others."""
+
+    @abstractmethod
+    def directions(self, slopes: Floats, mode: int, count: int) -> Floats:
+        """At least so many leading directions of the gradient, each as long as it is important."""
+
+    @abstractmethod
+    def typical_curvature(self) -> float:
+        """The misfit's second derivative along a unit tensor that the targets draw a fit to."""
+
+    def assess(self, point: Point, measured: Floats, penalty: float) -> Iterate[Point]:
+        """The iterate whose measurements and penalty these are."""
+        intercept = 0.0
+        if self.has_intercept:
+            intercept = self.family.intercept(self.targets, measured, self.weights)
+            measured = measured + intercept
+        misfit = float(self.weights @ self.family.losses(self.targets, measured))
+        return Iterate(point, measured, intercept, misfit, misfit + penalty)
+
+    def at(self, point: LowRank) -> Iterate[LowRank]:
+        """The loss of a tensor of low rank."""
+        distance = point.inner(point) if self.alpha else 0.0
+        if self.alpha and self.anchor:
+            distance += self.anchor**2 * prod(self.shape) - 2 * point.inner(self.centre(point))
+        return self.assess(point, self.measure(point), self.alpha * max(distance, 0) / 2)
+
+    def at_constant(self, value: float = 0.0) -> Iterate[Floats]:
+        """The loss when all measurements are the same."""
+        return self.assess(np.array(value), np.full(len(self.targets), value), 0.0)
+
+    def centre(self, like: LowRank) -> LowRank:
+        """The anchor as a tensor."""
+        return like.constant(self.anchor, self.shape, self.run)
+
+    def slopes(self, predictor: Floats) -> Floats:
+        """The derivative of the misfit by each measurement."""
+        return self.weights * (self.family.mean(predictor) - self.targets)
+
+    def curvatures(self, predictor: Floats) -> Floats:
+        """The second derivative of the misfit by each measurement."""
+        return self.weights * self.family.curvature(predictor)
+
+    def dense_adjoint(self, values: Floats) -> Floats:
+        """:meth:`adjoint` as an array."""
+        tensor = self.adjoint(values)
+        return tensor if isinstance(tensor, np.ndarray) else np.asarray(tensor.form())
+
+    def partial(self, point: LowRank, gradient: Any, block: int) -> Floats:
+        """The derivative of the loss by a block, from the gradient of the misfit by the tensor."""
+        pulled = point.pull(gradient, block)
+        if self.alpha:
+            pulled = pulled + self.alpha * point.overlap(point, block)
+        if self.alpha and self.anchor:
+            pulled = pulled - self.alpha * point.overlap(self.centre(point), block)
+        return pulled
+
+    def partials(self, at: Iterate[LowRank]) -> list[Floats]:
+        """The derivative of the loss by each block."""
+        gradient = self.adjoint(self.slopes(at.predictor))
+        return [self.partial(at.point, gradient, block) for block in range(len(at.point.blocks))]

@@ -1,0 +1,136 @@
+"""Higher-order orthogonal iteration: the best approximation of given multilinear rank."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from operator import mul
+
+import numpy as np
+
+from invariantc.arrays import SUM_ROUNDING, Floats, energy_of
+from invariantc.arrays.streamed import Data, Streamed, held
+from invariantc.runtime.context import Context
+from invariantc.solvers.alternating import alternate
+from invariantc.solvers.multilinear import DimensionTree, SweptTensor, mode_products, multiplied
+from invariantc.solvers.spectral import ModeSVD, compress, hosvd, mode_svd, signs_of, with_spare
+from invariantc.solvers.streamed_spectra import most_values
+
+_WORTH_COMPRESSING = 2**18  # entries
+_SWEEPS_ON_THE_CORE = 4
+
+
+@dataclass(frozen=True)
+class TuckerFit:
+    """A core, and orthonormal columns for each mode, or ``None`` where it was left whole."""
+
+    core: Floats
+    factors: list[Floats | None]
+    iterations: int
+    converged: bool
+
+
+def possible_ranks(ranks: Sequence[int]) -> list[int]:
+    """No mode of a core has more directions than the others have together."""
+    ranks = [max(rank, 1) for rank in ranks]
+    return [min(rank, prod(ranks) // rank) for rank in ranks]
+
+
+def check_room(tensor: Data, ranks: Sequence[int]) -> None:
+    """Refuse ranks at which a streamed tensor's factors or core could not be worked on."""
+    if isinstance(tensor, Streamed):
+        entries = max(sum(map(mul, tensor.shape, ranks)), prod(ranks))
+        tensor.reserve(entries, f"a fit of rank {tuple(ranks)}", "give a lower rank")
+
+
+def hooi(
+    tensor: Data,
+    ranks: Sequence[int | None],
+    context: Context,
+    start: Sequence[Floats | None] | None = None,
+    max_iter: int = 200,
+    tol: float = 1e-6,
+) -> TuckerFit:
+    """Replace each mode's subspace in turn by the best one given the others.
+
+    Parameters
+    ----------
+    ranks
+        ``None`` leaves a mode uncompressed, as for a mode of samples, unless the tensor is
+        streamed.
+    start
+        Orthonormal columns for the compressed modes; by default, from the HOSVD.
+    tol
+        Stop when a sweep lowers the squared error by less than this part of it, and of
+        what a mode would explain if all its directions were like its weakest.
+
+    Examples
+    --------
+    >>> fit = hooi(np.ones((7, 4, 9)), (None, 1, 1), Context())
+    >>> fit.core.shape, abs(fit.core).max().round(9), fit.converged
+    ((7, 1, 1), np.float64(6.0), True)
+    """
+    modes = [mode for mode, rank in enumerate(ranks) if rank is not None]
+    if len(modes) < 2:
+        factors = hosvd(tensor, ranks, context)
+        return TuckerFit(held(multiplied(tensor, factors, context, "core")), factors, 1, True)
+
+    factors = list(_spectral_start(tensor, ranks, context) if start is None else start)
+    swept: DimensionTree | SweptTensor
+    if isinstance(tensor, Streamed):
+        swept = SweptTensor(tensor, context, "HOOI sweep")
+    else:
+        products = [mode_products(tensor.ndim, tuple(k for k in modes if k != m)) for m in modes]
+        swept = DimensionTree(tensor, products, factors, context, "HOOI sweep")
+    solvers = []
+    for mode in modes:
+        shape = [size if k == mode else ranks[k] or size for k, size in enumerate(tensor.shape)]
+        solvers.append(ModeSVD(shape, mode, context, f"HOOI Gram matrix of mode {mode}"))
+    energy, projected = energy_of(tensor), tensor
+    weakest = np.zeros(len(modes))
+
+    def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
+        nonlocal projected
+        for place, (mode, old) in enumerate(zip(modes, blocks)):
+            projected = swept.result(place, factors)
+            values, blocks[place] = solvers[place](projected, old.shape[1], old)
+            factors[mode], weakest[place] = blocks[place], len(values) * values[-1] ** 2
+        return blocks, energy - float(values @ values)
+
+    blocks = [factor for factor in factors if factor is not None]
+    found = alternate(sweep, blocks, max_iter, tol, SUM_ROUNDING * energy, weakest=weakest.min)
+    core = held(multiplied(projected, {modes[-1]: found.blocks[-1]}, context, "core"))
+    return TuckerFit(core, factors, found.iterations, found.converged)
+
+
+def all_orthogonal(
+    core: Floats, factors: Sequence[Floats], context: Context
+) -> tuple[Floats, list[Floats], list[Floats]]:
+    """The same tensor with the core's slices orthogonal and falling in norm, and those norms."""
+    spectra, turns = [], []
+    for mode, factor in enumerate(factors):
+        values, vectors = mode_svd(core, mode, core.shape[mode], Context())
+        spectra.append(values)
+        turns.append(vectors * signs_of(factor @ vectors))
+    core = np.ascontiguousarray(multiplied(core, turns, context, "turn the core"))
+    return core, [factor @ turn for factor, turn in zip(factors, turns)], spectra
+
+
+def _widened(tensor: Data, ranks: Sequence[int | None]) -> Sequence[int | None]:
+    """With spare directions, as far as there is room."""
+    wider = [rank and with_spare(rank, size) for rank, size in zip(ranks, tensor.shape)]
+    if not isinstance(tensor, Streamed):
+        return wider
+    found = [min(width or 0, most_values(tensor, mode)) for mode, width in enumerate(wider)]
+    return tensor.narrowed(found, [rank or 0 for rank in ranks])
+
+
+def _spectral_start(
+    tensor: Data, ranks: Sequence[int | None], context: Context
+) -> list[Floats | None]:
+    """A large tensor does its first sweeps on a compressed copy, where they cost little."""
+    if tensor.size < _WORTH_COMPRESSING:
+        return compress(tensor, ranks, context).bases
+    small = compress(tensor, _widened(tensor, ranks), context)
+    start = [np.eye(size, rank) if rank else None for size, rank in zip(small.core.shape, ranks)]
+    inner = hooi(small.core, ranks, context, start, _SWEEPS_ON_THE_CORE).factors
+    return [None if b is None or own is None else b @ own for b, own in zip(small.bases, inner)]

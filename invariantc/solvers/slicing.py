@@ -1,0 +1,50 @@
+"""Random-slicing starts for power iteration.
+
+Contracted with random vectors in all modes but two, a sum of outer products becomes a matrix in
+which one component tends to stand out, even where their weights are equal.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from invariantc.arrays import Floats
+from invariantc.solvers.implicit import ImplicitTensor, unit_columns
+
+Constraint = Callable[[int, Floats], Floats]
+"""Takes a mode and columns to the nearest columns that are allowed there, of any length."""
+
+_STEPS = 4
+_DIFFERENCE = 1e-3
+
+
+def unconstrained(_: int, columns: Floats) -> Floats:
+    """Allow any columns."""
+    return columns
+
+
+def random_slicing_starts(
+    tensor: ImplicitTensor,
+    count: int,
+    random: np.random.Generator,
+    constraint: Constraint = unconstrained,
+) -> list[Floats]:
+    """A matrix for each mode, whose columns are near the top singular vectors of random slices."""
+
+    def allowed(mode: int, columns: Floats, fallback: Floats | None = None) -> Floats:
+        return unit_columns(constraint(mode, columns), fallback)
+
+    factors = [allowed(k, random.standard_normal((n, count))) for k, n in enumerate(tensor.shape)]
+    if tensor.symmetric:
+        # The slice at a vector is the derivative of the image there, so the image alone will do.
+        columns, slicers = factors[:2]
+        for _ in range(2 * _STEPS):
+            ahead, behind = (
+                tensor.apply(0, [slicers + step * columns] * tensor.order)
+                for step in (_DIFFERENCE, -_DIFFERENCE)
+            )
+            columns = allowed(0, ahead - behind, columns)
+        return [columns] * tensor.order
+    for mode in [0, 1] * _STEPS + list(range(2, tensor.order)):
+        factors[mode] = allowed(mode, tensor.apply(mode, factors), factors[mode])
+    return factors

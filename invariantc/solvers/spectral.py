@@ -1,0 +1,228 @@
+"""Spectral starts: the leading singular vectors of a tensor's unfoldings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+
+import numpy as np
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+from invariantc.arrays import Floats
+from invariantc.arrays.moments import shape_of
+from invariantc.arrays.streamed import Data, Streamed, held, room_in
+from invariantc.arrays.views import grain_or_layout
+from invariantc.runtime.context import Context
+from invariantc.runtime.program import Program
+from invariantc.solvers.eigenpairs import completed, improved_eigenpairs, leading_eigenpairs
+from invariantc.solvers.multilinear import gram, gram_product, multiplied, unfolded
+from invariantc.solvers.streamed_spectra import Spectrum, streamed_spectra
+
+# A Gram matrix squares the singular values, and so loses those below about this part of the top.
+_RESOLVED = 1e-4
+_KRYLOV_FROM = 100
+_KRYLOV_SHARE = 6
+_LANCZOS_FROM = 600
+_LANCZOS_SHARE = 20  # of the eigenvectors, one in this many at most
+_LANCZOS_TOLERANCE = 1e-12
+_LANCZOS_RESTARTS = 300
+_SPARE = 5
+
+
+def signs_of(matrix: Floats) -> Floats:
+    """The sign of the largest entry of each column, by which results are made to repeat."""
+    peaks = matrix[np.abs(matrix).argmax(axis=0), np.arange(matrix.shape[1])]
+    return np.where(peaks < 0, -1.0, 1.0)
+
+
+class ModeSVD:
+    """The leading singular values and left vectors of one unfolding, for tensors of one shape.
+
+    With ``delete_diagonal`` they come from the diagonal-deleted Gram matrix, and the tensor may be
+    sparse. ``tolerance`` is the relative error that Lanczos's method may leave.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        mode: int,
+        context: Context,
+        title: str,
+        delete_diagonal: bool = False,
+        tolerance: float = _LANCZOS_TOLERANCE,
+    ) -> None:
+        self._shape, self._mode, self._hollow = tuple(shape), mode, delete_diagonal
+        self._context, self._title, self._tolerance = context, title, tolerance
+        self._gram: Program | None = None
+
+    def __call__(
+        self, tensor: Data, count: int, guess: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """With a ``guess`` of the vectors, as in an iteration, it may only be improved on."""
+        if isinstance(tensor, Streamed):
+            counts = {self._mode: count}
+            own = streamed_spectra(tensor, counts, self._context, self._hollow)[self._mode]
+            return own.values, own.vectors(count)
+        size, limit = self._shape[self._mode], self._context.limit
+        rest = prod(self._shape) // size
+        found, has_room = None, size <= rest or size**2 <= room_in(limit)
+        side = size if self._hollow else min(size, rest)
+        if side > max(_LANCZOS_FROM * (has_room or not self._hollow), _LANCZOS_SHARE * count):
+            found = self._by_lanczos(tensor, count)
+        if not found and (self._hollow or (size <= 4 * rest and has_room)):
+            found = self._by_gram(tensor, count, guess)
+        if found and (self._hollow or found[0][-1] > _RESOLVED**2 * found[0][0]):
+            return np.sqrt(np.maximum(found[0], 0)), found[1]
+        unfolding = unfolded(tensor, self._mode)
+        if rest > 2 * size:
+            unfolding = np.transpose(np.linalg.qr(unfolding.T, mode="r"))
+        vectors, values, _ = np.linalg.svd(unfolding, full_matrices=False)
+        values = np.pad(values[:count], (0, max(count - len(values), 0)))
+        return values, completed(np.ascontiguousarray(vectors[:, :count]), count)
+
+    def _by_gram(self, tensor: Floats, count: int, guess: Floats | None) -> tuple[Floats, Floats]:
+        if not self._gram:
+            matrix = gram(len(self._shape), self._mode, self._hollow)
+            self._gram = self._context.compile(self._title, matrix, {"T": shape_of(tensor)})
+        [products] = self._gram.run({"T": tensor})
+        if guess is not None and len(products) >= max(_KRYLOV_FROM, _KRYLOV_SHARE * count):
+            return improved_eigenpairs(products, guess)
+        return leading_eigenpairs(products, count)
+
+    def _by_lanczos(self, tensor: Floats, count: int) -> tuple[Floats, Floats] | None:
+        size = self._shape[self._mode]
+        product = gram_product(len(self._shape), self._mode, self._hollow)
+        shapes = {"T": shape_of(tensor), "v": (size,)}
+        program = self._context.compile(self._title, product, shapes)
+        bound = program.bind(copy=False, T=tensor)
+        operator = LinearOperator((size, size), lambda v: bound(v=v), dtype=np.float64)
+        start = np.random.default_rng(0).standard_normal(size)
+        try:
+            values, vectors = eigsh(
+                operator,
+                count,
+                which="LA",
+                v0=start,
+                tol=self._tolerance,
+                maxiter=_LANCZOS_RESTARTS,
+            )
+        except ArpackError:
+            return None
+        order = np.argsort(-values)
+        return values[order], np.ascontiguousarray(vectors[:, order])
+
+
+def mode_svd(
+    tensor: Data, mode: int, count: int, context: Context, delete_diagonal: bool = False
+) -> tuple[Floats, Floats]:
+    """The ``count`` leading singular values and left vectors of one unfolding."""
+    title = f"{'diagonal-deleted ' * delete_diagonal}Gram matrix of mode {mode}"
+    return ModeSVD(tensor.shape, mode, context, title, delete_diagonal)(tensor, count)
+
+
+def mode_spectra(
+    tensor: Data,
+    counts: Mapping[int, int],
+    context: Context,
+    delete_diagonal: bool = False,
+    rough: bool = False,
+    is_start: bool = False,
+) -> dict[int, Spectrum]:
+    """The same for several modes. The options are those of :func:`streamed_spectra`."""
+    if isinstance(tensor, Streamed):
+        return streamed_spectra(tensor, counts, context, delete_diagonal, rough, is_start)
+    pairs = {k: mode_svd(tensor, k, count, context, delete_diagonal) for k, count in counts.items()}
+    return {k: Spectrum(values, partial(_first, own)) for k, (values, own) in pairs.items()}
+
+
+def _first(vectors: Floats, count: int) -> Floats:
+    return vectors[:, :count]
+
+
+@dataclass(frozen=True)
+class Compression:
+    """A tensor in a few orthonormal directions of each mode, or all of it where ``None``."""
+
+    core: Floats
+    bases: list[Floats | None]
+
+    def expanded(self, factors: Sequence[Floats]) -> list[Floats]:
+        """Columns in the modes of the core, as columns in the modes of the tensor."""
+        return [own if basis is None else basis @ own for basis, own in zip(self.bases, factors)]
+
+
+def with_spare(rank: int, size: int) -> int:
+    """How many directions to keep of a mode, so that they nearly hold the best ``rank``."""
+    return min(2 * rank + _SPARE, size)
+
+
+def _cheapest_first(shape: Sequence[int], ranks: Sequence[int | None]) -> list[int]:
+    """The modes by flops an entry: their own, and those of the others on what they leave."""
+    own = [size + 2 * rank if rank else 0 for size, rank in zip(shape, ranks)]
+    # Among equals an outer mode comes first, since its unfolding needs no copy.
+    modes = [0, *range(len(shape) - 1, 0, -1)]
+    return sorted(modes, key=lambda m: own[m] + (sum(own) - own[m]) * (ranks[m] or 0) / shape[m])
+
+
+def _is_across_the_grain(tensor: Data, mode: int) -> bool:
+    """Whether the chunks that whole fibres of this mode run through are too many to hold."""
+    if not isinstance(tensor, Streamed):
+        return False
+    chunk = grain_or_layout(tensor.source).chunk
+    return prod(chunk) // chunk[mode] * tensor.shape[mode] > 2 * tensor.room
+
+
+def compress(
+    tensor: Data,
+    ranks: Sequence[int | None],
+    context: Context,
+    delete_diagonal: bool = False,
+    negligible: float | None = None,
+) -> Compression:
+    """The sequentially truncated HOSVD: each mode is compressed before the next is looked at.
+
+    Only one Gram matrix is then of the whole tensor.
+
+    Parameters
+    ----------
+    hollow
+        Delete the diagonal of each Gram matrix, against heavy tails and unequal variances.
+    negligible
+        Leave out the directions whose singular value is below this part of the largest.
+    """
+    bases: list[Floats | None] = [None] * tensor.ndim
+    modes = _cheapest_first(tensor.shape, ranks)
+    for mode in sorted(modes, key=partial(_is_across_the_grain, tensor)):
+        if rank := ranks[mode]:
+            is_hollow = delete_diagonal and rank < tensor.shape[mode]
+            found = mode_spectra(tensor, {mode: rank}, context, is_hollow, True, True)[mode]
+            values, vectors = found.values, found.vectors(rank)
+            if negligible is not None and not is_hollow:
+                vectors = vectors[:, : max(1, np.count_nonzero(values > negligible * values[0]))]
+            bases[mode] = vectors
+            tensor = multiplied(tensor, {mode: vectors}, context, f"compress mode {mode}")
+    return Compression(np.ascontiguousarray(held(tensor)), bases)
+
+
+def hosvd(
+    tensor: Data,
+    ranks: Sequence[int | None],
+    context: Context,
+    delete_diagonal: bool = False,
+    sequential: bool = False,
+) -> list[Floats | None]:
+    """The leading singular vectors of each mode, or ``None`` where the rank is ``None``.
+
+    The options are as in :func:`compress`.
+
+    Examples
+    --------
+    >>> first, second, third = hosvd(np.ones((4, 5, 6)), (1, None, 2), Context())
+    >>> abs(first.T), second, third.shape
+    (array([[0.5, 0.5, 0.5, 0.5]]), None, (6, 2))
+    """
+    if sequential:
+        return compress(tensor, ranks, context, delete_diagonal).bases
+    counts = {mode: rank for mode, rank in enumerate(ranks) if rank}
+    spectra = mode_spectra(tensor, counts, context, delete_diagonal)
+    return [spectra[mode].vectors(rank) if rank else None for mode, rank in enumerate(ranks)]

@@ -1,0 +1,1 @@
+"""Gaussian expectations by a memoised Wick recursion."""

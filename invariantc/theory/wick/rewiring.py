@@ -1,0 +1,220 @@
+"""The compiled step of the Wick recursion: remove vertices, rejoin their edges, and renumber.
+
+States with the same row are isomorphic, which is all that correctness needs. For graphs with
+ordered slots the converse holds too. Otherwise a few ties are broken anyhow, and a class may be
+worked out twice; an exact search would cost more than that.
+"""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from invariantc.theory.wick.compiled import compiled
+from invariantc.theory.wick.states import CAP
+
+NOTHING, SPIKE = -1, 0
+"""In place of a partner for vertex 0: keep it, or give it the spike."""
+
+Bytes = NDArray[np.uint8]
+Integers = NDArray[np.int64]
+
+_UNSEEN, _GONE = -1, -2
+_HASH = 2**31 - 1
+_ODD = 1_540_483_477
+
+
+@compiled
+def rewire(
+    states: Bytes,
+    vertices: int,
+    partners: Integers,
+    orders: Integers,
+    symmetry: Integers,
+    rows: Bytes,
+    loops: Integers,
+) -> None:
+    """Pair vertex 0 of each state with each partner, in each order of its slots.
+
+    What is left goes to ``rows``, and the slots at which an index closed to the bits of ``loops``.
+    """
+    order = len(symmetry)
+    size = vertices * order
+    owners, kinds = np.empty(size, np.int64), np.empty(size, np.int64)
+    for half in range(size):
+        owners[half], kinds[half] = half // order, symmetry[half % order]
+    is_ordered = True
+    for slot in range(order):
+        is_ordered &= symmetry[slot] == slot
+    ring, sources, places = np.empty(size, np.int64), owners.copy(), owners.copy()
+    trial, best = owners.copy(), owners.copy()
+    numbers = np.empty(vertices, np.int64)
+    queue, keys, spare, near = numbers.copy(), numbers.copy(), numbers.copy(), numbers.copy()
+    ranks = np.empty(order, np.int64)
+
+    def previous(half: int) -> int:
+        other = half
+        while ring[other] != half:
+            other = ring[other]
+        return other
+
+    def join(first: int, second: int) -> int:
+        """Give two half-edges one index and remove them. 1 if that leaves the index nowhere."""
+        if ring[first] == CAP or ring[second] == CAP:
+            for half in first, second:
+                if ring[half] != CAP:
+                    ring[ring[half]] = CAP
+            return 0
+        other = ring[first]
+        while other != first and other != second:
+            other = ring[other]
+        if other == first:
+            ring[first], ring[second] = ring[second], ring[first]
+        ring[previous(first)] = ring[first]
+        ring[previous(second)] = ring[second]
+        return 1 if ring[second] == second else 0
+
+    def rank_vertices() -> None:
+        """Keys that depend on no numbering, and are least where cycles are short."""
+        for vertex in range(vertices):
+            near[vertex], keys[vertex] = 1 << vertex, 0
+        for _ in range(3):
+            for vertex in range(vertices):
+                if numbers[vertex] != _GONE:
+                    reached = near[vertex]
+                    for half in range(vertex * order, (vertex + 1) * order):
+                        if ring[half] != CAP:
+                            reached |= near[owners[ring[half]]]
+                    spare[vertex] = reached
+            for vertex in range(vertices):
+                near[vertex] = spare[vertex]
+                keys[vertex] = keys[vertex] << 6 | _bit_count(spare[vertex])
+        for vertex in range(vertices):
+            near[vertex] = keys[vertex]
+        for _ in range(2):
+            for vertex in range(vertices):
+                if numbers[vertex] != _GONE:
+                    total = near[vertex]
+                    for half in range(vertex * order, (vertex + 1) * order):
+                        other = ring[half]
+                        seen = 0 if other == CAP else near[owners[other]] + (kinds[other] << 24)
+                        total += _mix(seen + (kinds[half] << 18))
+                    spare[vertex] = total & _HASH
+            for vertex in range(vertices):
+                near[vertex] = spare[vertex]
+        for vertex in range(vertices):
+            keys[vertex] = keys[vertex] << 24 | near[vertex] >> 7
+
+    def rank_slots(vertex: int) -> None:
+        """Edges to vertices that are done come first, then loops, then the known, then the new."""
+        for slot in range(order):
+            half = vertex * order + slot
+            other = ring[half]
+            if other == CAP:
+                ranks[slot] = -1
+            elif owners[other] == vertex:
+                ranks[slot] = 1 << 20 | kinds[other] << 8 | min(half, other)
+            elif numbers[owners[other]] > numbers[vertex]:
+                ranks[slot] = 1 << 21 | numbers[owners[other]] << 6 | kinds[other]
+            elif numbers[owners[other]] >= 0:
+                ranks[slot] = places[other]
+            else:
+                new = owners[other]
+                company = keys[new] & _HASH
+                for end in range(new * order, (new + 1) * order):
+                    if ring[end] != CAP:
+                        company += _mix(numbers[owners[ring[end]]] + 2)
+                ranks[slot] = 1 << 60 | company << 12 | new << 6 | kinds[other]
+
+    def walk(root: int, start: int) -> int:
+        """Number a component breadth first, write it to ``trial``, and forget the numbers."""
+        queue[start], numbers[root] = root, start
+        done, end = start, start + 1
+        while done < end:
+            vertex, base = queue[done], done * order
+            for slot in range(order):
+                sources[base + slot] = vertex * order + slot
+            if not is_ordered:
+                rank_slots(vertex)
+                for slot in range(order):
+                    for later in range(slot + 1, order):
+                        if symmetry[later] == symmetry[slot] and ranks[later] < ranks[slot]:
+                            ranks[slot], ranks[later] = ranks[later], ranks[slot]
+                            here, there = base + slot, base + later
+                            sources[here], sources[there] = sources[there], sources[here]
+            for place in range(base, base + order):
+                places[sources[place]] = place
+                other = ring[sources[place]]
+                if other != CAP and numbers[owners[other]] == _UNSEEN:
+                    queue[end], numbers[owners[other]] = owners[other], end
+                    end += 1
+            done += 1
+        for place in range(start * order, end * order):
+            other = ring[sources[place]]
+            trial[place] = CAP if other == CAP else places[other]
+        for place in range(start, end):
+            numbers[queue[place]] = _UNSEEN
+        return end
+
+    def write(row: int, count: int) -> None:
+        """Each component in turn, from the root of least key that gives the least bytes."""
+        start = 0
+        while start < count:
+            least = 1 << 62
+            for vertex in range(vertices):
+                if numbers[vertex] == _UNSEEN:
+                    least = min(least, keys[vertex])
+            stop = 0
+            for root in range(vertices):
+                if numbers[root] == _UNSEEN and keys[root] == least:
+                    end = walk(root, start)
+                    place = start * order
+                    while end == stop and place < end * order - 1 and trial[place] == best[place]:
+                        place += 1
+                    if end > stop or (end == stop and trial[place] < best[place]):
+                        stop = end
+                        for place in range(start * order, end * order):
+                            best[place] = trial[place]
+                        for place in range(start, end):
+                            spare[place] = queue[place]
+            for place in range(start, stop):
+                numbers[spare[place]] = _GONE
+            start = stop
+        for place in range(count * order):
+            rows[row, place] = best[place]
+
+    row = 0
+    for state in range(len(states)):
+        for partner in partners:
+            for choice in range(len(orders)):
+                for half in range(size):
+                    ring[half] = states[state, half]
+                for vertex in range(vertices):
+                    numbers[vertex] = _UNSEEN
+                closed, count = 0, vertices
+                if partner != NOTHING:
+                    numbers[0] = numbers[partner] = _GONE
+                    count -= 1 if partner == SPIKE else 2
+                    for slot in range(order):
+                        if partner != SPIKE:
+                            closed |= join(slot, partner * order + orders[choice, slot]) << slot
+                        elif ring[slot] != CAP:
+                            ring[ring[slot]] = CAP
+                rank_vertices()
+                write(row, count)
+                loops[row] = closed
+                row += 1
+
+
+@njit
+def _mix(value: int) -> int:
+    product = (value + 1) * _ODD
+    return (product ^ product >> 29) & _HASH
+
+
+@njit
+def _bit_count(bits: int) -> int:
+    count = 0
+    while bits:
+        bits &= bits - 1
+        count += 1
+    return count
