@@ -6,7 +6,9 @@ from numbers import Integral, Real
 from textwrap import shorten
 from typing import Any
 
-_LONGEST_CAUSE = 200  # characters of a library's message, which may quote the file
+# Characters kept of a library's message, which may quote a whole file: about two lines of a
+# terminal.
+LONGEST_CAUSE = 200
 
 
 class InvariantError(ValueError):
@@ -57,9 +59,9 @@ class MemoryLimitError(LimitError):
 
 
 def cause_of(error: Exception) -> str:
-    """The system's words for a failure, or else the library's, on one short line."""
+    """The operating system's message for a failure, or else the library's, on one short line."""
     words = getattr(error, "strerror", None) or str(error)
-    return shorten(words, _LONGEST_CAUSE).removesuffix(".") or type(error).__name__
+    return shorten(words, LONGEST_CAUSE).removesuffix(".") or type(error).__name__
 
 
 def whole_number(value: object, name: str, least: int, error: type[InvariantError]) -> int:

@@ -43,7 +43,7 @@ def format_bytes(count: float) -> str:
 
 
 def format_seconds(seconds: float) -> str:
-    """A duration, as roughly as an estimate deserves.
+    """A duration, to two significant digits.
 
     Examples
     --------
@@ -67,10 +67,10 @@ def describe_input(name: str, spec: TensorSpec, schedule: Schedule) -> str:
     return text + "".join(f", symmetric in modes {group}" for group in spec.symmetric)
 
 
-def describe_streamed(name: str, streaming_plan: StreamingPlan) -> str:
-    """An operand of an itinerary, and how it is read."""
-    text = describe_input(name, streaming_plan.specs[name], streaming_plan.rest)
-    if layout := streaming_plan.layouts.get(name):
+def describe_streamed(name: str, plan: StreamingPlan) -> str:
+    """An operand of a streaming plan, and how it is read."""
+    text = describe_input(name, plan.specs[name], plan.rest)
+    if layout := plan.layouts.get(name):
         text += (
             f", {'on the cluster' if layout.workers else 'streamed'} in chunks of {layout.chunk}"
         )
@@ -98,10 +98,10 @@ def describe(schedule: Schedule, threads: int) -> str:
     )
 
 
-def describe_streaming_plan(streaming_plan: StreamingPlan, peak_bytes: int) -> str:
-    """The sweeps, the steps of a usual task of each, the steps after them, and what all cost."""
+def describe_streaming_plan(plan: StreamingPlan, peak_bytes: int) -> str:
+    """The sweeps, the steps of a typical task of each, the final steps, and the costs."""
     lines = []
-    for number, sweep in enumerate(streaming_plan.sweeps, start=1):
+    for number, sweep in enumerate(plan.sweeps, start=1):
         loops = [
             f"{k} in blocks of {width} out of {size}" for k, (size, width) in sweep.loops.items()
         ]
@@ -111,26 +111,22 @@ def describe_streaming_plan(streaming_plan: StreamingPlan, peak_bytes: int) -> s
             f"  {subexpression.name} = {format_terms([subexpression.term])}"
             for subexpression in sweep.subexpressions
         ]
-        tiles = [
-            f"{k} {'×'.join(map(str, s))}"
-            for k, s in sweep.usual_reads
-            if k in streaming_plan.layouts
-        ]
-        read = format_bytes(machine.ENTRY_BYTES * entries_read(sweep, streaming_plan.layouts))
+        tiles = [f"{k} {'×'.join(map(str, s))}" for k, s in sweep.usual_reads if k in plan.layouts]
+        read = format_bytes(machine.ENTRY_BYTES * entries_read(sweep, plan.layouts))
         lines.append(f"  each task holds {', '.join(tiles)}; {read} read in all, as float64")
         lines += [*(f"  {line}" for line in _table(sweep.schedules[0])[0]), ""]
-    rest, names = _table(streaming_plan.rest)
-    workers = streaming_plan.workers
+    rest, names = _table(plan.rest)
+    workers = plan.workers
     cores = f"{workers} workers' threads" if workers else f"{machine.CORES} cores"
     return "\n".join(
         [
             *lines,
             *rest,
             "",
-            f"result: {', '.join(names[ref.value] for ref, _ in streaming_plan.rest.results)}",
-            f"passes: {streaming_plan.passes:.3g}",
-            f"flops: {streaming_plan.flops:.3g}",
-            f"time: about {format_seconds(streaming_plan.seconds)} on {cores}, reading 1 GB/s",
+            f"result: {', '.join(names[ref.value] for ref, _ in plan.rest.results)}",
+            f"passes: {plan.passes:.3g}",
+            f"flops: {plan.flops:.3g}",
+            f"time: about {format_seconds(plan.seconds)} on {cores}, reading 1 GB/s",
             f"peak memory: {format_bytes(peak_bytes)}" + " in a task" * bool(workers),
         ]
     )

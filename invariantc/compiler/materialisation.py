@@ -1,7 +1,7 @@
-"""Choosing which moment tensors to form, and which to read through their samples.
+"""Choosing which moment tensors to materialise, and which to read through their samples.
 
-Either way the program starts from the samples. Forming only obliges the trees to sum over the
-samples first, so a formed tensor is an intermediate like any other: shared, tiled and kept.
+Either way the program starts from the samples. Materialisation only constrains the trees to sum
+over the samples first, so the result is an intermediate like any other: shared, tiled and cached.
 """
 
 from collections.abc import Iterator
@@ -15,12 +15,12 @@ from invariantc.compiler.ir.spec import Samples
 from invariantc.compiler.sparse.planner import plan_sparse
 from invariantc.errors import LimitError, MemoryLimitError
 
-_ALL_SUBSETS_UP_TO = 3
-_ROUGHNESS = 4  # the factor by which the time of trees may overstate that of their schedule
+_EXHAUSTIVE_MOMENTS = 3  # each subset is planned, so at most 2³ plans
+_TREE_COST_SLACK = 4  # the factor by which a tree's cost may overstate its schedule's time
 
 
 def plan_stored(request: Request, limit: int) -> Schedule:
-    """The fastest schedule that fits in ``limit`` bytes, over the ways to read the operands."""
+    """The fastest schedule that fits in ``limit`` bytes, for operands of any storage."""
     if any(spec.is_sparse for spec in request.specs.values()):
         return plan_sparse(request, limit)
     moments = [name for name, spec in request.specs.items() if isinstance(spec.storage, Samples)]
@@ -28,24 +28,24 @@ def plan_stored(request: Request, limit: int) -> Schedule:
         return plan(request, limit)
     calls = machine.BOUND_CALLS if request.keeps_parts else 1
     errors: list[LimitError] = []
-    ways = []
+    candidates = []
     for formed in _subsets(moments):
-        way = request._replace(formed=frozenset(formed))
+        candidate = request._replace(formed=frozenset(formed))
         try:
-            ways.append((plan_outputs(way)[1], way))
+            candidates.append((plan_outputs(candidate)[1], candidate))
         except LimitError as error:
             errors.append(error)
 
     best, least = None, inf
-    for rough, way in sorted(ways, key=lambda pair: pair[0]):
-        if rough / (calls if way.formed else 1) > _ROUGHNESS * least:
+    for estimate, candidate in sorted(candidates, key=lambda pair: pair[0]):
+        if estimate / (calls if candidate.formed else 1) > _TREE_COST_SLACK * least:
             continue
         try:
-            schedule = plan(way, limit)
+            schedule = plan(candidate, limit)
         except LimitError as error:
             errors.append(error)
             continue
-        if (seconds := _seconds_per_call(schedule, way, calls, limit)) < least:
+        if (seconds := _seconds_per_call(schedule, candidate, calls, limit)) < least:
             best, least = schedule, seconds
     if best:
         return best
@@ -53,13 +53,13 @@ def plan_stored(request: Request, limit: int) -> Schedule:
 
 
 def _subsets(names: list[str]) -> Iterator[tuple[str, ...]]:
-    """All of them for a few names. Otherwise none, each alone, and all."""
-    sizes = range(len(names) + 1) if len(names) <= _ALL_SUBSETS_UP_TO else (0, 1, len(names))
+    """Every subset of a few names; of more, the empty set, each name alone, and all."""
+    sizes = range(len(names) + 1) if len(names) <= _EXHAUSTIVE_MOMENTS else (0, 1, len(names))
     return (subset for size in sizes for subset in combinations(names, size))
 
 
 def _seconds_per_call(schedule: Schedule, request: Request, calls: int, limit: int) -> float:
-    """Values made of moments alone are made once for all ``calls``, if there is room for them."""
+    """The time, with values of moment tensors alone amortised over ``calls`` if they fit."""
     fixed = {k for k, spec in enumerate(request.specs.values()) if spec.storage}
     if calls == 1 or len(fixed) == len(request.specs):
         return schedule.seconds

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import invariantc as ic
-from invariantc.compiler.dense.loop_builder import Writer
-from invariantc.compiler.dense.nest import Nest
+from invariantc.compiler.dense.loop_builder import LoopBuilder
+from invariantc.compiler.dense.nest import LoopNest
 from invariantc.compiler.dense.paths import choose_tree
 from invariantc.compiler.dense.tiling import Band
 from invariantc.compiler.ir.kernels import Policy
@@ -38,7 +38,7 @@ def test_random_bands_widths_and_shares(graph, seed, symmetric, band_size):
         if group
     )
     inputs = {leaf: Ref(0, leaf.legs, shape) for leaf in leaves(root)}
-    nest = Nest(network, root, inputs, tiling, Writer(Policy(10**6), count(1)), None)
+    nest = LoopNest(network, root, inputs, tiling, LoopBuilder(Policy(10**6), count(1)), None)
 
     *before, loop = nest.steps
     shared = Loop(loop.size, loop.block, loop.body, Sharing(rng.integers(1, 4), nest.result, 0))

@@ -33,7 +33,7 @@ from tests.helpers import (
 def never_formed(block=16):
     """Tiny tensors get the steps of vast ones: sparse throughout, and in several blocks."""
     with (
-        patch.multiple(sparse_trees, _FORMED_WITHIN=0, _WASTE=1.0),
+        patch.multiple(sparse_trees, _DENSIFY_WITHIN=0, _DENSIFY_PENALTY=1.0),
         patch.multiple(sparse_planner, _USUAL_BLOCK=block, _LEAST_WIDTH=2),
         patch.multiple(machine, STEP=1e-9),
     ):

@@ -107,8 +107,8 @@ def test_eight_chunks_are_enough():
 
 
 def test_a_cached_file_is_not_refused_for_its_passes(monkeypatch):
-    monkeypatch.setattr("invariantc.compiler.streaming.planner._ALWAYS_ACCEPTABLE", 0)
-    monkeypatch.setattr("invariantc.compiler.streaming.planner._WORST_SLOWDOWN", 0)
+    monkeypatch.setattr("invariantc.compiler.streaming.planner._ACCEPTABLE_WAIT", 0)
+    monkeypatch.setattr("invariantc.compiler.streaming.planner.WORST_SLOWDOWN", 0)
     X, _ = ic.spiked_tensor((61, 67, 71), beta=100)
     found = ic.detect(Chunked(X), ic.pillow(1), memory_limit=X.nbytes)
     assert_same_detection(found, ic.detect(X, ic.pillow(1)))

@@ -1,4 +1,4 @@
-"""How an operand that is not in memory is best read, and tiles that go with that."""
+"""The chunk layout of an operand that is not in memory, and tiles aligned with it."""
 
 from collections.abc import Iterable, Sequence
 from math import ceil, gcd, prod
@@ -7,11 +7,14 @@ from typing import NamedTuple
 Shape = tuple[int, ...]
 
 MAPPED_TILE = 2**22
-"""A view needs no room in the cache. This many entries repay the dispatch of a task."""
+"""The largest tile that is read as a view of a mapped file: 32 MiB. A view need not fit in the
+cache, and this size amortises the dispatch of a task.
+"""
 
+# Reads per tile: with fewer the copies take more memory, with more the calls take longer.
 _PARTS = 16
-_LEAST_PART = 2**17
-_RUN = 2**12  # entries; a shorter stretch of a file takes about as long to read
+_LEAST_PART = 2**17  # entries (1 MiB); a smaller read is mostly the library's overhead
+_RUN = 2**12  # entries; a shorter contiguous run of a file takes about as long to read
 
 
 class ChunkLayout(NamedTuple):
@@ -20,13 +23,13 @@ class ChunkLayout(NamedTuple):
     Attributes
     ----------
     chunk
-        The shape of the blocks that are read whole, however little of them is wanted.
+        The shape of a chunk, which is read whole even if only part of it is needed.
     is_reversed
         Whether the first index runs fastest in the blocks that arrive, and not the last.
     copies
         The memory that reading a block takes, in blocks of float64.
     decoded
-        The entries of a chunk that a library holds to give any of them.
+        The entries that the library decompresses at once to read any one of them.
     is_mapped
         Whether a block of float64 is a view of the file, and so costs nothing to make.
     workers
@@ -55,7 +58,7 @@ class ChunkLayout(NamedTuple):
 
 
 def contiguous_chunk(shape: Shape, is_reversed: bool = False) -> Shape:
-    """The chunk of an array that is stored in one stretch.
+    """The nominal chunk of an array that is stored contiguously.
 
     Examples
     --------
@@ -70,7 +73,7 @@ def contiguous_chunk(shape: Shape, is_reversed: bool = False) -> Shape:
 
 
 def finest_first(shape: Shape, chunk: Shape) -> list[int]:
-    """The modes, from the one that has the most chunks, which is the cheapest to cut."""
+    """The modes in decreasing number of chunks, so that the cheapest to split is first."""
     return sorted(range(len(shape)), key=lambda mode: (chunk[mode] > 1, chunk[mode] / shape[mode]))
 
 
@@ -90,20 +93,20 @@ def tile_of(shape: Shape, chunk: Shape, room: int, modes: Iterable[int] | None =
         if fitting < widths[mode]:
             unit = min(chunk[mode], widths[mode])
             count = ceil(widths[mode] / (max(fitting // unit, 1) * unit))
-            widths[mode] = unit * ceil(widths[mode] / count / unit)  # so the last is no sliver
+            widths[mode] = unit * ceil(widths[mode] / count / unit)  # balance the blocks
     while prod(widths) > max(room, 1):
         widest = widths.index(max(widths))
         widths[widest] = ceil(widths[widest] / 2)
     return tuple(widths)
 
 
-def waste(tile: Sequence[int], shape: Shape, chunk: Shape) -> float:
-    """How many times each chunk is read, on average, when tiles cover the tensor once.
+def read_amplification(tile: Sequence[int], shape: Shape, chunk: Shape) -> float:
+    """The read amplification: the mean reads of a chunk when tiles cover the tensor once.
 
     Examples
     --------
-    >>> waste((20, 100), (100, 100), (10, 10)), waste((5, 100), (100, 100), (10, 10))
-    (1.0, 2.0)
+    >>> [read_amplification((rows, 100), (100, 100), (10, 10)) for rows in (20, 5)]
+    [1.0, 2.0]
     """
     cut = [(w, min(c, size)) for w, size, c in zip(tile, shape, chunk) if w < size]
     return prod([(width + unit - gcd(width, unit)) / width for width, unit in cut], start=1.0)

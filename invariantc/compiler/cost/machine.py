@@ -1,20 +1,21 @@
-"""A rough model of a processor, by which plans are compared.
+"""The cost model of a processor, by which plans are compared.
 
-The figures are fixed, not measured at run time, so that a plan does not depend on the machine or
-its load. Times are in seconds on one core.
+The figures are round values for one core of a desktop processor running NumPy, in seconds. They are
+fixed, not measured at run time, so that a plan does not depend on the machine or its load. Only
+their ratios affect a plan.
 """
 
 from typing import NamedTuple
 
-ENTRY_BYTES = 8
+ENTRY_BYTES = 8  # float64
 
-CORES = 2
+CORES = 2  # the fewest for which parallel loops are planned; they run on any number of threads
 
 TILE = 2**18
-"""The number of entries that stay in a core's cache between one step and the next."""
+"""The entries that stay in a core's cache between one step and the next: 2 MiB."""
 
 LARGE = 2**20
-"""The number of entries past which an array is in no cache."""
+"""The entries past which an array is taken to be in no cache: 8 MiB."""
 
 FLOP = 1 / 35e9
 """One floating-point operation in a large matrix product."""
@@ -23,13 +24,13 @@ STEP = 25e-6
 """Dispatching one step."""
 
 TASK = 60e-6
-"""Handing a share of a loop to a thread."""
+"""Submitting one task of a parallel loop to a thread."""
 
 WORTH_LOOPS = 1e-3
 """Work shorter than this gains nothing from blocks or threads."""
 
 BOUND_CALLS = 50
-"""The calls that a bound program is taken to get, which share the cost of what it keeps."""
+"""The assumed calls of a bound program, over which its cached values are amortised."""
 
 BLAS_CALL = 0.4e-6
 """Starting one product of a batch."""
@@ -38,7 +39,7 @@ THREADED_FLOPS = 2e6
 """BLAS runs a smaller product on one core."""
 
 BLAS_SPEEDUP = 1.9
-"""What BLAS makes of the cores on a larger one."""
+"""The speed-up of multithreaded BLAS on a larger one, on ``CORES`` cores."""
 
 READ = 0.45e-9
 """Streaming one entry through a product, a copy or a sum."""
@@ -50,15 +51,15 @@ ROW = 10e-9
 """Starting the innermost loop of a copy or a sum."""
 
 STRIDE = 0.7e-9
-"""Extra for an entry that is read across the grain of an array in cache."""
+"""Extra for an entry that is read with a non-unit stride from an array in cache."""
 
 CACHE_MISS = 3e-9
 """The same for a large array."""
 
 MEMORY_LATENCY = 35e-9
-"""Extra for each of the first cache lines of a stretch of entries in such an array."""
+"""Extra for each of the first cache lines of a contiguous run in such an array."""
 
-_CACHE_LINE = 8
+_CACHE_LINE = 8  # entries in a line of 64 bytes
 
 MIRROR = 1.5e-9
 """Extra for an entry of a symmetric product, half of which NumPy fills in afterwards."""
@@ -74,9 +75,10 @@ SORT = 60e-9
 
 
 class Device(NamedTuple):
-    """Where one step at a time runs, on all the cores that there are.
+    """A back end that runs one step at a time on all its cores, such as a GPU.
 
-    Plans for it are still timed on the model core, beside which dispatching costs that much more.
+    Its plans are still timed on the model core, so dispatching a step costs ``speedup`` times more
+    in proportion.
     """
 
     tile: int
@@ -89,7 +91,7 @@ ACCELERATOR = Device(tile=2**25, speedup=200)
 
 
 def step_seconds(device: Device | None) -> float:
-    """The time on the model core that dispatching one step is worth."""
+    """The cost of dispatching one step, in seconds of the model core."""
     return STEP * (device.speedup if device else 1)
 
 
@@ -98,11 +100,11 @@ def tile_entries(device: Device | None) -> int:
     return device.tile if device else TILE
 
 
-def read_seconds(entries: int, stretch: int, among: int) -> float:
-    """The time to read entries that lie in contiguous stretches, among those of a whole array."""
-    each = READ * (1 + (entries > TILE or among > LARGE))
-    start = ROW + (among > LARGE) * MEMORY_LATENCY * min(1 + stretch / _CACHE_LINE, 3)
-    return entries * (each + start / stretch)
+def read_seconds(entries: int, run: int, footprint: int) -> float:
+    """The time to read entries in contiguous runs of this length, from a working set."""
+    each = READ * (1 + (entries > TILE or footprint > LARGE))
+    start = ROW + (footprint > LARGE) * MEMORY_LATENCY * min(1 + run / _CACHE_LINE, 3)
+    return entries * (each + start / run)
 
 
 def write_seconds(entries: int) -> float:

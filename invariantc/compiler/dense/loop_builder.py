@@ -1,4 +1,4 @@
-"""Writing steps into a nest of loops: each as far out as it can go, and each copy only once."""
+"""Emitting steps into a loop nest, with loop-invariant steps hoisted and copies shared."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from invariantc.compiler.dense.selection import Selection, select_kernel
 from invariantc.compiler.ir.kernels import Kernel, Labels, Matmul, Policy, copy_kernel
 from invariantc.compiler.ir.schedule import Block, Compute, Ref, Repeats, Step
 
-_MANY_BLOCKS = 2000  # past which the ragged ones do not matter
+_MANY_BLOCKS = 2000  # past this many blocks, ragged ones change a trip count negligibly
 
-Deal = Mapping[str, int]
-"""The loop that each label follows."""
+LoopAssignment = Mapping[str, int]
+"""The loop whose current block each label is restricted to."""
 
-Judge = Callable[[Ref], float]
+ConsumerCost = Callable[[Ref], float]
 """The time that a value's consumer would take, given the value's layout."""
 
 
 @dataclass
 class Level:
-    """A loop over a range of ``size`` while it is built."""
+    """A loop under construction, over a range of ``size``."""
 
     block: Block
     size: int
@@ -32,7 +32,7 @@ class Level:
     body: list[Step] = field(default_factory=list)
 
     def repeats(self, along: Sequence[int | None]) -> Repeats:
-        """Of a step here whose labels follow these loops."""
+        """How often a step in this loop runs, if its labels are assigned to these loops."""
         calls = full = 1.0
         level: Level | None = self
         while level and level.outer:
@@ -41,15 +41,18 @@ class Level:
                 chain.insert(0, chain[0].outer)
             widths = tuple([each.block.width for each in chain])
             powers = tuple([along.count(each.block.loop) for each in chain])
-            calls *= _passes(level.size, widths, (0,) * len(chain))
-            full *= _passes(level.size, widths, powers)
+            calls *= _trip_count(level.size, widths, (0,) * len(chain))
+            full *= _trip_count(level.size, widths, powers)
             level = chain[0].outer
         return Repeats(calls, full)
 
 
 @lru_cache(maxsize=4096)
-def _passes(size: int, widths: tuple[int, ...], powers: tuple[int, ...]) -> float:
-    """The passes of loops that each start past the last; a ragged block counts to its power."""
+def _trip_count(size: int, widths: tuple[int, ...], powers: tuple[int, ...]) -> float:
+    """The iterations of a triangular nest, in which each loop starts past the outer block.
+
+    A ragged block counts as its fraction of the full width, raised to that loop's power.
+    """
     if len(widths) > 1 and size > _MANY_BLOCKS * min(widths[:-1]):
         return prod([size / width for width in widths]) / factorial(len(widths))
     starts = {0: 1.0}
@@ -68,19 +71,19 @@ def _passes(size: int, widths: tuple[int, ...], powers: tuple[int, ...]) -> floa
     return total
 
 
-class Writer:
-    """The levels of one nest, by loop. The first stands for no loop at all."""
+class LoopBuilder:
+    """Builds one loop nest. ``levels`` holds its loops; level 0 is outside all of them."""
 
     def __init__(self, policy: Policy, numbers: Iterator[int]) -> None:
         self.levels = [Level(Block(0, 1), 1, None)]
         self.overflows = False
         self.policy, self._numbers = policy, numbers
-        self._homes: dict[int, int] = {}
+        self._hoisted_to: dict[int, int] = {}
         self._copies: dict[Hashable, dict[tuple[int, ...], Ref]] = {}
 
-    def open(self, outer: Level, size: int, width: int, is_past: bool) -> Level:
+    def open(self, outer: Level, size: int, width: int, is_triangular: bool) -> Level:
         """A new loop within ``outer``, which may start past its block."""
-        block = Block(len(self.levels), width, outer.block.loop if is_past else None)
+        block = Block(len(self.levels), width, outer.block.loop if is_triangular else None)
         self.levels.append(Level(block, size, outer))
         return self.levels[-1]
 
@@ -88,51 +91,61 @@ class Writer:
         """A value that is yet to be assigned."""
         return Ref(next(self._numbers), labels, tuple([extents[label] for label in labels]))
 
-    def blocked(self, ref: Ref, deal: Deal) -> Ref:
+    def blocked(self, ref: Ref, assignment: LoopAssignment) -> Ref:
         """The current block of a whole value."""
-        blocks = [self.levels[deal[k]].block if k in deal else None for k in ref.labels]
+        blocks = [self.levels[assignment[k]].block if k in assignment else None for k in ref.labels]
         return ref._replace(blocks=tuple(blocks)) if any(blocks) else ref
 
-    def load(self, ref: Ref, deal: Deal) -> Ref:
+    def load(self, ref: Ref, assignment: LoopAssignment) -> Ref:
         """Bring a block of an operand into contiguous float64 memory."""
-        return self._compute(copy_kernel(ref.view), [ref], deal)
+        return self._compute(copy_kernel(ref.view), [ref], assignment)
 
     def contract(
         self,
         given: Sequence[Ref],
         legs: Labels,
         twin: Mapping[str, str] | None,
-        deal: Deal,
-        judge: Judge | None,
+        assignment: LoopAssignment,
+        consumer_cost: ConsumerCost | None,
     ) -> Ref:
         """The product of the given values, or of one and itself under the names in ``twin``."""
-        found, operands = self.select(given, legs, twin, deal)
+        found, operands = self.select(given, legs, twin, assignment)
         kernel = found.kernel
         self.overflows |= kernel.overflows(self.policy.cap)
         operands = [
-            self._copy(ref, order, deal) if order else ref
+            self._copy(ref, order, assignment) if order else ref
             for ref, order in zip(operands, found.copies)
         ]
-        if judge and isinstance(kernel, Matmul):
+        if consumer_cost and isinstance(kernel, Matmul):
             extents, swapped = _extents(operands), kernel.swapped()
-            straight, turned = (self.new(each.labels, extents) for each in (kernel, swapped))
-            self._homes[straight.value] = self._homes[turned.value] = max(map(self._home, operands))
-            if swapped.labels != kernel.labels and judge(turned) < judge(straight):
+            straight, transposed = (self.new(each.labels, extents) for each in (kernel, swapped))
+            self._hoisted_to[straight.value] = self._hoisted_to[transposed.value] = max(
+                map(self._level_of, operands)
+            )
+            if swapped.labels != kernel.labels and consumer_cost(transposed) < consumer_cost(
+                straight
+            ):
                 kernel, operands = swapped, operands[::-1]
-        return self._compute(kernel, operands, deal)
+        return self._compute(kernel, operands, assignment)
 
     def select(
-        self, given: Sequence[Ref], legs: Labels, twin: Mapping[str, str] | None, deal: Deal
+        self,
+        given: Sequence[Ref],
+        legs: Labels,
+        twin: Mapping[str, str] | None,
+        assignment: LoopAssignment,
     ) -> tuple[Selection, Sequence[Ref]]:
-        """The best kernel, on the values as given or on copies that there are already."""
-        runs = [self._repeats([ref], deal).full for ref in given]
-        most = max(self._repeats(given, deal).full, *runs)
-        prices = tuple([each / most if most else 1 for each in runs])
+        """The best kernel, on the values as given or on existing copies of them."""
+        runs = [self._repeats([ref], assignment).full for ref in given]
+        most = max(self._repeats(given, assignment).full, *runs)
+        copy_weights = tuple([each / most if most else 1 for each in runs])
         options = []
         for operands in product(*map(self._layouts, given)):
             operands += (operands[0].relabelled(twin),) if twin else ()
             views = tuple([operand.view for operand in operands])
-            found = select_kernel(views, legs, bool(twin), (prices * 2)[: len(views)], self.policy)
+            found = select_kernel(
+                views, legs, bool(twin), (copy_weights * 2)[: len(views)], self.policy
+            )
             options.append(
                 (found.kernel.overflows(self.policy.cap), found.seconds, found, operands)
             )
@@ -144,27 +157,31 @@ class Writer:
             layouts.append(copy._replace(labels=tuple([ref.labels[axis] for axis in axes])))
         return layouts
 
-    def _copy(self, ref: Ref, order: Labels, deal: Deal) -> Ref:
+    def _copy(self, ref: Ref, order: Labels, assignment: LoopAssignment) -> Ref:
         kernel = copy_kernel(ref.view, order)
         copies = self._copies.setdefault((ref.value, ref.blocks), {})
         if kernel.axes not in copies:
-            copies[kernel.axes] = self._compute(kernel, [ref], deal)
+            copies[kernel.axes] = self._compute(kernel, [ref], assignment)
         return copies[kernel.axes]._replace(labels=order)
 
-    def _compute(self, kernel: Kernel, operands: Sequence[Ref], deal: Deal) -> Ref:
+    def _compute(self, kernel: Kernel, operands: Sequence[Ref], assignment: LoopAssignment) -> Ref:
         ref = self.new(kernel.labels, _extents(operands))
-        home = self._homes[ref.value] = max(map(self._home, operands))
-        repeats = self._repeats(operands, deal)
-        self.levels[home].body.append(Compute(ref, kernel, tuple(operands), repeats))
+        level = self._hoisted_to[ref.value] = max(map(self._level_of, operands))
+        repeats = self._repeats(operands, assignment)
+        self.levels[level].body.append(Compute(ref, kernel, tuple(operands), repeats))
         return ref
 
-    def _repeats(self, operands: Sequence[Ref], deal: Deal) -> Repeats:
-        along = list(map(deal.get, {label for operand in operands for label in operand.labels}))
-        return self.levels[max(map(self._home, operands))].repeats(along)
+    def _repeats(self, operands: Sequence[Ref], assignment: LoopAssignment) -> Repeats:
+        along = list(
+            map(assignment.get, {label for operand in operands for label in operand.labels})
+        )
+        return self.levels[max(map(self._level_of, operands))].repeats(along)
 
-    def _home(self, ref: Ref) -> int:
+    def _level_of(self, ref: Ref) -> int:
         """The outermost level at which ``ref`` can be read."""
-        return max([self._homes.get(ref.value, 0), *(block.loop for block in ref.blocks if block)])
+        return max(
+            [self._hoisted_to.get(ref.value, 0), *(block.loop for block in ref.blocks if block)]
+        )
 
 
 def _extents(refs: Sequence[Ref]) -> dict[str, int]:

@@ -1,8 +1,8 @@
-"""From trees to a schedule, under a cap on the size of any intermediate.
+"""Lowering contraction trees to a schedule, under a cap on the size of any intermediate.
 
-A node is computed whole, once for all nodes isomorphic to it, or it is fused into the step that
-consumes it. Together they form a region, which runs block by block. A node past the cap must be
-fused. Any other is if that is faster and nothing else needs it.
+A node is either materialised, once for all nodes isomorphic to it, or fused into the step that
+consumes it. Fused nodes form a region, which runs block by block. A node larger than the cap must
+be fused. Any other is fused if that is faster and it has no other consumer.
 """
 
 from collections import Counter
@@ -12,8 +12,8 @@ from functools import partial
 from itertools import count
 
 from invariantc.compiler.cost import machine
-from invariantc.compiler.dense.loop_builder import Judge, Writer
-from invariantc.compiler.dense.nest import Nest, Table
+from invariantc.compiler.dense.loop_builder import ConsumerCost, LoopBuilder
+from invariantc.compiler.dense.nest import LoopNest, ValueTable
 from invariantc.compiler.dense.selection import select_kernel
 from invariantc.compiler.dense.tiling import Region, Tiling
 from invariantc.compiler.dense.tree_cost import is_heavier
@@ -21,11 +21,12 @@ from invariantc.compiler.ir.kernels import Policy
 from invariantc.compiler.ir.network import Network, Node, involved
 from invariantc.compiler.ir.schedule import Add, Ref, Schedule, Stage, Zeros, reads
 
-# The search for loops is as long as the work can repay: one candidate for this many seconds of it.
+# One more loop nest is tried for each such time that the region takes to run, which keeps planning
+# short beside execution.
 _SECONDS_PER_CANDIDATE = 0.025
-_MOST_CANDIDATES = 16
-_WORTH_SYMMETRY = 5e-3
-_DEEPEST_FUSION = 2
+_MOST_CANDIDATES = 16  # bounds planning time; later candidates are ranked as less promising
+_WORTH_SYMMETRY = 5e-3  # seconds of work below which a search for triangular loops does not pay
+_DEEPEST_FUSION = 2  # levels of optional fusion; each level is another search for loop nests
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,11 @@ class Output:
 
 def lower(outputs: Sequence[Output], operands: Sequence[str], policy: Policy) -> Schedule:
     """A schedule in which only the results have more entries than the policy's cap."""
-    builder = _Builder(operands, policy)
+    builder = _ScheduleBuilder(operands, policy)
     for output in outputs:
         for network, tree in output.terms:
             if tree:
-                builder.note_consumers(network, tree)
+                builder.record_consumers(network, tree)
     results = [builder.output(output) for output in outputs]
     return Schedule(
         tuple(operands),
@@ -53,37 +54,39 @@ def lower(outputs: Sequence[Output], operands: Sequence[str], policy: Policy) ->
 
 
 @dataclass(frozen=True)
-class _Choice:
-    """A way to compute a node. Its time includes that of the inputs that only it needs."""
+class _Candidate:
+    """A loop nest for a node. Its time includes that of the inputs that only it needs."""
 
-    nest: Nest
+    nest: LoopNest
     inputs: tuple[int, ...]
     seconds: float
 
 
-class _Builder:
+class _ScheduleBuilder:
     def __init__(self, operands: Sequence[str], policy: Policy) -> None:
         self.operands, self.policy = operands, policy
         self.stages: list[Stage] = []
         self.reuses: Counter[int] = Counter()
         self._numbers = count(len(operands))
-        self._table = Table()
-        self._choices: dict[int, _Choice] = {}
+        self._table = ValueTable()
+        self._chosen: dict[int, _Candidate] = {}
         self._consumers: dict[Hashable, set[Hashable]] = {}
         self._emitted: set[int] = set()
         self._returned: set[int] = set()
 
-    def note_consumers(self, network: Network, node: Node, consumer: Hashable = None) -> None:
-        """Note which values need each value of a tree. ``None`` stands for a result."""
+    def record_consumers(self, network: Network, node: Node, consumer: Hashable = None) -> None:
+        """Record the consumers of each value of a tree. ``None`` stands for a result."""
         key = network.identify(node).key
         is_new = key not in self._consumers
         self._consumers.setdefault(key, set()).add(consumer)
         if is_new or network.size(node.legs) > self.policy.cap:
             for child in node.children:
-                self.note_consumers(network, child, key)
+                self.record_consumers(network, child, key)
 
     def output(self, output: Output) -> tuple[Ref, tuple[str, ...]]:
-        sources = [self._whole(network, tree) if tree else None for network, tree in output.terms]
+        sources = [
+            self._materialise(network, tree) if tree else None for network, tree in output.terms
+        ]
         if len(sources) == 1 and (ref := sources[0]):
             term = output.terms[0][0].term
             is_all = term.coefficient == 1 and len(ref.labels) == len(output.shape)
@@ -107,15 +110,17 @@ class _Builder:
     def _emit(self, value: int) -> None:
         if value in self._emitted:
             self.reuses[value] += 1
-        elif choice := self._choices.get(value):
-            for needed in choice.inputs:
+        elif candidate := self._chosen.get(value):
+            for needed in candidate.inputs:
                 self._emit(needed)
             self._emitted.add(value)
-            self.stages.append(Stage(choice.nest.result, choice.nest.steps))
-            self.reuses += choice.nest.reuses
+            self.stages.append(Stage(candidate.nest.result, candidate.nest.steps))
+            self.reuses += candidate.nest.reuses
 
-    def _whole(self, network: Network, node: Node, judge: Judge | None = None) -> Ref:
-        """Decide how to have all of ``node`` in memory."""
+    def _materialise(
+        self, network: Network, node: Node, consumer_cost: ConsumerCost | None = None
+    ) -> Ref:
+        """Choose the loop nest that computes all of ``node``, unless its value is shared."""
         if not node.children:
             shape = tuple(network.sizes[label] for label in node.legs)
             return Ref(self.operands.index(network.operand(node)), node.legs, shape)
@@ -125,17 +130,17 @@ class _Builder:
         depths = range(1 if self.policy.threaded_blas else _DEEPEST_FUSION + 1)
         best = None
         for fused in dict.fromkeys(tuple(self._fused(network, node, depth)) for depth in depths):
-            best = self._improve(network, fused, judge, best)
+            best = self._best_nest(network, fused, consumer_cost, best)
         assert best
-        self._choices[best.nest.result.value] = best
+        self._chosen[best.nest.result.value] = best
         self._table.add(identity, best.nest.result)
         return best.nest.result
 
-    def _is_private(self, network: Network, node: Node) -> bool:
+    def _has_one_consumer(self, network: Network, node: Node) -> bool:
         return len(self._consumers.get(network.identify(node).key, ())) == 1
 
     def _fused(self, network: Network, node: Node, depth: int) -> Iterator[Node]:
-        """The node, with what must be fused into it and ``depth`` generations of what may be."""
+        """The node, the descendants that must be fused, and ``depth`` levels of optional ones."""
         yield node
         for child in node.children:
             size = network.size(child.legs)
@@ -155,45 +160,58 @@ class _Builder:
         return (
             (saves_traffic or inherits_symmetry)
             and 2 * work * machine.FLOP > machine.WORTH_LOOPS
-            and self._is_private(network, child)
+            and self._has_one_consumer(network, child)
         )
 
     def _inputs(self, network: Network, fused: Sequence[Node]) -> dict[Node, Ref]:
-        """The whole values that a region reads. A large one is laid out for its step."""
+        """The materialised values that a region reads. A large one is laid out for its consumer."""
         inputs: dict[Node, Ref] = {}
         for parent in fused:
             children = [child for child in parent.children if child not in fused]
             for child in sorted(children, key=lambda c: (bool(c.children), network.size(c.legs))):
                 others = [inputs[other] for other in children if other in inputs]
                 is_large = network.size(child.legs) > machine.TILE
-                judge = partial(self._consume, others[0], parent) if others and is_large else None
-                inputs[child] = self._whole(network, child, judge)
+                consumer_cost = (
+                    partial(self._consumer_seconds, others[0], parent)
+                    if others and is_large
+                    else None
+                )
+                inputs[child] = self._materialise(network, child, consumer_cost)
         return inputs
 
-    def _consume(self, other: Ref, node: Node, ref: Ref) -> float:
+    def _consumer_seconds(self, other: Ref, node: Node, ref: Ref) -> float:
         return select_kernel((ref.view, other.view), node.legs, False, (1, 1), self.policy).seconds
 
-    def _improve(
-        self, network: Network, fused: Sequence[Node], judge: Judge | None, best: _Choice | None
-    ) -> _Choice:
+    def _best_nest(
+        self,
+        network: Network,
+        fused: Sequence[Node],
+        consumer_cost: ConsumerCost | None,
+        best: _Candidate | None,
+    ) -> _Candidate:
         """The best of ``best`` and the nests tried for these nodes, the first being the root."""
         inputs = self._inputs(network, fused)
         private = {
-            r.value for n, r in inputs.items() if n.children and self._is_private(network, n)
+            r.value for n, r in inputs.items() if n.children and self._has_one_consumer(network, n)
         }
-        before = sum(self._choices[value].seconds for value in sorted(private))
+        before = sum(self._chosen[value].seconds for value in sorted(private))
 
-        def choice(tiling: Tiling) -> _Choice:
-            nest = Nest(
-                network, fused[0], inputs, tiling, Writer(self.policy, self._numbers), judge
+        def candidate(tiling: Tiling) -> _Candidate:
+            nest = LoopNest(
+                network,
+                fused[0],
+                inputs,
+                tiling,
+                LoopBuilder(self.policy, self._numbers),
+                consumer_cost,
             )
             needed = reads(nest.steps)
             values = tuple(ref.value for ref in inputs.values() if ref.value in needed)
-            return _Choice(nest, values, before + nest.seconds)
+            return _Candidate(nest, values, before + nest.seconds)
 
         found = [best] if best else []
         if len(fused) == 1:
-            found.append(choice(()))
+            found.append(candidate(()))
             plain = found[-1].nest
             if len(set(fused[0].legs)) < len(fused[0].legs):
                 return found[-1]  # a load with a repeated label, whose blocks would miss entries
@@ -206,17 +224,17 @@ class _Builder:
         effort -= work < _WORTH_SYMMETRY
         tilings = Region(network, fused, layouts, self.policy).tilings(effort)
         for tried, (seconds, tiling) in enumerate(tilings):
-            leader = min(found, key=_merit, default=None)
+            leader = min(found, key=_ranking, default=None)
             if leader and not leader.nest.overflows:
                 is_hopeless = before + seconds / machine.CORES > 1.2 * leader.seconds
                 if tried >= effort or is_hopeless:
                     break
-            found.append(choice(tiling))
-        return min(found, key=_merit)
+            found.append(candidate(tiling))
+        return min(found, key=_ranking)
 
 
-def _merit(choice: _Choice) -> tuple[bool, float]:
-    return choice.nest.overflows, choice.seconds
+def _ranking(candidate: _Candidate) -> tuple[bool, float]:
+    return candidate.nest.overflows, candidate.seconds
 
 
 def _operands(network: Network, node: Node) -> set[str]:

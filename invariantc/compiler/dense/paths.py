@@ -1,9 +1,9 @@
-"""Choosing a contraction tree: cotengra proposes, and the cost after sharing decides.
+"""Choosing a contraction tree: cotengra proposes paths, and their cost after sharing decides.
 
-cotengra sees unrelated operands, so its best tree seldom repeats itself. Its paths are therefore
-also followed with a rule added: whenever two nodes are joined, so is every other pair that gives
-the same value, and the search starts again from there. For few factors, the best of these trees
-then bounds a search through all connected subsets.
+cotengra treats the operands as unrelated, so its best tree seldom has common subexpressions. Its
+paths are therefore also followed with an added rule: whenever two nodes are contracted, so is every
+other pair that gives the same value, and the search restarts from there. For few factors, the cost
+of cotengra's tree instead bounds a dynamic program over all connected subsets.
 """
 
 from collections import Counter
@@ -19,16 +19,15 @@ from invariantc.compiler.dense.tree_cost import Work, new_work
 from invariantc.compiler.ir.network import Network, Node, involved
 from invariantc.graph.canonical import components
 
-_OPTIMAL_UP_TO = 12
-_ALL_SUBSETS_UP_TO = 10
-_GREEDY_SEEDS = 3
-_GREEDY_REPEATS = 8
-# The search goes on only if the work is long enough to repay it: this long, for each label.
-_WORTH_SEARCHING = 3e-5
-_WORTH_CHOOSING_AGAIN = 0.01  # of all the work
+_OPTIMAL_UP_TO = 12  # factors; the time of cotengra's optimal search grows exponentially with them
+_SUBSET_SEARCH_UP_TO = 10  # factors; lower, since this search also canonicalises each subset
+_GREEDY_SEEDS = 3  # more random restarts may find a better tree, but each costs planning time
+_GREEDY_REPEATS = 8  # cotengra's trials per restart, with the same trade-off
+_WORTH_SEARCHING = 3e-5  # seconds of work per label, below which the subset search does not pay
+_WORTH_CHOOSING_AGAIN = 0.01  # the fraction of all the work from which a term is planned twice
 
 _Path = Sequence[Sequence[int]]
-_Search = Callable[..., _Path]
+_PathFinder = Callable[..., _Path]
 
 
 def choose_trees(
@@ -36,7 +35,7 @@ def choose_trees(
 ) -> tuple[dict[Network, Node], float]:
     """A tree for each term, and the rough time of all on one core.
 
-    Terms choose in turn. Then each costly one chooses again, knowing what the later ones compute.
+    Terms are planned in turn. Each costly one is then planned again, to share with the later ones.
     """
     trees: dict[Network, Node] = {}
     works: dict[Network, Work] = {}
@@ -83,7 +82,7 @@ def choose_tree(
 
 
 def _group_tree(network: Network, leaves: Sequence[Node]) -> Node:
-    """Diagonals and traces first. Then half times half, the squarest product that there is."""
+    """The tree that materialises a moment tensor: diagonals first, then balanced halves."""
     alike: dict[tuple[str, ...], list[Node]] = {}
     for leaf in leaves:
         alike.setdefault(leaf.legs, []).append(leaf)
@@ -105,17 +104,17 @@ def _connected_tree(network: Network, leaves: list[Node], known: Container[Hasha
         return sum(new_work(network, tree, known).values())
 
     searches = [_cotengra(network, None)]
-    trees = [_follow(network, leaves, searches[0], share=False)]
+    trees = [_tree_from_paths(network, leaves, searches[0], share=False)]
     bound = cost(trees[0])
-    if len(leaves) <= _ALL_SUBSETS_UP_TO and bound > _WORTH_SEARCHING * len(network.sizes):
+    if len(leaves) <= _SUBSET_SEARCH_UP_TO and bound > _WORTH_SEARCHING * len(network.sizes):
         return best_tree(network, leaves, known, bound) or trees[0]
     if len(leaves) > _OPTIMAL_UP_TO:
         searches += [_cotengra(network, seed) for seed in range(_GREEDY_SEEDS)]
-    trees += [_follow(network, leaves, search, share=True) for search in searches]
+    trees += [_tree_from_paths(network, leaves, search, share=True) for search in searches]
     return min(trees, key=cost)
 
 
-def _cotengra(network: Network, seed: int | None) -> _Search:
+def _cotengra(network: Network, seed: int | None) -> _PathFinder:
     """The optimal search where that is quick, unless a seed asks for the greedy one.
 
     Both run in this process, leave the global random state alone and repeat exactly.
@@ -139,7 +138,7 @@ def _cotengra(network: Network, seed: int | None) -> _Search:
     return search
 
 
-def _follow(network: Network, nodes: list[Node], search: _Search, share: bool) -> Node:
+def _tree_from_paths(network: Network, nodes: list[Node], search: _PathFinder, share: bool) -> Node:
     while len(nodes) > 1:
         numbered = list(nodes)
         for step in search(*nodes):

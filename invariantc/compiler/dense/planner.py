@@ -1,9 +1,9 @@
-"""The compiler's driver.
+"""The driver of the dense planner.
 
 1. Terms that the operands' symmetry makes equal are added up, and ``storage`` rewrites them to
    read the arrays that are held.
 2. ``paths`` turns each term into a tree, preferring values that other terms compute.
-3. ``lowering`` turns the trees into a schedule, for a ladder of caps on the size of an
+3. ``lowering`` turns the trees into a schedule, for a sequence of caps on the size of an
    intermediate. The fastest schedule that fits the memory limit wins.
 """
 
@@ -24,20 +24,20 @@ from invariantc.compiler.ir.storage import stored_term
 from invariantc.errors import LimitError, MemoryLimitError
 from invariantc.graph.expression import Term, collect
 
-# Narrow enough blocks fit in any memory, but would never finish. A schedule is not offered if it
-# is both this many times slower than the usual one and slower than this many seconds.
-_WORST_SLOWDOWN = 100
-_ALWAYS_ACCEPTABLE = 1.0
+# Narrow enough blocks fit in any memory, but would never finish. A plan is refused if it is two
+# orders of magnitude slower than the default one, unless it is quick anyway.
+WORST_SLOWDOWN = 100
+_ALWAYS_ACCEPTABLE = 1.0  # seconds; nobody minds the slowdown of a run this short
 
-MAX_FLOPS = 1e18
-MAX_FACTORS = 200
-_QUICK_TO_TILE = 16
+MAX_FLOPS = 1e18  # about half a year on the model's two cores
+MAX_FACTORS = 200  # bounds planning time, and the depth of the recursion over a tree
+_QUICK_TO_TILE = 16  # factors; a longer term is checked against MAX_FLOPS before the slow tiling
 
-_FREE_ENTRIES = 2**22  # an intermediate this small is not worth avoiding for its memory alone
-_LARGER_CAPS = 2
-_WORTH_A_CHANGE = 1.15
-_WITHOUT_THREADS = 1.4
-_USUAL_OVERHEAD = 1.3
+SMALL_INTERMEDIATE = 2**22  # entries (32 MiB); not worth avoiding for its memory alone
+_LARGER_CAPS = 2  # caps tried above the default; each costs a whole lowering
+_LEAST_SPEEDUP = 1.15  # a smaller gain is within the error of the cost model
+_SERIAL_PENALTY = 1.4  # for a plan that fits on one thread only; below CORES, as BLAS has threads
+_SCHEDULE_OVERHEAD = 1.3  # an allowance over a tree's cost, for a good schedule's copies and loops
 
 
 class Request(NamedTuple):
@@ -45,7 +45,7 @@ class Request(NamedTuple):
 
     With ``load``, operands may have any real type and layout, and are converted block by block.
     Otherwise they are contiguous float64, and are read in place. The moment tensors in ``formed``
-    are summed over their samples before they meet anything else. For the rest, see ``Policy``.
+    are materialised before they are contracted with anything else. For the rest, see ``Policy``.
     """
 
     sums: Sequence[Sequence[Term]]
@@ -63,7 +63,7 @@ def plan(request: Request, limit: int) -> Schedule:
     Raises
     ------
     MemoryLimitError
-        With the least limit that works. The ladder does not depend on the limit, so that is exact.
+        With the least limit that works. It is exact, since the caps tried do not depend on it.
     """
     outputs, ideal = plan_outputs(request)
     sizes = {
@@ -72,7 +72,7 @@ def plan(request: Request, limit: int) -> Schedule:
         for network, tree in output.terms
         for node in _intermediates(tree)
     }
-    formed = _formed(outputs, request.specs)
+    formed = _materialised(outputs, request.specs)
 
     @cache
     def schedule(cap: int, threaded_blas: bool = False) -> Schedule:
@@ -83,32 +83,38 @@ def plan(request: Request, limit: int) -> Schedule:
         if request.device:
             return estimate_seconds(found.steps, request.device)
         is_threaded = found.peak_bytes(machine.CORES) <= limit
-        return found.seconds * (1 if is_threaded else _WITHOUT_THREADS)
+        return found.seconds * (1 if is_threaded else _SERIAL_PENALTY)
 
-    # A rung must be clearly faster than the earlier ones, which are simpler or take less memory.
+    # A setting must be clearly faster than the earlier ones, which are simpler or smaller.
     held = (spec if name in formed else spec.stored for name, spec in request.specs.items())
     tile = machine.tile_entries(request.device)
-    usual = max([_FREE_ENTRIES, tile, *(prod(spec.shape) for spec in held)])
-    first = tile if request.load else usual
-    rungs = [(first, True)] * (max(sizes, default=0) <= first and not request.device)
-    caps = [first, usual, *sorted(size for size in sizes if size > usual)[:_LARGER_CAPS]]
-    rungs += [(cap, False) for cap in dict.fromkeys(caps)]
+    default_cap = max([SMALL_INTERMEDIATE, tile, *(prod(spec.shape) for spec in held)])
+    first = tile if request.load else default_cap
+    settings = [(first, True)] * (max(sizes, default=0) <= first and not request.device)
+    caps = [
+        first,
+        default_cap,
+        *sorted(size for size in sizes if size > default_cap)[:_LARGER_CAPS],
+    ]
+    settings += [(cap, False) for cap in dict.fromkeys(caps)]
     best = None
-    for cap, threaded_blas in rungs:
-        if best and (best.seconds < machine.WORTH_LOOPS or (cap > usual and seconds(best) < ideal)):
+    for cap, threaded_blas in settings:
+        if best and (
+            best.seconds < machine.WORTH_LOOPS or (cap > default_cap and seconds(best) < ideal)
+        ):
             break
-        if cap <= usual or cap * machine.ENTRY_BYTES <= limit:
+        if cap <= default_cap or cap * machine.ENTRY_BYTES <= limit:
             found = schedule(cap, threaded_blas)
             if found.peak_bytes() <= limit and (
-                best is None or seconds(found) * _WORTH_A_CHANGE < seconds(best)
+                best is None or seconds(found) * _LEAST_SPEEDUP < seconds(best)
             ):
                 best = found
     if best:
         return best
 
-    least = min(schedule(*rung).peak_bytes() for rung in rungs)
-    slowest = max(_ALWAYS_ACCEPTABLE, _WORST_SLOWDOWN * schedule(usual, False).seconds)
-    cap = min(usual, schedule(usual, False).peak_bytes() // machine.ENTRY_BYTES)
+    least = min(schedule(*setting).peak_bytes() for setting in settings)
+    slowest = max(_ALWAYS_ACCEPTABLE, WORST_SLOWDOWN * schedule(default_cap, False).seconds)
+    cap = min(default_cap, schedule(default_cap, False).peak_bytes() // machine.ENTRY_BYTES)
     while cap > 1:
         cap = max(cap // 3, 1)
         found = schedule(cap, False)
@@ -159,11 +165,11 @@ def plan_outputs(request: Request) -> tuple[list[Output], float]:
         Output(shape, [(network, trees.get(network)) for network in own])
         for shape, own in zip(output_shapes, networks)
     ]
-    return outputs, _USUAL_OVERHEAD * seconds / machine.CORES
+    return outputs, _SCHEDULE_OVERHEAD * seconds / machine.CORES
 
 
-def _formed(outputs: Sequence[Output], specs: Mapping[str, TensorSpec]) -> frozenset[str]:
-    """The moment tensors that some tree makes in full, whether it was obliged to or not."""
+def _materialised(outputs: Sequence[Output], specs: Mapping[str, TensorSpec]) -> frozenset[str]:
+    """The moment tensors that some tree materialises, whether or not it was required to."""
     return frozenset(
         operand
         for output in outputs

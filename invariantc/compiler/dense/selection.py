@@ -33,24 +33,32 @@ class Selection(NamedTuple):
 
 @lru_cache(maxsize=8192)
 def select_kernel(
-    views: tuple[View, ...], legs: _Run, twins: bool, prices: tuple[float, ...], policy: Policy
+    views: tuple[View, ...],
+    legs: _Run,
+    is_self_product: bool,
+    copy_weights: tuple[float, ...],
+    policy: Policy,
 ) -> Selection:
-    """The fastest kernel whose temporary arrays, if at all possible, are within the policy's cap.
+    """The fastest kernel whose temporary arrays are, if possible, within the policy's cap.
 
-    ``twins`` says that the two views are one array, with shared labels on the same axes. A copy of
-    a view is made once for several runs of the step, and each pays its part of ``prices``.
+    ``is_self_product`` says that the two views are one array, with shared labels on the same axes.
+    A copy of a view may be hoisted out of loops, so its time is multiplied by its ``copy_weights``.
     """
     extents = {label: extent for view in views for label, extent in zip(view.labels, view.shape)}
     einsum = einsum_kernel(views, legs, extents)
     if policy.device:
-        einsum = _by_copies(einsum, views, extents)
+        einsum = _with_device_copies(einsum, views, extents)
     found = [Selection(einsum.seconds, einsum, (None,) * len(views))]
     if len(views) == 2:
-        found.extend(_Products(views, legs, extents, twins, prices, policy).selections())
+        found.extend(
+            _MatmulMappings(
+                views, legs, extents, is_self_product, copy_weights, policy
+            ).selections()
+        )
     return min(found, key=lambda each: (each.kernel.overflows(policy.cap), each.seconds))
 
 
-def _by_copies(einsum: Einsum, views: Sequence[View], extents: dict[str, int]) -> Einsum:
+def _with_device_copies(einsum: Einsum, views: Sequence[View], extents: dict[str, int]) -> Einsum:
     """A device's einsum may copy its result, and both operands if it sums over a product."""
     copied = prod([extents[label] for label in einsum.labels])
     if len(views) == 2 and len(einsum.labels) < len(extents):
@@ -59,7 +67,7 @@ def _by_copies(einsum: Einsum, views: Sequence[View], extents: dict[str, int]) -
 
 
 def _runs(view: View, wanted: Sequence[str]) -> list[_Run]:
-    """The longest stretches of ``wanted`` axes that reshape into one without a copy."""
+    """The maximal runs of ``wanted`` axes that reshape into one axis without a copy."""
     runs: list[_Run] = []
     previous = None
     for label, extent, stride in view.long_axes:
@@ -84,8 +92,8 @@ def _common_runs(ours: Sequence[_Run], theirs: Sequence[_Run]) -> list[_Run]:
 
 
 @dataclass
-class _Products:
-    """The ways to see a contraction of two views as a batch of matrix products.
+class _MatmulMappings:
+    """The mappings of a contraction of two views onto a batch of matrix products.
 
     A side is either copied, and then has any layout, or used in place, and then only a run of
     its axes can be a matrix axis. The labels left over join the batch.
@@ -94,8 +102,8 @@ class _Products:
     views: tuple[View, ...]
     legs: _Run
     extents: dict[str, int]
-    twins: bool
-    prices: tuple[float, ...]
+    is_self_product: bool
+    copy_weights: tuple[float, ...]
     policy: Policy
 
     def selections(self) -> Iterator[Selection]:
@@ -127,7 +135,7 @@ class _Products:
         return max(runs, key=self._size, default=None)
 
     def _is_strided(self, view: View, batch: Sequence[str], free: _Run, copy: bool) -> bool:
-        """Whether a device reads a side as it lies: matrices with one stride between them."""
+        """Whether a device can read a side in place, as a strided batch of matrices."""
         long = tuple([label for label in batch if self.extents[label] > 1])
         own = tuple([label for label in long if label in view.labels])
         if copy:
@@ -153,13 +161,13 @@ class _Products:
         for view, free, copy in zip(self.views, (rows, columns), copies):
             groups = [(label,) if label in view.labels else () for label in batch] + [free, inner]
             layout = groups
-            if copy and view.long_axes[-1][0] in free:  # a copy is quickest along the grain
+            if copy and view.long_axes[-1][0] in free:  # keep the unit-stride axis innermost
                 layout = [*groups[:-2], inner, free]
             order = tuple([label for group in layout for label in group]) if copy else view.labels
             sides.append(tuple([tuple(map(order.index, group)) for group in groups]))
             orders.append(order if copy else None)
             layouts.append(tuple(map(view.labels.index, order)))
-        symmetric = self.twins and sides[0] == sides[1] and layouts[0] == layouts[1]
+        symmetric = self.is_self_product and sides[0] == sides[1] and layouts[0] == layouts[1]
         device = self.policy.device  # has no routine for a symmetric product
         symmetric = symmetric and copies[0] == copies[1] and not device
 
@@ -182,7 +190,9 @@ class _Products:
                 scratch += own
                 seconds += machine.write_seconds(own) + own * machine.CACHE_MISS
             if order := orders[side] or ():
-                copying += self.prices[side] * (machine.STEP + copy_kernel(view, order).seconds)
+                copying += self.copy_weights[side] * (
+                    machine.STEP + copy_kernel(view, order).seconds
+                )
                 blas += machine.read_seconds(size, size, size) * own / size
             else:
                 blas += view.read_seconds() * own / size

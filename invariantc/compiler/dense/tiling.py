@@ -9,12 +9,14 @@ from invariantc.compiler.cost import machine
 from invariantc.compiler.ir.kernels import Policy
 from invariantc.compiler.ir.network import Network, Node, involved
 
-_BEAM = 4
+_TILING_BEAM = 4  # label sets kept at each level; a wider beam plans more slowly
 _FEWEST_BLOCKS = 16  # of an outermost loop, so that there are enough for the threads
-_STAIRS = 4
+# Blocks per side of a triangular loop: fewer repeat more work on the diagonal, and more make
+# narrower, slower matrix products.
+_TRIANGLE_BLOCKS = 4
 _KERNEL_WIDTH = 8  # BLAS works through a matrix in panels of this many rows
-_LARGEST_BAND = 4
-_WORTH_LARGE_BANDS = 0.02
+_LARGEST_BAND = 4  # labels; a band of k labels has k! loop assignments to canonicalise
+_WORTH_LARGE_BANDS = 0.02  # seconds of work from which bands of over two labels repay that search
 
 Axes = tuple[str, ...]
 _Widths = Mapping[str, int]
@@ -75,28 +77,30 @@ class Region:
         ranked = []
         for group in ((), *self._groups()) if effort > 1 else [()]:
             for plain in self._label_sets(group, min(effort, 2)):
-                parts = [self._part_left(step.node, group, plain) for step in self._steps]
-                if not group or min(parts) < 1:
-                    usual = self._tilings(self._orders(group, plain)[0], group, parts)
+                fractions = [
+                    self._distinct_fraction(step.node, group, plain) for step in self._steps
+                ]
+                if not group or min(fractions) < 1:
+                    usual = self._tilings(self._orders(group, plain)[0], group, fractions)
                     tried = islice(usual, None if len(group) > 2 else 1)
-                    ranked.append((min(tried, default=(inf,))[0], group, plain, parts))
+                    ranked.append((min(tried, default=(inf,))[0], group, plain, fractions))
         ranked.sort()
         for start in range(0, len(ranked), effort):
             found = {
                 each
-                for _, group, plain, parts in ranked[start : start + effort]
+                for _, group, plain, fractions in ranked[start : start + effort]
                 for nest in self._orders(group, plain)
-                for each in self._tilings(nest, group, parts)
+                for each in self._tilings(nest, group, fractions)
             }
             yield from sorted(found)
 
     def _tilings(
-        self, nest: Sequence[Axes], group: Axes, parts: Sequence[float]
+        self, nest: Sequence[Axes], group: Axes, fractions: Sequence[float]
     ) -> Iterator[tuple[float, Tiling]]:
         for widths in self._widths(nest, group):
             cut = [band for band in nest if widths[band[0]] < self._sizes[band[0]]]
             if tiling := tuple([Band(band, tuple(map(widths.__getitem__, band))) for band in cut]):
-                yield self._seconds(tiling, parts), tiling
+                yield self._seconds(tiling, fractions), tiling
 
     def _entries(self, axes: Axes, widths: _Widths) -> int:
         sizes = self._sizes
@@ -119,48 +123,52 @@ class Region:
         )
         return [group for group in groups if 2 <= len(group) <= most and self._sizes[group[0]] > 1]
 
-    def _part_left(self, node: Node, group: Axes, plain: Axes) -> float:
-        """The share of a node's blocks that differ, among the ways to deal out distinct ones."""
+    def _distinct_fraction(self, node: Node, group: Axes, plain: Axes) -> float:
+        """The fraction of assignments of distinct blocks to ``group`` that are non-isomorphic."""
         if not group:
             return 1
         fixed = {label: loop for loop, label in enumerate(plain, len(group) + 1)}
-        deals = (dict(zip(group, loops)) for loops in permutations(range(1, len(group) + 1)))
-        keys = {self._network.identify(node, deal | fixed).key for deal in deals}
+        assignments = (dict(zip(group, loops)) for loops in permutations(range(1, len(group) + 1)))
+        keys = {self._network.identify(node, assignment | fixed).key for assignment in assignments}
         return len(keys) / factorial(len(group))
 
     def _label_sets(self, group: Axes, levels: int) -> Iterator[Axes]:
-        """A beam search for labels to cut beside ``group``, for some ``levels`` past a fit."""
+        """A beam search for labels to tile beside ``group``, to ``levels`` past the first fit."""
         beam: list[Axes] = [()]
         levels_that_fit = 0
         while beam and levels_that_fit < levels:
             grown: dict[Axes, None] = {}
             any_fits = False
             for plain in beam:
-                thin = dict.fromkeys(group + plain, 1)
-                arrays = [max(self._temporaries, key=lambda axes: self._entries(axes, thin))]
-                if self._entries(arrays[0], thin) <= self._cap:
-                    if thin:
+                unit_widths = dict.fromkeys(group + plain, 1)
+                arrays = [max(self._temporaries, key=lambda axes: self._entries(axes, unit_widths))]
+                if self._entries(arrays[0], unit_widths) <= self._cap:
+                    if unit_widths:
                         any_fits = True
                         yield plain
                     arrays += self._inputs
-                    is_cached = self._largest(arrays, thin) <= self._tile
+                    is_cached = self._largest(arrays, unit_widths) <= self._tile
                     if len(group) > 2 or (is_cached and plain):
                         continue
                 for label in dict.fromkeys(label for axes in arrays for label in axes):
-                    if label not in thin and self._sizes[label] > 1:
+                    if label not in unit_widths and self._sizes[label] > 1:
                         grown[tuple(sorted((*plain, label)))] = None
             levels_that_fit += any_fits or levels_that_fit > 0
-            beam = sorted(grown, key=lambda plain: self._score(group + plain))[:_BEAM]
+            beam = sorted(grown, key=lambda plain: self._score(group + plain))[:_TILING_BEAM]
 
     def _score(self, labels: Axes) -> float:
         """The work if nothing were hoisted or shared, with a penalty for what does not fit yet."""
-        thin = dict.fromkeys(labels, 1)
-        work = self._entries(labels, {}) * sum([self._entries(s.labels, thin) for s in self._steps])
-        excess = sum([max(self._entries(axes, thin) - self._cap, 0) for axes in self._temporaries])
+        unit_widths = dict.fromkeys(labels, 1)
+        work = self._entries(labels, {}) * sum(
+            [self._entries(s.labels, unit_widths) for s in self._steps]
+        )
+        excess = sum(
+            [max(self._entries(axes, unit_widths) - self._cap, 0) for axes in self._temporaries]
+        )
         return float(work * (1 + excess / self._cap) ** 0.5)
 
     def _orders(self, group: Axes, plain: Axes) -> list[list[Axes]]:
-        """A step is hoisted out of inner loops that it does not depend on: busy ones go first."""
+        """Loop orders to try. Bands that most work depends on go outermost, to allow hoisting."""
 
         def work_along(band: Axes) -> int:
             steps = (step for step in self._steps if step.depends.issuperset(band))
@@ -179,31 +187,35 @@ class Region:
         shapes: list[dict[str, int]] = []
         if group and len(nest) > 1:
             size = self._sizes[group[0]]
-            shapes.append({**dict.fromkeys(group[:-1], ceil(size / _STAIRS)), group[-1]: size})
+            shapes.append(
+                {**dict.fromkeys(group[:-1], ceil(size / _TRIANGLE_BLOCKS)), group[-1]: size}
+            )
         elif group:
             size = self._sizes[group[0]]
-            most[group[0]] = ceil(size / (2 * _STAIRS))
-            shapes += [dict.fromkeys(group[:-1], ceil(size / (k * _STAIRS))) for k in (2, 4)]
+            most[group[0]] = ceil(size / (2 * _TRIANGLE_BLOCKS))
+            shapes += [
+                dict.fromkeys(group[:-1], ceil(size / (k * _TRIANGLE_BLOCKS))) for k in (2, 4)
+            ]
         shapes.append({})
         if len(labels) > 1 and len(group) <= 2:
             shapes.append(dict.fromkeys(labels[:-1], 1))
 
         cut = [axes for axes in self._temporaries if not most.keys().isdisjoint(axes)]
         read = [axes for axes in self._inputs if not most.keys().isdisjoint(axes)]
-        roomy = min(self._cap, 8 * self._tile)
+        larger_budget = min(self._cap, 8 * self._tile)
         for fixed in shapes:
             free = {label: size for label, size in most.items() if label not in fixed}
             seen = set()
-            for arrays, budget in (cut, self._tile), (cut, roomy), (cut + read, self._tile):
+            for arrays, budget in (cut, self._tile), (cut, larger_budget), (cut + read, self._tile):
                 if (width := self._widest(arrays, budget, fixed, free)) not in seen:
                     seen.add(width)
                     widths = fixed | {label: min(width, size) for label, size in free.items()}
-                    widths = self._evened(widths, group)
+                    widths = self._balanced(widths, group)
                     if self._largest(self._temporaries, widths) <= self._cap:
                         yield widths
 
     def _widest(self, arrays: Sequence[Axes], budget: int, fixed: _Widths, free: _Widths) -> int:
-        """The width for the ``free`` labels, or as much of it as each has, that fits."""
+        """The largest common width of the ``free`` labels, up to their sizes, that fits."""
         widest = max(free.values())
         for axes in arrays:
             room = budget / self._entries(tuple([k for k in axes if k not in free]), fixed)
@@ -215,23 +227,23 @@ class Region:
                 room /= size
         return max(widest, 1)
 
-    def _evened(self, widths: _Widths, group: Axes) -> dict[str, int]:
-        """The narrowest blocks that are no more in number, so that the last is not a sliver."""
-        evened: dict[str, int] = {}
+    def _balanced(self, widths: _Widths, group: Axes) -> dict[str, int]:
+        """The narrowest widths that give the same number of blocks, so the last is not tiny."""
+        balanced: dict[str, int] = {}
         for label in dict.fromkeys([*group, *widths]):
             size = self._sizes[label]
             if label in group[-1:]:
-                size = max(size - sum([evened[other] for other in group[:-1]]), 1)
+                size = max(size - sum([balanced[other] for other in group[:-1]]), 1)
             width = ceil(size / ceil(size / widths[label]))
-            is_stair = label in group[:-1] and 2 * _KERNEL_WIDTH < width < size
-            evened[label] = width - width % _KERNEL_WIDTH if is_stair else width
-        return evened
+            is_outer = label in group[:-1] and 2 * _KERNEL_WIDTH < width < size
+            balanced[label] = width - width % _KERNEL_WIDTH if is_outer else width
+        return balanced
 
-    def _seconds(self, tiling: Tiling, parts: Sequence[float]) -> float:
-        """An estimate that knows nothing of kernels."""
+    def _seconds(self, tiling: Tiling, fractions: Sequence[float]) -> float:
+        """A rough time on one core, before kernels are selected."""
         widths = {label: width for band in tiling for label, width in zip(*band)}
         total = 0.0
-        for step, part in zip(self._steps, parts):
+        for step, fraction in zip(self._steps, fractions):
             passes = calls = 1.0
             for labels, (outer, *inner) in tiling:
                 size = self._sizes[labels[0]]
@@ -240,7 +252,9 @@ class Region:
                 if len(own) == 1 and inner:
                     passes = calls * size / widths[own[0]]
                 elif own and inner:
-                    passes = calls * blocks * min(1, part * (1 + outer / size * len(labels) / 2))
+                    passes = (
+                        calls * blocks * min(1, fraction * (1 + outer / size * len(labels) / 2))
+                    )
                 elif own:
                     passes = calls * blocks
                 calls *= blocks

@@ -1,4 +1,4 @@
-"""The rough time of a tree on one core, after sharing and symmetry, by which trees are compared."""
+"""The cost of a contraction tree: its rough time on one core, after sharing and symmetry."""
 
 from collections.abc import Container, Hashable, Iterable
 
@@ -6,7 +6,7 @@ from invariantc.compiler.cost import machine
 from invariantc.compiler.ir.network import Network, Node, involved
 
 # A symmetry halves the flops, but the blocks on the diagonal and narrow products take some back.
-_MIRRORED = 0.6
+_SYMMETRIC_COST = 0.6
 
 Work = dict[Hashable, float]
 """The seconds that each value takes, by key, so that a value needed twice counts once."""
@@ -29,7 +29,7 @@ def with_step(network: Network, node: Node, below: Work) -> Work:
     groups = network.exchangeable(node)
     large = {network.identify(c).key for c in node.children if network.size(c.legs) > machine.TILE}
     if len(large & below.keys()) > 1:
-        groups = []  # on a triangle of blocks, one of the two would be made again and again
+        groups = []  # a triangular loop would recompute one of the two
     work[network.identify(node).key] = _seconds(network, node, groups)
     for child in node.children if groups else ():
         # Fused into a symmetric step, a heavier child is needed on one triangle only. A larger
@@ -52,13 +52,13 @@ def _seconds(network: Network, node: Node, groups: Iterable[frozenset[str]]) -> 
     labels = involved(node.children)
     seconds = 2 * machine.FLOP * network.size(labels)
     seconds += machine.READ * sum([network.size(part.legs) for part in (node, *node.children)])
-    mirrored = {k for group in groups if len(group.intersection(labels)) > 1 for k in group}
-    if mirrored:
-        seconds *= _MIRRORED
+    symmetric = {k for group in groups if len(group.intersection(labels)) > 1 for k in group}
+    if symmetric:
+        seconds *= _SYMMETRIC_COST
     for child in node.children:
         if len(child.members) == 1 and network.operand(child) not in network.symmetries:
             kept = [label in node.legs for label in child.legs]
             is_matrix = kept in (sorted(kept), sorted(kept, reverse=True))
-            cuts_rows = len(node.members) > 2 and not mirrored.isdisjoint(child.legs[-1:])
+            cuts_rows = len(node.members) > 2 and not symmetric.isdisjoint(child.legs[-1:])
             seconds += machine.READ * network.size(child.legs) * (2 * (not is_matrix) + cuts_rows)
     return machine.STEP + seconds

@@ -1,4 +1,4 @@
-"""The kernels that do a step, and the layouts that they work on."""
+"""The dense kernels (copy, einsum, batched matmul), their costs, and the views they read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,16 +10,18 @@ from invariantc.compiler.cost import machine
 from invariantc.errors import LimitError
 
 _EINSUM_LABELS = len(ascii_letters)
-_NUMPY_BUFFER = 8192
+_NUMPY_BUFFER = 8192  # entries; the default of numpy.getbufsize()
 
 SINGLE_SUM = 2048
-"""The most terms that are added up in single precision."""
+"""The most terms added in float32 before the sum moves to float64. Longer sums lose more digits to
+rounding, and shorter ones make less efficient matrix products.
+"""
 
 Labels = tuple[str, ...]
 
 
 class Policy(NamedTuple):
-    """The terms on which a program is lowered."""
+    """The options under which contraction trees are lowered to a schedule."""
 
     cap: int
     """The most entries of an intermediate."""
@@ -28,31 +30,31 @@ class Policy(NamedTuple):
     single: bool = False
     """Products may be done in single precision."""
     keeps_parts: bool = False
-    """Do not fuse a value into one that depends on more operands, since it may be kept."""
+    """Do not fuse a value into one with more operands, so that a bound program can cache it."""
     device: machine.Device | None = None
     """The steps run there, and not with NumPy on threads."""
 
 
 class View(NamedTuple):
-    """An array or a block of one, as a kernel meets it. Strides count entries."""
+    """The strided layout of an array or of a block of one. Strides count entries."""
 
     labels: tuple[str, ...]
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    among: int
-    """The entries of the whole array, or of the part of it that is read over and over."""
+    footprint: int
+    """The working set, in entries: the whole array, or the part of it that is read repeatedly."""
 
     @property
     def long_axes(self) -> list[tuple[str, int, int]]:
-        """Label, extent and stride of the axes longer than 1, the others having no layout."""
+        """Label, extent and stride of each axis longer than 1; the others do not affect layout."""
         return [axis for axis in zip(*self[:3]) if axis[1] > 1]
 
     def read_seconds(self) -> float:
         """The time to read it in memory order."""
-        stretch = 1
+        run = 1
         for _, extent, stride in reversed(self.long_axes):
-            stretch *= extent if stride == stretch else 1
-        return machine.read_seconds(prod(self.shape), stretch, self.among)
+            run *= extent if stride == run else 1
+        return machine.read_seconds(prod(self.shape), run, self.footprint)
 
     def miss_seconds(self, label: str) -> float:
         """The extra time that an entry takes when the innermost loop runs along ``label``."""
@@ -64,7 +66,7 @@ class View(NamedTuple):
 
 @dataclass(frozen=True)
 class Kernel:
-    """What a step gives, axes in memory order, and what it costs. ``scratch`` counts entries."""
+    """A step's result labels, in memory order, and its costs. ``scratch`` counts entries."""
 
     labels: tuple[str, ...]
     flops: int
@@ -72,7 +74,7 @@ class Kernel:
     seconds: float
 
     def overflows(self, cap: int) -> bool:
-        """Whether it needs more than two operands and a result of ``cap`` entries would."""
+        """Whether its scratch exceeds two operands and a result of ``cap`` entries each."""
         return self.scratch > 3 * cap
 
 
@@ -138,7 +140,7 @@ def copy_kernel(view: View, order: Labels | None = None) -> Copy:
 
 
 def einsum_kernel(views: Sequence[View], legs: Labels, extents: dict[str, int]) -> Einsum:
-    """The kernel that can do any step."""
+    """The fallback kernel, ``numpy.einsum``, which can do any step."""
     if len(extents) > _EINSUM_LABELS:
         raise LimitError(f"a step has {len(extents)} indices; the limit is {_EINSUM_LABELS}.")
     largest_first = sorted(views, key=lambda view: -prod(view.shape))

@@ -1,4 +1,4 @@
-"""Contraction trees, and the keys under which isomorphic subtrees are one value."""
+"""Contraction trees, and the canonical keys by which isomorphic subtrees are shared."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from invariantc.compiler.ir.storage import Group
 from invariantc.graph.canonical import Form, Mark, canonical_form, components
 from invariantc.graph.expression import Term
 
-_OPEN = -1
+_OPEN = -1  # marks an open leg; roles and loops are numbered from 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +30,16 @@ class Node:
 
 
 class Identity(NamedTuple):
-    """Nodes with equal keys have equal values, once their ``legs`` are paired off in order."""
+    """A node's canonical key. Equal keys mean equal values, with ``legs`` matched in order."""
 
     key: Hashable
     legs: tuple[str, ...]
 
 
 class Network:
-    """One term with the sizes of its labels. It makes nodes and tells which are the same.
+    """The tensor network of one term: builds contraction nodes and their canonical keys.
 
-    Each of ``groups`` is the factors that stand for one factor of an operand that is not dense.
+    Each of ``groups`` holds the factors into which one factor of a moment tensor was expanded.
     """
 
     def __init__(
@@ -48,10 +48,10 @@ class Network:
         self.term, self.groups = term, tuple(groups)
         self.sizes = label_sizes(term, {name: spec.shape for name, spec in specs.items()})
         self.symmetries = {name: spec.symmetry for name, spec in specs.items() if spec.symmetric}
-        self._holders: dict[str, set[int]] = {label: set() for label in self.sizes}
+        self._factors_with: dict[str, set[int]] = {label: set() for label in self.sizes}
         for position, factor in enumerate(term.factors):
             for label in factor.labels:
-                self._holders[label].add(position)
+                self._factors_with[label].add(position)
         self._forms: dict[Hashable, Form[str]] = {}
         self._identities: dict[frozenset[int], Identity] = {}
         self._exchangeable: dict[frozenset[int], list[frozenset[str]]] = {}
@@ -79,12 +79,12 @@ class Network:
         legs = tuple(
             label
             for label in involved(children)
-            if label in self.term.out or not self._holders[label] <= members
+            if label in self.term.out or not self._factors_with[label] <= members
         )
         return Node(members, legs, children)
 
     def identify(self, node: Node, loops: Mapping[str, int] | None = None) -> Identity:
-        """What ``node`` computes while the labels in ``loops`` are held to one block each."""
+        """The canonical key of ``node``, with each label in ``loops`` restricted to one block."""
         loops = loops or {}
         if node.is_load or not node.children:
             blocks = tuple(loops.get(label) for label in node.legs)
@@ -109,17 +109,27 @@ class Network:
         return dict(zip(first.labels, second.labels)) if first.codes == second.codes else None
 
     def exchangeable(self, node: Node) -> list[frozenset[str]]:
-        """Sets of labels that the node's automorphisms permute, its legs among themselves.
+        """Sets of labels that are permuted by automorphisms which map legs to legs.
 
-        These are the orbits, and the pairs within them that are seen to swap.
+        These are the orbits, and the pairs within them that a generator swaps.
         """
         if node.is_load or node.members in self._exchangeable:
             return [] if node.is_load else self._exchangeable[node.members]
         form = self._form(node, dict.fromkeys(node.legs, _OPEN), {})
-        moves = [dict(zip(form.labels, image)) for image in form.images]
-        steps = [(label, move[label]) for move in moves for label in move if label != move[label]]
+        automorphisms = [dict(zip(form.labels, image)) for image in form.images]
+        steps = [
+            (label, mapping[label])
+            for mapping in automorphisms
+            for label in mapping
+            if label != mapping[label]
+        ]
         orbits = [{label for k in part for label in steps[k]} for part in components(steps)]
-        swaps = [{k, move[k]} for move in moves for k in move if move[move[k]] == k != move[k]]
+        swaps = [
+            {k, mapping[k]}
+            for mapping in automorphisms
+            for k in mapping
+            if mapping[mapping[k]] == k != mapping[k]
+        ]
         found = self._exchangeable[node.members] = list(
             dict.fromkeys(map(frozenset, orbits + swaps))
         )
@@ -128,7 +138,7 @@ class Network:
     def _form(self, node: Node, roles: Mapping[str, int], loops: Mapping[str, int]) -> Form[str]:
         marks: dict[str, Mark] = {label: (role, _OPEN) for label, role in roles.items()}
         for label, loop in loops.items():
-            if self._holders[label] & node.members:
+            if self._factors_with[label] & node.members:
                 marks[label] = (roles[label], loop) if label in roles else (loop,)
         key = node.members, frozenset(marks.items())
         if key not in self._forms:
@@ -138,10 +148,10 @@ class Network:
 
 
 def _key(codes: Hashable) -> Hashable:
-    """Keys are looked up often, and a frozen set remembers its hash where a tuple does not."""
+    """Wrap codes in a frozen set, which caches its hash where a tuple does not."""
     return frozenset([codes])
 
 
 def involved(children: Iterable[Node]) -> list[str]:
-    """The labels that a step over these nodes runs through."""
+    """The labels of a step that contracts these nodes."""
     return list(dict.fromkeys(label for child in children for label in child.legs))

@@ -30,7 +30,7 @@ class Block(NamedTuple):
 class Ref(NamedTuple):
     """A value with a label on each axis. An axis with a block is read only within it.
 
-    A sparse value holds about ``entries`` of the places along its first ``keys`` axes.
+    A sparse value stores about ``entries`` coordinates over its first ``keys`` axes.
     """
 
     value: int
@@ -51,11 +51,11 @@ class Ref(NamedTuple):
     def view(self) -> View:
         """The layout of what is read. Values themselves are always contiguous."""
         strides = tuple([prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))])
-        among = self.shape
-        if any(block and block.after for block in self.blocks):  # a row of a triangle reads again
+        footprint = self.shape
+        if any(block and block.after for block in self.blocks):  # a triangular loop rereads
             pairs = zip(self.blocks, self.shape)
-            among = tuple([b.width if b and not b.after else size for b, size in pairs])
-        return View(self.labels, self.extents, strides, prod(among))
+            footprint = tuple([b.width if b and not b.after else size for b, size in pairs])
+        return View(self.labels, self.extents, strides, prod(footprint))
 
     @property
     def size(self) -> int:
@@ -70,7 +70,7 @@ class Ref(NamedTuple):
 
 
 class Repeats(NamedTuple):
-    """How often a step runs: ``calls`` times, as much work as ``full`` of the widest blocks."""
+    """How often a step runs: ``calls`` times, with the work of ``full`` full-size blocks."""
 
     calls: float = 1
     full: float = 1
@@ -108,9 +108,9 @@ class Add:
 
 
 class Sharing(NamedTuple):
-    """An outermost loop dealt out to threads, as ``shares`` sets of its blocks.
+    """The parallel execution of an outermost loop, as ``shares`` tasks that split its blocks.
 
-    Unless the shares write to different entries, each adds up its own copy of ``private``.
+    Unless the tasks write to disjoint entries, each accumulates into its own copy of ``private``.
     """
 
     shares: int
@@ -130,7 +130,7 @@ class Loop:
 
 @dataclass(frozen=True)
 class Free:
-    """Forget values."""
+    """Release the memory of values."""
 
     values: tuple[int, ...]
 
@@ -139,7 +139,7 @@ Step = Compute | Zeros | Add | Loop | Free
 
 
 class Stage(NamedTuple):
-    """Steps that make a whole value, or add a term to it. Nothing else that they make is kept."""
+    """Steps that compute a whole value, or add a term to it. Their temporaries are freed."""
 
     value: Ref
     steps: tuple[Step, ...]
@@ -158,7 +158,7 @@ class Schedule:
     reuses: tuple[tuple[int, int], ...]
     """Values that stand for several isomorphic sub-contractions, and for how many."""
     formed: frozenset[str] = frozenset()
-    """The operands that are held as samples, and that the steps make in full."""
+    """The moment tensors that the steps materialise from their samples."""
 
     @cached_property
     def sources(self) -> dict[int, frozenset[int]]:
@@ -265,7 +265,7 @@ def _peak(steps: Sequence[Step], live: dict[int, int], threads: int) -> int:
 
 
 def shares_in_flight(threads: int) -> int:
-    """How many shares may be under way or waiting to be added up, so that no thread idles."""
+    """How many tasks may be running or awaiting accumulation, so that no thread idles."""
     return 2 * threads
 
 

@@ -1,7 +1,8 @@
 """The kernels of a program with sparse operands.
 
-A sparse value is a *table*: the coordinates that occur along its first labels, the *keys*, with a
-dense array over its other labels at each. An operand is a table with a number at each.
+A sparse value is a semi-sparse tensor, called a *table*: coordinates (COO) over its first labels,
+the *keys*, with a dense array over its other labels at each coordinate. A sparse operand is a table
+with a scalar at each coordinate.
 """
 
 from dataclasses import dataclass
@@ -11,12 +12,14 @@ from invariantc.compiler.ir.kernels import Kernel
 from invariantc.compiler.ir.schedule import Schedule
 
 SORT_WORDS = 6
-"""For each entry, while a table is sorted or matched with another."""
+"""The 8-byte words of scratch per entry while a table is sorted or joined: an allowance for the
+sort keys, the permutation and NumPy's temporaries.
+"""
 
 
 @dataclass(frozen=True)
 class SparseKernel(Kernel):
-    """Its costs are for ``planned`` entries, which only the data can confirm.
+    """A kernel whose costs assume ``planned`` entries; the true count is known at run time.
 
     Each further entry takes ``per_entry`` words, and the run is refused past ``limit`` bytes.
     """
@@ -36,23 +39,23 @@ class Diagonal(SparseKernel):
 
 @dataclass(frozen=True)
 class Form(SparseKernel):
-    """A table as a dense array."""
+    """Convert a table to a dense array."""
 
     title = "form"
 
 
 @dataclass(frozen=True)
 class Join(SparseKernel):
-    """Two tables of numbers, as a product of sparse matrices over the fibres that occur."""
+    """The product of two scalar tables, as a sparse matrix product over their non-empty fibres."""
 
     title = "sparse × sparse"
 
 
 @dataclass(frozen=True)
 class Gather(SparseKernel):
-    """A table of numbers times what the other operands hold at its entries, summed over some keys.
+    """A scalar table times other operands gathered at its coordinates, summed over some keys.
 
-    Only the last operand may hold more than a number there, so this is one sparse matrix product.
+    Only the last operand may have free dense axes, so this is one sparse-dense matrix product.
     """
 
     title = "sparse × dense"
@@ -60,11 +63,11 @@ class Gather(SparseKernel):
 
 @dataclass(frozen=True)
 class Sweep(SparseKernel):
-    """The same for any operands: a dense ``schedule`` runs on what they hold at a block of entries.
+    """The general gather: a dense ``schedule`` runs on the operands at each block of entries.
 
-    Entries that add up to one row of the result are dealt into chunks of ``width``, the last being
+    The entries that add to one row of the result are split into chunks of ``width``, the last
     padded with zeros. A block is ``chunks`` of those, so the schedule sums within a row by BLAS.
-    Its operands are those at ``positions``, since the others are the same under other labels.
+    Its operands are those at ``positions``; the others are the same arrays under other labels.
     """
 
     schedule: Schedule
@@ -75,7 +78,7 @@ class Sweep(SparseKernel):
 
 @dataclass(frozen=True)
 class Merge(SparseKernel):
-    """A weighted sum of tables of numbers, as a ``SparseTensor``."""
+    """A weighted sum of scalar tables, as a ``SparseTensor``."""
 
     title = "sparse sum"
     coefficients: tuple[float, ...]
@@ -83,7 +86,7 @@ class Merge(SparseKernel):
 
 @dataclass(frozen=True)
 class Dense(SparseKernel):
-    """A schedule of its own, for a part whose operands are all dense."""
+    """A nested dense schedule, for a subexpression whose operands are all dense."""
 
     title = "dense"
     schedule: Schedule

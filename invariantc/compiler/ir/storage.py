@@ -1,4 +1,4 @@
-"""Operands that are not held as dense arrays, and terms rewritten to read what is held."""
+"""Rewriting terms to read moment tensors through their samples."""
 
 from collections.abc import Mapping
 from itertools import chain, count
@@ -17,7 +17,7 @@ class Group(NamedTuple):
 
 
 def stored_term(term: Term, specs: Mapping[str, TensorSpec]) -> tuple[Term, list[Group]]:
-    """The same value in terms of the arrays that are held, under their operands' names.
+    """The same term over the stored arrays, which keep their operands' names.
 
     A moment ``M[a,b,c]`` becomes ``M[s,a] * M[s,b] * M[s,c] / n``, with a new index for each copy.
     """

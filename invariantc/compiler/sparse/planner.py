@@ -1,7 +1,7 @@
 """The schedule of a program with sparse operands.
 
-``sparse_trees`` chooses each term's steps. They are written into an ordinary schedule, so values
-are shared, freed, kept and explained as dense ones are. Dense parts go back to the dense planner.
+``trees`` chooses each term's steps. They are emitted into an ordinary schedule, so values are
+shared, freed, cached and explained as dense ones are. Dense subexpressions go to the dense planner.
 """
 
 from collections import Counter
@@ -12,8 +12,8 @@ from math import ceil, prod
 from typing import Any
 
 from invariantc.compiler.cost import machine
-from invariantc.compiler.dense.planner import Request, check_factors, plan
-from invariantc.compiler.ir.kernels import copy_kernel
+from invariantc.compiler.dense.planner import SMALL_INTERMEDIATE, Request, check_factors, plan
+from invariantc.compiler.ir.kernels import Labels, copy_kernel
 from invariantc.compiler.ir.network import Network
 from invariantc.compiler.ir.schedule import Add, Compute, Ref, Schedule, Stage, Zeros
 from invariantc.compiler.ir.sparse_kernels import (
@@ -30,24 +30,25 @@ from invariantc.compiler.ir.sparse_kernels import (
 from invariantc.compiler.ir.spec import Entries, TensorSpec, output_shape
 from invariantc.compiler.ir.storage import stored_term
 from invariantc.compiler.sparse.trees import (
-    Labels,
-    Part,
-    Search,
-    Thrift,
-    chain,
+    MemoryPenalty,
+    SparseNode,
+    TreeSearch,
     chunk_width,
     identify,
-    is_plain,
+    is_matrix_product,
     joined_pairs,
+    product_chain,
 )
 from invariantc.errors import MemoryLimitError
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term, collect
 
-_FREE_ENTRIES = 2**22
+# Seconds charged per entry of memory: by default a few gathers' worth, and so high that memory
+# decides when the default plan does not fit.
 _USUAL_PRICE, _HIGH_PRICE = 2e-8, 1e-6
+# Entries in a block of a sweep: half the cache, or 32 KiB when memory is short.
 _USUAL_BLOCK, _SMALL_BLOCK = machine.TILE // 2, 2**12
-_LEAST_WIDTH = 64
+_LEAST_WIDTH = 64  # entries; a narrower block would be mostly dispatch
 # Random patterns of 30 to 3,000 entries needed up to a fifth more memory than the estimate.
 _HEADROOM, _SPARE_ENTRIES = 0.5, 32
 _CHUNK, _SLOT = "the chunk", "the entry"  # no user's labels, which have no spaces
@@ -73,12 +74,12 @@ def plan_sparse(request: Request, limit: int) -> Schedule:
 
 
 def _plan(request: Request, limit: int) -> Schedule:
-    """The usual schedule if it fits with headroom, and otherwise the one that takes least."""
+    """The default schedule if it fits with headroom, and otherwise the smallest in memory."""
     stored = sum(spec.storage.count for spec in request.specs.values() if spec.storage)
-    usual = Thrift(max(_FREE_ENTRIES, 2 * stored), _USUAL_PRICE), _USUAL_BLOCK
+    usual = MemoryPenalty(max(SMALL_INTERMEDIATE, 2 * stored), _USUAL_PRICE), _USUAL_BLOCK
     schedules = []
-    for thrift, block in usual, (Thrift(0, _HIGH_PRICE), _SMALL_BLOCK):
-        builder = _Builder(request, limit, thrift, block)
+    for penalty, block in usual, (MemoryPenalty(0, _HIGH_PRICE), _SMALL_BLOCK):
+        builder = _SparseBuilder(request, limit, penalty, block)
         results = tuple(map(builder.output, request.sums))
         reuses = tuple((value, 1 + times) for value, times in sorted(builder.reuses.items()))
         schedules.append(Schedule(tuple(request.specs), tuple(builder.stages), results, reuses))
@@ -88,7 +89,7 @@ def _plan(request: Request, limit: int) -> Schedule:
 
 
 def _with_headroom(schedule: Schedule) -> int:
-    """Its memory if a step meets more entries than the estimate, as by chance it can."""
+    """The peak memory if one step meets more entries than estimated."""
     kernels = (step.kernel for step in schedule.steps if isinstance(step, Compute))
     words = (
         kernel.per_entry * (ceil(_HEADROOM * kernel.planned) + _SPARE_ENTRIES)
@@ -98,15 +99,15 @@ def _with_headroom(schedule: Schedule) -> int:
     return schedule.peak_bytes() + machine.ENTRY_BYTES * max(words, default=0)
 
 
-class _Builder:
-    def __init__(self, request: Request, limit: int, thrift: Thrift, block: int) -> None:
+class _SparseBuilder:
+    def __init__(self, request: Request, limit: int, penalty: MemoryPenalty, block: int) -> None:
         self.stages: list[Stage] = []
         self.reuses: Counter[int] = Counter()
-        self._request, self._limit, self._thrift, self._block = request, limit, thrift, block
+        self._request, self._limit, self._penalty, self._block = request, limit, penalty, block
         self._specs = {name: spec.stored for name, spec in request.specs.items()}
         self._operands = {name: value for value, name in enumerate(self._specs)}
         self._numbers = count(len(self._specs))
-        self._made: dict[Hashable, tuple[Ref, Labels]] = {}
+        self._values: dict[Hashable, tuple[Ref, Labels]] = {}
         self._returned: set[int] = set()
         for name, spec in self._specs.items():
             if request.load and not spec.is_sparse:
@@ -121,17 +122,17 @@ class _Builder:
         like = collect(given, {name: spec.symmetry for name, spec in specs.items()})
         zero = Term(Fraction(0), given[0].factors, given[0].out)
         terms = [stored_term(term, specs)[0] for term in like.values() or [zero]]
-        carriers = list(map(self._carrier, terms))
-        if None not in carriers:
-            return self._merged(terms, list(map(self._term, terms, carriers)), shape)
+        masks = list(map(self._mask, terms))
+        if None not in masks:
+            return self._merged(terms, list(map(self._term, terms, masks)), shape)
 
         total = Ref(next(self._numbers), _axes(shape), shape)
         start = [Stage(total, (Zeros(total),))]
         for term in terms:
             source = self._term(term, None) if term.factors else None
             if source and len(terms) == 1 == term.coefficient and len(source.shape) == len(shape):
-                is_own = source.value not in {*self._returned, *self._operands.values()}
-                if is_own:
+                is_new = source.value not in {*self._returned, *self._operands.values()}
+                if is_new:
                     self._returned.add(source.value)
                     return source, term.out
             add = Add(total._replace(labels=term.out), source, float(term.coefficient))
@@ -139,7 +140,7 @@ class _Builder:
             start = []
         return total, total.labels
 
-    def _carrier(self, term: Term) -> int | None:
+    def _mask(self, term: Term) -> int | None:
         """The first sparse factor that has exactly the indices of the result."""
         for position, (name, labels) in enumerate(term.factors):
             if self._specs[name].is_sparse and sorted(labels) == sorted({*term.out}):
@@ -157,53 +158,55 @@ class _Builder:
         costs = entries, entries * machine.GATHER, entries, words
         return self._emit(Merge, target, tables, *costs, weights), out
 
-    def _term(self, term: Term, carrier: int | None) -> Ref:
+    def _term(self, term: Term, mask: int | None) -> Ref:
         check_factors(len(term.factors))
         network = Network(term, self._specs)
         storages = (self._specs[factor.name].storage for factor in term.factors)
         counts = {k: each.count for k, each in enumerate(storages) if isinstance(each, Entries)}
-        root = Search(network, counts, carrier, self._made, self._thrift).best()
-        # An equal value may lie on other entries than the carrier's.
-        return self._value(network, root) if carrier is None else self._compute(network, root)
+        root = TreeSearch(network, counts, mask, self._values, self._penalty).best()
+        # A shared value may have a different sparsity pattern from the mask's.
+        return self._value(network, root) if mask is None else self._compute(network, root)
 
-    def _value(self, network: Network, part: Part) -> Ref:
-        if part.way == "operand":
-            return self._compute(network, part)
-        key, legs = identify(network, part)
-        if key in self._made:
-            ref, own = self._made[key]
+    def _value(self, network: Network, node: SparseNode) -> Ref:
+        if node.operation == "operand":
+            return self._compute(network, node)
+        key, legs = identify(network, node)
+        if key in self._values:
+            ref, own = self._values[key]
             self.reuses[ref.value] += 1
             return ref.relabelled(dict(zip(own, legs)))
-        ref = self._compute(network, part)
-        self._made[key] = ref, legs
+        ref = self._compute(network, node)
+        self._values[key] = ref, legs
         return ref
 
-    def _compute(self, network: Network, part: Part) -> Ref:
-        shape = tuple(network.sizes[label] for label in part.legs)
-        if part.way == "operand":
-            value = self._operands[network.term.factors[min(part.members)].name]
-            return Ref(value, part.legs, shape, keys=len(part.keys), entries=part.entries)
-        children = list(self._unfused(network, part)) if part.way == "dense" else part.children
+    def _compute(self, network: Network, node: SparseNode) -> Ref:
+        shape = tuple(network.sizes[label] for label in node.legs)
+        if node.operation == "operand":
+            value = self._operands[network.term.factors[min(node.members)].name]
+            return Ref(value, node.legs, shape, keys=len(node.keys), entries=node.entries)
+        children = (
+            list(self._unfused(network, node)) if node.operation == "dense" else node.children
+        )
         refs = [self._value(network, child) for child in children]
-        target = Ref(next(self._numbers), part.legs, shape, (), len(part.keys), part.entries)
-        if part.way == "dense":
+        target = Ref(next(self._numbers), node.legs, shape, (), len(node.keys), node.entries)
+        if node.operation == "dense":
             return self._dense(target, refs)
-        if part.way == "sweep":
-            return self._sweep(network, part, target, refs)
+        if node.operation == "sweep":
+            return self._sweep(network, node, target, refs)
         entries = refs[0].entries
-        if part.way == "join":
-            flops = 2 * ceil(joined_pairs(network, *part.children))
+        if node.operation == "join":
+            flops = 2 * ceil(joined_pairs(network, *node.children))
             sorting = (2 * SORT_WORDS) * sum(ref.entries for ref in refs)
             return self._emit(
-                Join, target, refs, flops, part.seconds, part.entries, 4, more=sorting
+                Join, target, refs, flops, node.seconds, node.entries, 4, more=sorting
             )
-        kind = Form if part.way == "form" else Diagonal
-        return self._emit(kind, target, refs, 0, part.seconds, entries, 2)
+        kind = Form if node.operation == "form" else Diagonal
+        return self._emit(kind, target, refs, 0, node.seconds, entries, 2)
 
-    def _unfused(self, network: Network, part: Part) -> Iterator[Part]:
-        """What a dense step reads, once the large dense values below it are left to its tiling."""
-        for child in part.children:
-            if child.way == "dense" and network.size(child.legs) > self._thrift.free:
+    def _unfused(self, network: Network, node: SparseNode) -> Iterator[SparseNode]:
+        """The inputs of a dense step, after fusing the large dense values below it."""
+        for child in node.children:
+            if child.operation == "dense" and network.size(child.legs) > self._penalty.free:
                 yield from self._unfused(network, child)
             else:
                 yield child
@@ -220,8 +223,8 @@ class _Builder:
         costs = schedule.flops, schedule.seconds, 0, 0
         return self._emit(Dense, target, refs, *costs, schedule, positions, more=more)
 
-    def _sweep(self, network: Network, part: Part, target: Ref, refs: Sequence[Ref]) -> Ref:
-        driver, size = part.children[0], network.size
+    def _sweep(self, network: Network, node: SparseNode, target: Ref, refs: Sequence[Ref]) -> Ref:
+        driver, size = node.children[0], network.size
         keys, entries = refs[0].labels[: refs[0].keys], driver.entries
         free = [tuple(k for k in ref.labels if k not in keys) for ref in refs]
         # An operand is copied if the axes that the entries fix are not its first.
@@ -230,21 +233,21 @@ class _Builder:
         )
         more += SORT_WORDS * sum(ref.entries for ref in refs[1:] if ref.keys)
         words = SORT_WORDS + len(refs)
-        if is_plain(part.children, part.dense):
+        if is_matrix_product(node.children, node.dense):
             order = sorted(range(len(refs)), key=lambda k: bool(free[k]))
-            labels = part.keys + free[order[-1]]
+            labels = node.keys + free[order[-1]]
             target = target._replace(labels=labels, shape=tuple(network.sizes[k] for k in labels))
-            flops = entries * (len(refs) - 2 + 2 * size(part.dense))
-            costs = flops, part.seconds, entries, words
+            flops = entries * (len(refs) - 2 + 2 * size(node.dense))
+            costs = flops, node.seconds, entries, words
             return self._emit(Gather, target, [refs[k] for k in order], *costs, more=more)
 
-        products = chain(network, part.children, part.dense)
+        products = product_chain(network, node.children, node.dense)
         widest = max([sum(map(size, free)), *(made for _, made in products[:-1])])
-        if not part.keys:
+        if not node.keys:
             width, chunks = min(max(self._block // widest, _LEAST_WIDTH), entries), 1
         else:
-            width = chunk_width(entries, part.entries) if len(part.keys) < len(keys) else 1
-            chunks = self._block // (width * widest + size(part.dense))
+            width = chunk_width(entries, node.entries) if len(node.keys) < len(keys) else 1
+            chunks = self._block // (width * widest + size(node.dense))
             chunks = min(max(chunks, 1), ceil(entries / width))
         lead = {k: n for k, n in ((_CHUNK, chunks), (_SLOT, width)) if n > 1}
         read = []
@@ -252,11 +255,11 @@ class _Builder:
             fixed = lead if len(own) < len(ref.labels) else {}
             name = ref.value, tuple(k if k in keys else None for k in ref.labels)
             read.append((name, (*fixed, *own), (*fixed.values(), *(network.sizes[k] for k in own))))
-        schedule, positions = self._nested(read, (_CHUNK,) * (chunks > 1) + part.dense)
-        blocks = (entries + part.entries * (width - 1) / 2) / (chunks * width)
-        more += schedule.peak_bytes() // machine.ENTRY_BYTES + 3 * chunks * size(part.dense)
+        schedule, positions = self._nested(read, (_CHUNK,) * (chunks > 1) + node.dense)
+        blocks = (entries + node.entries * (width - 1) / 2) / (chunks * width)
+        more += schedule.peak_bytes() // machine.ENTRY_BYTES + 3 * chunks * size(node.dense)
         more += 3 * sum(prod(read[k][2]) for k in positions)
-        costs = ceil(blocks * schedule.flops), part.seconds, entries, words
+        costs = ceil(blocks * schedule.flops), node.seconds, entries, words
         return self._emit(
             Sweep, target, refs, *costs, schedule, positions, width, chunks, more=more
         )
@@ -264,7 +267,7 @@ class _Builder:
     def _nested(
         self, arrays: Sequence[tuple[Hashable, Labels, tuple[int, ...]]], out: Labels
     ) -> tuple[Schedule, tuple[int, ...]]:
-        """The dense schedule for arrays that are one if their names are, and the first of each."""
+        """A dense schedule, with arrays of one name as one operand; and their first positions."""
         first: dict[Hashable, int] = {}
         factors = tuple(
             Factor(f"x{first.setdefault(name, position)}", labels)

@@ -1,7 +1,7 @@
-"""Choosing how to contract a term that has sparse factors.
+"""Choosing a contraction tree for a term that has sparse factors.
 
-The best ways to contract each set of factors are built from those of smaller sets. Sizes are those
-of entries scattered at random, which is all that can be known from a shape and a count.
+A beam search builds the best trees of each set of factors from those of smaller sets. Sizes are
+estimated for uniformly random coordinates, since only a shape and a count are known.
 """
 
 from __future__ import annotations
@@ -14,21 +14,21 @@ from math import ceil, expm1
 from typing import Literal, NamedTuple
 
 from invariantc.compiler.cost import machine
+from invariantc.compiler.ir.kernels import Labels
 from invariantc.compiler.ir.network import Identity, Network
 from invariantc.graph.canonical import canonical_form
 
-_BEAM = 12
-_FORMED_WITHIN = 8  # a table is formed freely if that takes at most this many times its entries
-_WASTE = 1e-7  # otherwise, the charge in seconds for each entry of the array
-_CROWDING = 20  # a join can far outgrow its estimate, which no other step can
-_SORTED_ONCE = 0.1  # the share of a sort that is charged to a call, if the pattern keeps it
-_WIDEST_CHUNK = 256
+_SPARSE_BEAM = 12  # nodes kept per class at each level; planning time grows with its square
+_DENSIFY_WITHIN = 8  # a table may be densified freely to this many times its entries
+_DENSIFY_PENALTY = 1e-7  # seconds per entry otherwise: far above a write's cost, so a last resort
+_JOIN_RISK = 20  # cost multiplier: on skewed data a join, unlike other steps, outgrows its estimate
+_CACHED_SORT = 0.1  # the fraction of a sort charged to one call, if the pattern caches it
+_WIDEST_CHUNK = 256  # entries; long enough for BLAS, and small beside a block
 
-Way = Literal["operand", "diagonal", "dense", "form", "join", "sweep"]
-Labels = tuple[str, ...]
+Operation = Literal["operand", "diagonal", "dense", "form", "join", "sweep"]
 
 
-class Thrift(NamedTuple):
+class MemoryPenalty(NamedTuple):
     """Each entry of a value past ``free`` entries is charged ``price`` seconds for its memory."""
 
     free: int
@@ -36,24 +36,24 @@ class Thrift(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    """One way to have the contraction of some factors: a table, or without ``keys`` an array.
+class SparseNode:
+    """A node of a sparse contraction tree: a table, or without ``keys`` a dense array.
 
-    The first child of a sweep is the table at whose entries the others are read.
+    The first child of a sweep is the table at whose coordinates the others are gathered.
     """
 
-    way: Way
+    operation: Operation
     members: frozenset[int]
     keys: Labels
     dense: Labels
     entries: int = 1
-    children: tuple[Part, ...] = ()
+    children: tuple[SparseNode, ...] = ()
     seconds: float = 0.0
     """Of this step alone."""
     cost: float = 0.0
     """Of all its steps, with the charges for memory and risk."""
     is_fresh: bool = False
-    """Whether its pattern is made anew by each call."""
+    """Whether its sparsity pattern is recomputed by each call."""
 
     @property
     def legs(self) -> Labels:
@@ -67,111 +67,113 @@ def chunk_width(entries: int, rows: int) -> int:
 
 
 def occupied(entries: float, cells: int) -> int:
-    """How many cells the entries fall in."""
+    """The expected number of distinct cells hit by uniform entries: c (1 - exp(-n / c))."""
     return max(min(ceil(-cells * expm1(-entries / cells)), cells, ceil(entries)), 1)
 
 
-def is_plain(children: Sequence[Part], dense: Labels) -> bool:
+def is_matrix_product(children: Sequence[SparseNode], dense: Labels) -> bool:
     """Whether a sweep is one product of a sparse matrix, with at most one dense matrix."""
     keys = children[0].keys
     wide = [own for child in children if (own := set(child.dense).difference(keys))]
     return not children[0].dense and wide in ([], [set(dense)])
 
 
-def identify(network: Network, part: Part) -> Identity:
-    """Parts with equal keys have equal values, and the same legs are keys in both."""
-    marks = {label: (int(label in part.keys),) for label in part.legs}
-    factors = [network.term.factors[member] for member in sorted(part.members)]
+def identify(network: Network, node: SparseNode) -> Identity:
+    """A node's canonical key. Equal keys mean equal values, with the same legs sparse."""
+    marks = {label: (int(label in node.keys),) for label in node.legs}
+    factors = [network.term.factors[member] for member in sorted(node.members)]
     form = canonical_form(factors, marks, network.symmetries)
     return Identity(form.codes, tuple(label for label in form.labels if label in marks))
 
 
-class Search:
-    """For one term, given the count of each sparse factor and the values that others compute.
+class TreeSearch:
+    """The search for one term, given each sparse factor's count and the values already known.
 
-    A ``carrier`` is a factor on whose entries the result must lie.
+    A ``mask`` is a factor whose sparsity pattern the result must have.
     """
 
     def __init__(
         self,
         network: Network,
         counts: dict[int, int],
-        carrier: int | None,
+        mask: int | None,
         known: Collection[Hashable],
-        thrift: Thrift,
+        penalty: MemoryPenalty,
     ) -> None:
-        self._network, self._counts, self._carrier = network, counts, carrier
-        self._known, self._thrift = known, thrift
+        self._network, self._counts, self._mask = network, counts, mask
+        self._known, self._penalty = known, penalty
         self._factors, self._out = network.term.factors, set(network.term.out)
         self._needed: dict[frozenset[int], set[str]] = {}
         self._keys: dict[Hashable, Hashable] = {}
 
-    def best(self) -> Part:
-        """The cheapest part found that has every factor: an array, unless there is a carrier."""
+    def best(self) -> SparseNode:
+        """The cheapest tree found for all factors: a dense array, unless there is a mask."""
         count = len(self._factors)
-        levels = [[], self._kept(p for member in range(count) for p in self._leaves(member))]
+        levels = [[], self._pruned(p for member in range(count) for p in self._leaves(member))]
         for size in range(2, count + 1):
             pairs = (product(levels[left], levels[size - left]) for left in range(1, size))
-            levels.append(self._kept(p for each in pairs for a, b in each for p in self._of(a, b)))
+            levels.append(
+                self._pruned(p for each in pairs for a, b in each for p in self._contractions(a, b))
+            )
         roots = (
-            part
-            for part in levels[count]
-            if set(part.legs) <= self._out and bool(part.keys) == (self._carrier is not None)
+            node
+            for node in levels[count]
+            if set(node.legs) <= self._out and bool(node.keys) == (self._mask is not None)
         )
-        return min(roots, key=lambda part: part.cost)
+        return min(roots, key=lambda node: node.cost)
 
-    def _kept(self, parts: Iterable[Part]) -> list[Part]:
-        """The best of each kind, for the most promising sets of factors."""
-        best: dict[Hashable, Part] = {}
+    def _pruned(self, nodes: Iterable[SparseNode]) -> list[SparseNode]:
+        """The cheapest node of each kind, for the most promising sets of factors."""
+        best: dict[Hashable, SparseNode] = {}
 
-        def offer(part: Part) -> None:
-            driver = part.children[0].members if part.way == "sweep" else None
-            kind = part.members, frozenset(part.keys), len(part.legs), driver
-            if kind not in best or part.cost < best[kind].cost:
-                best[kind] = part
+        def offer(node: SparseNode) -> None:
+            driver = node.children[0].members if node.operation == "sweep" else None
+            kind = node.members, frozenset(node.keys), len(node.legs), driver
+            if kind not in best or node.cost < best[kind].cost:
+                best[kind] = node
 
-        for part in parts:
-            offer(part)
-        for part in list(best.values()):
-            if part.keys and self._carrier not in part.members:
-                offer(self._formed(part))
+        for node in nodes:
+            offer(node)
+        for node in list(best.values()):
+            if node.keys and self._mask not in node.members:
+                offer(self._densified(node))
         # Sets with few sparse factors are cheap only because the work is still to come.
-        rivals: defaultdict[Hashable, list[Part]] = defaultdict(list)
-        for part in sorted(best.values(), key=lambda part: part.cost + self._charge(part)):
-            sparse = len(part.members & self._counts.keys())
-            rivals[sparse, self._carrier in part.members, bool(part.keys)].append(part)
-        return [part for group in rivals.values() for part in group[:_BEAM]]
+        beams: defaultdict[Hashable, list[SparseNode]] = defaultdict(list)
+        for node in sorted(best.values(), key=lambda node: node.cost + self._memory_cost(node)):
+            sparse = len(node.members & self._counts.keys())
+            beams[sparse, self._mask in node.members, bool(node.keys)].append(node)
+        return [node for group in beams.values() for node in group[:_SPARSE_BEAM]]
 
-    def _leaves(self, member: int) -> Iterator[Part]:
+    def _leaves(self, member: int) -> Iterator[SparseNode]:
         labels, members = self._factors[member].labels, frozenset([member])
         distinct = tuple(dict.fromkeys(labels))
         if member not in self._counts:
-            part = Part("operand", members, (), labels)
-            yield part if self._open(members, labels) == labels else self._dense(part)
+            node = SparseNode("operand", members, (), labels)
+            yield node if self._open(members, labels) == labels else self._dense(node)
             return
-        part = Part("operand", members, labels, (), max(self._counts[member], 1))
+        node = SparseNode("operand", members, labels, (), max(self._counts[member], 1))
         if distinct != labels:
             # Data often favour their diagonals, so no fewer entries are expected there.
-            entries = min(part.entries, self._network.size(distinct))
-            part = self._part("diagonal", (part,), distinct, (), entries, entries * machine.GATHER)
-        yield part
+            entries = min(node.entries, self._network.size(distinct))
+            node = self._node("diagonal", (node,), distinct, (), entries, entries * machine.GATHER)
+        yield node
         if self._open(members, distinct) != distinct:
-            yield self._sweep(part)
+            yield self._sweep(node)
 
-    def _of(self, left: Part, right: Part) -> Iterator[Part]:
-        if not left.members.isdisjoint(right.members) or self._carrier in right.members:
+    def _contractions(self, left: SparseNode, right: SparseNode) -> Iterator[SparseNode]:
+        if not left.members.isdisjoint(right.members) or self._mask in right.members:
             return
         if set(left.legs).isdisjoint(right.legs) and not (
             self._out.issuperset(left.legs) or self._out.issuperset(right.legs)
         ):
             return
-        is_carried = self._carrier in left.members
-        if left.way == "sweep" and set(right.keys) <= set(left.children[0].keys):
+        is_masked = self._mask in left.members
+        if left.operation == "sweep" and set(right.keys) <= set(left.children[0].keys):
             yield self._sweep(*left.children, right)
-        is_open = not (is_carried and left.way == "sweep")
+        is_open = not (is_masked and left.operation == "sweep")
         if left.keys and is_open and set(right.keys) <= set(left.keys):
             yield self._sweep(left, right)
-        if is_carried or min(left.members) > min(right.members):
+        if is_masked or min(left.members) > min(right.members):
             return
         if not left.keys and not right.keys:
             yield self._dense(left, right)
@@ -190,19 +192,19 @@ class Search:
             self._needed[members] = self._out.union(*others)
         return tuple([label for label in dict.fromkeys(labels) if label in self._needed[members]])
 
-    def _dense(self, *children: Part) -> Part:
+    def _dense(self, *children: SparseNode) -> SparseNode:
         labels = {label: None for child in children for label in child.legs}
         legs, size = self._open(_members(children), labels), self._network.size
         seconds = 2 * size(labels) * machine.FLOP + machine.write_seconds(size(legs))
         seconds += machine.READ * sum(size(child.legs) for child in children)
-        return self._part("dense", children, (), legs, 1, seconds)
+        return self._node("dense", children, (), legs, 1, seconds)
 
-    def _formed(self, table: Part) -> Part:
+    def _densified(self, table: SparseNode) -> SparseNode:
         size = self._network.size
         seconds = machine.write_seconds(size(table.legs)) + table.entries * machine.GATHER
-        return self._part("form", (table,), (), table.legs, 1, seconds)
+        return self._node("form", (table,), (), table.legs, 1, seconds)
 
-    def _join(self, left: Part, right: Part) -> Part:
+    def _join(self, left: SparseNode, right: SparseNode) -> SparseNode:
         keys = self._open(left.members | right.members, left.keys + right.keys)
         pairs = joined_pairs(self._network, left, right)
         entries = occupied(pairs, self._network.size(keys))
@@ -210,9 +212,9 @@ class Search:
         seconds += sum(
             3 * self._sorting(each) + each.entries * machine.ROW for each in (left, right)
         )
-        return self._part("join", (left, right), keys, (), entries, seconds)
+        return self._node("join", (left, right), keys, (), entries, seconds)
 
-    def _sweep(self, *children: Part) -> Part:
+    def _sweep(self, *children: SparseNode) -> SparseNode:
         driver, size = children[0], self._network.size
         members = _members(children)
         keys = self._open(members, driver.keys)
@@ -220,51 +222,55 @@ class Search:
         rows = occupied(driver.entries, size(keys)) if is_summed else driver.entries
         dense = self._open(members, _free(children))
         each = sum(machine.GATHER + machine.READ * size(_free([driver, c])) for c in children)
-        if is_plain(children, dense):
+        if is_matrix_product(children, dense):
             each += size(dense) * machine.EINSUM
         else:
             width = chunk_width(driver.entries, rows)
-            volumes = chain(self._network, children, dense)
+            volumes = product_chain(self._network, children, dense)
             each += sum(machine.ROW + 6 * volume * machine.FLOP for volume, _ in volumes)
             each += 2 * machine.EINSUM * sum(made for _, made in volumes[:-1])
             each += 4 * machine.EINSUM * size(dense) / width
         seconds = driver.entries * each + machine.write_seconds(rows * size(dense))
         seconds += self._sorting(driver) * bool(keys and is_summed)
         seconds += sum(self._sorting(driver) + self._sorting(c) for c in children[1:] if c.keys)
-        return self._part("sweep", children, keys, dense, rows, seconds)
+        return self._node("sweep", children, keys, dense, rows, seconds)
 
-    def _sorting(self, table: Part) -> float:
-        return table.entries * machine.SORT * (1 if table.is_fresh else _SORTED_ONCE)
+    def _sorting(self, table: SparseNode) -> float:
+        return table.entries * machine.SORT * (1 if table.is_fresh else _CACHED_SORT)
 
-    def _part(
+    def _node(
         self,
-        way: Way,
-        children: tuple[Part, ...],
+        operation: Operation,
+        children: tuple[SparseNode, ...],
         keys: Labels,
         dense: Labels,
         entries: int,
         seconds: float,
-    ) -> Part:
+    ) -> SparseNode:
         members, seconds = _members(children), seconds + 2 * machine.STEP
-        cost = seconds * (_CROWDING if way == "join" else 1)
-        if way == "form" and self._is_wasteful(children[0]):
-            cost += _WASTE * self._network.size(dense)
+        cost = seconds * (_JOIN_RISK if operation == "join" else 1)
+        if operation == "form" and self._is_wasteful(children[0]):
+            cost += _DENSIFY_PENALTY * self._network.size(dense)
         # Dense steps are fused and tiled where they are large. Equal children are made once.
-        are_twins = len(children) == 2 and self._are_equal(*children)
-        for child in children[:1] if are_twins else children:
-            cost += child.cost + (0 if way == child.way == "dense" else self._charge(child))
+        is_self_product = len(children) == 2 and self._are_equal(*children)
+        for child in children[:1] if is_self_product else children:
+            cost += child.cost + (
+                0 if operation == child.operation == "dense" else self._memory_cost(child)
+            )
         if self._known and self._key(members, keys, dense) in self._known:
             cost = 0.0
-        is_fresh = bool(keys) and (way == "join" or children[0].is_fresh)
-        return Part(way, members, keys, dense, entries, children, seconds, cost, is_fresh)
+        is_fresh = bool(keys) and (operation == "join" or children[0].is_fresh)
+        return SparseNode(
+            operation, members, keys, dense, entries, children, seconds, cost, is_fresh
+        )
 
-    def _is_wasteful(self, table: Part) -> bool:
-        """Whether forming it takes the product of some dimensions, which the result does not."""
-        is_thin = self._network.size(table.keys) > _FORMED_WITHIN * table.entries
-        is_result = self._carrier is None and self._out.issuperset(table.keys)
+    def _is_wasteful(self, table: SparseNode) -> bool:
+        """Whether densifying a table makes a mostly empty array that is not part of the result."""
+        is_thin = self._network.size(table.keys) > _DENSIFY_WITHIN * table.entries
+        is_result = self._mask is None and self._out.issuperset(table.keys)
         return is_thin and len(table.keys) > 1 and not is_result
 
-    def _are_equal(self, left: Part, right: Part) -> bool:
+    def _are_equal(self, left: SparseNode, right: SparseNode) -> bool:
         return (len(left.members), left.entries) == (len(right.members), right.entries) and (
             self._key(left.members, left.keys, left.dense)
             == self._key(right.members, right.keys, right.dense)
@@ -276,23 +282,27 @@ class Search:
         if name not in self._keys:
             self._keys[name] = name
             if len(members & self._counts.keys()) > 1:
-                self._keys[name] = identify(self._network, Part("dense", members, keys, dense)).key
+                self._keys[name] = identify(
+                    self._network, SparseNode("dense", members, keys, dense)
+                ).key
         return self._keys[name]
 
-    def _charge(self, part: Part) -> float:
-        if part.way == "operand":
+    def _memory_cost(self, node: SparseNode) -> float:
+        if node.operation == "operand":
             return 0.0
-        held = part.entries * self._network.size(part.dense)
-        return self._thrift.price * max(held - self._thrift.free, 0)
+        held = node.entries * self._network.size(node.dense)
+        return self._penalty.price * max(held - self._penalty.free, 0)
 
 
-def joined_pairs(network: Network, left: Part, right: Part) -> float:
-    """The products in a join. Copies of one tensor also meet entry by entry."""
+def joined_pairs(network: Network, left: SparseNode, right: SparseNode) -> float:
+    """The expected multiplications in a join, with matches of a tensor's entry to itself."""
     shared = network.size(set(left.keys) & set(right.keys))
     return left.entries * right.entries / shared + min(left.entries, right.entries)
 
 
-def chain(network: Network, children: Sequence[Part], dense: Labels) -> list[tuple[int, int]]:
+def product_chain(
+    network: Network, children: Sequence[SparseNode], dense: Labels
+) -> list[tuple[int, int]]:
     """For each entry of a sweep, the work and the size of each product, taken in turn."""
     keys, steps = children[0].keys, []
     held = set(children[0].dense)
@@ -304,11 +314,11 @@ def chain(network: Network, children: Sequence[Part], dense: Labels) -> list[tup
     return steps
 
 
-def _members(parts: Iterable[Part]) -> frozenset[int]:
-    return frozenset().union(*[part.members for part in parts])
+def _members(nodes: Iterable[SparseNode]) -> frozenset[int]:
+    return frozenset().union(*[node.members for node in nodes])
 
 
-def _free(children: Sequence[Part]) -> Labels:
+def _free(children: Sequence[SparseNode]) -> Labels:
     """The labels of a sweep that its entries do not fix."""
     labels = {label: None for child in children for label in child.dense}
     return tuple([label for label in labels if label not in children[0].keys])

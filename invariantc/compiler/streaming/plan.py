@@ -5,29 +5,29 @@ from dataclasses import dataclass
 from math import prod
 
 from invariantc.compiler.cost import machine
-from invariantc.compiler.cost.chunks import MAPPED_TILE, ChunkLayout, Shape, waste
+from invariantc.compiler.cost.chunks import MAPPED_TILE, ChunkLayout, Shape, read_amplification
 from invariantc.compiler.ir.schedule import Schedule, shares_in_flight
 from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.compiler.streaming.subexpressions import Subexpression
 from invariantc.compiler.streaming.sweeps import Sweep
 
 READ_SECONDS = machine.ENTRY_BYTES / 1e9
-"""Reading one entry from a disk, or fetching it from another worker."""
+"""Reading one entry from a disk, or fetching it from another worker, at 1 GB/s."""
 
-_LOCAL_TASK = 4e-4
-_REMOTE_TASK = 2e-3
+_LOCAL_TASK = 4e-4  # seconds allowed for the Python overhead of a task in this process
+_REMOTE_TASK = 2e-3  # the same for a task that goes through Dask's scheduler
 REMOTE_SWEEP = 0.03
 """Sending a graph of tasks to a cluster, and waiting for the last."""
 
-_GATHERING = 2e-9
+_GATHERING = 2e-9  # extra seconds per entry of a tile that is not contiguous in its file
 _RECHUNKING = 3  # Dask cuts and joins chunks for about this many reads, whatever the shapes
 
 
 @dataclass(frozen=True)
 class StreamingPlan:
-    """Sweeps that make the pieces, and a schedule that makes the results from them.
+    """Sweeps that compute the subexpressions, and a schedule from those to the results.
 
-    An operand whose grain is reversed appears in these with its modes reversed.
+    An operand whose chunk layout is reversed appears in these with its modes reversed.
     """
 
     sweeps: tuple[Sweep, ...]
@@ -63,9 +63,7 @@ class StreamingPlan:
 
     def peak_bytes(self, sweep: Sweep | None, tasks: int, threads: int) -> int:
         """The most memory held at once during a sweep, or for ``None`` after them all."""
-        held = held_bytes(
-            [subexpression for each in self.sweeps for subexpression in each.subexpressions]
-        )
+        held = sum(held_bytes(each.subexpressions) for each in self.sweeps)
         if sweep is None:
             return (
                 held
@@ -73,30 +71,33 @@ class StreamingPlan:
                 + converted_bytes(self.rest.operands, self.specs)
             )
         own = max(schedule.peak_bytes(threads) for schedule in sweep.schedules)
-        waiting = (shares_in_flight(tasks) - tasks) * _made(sweep) if tasks > 1 else 0
+        waiting = (shares_in_flight(tasks) - tasks) * _result_entries(sweep) if tasks > 1 else 0
         return (
             held + tasks * (tile_bytes(sweep, self.layouts) + own) + machine.ENTRY_BYTES * waiting
         )
 
 
 def held_bytes(subexpressions: Sequence[Subexpression]) -> int:
-    return machine.ENTRY_BYTES * sum(prod(subexpression.shape) for subexpression in subexpressions)
+    """The memory that holds the values of these subexpressions."""
+    return machine.ENTRY_BYTES * sum(prod(each.shape) for each in subexpressions)
 
 
-def _is_made(name: str) -> bool:
+def _is_subexpression(name: str) -> bool:
     return name.startswith("#")
 
 
 def converted_bytes(names: Iterable[str], specs: Mapping[str, TensorSpec]) -> int:
-    """The user's operands may need converting."""
-    return machine.ENTRY_BYTES * sum(prod(specs[k].shape) for k in names if not _is_made(k))
+    """The memory to convert these operands to float64; subexpressions need none."""
+    return machine.ENTRY_BYTES * sum(
+        prod(specs[k].shape) for k in names if not _is_subexpression(k)
+    )
 
 
 def tile_bytes(sweep: Sweep, layouts: Mapping[str, ChunkLayout]) -> int:
     """The tiles of one task, while the last of them is read."""
     held = reading = 0
     for name, shape in sweep.usual_reads:
-        held += prod(shape) * (not _is_made(name) or shape != sweep.specs[name].shape)
+        held += prod(shape) * (not _is_subexpression(name) or shape != sweep.specs[name].shape)
         if name in layouts:
             reading = max(reading, layouts[name].spare_entries(prod(shape)))
     return machine.ENTRY_BYTES * (held + reading)
@@ -109,13 +110,16 @@ def mapped_bytes(sweep: Sweep, layouts: Mapping[str, ChunkLayout]) -> int:
         for name, tile in sweep.usual_reads
         if name in layouts
         and layouts[name].is_mapped
-        and _is_a_stretch(tile, sweep.specs[name].shape)
+        and _is_contiguous(tile, sweep.specs[name].shape)
     )
     return machine.ENTRY_BYTES * sum(map(prod, views))
 
 
 def entries_read(sweep: Sweep, layouts: Mapping[str, ChunkLayout]) -> float:
-    """This process keeps a tile until a loop moves on from it. A worker is sent each anew."""
+    """The entries of streamed operands that a sweep reads.
+
+    This process keeps a tile until a loop moves on from it. A worker is sent each tile anew.
+    """
     total, labels, seen = 0.0, list(sweep.loops), set()
     for name, own in (factor for factor in sweep.factors if factor.name in layouts):
         cut = tuple(label if label in sweep.loops else None for label in own)
@@ -126,50 +130,52 @@ def entries_read(sweep: Sweep, layouts: Mapping[str, ChunkLayout]) -> float:
             depth = max((labels.index(label) + 1 for label in cut if label), default=0)
             loops = [sweep.loops[label] for label in labels[: None if layout.workers else depth]]
             reads = min(prod([size / width for size, width in loops]), sweep.task_count)
-            wasted = waste(tile, shape, layout.chunk)
+            amplification = read_amplification(tile, shape, layout.chunk)
             if not layout.workers:
-                total += reads * prod(tile) * wasted
+                total += reads * prod(tile) * amplification
             else:
                 is_rechunked = tile != layout.chunk
-                total += reads * prod(tile) + is_rechunked * min(wasted, _RECHUNKING) * prod(shape)
+                total += reads * prod(tile) + is_rechunked * min(amplification, _RECHUNKING) * prod(
+                    shape
+                )
     return total
 
 
-def _made(sweep: Sweep) -> int:
+def _result_entries(sweep: Sweep) -> int:
     """The entries of a task's results."""
-    return sum(
-        prod(sweep.tile(subexpression.term.out, subexpression.shape))
-        for subexpression in sweep.subexpressions
-    )
+    return sum(prod(sweep.tile(each.term.out, each.shape)) for each in sweep.subexpressions)
 
 
 def sweep_seconds(sweep: Sweep, layouts: Mapping[str, ChunkLayout], each: float) -> float:
-    """Of a sweep whose usual task computes for ``each`` seconds on one core."""
-    made = _made(sweep)
+    """The time of a sweep whose typical task computes for ``each`` seconds on one core."""
+    results = _result_entries(sweep)
     workers = max(layout.workers for layout in layouts.values())
     reading = READ_SECONDS * entries_read(sweep, layouts)
     if workers:
-        work = reading + sweep.full_tasks * (each + READ_SECONDS * made)
-        shared = (
-            work / min(workers, sweep.task_count) + work / sweep.task_count
-        )  # the last task runs alone
-        return REMOTE_SWEEP + shared + _REMOTE_TASK * (sweep.task_count + _cuts(sweep, layouts))
-    each += 3 * machine.write_seconds(made)
+        work = reading + sweep.full_tasks * (each + READ_SECONDS * results)
+        # The last task runs alone.
+        shared = work / min(workers, sweep.task_count) + work / sweep.task_count
+        return (
+            REMOTE_SWEEP
+            + shared
+            + _REMOTE_TASK * (sweep.task_count + _rechunk_tasks(sweep, layouts))
+        )
+    each += 3 * machine.write_seconds(results)
     for name, tile in sweep.usual_reads:
-        layout, is_stretch = layouts.get(name), _is_a_stretch(tile, sweep.specs[name].shape)
-        if not (layout and layout.is_mapped and is_stretch and prod(tile) <= MAPPED_TILE):
+        layout, is_contiguous = layouts.get(name), _is_contiguous(tile, sweep.specs[name].shape)
+        if not (layout and layout.is_mapped and is_contiguous and prod(tile) <= MAPPED_TILE):
             each += machine.write_seconds(prod(tile))
-        if layout and not layout.decoded and not is_stretch:
+        if layout and not layout.decoded and not is_contiguous:
             each += _GATHERING * prod(tile)
     return reading + sweep.full_tasks * each / machine.CORES + _LOCAL_TASK * sweep.task_count
 
 
-def _is_a_stretch(tile: Shape, shape: Shape) -> bool:
+def _is_contiguous(tile: Shape, shape: Shape) -> bool:
     last_cut = max((mode for mode, size in enumerate(shape) if tile[mode] < size), default=0)
     return prod(tile[:last_cut]) == 1
 
 
-def _cuts(sweep: Sweep, layouts: Mapping[str, ChunkLayout]) -> float:
+def _rechunk_tasks(sweep: Sweep, layouts: Mapping[str, ChunkLayout]) -> float:
     """About how many tasks Dask adds to turn the chunks into tiles."""
     cuts = 0.0
     for name, tile in set(sweep.usual_reads):
@@ -178,6 +184,6 @@ def _cuts(sweep: Sweep, layouts: Mapping[str, ChunkLayout]) -> float:
             cuts += (
                 prod(shape)
                 / min(prod(chunk), prod(tile))
-                * min(waste(tile, shape, chunk), _RECHUNKING)
+                * min(read_amplification(tile, shape, chunk), _RECHUNKING)
             )
     return cuts

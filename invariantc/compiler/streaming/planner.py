@@ -1,9 +1,9 @@
-"""The compiler's driver for operands that are in files or on a cluster.
+"""The driver of the streaming planner, for operands that are in files or on a cluster.
 
 1. ``subexpressions`` splits the trees into what must read such an operand, and the rest.
-2. Each piece gets the tiles that cost least to read, and pieces that can share tiles do: a
-   ``Sweep`` is one pass for all of them.
-3. The rest is an ordinary schedule, on the pieces' values.
+2. Each subexpression gets the tiles that cost least to read. Those that can share tiles are
+   computed in one pass, a ``Sweep``.
+3. The rest is an ordinary schedule, on the subexpressions' values.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ from math import inf, prod
 from invariantc.compiler.cost import machine
 from invariantc.compiler.cost.chunks import ChunkLayout, finest_first, tile_of
 from invariantc.compiler.dense.lowering import Output
-from invariantc.compiler.dense.planner import Request, plan_outputs
+from invariantc.compiler.dense.planner import WORST_SLOWDOWN, Request, plan_outputs
 from invariantc.compiler.ir.schedule import Schedule
 from invariantc.compiler.ir.spec import TensorSpec, label_sizes
 from invariantc.compiler.ir.storage import stored_term
@@ -34,27 +34,27 @@ from invariantc.errors import MemoryLimitError
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term, operand_orders
 
-# Small enough tiles fit in any memory, but would never finish. An itinerary is not offered if it
-# is both this many times slower than one pass with the usual work, and slower than so many seconds.
-_WORST_SLOWDOWN = 100
-_ALWAYS_ACCEPTABLE = 120.0
-_AMPLE = 16  # times the operands; more memory would not help
+# Seconds up to which a plan is accepted despite WORST_SLOWDOWN. It is longer than for arrays in
+# memory, since one pass over a large file takes a while already.
+_ACCEPTABLE_WAIT = 120.0
+_AMPLE = 16  # times the operands' size; more memory would not help
 
-_LARGEST_REMOTE_TILE = 2**24  # unless the user's chunks are larger
-_SMALLEST_TILE = 2**18  # unless memory is short, or workers would idle
-_TINY_TILE = 2**12
-_MOST_TINY_TASKS = 10_000
-_TILE_SHARES = 0.75, 0.4, 0.1  # of the memory; the rest is for intermediates
-_CAPS = 3
-_RUNG = 2**0.5
-_CRAMPED = 1.5  # times the rough time, from which tiles leave more room to intermediates
-_NEARLY_AS_GOOD = 1.3
+_LARGEST_REMOTE_TILE = 2**24  # entries (128 MiB, Dask's default chunk), unless chunks are larger
+# Entries, machine.TILE's worth; unless memory is short, or workers would idle.
+_SMALLEST_TILE = 2**18
+_TINY_TILE = 2**12  # entries; reading so few takes a tenth of a task's overhead
+_MOST_TINY_TASKS = 10_000  # seconds of pure overhead; such a sweep is not even costed
+_TILE_FRACTIONS = 0.75, 0.4, 0.1  # of the memory; the rest is for intermediates
+_CAPS = 3  # sizes of subexpression tried, largest first; each costs a search for tiles
+_TILE_RATIO = 2**0.5  # between the tile sizes tried; a finer ratio plans more slowly
+_RETRY_ABOVE = 1.5  # times the estimate, from which smaller tiles are tried
+_NEARLY_AS_GOOD = 1.3  # a tiling this much slower is kept, as it may serve more subexpressions
 
 
 def plan_streamed(
     request: Request, layouts: Mapping[str, ChunkLayout], limit: int
 ) -> StreamingPlan:
-    """The itinerary that reads least within ``limit`` bytes, on one thread at least.
+    """The fastest streaming plan found within ``limit`` bytes, on one thread at least.
 
     Raises
     ------
@@ -64,11 +64,11 @@ def plan_streamed(
     request, layouts = _as_read(request, layouts)
     outputs, ideal = plan_outputs(request)
     entries = sum(prod(request.specs[name].shape) for name in layouts)
-    slowest = max(_ALWAYS_ACCEPTABLE, _WORST_SLOWDOWN * (ideal + READ_SECONDS * entries))
+    slowest = max(_ACCEPTABLE_WAIT, WORST_SLOWDOWN * (ideal + READ_SECONDS * entries))
 
     def is_offered(found: StreamingPlan, limit: int) -> bool:
         is_ample = limit > _AMPLE * machine.ENTRY_BYTES * entries
-        return is_ample or found.passes <= _WORST_SLOWDOWN or found.seconds <= slowest
+        return is_ample or found.passes <= WORST_SLOWDOWN or found.seconds <= slowest
 
     least = max(limit, 1)
     while not ((found := _best(request, outputs, layouts, least)) and is_offered(found, least)):
@@ -81,14 +81,14 @@ def plan_streamed(
 def _as_read(
     request: Request, layouts: Mapping[str, ChunkLayout]
 ) -> tuple[Request, dict[str, ChunkLayout]]:
-    """In terms of the arrays that are held, each with its modes in the order of its memory."""
-    specs, turned = {name: spec.stored for name, spec in request.specs.items()}, dict(layouts)
+    """The request over the stored arrays, each with its modes in memory order."""
+    specs, reordered = {name: spec.stored for name, spec in request.specs.items()}, dict(layouts)
     for name, layout in layouts.items():
         if layout.is_reversed:
             shape, symmetric = specs[name].shape, specs[name].symmetric
             groups = [[len(shape) - 1 - mode for mode in group] for group in symmetric]
             specs[name] = TensorSpec(shape[::-1], groups)
-            turned[name] = layout._replace(chunk=layout.chunk[::-1])
+            reordered[name] = layout._replace(chunk=layout.chunk[::-1])
 
     def rewritten(term: Term) -> Term:
         term, _ = stored_term(term, request.specs)
@@ -99,37 +99,31 @@ def _as_read(
         return replace(term, factors=tuple(factors))
 
     sums = [[rewritten(term) for term in terms] for terms in request.sums]
-    return request._replace(sums=sums, specs=specs), turned
+    return request._replace(sums=sums, specs=specs), reordered
 
 
 def _best(
     request: Request, outputs: Sequence[Output], layouts: Mapping[str, ChunkLayout], limit: int
 ) -> StreamingPlan | None:
-    # A value nearly as large as the operand would be that operand gathered after all.
+    # A value nearly as large as the operand would defeat the purpose of streaming it.
     most = min(
         limit // (4 * machine.ENTRY_BYTES), max(prod(request.specs[k].shape) for k in layouts) // 4
     )
     caps = sorted((size for size in value_sizes(outputs) if size <= most), reverse=True)[:_CAPS]
     best = None
-    for share in _TILE_SHARES:
-        drafts: list[tuple[float, list[Sweep], Sums, dict[str, TensorSpec]]] = []
+    for fraction in _TILE_FRACTIONS:
+        candidates: list[tuple[float, list[Sweep], Sums, dict[str, TensorSpec]]] = []
         for cap in dict.fromkeys([*caps, 1]):
             subexpressions, rest = split(outputs, layouts, cap)
-            specs = {
-                **request.specs,
-                **{
-                    subexpression.name: TensorSpec(subexpression.shape)
-                    for subexpression in subexpressions
-                },
-            }
-            room = share * (limit - held_bytes(subexpressions))
-            bound = min((seconds for seconds, *_ in drafts), default=best.seconds if best else inf)
-            if draft := _sweeps(subexpressions, specs, layouts, room, bound):
-                drafts.append((*draft, rest, specs))
-        for rough, sweeps, rest, specs in sorted(drafts, key=lambda draft: draft[0]):
-            free = limit - held_bytes(
-                [subexpression for sweep in sweeps for subexpression in sweep.subexpressions]
+            specs = {**request.specs, **{s.name: TensorSpec(s.shape) for s in subexpressions}}
+            room = fraction * (limit - held_bytes(subexpressions))
+            bound = min(
+                (seconds for seconds, *_ in candidates), default=best.seconds if best else inf
             )
+            if candidate := _sweeps(subexpressions, specs, layouts, room, bound):
+                candidates.append((*candidate, rest, specs))
+        for estimate, sweeps, rest, specs in sorted(candidates, key=lambda candidate: candidate[0]):
+            free = limit - sum(held_bytes(sweep.subexpressions) for sweep in sweeps)
             sweeps = [
                 replace(sweep, single=request.single, limit=free - tile_bytes(sweep, layouts))
                 for sweep in sweeps
@@ -139,7 +133,7 @@ def _best(
                 found = StreamingPlan(tuple(sweeps), schedule, layouts, specs)
                 if found.seconds < (best.seconds if best else inf):
                     best = found
-                if found.seconds < _CRAMPED * rough + schedule.seconds:
+                if found.seconds < _RETRY_ABOVE * estimate + schedule.seconds:
                     return best
     return best
 
@@ -166,26 +160,26 @@ def _sweeps(
     room: float,
     bound: float,
 ) -> tuple[float, list[Sweep]] | None:
-    """Their rough time and the sweeps, unless tiles need more ``room`` or time passes ``bound``."""
+    """The estimated time and the sweeps; ``None`` if they exceed ``room`` or ``bound``."""
 
-    def kept_whole(subexpression: Subexpression) -> int:
+    def distinct_slots(subexpression: Subexpression) -> int:
         streamed = [f for f in subexpression.term.factors if f.name in layouts]
         return len({pair for factor in streamed for pair in enumerate(factor.labels)})
 
     total, sweeps = 0.0, []
     for _, level in groupby(sorted(subexpressions, key=lambda p: p.level), lambda p: p.level):
-        waiting = sorted(level, key=kept_whole, reverse=True)  # the choosiest choose the tiles
+        waiting = sorted(level, key=distinct_slots, reverse=True)  # the most constrained first
         while waiting:
             options = _options(waiting.pop(0), specs, layouts, room, bound - total)
-            joined = [(seconds, _joined(sweep, waiting, layouts)) for seconds, sweep in options]
-            fitting = [pair for pair in joined if tile_bytes(pair[1], layouts) <= room]
+            fused = [(seconds, _fused(sweep, waiting, layouts)) for seconds, sweep in options]
+            fitting = [pair for pair in fused if tile_bytes(pair[1], layouts) <= room]
             if not options:
                 return None
             seconds, sweep = min(
                 fitting or options, key=lambda o: (-len(o[1].subexpressions), o[0])
             )
             if len(sweep.subexpressions) > 1:
-                seconds = sweep_seconds(sweep, layouts, _computing(sweep))
+                seconds = sweep_seconds(sweep, layouts, _compute_seconds(sweep))
             total += seconds
             sweeps.append(sweep)
             waiting = [
@@ -195,12 +189,12 @@ def _sweeps(
 
 
 def _is_hopeless(sweep: Sweep) -> bool:
-    """Not even worth costing."""
+    """Whether the sweep has too many tiny tasks to be worth costing."""
     largest = max(prod(shape) for _, shape in sweep.usual_reads)
     return largest < _TINY_TILE and sweep.task_count > _MOST_TINY_TASKS
 
 
-def _computing(sweep: Sweep) -> float:
+def _compute_seconds(sweep: Sweep) -> float:
     return machine.CORES * plan_outputs(sweep.usual_request)[1]
 
 
@@ -211,7 +205,7 @@ def _options(
     room: float,
     bound: float,
 ) -> list[tuple[float, Sweep]]:
-    """The sweeps for one piece that are nearly the fastest, each with its rough time."""
+    """The sweeps for one subexpression that are nearly the fastest, with their times."""
     sweeps = [
         Sweep((subexpression,), specs, dict(loops))
         for loops in dict.fromkeys(_loops(subexpression, specs, layouts, room))
@@ -225,7 +219,7 @@ def _options(
     for reading, sweep in sorted(fitting, key=lambda pair: pair[0]):
         if reading >= min([bound, *(_NEARLY_AS_GOOD * seconds for seconds, _ in found)]):
             break
-        found.append((sweep_seconds(sweep, layouts, _computing(sweep)), sweep))
+        found.append((sweep_seconds(sweep, layouts, _compute_seconds(sweep)), sweep))
     least = min((seconds for seconds, _ in found), default=inf)
     return [(seconds, sweep) for seconds, sweep in found if seconds <= _NEARLY_AS_GOOD * least]
 
@@ -236,7 +230,7 @@ def _loops(
     layouts: Mapping[str, ChunkLayout],
     room: float,
 ) -> Iterator[tuple[tuple[str, tuple[int, int]], ...]]:
-    """Tiles on a ladder of sizes: slabs along each mode, with and without regard to the chunks."""
+    """Candidate tilings: slabs of decreasing size along each mode, chunk-aligned or not."""
     sizes = label_sizes(subexpression.term, {name: spec.shape for name, spec in specs.items()})
     factors = [factor for factor in subexpression.term.factors if factor.name in layouts]
     factors.sort(key=lambda factor: -prod(specs[factor.name].shape))
@@ -246,33 +240,35 @@ def _loops(
     if lead.workers:
         most = min(most, max(_LARGEST_REMOTE_TILE, prod(lead.chunk)))
         smallest = min(prod(shape) // (16 * lead.workers), most // 16)
-    rungs = {most, min(most, prod(lead.chunk))}
-    while (most := int(most / _RUNG)) > max(smallest, 0):
-        rungs.add(most)
+    tile_sizes = {most, min(most, prod(lead.chunk))}
+    while (most := int(most / _TILE_RATIO)) > max(smallest, 0):
+        tile_sizes.add(most)
 
     # Cutting a mode in which the factors have different labels makes a loop for each of those.
     def labels_in(name: str, mode: int) -> int:
         return len({labels[mode] for other, labels in factors if other == name})
 
-    for rung in sorted(rungs, reverse=True):
+    for tile_size in sorted(tile_sizes, reverse=True):
         for first in range(-1, len(shape)):
-            for heeds_chunks in True, False:
+            for is_aligned in True, False:
                 widths = dict(sizes)
                 for name, labels in factors:
                     block, chunk = tuple(map(widths.__getitem__, labels)), layouts[name].chunk
                     modes = finest_first(specs[name].shape, chunk)
                     if first >= 0:
                         modes.sort(key=lambda mode: (mode != first, labels_in(name, mode)))
-                    tile = tile_of(block, chunk if heeds_chunks else (1,) * len(chunk), rung, modes)
+                    tile = tile_of(
+                        block, chunk if is_aligned else (1,) * len(chunk), tile_size, modes
+                    )
                     for label, width in zip(labels, tile):
                         widths[label] = min(widths[label], width)
                 yield tuple((k, (sizes[k], w)) for k, w in widths.items() if w < sizes[k])
 
 
-def _joined(
+def _fused(
     sweep: Sweep, others: Sequence[Subexpression], layouts: Mapping[str, ChunkLayout]
 ) -> Sweep:
-    """With the pieces that can be computed from its tiles, if each task has just one."""
+    """The sweep with the subexpressions that can use its tiles, if a task reads just one."""
 
     def tiles(
         subexpression: Subexpression, cut: Mapping[str, object]

@@ -1,7 +1,7 @@
-"""Splitting terms into the pieces that must read a streamed operand, and the rest.
+"""Splitting terms into the subexpressions that read a streamed operand, and the rest.
 
-A piece is a part of a contraction tree whose value is small enough to hold. Later pieces, and the
-rest, take that value as an operand.
+A subexpression is a subtree of a contraction tree whose value is small enough to hold in memory.
+Later subexpressions, and the rest, take that value as an operand.
 """
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
@@ -19,7 +19,7 @@ Sums = tuple[tuple[Term, ...], ...]
 
 @dataclass(frozen=True)
 class Subexpression:
-    """The operand ``name`` is the value of ``term``, which needs only pieces of a lower level."""
+    """The operand ``name``: the value of ``term``, which reads only those of a lower level."""
 
     name: str
     term: Term
@@ -30,9 +30,9 @@ class Subexpression:
 def split(
     outputs: Sequence[Output], streamed: Collection[str], cap: int
 ) -> tuple[list[Subexpression], Sums]:
-    """The pieces, isomorphic ones once, and the sums in terms of them.
+    """The subexpressions, isomorphic ones once, and the sums in terms of them.
 
-    Only a piece that is a whole term has more than ``cap`` entries.
+    Only a subexpression that is a whole term has more than ``cap`` entries.
     """
     subexpressions: dict[Hashable, Subexpression] = {}
     levels: dict[str, int] = {}
@@ -69,7 +69,7 @@ def _shrinks(network: Network, node: Node, parent: Node, streamed: Collection[st
 
 
 def value_sizes(outputs: Sequence[Output]) -> set[int]:
-    """The numbers of entries that the trees' steps make."""
+    """The sizes, in entries, of the trees' intermediates and results."""
 
     def below(network: Network, node: Node) -> Iterator[int]:
         for child in node.children:

@@ -1,14 +1,14 @@
 """A sweep: loops over the tiles of streamed operands, and an ordinary schedule for each task.
 
-A contraction is linear in each block of each index. So the value of a piece is the sum of the same
-contraction on tiles, and those are in memory. Tasks that an automorphism maps to each other have
-the same value, and only the first is done.
+A contraction is linear in each block of each index, so the value of a subexpression is the sum of
+the same contraction over tiles, which are in memory. Tasks that an automorphism maps to each other
+have the same value, and only the first is run.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product
 from math import ceil, prod
@@ -21,7 +21,6 @@ from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.compiler.streaming.subexpressions import Subexpression, Sums
 from invariantc.graph.canonical import Mark, canonical_form
 from invariantc.graph.dsl import Factor
-from invariantc.graph.expression import Term
 
 Span = tuple[tuple[int, int], ...]
 """A block, as the start and stop along each mode. Unlike slices, it can be a key."""
@@ -32,7 +31,7 @@ Blocks = Mapping[str, int]
 
 
 class Accumulation(NamedTuple):
-    """A task's result for a piece, with its axes so ordered, adds to this block of that piece."""
+    """Adds a task's result, transposed by ``axes``, to a block of a subexpression's value."""
 
     subexpression: int
     axes: tuple[int, ...]
@@ -41,15 +40,15 @@ class Accumulation(NamedTuple):
 
 
 class Task(NamedTuple):
-    """A schedule, the block of an operand that each of its operands is, and where results go."""
+    """A schedule, the tile that each of its operands is, and where its results accumulate."""
 
     schedule: Schedule
     reads: tuple[tuple[str, Span], ...]
     accumulations: tuple[Accumulation, ...]
 
 
-class _OnTiles(NamedTuple):
-    """The pieces with an operand for each different tile, their specs, and which tiles they are."""
+class _TiledRequest(NamedTuple):
+    """The subexpressions with one operand per distinct tile, their specs, and the tiles."""
 
     sums: Sums
     specs: Specs
@@ -64,7 +63,7 @@ def tile_schedule(sums: Sums, specs: Specs, single: bool, limit: int) -> Schedul
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """Pieces that are computed from the same tiles.
+    """One pass that computes several subexpressions from the same tiles.
 
     Attributes
     ----------
@@ -86,18 +85,12 @@ class Sweep:
         return {label: ceil(size / width) for label, (size, width) in self.loops.items()}
 
     @cached_property
-    def moves(self) -> list[dict[str, str]]:
+    def automorphisms(self) -> list[dict[str, str]]:
         """The group of automorphisms, as it acts on the cut and the open labels."""
         term = self.subexpressions[0].term
-        moves = [
-            {
-                label: label
-                for subexpression in self.subexpressions
-                for label in subexpression.term.labels
-            }
-        ]
+        automorphisms = [{k: k for each in self.subexpressions for k in each.term.labels}]
         if len(self.subexpressions) > 1 or len(self.loops) < 2:
-            return moves
+            return automorphisms
         marks: dict[str, Mark] = {
             label: (label in term.out, self.loops.get(label, (0, 0))[1])
             for label in [*self.loops, *term.out]
@@ -105,27 +98,27 @@ class Sweep:
         symmetries = {name: spec.symmetry for name, spec in self.specs.items() if spec.symmetric}
         form = canonical_form(term.factors, marks, symmetries)
         generators = [dict(zip(form.labels, image)) for image in form.images]
-        # Moves that agree on the cut labels deliver the same, so one of them is enough.
+        # Automorphisms that agree on the cut labels accumulate the same, so one is enough.
         seen = {tuple(self.loops)}
-        for move in moves:
+        for mapping in automorphisms:
             for generator in generators:
-                new = {label: generator[image] for label, image in move.items()}
+                new = {label: generator[image] for label, image in mapping.items()}
                 if (key := tuple([new[label] for label in self.loops])) not in seen:
                     seen.add(key)
-                    moves.append(new)
-        return moves
+                    automorphisms.append(new)
+        return automorphisms
 
     @cached_property
     def task_count(self) -> int:
-        """By Burnside's lemma: a move fixes a task if its blocks agree along each cycle."""
+        """The number of orbits of tasks under the automorphisms, by Burnside's lemma."""
 
-        def fixed(move: Mapping[str, str]) -> int:
-            return prod(self.counts[k] for k in self.loops if k == min(_cycle(move, k)))
+        def fixed(mapping: Mapping[str, str]) -> int:
+            return prod(self.counts[k] for k in self.loops if k == min(_cycle(mapping, k)))
 
-        return sum(map(fixed, self.moves)) // len(self.moves)
+        return sum(map(fixed, self.automorphisms)) // len(self.automorphisms)
 
     @cached_property
-    def _usual(self) -> _OnTiles:
+    def _usual(self) -> _TiledRequest:
         return self._on_tiles({k: (j * w, (j + 1) * w) for j, (k, w) in enumerate(self._widths)})
 
     @property
@@ -144,29 +137,30 @@ class Sweep:
 
     @property
     def schedules(self) -> list[Schedule]:
-        """That of such a task, and that of the first task, whose blocks coincide."""
+        """The schedules of such a task and of the first task, whose blocks coincide."""
         first = self._on_tiles({label: (0, width) for label, width in self._widths})
         return [self._schedule(self._usual), self._schedule(first)]
 
-    def _schedule(self, task: _OnTiles) -> Schedule:
+    def _schedule(self, task: _TiledRequest) -> Schedule:
         return tile_schedule(task.sums, task.specs, self.single, self.limit)
 
     @property
     def full_tasks(self) -> float:
         """The number of usual tasks that are as much work as the sweep."""
-        return prod([size / width for size, width in self.loops.values()]) / len(self.moves)
+        return prod([size / width for size, width in self.loops.values()]) / len(self.automorphisms)
 
     def tile(self, labels: tuple[str, ...], shape: Shape) -> Shape:
         """The shape of a full block of an array that has these labels."""
         return tuple([self.loops.get(label, (0, size))[1] for label, size in zip(labels, shape)])
 
     def tasks(self) -> Iterator[Task]:
-        """Each class of tasks once, in the order of the loops."""
+        """One task of each orbit, in the order of the loops."""
         schedules: dict[Hashable, Schedule] = {}
         for numbers in product(*map(range, self.counts.values())):
             blocks = dict(zip(self.loops, numbers))
             orbit = {
-                tuple([blocks[move[k]] for k in self.loops]): move for move in self.moves[::-1]
+                tuple([blocks[mapping[k]] for k in self.loops]): mapping
+                for mapping in self.automorphisms[::-1]
             }
             if numbers == min(orbit):
                 ranges = self._ranges(blocks)
@@ -177,14 +171,12 @@ class Sweep:
                 reads = (
                     (k, _span(labels, self.specs[k].shape, ranges)) for k, labels in self.factors
                 )
-                yield Task(schedules[kind], tuple(dict.fromkeys(reads)), self._deliveries(orbit))
+                yield Task(schedules[kind], tuple(dict.fromkeys(reads)), self._accumulations(orbit))
 
     @cached_property
     def factors(self) -> list[Factor]:
-        """Of all the pieces."""
-        return [
-            factor for subexpression in self.subexpressions for factor in subexpression.term.factors
-        ]
+        """The factors of all the subexpressions."""
+        return [factor for each in self.subexpressions for factor in each.term.factors]
 
     def _ranges(self, blocks: Blocks) -> dict[str, tuple[int, int]]:
         return {
@@ -192,18 +184,18 @@ class Sweep:
             for label, (size, width) in self.loops.items()
         }
 
-    def _deliveries(self, orbit: Mapping[Shape, Mapping[str, str]]) -> tuple[Accumulation, ...]:
+    def _accumulations(self, orbit: Mapping[Shape, Mapping[str, str]]) -> tuple[Accumulation, ...]:
         times: dict[tuple[int, Shape, Span], int] = {}
-        for numbers, move in orbit.items():
+        for numbers, mapping in orbit.items():
             ranges = self._ranges(dict(zip(self.loops, numbers)))
             for index, subexpression in enumerate(self.subexpressions):
                 out = subexpression.term.out
-                axes = tuple([out.index(move[label]) for label in out])
+                axes = tuple([out.index(mapping[label]) for label in out])
                 key = index, axes, _span(out, subexpression.shape, ranges)
                 times[key] = times.get(key, 0) + 1
         return tuple([Accumulation(*key, count) for key, count in times.items()])
 
-    def _on_tiles(self, ranges: Mapping[str, tuple[int, int]]) -> _OnTiles:
+    def _on_tiles(self, ranges: Mapping[str, tuple[int, int]]) -> _TiledRequest:
         names: dict[tuple[str, Span], str] = {}
         sums = []
         for subexpression in self.subexpressions:
@@ -212,17 +204,15 @@ class Sweep:
                 tile = name, _span(labels, self.specs[name].shape, ranges)
                 primes = "'" * sum(other == name for other, _ in names)
                 factors.append(Factor(names.setdefault(tile, name + primes), labels))
-            sums.append(
-                (Term(subexpression.term.coefficient, tuple(factors), subexpression.term.out),)
-            )
+            sums.append((replace(subexpression.term, factors=tuple(factors)),))
         specs = [(own, _tile_spec(self.specs[name], span)) for (name, span), own in names.items()]
-        return _OnTiles(tuple(sums), tuple(specs), tuple(names))
+        return _TiledRequest(tuple(sums), tuple(specs), tuple(names))
 
 
-def _cycle(move: Mapping[str, str], start: str) -> list[str]:
+def _cycle(mapping: Mapping[str, str], start: str) -> list[str]:
     labels = [start]
-    while move[labels[-1]] != start:
-        labels.append(move[labels[-1]])
+    while mapping[labels[-1]] != start:
+        labels.append(mapping[labels[-1]])
     return labels
 
 
