@@ -12,7 +12,7 @@ from invariantc.cli.inputs import Input, Reading, reads_a_file
 from invariantc.cli.report import TEXT_FORMATS, Report, Writers, aligned, format_array, printable
 
 _ARRAY_FORMATS = (".npz", ".json", ".csv")
-_MOST_ENTRIES = 5
+_SHOWN_ENTRIES = 5  # of a labelled vector: about one line of a terminal
 
 
 def _load(
@@ -132,7 +132,7 @@ def _spike_rows(result: "ic.Recovery") -> dict[str, str]:
     for mode, vector in enumerate(result.vectors[: 1 if result.symmetric else None]):
         name, text = mode_title(result.dims, mode), format_array(vector)
         if name in result.coords:
-            largest = (-abs(vector)).argsort(kind="stable")[:_MOST_ENTRIES]
+            largest = (-abs(vector)).argsort(kind="stable")[:_SHOWN_ENTRIES]
             labels = map(printable, plain(result.coords[name][largest]))
             text = ", ".join(f"{label}: {x:.4f}" for label, x in zip(labels, vector[largest]))
             text += ", ..." * (len(vector) > len(largest))

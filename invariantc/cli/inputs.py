@@ -29,7 +29,7 @@ def _cluster(help: str) -> Any:
 
 @dataclass(frozen=True)
 class TableOptions:
-    """Those of :func:`invariantc.load`. ``None`` stands for one that was not given."""
+    """The table options of :func:`invariantc.load`; ``None`` where one was not given."""
 
     layout: Annotated[str | None, _table("What a row is: long, samples, edges or hyperedges.")] = (
         None
@@ -59,19 +59,19 @@ class Reading(TableOptions):
 
     @property
     def table_options(self) -> dict[str, Any]:
-        """Those that were given."""
+        """The table options that were given."""
         given = ((field.name, getattr(self, field.name)) for field in fields(TableOptions))
         return {name: value for name, value in given if value is not None}
 
     def load(self, file: Path) -> Any:
-        """What :func:`invariantc.load` gives. Its advice is put in terms of options."""
+        """Load a file. Keyword arguments in an error message are rewritten as options."""
         try:
             return ic.load(file, self.variable, **self.table_options)
         except ic.FileError as error:
             raise ic.FileError(as_options(str(error))) from error
 
     def tensor(self, file: Path) -> Any:
-        """The same, if it is a tensor."""
+        """Load a file that must hold a tensor."""
         if isinstance(tensor := self.load(file), list):
             raise ic.FileError(
                 f"{file} seems to list hyperedges, which only fit hypergraph-communities takes. "
@@ -81,7 +81,7 @@ class Reading(TableOptions):
 
     @contextmanager
     def placed(self, tensor: Any) -> Iterator[Any]:
-        """The tensor for the workers to read, if any were asked for, while they are there."""
+        """The tensor on a Dask cluster, if one was asked for, for the length of the context."""
         from invariantc.runtime.cluster import cluster
 
         with cluster(self.scheduler, self.workers) as on_workers:
@@ -104,7 +104,7 @@ _SETTING = (
 
 
 def as_options(message: str) -> str:
-    """With each list of Python's keyword arguments as the options to type.
+    """Rewrite the keyword arguments in a message as command-line options.
 
     Examples
     --------
@@ -152,7 +152,7 @@ class Input:
 
     @classmethod
     def of(cls, tensor: Any) -> "Input":
-        """Of what :func:`invariantc.load` gave."""
+        """Describe a tensor that :func:`invariantc.load` returned."""
         shape, dims, data, reading = tuple(tensor.shape), None, tensor, None
         if isinstance(tensor, ic.LabelledTensor):
             dims, data, reading = tensor.dims, tensor.data, tensor.reading or None
@@ -163,7 +163,7 @@ class Input:
         return cls(shape, dims, reading=reading)
 
     def rows(self) -> dict[str, str | None]:
-        """For the text."""
+        """The description as named rows of a text report."""
         names = f" ({format_shape(map(printable, self.dims))})" if self.dims else ""
         count = f"{self.absent_count:,} of {prod(self.shape):,}"
         return {

@@ -14,7 +14,7 @@ from invariantc.graph.files import read_graph_file
 from invariantc.graph.graph import Graph
 from invariantc.graph.named import melon, pillow, tadpole, tetrahedron
 
-MAX_GRAPHS = 2000
+MAX_ATLAS_GRAPHS = 2000  # each adds a drawing and formulas to one page, which a browser must sort
 
 Source = Graph | str | os.PathLike[str]
 Sources = Source | Iterable[Source] | Mapping[str, Source]
@@ -24,7 +24,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Entry(NamedTuple):
-    """A graph with its words. ``is_own`` marks one that the user gave."""
+    """A graph with its name and description. ``is_own`` marks one that the user gave."""
 
     graph: Graph
     name: str = ""
@@ -76,9 +76,9 @@ def listed_graphs(
 
 def check_count(count: int) -> None:
     """Refuse more graphs than a page can hold."""
-    if count > MAX_GRAPHS:
+    if count > MAX_ATLAS_GRAPHS:
         raise LimitError(
-            f"this atlas would have {count:,} graphs, past the limit of {MAX_GRAPHS:,}. "
+            f"this atlas would have {count:,} graphs, past the limit of {MAX_ATLAS_GRAPHS:,}. "
             "Ask for a lower degree, or for fewer kinds of graph."
         )
 

@@ -170,24 +170,24 @@ def _cost(graph: Graph, settings: Settings) -> dict[str, Any]:
 def ranked(rows: Sequence[Row]) -> list[Row]:
     """The rows with their Pareto fronts, front by front, and by threshold within each."""
     placed: list[Row] = []
-    # In this order, all that beat a row come before it.
-    for row in sorted(rows, key=_merit):
+    # In this order, all that dominate a row come before it.
+    for row in sorted(rows, key=_objectives):
         if row.beta is not None and row.flops is not None:
-            fronts = (other.front or 0 for other in placed if _beats(other, row))
+            fronts = (other.front or 0 for other in placed if _dominates(other, row))
             row = replace(row, front=1 + max(fronts, default=0))
         placed.append(row)
     return sorted(placed, key=lambda row: (row.front or math.inf, row.graph.order))
 
 
-def _merit(row: Row) -> tuple[float, float]:
+def _objectives(row: Row) -> tuple[float, float]:
     # Thresholds come from a root finder, whose last digits must not break a tie.
     beta = math.inf if row.beta is None else float(f"{row.beta:.9g}")
     return beta, math.inf if row.flops is None else row.flops
 
 
-def _beats(earlier: Row, row: Row) -> bool:
+def _dominates(earlier: Row, row: Row) -> bool:
     return (
         earlier.graph.order == row.graph.order
         and (earlier.flops or math.inf) <= (row.flops or 0)
-        and _merit(earlier) != _merit(row)
+        and _objectives(earlier) != _objectives(row)
     )

@@ -19,10 +19,10 @@ from invariantc.runtime.seeds import generator
 from invariantc.theory.moments import mean, variance
 from invariantc.theory.thresholds import threshold
 
-_SHAPE = (50, 50, 50)
-_TIMES_THE_THRESHOLD = 1.3
-_NULL_TENSORS = 100
-_GALLERY = (4, 6)
+_SHAPE = (50, 50, 50)  # large enough that no slice shows the spike, and small enough for seconds
+_TIMES_THE_THRESHOLD = 1.3  # so that detection and recovery succeed for nearly every seed
+_NULL_TENSORS = 100  # enough for the shape of a histogram
+_GALLERY = (4, 6)  # rows and columns of digits in one panel
 
 
 @dataclass(frozen=True)

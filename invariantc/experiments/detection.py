@@ -32,6 +32,8 @@ TESTS = {
 }
 
 _SHOWN = math.sqrt(10)  # times the unit of beta; that is 100 for 100 x 100 x 100
+# The default strengths, in the same unit: from undetectable to certain for the melon, whose
+# threshold is about 2.26.
 _MULTIPLES = 0.75, 1, 1.25, 1.5, 2, 2.5, _SHOWN, 4
 
 

@@ -34,6 +34,8 @@ _GRAPHS: dict[str, Callable[[int], Graph]] = {
     "tadpole": tadpole,
     "tetrahedron": lambda _: tetrahedron(),
 }
+# The default strengths over the noise's best rank-one fit: roughly geometric, on both sides of the
+# recovery transition.
 _TIMES_THE_NOISE = 0.62, 0.75, 0.92, 1.1, 1.25, 1.5, 1.85
 
 

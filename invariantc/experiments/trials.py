@@ -46,7 +46,7 @@ class Study(ABC):
 
     @abstractmethod
     def measure(self, method: str, data: Any, setting: Row, seed: int) -> Row:
-        """What one method makes of them."""
+        """The measurements of one method on those data."""
 
     @abstractmethod
     def summarise(self, cells: Sequence[Cell]) -> list[Row]:
@@ -54,7 +54,7 @@ class Study(ABC):
 
     @abstractmethod
     def figure(self, cells: Sequence[Cell], summary: Sequence[Row]) -> Any:
-        """Their picture."""
+        """The figure of the results."""
 
 
 def run_study(study: Study, runs: int, seed: int, folder: Path) -> tuple[list[Row], list[Path]]:
@@ -113,12 +113,12 @@ def chosen(names: Sequence[str], known: Sequence[str] | Mapping[str, Any], what:
 
 
 def shape_text(shape: Sequence[int]) -> str:
-    """As a setting holds it."""
+    """A shape as the text that a setting holds, such as ``30x30x30``."""
     return "x".join(map(str, shape))
 
 
 def shape_of(setting: Row) -> tuple[int, ...]:
-    """The inverse."""
+    """The shape of a setting's tensors."""
     return tuple(map(int, setting["shape"].split("x")))
 
 

@@ -1,7 +1,7 @@
 """Canonical forms of networks of labelled factors.
 
-This is the one notion of "the same" in the package. It decides when graphs are equal, when the
-compiler may share a sub-contraction, and when the Wick recursion has met a state before.
+This is the package's isomorphism test. It decides when graphs are equal, when terms are added up,
+and when the compiler may share a sub-contraction.
 """
 
 from collections import Counter
@@ -12,7 +12,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 L = TypeVar("L", bound=Hashable)
 
 Mark = tuple[int, ...]
-"""What tells a label apart from others. Relabellings keep it."""
+"""A label's colour, which isomorphisms must preserve."""
 
 Symmetry = tuple[int, ...]
 """For each mode of a tensor, the lowest mode with which it may be exchanged."""
@@ -22,7 +22,7 @@ Code = tuple[tuple[Row, ...], tuple[Mark, ...]]
 """A connected network with its labels numbered from 0: its factors, and each label's mark."""
 
 
-class Form(NamedTuple, Generic[L]):
+class CanonicalForm(NamedTuple, Generic[L]):
     """The canonical form of a network.
 
     Attributes
@@ -34,7 +34,7 @@ class Form(NamedTuple, Generic[L]):
     automorphisms
         The number of ways to permute labels and factors that leave the network as it is.
     images
-        What some of those permutations make of ``labels``. None is given unless it is connected.
+        The images of ``labels`` under some automorphisms. Empty unless the network is connected.
     """
 
     codes: tuple[Code, ...]
@@ -47,7 +47,7 @@ def canonical_form(
     factors: Sequence[tuple[str, tuple[L, ...]]],
     marks: Mapping[L, Mark] | None = None,
     symmetries: Mapping[str, Symmetry] | None = None,
-) -> Form[L]:
+) -> CanonicalForm[L]:
     """Canonicalise factors, each an operand's name and its labels.
 
     Examples
@@ -58,30 +58,30 @@ def canonical_form(
     False
     """
     marks, symmetries = marks or {}, symmetries or {}
-    holders = _holders(labels for _, labels in factors)
+    incidence = _incidence(labels for _, labels in factors)
     forms = []
-    for members in _components([labels for _, labels in factors], holders):
+    for members in _components([labels for _, labels in factors], incidence):
         part = [factors[member] for member in members]
         if all(_is_ordered(symmetries.get(name)) for name, _ in part) and all(
-            len(holders[label]) <= 2 for _, labels in part for label in labels
+            len(incidence[label]) <= 2 for _, labels in part for label in labels
         ):
-            forms.append(_least_walk(factors, members, holders, marks))
+            forms.append(_least_walk(factors, members, incidence, marks))
         else:
-            forms.append(_Search(part, marks, symmetries).form())
+            forms.append(_RefinementSearch(part, marks, symmetries).form())
     if len(forms) == 1:
         return forms[0]
     forms.sort(key=lambda form: form.codes)
     codes = tuple(form.codes[0] for form in forms)
-    return Form(
+    return CanonicalForm(
         codes,
         tuple(label for form in forms for label in form.labels),
-        prod(form.automorphisms for form in forms) * _exchanges(codes),
+        prod(form.automorphisms for form in forms) * _permutation_count(codes),
     )
 
 
 def components(vertices: Sequence[Iterable[L]]) -> list[list[int]]:
     """Group the positions of ``vertices`` that are joined through shared labels."""
-    return _components(vertices, _holders(vertices))
+    return _components(vertices, _incidence(vertices))
 
 
 def joined_modes(order: int, groups: Iterable[Iterable[int]]) -> Symmetry:
@@ -106,19 +106,21 @@ def _is_ordered(symmetry: Symmetry | None) -> bool:
     return symmetry is None or len(set(symmetry)) == len(symmetry)
 
 
-def _exchanges(items: Iterable[Hashable]) -> int:
+def _permutation_count(items: Iterable[Hashable]) -> int:
     return prod(map(factorial, Counter(items).values()))
 
 
-def _holders(vertices: Iterable[Iterable[L]]) -> dict[L, list[int]]:
-    holders: dict[L, list[int]] = {}
+def _incidence(vertices: Iterable[Iterable[L]]) -> dict[L, list[int]]:
+    incidence: dict[L, list[int]] = {}
     for position, labels in enumerate(vertices):
         for label in labels:
-            holders.setdefault(label, []).append(position)
-    return holders
+            incidence.setdefault(label, []).append(position)
+    return incidence
 
 
-def _components(vertices: Sequence[Iterable[L]], holders: Mapping[L, list[int]]) -> list[list[int]]:
+def _components(
+    vertices: Sequence[Iterable[L]], incidence: Mapping[L, list[int]]
+) -> list[list[int]]:
     seen: set[int] = set()
     found = []
     for start in range(len(vertices)):
@@ -127,7 +129,7 @@ def _components(vertices: Sequence[Iterable[L]], holders: Mapping[L, list[int]])
             members = [start]
             for member in members:
                 for label in vertices[member]:
-                    for other in holders[label]:
+                    for other in incidence[label]:
                         if other not in seen:
                             seen.add(other)
                             members.append(other)
@@ -138,10 +140,10 @@ def _components(vertices: Sequence[Iterable[L]], holders: Mapping[L, list[int]])
 def _least_walk(
     factors: Sequence[tuple[str, tuple[L, ...]]],
     roots: Sequence[int],
-    holders: Mapping[L, list[int]],
+    incidence: Mapping[L, list[int]],
     marks: Mapping[L, Mark],
-) -> Form[L]:
-    """With ordered slots and two ends to a label, a breadth-first walk has no choices to make."""
+) -> CanonicalForm[L]:
+    """The least breadth-first code; with ordered slots and two-ended labels, a root fixes it."""
     best: list[Row] = []
     best_marks: tuple[Mark, ...] = ()
     ties: list[tuple[L, ...]] = []
@@ -157,7 +159,7 @@ def _least_walk(
                 number = numbers.get(label)
                 if number is None:
                     number = numbers[label] = len(numbers)
-                    for other in holders[label]:
+                    for other in incidence[label]:
                         if other not in seen:
                             seen.add(other)
                             queue.append(other)
@@ -174,7 +176,7 @@ def _least_walk(
                 best, best_marks, ties = rows, marked, [tuple(numbers)]
             elif marked == best_marks:
                 ties.append(tuple(numbers))
-    return Form(((tuple(best), best_marks),), ties[0], len(ties), tuple(ties[1:]))
+    return CanonicalForm(((tuple(best), best_marks),), ties[0], len(ties), tuple(ties[1:]))
 
 
 def _ranks(values: Sequence[Any]) -> list[int]:
@@ -182,11 +184,11 @@ def _ranks(values: Sequence[Any]) -> list[int]:
     return [rank[value] for value in values]
 
 
-class _Search(Generic[L]):
-    """Individualisation and refinement, for symmetric slots and labels on many factors.
+class _RefinementSearch(Generic[L]):
+    """Individualisation and refinement, as in nauty, for symmetric slots and hyperedges.
 
-    Labels are coloured by their surroundings. Where that leaves a tie, each tied label is singled
-    out in turn, except those that an automorphism already found maps to one that was tried.
+    Colour refinement partitions the labels. Where a cell has several, each is individualised in
+    turn, except those that a known automorphism maps to one already tried.
     """
 
     def __init__(
@@ -209,13 +211,14 @@ class _Search(Generic[L]):
         self.leaves: dict[Code, list[int]] = {}
         self.generators: list[list[int]] = []
 
-    def form(self) -> Form[L]:
+    def form(self) -> CanonicalForm[L]:
         code, count = self._explore(self._refine(_ranks(self.marks)), ())
         labels = tuple(self.labels[label] for label in self.leaves[code])
         images = (
-            tuple(self.labels[move[k]] for k in self.leaves[code]) for move in self.generators
+            tuple(self.labels[generator[k]] for k in self.leaves[code])
+            for generator in self.generators
         )
-        return Form((code,), labels, count * _exchanges(code[0]), tuple(images))
+        return CanonicalForm((code,), labels, count * _permutation_count(code[0]), tuple(images))
 
     def _refine(self, colours: list[int]) -> list[int]:
         while max(colours) + 1 < len(colours):
@@ -236,22 +239,22 @@ class _Search(Generic[L]):
             colours = refined
         return colours
 
-    def _single_out(self, colours: list[int], chosen: int) -> list[int]:
+    def _individualise(self, colours: list[int], chosen: int) -> list[int]:
         tie = colours[chosen]
         return self._refine(
             [colour + (colour >= tie and label != chosen) for label, colour in enumerate(colours)]
         )
 
     @staticmethod
-    def _tie(colours: list[int]) -> list[int]:
+    def _target_cell(colours: list[int]) -> list[int]:
         tied = [colour for colour, count in Counter(colours).items() if count > 1]
         first = min(tied, default=None)
         return [label for label, colour in enumerate(colours) if colour == first]
 
     def _leaf(self, colours: list[int]) -> Code:
-        """Break the remaining ties anyhow, and note the automorphism if the code is not new."""
-        while tie := self._tie(colours):
-            colours = self._single_out(colours, tie[0])
+        """Break the remaining ties arbitrarily; a code seen before yields an automorphism."""
+        while tie := self._target_cell(colours):
+            colours = self._individualise(colours, tie[0])
         rows = []
         for name, slots, labels in self.factors:
             row = [0] * len(labels)
@@ -267,27 +270,31 @@ class _Search(Generic[L]):
         return code
 
     def _equivalent(self, label: int, tried: Iterable[int], fixed: Sequence[int]) -> int | None:
-        moves = [move for move in self.generators if all(move[point] == point for point in fixed)]
+        stabiliser = [
+            generator
+            for generator in self.generators
+            if all(generator[point] == point for point in fixed)
+        ]
         orbit = [label]
         for point in orbit:
-            orbit.extend({move[point] for move in moves}.difference(orbit))
+            orbit.extend({generator[point] for generator in stabiliser}.difference(orbit))
         return next((other for other in tried if other in orbit), None)
 
     def _explore(self, colours: list[int], fixed: tuple[int, ...]) -> tuple[Code, int]:
         """The least code below this colouring, and the number of leaves that reach it."""
-        tie = self._tie(colours)
+        tie = self._target_cell(colours)
         if not tie:
             return self._leaf(colours), 1
         results: dict[int, tuple[Code, int]] = {}
         for label in tie:
-            twin = self._equivalent(label, results, fixed)
-            if twin is None:
-                child = self._single_out(colours, label)
+            equivalent = self._equivalent(label, results, fixed)
+            if equivalent is None:
+                child = self._individualise(colours, label)
                 if results:
                     self._leaf(child)
-                    twin = self._equivalent(label, results, fixed)
+                    equivalent = self._equivalent(label, results, fixed)
             results[label] = (
-                self._explore(child, (*fixed, label)) if twin is None else results[twin]
+                self._explore(child, (*fixed, label)) if equivalent is None else results[equivalent]
             )
         least = min(code for code, _ in results.values())
         return least, sum(count for code, count in results.values() if code == least)

@@ -14,7 +14,7 @@ from invariantc.graph.expression import (
     terms_of,
 )
 
-MAX_TERMS = 5000
+MAX_TERMS = 5000  # contractions; each is planned and run, so more would take too long to evaluate
 
 
 def distinct(what: Algebraic, symmetric: bool = False) -> Expression:
@@ -62,7 +62,7 @@ def expand_distinct(
     term: Term,
     classes: Mapping[str, Symmetry],
     symmetries: Mapping[str, Symmetry] | None = None,
-    hollow: bool = False,
+    diagonal_deleted: bool = False,
 ) -> list[Term]:
     """Möbius inversion over the partitions of each class of labels.
 
@@ -87,7 +87,7 @@ def expand_distinct(
             for later, labels in enumerate(groups[position:], start=1)
             for label in labels
         }
-        terms = _partition(terms, group, waiting, symmetries, hollow)
+        terms = _partition(terms, group, waiting, symmetries, diagonal_deleted)
     return list(collect(terms, symmetries).values())
 
 
@@ -96,7 +96,7 @@ def _partition(
     group: Sequence[str],
     waiting: Mapping[str, Mark],
     symmetries: Mapping[str, Symmetry] | None,
-    hollow: bool,
+    diagonal_deleted: bool,
 ) -> list[Term]:
     states: list[tuple[Term, dict[str, int]]] = [(term, {}) for term in terms]
     for label in group:
@@ -104,7 +104,9 @@ def _partition(
         for term, blocks in states:
             choices = [(term, {**blocks, label: 1})]
             for block, size in blocks.items():
-                if not (hollow and any({label, block} <= set(f.labels) for f in term.factors)):
+                if not (
+                    diagonal_deleted and any({label, block} <= set(f.labels) for f in term.factors)
+                ):
                     merged = replace(term, coefficient=-size * term.coefficient)
                     choices.append((merged.renamed({label: block}), {**blocks, block: size + 1}))
             for choice, sizes in choices:

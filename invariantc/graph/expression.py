@@ -11,7 +11,7 @@ from functools import cached_property
 
 from invariantc.errors import GraphError
 from invariantc.graph.canonical import (
-    Form,
+    CanonicalForm,
     Mark,
     Symmetry,
     canonical_form,
@@ -75,7 +75,7 @@ class Term:
         self,
         symmetries: Mapping[str, Symmetry] | None = None,
         marks: Mapping[str, Mark] | None = None,
-    ) -> Form[str]:
+    ) -> CanonicalForm[str]:
         """The canonical form, without the coefficient. The output counts as one more factor."""
         output = [Factor("", self.out)] if self.out else []
         return canonical_form([*self.factors, *output], marks, symmetries)
@@ -191,10 +191,10 @@ class Expression(Algebraic):
         # Terms that cancel stay with a zero coefficient where nothing else names their operand or
         # gives a size to their axes, so that the expression keeps its operands and its shape.
         kept = list(like.values())
-        told = _tells(kept)
+        covered = _shape_sources(kept)
         for term in given:
-            if not kept or not _tells([term]) <= told:
-                told |= _tells([term])
+            if not kept or not _shape_sources([term]) <= covered:
+                covered |= _shape_sources([term])
                 kept.append(replace(term, coefficient=Fraction(0)))
         operand_orders(kept)
         self._terms = tuple(kept)
@@ -220,13 +220,13 @@ class Expression(Algebraic):
         return format_terms(self.terms)
 
 
-def _tells(terms: Iterable[Term]) -> set[str | int]:
+def _shape_sources(terms: Iterable[Term]) -> set[str | int]:
     """The operands that terms name, and the axes whose size follows from them."""
-    told: set[str | int] = set()
+    covered: set[str | int] = set()
     for term in terms:
         for name, labels in term.factors:
-            told.update([name], (axis for axis, label in enumerate(term.out) if label in labels))
-    return told
+            covered.update([name], (axis for axis, label in enumerate(term.out) if label in labels))
+    return covered
 
 
 def format_terms(terms: Sequence[Term]) -> str:

@@ -19,7 +19,7 @@ class GraphFile(NamedTuple):
 
 
 def read_graph_file(path: str | os.PathLike[str]) -> GraphFile:
-    """All that a graph file says."""
+    """The name, description and einsum text of a TOML graph file."""
     if not isinstance(path, str | os.PathLike):
         raise FileError(f"expected the path of a graph file; got {path!r}.")
     path = Path(path)

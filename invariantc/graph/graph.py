@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, overload
 
 from invariantc.errors import GraphError
 from invariantc.graph import edge_lists, topology
-from invariantc.graph.canonical import Form, components
+from invariantc.graph.canonical import CanonicalForm, components
 from invariantc.graph.dsl import DEFAULT_NAME, DELTA, Coefficient, Factor, Index, Product, labels_of
 from invariantc.graph.expression import Algebraic, Term, multiply
 from invariantc.graph.files import read_graph_file
@@ -224,7 +224,7 @@ class Graph(Algebraic):
         return self.gurau_degree if self.order == 3 else None
 
     @cached_property
-    def _form(self) -> Form[str]:
+    def _form(self) -> CanonicalForm[str]:
         return Graph._of(self.vertices, self.legs).terms[0].form()
 
     def canonical(self, symmetric: bool = False) -> Graph:

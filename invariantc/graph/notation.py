@@ -1,4 +1,4 @@
-"""Einsum text: reading it with the place of every label, and writing it."""
+"""Parsing einsum text, with the position of every label, and formatting it."""
 
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from invariantc.errors import GraphError
 
 WORD = re.compile(r"[^\W\d]\w*'*")
 _LETTER = re.compile(r"[^\W\d_]")
-_CONTEXT = 60
+_CONTEXT = 60  # characters shown before an error, and half as many after: one terminal line
 
 
 class Token(NamedTuple):
@@ -44,7 +44,7 @@ def parse_einsum(text: str) -> Parsed:
     for group in groups:
         tokens = _tokens(text, start, start + len(group), pattern)
         if not tokens:
-            raise pointed(f"vertex {len(vertices)} has no indices.", text, [Token(" ", start)])
+            raise error_at(f"vertex {len(vertices)} has no indices.", text, [Token(" ", start)])
         vertices.append(tokens)
         start += len(group) + 1
     legs = _tokens(text, len(text) - len(output), len(text), pattern) if arrow else ()
@@ -60,7 +60,7 @@ def _tokens(text: str, position: int, end: int, pattern: re.Pattern[str]) -> tup
             tokens.append(Token(match.group(), position))
             position = match.end()
         else:
-            raise pointed(
+            raise error_at(
                 f"unexpected {text[position]!r} at column {position + 1}. Labels are letters "
                 "('abc,abc') or words separated by spaces ('i1 j k, i1 j k').",
                 text,
@@ -69,7 +69,7 @@ def _tokens(text: str, position: int, end: int, pattern: re.Pattern[str]) -> tup
     return tuple(tokens)
 
 
-def pointed(message: str, text: str, tokens: Sequence[Token]) -> GraphError:
+def error_at(message: str, text: str, tokens: Sequence[Token]) -> GraphError:
     """An error that shows ``text`` with carets under ``tokens``."""
     carets = [" "] * (len(text) + 1)
     for label, start in tokens:

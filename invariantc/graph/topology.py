@@ -1,4 +1,4 @@
-"""The shape of a graph, from the labels at each vertex: faces, degree, sides and melons."""
+"""The topology of a graph: faces, Gurau degree, bipartiteness and melonicity."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -12,7 +12,7 @@ from scipy.stats import pearson3
 from invariantc.plot.factors import name_axes
 
 _NOISE, _SIGNAL = "#4477aa", "#ee7733"
-_FAR = 40
+_LINEAR_AXIS_UP_TO = 40  # z-score; beyond it a linear axis would squeeze the null law to a line
 
 
 def panel_grid(
@@ -55,7 +55,7 @@ def detection_figure(
     if critical is not None:
         axes.axvline(critical, color="0.3", linestyle="--", label="detected from here")
     axes.axvline(observed, color=_SIGNAL, linewidth=2, label="this tensor")
-    if abs(observed) > _FAR:
+    if abs(observed) > _LINEAR_AXIS_UP_TO:
         axes.set_xscale("symlog", linthresh=10, linscale=max(2, np.log10(abs(observed)) / 2))
     axes.set(xlabel="z-score", ylabel="density", ylim=(0, 1.35 * axes.get_ylim()[1]))
     axes.legend(loc="upper center", ncols=3, fontsize="small", framealpha=1)

@@ -10,8 +10,8 @@ from math import ceil
 from invariantc.plot.layout import Points
 from invariantc.plot.scene import RADIUS, Strand, arrange
 
-MAX_VERTICES = 40
-MAX_SLOTS = 160
+MAX_DRAWN_VERTICES = 40  # a larger graph is slow to lay out, and too dense to read
+MAX_DRAWN_SLOTS = 160  # that many vertices of order 4
 
 # Okabe and Ito's colours for colour-blind readers, less the yellow and with grey for the black.
 _COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8a8a8a")
@@ -37,7 +37,7 @@ def graph_svg(
     >>> graph_svg(["abc", "abc"]).count("<path")
     3
     """
-    if len(vertices) > MAX_VERTICES or sum(map(len, vertices)) > MAX_SLOTS:
+    if len(vertices) > MAX_DRAWN_VERTICES or sum(map(len, vertices)) > MAX_DRAWN_SLOTS:
         return None
     scene = arrange(vertices, legs)
     width, height = ceil(scene.size.real), ceil(scene.size.imag)

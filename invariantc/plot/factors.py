@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
-_PANELS_A_ROW = 4
-_MOST_MARKERS = 30
-_COLORS = 10
-_MOST_LABELS = 20
-_SAMPLED_LABELS = 6
-_LONGEST_LABEL = 20
-_LETTERS_IN_A_ROW = 36
+_PANELS_A_ROW = 4  # of 4 inches each; more would not fit a screen
+_MOST_MARKERS = 30  # more would overlap in a panel
+_COLORED_COLUMNS = 10  # the length of matplotlib's default colour cycle
+_MOST_LABELS = 20  # slanted tick labels that fit along a panel
+_SAMPLED_LABELS = 6  # shown of more; as many as the ticks of an axis without labels
+_LONGEST_LABEL = 20  # characters; a longer one would take the panel's height
+_LETTERS_IN_A_ROW = 36  # that fit along a panel before labels must slant
 _SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
 
@@ -74,7 +74,7 @@ def factor_figure(
         axes.axhline(0, color="0.85", linewidth=1, zorder=0)
         marker = "o" if len(matrix) <= _MOST_MARKERS else ""
         for number, column in enumerate(matrix.T):
-            if number >= _COLORS:
+            if number >= _COLORED_COLUMNS:
                 axes.plot(column, color="0.8", linewidth=0.6, zorder=1)
                 continue
             color = f"C{number}"

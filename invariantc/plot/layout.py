@@ -1,4 +1,4 @@
-"""Places for the nodes of a connected simple graph whose links are straight lines.
+"""A straight-line layout of a connected simple graph, by stress majorisation and forces.
 
 Several starts are improved side by side, and the one that reads best is kept. Points are complex
 numbers, and an array of them has one row for each start.
@@ -14,14 +14,15 @@ Points = NDArray[np.complex128]
 Floats = NDArray[np.float64]
 Links = NDArray[np.intp]
 
+# More starts and steps give fewer crossings, but a graph must still draw at once in a notebook.
 _RANDOM_STARTS = 24
-_CYCLE_STARTS = 12
-_FINALISTS = 10
-_STRETCHES = 40
-_NUDGES = 50
+_CYCLE_STARTS = 12  # Tutte embeddings, each with another cycle as its outer face
+_REFINED_STARTS = 10  # the best starts, which get the costlier force-directed steps
+_MAJORISATION_STEPS = 40  # for every random start
+_FORCE_STEPS = 50  # for every refined start, with a shrinking step length
 _ROOM = 0.62  # that a node wants between itself and a link, in units of a link's length
-_PUSH = 1.5
-_TINY = 1e-9
+_REPULSION = 1.5  # the weight of a link's push on a node, where stress has 1 for a neighbour
+_DISTANCE_FLOOR = 1e-9  # in link lengths; avoids dividing by zero where points coincide
 
 
 def place(count: int, lengths: Mapping[tuple[int, int], float]) -> Points:
@@ -32,22 +33,22 @@ def place(count: int, lengths: Mapping[tuple[int, int], float]) -> Points:
     wanted = _path_lengths(count, lengths)
     rng = np.random.default_rng(0)
     scattered = rng.normal(size=(_RANDOM_STARTS, count, 2)) @ np.array([1, 1j])
-    stretched = _stretch(np.vstack([_scaling(wanted), scattered]), wanted)
-    framed = [_framed(cycle, links, count) for cycle in _short_cycles(count, links)]
+    stretched = _majorise(np.vstack([_classical_scaling(wanted), scattered]), wanted)
+    framed = [_tutte(cycle, links, count) for cycle in _short_cycles(count, links)]
     starts = np.vstack([*(start * wanted.max() * 0.7 for start in framed), stretched])
     # Nodes that coincide would never part.
     starts += 1e-3 * scattered[0]
     promise = _crossings(starts, links) + 4 * _stress(starts, wanted)
-    finalists = starts[np.argsort(promise.round(3), kind="stable")[:_FINALISTS]]
-    points = _nudge(finalists, wanted, links)
-    return _upright(points[np.argmin(_faults(points, wanted, links).round(3))], links)
+    finalists = starts[np.argsort(promise.round(3), kind="stable")[:_REFINED_STARTS]]
+    points = _force_directed(finalists, wanted, links)
+    return _upright(points[np.argmin(_penalty(points, wanted, links).round(3))], links)
 
 
 def from_links(points: Points, links: Links) -> tuple[Points, Floats]:
     """For each node and link, the way from the link's nearest point, and how far along that is."""
     start, end = points[..., None, links[:, 0]], points[..., None, links[:, 1]]
     offset, span = points[..., None] - start, end - start
-    along = np.clip((offset * span.conj()).real / (abs(span) ** 2 + _TINY), 0, 1)
+    along = np.clip((offset * span.conj()).real / (abs(span) ** 2 + _DISTANCE_FLOOR), 0, 1)
     return offset - along * span, along
 
 
@@ -73,20 +74,24 @@ def _differences(points: Points) -> Points:
     return points[..., :, None] - points[..., None, :]
 
 
-def _scaling(wanted: Floats) -> Points:
+def _classical_scaling(wanted: Floats) -> Points:
     """Classical scaling, which gets chains straight and rings round."""
     centring = np.eye(len(wanted)) - 1 / len(wanted)
     values, vectors = np.linalg.eigh(-centring @ wanted**2 @ centring / 2)
     return np.asarray(vectors[:, -2:] * np.sqrt(values[-2:].clip(0)) @ np.array([1j, 1]))
 
 
-def _stretch(points: Points, wanted: Floats) -> Points:
+def _majorise(points: Points, wanted: Floats) -> Points:
     """Stress majorisation: bring distances on the page close to distances in the graph."""
     weights = _weights(wanted)
-    inverse = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights, hermitian=True, rtol=_TINY)
-    for _ in range(_STRETCHES):
+    inverse = np.linalg.pinv(
+        np.diag(weights.sum(axis=1)) - weights, hermitian=True, rtol=_DISTANCE_FLOOR
+    )
+    for _ in range(_MAJORISATION_STEPS):
         between = _differences(points)
-        points = (between * (weights * wanted / (abs(between) + _TINY))).sum(axis=-1) @ inverse
+        points = (between * (weights * wanted / (abs(between) + _DISTANCE_FLOOR))).sum(
+            axis=-1
+        ) @ inverse
     return points
 
 
@@ -115,7 +120,7 @@ def _cycles_through(first: int, second: int, neighbours: list[list[int]]) -> Ite
                 queue.append(other)
 
 
-def _framed(cycle: list[int], links: Links, count: int) -> Points:
+def _tutte(cycle: list[int], links: Links, count: int) -> Points:
     """Tutte's drawing: a cycle as the frame, and every other node amid its neighbours."""
     system = np.zeros((count, count))
     system[links[:, 0], links[:, 1]] = system[links[:, 1], links[:, 0]] = -1
@@ -130,21 +135,21 @@ def _framed(cycle: list[int], links: Links, count: int) -> Points:
     return points
 
 
-def _nudge(points: Points, wanted: Floats, links: Links) -> Points:
+def _force_directed(points: Points, wanted: Floats, links: Links) -> Points:
     """Lower the stress while links repel nodes, which keeps most new crossings out."""
     weights, apart = _weights(wanted), is_apart(len(wanted), links)
     at_start, at_end = np.eye(len(wanted))[links.T]
-    rate = 0.7 / (weights.sum(axis=1) + 2 * _PUSH)
-    for longest in np.geomspace(0.15, 0.02, _NUDGES):
+    rate = 0.7 / (weights.sum(axis=1) + 2 * _REPULSION)
+    for longest in np.geomspace(0.15, 0.02, _FORCE_STEPS):
         between = _differences(points)
-        force = (between * (weights * (wanted / (abs(between) + _TINY) - 1))).sum(axis=-1)
+        force = (between * (weights * (wanted / (abs(between) + _DISTANCE_FLOOR) - 1))).sum(axis=-1)
         away, along = from_links(points, links)
-        gap = abs(away) + _TINY
-        push = away * (_PUSH * _ROOM * apart * (_ROOM / gap - 1).clip(0) / gap)
+        gap = abs(away) + _DISTANCE_FLOOR
+        push = away * (_REPULSION * _ROOM * apart * (_ROOM / gap - 1).clip(0) / gap)
         force += push.sum(axis=-1)
         force -= (push * (1 - along)).sum(axis=-2) @ at_start + (push * along).sum(axis=-2) @ at_end
         step = rate * force
-        points = points + step * np.minimum(1, longest / (abs(step) + _TINY))
+        points = points + step * np.minimum(1, longest / (abs(step) + _DISTANCE_FLOOR))
     return points
 
 
@@ -157,14 +162,14 @@ def _stress(points: Points, wanted: Floats) -> Floats:
 def _crossings(points: Points, links: Links) -> Floats:
     start, end = points[..., links[:, 0], None], points[..., links[:, 1], None]
     sides = ((points[..., None, :] - start) * (end - start).conj()).imag
-    straddles = sides[..., links[:, 0]] * sides[..., links[:, 1]] < -_TINY
+    straddles = sides[..., links[:, 0]] * sides[..., links[:, 1]] < -_DISTANCE_FLOOR
     return np.asarray((straddles & straddles.swapaxes(-1, -2)).sum(axis=(-1, -2)) / 2)
 
 
-def _faults(points: Points, wanted: Floats, links: Links) -> Floats:
+def _penalty(points: Points, wanted: Floats, links: Links) -> Floats:
     """Crossings, distortion and the narrowest gap, in units of one crossing."""
     gaps = abs(from_links(points, links)[0])[:, is_apart(len(wanted), links)]
-    crowding = (_ROOM / (gaps.min(axis=-1) + _TINY) - 1).clip(0)
+    crowding = (_ROOM / (gaps.min(axis=-1) + _DISTANCE_FLOOR) - 1).clip(0)
     return np.asarray(_crossings(points, links) + 7 * _stress(points, wanted) + crowding)
 
 

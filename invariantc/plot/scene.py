@@ -9,18 +9,18 @@ import numpy as np
 from invariantc.errors import GraphError
 from invariantc.plot.layout import Floats, Links, Points, from_links, is_apart, place
 
-RADIUS = 7.5
-LETTER_WIDTH = 8
+RADIUS = 7.5  # of a vertex: room for two digits of 9 pixels' height
+LETTER_WIDTH = 8  # a generous mean for the 13-pixel labels
 
-_LINK = 56
+_LINK = 56  # the usual length of an edge: nearly four discs
 _STUB = 0.62  # the length of a loop or a leg, in links
 _STRAND = 10  # between parallel edges
-_LOOP_WIDTH = 20
+_LOOP_WIDTH = 20  # a little wider than a disc
 _CLEARANCE = RADIUS + 6  # from a node's centre to any edge that passes it
-_LONGEST_TAG = 10
-_MARGIN = 4
-_GUTTER = 16
-_PAGE_WIDTH = 640
+_LONGEST_TAG = 10  # characters; a longer label of a leg would outgrow the graph
+_PADDING = 4  # around the picture, so that strokes are not clipped
+_GUTTER = 16  # between components: about one disc
+_PAGE_WIDTH = 640  # from which components wrap, so as to fit a notebook's cell
 
 
 class Strand(NamedTuple):
@@ -180,8 +180,8 @@ def _cropped(discs: dict[int, complex], strands: list[Strand], tags: list[Tag]) 
     boxes += [(tag.centre, complex(LETTER_WIDTH * len(tag.text) / 2, 8)) for tag in tags]
     corners = [at + side * half for at, half in boxes for side in (-1, 1)]
     inked = np.concatenate([corners, *(strand.points @ basis for strand in strands)])
-    origin = complex(inked.real.min() - _MARGIN, inked.imag.min() - _MARGIN)
-    size = complex(inked.real.max() + _MARGIN, inked.imag.max() + _MARGIN) - origin
+    origin = complex(inked.real.min() - _PADDING, inked.imag.min() - _PADDING)
+    size = complex(inked.real.max() + _PADDING, inked.imag.max() + _PADDING) - origin
     return _moved(Scene(discs, strands, tags, size), -origin)
 
 

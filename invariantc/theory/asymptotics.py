@@ -25,7 +25,7 @@ class first_root(sympy.Function):  # type: ignore[misc]
         return None
 
 
-class _Orders:
+class _GrowthOrders:
     """Polynomials in beta and the sizes, taken apart by their order of growth."""
 
     def __init__(self, *expressions: Any) -> None:
@@ -78,7 +78,7 @@ def _order(powers: tuple[int, ...], growth: Fraction) -> Fraction:
 
 def leading_threshold(shift: Any, variance: Any, z_null: float, z_spiked: float) -> Any:
     """Solve ``shift = z_null * sd(0) + z_spiked * sd(beta)`` for beta."""
-    orders = _Orders(shift, variance)
+    orders = _GrowthOrders(shift, variance)
     growth, strength = orders.balance(shift, variance), orders.strength
     signal, spread = orders.leading(shift, growth), orders.leading(variance, growth)
     factor, power = signal.as_coeff_exponent(strength)
@@ -99,7 +99,7 @@ def leading_bisector(
     """
     variances = [sympy.expand(square - mean**2) for mean, square in zip(means, squares)]
     both = sympy.expand(squares[0] * squares[1])
-    orders = _Orders(*means, *squares, *variances, inner, both)
+    orders = _GrowthOrders(*means, *squares, *variances, inner, both)
     # While only one vector points at the spike, the overlap cannot pass that of 45 degrees.
     growth = (max if 2 * overlap**2 >= 1 else min)(map(orders.balance, means, variances))
 

@@ -34,8 +34,9 @@ from invariantc.theory.power import PowerCurve
 from invariantc.theory.thresholds import Threshold, growing_model
 from invariantc.theory.wick.effort import order_count
 
-MAX_GRAPHS = 160
-_SPARE_DIGITS = 60
+MAX_COMBINED_GRAPHS = 160  # every pair needs an exact covariance: 12,880 of them at this limit
+_SPARE_DIGITS = 60  # beyond those lost to cancellation, so that rounding stays far below _DEPENDENT
+# A residual variance below this is rounding: the graph is a sum of earlier ones.
 _DEPENDENT = Decimal("1e-20")
 
 
@@ -64,7 +65,9 @@ class BestInvariant(Expression):
         model = Model([self.terms], self.shape, symmetry, spike=True)
         test = PowerCurve(model, self.terms, self.alpha)
         sizes = growing_model(model, self.terms).shape
-        constant = _leading_constant(self.weights, symmetry, _goal(self.alpha, self.power))
+        constant = _leading_constant(
+            self.weights, symmetry, _required_shift(self.alpha, self.power)
+        )
         leading = constant * prod(size ** sympy.Rational(1, 4) for size in sizes)
         return Threshold(leading, test.method, test.strength(self.power))
 
@@ -111,10 +114,12 @@ def invariants_up_to(degree: int, symmetry: Symmetry) -> list[Graph]:
     order, kind = len(symmetry), "colored" if any(symmetry) else "symmetric"
     total = 0
     for part in range(2, degree + 1, 2):
-        if (total := total + count_graphs(order, part, kind, connected=False)) > MAX_GRAPHS:
+        if (
+            total := total + count_graphs(order, part, kind, connected=False)
+        ) > MAX_COMBINED_GRAPHS:
             raise LimitError(
                 f"there are {total:,} graphs up to degree {part}, "
-                f"past the limit of {MAX_GRAPHS} for combining them."
+                f"past the limit of {MAX_COMBINED_GRAPHS} for combining them."
             )
     return [g for d in range(2, degree + 1, 2) for g in enumerate_graphs(order, d, kind, False)]
 
@@ -134,7 +139,7 @@ def best_sum(
     spiked.check_effort((statistics[-1], 2))  # as its threshold will
     means = [spiked.in_beta(spiked.moment((statistic, 1))) for statistic in statistics]
     covariances = _covariances(null, [term for [term] in statistics], [m[0] for m in means])
-    goal = _goal(alpha, power)
+    goal = _required_shift(alpha, power)
 
     # The parts that matter are differences of huge numbers, and exact fractions grow too long.
     with localcontext(prec=2 * len(str(int(covariances.max()))) + _SPARE_DIGITS):
@@ -149,7 +154,7 @@ def best_sum(
     return [Term(float(w), term.factors) for w, [term] in zip(weights, statistics) if w]
 
 
-def _goal(alpha: float, power: float) -> float:
+def _required_shift(alpha: float, power: float) -> float:
     """The shift, in standard deviations, that the normal law needs."""
     return upper_quantile(alpha, 0) - upper_quantile(power, 0)
 

@@ -10,7 +10,7 @@ from sympy.printing.latex import LatexPrinter
 
 from invariantc.theory.asymptotics import first_root
 
-_DIGITS = 4
+_FORMULA_DIGITS = 4  # significant digits of a constant, as in the repr of a Threshold
 _MINUS = "\N{MINUS SIGN}"
 _THIN = "\N{NARROW NO-BREAK SPACE}"
 
@@ -49,7 +49,9 @@ def html_terms(formula: Any) -> list[str]:
 
 
 def _rounded(formula: Any) -> Any:
-    return formula.xreplace({x: sympy.Float(x, _DIGITS) for x in formula.atoms(sympy.Float)})
+    return formula.xreplace(
+        {x: sympy.Float(x, _FORMULA_DIGITS) for x in formula.atoms(sympy.Float)}
+    )
 
 
 def _product(term: Any) -> str:

@@ -1,4 +1,4 @@
-"""The distribution that tests and thresholds share: a shifted gamma on three exact cumulants."""
+"""The shifted gamma (Pearson type III) law on three exact cumulants, for tests and thresholds."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ _NO_SKEW = 1e-6
 # Beyond the skewness of one squared Gaussian, a gamma is wrong in its body and its lower tail.
 # It takes a high degree on a tiny tensor to get there.
 _TOO_SKEWED = 2.9
-_STRONGEST = 2.0**80
+_LARGEST_BETA = 2.0**80  # ends the doubling search; n^(k/4) is far below it for any storable tensor
 
 
 def checked_chances(alpha: float, power: float) -> tuple[float, float]:
@@ -91,9 +91,9 @@ def first_crossing(excess: Callable[[float], float]) -> float:
     low, high = 0.0, 2.0**-10
     while excess(high) < 0:
         low, high = high, 2 * high
-        if high > _STRONGEST:
+        if high > _LARGEST_BETA:
             raise GraphError(
-                f"no spike up to beta = {_STRONGEST:.0e} is strong enough. Only high values "
+                f"no spike up to beta = {_LARGEST_BETA:.0e} is strong enough. Only high values "
                 "count as a signal, so a statistic that does not grow with beta finds none."
             )
     if not low and excess(0) >= 0:

@@ -1,7 +1,7 @@
 """Exact moments of open graphs, as expectations of the graphs that close their legs.
 
 Rotations that keep the spike keep the law of the tensor. So the mean of a vector is a multiple of
-the spike's vector v, that of a matrix is a I + theta v v', and traces and products with v tell all.
+the spike's vector v, that of a matrix is a I + theta v v', and a trace and v'Mv determine both.
 """
 
 from collections import defaultdict

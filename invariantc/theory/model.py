@@ -23,7 +23,7 @@ from invariantc.graph.expression import (
 )
 from invariantc.runtime.progress import progress
 from invariantc.theory.wick.effort import estimated_moves, order_count
-from invariantc.theory.wick.states import MAX_ORDER, MAX_SLOTS, MAX_VERTICES, Counts, state_of
+from invariantc.theory.wick.states import MAX_HALF_EDGES, MAX_ORDER, MAX_VERTICES, Counts, state_of
 
 n = sympy.Symbol("n")
 """The SymPy symbol for the size of every mode, where no shape is given."""
@@ -31,10 +31,10 @@ beta = sympy.Symbol("beta")
 """The SymPy symbol for the strength of the spike."""
 
 NOISES = ("iid", "symmetric")
-MAX_SLOT_ORDERS = 5040
-MAX_MOVES = 2e8
+MAX_SLOT_ORDERS = 5040  # 7!; each pairing under symmetric noise is summed over this many orders
+MAX_MOVES = 2e8  # transitions of the Wick recursion; bounds the time and the memory of its tables
 QUICK_MOVES = 1e7
-"""A third cumulant is worked out unasked only if it is estimated to take no more."""
+"""A third cumulant is computed by default only within this many moves: a few seconds."""
 
 Statistic = Sequence[Term]
 Polynomial = Any
@@ -94,7 +94,7 @@ class Model:
             raise LimitError(f"symmetric noise is limited to order 7; got order {self.order}.")
         if self.order > MAX_ORDER:
             raise LimitError(f"moments are limited to order {MAX_ORDER}; got order {self.order}.")
-        self._most_copies = min(MAX_VERTICES, MAX_SLOTS // self.order)
+        self._most_copies = min(MAX_VERTICES, MAX_HALF_EDGES // self.order)
         are_graphs = all(term.is_graph for term in terms)
         self._joined = common_classes(terms, symmetry) if are_graphs else (0,) * self.order
         self._sizes = tuple(map(self.shape.index, self.shape))
@@ -111,7 +111,7 @@ class Model:
         return self._ring.gens[2 + self._sizes[mode]]
 
     def effort(self, *powers: tuple[Statistic, int]) -> float:
-        """The estimated moves for a :meth:`moment`, which are infinite if no state can hold it."""
+        """The estimated moves of the Wick recursion for a moment; infinite if it is too large."""
         if (vertices := _copies(powers)) > self._most_copies:
             return float("inf")
         products = prod(comb(len(statistic) + power - 1, power) for statistic, power in powers)
@@ -174,19 +174,19 @@ class Model:
         """The polynomial in the user's symbols and numbers."""
         values = beta, sympy.sympify(sigma), *self.shape
         # With many sizes a polynomial has up to a million terms, and SymPy is slow with each.
-        folded = _folded(polynomial, [int(v) if v.is_Integer else None for v in values])
+        substituted = _substituted(polynomial, [int(v) if v.is_Integer else None for v in values])
         total = sympy.Add(
             *(
                 sympy.Mul(coefficient, *(v**k for v, k in zip(values, powers) if k))
-                for powers, coefficient in folded.items()
+                for powers, coefficient in substituted.items()
             )
         )
         return total if all(value.is_Atom for value in values) else sympy.expand(total)
 
     def in_beta(self, polynomial: Polynomial) -> dict[int, Fraction]:
         """For a numeric shape and unit noise, the coefficient of each power of beta."""
-        folded = _folded(polynomial, [None, 1, *map(int, self.shape)])
-        return {0: Fraction(0)} | {powers[0]: value for powers, value in folded.items()}
+        substituted = _substituted(polynomial, [None, 1, *map(int, self.shape)])
+        return {0: Fraction(0)} | {powers[0]: value for powers, value in substituted.items()}
 
     def collected(self, statistic: Statistic) -> list[Term]:
         """Like terms added up. A float is read as the decimal that it prints as, so 0.1 is 1/10."""
@@ -212,7 +212,7 @@ def model_of(statistics: Sequence[Statistic], shape: Any, noise: str, spike: boo
     return Model(statistics, shape, noise_symmetry(noise, order), spike)
 
 
-def _folded(
+def _substituted(
     polynomial: Polynomial, numbers: Sequence[int | None]
 ) -> dict[tuple[int, ...], Fraction]:
     """The terms once the variables that have a number are replaced by it."""

@@ -1,4 +1,4 @@
-"""How near a cut's top eigenvector comes to the spike: laws for large n, on exact moments."""
+"""The overlap of a cut's top eigenvector with the spike: laws for large n, on exact moments."""
 
 import math
 from collections.abc import Sequence
@@ -17,8 +17,8 @@ from invariantc.theory.power import PowerCurve
 from invariantc.theory.thresholds import Threshold, growing_model
 
 
-class _Outlier:
-    """A matrix of full rank: the spike's eigenvalue leaves a bulk of others."""
+class _OutlierEigenvalue:
+    """A matrix of full rank, whose top eigenvalue leaves the bulk at the BBP transition."""
 
     has_bulk = True
 
@@ -77,20 +77,20 @@ def _is_gram(cut: Statistic) -> bool:
     return sum(a != b for a, b in zip(*(factor.labels for factor in cut[0].factors))) == 1
 
 
-def _law(model: Model, cut: Statistic) -> _Outlier | _Bisector:
+def _law(model: Model, cut: Statistic) -> _OutlierEigenvalue | _Bisector:
     if model.shape[OpenMoments(model, [cut]).mode] == 1:
         raise ShapeError("the legs have size 1, so there is no direction to recover.")
     if not model.collected(cut):
         raise GraphError("the expression is zero, so it says nothing of the spike.")
     if len(cut) > 1:
-        return _Outlier(model, cut)
+        return _OutlierEigenvalue(model, cut)
     term = cut[0].open_part()
     sides = [
         tuple(term.factors[member] for member in members)
         for members in components([factor.labels for factor in term.factors])
     ]
     if len(sides) == 1:
-        return _Outlier(model, [term])
+        return _OutlierEigenvalue(model, [term])
     if term.coefficient <= 0:
         raise GraphError(
             "this matrix is not a positive multiple of a cut, so the spike is not on top."

@@ -15,12 +15,12 @@ from invariantc.theory.model import Model, Statistic, degree_of
 from invariantc.theory.noise import gaussian_noise
 
 _ESTIMATE_HOLDS = 1.5  # up to this skewness of the noise
-_MOST_ESTIMATED = 2.0
-_STEP = 1e-6
-_DRAWS = 4000
-_EXCEEDANCES = 10
-_MOST_ENTRIES = 2000
-_MOST_FLOPS = 1e11
+_LARGEST_SKEW_ESTIMATE = 2.0  # that of the exponential law; a first-order estimate fails beyond
+_DIFFERENCE_STEP = 1e-6  # relative; the moments are exact fractions, so nothing cancels
+_SIMULATED_TENSORS = 4000  # gives a power of 0.9 a standard error of 0.005
+_EXCEEDANCES = 10  # draws beyond a simulated quantile; with fewer it is too noisy
+_LARGEST_SIMULATED = 2000  # entries; all draws together then take 64 MB
+_SIMULATION_FLOPS = 1e11  # a few seconds at most
 
 
 class PowerCurve:
@@ -43,7 +43,7 @@ class PowerCurve:
         self._values = _simulation(spiked, statistic) if is_doubtful else None
 
         if self._values:
-            self.method = f"{_DRAWS} simulated tensors"
+            self.method = f"{_SIMULATED_TENSORS} simulated tensors"
             if not null.fits_gamma:
                 self._critical = self._simulated_critical()
         elif is_estimated:
@@ -72,10 +72,10 @@ class PowerCurve:
         return first_crossing(excess)
 
     def _simulated_critical(self) -> float:
-        """Where the draws are too few for alpha, the gamma carries their tail on."""
+        """The simulated critical value, extrapolated by the gamma if alpha is too small."""
         chance, skewness = (
-            max(self._alpha, _EXCEEDANCES / _DRAWS),
-            self._null.skewness or _MOST_ESTIMATED,
+            max(self._alpha, _EXCEEDANCES / _SIMULATED_TENSORS),
+            self._null.skewness or _LARGEST_SKEW_ESTIMATE,
         )
         further = upper_quantile(self._alpha, skewness) - upper_quantile(chance, skewness)
         return float(np.quantile(self._scores(0), 1 - chance)) + further
@@ -102,11 +102,14 @@ class PowerCurve:
 
         For f(beta + g), to first order, the variance is f'^2 and the third cumulant 3 f'^2 f''.
         """
-        law, near = self._spiked(strength), self._spiked(strength + _STEP * (1 + strength))
+        law, near = (
+            self._spiked(strength),
+            self._spiked(strength + _DIFFERENCE_STEP * (1 + strength)),
+        )
         if near.mean <= law.mean:
             return 0.0
         slope = (near.variance - law.variance) / (near.mean - law.mean)
-        return min(max(1.5 * ratio_to_root(slope, law.variance), 0), _MOST_ESTIMATED)
+        return min(max(1.5 * ratio_to_root(slope, law.variance), 0), _LARGEST_SKEW_ESTIMATE)
 
 
 def _simulation(model: Model, statistic: Statistic) -> Callable[[float], Floats] | None:
@@ -117,15 +120,15 @@ def _simulation(model: Model, statistic: Statistic) -> Callable[[float], Floats]
     from invariantc.runtime.program import compile  # thresholds seldom need the compiler
 
     shape, degree = tuple(map(int, model.shape)), degree_of(statistic)
-    if math.prod(shape) > _MOST_ENTRIES:
+    if math.prod(shape) > _LARGEST_SIMULATED:
         return None
     program = compile(Expression(statistic), TensorSpec(shape, mode_groups(model.symmetry)))
-    if program.flops * _DRAWS * (degree + 1) > _MOST_FLOPS:
+    if program.flops * _SIMULATED_TENSORS * (degree + 1) > _SIMULATION_FLOPS:
         return None
     symmetry = (0, *(mode + 1 for mode in model.symmetry))
-    tensors = gaussian_noise((_DRAWS, *shape), symmetry, np.random.default_rng(0))
+    tensors = gaussian_noise((_SIMULATED_TENSORS, *shape), symmetry, np.random.default_rng(0))
     # A graph is invariant under rotations, so the spike may lie along the axes.
-    corner = tensors.reshape(_DRAWS, -1)[:, 0]
+    corner = tensors.reshape(_SIMULATED_TENSORS, -1)[:, 0]
     noise, reach = corner.copy(), 3 * math.prod(shape) ** 0.25
     nodes, values = chebyshev.chebpts1(degree + 1), []
     for node in nodes:

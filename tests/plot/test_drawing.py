@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import invariantc as ic
-from invariantc.plot.drawing import MAX_VERTICES, graph_svg, slot_svg
+from invariantc.plot.drawing import MAX_DRAWN_VERTICES, graph_svg, slot_svg
 from tests.helpers import graphs, melon_ring
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -121,7 +121,7 @@ def test_labels_stay_text(label):
 
 
 def test_too_large_to_draw():
-    assert graph_svg(melon_ring(MAX_VERTICES + 2).vertices) is None
+    assert graph_svg(melon_ring(MAX_DRAWN_VERTICES + 2).vertices) is None
     assert graph_svg(ic.melon(100).vertices) is None
 
 

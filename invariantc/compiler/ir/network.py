@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from invariantc.compiler.ir.spec import TensorSpec, label_sizes
 from invariantc.compiler.ir.storage import Group
-from invariantc.graph.canonical import Form, Mark, canonical_form, components
+from invariantc.graph.canonical import CanonicalForm, Mark, canonical_form, components
 from invariantc.graph.expression import Term
 
 _OPEN = -1  # marks an open leg; roles and loops are numbered from 0
@@ -52,7 +52,7 @@ class Network:
         for position, factor in enumerate(term.factors):
             for label in factor.labels:
                 self._factors_with[label].add(position)
-        self._forms: dict[Hashable, Form[str]] = {}
+        self._forms: dict[Hashable, CanonicalForm[str]] = {}
         self._identities: dict[frozenset[int], Identity] = {}
         self._exchangeable: dict[frozenset[int], list[frozenset[str]]] = {}
 
@@ -135,7 +135,9 @@ class Network:
         )
         return found
 
-    def _form(self, node: Node, roles: Mapping[str, int], loops: Mapping[str, int]) -> Form[str]:
+    def _form(
+        self, node: Node, roles: Mapping[str, int], loops: Mapping[str, int]
+    ) -> CanonicalForm[str]:
         marks: dict[str, Mark] = {label: (role, _OPEN) for label, role in roles.items()}
         for label, loop in loops.items():
             if self._factors_with[label] & node.members:

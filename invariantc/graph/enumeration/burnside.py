@@ -1,9 +1,9 @@
-"""The classes of graphs, connected or not, that a twist leaves as they are.
+"""The number of classes of graphs, connected or not, that a ``Twist`` fixes.
 
-By Burnside's lemma their number is an average over relabellings: of the ways to join the half-edges
-that the relabelling and the twist together keep. That depends only on the cycles in which the
-half-edges move. So a cycle of vertices is a polynomial, with a variable for each sort of cycle of
-half-edges, and a relabelling is a product of those.
+By Burnside's lemma it is the mean, over relabellings, of the number of perfect matchings of the
+half-edges that the relabelling and the twist together fix. That depends only on the cycle type of
+their action on half-edges. So each cycle of vertices contributes a cycle-index polynomial, with a
+variable for each type of half-edge cycle, and a relabelling is a product of those.
 """
 
 from collections import defaultdict
@@ -17,12 +17,12 @@ from invariantc.graph.enumeration.twists import Cycles, Twist, cycle_types, powe
 _Polynomial = dict[int, int]
 """Coefficients by monomial. Exponents are packed in one integer, so that monomials just add."""
 
-_BITS = 10
-_FIELD = (1 << _BITS) - 1
+_BITS = 10  # per exponent, which is at most 360, the highest order times the highest degree
+_FIELD = (1 << _BITS) - 1  # the mask of one exponent
 
 
 class _Orbit(NamedTuple):
-    """A sort of cycle of half-edges. Only cycles of one sort can be joined to each other.
+    """A type of half-edge cycle. Only cycles of one type can be matched with each other.
 
     In a bipartite graph a cycle alternates between the sides or stays on one. Those that stay
     are counted on one side, since the other must have as many.
@@ -35,11 +35,11 @@ class _Orbit(NamedTuple):
 
 def fixed_classes(family: Family, twist: Twist, degree: int) -> list[int]:
     """The counts for 0 to ``degree`` vertices. A bipartite graph's sides are told apart."""
-    average = _Average(family, twist)
+    average = _BurnsideSum(family, twist)
     if family.is_bipartite and not twist.swaps_sides:
         counts = [0] * (degree + 1)
         for half, side in enumerate(average.relabellings(degree // 2, join=False)):
-            fixed = sum(count**2 * average.joinings(cycles) for cycles, count in side.items())
+            fixed = sum(count**2 * average.matchings(cycles) for cycles, count in side.items())
             counts[2 * half] = fixed // average.group_size(half) ** 2
         return counts
     return [
@@ -48,7 +48,7 @@ def fixed_classes(family: Family, twist: Twist, degree: int) -> list[int]:
     ]
 
 
-class _Average:
+class _BurnsideSum:
     def __init__(self, family: Family, twist: Twist) -> None:
         self.family, self.twist = family, twist
         self.per_vertex = factorial(family.order) if family.kind == "symmetric" else 1
@@ -73,7 +73,7 @@ class _Average:
         for length, cycle, kept in reversed(cycles):
             grown: list[_Polynomial] = [defaultdict(int) for _ in totals]
             paired = ~kept & sum(
-                1 << shift for orbit, shift in self.shifts.items() if not _joinings(orbit, 1)
+                1 << shift for orbit, shift in self.shifts.items() if not _matchings(orbit, 1)
             )
             for start, term in enumerate(totals):
                 for copies, size in enumerate(range(start, degree + 1, length)):
@@ -83,18 +83,18 @@ class _Average:
                         places, repeats = perm(size, length), length * copies
                         term = {key: n * places // repeats for key, n in product.items() if n}
                     for monomial, count in term.items():
-                        if ways := self.joinings(monomial & ~kept):
+                        if ways := self.matchings(monomial & ~kept):
                             grown[size][monomial & kept] += count * ways
             totals = grown
         return totals
 
-    def joinings(self, monomial: int) -> int:
-        """The ways to join these cycles of half-edges that moving along them keeps."""
+    def matchings(self, monomial: int) -> int:
+        """The matchings of these half-edge cycles that the permutation fixes."""
         if monomial not in self.joined:
             ways = 1
             for orbit, shift in self.shifts.items():
                 if count := monomial >> shift & _FIELD:
-                    ways *= _joinings(orbit, count)
+                    ways *= _matchings(orbit, count)
                     if not ways:
                         break
             self.joined[monomial] = ways
@@ -116,7 +116,7 @@ class _Average:
         return {monomial: count * starting_sides for monomial, count in slots.items() if count}
 
     def _colored(self, length: int, colors: int, period: int) -> int:
-        """The edges of one colour fix those of its whole cycle, and return after ``period``."""
+        """The edges of one colour determine those of its colour cycle, of length ``period``."""
         count, steps = gcd(length, period), lcm(length, period) // period
         if self.twist.swaps_sides and period % 2 == 0:
             return count // 2 * self._variable(_Orbit(colors, steps, "one"))
@@ -163,7 +163,7 @@ def _multiply(left: _Polynomial, right: _Polynomial, even: int) -> _Polynomial:
 
 
 @cache
-def _joinings(orbit: _Orbit, count: int) -> int:
+def _matchings(orbit: _Orbit, count: int) -> int:
     """Two cycles are joined at any offset, and one is joined to itself half way round."""
     if orbit.sides == "one":
         return int(factorial(count) * orbit.length**count)

@@ -11,15 +11,15 @@ from invariantc.graph.enumeration.family import Family, family_of
 from invariantc.graph.enumeration.polya import fixed_melonic_classes
 from invariantc.graph.enumeration.twists import Twist, cycle_types
 
-MAX_DEGREE = 30
-MAX_ORDER = 12
+MAX_DEGREE = 30  # the terms of Burnside's sum grow with the partitions of the degree
+MAX_COUNTED_ORDER = 12  # and with those of the order, when colours or slots are permuted
 
 # Order times degree, from order 4, where Burnside's sum has many variables and grows long.
 MAX_SYMMETRIC_SLOTS = {"none": 56, "loopless": 56, "bipartite": 96}
 MAX_PERMUTED_MIXED_SLOTS = {"loopless": 120}
 
 _Counts = Mapping[Twist, list[int]]
-"""For each twist, the classes that it keeps, by degree."""
+"""For each twist, the number of classes that it fixes, by degree."""
 
 
 def count_graphs(
@@ -54,7 +54,7 @@ def count_graphs(
 
 
 def count(family: Family, degree: int, connected: bool) -> int:
-    """The number of classes: the average, over permutations of colours, of those it keeps."""
+    """The number of classes: the mean, over colour permutations, of those that each fixes."""
     _check_limits(family, degree)
     if not family.has_parity_for(degree):
         return 0
@@ -103,7 +103,7 @@ def _repeated(connected: _Counts, twist: Twist, size: int, least: int = 1) -> in
 
 
 def _unions(connected: _Counts, twist: Twist, degree: int) -> int:
-    """All classes, from the connected ones."""
+    """The number of all classes from that of the connected ones: the Euler transform."""
     marked = [_repeated(connected, twist, size) for size in range(1, degree + 1)]
     totals = [1]
     for size in range(1, degree + 1):
@@ -112,7 +112,7 @@ def _unions(connected: _Counts, twist: Twist, degree: int) -> int:
 
 
 def _components(totals: _Counts) -> _Counts:
-    """The connected classes, from all of them."""
+    """The number of connected classes from that of all: the inverse Euler transform."""
     connected = {twist: [0] for twist in totals}
     marked = {twist: [0] for twist in totals}
     for size in range(1, len(next(iter(totals.values())))):
@@ -126,10 +126,9 @@ def _components(totals: _Counts) -> _Counts:
 
 def _check_limits(family: Family, degree: int) -> None:
     order = family.order
-    if degree > MAX_DEGREE or order > MAX_ORDER:
-        reason = (
-            f"order {order} and degree {degree} are past the limits of {MAX_ORDER} and {MAX_DEGREE}"
-        )
+    if degree > MAX_DEGREE or order > MAX_COUNTED_ORDER:
+        limits = f"{MAX_COUNTED_ORDER} and {MAX_DEGREE}"
+        reason = f"order {order} and degree {degree} are past the limits of {limits}"
     elif order * degree > (most := _most_slots(family)):
         reason = (
             f"order times degree is {order * degree}, past the limit of {most} "
@@ -146,7 +145,7 @@ def _most_slots(family: Family) -> int:
         limits = MAX_SYMMETRIC_SLOTS
     elif family.kind == "mixed" and family.permute_colors:
         limits = MAX_PERMUTED_MIXED_SLOTS
-    return limits.get(family.restriction, MAX_ORDER * MAX_DEGREE)
+    return limits.get(family.restriction, MAX_COUNTED_ORDER * MAX_DEGREE)
 
 
 def _rough_size(family: Family, degree: int) -> str:
@@ -167,7 +166,7 @@ def _log_classes(family: Family, degree: int) -> float:
         return _log_classes(replace(family, permute_colors=False), degree) - slot_orders
     if family.restriction == "melonic":
         if family.kind == "symmetric":  # most of these have automorphisms, so extrapolate
-            known = replace(family, order=min(order, MAX_ORDER))
+            known = replace(family, order=min(order, MAX_COUNTED_ORDER))
             before, last = (log(count(known, size, True)) for size in (MAX_DEGREE - 2, MAX_DEGREE))
             return last + (last - before) * (degree - MAX_DEGREE) / 2
         rooted = lgamma(order * half + 1) - lgamma(half + 1) - lgamma((order - 1) * half + 2)

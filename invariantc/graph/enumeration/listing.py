@@ -14,8 +14,9 @@ from invariantc.graph.enumeration.slotted import slotted_graphs
 from invariantc.graph.enumeration.unslotted import multigraphs
 from invariantc.graph.graph import Graph, from_partners
 
-MAX_GRAPHS = 10_000_000
-MAX_PERMUTED_MIXED_ORDER = 8
+# Each is built in Python, so more would take from many minutes to days.
+MAX_LISTED_GRAPHS = 10_000_000
+MAX_PERMUTED_MIXED_ORDER = 8  # a graph may be compared with order! recolourings: 40,320 at 8
 
 
 def enumerate_graphs(
@@ -72,9 +73,10 @@ def enumerate_graphs(
 
 
 def _check_work(family: Family, degree: int, connected: bool, total: int) -> None:
-    if total > MAX_GRAPHS:
+    if total > MAX_LISTED_GRAPHS:
         raise LimitError(
-            f"there are {total:,} such graphs, past the limit of {MAX_GRAPHS:,} for listing them."
+            f"there are {total:,} such graphs, "
+            f"past the limit of {MAX_LISTED_GRAPHS:,} for listing them."
         )
     if not family.permute_colors:
         return
@@ -88,10 +90,10 @@ def _check_work(family: Family, degree: int, connected: bool, total: int) -> Non
     built = count(plain, degree, connected)
     if family.restriction != "melonic":
         built += count(family, degree, True) - count(plain, degree, True)
-    if built > MAX_GRAPHS:
+    if built > MAX_LISTED_GRAPHS:
         raise LimitError(
             f"there are {total:,} such graphs, but they are picked from {built:,}, "
-            f"past the limit of {MAX_GRAPHS:,} for listing."
+            f"past the limit of {MAX_LISTED_GRAPHS:,} for listing."
         )
 
 

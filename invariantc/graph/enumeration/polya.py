@@ -1,10 +1,10 @@
-"""The classes of connected melonic graphs that a twist leaves as they are.
+"""Pólya counting of the classes of connected melonic graphs that a ``Twist`` fixes.
 
-Such a graph is a tree of pairs and necklaces; see the module ``melonic``. A tree has one
-node more than it has links, and its centre makes that hold for classes too: they number those
-rooted at a pair, and those rooted at a necklace, less those rooted at a link.
+Such a graph is a tree of pairs and necklaces; see the module ``melonic``. By the dissymmetry
+theorem for trees, the classes number those rooted at a pair, plus those rooted at a necklace, less
+those rooted at a link.
 
-Series run over the number of pairs, and the two sides of a graph are told apart.
+Generating functions are in the number of pairs, and the two sides of a graph are distinguished.
 """
 
 from collections.abc import Iterable
@@ -82,10 +82,10 @@ def _branches(kind: str, twist: Twist, terms: int) -> _Series:
 
 @cache
 def _chains(kind: str, twist: Twist, terms: int) -> _Series:
-    """Branches in a row. Exchanging the sides reverses it, about a middle branch or none."""
+    """Sequences of branches. Swapping the sides reverses one, about a middle branch or none."""
     branches = _branches(kind, twist, terms)
     if not twist.swaps_sides:
-        return _rows(branches)
+        return _sequences(branches)
     return _times((1, *branches[1:]), _mirrored(kind, twist, terms))
 
 
@@ -108,7 +108,7 @@ def _necklaces(kind: str, twist: Twist, size: int) -> int:
     return total // size
 
 
-def _rows(branches: _Series) -> _Series:
+def _sequences(branches: _Series) -> _Series:
     rows = [1]
     for size in range(1, len(branches)):
         rows.append(sum(branches[first] * rows[size - first] for first in range(1, size + 1)))

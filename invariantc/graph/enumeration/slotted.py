@@ -1,43 +1,45 @@
 """Orderly generation of connected graphs with ordered slots.
 
 A graph's code is the partner of each half-edge in turn, with the vertices numbered breadth first.
-Only the least code of a class is built. Its rivals start from another root, and perhaps read the
-slots in another order. Each is followed as far as the edges so far allow and resumed from there,
-and a partial graph is dropped as soon as a rival has the lesser code.
+Only the least code of a class is built. It is compared with the relabellings that start from
+another root, and perhaps read the slots in another order. Each comparison runs as far as the edges
+allow and is resumed later. A partial graph is pruned as soon as a relabelling has a smaller code.
 """
 
 from collections.abc import Iterator
 
 from invariantc.graph.enumeration.family import Family, Partners
 
-_FREE = -1
+_FREE = -1  # the partner of a half-edge that has none yet
 
 _Sequence = tuple[int, ...]
-_Rival = tuple[int, int, _Sequence, _Sequence]
-"""The free half-edge it waits for, the length of its tie, and its orders of vertices and slots."""
+_Relabelling = tuple[int, int, _Sequence, _Sequence]
+"""The free half-edge it waits for, the length of the equal prefix, its vertex and slot orders."""
 
 
 def slotted_graphs(family: Family, degree: int) -> Iterator[Partners]:
     """One connected graph of each class, of the colored or the mixed kind."""
-    search = _Search(family, degree)
-    return search.extend(0, 1, [search.rival(0)] if family.permute_colors else [])
+    generator = _SlottedGenerator(family, degree)
+    return generator.extend(0, 1, [generator.relabelling(0)] if family.permute_colors else [])
 
 
-class _Search:
+class _SlottedGenerator:
     def __init__(self, family: Family, degree: int) -> None:
         self.order, self.degree, self.family = family.order, degree, family
         self.partners = [_FREE] * (family.order * degree)
         self.sides = [0] * degree
-        # Trying every order of the slots would cost order!, so a rival settles it as it goes.
+        # Trying every order of the slots would cost order!, so each is chosen slot by slot.
         self.sorts_slots = family.permute_colors and family.kind == "colored"
         picks_slots = family.permute_colors and family.kind == "mixed"
         self.slots = () if picks_slots else tuple(range(family.order))
 
-    def rival(self, root: int) -> _Rival:
+    def relabelling(self, root: int) -> _Relabelling:
         return 0, 0, (root,), self.slots
 
-    def extend(self, first: int, reached: int, rivals: list[_Rival]) -> Iterator[Partners]:
-        """Join the first free half-edge in every way that no rival beats."""
+    def extend(
+        self, first: int, reached: int, relabellings: list[_Relabelling]
+    ) -> Iterator[Partners]:
+        """Join the first free half-edge in every way that can still give the least code."""
         order, partners = self.order, self.partners
         while first < reached * order and partners[first] != _FREE:
             first += 1
@@ -50,11 +52,13 @@ class _Search:
             is_new = partner >= reached * order
             if is_new:
                 self.sides[reached] = 1 - self.sides[first // order]
-            tied: list[_Rival] = []
-            for rival in [*rivals, self.rival(reached)] if is_new else rivals:
-                if partners[rival[0]] == _FREE:
-                    tied.append(rival)
-                elif self._wins(rival[1], rival[2], rival[3], tied):
+            tied: list[_Relabelling] = []
+            for relabelling in (
+                [*relabellings, self.relabelling(reached)] if is_new else relabellings
+            ):
+                if partners[relabelling[0]] == _FREE:
+                    tied.append(relabelling)
+                elif self._is_smaller(relabelling[1], relabelling[2], relabelling[3], tied):
                     break
             else:
                 yield from self.extend(first + 1, reached + is_new, tied)
@@ -66,7 +70,7 @@ class _Search:
         start, stop = first + step, min(reached + 1, self.degree) * order
         if self.family.restriction != "none":
             start = max(start, (vertex + 1) * order)
-        if self.sorts_slots and first % order and self._twins(first - 1) > 1:
+        if self.sorts_slots and first % order and self._equivalent_colors(first - 1) > 1:
             start = partners[first - 1] + 1
         free = [partner for partner in range(start, stop, step) if partners[partner] == _FREE]
         if not self.family.is_bipartite:
@@ -78,16 +82,20 @@ class _Search:
             if (sides[partner // order] != sides[vertex] if partner < reached * order else has_room)
         ]
 
-    def _wins(self, position: int, queue: _Sequence, slots: _Sequence, tied: list[_Rival]) -> bool:
-        """Whether a rival's code is less than ours. While undecided, it joins ``tied``."""
+    def _is_smaller(
+        self, position: int, queue: _Sequence, slots: _Sequence, tied: list[_Relabelling]
+    ) -> bool:
+        """Whether a relabelling's code is less than ours. If undecided, it joins ``tied``."""
         order, partners = self.order, self.partners
         while position < len(queue) * order:
             slot = position % order
             if slot == len(slots):
                 unread = (other for other in range(order) if other not in slots)
-                return any(self._wins(position, queue, (*slots, other), tied) for other in unread)
-            if self.sorts_slots and (width := self._twins(position)) > 1:
-                return self._wins_by_sorting(position, width, queue, slots, tied)
+                return any(
+                    self._is_smaller(position, queue, (*slots, other), tied) for other in unread
+                )
+            if self.sorts_slots and (width := self._equivalent_colors(position)) > 1:
+                return self._is_smaller_sorted(position, width, queue, slots, tied)
             half_edge = queue[position // order] * order + slots[slot]
             theirs, ours = partners[half_edge], partners[position]
             if theirs == _FREE or ours == _FREE:
@@ -103,7 +111,7 @@ class _Search:
             position += 1
         return False
 
-    def _twins(self, position: int) -> int:
+    def _equivalent_colors(self, position: int) -> int:
         """How many colours, from this half-edge's on, the earlier vertices cannot tell apart."""
         order, partners = self.order, self.partners
         slot = position % order
@@ -113,30 +121,38 @@ class _Search:
                     return width
         return order - slot
 
-    def _wins_by_sorting(
-        self, position: int, width: int, queue: _Sequence, slots: _Sequence, tied: list[_Rival]
+    def _is_smaller_sorted(
+        self,
+        position: int,
+        width: int,
+        queue: _Sequence,
+        slots: _Sequence,
+        tied: list[_Relabelling],
     ) -> bool:
-        """Let the rival bring forward, among twin colours, those that lead to one neighbour."""
+        """The same, after sorting equivalent colours by the neighbour that they lead to."""
         order, partners = self.order, self.partners
         slot, base = position % order, queue[position // order] * order
-        twins = slots[slot : slot + width]
-        for half_edge in (*range(position, position + width), *[base + twin for twin in twins]):
+        equivalent = slots[slot : slot + width]
+        for half_edge in (
+            *range(position, position + width),
+            *[base + color for color in equivalent],
+        ):
             if partners[half_edge] == _FREE:
                 tied.append((half_edge, position, queue, slots))
                 return False
         ours = [partner // order for partner in partners[position : position + width]]
         run = ours.count(ours[0])
         groups: dict[int, list[int]] = {}
-        for twin in twins:
-            groups.setdefault(partners[base + twin] // order, []).append(twin)
+        for color in equivalent:
+            groups.setdefault(partners[base + color] // order, []).append(color)
         for neighbour, group in groups.items():
             longer = queue if neighbour in queue else (*queue, neighbour)
             difference = longer.index(neighbour) - ours[0] or run - len(group)
             if difference < 0:
                 return True
             if difference == 0:
-                others = [twin for twin in twins if twin not in group]
+                others = [color for color in equivalent if color not in group]
                 arranged = (*slots[:slot], *group, *others, *slots[slot + width :])
-                if self._wins(position + run, longer, arranged, tied):
+                if self._is_smaller(position + run, longer, arranged, tied):
                     return True
         return False

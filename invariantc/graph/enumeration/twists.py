@@ -1,4 +1,4 @@
-"""Permutations known by the lengths of their cycles, which is all that counting needs."""
+"""Cycle types of permutations, which are all that Burnside's lemma needs."""
 
 from collections import Counter
 from functools import cache
@@ -10,7 +10,7 @@ Cycles = tuple[int, ...]
 
 
 class Twist(NamedTuple):
-    """A permutation of the colours, perhaps with the exchange of a bipartite graph's sides."""
+    """A symmetry to count up to: a colour permutation, perhaps with a swap of the two sides."""
 
     colors: Cycles
     swaps_sides: bool = False
@@ -26,7 +26,7 @@ def cycle_types(size: int) -> dict[Cycles, int]:
 
 
 def commuting(cycles: Cycles) -> int:
-    """The number of permutations that commute with one of this type."""
+    """The order of the centraliser of a permutation of this cycle type."""
     return prod(length**count * factorial(count) for length, count in Counter(cycles).items())
 
 

@@ -1,7 +1,7 @@
 """Orderly generation of connected regular multigraphs, whose slots are not told apart.
 
 Only the numbering with the greatest rows of the adjacency matrix's upper triangle is built, a row
-at a time. The diagonal counts loops. Rival numberings that tie so far are kept, and are resumed
+at a time. The diagonal counts loops. Other numberings that tie so far are kept, and are resumed
 when a vertex that could come next in them has all its edges.
 
 Sets of vertices are bit masks. The *cells* of a numbering are the runs of unnumbered vertices that
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from invariantc.graph.enumeration.family import Family, Partners
 
 _Cells = list[int]
-_Rival = tuple[int, _Cells]
+_Renumbering = tuple[int, _Cells]
 """The number of rows that tie, and the cells that they leave."""
 _Row = tuple[tuple[int, int], ...]
 """Later neighbours, each with its number of edges."""
@@ -22,10 +22,10 @@ _Row = tuple[tuple[int, int], ...]
 def multigraphs(family: Family, degree: int) -> Iterator[Partners]:
     """One connected graph of each class, of the symmetric kind."""
     cells = [(1 << degree) - 1]
-    return _Search(family, degree).extend(0, cells, [(0, cells)], (1, 0))
+    return _MultigraphGenerator(family, degree).extend(0, cells, [(0, cells)], (1, 0))
 
 
-class _Search:
+class _MultigraphGenerator:
     def __init__(self, family: Family, degree: int) -> None:
         self.order, self.degree, self.family = family.order, degree, family
         self.free = [family.order] * degree
@@ -40,9 +40,9 @@ class _Search:
         self.values = [0] * degree
 
     def extend(
-        self, vertex: int, cells: _Cells, rivals: list[_Rival], sides: tuple[int, int]
+        self, vertex: int, cells: _Cells, renumberings: list[_Renumbering], sides: tuple[int, int]
     ) -> Iterator[Partners]:
-        """Give ``vertex`` its remaining edges in every way that no rival beats."""
+        """Give ``vertex`` its remaining edges in every way that can still be canonical."""
         if vertex == self.degree:
             yield self._partners()
             return
@@ -61,7 +61,7 @@ class _Search:
             for cell in cells
             if (run := cell & ~barred)
         ]
-        waiting = [rival for rival in rivals if rival[1][0] & bit]
+        waiting = [renumbering for renumbering in renumberings if renumbering[1][0] & bit]
         for loops in range(min(most_loops, self.loops[0]) if vertex else most_loops, -1, -1):
             self.loops[vertex] = loops
             for row in self._rows(runs, 0, 0, free[vertex] - 2 * loops, self.order):
@@ -70,12 +70,18 @@ class _Search:
                 if self.family.is_bipartite and 2 * opposite.bit_count() > self.degree:
                     continue
                 self.values[vertex], split = self._next_row(vertex, vertex, cells)
-                tied: list[_Rival] = []
-                if not any(self._wins(vertex, *rival, vertex, tied) for rival in waiting):
+                tied: list[_Renumbering] = []
+                if not any(
+                    self._is_greater(vertex, *renumbering, vertex, tied) for renumbering in waiting
+                ):
                     for other, edges in row:
                         free[other] -= edges
                         self.edges[other][vertex] = edges
-                    alive = [rival for rival in rivals + tied if rival[1][0] >> vertex + 1]
+                    alive = [
+                        renumbering
+                        for renumbering in renumberings + tied
+                        if renumbering[1][0] >> vertex + 1
+                    ]
                     yield from self.extend(vertex + 1, split, alive, (near, opposite))
                     for other, edges in row:
                         free[other] += edges
@@ -122,8 +128,10 @@ class _Search:
                 column += cell.bit_count()
         return value, split
 
-    def _wins(self, vertex: int, depth: int, cells: _Cells, last: int, tied: list[_Rival]) -> bool:
-        """Whether a rival that goes on with ``vertex`` beats us on the vertices up to ``last``."""
+    def _is_greater(
+        self, vertex: int, depth: int, cells: _Cells, last: int, tied: list[_Renumbering]
+    ) -> bool:
+        """Whether a renumbering with ``vertex`` next has greater rows, up to vertex ``last``."""
         value, split = self._next_row(vertex, depth, cells)
         if value != self.values[depth] or not split:
             return value > self.values[depth]
@@ -131,7 +139,7 @@ class _Search:
         finished = split[0] & (2 << last) - 1
         while finished:
             following = finished.bit_length() - 1
-            if self._wins(following, depth + 1, split, last, tied):
+            if self._is_greater(following, depth + 1, split, last, tied):
                 return True
             finished ^= 1 << following
         return False

@@ -1,4 +1,7 @@
-"""How much work an expectation takes, estimated before it starts."""
+"""The cost of the Wick recursion, estimated before it starts.
+
+It is counted in *moves*: transitions from one state to the next by one Wick contraction.
+"""
 
 from collections import Counter, defaultdict
 from functools import cache
@@ -6,7 +9,7 @@ from math import exp, factorial, lgamma, log, prod, sqrt
 
 from invariantc.graph.canonical import Symmetry
 
-_MOVES_A_PRODUCT = 100  # multiplying a product out takes about as long as so many moves
+_MOVES_PER_PRODUCT = 100  # multiplying a product out takes about as long as so many moves
 
 
 def order_count(symmetry: Symmetry) -> int:
@@ -25,7 +28,7 @@ def estimated_moves(
     """
     orders = order_count(symmetry)
     arriving: dict[tuple[int, int], float] = defaultdict(float, {(vertices, 0): products})
-    total = float(_MOVES_A_PRODUCT * products)
+    total = float(_MOVES_PER_PRODUCT * products)
     for left in range(vertices, 0, -1):
         for spikes in range(vertices - left + 1):
             if paths := arriving[left, spikes]:

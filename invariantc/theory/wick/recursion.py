@@ -3,7 +3,7 @@
 One vertex is paired with each other vertex in turn, or given the spike. What is left is renumbered
 canonically, so that the (2d-1)!! pairings share far fewer states. The moves from each state are
 remembered, for any graph that reaches it later and for any dimensions. The polynomial is then
-carried down the moves, rather than up: where the states are many, it has only a few terms yet.
+propagated from the full graph down, so that it still has few terms where the states are many.
 """
 
 from collections import defaultdict
@@ -20,7 +20,8 @@ from invariantc.theory.wick.rewiring import NOTHING, SPIKE, Bytes, Integers, rew
 from invariantc.theory.wick.states import Counts
 from invariantc.theory.wick.tables import STATE_BITS, Sums, Table, Words, grown
 
-_CHUNK = 2**16  # moves in one compiled call, between which Ctrl-C is heard
+_CHUNK = 2**16  # moves in one compiled call, between which Ctrl-C is noticed
+# Per noise model; a larger memo would hold much memory between calls.
 _REMEMBERED_STATES = 1_000_000
 _LIMB = 30  # counts past 2^62 are held in digits of this many bits, which leaves room to add
 
@@ -38,7 +39,7 @@ class _Moves:
 
 
 class Wick:
-    """The recursion for one noise model, with everything that it has worked out so far.
+    """The Wick recursion for one noise model, with its memo of states and moves.
 
     Parameters
     ----------

@@ -1,8 +1,8 @@
 """The compiled step of the Wick recursion: remove vertices, rejoin their edges, and renumber.
 
 States with the same row are isomorphic, which is all that correctness needs. For graphs with
-ordered slots the converse holds too. Otherwise a few ties are broken anyhow, and a class may be
-worked out twice; an exact search would cost more than that.
+ordered slots the converse holds too. Otherwise a few ties are broken arbitrarily, and a class
+may be computed twice; an exact search would cost more than that.
 """
 
 import numpy as np
@@ -18,9 +18,9 @@ NOTHING, SPIKE = -1, 0
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
 
-_UNSEEN, _GONE = -1, -2
-_HASH = 2**31 - 1
-_ODD = 1_540_483_477
+_UNSEEN, _GONE = -1, -2  # in place of a vertex's number: not yet numbered, and removed
+_HASH_MASK = 2**31 - 1  # 31 bits, so that a product with the multiplier fits in int64
+_MURMUR_MULTIPLIER = 1_540_483_477  # 0x5BD1E995, from MurmurHash2
 
 
 @compiled
@@ -98,7 +98,7 @@ def rewire(
                         other = ring[half]
                         seen = 0 if other == CAP else near[owners[other]] + (kinds[other] << 24)
                         total += _mix(seen + (kinds[half] << 18))
-                    spare[vertex] = total & _HASH
+                    spare[vertex] = total & _HASH_MASK
             for vertex in range(vertices):
                 near[vertex] = spare[vertex]
         for vertex in range(vertices):
@@ -119,7 +119,7 @@ def rewire(
                 ranks[slot] = places[other]
             else:
                 new = owners[other]
-                company = keys[new] & _HASH
+                company = keys[new] & _HASH_MASK
                 for end in range(new * order, (new + 1) * order):
                     if ring[end] != CAP:
                         company += _mix(numbers[owners[ring[end]]] + 2)
@@ -207,8 +207,8 @@ def rewire(
 
 @njit
 def _mix(value: int) -> int:
-    product = (value + 1) * _ODD
-    return (product ^ product >> 29) & _HASH
+    product = (value + 1) * _MURMUR_MULTIPLIER
+    return (product ^ product >> 29) & _HASH_MASK
 
 
 @njit

@@ -1,4 +1,4 @@
-"""How the Wick recursion writes a product of copies of the tensor.
+"""The encoding of a product of copies of the tensor as a state of the Wick recursion.
 
 A state has a byte for each half-edge ``vertex * order + slot``. It names the next half-edge with
 the same index, so that an edge is a ring of two, or it is ``CAP``: the spike's unit vector.
@@ -7,10 +7,10 @@ the same index, so that an edge is a ring of two, or it is ``CAP``: the spike's 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-CAP = 255
-MAX_SLOTS = 255
-MAX_VERTICES = 60  # a set of vertices, or of slots, is the bits of one integer
-MAX_ORDER = 60
+CAP = 255  # the largest byte
+MAX_HALF_EDGES = 255  # each is named by a byte below CAP
+MAX_VERTICES = 60  # a set of vertices is the bits of one int64
+MAX_ORDER = 60  # and so is a set of slots
 
 Counts = dict[tuple[int, ...], int]
 """An expectation: the coefficient of each power of beta and of the size of each mode."""

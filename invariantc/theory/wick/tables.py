@@ -14,7 +14,7 @@ Words = NDArray[np.uint64]
 STATE_BITS = 32
 """A key of :class:`Sums` has a state's number in these low bits of its first word."""
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio: Fibonacci hashing
 _HALF = np.uint64(STATE_BITS)
 
 
@@ -74,11 +74,11 @@ class Sums(Table):
 @njit(inline="always")
 def _find(keys: Words, row: int, known: Words, slots: NDArray[np.int32], count: int) -> int:
     """The number of ``keys[row]``, which is ``count`` if it is new. A slot holds that plus one."""
-    mixed = _ODD
+    mixed = _GOLDEN_MULTIPLIER
     for word in range(keys.shape[1]):
-        mixed = (mixed ^ keys[row, word]) * _ODD
+        mixed = (mixed ^ keys[row, word]) * _GOLDEN_MULTIPLIER
         mixed ^= mixed >> _HALF
-    slot = np.int64(mixed * _ODD >> _HALF) & (len(slots) - 1)
+    slot = np.int64(mixed * _GOLDEN_MULTIPLIER >> _HALF) & (len(slots) - 1)
     while slots[slot]:
         word = 0
         while word < keys.shape[1] and known[slots[slot] - 1, word] == keys[row, word]:
