@@ -1,5 +1,6 @@
 """The command that fits a statistical model to a file."""
 
+import inspect
 import os
 import warnings
 from dataclasses import asdict, replace
@@ -67,33 +68,34 @@ def fit(
     flags = {"--rank": rank, "--components": components, "--seed": seed}
     model = estimator(name, {**flags, "--memory-limit": memory_limit}, settings or [])
     title = type(model).__name__
-    _refuse_strangers(model, reading, response, response_variable, fold, modes)
+    _refuse_unused_options(model, reading, response, response_variable, fold, modes)
     formats = (".npz", ".csv", *[".npy"] * hasattr(model, "reconstruct"), *TEXT_FORMATS)
     report = Report(as_json, output, [file, response] if response else [file], formats, plot)
 
     from invariantc.cli import fit_data, fit_results
 
-    shaping = fit_data.Shaping(fold, modes, response, response_variable)
+    data_options = fit_data.DataOptions(fold, modes, response, response_variable)
     if getattr(model, "memory_limit", None) or reading.scheduler or reading.workers:
-        shaping.refuse_reading_whole(file)
-    X, y = shaping.read(file, reading, title)
+        data_options.refuse_reading_whole(file)
+    X, y = data_options.read(file, reading, model._table_layout)
     given = None if isinstance(X, list) else Input.of(X)
-    if given and given.absent and title == "TensorCompletion":  # zeros would leave nothing to do
+    if given and given.absent and model.__sklearn_tags__().input_tags.allow_nan:
+        # Such a model estimates the absent entries, and zeros would leave nothing to estimate.
         given = replace(given, absent="missing")
 
     with reading.placed(X) as placed, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         model.fit(placed, y)
-    troubles = list(dict.fromkeys(str(each.message) for each in caught))
-    for trouble in troubles:
-        warn(trouble)
+    messages = list(dict.fromkeys(str(each.message) for each in caught))
+    for message in messages:
+        warn(message)
 
     record = {
         "model": title,
         "parameters": model.get_params(),
         **(asdict(given) if given else {"hyperedges": len(X)}),
         "coords": model.coords_,
-        "warnings": troubles,
+        "warnings": messages,
         **fit_results.results_of(model),
     }
     rows = given.rows() if given else _hypergraph_rows(X, model)
@@ -111,24 +113,24 @@ def _hypergraph_rows(hyperedges: Any, model: Any) -> dict[str, str | None]:
     }
 
 
-def _refuse_strangers(
+def _refuse_unused_options(
     model: Any,
     reading: Reading,
     response: Path | None,
     response_variable: str | None,
-    *shaping: str | None,
+    *reshaping: str | None,
 ) -> None:
     """An option that the model cannot use is an error."""
-    title, strangers = type(model).__name__, dict[str, object]()
-    if title != "TensorRegression":
-        strangers |= {"--response": response, "--response-variable": response_variable}
+    title, unused = type(model).__name__, dict[str, object]()
+    if not model.__sklearn_tags__().target_tags.required:
+        unused |= {"--response": response, "--response-variable": response_variable}
     elif response is None and response_variable is None:
         raise ic.InvariantError(f"{title} needs --response FILE or --response-variable NAME.")
     if "memory_limit" not in model.get_params():
-        strangers |= {"--scheduler": reading.scheduler, "--workers": reading.workers}
-    if title == "HypergraphCommunities":
-        strangers |= dict(zip(["--fold", "--modes"], shaping))
-    for flag, value in strangers.items():
+        unused |= {"--scheduler": reading.scheduler, "--workers": reading.workers}
+    if model._table_layout == "hyperedges":
+        unused |= dict(zip(["--fold", "--modes"], reshaping))
+    for flag, value in unused.items():
         if value is not None:
             raise ic.InvariantError(f"{flag} does not apply to {title}. Leave it out.")
 
@@ -142,16 +144,16 @@ def _writers(model: Any, X: Any) -> Writers:
     return {
         ".npz": lambda path: write_archive(path, model_arrays(model)),
         ".csv": lambda path: write_positions(path, table(model, X)),
-        ".npy": lambda path: _write_fitted(path, model),
+        ".npy": lambda path: _write_fitted(path, model, X),
     }
 
 
-def _write_fitted(path: Path, model: Any) -> None:
-    """A Tucker fit may be larger than memory, so it goes to the file block by block."""
+def _write_fitted(path: Path, model: Any, X: Any) -> None:
+    """A model whose ``reconstruct`` takes ``out`` fills the file without holding the tensor."""
     import numpy as np
 
-    if isinstance(model, ic.models.Tucker):
-        out = np.lib.format.open_memmap(path, "w+", float, tuple(map(len, model.factors_)))
+    if "out" in inspect.signature(model.reconstruct).parameters:
+        out = np.lib.format.open_memmap(path, "w+", float, tuple(map(int, X.shape)))
         if hasattr(os, "posix_fallocate"):  # a full disk would end a write to a map with SIGBUS
             with path.open("r+b") as file:
                 os.posix_fallocate(file.fileno(), 0, path.stat().st_size)

@@ -10,6 +10,8 @@ import numpy as np
 
 import invariantc as ic
 from invariantc.arrays.modes import Mode, modes_of
+from invariantc.arrays.tables.reading import Question
+from invariantc.arrays.tables.table import NotANumberError
 from invariantc.cli import arguments as arg
 from invariantc.cli.inputs import Reading
 from invariantc.io.formats import matching
@@ -18,13 +20,12 @@ from invariantc.io.results import is_same_file
 from invariantc.models.frames import comparable
 from invariantc.models.named_data import positions, rearranged
 
-_LAYOUTS = {"HypergraphCommunities": "hyperedges", "MultilayerCommunities": "edges"}
 _COLUMN_MODES = "column", "variable"
 _FORMAT = "separator", "decimal", "encoding"  # these options hold for a table of responses too
 
 
 @dataclass(frozen=True)
-class Shaping:
+class DataOptions:
     """The options of ``fit`` that come between the file and the model."""
 
     fold: str | None
@@ -41,16 +42,16 @@ class Shaping:
                     "memory limit or a cluster. Leave one of them out."
                 )
 
-    def read(self, file: Path, reading: Reading, model: str) -> tuple[Any, Any]:
-        """The two arguments of the model's ``fit``."""
+    def read(self, file: Path, reading: Reading, layout: str | None) -> tuple[Any, Any]:
+        """``X`` and ``y``, for a model that takes a table in this layout by default."""
         name, source = self.response_variable, self.response or file
         if name is None and self.response and is_same_file(source, file):
             raise ic.InvariantError(f"name the responses in {file} with --response-variable.")
         has_columns = is_table(file, bool(reading.layout))
         column = name if has_columns and is_same_file(source, file) else None
         if has_columns and not (reading.layout or reading.shared):
-            reading = replace(reading, layout=_LAYOUTS.get(model))
-        if model == "HypergraphCommunities":
+            reading = replace(reading, layout=layout)
+        if layout == "hyperedges":
             return reading.load(file), None
         names = [*_FORMAT, *["header", "sheet"] * (not has_columns)]
         for_responses = Reading(**{name: getattr(reading, name) for name in names})
@@ -201,8 +202,13 @@ def _response_table(file: Path, name: str | None, reading: Reading, samples: str
     try:
         return own.load(file)
     except ic.FileError as error:
-        if "one reading" in str(error):  # the options that it lists would apply to the other file
+        if _is_due_to(error, Question):  # the options that it lists would apply to the other file
             raise ic.FileError(f"name the responses in {file} with --response-variable.") from error
-        if "finite number" not in str(error):
+        if not _is_due_to(error, NotANumberError):
             raise
         raise ic.FileError(f"{error} Write the classes of responses as 0 and 1.") from error
+
+
+def _is_due_to(error: BaseException | None, kind: type[Exception]) -> bool:
+    """Whether it is of this kind, or was raised in place of one, to add the file's name."""
+    return error is not None and (isinstance(error, kind) or _is_due_to(error.__context__, kind))

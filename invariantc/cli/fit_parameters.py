@@ -7,14 +7,10 @@ from typing import Any
 
 import invariantc as ic
 from invariantc.cli import arguments as arg
+from invariantc.models.catalog import ESTIMATORS
 
-# The estimators' names, here so that --help does not import them.
-MODELS = (
-    *("tucker", "cp", "odeco", "multiway-pca", "principal-subspaces", "low-rank-mixture"),
-    *("tensor-ica", "moment-mixture", "tensor-completion", "tensor-regression"),
-    *("hypergraph-communities", "multilayer-communities", "tensor-block-model"),
-    *("tensor-factor-model", "cp-factor-model", "tensor-ar"),
-)
+_WORD_BOUNDARY = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
+MODELS = tuple(re.sub(_WORD_BOUNDARY, "-", title).lower() for title in ESTIMATORS)
 
 # An option sets the first of its parameters that the model has.
 _PARAMETERS = {
@@ -32,9 +28,9 @@ def _letters(name: str) -> str:
 
 def estimator(name: str, options: Mapping[str, object], settings: Iterable[str]) -> Any:
     """The unfitted model. ``options`` are by their flags, and ``settings`` are ``NAME=VALUE``."""
-    if _letters(name) not in map(_letters, MODELS):
+    title = next((each for each in ESTIMATORS if _letters(each) == _letters(name)), None)
+    if title is None:
         raise ic.InvariantError(f"there is no model {name!r}. Choose from {', '.join(MODELS)}.")
-    title = next(each for each in dir(ic.models) if each.lower() == _letters(name))
     model = getattr(ic.models, title)()
     known = list(model.get_params())
     given = [(k, _PARAMETERS[k], str(value)) for k, value in options.items() if value is not None]

@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 
 from invariantc.errors import FileError, cause_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # raised only by a change that would make earlier releases misread a file
 
 Arrays = Mapping[str, NDArray[Any]]
 
 # What zipfile and NumPy raise for bad bytes, and what a missing or misshapen array leads to.
-_DAMAGE = (
+_DAMAGE_ERRORS = (
     *(BadZipFile, EOFError, OSError, RuntimeError, SyntaxError, TokenError, zlib.error),
     *(AttributeError, LookupError, MemoryError, OverflowError, TypeError, ValueError),
 )
@@ -141,7 +141,7 @@ def reading_archive(path: Path) -> Iterator[Arrays]:
         yield arrays
     except FileError:
         raise
-    except _DAMAGE as error:
+    except _DAMAGE_ERRORS as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise FileError(
             f"{path} is damaged, or is not a saved result ({cause}). Copy or make it again."

@@ -2,18 +2,30 @@
 
 import json
 import os
-from operator import attrgetter
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from invariantc import models
 from invariantc.errors import FileError, InvariantError
 from invariantc.io import archives
-from invariantc.io.model_layouts import LAYOUTS, Entry
+from invariantc.io.model_classes import class_digest, class_name, find_class, is_built_in
 from invariantc.io.results import check_destination, replacing
+from invariantc.io.typed_values import decoded, encoded
+from invariantc.models.base import ContractionEstimator
+from invariantc.models.catalog import ESTIMATORS
+from invariantc.models.state import Stored, fitted_state, is_fitted, stored_attributes
 from invariantc.runtime.programs import Programs
-from invariantc.solvers.clustering.spherical_em import Mixture
+
+# Names that no attribute's array may take: the file's own, and the keywords of numpy.savez.
+_RESERVED = (
+    *("format_version", "contents", "model", "class_digest", "parameters", "attributes"),
+    *("programs", "dims", "coords", "file", "allow_pickle"),
+)
 
 
 class _Explained(Programs):
@@ -28,10 +40,11 @@ class _Explained(Programs):
 
 
 def save_model(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator of :mod:`invariantc.models` as a ``.npz`` file of plain arrays.
+    """Write a fitted :class:`ContractionEstimator` as a ``.npz`` file of plain arrays.
 
     The file is written whole or not at all, and later releases open it. A ``random_state`` that
-    is not a number is saved as ``None``.
+    is not a number is saved as ``None``. The class may be your own, if its attributes are numbers,
+    text, arrays, ``None``, or lists, tuples and dicts of those.
 
     Examples
     --------
@@ -48,70 +61,144 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
         archives.write_archive(scratch, arrays)
 
 
-def load_model(path: str | os.PathLike[str]) -> Any:
+def load_model(path: str | os.PathLike[str], estimator: type | None = None) -> Any:
     """The fitted estimator that :func:`save_model` or ``invariantc fit`` wrote.
 
     Its methods work as they did, and ``explain()`` gives the text that it gave then. Nothing is
     unpickled. A damaged file, or one of a later format, is a :class:`FileError`.
+
+    A class of your own must be defined already, since a file never causes an import. If it has
+    been renamed or moved, or was changed in a script or a notebook, give it as ``estimator``.
     """
     path = archives.checked_path(path)
+    if estimator is not None and ContractionEstimator not in getattr(estimator, "__mro__", ()):
+        raise InvariantError(
+            f"estimator must be a class derived from ContractionEstimator; got {estimator!r}."
+        )
     with archives.reading_archive(path) as arrays:
-        if "vector_0" in arrays:
+        if "vector_0" in arrays and "model" not in arrays:
             raise FileError(f"{path} holds spikes, not an estimator. Use load_recovery.")
         name, _ = arrays["model"].item(), arrays["contents"]
-        if name not in LAYOUTS:
-            raise FileError(f"{path} holds a {name!r}, which this release lacks. Upgrade it.")
+        estimator, is_users = _class_of(path, arrays, estimator), name not in ESTIMATORS
         given = json.loads(arrays["parameters"].item())
-        model = getattr(models, name)(**{k: archives.with_tuples(v) for k, v in given.items()})
-        state = {e.attribute: _restored(key, e, arrays) for key, e in LAYOUTS[name].items()}
-        if "_mixture.means" in state:
-            means, variances = state.pop("_mixture.means"), state.pop("_mixture.variances")
-            state["_mixture"] = Mixture(state["weights_"], means, variances)
-        if "nodes_" in state:
-            state["nodes_"] = state["nodes_"].tolist()
-        if (features := state.get("feature_names_in_")) is not None:
-            state["feature_names_in_"] = features.astype(object)  # as scikit-learn has them
-        # Of the optional attributes, only TensorAR's errors are None when they are absent.
-        kept = {k: v for k, v in state.items() if v is not None or k == "standard_errors_"}
-        vars(model).update(kept, programs_=_Explained(arrays["programs"].item()))
+        try:
+            model = estimator(**{key: archives.with_tuples(each) for key, each in given.items()})
+        except TypeError as error:
+            if not is_users:  # ours take all the parameters that they ever had
+                raise
+            raise FileError(f"the parameters in {path} do not suit that class: {error}.") from error
+        if not is_users:
+            vars(model).update(_declared_state(estimator, arrays))
+        if is_users or "attributes" in arrays:
+            nodes = json.loads(arrays["attributes"].item())
+            vars(model).update({key: decoded(node, arrays) for key, node in nodes.items()})
+        model.programs_ = _Explained(arrays["programs"].item())
         model.dims_, model.coords_ = archives.gathered_names(arrays)
     return model
 
 
 def model_arrays(model: Any) -> archives.Arrays:
-    """All that the file of a fitted estimator holds."""
-    name = type(model).__name__
-    if name not in LAYOUTS or type(model) is not getattr(models, name):
+    """All that the file of a fitted estimator holds.
+
+    What a built-in estimator declares is stored as plain arrays. All other state is described,
+    with its types, by the JSON in ``attributes``.
+    """
+    estimator, title = type(model), type(model).__name__
+    if not isinstance(model, ContractionEstimator):
         raise InvariantError(
-            f"only the estimators of invariantc.models can be saved, and this is a {name}. Of a "
-            "pipeline or a search, save that step or best_estimator_."
+            "only the estimators that derive from ContractionEstimator can be saved, and this is a "
+            f"{title}. Of a pipeline or a search, save that step or best_estimator_."
         )
-    try:
-        arrays = {"model": np.array(name), "parameters": np.array(_parameters(model))}
-        for key, entry in LAYOUTS[name].items():
-            if entry.is_optional and not hasattr(model, entry.attribute):
-                continue
-            value = attrgetter(entry.attribute)(model)
-            as_arrays = archives.label_arrays if entry.kind == "labels" else archives.flattened
-            arrays |= as_arrays(key, value)
-    except AttributeError as error:
-        raise InvariantError(f"this {name} is not fitted. Call fit before saving it.") from error
-    except TypeError as error:
-        raise InvariantError(f"cannot save a label or parameter of {name}: {error}.") from error
+    is_users, state = not is_built_in(estimator), fitted_state(model)
+    declared = {} if is_users else stored_attributes(estimator)
+    required = {key for key, entry in declared.items() if entry.if_absent == "refuse"}
+    if not is_fitted(model) or required - state.keys():
+        raise InvariantError(f"this {title} is not fitted. Call fit before saving it.")
+
+    parameters = _parameters(model)
+    arrays = {
+        "model": np.array(class_name(estimator)),
+        "parameters": np.array(archives.as_json(parameters)),
+    }
+    for key, entry in declared.items():
+        if key in state:
+            with _saving(f"{key} of this {title}"):
+                arrays |= _plain_arrays(entry, state.pop(key))
     arrays |= archives.name_arrays(getattr(model, "dims_", None), getattr(model, "coords_", {}))
-    return {**arrays, "programs": np.array(model.explain())}
+    arrays["programs"] = np.array(getattr(model, "programs_", Programs()).explain())
+    if is_users:
+        arrays |= archives.flattened("class_digest", class_digest(estimator))
+        # JSON alone would turn their lists and arrays into tuples, and their keys into text.
+        state |= {k: v for k, v in parameters.items() if isinstance(v, list | dict | np.ndarray)}
+    if is_users or state:
+        _add_attributes(arrays, state, declared, title)
+    return arrays
 
 
-def _parameters(model: Any) -> str:
-    parameters = model.get_params()
+@contextmanager
+def _saving(what: str, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvariantError(f"cannot save {what}: {error}. {advice}".rstrip()) from error
+
+
+def _parameters(model: ContractionEstimator) -> dict[str, Any]:
+    parameters: dict[str, Any] = model.get_params(deep=False)
     if not isinstance(parameters.get("random_state", 0), int | np.integer):
         parameters["random_state"] = None
-    return archives.as_json(parameters)
+    for key, value in parameters.items():
+        with _saving(f"the parameter {key} of this {type(model).__name__}"):
+            archives.as_json(value)
+    return parameters
 
 
-def _restored(name: str, entry: Entry, arrays: archives.Arrays) -> Any:
-    gather = archives.gathered_labels if entry.kind == "labels" else archives.gathered
-    value: Any = gather(name, arrays)
-    if value is None and not entry.is_optional:
-        raise KeyError(name)
-    return tuple(value.tolist()) if entry.kind == "sizes" and np.ndim(value) else value
+def _plain_arrays(entry: Stored, value: Any) -> archives.Arrays:
+    arrays = (archives.label_arrays if entry.is_labels else archives.flattened)(entry.name, value)
+    if any(array.dtype.hasobject for array in arrays.values()):
+        raise TypeError("it is not an array of numbers or text")
+    return arrays
+
+
+def _add_attributes(
+    arrays: dict[str, NDArray[Any]],
+    state: Mapping[str, Any],
+    declared: Mapping[str, Stored],
+    title: str,
+) -> None:
+    """Add ``attributes``, and its arrays under names that nothing else in the file could have."""
+    reserved = {*_RESERVED, *(entry.name for entry in declared.values())}
+
+    def store(name: str, array: NDArray[Any]) -> str:
+        while name in arrays or re.sub(r"(_\d+|_json)+$", "", name) in reserved:
+            name += "_"
+        arrays[name] = array
+        return name
+
+    nodes = {}
+    for key, value in state.items():
+        advice = "If a loaded model can do without it, list it in the class's _transient."
+        with _saving(f"{key} of this {title}", advice):
+            nodes[key] = encoded(key.removesuffix("_"), value, store)
+    arrays["attributes"] = np.array(json.dumps(nodes))
+
+
+def _class_of(path: Path, arrays: archives.Arrays, given: type | None) -> type:
+    name = arrays["model"].item()
+    if given and name in ESTIMATORS and name != class_name(given):
+        raise FileError(f"{path} holds a {name} of invariantc.models. Leave estimator out.")
+    try:
+        return given or find_class(name, archives.gathered("class_digest", arrays))
+    except FileError as error:
+        raise FileError(f"{path} holds {error}") from None
+
+
+def _declared_state(estimator: type, arrays: archives.Arrays) -> Iterator[tuple[str, Any]]:
+    for key, entry in stored_attributes(estimator).items():
+        gather = archives.gathered_labels if entry.is_labels else archives.gathered
+        if (value := gather(entry.name, arrays)) is not None:
+            yield key, entry.restore(value)
+        elif entry.if_absent == "none":
+            yield key, None
+        elif entry.if_absent == "refuse":
+            raise KeyError(entry.name)

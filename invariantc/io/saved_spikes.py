@@ -12,7 +12,7 @@ from invariantc.errors import FileError
 from invariantc.io import archives
 from invariantc.pca.recover.recovery import Recovery
 
-_NUMBERS = "beta", "significant", "p_value", "converged", "iterations", "symmetric", "reweighted"
+_SCALARS = "beta", "significant", "p_value", "converged", "iterations", "symmetric", "reweighted"
 
 
 def write_spikes(path: Path, record: Mapping[str, Any]) -> None:
@@ -42,7 +42,7 @@ def load_recovery(path: str | os.PathLike[str]) -> Recovery | list[Recovery]:
                 vectors=tuple(arrays[f"vector_{m}"][row] for m in range(len(arrays["shape"]))),
                 overlaps=tuple(arrays["overlaps"][row].tolist()) if "overlaps" in arrays else None,
                 modes=modes,
-                **{name: arrays[name][row].item() for name in _NUMBERS},
+                **{name: arrays[name][row].item() for name in _SCALARS},
             )
 
         return list(map(spike, range(len(arrays["beta"])))) if arrays["beta"].ndim else spike(())

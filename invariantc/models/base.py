@@ -18,14 +18,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays.modes import (
-    Coords,
-    Modes,
-    dims_and_coords,
-    mode_title,
-    modes_of,
-    named_modes,
-)
+from invariantc.arrays.modes import Modes, dims_and_coords, mode_title, modes_of, named_modes
 from invariantc.arrays.pytorch import as_array
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.arrays.system.threads import BLAS
@@ -47,6 +40,8 @@ from invariantc.models.named_data import (
     is_frame,
     reordered,
 )
+from invariantc.models.reports import ReportMixin
+from invariantc.models.state import Declarations, Stored
 from invariantc.runtime.context import Context
 from invariantc.runtime.device import is_torch
 from invariantc.runtime.programs import Programs
@@ -65,12 +60,14 @@ _handed: ContextVar[tuple[Any, Any]] = ContextVar("handed", default=(None, None)
 """The model whose method is running, and its data, which its other methods need not check again."""
 
 
-class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
+class ContractionEstimator(ReportMixin, BaseEstimator):  # type: ignore[misc]
     """An estimator whose ``fit`` compiles its arithmetic through ``programs_``.
 
     A public method whose first argument is ``X`` takes labelled data. ``fit`` remembers the names
     and labels, and the others put new data in their order. A data frame is not rearranged: as
     in scikit-learn, its columns must be those of the fit, in their order.
+
+    :func:`save_model` keeps every attribute, except those that a class names in ``_transient``.
 
     Attributes
     ----------
@@ -83,9 +80,20 @@ class ContractionEstimator(BaseEstimator):  # type: ignore[misc]
     """
 
     programs_: Programs
-    dims_: tuple[str, ...] | None
-    coords_: Coords
 
+    _stored: Declarations = (
+        Stored(
+            "feature_names_in_",
+            is_labels=True,
+            if_absent="omit",
+            restore=lambda names: names.astype(object),  # as scikit-learn has them
+        ),
+        Stored("_column_labels", is_labels=True, if_absent="omit"),
+        Stored("_row_labels", is_labels=True, if_absent="omit"),
+    )
+    """The attributes that format 1 holds as plain arrays. Any others are saved as well."""
+    _transient: tuple[str, ...] = "programs_", "dims_", "coords_"
+    """The attributes that are no part of the saved state. A file has its own places for these."""
     _free_mode: int | None = 0
     """The mode along which new data may differ from those of the fit."""
     _is_dense = True

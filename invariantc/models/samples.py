@@ -16,6 +16,7 @@ from invariantc.arrays.streamed import Alike, mapped
 from invariantc.errors import DataError, ShapeError
 from invariantc.models.base import ContractionEstimator
 from invariantc.models.real_data import sample_array, sample_weights
+from invariantc.models.state import Declarations
 from invariantc.models.validation import checked_tensor, rescaled
 
 _EPSILON = float(np.finfo(float).eps)
@@ -88,6 +89,12 @@ class SampleProjection(
     """An estimator that gives each centred sample's coordinates along orthonormal directions."""
 
     factors_: list[Floats]
+    _first_axis = "sample"
+    _stored: Declarations = (
+        *("factors_", "mean_", "explained_variance_", "explained_variance_ratio_"),
+        *("noise_variance_", "n_iter_", "n_features_in_"),
+        *("_n_features_out", "_noise_scale", "_relative_variances"),
+    )
 
     @abstractmethod
     def _coordinates(self, deviations: Floats) -> Floats:

@@ -10,7 +10,7 @@ from typer.main import get_command
 
 import invariantc as ic
 from invariantc.cli import app
-from invariantc.io.model_layouts import LAYOUTS
+from invariantc.models.state import stored_attributes
 from tests.cli.running import run, write_rows
 from tests.io.saved_examples import EXAMPLES
 
@@ -53,5 +53,6 @@ def test_the_other_examples_have_valid_options():
 
 
 def test_the_page_names_every_array_that_is_no_public_attribute():
-    entries = (item for layout in LAYOUTS.values() for item in layout.items())
+    declared = (stored_attributes(getattr(ic.models, name)).values() for name in EXAMPLES)
+    entries = ((entry.name, entry) for own in declared for entry in own)
     assert all(f"`{name}" in PAGE for name, entry in entries if entry.attribute != f"{name}_")

@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
 import invariantc as ic
 from invariantc.io import archives
-from invariantc.io.model_layouts import LAYOUTS
 from invariantc.models import CP, ContractionEstimator, HypergraphCommunities, TensorICA, Tucker
+from invariantc.models.catalog import ESTIMATORS
 from tests.io.saved_examples import DIMS, EXAMPLES, answers, fitted
 
 VERSION1 = Path(__file__).parent / "version1"
@@ -27,10 +28,10 @@ def public(model):
     return {name: getattr(model, name) for name in names}
 
 
-def test_every_estimator_has_a_layout_and_an_example():
+def test_every_estimator_is_in_the_catalog_and_has_an_example():
     classes = (getattr(ic.models, name) for name in ic.models.__all__)
     names = {each.__name__ for each in classes if hasattr(each, "fit")}
-    assert names == set(LAYOUTS) == set(EXAMPLES)
+    assert names == set(ESTIMATORS) == set(EXAMPLES)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -45,6 +46,8 @@ def test_a_loaded_model_is_the_one_that_was_saved(name, tmp_path):
     np.testing.assert_equal(answers(loaded, X, y), answers(model, X, y))
     assert pickle.loads(pickle.dumps(loaded)).explain() == model.explain()
     assert loaded.plot().axes
+    with np.load(tmp_path / "model.npz") as new, np.load(VERSION1 / f"{name}.npz") as old:
+        assert set(new) ^ set(old) <= {"feature_names_in", "n_features_in"}  # optional ones
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -115,9 +118,9 @@ def test_what_cannot_be_saved_is_refused_and_leaves_the_old_file(tmp_path):
     odd.nodes_[0] = frozenset()
     for model, message in [
         (HypergraphCommunities(), "not fitted"),
-        (Own(), "only the estimators"),
-        (type("CP", (CP,), {})(), "only the estimators"),
-        (odd, "a frozenset is not"),
+        (Own(), "not fitted"),
+        (make_pipeline(CP()), "only the estimators"),
+        (odd, "nodes_ of this HypergraphCommunities: a frozenset is not"),
     ]:
         with pytest.raises(ic.InvariantError, match=message):
             ic.save_model(model, path)

@@ -20,6 +20,10 @@ Names = str | Iterable[object] | None
 _IS_UNNAMED = re.compile(r"[#\s]*|Unnamed: \d+|\.\.\.\d+").fullmatch  # the last two: pandas, readr
 
 
+class NotANumberError(DataError):
+    """A cell in a column of values holds no finite number."""
+
+
 def title_of(cell: object) -> str:
     """The name that a header's cell gives to its column; empty if it gives none."""
     return "" if cell is None or _IS_UNNAMED(str(cell)) else str(cell).strip()
@@ -169,7 +173,7 @@ class Table:
     def _no_number(self, column: Column, row: int) -> DataError:
         cell = str(column.as_typed.labels[column.as_typed.codes[row]])
         has_other_mark = len(self.marks) == 1 and OTHER_MARK[self.marks] in cell
-        return DataError(
+        return NotANumberError(
             f"{self.place(row, column)} has {shown(cell)}, which is not a finite number"
             + f" with the decimal mark {self.marks!r}" * has_other_mark
             + ". Write a plain number, or nothing or NA for a missing one. If the column holds "

@@ -30,6 +30,7 @@ from invariantc.models.named_data import is_stored
 from invariantc.models.real_data import sample_array
 from invariantc.models.repeats import index_past_repeats, taken
 from invariantc.models.samples import weighted
+from invariantc.models.state import Declarations, optional
 from invariantc.models.validation import Rank, checked_tensor, rescaled
 from invariantc.runtime.context import Context
 
@@ -58,6 +59,14 @@ class Decomposition(
     tol: float
     random_state: RandomState
     factors_: list[Floats]
+    rank_: int | tuple[int, ...]
+    _stored: Declarations = (
+        "n_features_in_",
+        # A model from from_tensorly has none of these.
+        *optional(
+            "relative_error_", "noise_", "angle_errors_", "heavy_tails_", "n_iter_", "converged_"
+        ),
+    )
 
     @abstractmethod
     def _solve(self, problem: Problem, delete_diagonal: bool) -> Result:
@@ -213,6 +222,14 @@ class Decomposition(
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "factors_")
+
+    def _summary_rows(self) -> dict[str, Any]:
+        return {
+            "rank": self.rank_,
+            "weights": getattr(self, "weights_", None),
+            "relative error": self.relative_error_,
+            "noise": self.noise_,
+        }
 
 
 def _numeric(given: ArrayLike) -> ArrayLike:

@@ -17,6 +17,7 @@ from invariantc.arrays.rounding import rounding
 from invariantc.arrays.symmetry import is_symmetric
 from invariantc.errors import DataError, InvariantError, ShapeError, whole_number
 from invariantc.models.base import RandomState
+from invariantc.models.decomposition.base import Decomposition
 from invariantc.models.decomposition.fits import Problem
 from invariantc.models.decomposition.outer_products import (
     ComponentFit,
@@ -25,6 +26,7 @@ from invariantc.models.decomposition.outer_products import (
 )
 from invariantc.models.decomposition.ranks import MOST_NOTABLE, counted_components
 from invariantc.models.decomposition.spectra import least_notable, weigh_spectra
+from invariantc.models.state import optional
 from invariantc.models.validation import checked_rank
 from invariantc.runtime.context import Context
 from invariantc.solvers.implicit import ImplicitTensor
@@ -98,6 +100,13 @@ class ODECO(OuterProducts):
     >>> model.weights_.round(9), model.symmetric_
     (array([3., 3.]), True)
     """
+
+    _stored = (
+        *OuterProducts._stored,
+        "symmetric_",
+        *Decomposition._stored,
+        *optional("perturbation_", "angle_bounds_"),
+    )
 
     def __init__(
         self,

@@ -15,6 +15,7 @@ from invariantc.errors import InvariantError, ShapeError
 from invariantc.models.decomposition.base import Decomposition
 from invariantc.models.decomposition.fits import Fit, Problem
 from invariantc.models.decomposition.perturbation import component_errors, compounded
+from invariantc.models.state import Declarations
 from invariantc.models.uniqueness import Uniqueness, checked_factors, kruskal_check
 from invariantc.models.validation import checked_tensor
 from invariantc.runtime.context import Context
@@ -84,6 +85,7 @@ class OuterProducts(Decomposition[ComponentFit]):
 
     weights_: Floats
     rank_: int
+    _stored: Declarations = "factors_", "rank_", "weights_"
 
     def _adopt(self, fit: ComponentFit, problem: Problem, noise: float, unit: float) -> list[str]:
         self.factors_, self.weights_, self.rank_ = fit.factors, fit.weights * unit, len(fit.weights)

@@ -24,6 +24,7 @@ from invariantc.models.decomposition.base import Decomposition
 from invariantc.models.decomposition.fits import Fit, Problem
 from invariantc.models.decomposition.perturbation import subspace_errors, weak_mode
 from invariantc.models.decomposition.ranks import multilinear_start
+from invariantc.models.state import sizes
 from invariantc.models.validation import (
     Rank,
     checked_ranks,
@@ -109,6 +110,7 @@ class Tucker(Decomposition[_Fit]):
     """
 
     _streams = True
+    _stored = "factors_", sizes("rank_"), "core_", "singular_values_"
 
     def __init__(
         self,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ from invariantc.models.ica.gaussianity import negentropies
 from invariantc.models.ica.separation import separate
 from invariantc.models.ica.whitening import whiten
 from invariantc.models.real_data import sample_weights
+from invariantc.models.reports import Columns, component_columns
 from invariantc.models.tables import new_samples, training_table
 from invariantc.models.validation import checked_rank, checked_tensor
 from invariantc.runtime.context import Context
@@ -75,6 +76,11 @@ class TensorICA(
     """
 
     _takes_tensors = False
+    _first_axis = "sample"
+    _stored = (
+        *("n_components_", "components_", "mixing_", "mean_", "kurtosis_", "negentropy_"),
+        *("is_gaussian_", "n_iter_", "converged_", "n_features_in_"),
+    )
 
     def __init__(
         self,
@@ -175,3 +181,9 @@ class TensorICA(
         """How each source shows in the channels, and the weights that extract it."""
         check_is_fitted(self)
         return self._figure([self.mixing_, self.components_.T], [1, 1], ["mixing", "unmixing"])
+
+    def _summary_rows(self) -> dict[str, Any]:
+        return {"components": self.n_components_, "kurtosis": self.kurtosis_}
+
+    def _result_columns(self, X: Any) -> Columns:
+        return component_columns([self.transform(X), self.mixing_])

@@ -17,6 +17,7 @@ from invariantc.models.decomposition.outer_products import in_standard_form
 from invariantc.models.measurement.held_out import Folds, Schedule, Trial
 from invariantc.models.measurement.rank_search import RankSearch
 from invariantc.models.measurement.sketching import importance_sketching
+from invariantc.models.state import Declarations, optional, sizes
 from invariantc.models.validation import Rank, checked_rank, checked_ranks
 from invariantc.runtime.context import Context
 from invariantc.solvers.descents.blockwise import blockwise_descent
@@ -91,6 +92,10 @@ class MeasuredTensor(ContractionEstimator):
     _reads_y = True
     _targets: str
     """In words, what is measured."""
+    _stored: Declarations = (
+        *("factors_", sizes("rank_"), "alpha_", "validation_score_", "n_iter_", "converged_"),
+        *optional("core_", "weights_"),
+    )
 
     def _checked_ranks(self, shape: tuple[int, ...]) -> Ranks | None:
         kind = _KINDS[self.decomposition]
@@ -217,3 +222,13 @@ class MeasuredTensor(ContractionEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "factors_")
+
+    def _summary_rows(self) -> dict[str, Any]:
+        return {
+            "rank": self.rank_,
+            "weights": getattr(self, "weights_", None),
+            "classes": getattr(self, "classes_", None),
+            "intercept": getattr(self, "intercept_", None),
+            "alpha": self.alpha_,
+            "held-out score": self.validation_score_,
+        }

@@ -27,6 +27,7 @@ from invariantc.models.measurement.observed import (
     observed_entries,
     slice_counts,
 )
+from invariantc.models.state import optional, sizes
 from invariantc.models.validation import Rank, rescaled
 from invariantc.runtime.context import Context
 from invariantc.solvers.descents.families import FAMILIES
@@ -93,6 +94,7 @@ class TensorCompletion(MeasuredTensor):
     _targets = "entries"
     _free_mode, _is_dense = None, False
     __metadata_request__predict: ClassVar = {"indices": UNUSED}  # they are data, not metadata
+    _stored = *MeasuredTensor._stored, sizes("shape_"), *optional("n_features_in_")
 
     def __init__(
         self,

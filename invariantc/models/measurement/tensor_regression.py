@@ -21,7 +21,9 @@ from invariantc.models.measurement.base import MeasuredTensor, Units, one_of
 from invariantc.models.measurement.responses import Responses, inner_products
 from invariantc.models.named_data import plain_responses
 from invariantc.models.real_data import own_errors, regular_array, sample_weights
+from invariantc.models.reports import Columns, component_columns
 from invariantc.models.samples import Centred, checked_samples
+from invariantc.models.state import Stored
 from invariantc.models.validation import Rank, checked_tensor, rescaled
 from invariantc.runtime.context import Context
 from invariantc.solvers.descents.families import FAMILIES
@@ -91,6 +93,12 @@ class TensorRegression(MeasuredTensor):
     """
 
     _targets = "responses"
+    _first_axis = "sample"
+    _stored = (
+        *MeasuredTensor._stored,
+        *("coef_", "intercept_", "n_features_in_"),
+        Stored("classes_", is_labels=True, if_absent="omit"),
+    )
 
     def __init__(
         self,
@@ -277,3 +285,8 @@ class TensorRegression(MeasuredTensor):
         else:
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags
+
+    def _result_columns(self, X: Any) -> Columns:
+        if self.coef_.ndim == 1:
+            return {1: {"coef": self.coef_}}
+        return component_columns(self.factors_, first_axis=1)

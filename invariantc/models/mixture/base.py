@@ -1,6 +1,7 @@
 """What ``MomentMixture`` and ``LowRankMixture`` share: the use of a fitted spherical mixture."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,12 +11,19 @@ from invariantc.arrays import Floats
 from invariantc.errors import DataError
 from invariantc.models.base import ContractionEstimator
 from invariantc.models.samples import weighted_mean
+from invariantc.models.state import Declarations
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.spherical_em import Fit, Mixture, SphericalEM
 
 
 class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore[misc]
     """A mixture of spherical Gaussians, whatever found it."""
+
+    _first_axis = "sample"
+    _stored: Declarations = (
+        *("n_components_", "weights_", "means_", "labels_", "n_iter_", "converged_"),
+        *("n_features_in_", "_centre", "_unit", "_scaled_means", "_scaled_variances"),
+    )
 
     @abstractmethod
     def _rows(self, X: ArrayLike) -> Floats:
@@ -25,7 +33,7 @@ class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore
         """Keep a fit to (rows − centre) / unit. Returns its components' order, heaviest first."""
         found = fit.mixture
         order = np.argsort(-found.weights, kind="stable")
-        self._mixture = Mixture(found.weights[order], found.means[:, order], found.variances[order])
+        self._scaled_means, self._scaled_variances = found.means[:, order], found.variances[order]
         self._centre, self._unit = centre, unit
         self.weights_, self.labels_ = found.weights[order], fit.shares[order].argmax(axis=0)
         self.n_components_, self.n_iter_, self.converged_ = fit.count, fit.iterations, fit.converged
@@ -33,10 +41,11 @@ class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore
 
     def _expectation(self, X: ArrayLike) -> tuple[Floats, Floats]:
         rows = self._rows(X)
+        mixture = Mixture(self.weights_, self._scaled_means, self._scaled_variances)
         with np.errstate(all="ignore"):
             rows = rows - self._centre
             rows /= self._unit
-            shares, densities = SphericalEM(rows, Context()).expectation(self._mixture)
+            shares, densities = SphericalEM(rows, Context()).expectation(mixture)
         if not np.isfinite(densities).all():
             raise DataError("X is too far from the training data for float64. Check its units.")
         return shares.T, densities - len(self._centre) * np.log(self._unit)
@@ -59,6 +68,9 @@ class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore
     ) -> float:
         """The mean of :meth:`score_samples`. On held-out samples it compares settings."""
         return weighted_mean(self.score_samples(X), sample_weight)
+
+    def _summary_rows(self) -> dict[str, Any]:
+        return {"components": self.n_components_, "weights": self.weights_}
 
 
 def supported_count(samples: Floats, count: int | None, enough: int) -> int:

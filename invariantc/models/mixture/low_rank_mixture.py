@@ -1,7 +1,7 @@
 """Clusters of matrices or tensors, around centres of low rank."""
 
 from operator import attrgetter
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -72,6 +72,8 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
     (array([0.7, 0.3]), [[1, 1], [1, 1]])
     """
 
+    _stored = *MixtureEstimator._stored, "ranks_", "noise_variance_"
+
     def __init__(
         self,
         n_components: int | str = "auto",
@@ -133,7 +135,7 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
 
         order = self._adopt(best, data.mean.ravel() * data.unit, data.unit)
         self.programs_, self.n_features_in_ = cloud.context, data.mean.size
-        self.means_ = (self._mixture.means.T.reshape(-1, *data.mean.shape) + data.mean) * data.unit
+        self.means_ = (self._scaled_means.T.reshape(-1, *data.mean.shape) + data.mean) * data.unit
         self.ranks_ = np.array(best.mixture.ranks)[order]
         self.noise_variance_ = float(best.mixture.variances[0]) * data.unit * data.unit
 
@@ -169,3 +171,7 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         samples = checked_samples(X, self.means_.shape[1:], type(self).__name__)
         return samples.reshape(len(samples), -1)
+
+    def _summary_rows(self) -> dict[str, Any]:
+        ranks = list(map(tuple, self.ranks_))
+        return super()._summary_rows() | {"noise variance": self.noise_variance_, "ranks": ranks}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -72,6 +72,7 @@ class MomentMixture(MixtureEstimator):
     """
 
     _takes_tensors = False
+    _stored = *MixtureEstimator._stored, "variances_", "features_", "start_", "_free_parameters"
 
     def __init__(
         self,
@@ -116,11 +117,11 @@ class MomentMixture(MixtureEstimator):
             fit = min(cloud.em(fit.shares, True, max_iter, tol), fit, key=lambda each: each.bic)
 
         self._adopt(fit, centre, unit)
-        self.features_, self._parameters = features, fit.parameters
-        means = self._mixture.means.T * unit + centre
+        self.features_, self._free_parameters = features, fit.parameters
+        means = self._scaled_means.T * unit + centre
         self.means_ = np.where(sources >= 0, means[:, sources], table.values[0])
         with np.errstate(over="ignore"):
-            self.variances_ = self._mixture.variances * unit * unit
+            self.variances_ = self._scaled_variances * unit * unit
         self.programs_ = cloud.context
 
         if count and search.without_spare(fit):
@@ -148,12 +149,15 @@ class MomentMixture(MixtureEstimator):
     def bic(self, X: ArrayLike) -> float:
         """The Bayesian information criterion on ``X``: lower is better."""
         densities = self.score_samples(X)
-        return float(self._parameters * np.log(len(densities)) - 2 * densities.sum())
+        return float(self._free_parameters * np.log(len(densities)) - 2 * densities.sum())
 
     def plot(self) -> Figure:
         """Each component's mean, feature by feature."""
         check_is_fitted(self)
         return self._figure([self.means_.T], titles=["means"])
+
+    def _summary_rows(self) -> dict[str, Any]:
+        return super()._summary_rows() | {"variances": self.variances_}
 
 
 def _distinct_columns(table: Table) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

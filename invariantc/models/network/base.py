@@ -1,7 +1,7 @@
 """What the two estimators of communities share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import ClusterMixin
@@ -13,6 +13,7 @@ from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.network.communities import DECISIVE, find_communities
 from invariantc.models.network.degree_corrected import Tally
 from invariantc.models.network.relations import Relation, without_isolated
+from invariantc.models.state import Declarations
 from invariantc.models.validation import checked_rank
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import MOST_AUTOMATIC, Labels
@@ -29,6 +30,8 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
     """A degree-corrected block model, whose ``fit`` reads a network into relations."""
 
     _is_dense = False
+    _stored: Declarations = "n_clusters_", "labels_", "memberships_", "embedding_"
+    _transient = ("_is_unclear",)
 
     def __init__(
         self, n_clusters: int | str = "auto", *, sweeps: int = 40, random_state: RandomState = None
@@ -94,3 +97,6 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
         order = order[self.labels_[order] != ISOLATED]
         titles = ["coordinates of the sorted nodes", "their chance of each community"]
         return self._figure([self.embedding_, self.memberships_], [0, 0], titles, rows=[order] * 2)
+
+    def _summary_rows(self) -> dict[str, Any]:
+        return {"clusters": self.n_clusters_}

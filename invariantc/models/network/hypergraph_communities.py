@@ -18,6 +18,7 @@ from invariantc.models.base import generator_of
 from invariantc.models.network.base import NetworkModel
 from invariantc.models.network.relations import Relation, windows
 from invariantc.models.real_data import check_not_complex, is_missing
+from invariantc.models.state import Stored
 from invariantc.models.validation import checked_rank
 from invariantc.solvers.clustering.k_means import MOST_AUTOMATIC
 
@@ -68,6 +69,8 @@ class HypergraphCommunities(NetworkModel):
     """
 
     _takes_tensors = False
+    _table_layout = "hyperedges"
+    _stored = Stored("nodes_", is_labels=True, restore=np.ndarray.tolist), "_largest_order"
 
     def fit(self, X: Hyperedges, y: object = None) -> Self:
         """Fit to hyperedges, which are sets: a node repeated in one counts once. ``y`` is ignored.
@@ -80,7 +83,7 @@ class HypergraphCommunities(NetworkModel):
         while order > 2 and (count or MOST_AUTOMATIC) ** order > _MOST_AFFINITIES:
             order -= 1
         trouble = self._find(_relations(edges, nodes, order, random), random)
-        self.nodes_, self._order = nodes, order
+        self.nodes_, self._largest_order = nodes, order
         if trouble:
             self._warn(trouble)
         return self
@@ -95,7 +98,7 @@ class HypergraphCommunities(NetworkModel):
         edges = _listed(X)
         known.intersection_update(_names(edges))
         edges = [tuple(node for node in edge if node in known) for edge in edges]
-        return self._score(_relations(edges, self.nodes_, self._order, generator_of(None)))
+        return self._score(_relations(edges, self.nodes_, self._largest_order, generator_of(None)))
 
     def _unstacked(self, X: Any, y: Any) -> Any:
         return X
@@ -112,6 +115,9 @@ class HypergraphCommunities(NetworkModel):
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True
         return tags
+
+    def _axis_labels(self, axis: int) -> tuple[str, Any]:
+        return "node", self.nodes_
 
 
 def _listed(given: Any) -> list[tuple[Hashable, ...]]:

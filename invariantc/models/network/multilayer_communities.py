@@ -17,6 +17,7 @@ from invariantc.models.network.base import ISOLATED, NetworkModel
 from invariantc.models.network.degree_corrected import Activity, Tally
 from invariantc.models.network.relations import Relation
 from invariantc.models.real_data import real_array
+from invariantc.models.state import optional
 from invariantc.models.validation import checked_rank
 from invariantc.solvers.clustering.k_means import (
     Labels,
@@ -71,6 +72,12 @@ class MultilayerCommunities(NetworkModel):
     """
 
     _free_mode = 2
+    _table_layout = "edges"
+    _stored = (
+        *NetworkModel._stored,
+        *("n_layer_clusters_", "layer_labels_", "_is_capped"),
+        *optional("n_features_in_"),
+    )
 
     def __init__(
         self,
@@ -138,6 +145,13 @@ class MultilayerCommunities(NetworkModel):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.pairwise = True
         return tags
+
+    def _summary_rows(self) -> dict[str, Any]:
+        return super()._summary_rows() | {"clusters of layers": self.n_layer_clusters_}
+
+    def _cluster_labels(self) -> dict[int, Labels]:
+        layers = {2: self.layer_labels_} if len(self.layer_labels_) > 1 else {}
+        return {0: self.labels_, **layers}
 
 
 def _weights(given: Any) -> SparseTensor:

@@ -1,7 +1,7 @@
 """Clusters in every mode of a tensor, such that it is constant on each block but for noise."""
 
 import math
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from invariantc.models.decomposition.ranks import multilinear_start
 from invariantc.models.decomposition.spectra import weigh_spectra
 from invariantc.models.network.block_means import BlockSearch, block_means, indicators, profiles
 from invariantc.models.samples import checked_samples, weighted, weighted_mean
+from invariantc.models.state import sizes
 from invariantc.models.validation import Rank, checked_ranks, rescaled
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import MOST_AUTOMATIC, Labels, are_apart
@@ -60,6 +61,11 @@ class TensorBlockModel(ContractionEstimator):
     >>> model.n_clusters_, model.labels_[0].tolist()
     ((2, 2, 2), [0, 1, 0, 1, 0, 1])
     """
+
+    _stored = (
+        *(sizes("n_clusters_"), "labels_", "means_", "relative_error_", "n_iter_"),
+        *("n_features_in_", "_unit"),
+    )
 
     def __init__(
         self,
@@ -158,3 +164,6 @@ class TensorBlockModel(ContractionEstimator):
             titles.append(f"{own}, sorted, by cluster of {by}")
         rows = [np.argsort(labels, kind="stable") for labels in self.labels_]
         return self._figure(panels, titles=titles, rows=rows)
+
+    def _summary_rows(self) -> dict[str, Any]:
+        return {"clusters": self.n_clusters_, "relative error": self.relative_error_}

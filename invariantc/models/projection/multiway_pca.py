@@ -1,7 +1,7 @@
 """Principal components of samples of tensors, with standard errors and intervals."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from invariantc.models.base import RandomState, generator_of
 from invariantc.models.projection.components import principal_components, split_sample_shrinkage
 from invariantc.models.projection.jackknife import jackknife_errors
 from invariantc.models.repeats import index_past_repeats
+from invariantc.models.reports import Columns, component_columns
 from invariantc.models.samples import Centred, SampleProjection, checked_samples
 from invariantc.models.validation import checked_rank
 from invariantc.runtime.context import Context
@@ -67,6 +68,11 @@ class MultiwayPCA(SampleProjection):
     >>> pca.transform(X).shape, pca.standard_errors_[2].shape
     ((500, 1), (6, 1))
     """
+
+    _stored = (
+        *SampleProjection._stored,
+        *("n_components_", "standard_errors_", "corrected_factors_", "n_samples_", "_shrinkage"),
+    )
 
     def __init__(
         self,
@@ -165,3 +171,13 @@ class MultiwayPCA(SampleProjection):
 
     def _deviations(self, coordinates: Floats) -> Floats:
         return summed_outer_products([coordinates, *self.factors_], Context())
+
+    def _summary_rows(self) -> dict[str, Any]:
+        return {
+            "components": self.n_components_,
+            "shares of variance": self.explained_variance_ratio_,
+            "noise variance": self.noise_variance_,
+        }
+
+    def _result_columns(self, X: Any) -> Columns:
+        return component_columns([self.transform(X), *self.factors_])

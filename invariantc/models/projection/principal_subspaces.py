@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,7 +13,9 @@ from invariantc.errors import DataError, InvariantError, number_between, whole_n
 from invariantc.models.projection.blocks import Blocks
 from invariantc.models.projection.subspace_ranks import choose_ranks
 from invariantc.models.projection.subspaces import faint_modes, pursue
+from invariantc.models.reports import Columns, component_columns
 from invariantc.models.samples import Centred, SampleProjection, checked_samples
+from invariantc.models.state import sizes
 from invariantc.models.validation import Rank, checked_ranks
 from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import multiplied
@@ -59,6 +61,8 @@ class PrincipalSubspaces(SampleProjection):
     >>> model.rank_, int(model.factors_[0].argmax()), model.transform(X).shape
     ((1, 2), 4, (200, 18))
     """
+
+    _stored = (sizes("rank_"),)
 
     def __init__(self, rank: Rank = "auto", *, max_iter: int = 500, tol: float = 1e-7) -> None:
         self.rank = rank
@@ -129,6 +133,16 @@ class PrincipalSubspaces(SampleProjection):
                 change = multiplied(thin, {mode: second}, context, "expand", expand=True)
                 tensor = np.add(change, tensor, out=change)
         return tensor
+
+    def _summary_rows(self) -> dict[str, Any]:
+        return {
+            "rank": self.rank_,
+            "noise variance": self.noise_variance_,
+            "share of variance": self.explained_variance_ratio_.sum(),
+        }
+
+    def _result_columns(self, X: Any) -> Columns:
+        return component_columns(self.factors_, first_axis=1)
 
 
 def _ranks_from_zero(rank: Rank, shape: Sequence[int]) -> tuple[int, ...] | None:

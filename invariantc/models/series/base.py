@@ -14,6 +14,7 @@ from invariantc.models.base import ContractionEstimator
 from invariantc.models.named_data import check_time_order
 from invariantc.models.real_data import real_array
 from invariantc.models.samples import Centred, checked_samples, weighted
+from invariantc.models.state import Declarations, Stored
 
 
 def checked_series(X: ArrayLike, shape: tuple[int, ...] | None = None, owner: str = "") -> Floats:
@@ -68,6 +69,12 @@ class SeriesModel(ContractionEstimator, ABC):
 
     A state is a step less the mean, in the unit of the fit, or else that step's factors.
     """
+
+    _first_axis = "time"
+    _stored: Declarations = (
+        *("mean_", "relative_error_", "n_iter_", "n_features_in_", "_unit"),
+        Stored("_latest", alias="latest_states"),
+    )
 
     @abstractmethod
     def _following(self, past: Floats) -> Floats:

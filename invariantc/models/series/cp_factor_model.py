@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from invariantc.arrays import Floats, energy_of
 from invariantc.errors import InvariantError, ShapeError, number_between, whole_number
 from invariantc.models.base import RandomState
+from invariantc.models.reports import Columns, component_columns
 from invariantc.models.series.autocovariance import LaggedProducts
 from invariantc.models.series.base import training_series
 from invariantc.models.series.factor_series import FactorSeries
@@ -59,6 +60,8 @@ class CPFactorModel(FactorSeries):
     >>> model.rank_, abs(model.loadings_[0].T).round(6).tolist()
     (2, [[1.0, 0.0, 0.0], [0.6, 0.8, 0.0]])
     """
+
+    rank_: int
 
     def __init__(
         self,
@@ -145,3 +148,6 @@ class CPFactorModel(FactorSeries):
 
     def _deviations(self, states: Floats) -> Floats:
         return summed_outer_products([states, *self.loadings_], Context())
+
+    def _result_columns(self, X: Any) -> Columns:
+        return component_columns([self.factors_, *self.loadings_])

@@ -1,7 +1,7 @@
 """What the two factor models share: a small series of factors, and its autoregression."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +10,10 @@ from sklearn.linear_model import RidgeCV
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats, energy_of
+from invariantc.models.reports import Columns, component_columns
 from invariantc.models.samples import Centred, checked_samples
 from invariantc.models.series.base import SeriesModel, lagged
+from invariantc.models.state import sizes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,6 +48,8 @@ class FactorSeries(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SeriesMode
     """A series that is its mean, plus fixed loadings times a few factors, plus white noise."""
 
     loadings_: list[Floats]
+    rank_: int | tuple[int, ...]
+    _stored = sizes("rank_"), "loadings_", "factors_", "_transition"
 
     def _describe(self, data: Centred, lags: int) -> None:
         """Set what follows from the loadings."""
@@ -86,3 +90,9 @@ class FactorSeries(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SeriesMode
         factors = self.factors_.reshape(len(self.factors_), -1)
         axes = [*range(1, len(titles) + 1), 0]
         return self._figure([*self.loadings_, factors], axes, [*titles, "factors over time"])
+
+    def _summary_rows(self) -> dict[str, Any]:
+        return {"rank": self.rank_, "relative error": self.relative_error_}
+
+    def _result_columns(self, X: Any) -> Columns:
+        return component_columns(self.loadings_, first_axis=1)

@@ -1,7 +1,7 @@
 """Autoregression for a series of matrices or tensors."""
 
 import math
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.arrays import Floats, energy_of
 from invariantc.errors import InvariantError, ShapeError, number_between, whole_number
 from invariantc.models.base import RandomState, generator_of
+from invariantc.models.reports import Columns
 from invariantc.models.series.autoregression import least_squares, propagated, standardised
 from invariantc.models.series.base import SeriesModel, lagged, training_series
 from invariantc.models.series.sandwich import standard_errors
+from invariantc.models.state import Stored
 from invariantc.runtime.context import Context
 
 if TYPE_CHECKING:
@@ -67,6 +69,8 @@ class TensorAR(SeriesModel):
     array([[[104., 108., 100.],
             [100., 100., 100.]]])
     """
+
+    _stored = "coef_", Stored("standard_errors_", if_absent="none")
 
     def __init__(
         self,
@@ -152,6 +156,15 @@ class TensorAR(SeriesModel):
         bands = [_ERRORS_IN_A_BAND * np.where(np.isinf(each), np.nan, each) for each in errors]
         matrices = [self.coef_[lag][mode] for lag, mode in places]
         return self._figure(matrices, [mode + 1 for _, mode in places], titles, bands or None)
+
+    def _summary_rows(self) -> dict[str, Any]:
+        return {"lags": self.lags, "relative error": self.relative_error_}
+
+    def _result_columns(self, X: Any) -> Columns:
+        return {
+            axis: {f"lag_{lag}_from": matrix for lag, matrix in enumerate(matrices, 1)}
+            for axis, matrices in enumerate(zip(*self.coef_), 1)
+        }
 
 
 def _by_lag(by_mode: list[Floats]) -> list[list[Floats]]:
