@@ -39,12 +39,12 @@ class TableOptions:
     drop: Annotated[str | None, _table("Columns to leave out.")] = None
     shared: Annotated[str | None, _table("Index columns with one list of labels.")] = None
     sort: Annotated[bool | None, _table("Sort labels, or keep them as they first appear.")] = None
-    exact: Annotated[bool | None, _table("Accept labels that look like slips.", "--exact")] = None
+    exact: Annotated[bool | None, _table("Accept labels that look like typos.", "--exact")] = None
     header: Annotated[bool | None, _table("Whether a row names the columns.")] = None
     separator: Annotated[str | None, _table("A character, tab or space.")] = None
     decimal: Annotated[str | None, _table("The decimal mark: a point or a comma.")] = None
-    encoding: Annotated[str | None, _table("That of the text, if it is not UTF-8.")] = None
-    sheet: Annotated[str | None, _table("That of a workbook: a name, or a number from 0.")] = None
+    encoding: Annotated[str | None, _table("The text's encoding, if it is not UTF-8.")] = None
+    sheet: Annotated[str | None, _table("A workbook's sheet: a name, or a number from 0.")] = None
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ def zipped_files(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
 
 
 def suffix_of(path: Path) -> str:
-    """That of the text within, if the file is compressed; in lower case."""
+    """The file's suffix in lower case; for a compressed file, that of the text within."""
     name = PurePosixPath(path.name.lower())
     if name.suffix not in COMPRESSIONS:
         return name.suffix

@@ -11,8 +11,8 @@ from typing import Any
 from invariantc.errors import FileError
 from invariantc.io.archives import FORMAT_VERSION
 
-_SAVE_SECONDS = 2
-_WAIT_SECONDS = 60
+_SAVE_SECONDS = 2  # at most this much work is lost in a crash; a commit per trial would be slow
+_WAIT_SECONDS = 60  # for another process's lock; generous, since a timeout ends the study
 
 
 class Journal:

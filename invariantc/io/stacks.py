@@ -58,12 +58,12 @@ def stacked_files(paths: Sequence[Path], read: Callable[[Path], Any], sort: bool
     coords = {
         m.name: m.labels for m in (Mode(outer, np.array(names)), *modes) if m.labels is not None
     }
-    said = (f"{len(paths)} files", *getattr(first, "reading", ()))
+    remarks = (f"{len(paths)} files", *getattr(first, "reading", ()))
     dims = (outer, *(mode.name for mode in modes))
     unsure = [sort and not is_in_time_order(names)]
     unsure += [mode.name in getattr(first, "unordered", ()) for mode in modes_of(first)]
     missing = int(np.count_nonzero(np.isnan(data)))
-    return LabelledTensor(data, dims, coords, missing, said, tuple(compress(dims, unsure)))
+    return LabelledTensor(data, dims, coords, missing, remarks, tuple(compress(dims, unsure)))
 
 
 def _dense(path: Path, read: Callable[[Path], Any]) -> Any:

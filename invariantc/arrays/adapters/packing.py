@@ -23,7 +23,8 @@ _DEFAULT_FILLS = {
     **{"u2": 2**16 - 1, "u4": 2**32 - 1, "u8": 2**64 - 2},
     **{"f4": 9.969209968386869e36, "f8": 9.969209968386869e36},
 }
-_ROUNDING = 2 * float(np.finfo(np.float32).eps)  # of a bound, a scale and an offset together
+# Relative rounding of a float32 bound, scale and offset together.
+_BOUND_SLACK = 2 * float(np.finfo(np.float32).eps)
 
 
 def with_default_fill(dtype: np.dtype[Any], attributes: Attributes) -> Attributes:
@@ -102,7 +103,7 @@ class Packing:
         def packed(bound: Any, outwards: int) -> float | None:
             if bound is None:
                 return None
-            slack = min(_ROUNDING * (abs(float(bound)) + abs(self.offset)), abs(self.scale) / 2)
+            slack = min(_BOUND_SLACK * (abs(float(bound)) + abs(self.offset)), abs(self.scale) / 2)
             return (float(bound) + outwards * slack - self.offset) / self.scale
 
         ends = [packed(self.least, -1), packed(self.greatest, 1)]

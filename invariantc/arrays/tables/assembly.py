@@ -22,59 +22,67 @@ from invariantc.arrays.tables.grid import Grid, first_repeat, grouped
 from invariantc.arrays.tables.labels import (
     as_array,
     cleaned,
+    fuzzy_key,
     in_order,
     is_total,
-    likeness,
     refuse_alike,
 )
 from invariantc.arrays.tables.layouts import reading_of
-from invariantc.arrays.tables.reading import Doubt, Options, Question, Reading, without
+from invariantc.arrays.tables.reading import (
+    AmbiguousReadings,
+    AmbiguousTableError,
+    Options,
+    Reading,
+    without,
+)
 from invariantc.arrays.tables.table import Table
 from invariantc.errors import DataError
 
-MOST_DENSE_MODES = 32
+MOST_DENSE_MODES = 32  # the limit of NumPy 1, and still that of some functions in NumPy 2
 
-_ALWAYS_DENSE = 2**22  # entries
-_DENSE_ENTRIES_PER_ROW = 16
-_MOST_OFFERS = 4  # of each layout
+_ALWAYS_DENSE = 2**22  # entries (32 MiB); so small an array is never worth storing sparsely
+_DENSE_ENTRIES_PER_ROW = 16  # up to here an array takes only a few times the table's own memory
+_MOST_SUGGESTIONS = 4  # of each layout; each is assembled in full before it is shown
 
 
 def tensor_of(table: Table, options: Options) -> LabelledTensor | Floats:
-    """The table's one reading, or a ``Question`` that lists those of its readings that work."""
+    """The tensor of the table's only reading. If it has several, the error lists them."""
     try:
         return assembled(table, reading_of(table, options), options)
-    except Doubt as doubt:
-        raise _question(table, doubt, options) from None
+    except AmbiguousReadings as ambiguity:
+        raise _ambiguity_error(table, ambiguity, options) from None
 
 
-def _question(table: Table, doubt: Doubt, options: Options) -> DataError:
-    lines, faults, tried = [], [], Counter[str]()
-    for reading in doubt.readings:
+def _ambiguity_error(table: Table, ambiguity: AmbiguousReadings, options: Options) -> DataError:
+    lines, failures, tried = [], [], Counter[str]()
+    for reading in ambiguity.readings:
         tried[reading.layout] += 1
-        if tried[reading.layout] > _MOST_OFFERS:
+        if tried[reading.layout] > _MOST_SUGGESTIONS:
             continue
         try:
-            lines.append(_offer(table, reading, options))
-        except DataError as fault:
-            faults.append((reading, fault))
-    if faults and not lines:
-        return faults[0][1]
+            lines.append(_suggestion(table, reading, options))
+        except DataError as failure:
+            failures.append((reading, failure))
+    if failures and not lines:
+        return failures[0][1]
     if not lines:
         names = listed([column.name for column in table.columns])
-        return DataError(f"{doubt.cause}. Give layout, index and value. The columns are {names}.")
-    text = f"{doubt.cause}. Give the options of one reading:{''.join(lines)}"
-    if faults and faults[0][0] is doubt.readings[0]:
-        text += f"\nIt has no {faults[0][0].layout} layout as it stands: {faults[0][1]}"
-    return Question(text)
+        return DataError(
+            f"{ambiguity.cause}. Give layout, index and value. The columns are {names}."
+        )
+    text = f"{ambiguity.cause}. Give the options of one reading:{''.join(lines)}"
+    if failures and failures[0][0] is ambiguity.readings[0]:
+        text += f"\nIt has no {failures[0][0].layout} layout as it stands: {failures[0][1]}"
+    return AmbiguousTableError(text)
 
 
-def _offer(table: Table, reading: Reading, options: Options) -> str:
+def _suggestion(table: Table, reading: Reading, options: Options) -> str:
     """The options that choose a reading, and what they give."""
     choice, result = reading.options(table), "the nodes of a hyperedge in each row"
     if reading.layout != "hyperedges":
         try:
             tensor = assembled(table, reading, options)
-        except Question:
+        except AmbiguousTableError:
             choice += ", shared=''"
             tensor = assembled(table, reading, replace(options, shared=""))
         absent = {"long": ", absent entries missing", "edges": ", absent entries zero"}
@@ -94,8 +102,8 @@ def assembled(table: Table, reading: Reading, options: Options) -> LabelledTenso
     if not tensor.coords:
         return np.asarray(tensor.data)
     dropped = without(table.columns, *reading.index, *reading.values)
-    said = [*tensor.reading, *[f"dropped {_names(dropped)}"] * bool(dropped), *table.skipped]
-    return replace(tensor, reading=tuple(said))
+    remarks = [*tensor.reading, *[f"dropped {_names(dropped)}"] * bool(dropped), *table.skipped]
+    return replace(tensor, reading=tuple(remarks))
 
 
 def _names(columns: Sequence[Column]) -> str:
@@ -106,7 +114,7 @@ def _names(columns: Sequence[Column]) -> str:
 
 @dataclass(frozen=True)
 class _Mode:
-    """A mode's labels in their order, and where in it are those of its column."""
+    """A mode's sorted labels, and the position among them of each label of its column."""
 
     name: str
     labels: NDArray[Any]
@@ -117,21 +125,21 @@ class _Mode:
 def _samples(table: Table, reading: Reading, values: Floats, options: Options) -> LabelledTensor:
     """A matrix whose rows keep their order."""
     rows = next((column.title for column in reading.index if column.title), "sample")
-    columns, coords = _across(reading.values, [rows]), {}
+    columns, coords = _value_mode(reading.values, [rows]), {}
     for column in (each.as_typed for each in reading.index):
         if not options.exact:
             _refuse_total(table, column)
         coords[rows] = _as_array(column.labels)[column.codes]
     if table.has_header:
         coords[columns.name] = columns.labels
-    said = f"values from {_names(reading.values)}"
+    remarks = f"values from {_names(reading.values)}"
     missing = int(np.count_nonzero(np.isnan(values)))
     return LabelledTensor(
-        np.require(values, None, ["C", "W"]), (rows, columns.name), coords, missing, (said,)
+        np.require(values, None, ["C", "W"]), (rows, columns.name), coords, missing, (remarks,)
     )
 
 
-def _across(values: Sequence[Column], taken: Sequence[str]) -> _Mode:
+def _value_mode(values: Sequence[Column], taken: Sequence[str]) -> _Mode:
     """The mode that runs across several columns of values."""
     name = next(
         name for name in ("column", "variable", "_".join([*taken, ""])) if name not in taken
@@ -150,13 +158,13 @@ def _long(table: Table, reading: Reading, values: Floats, options: Options) -> L
     else:
         raise DataError("shared must name index columns.")
     modes = _modes(table, grid, groups, options)
-    modes.append(_across(reading.values, [mode.name for mode in modes]))
+    modes.append(_value_mode(reading.values, [mode.name for mode in modes]))
     size, known = prod(len(mode.labels) for mode in modes), ~np.isnan(values)
     room = max(_ALWAYS_DENSE, _DENSE_ENTRIES_PER_ROW * values.size)
     is_dense = size <= room and len(modes) <= MOST_DENSE_MODES
     data = _dense(grid, modes, values) if is_dense else _sparse(grid, modes, values, known)
-    said = f"values from {_names(reading.values)}"
-    return _labelled(data, modes, size - int(np.count_nonzero(known)), said)
+    remarks = f"values from {_names(reading.values)}"
+    return _labelled(data, modes, size - int(np.count_nonzero(known)), remarks)
 
 
 def _edges(table: Table, reading: Reading, values: Floats, options: Options) -> LabelledTensor:
@@ -168,16 +176,16 @@ def _edges(table: Table, reading: Reading, values: Floats, options: Options) -> 
     grid = _checked_grid(table, reading.index)
     modes = _modes(table, grid, [[0, 1], [2, 3]][: len(reading.index) // 2], options)
     kept = np.abs(values) > 0 if is_layered else np.ones(values.shape, bool)
-    said = ["edges", f"weights from {_names(reading.values)}" if reading.values else "weights 1"]
+    remarks = ["edges", f"weights from {_names(reading.values)}" if reading.values else "weights 1"]
     if len(reading.index) == 4:
         source, target, layer, other = (m.positions[c.codes] for m, c in zip(modes, grid.columns))
         if not ((layer != other) & (source != target)).any():  # a multiplex
             kept &= (layer == other)[:, None]
             couplings = np.count_nonzero(layer != other)
-            said += [f"dropped {couplings} couplings of a node to itself"] * bool(couplings)
+            remarks += [f"dropped {couplings} couplings of a node to itself"] * bool(couplings)
             grid, modes = table.grid(grid.columns[:3]), modes[:3]
-    modes.append(_across(reading.values or reading.index[:1], [mode.name for mode in modes]))
-    return _labelled(_sparse(grid, modes, values, kept), modes, 0, *said)
+    modes.append(_value_mode(reading.values or reading.index[:1], [mode.name for mode in modes]))
+    return _labelled(_sparse(grid, modes, values, kept), modes, 0, *remarks)
 
 
 def _checked_grid(table: Table, index: Sequence[Column]) -> Grid:
@@ -217,7 +225,7 @@ def _shared_by_structure(table: Table, index: Sequence[Column]) -> list[list[int
             continue
         if not is_same and not (are_text(pair) and common > 1 and not loops(pair)):
             names = table.spelled([index[first], index[second]])
-            raise Question(
+            raise AmbiguousTableError(
                 f"{_names(pair)} have some labels in common. Give shared={names!r} for one list of "
                 "labels along both modes, or shared='' for a list each."
             )
@@ -235,7 +243,7 @@ def _modes(table: Table, grid: Grid, shared: list[list[int]], options: Options) 
         labels, is_chronological = _ordered(columns, options.sort)
         array = _as_array(labels)
         if not options.exact and array.dtype.kind in "OU":
-            _refuse_slips(table, grid, columns, labels.tolist())
+            _refuse_typos(table, grid, columns, labels.tolist())
         for at, column in zip(group, columns):
             positions = pd.Index(labels).get_indexer(column.labels)
             modes[at] = _Mode(column.name, array, positions, is_chronological)
@@ -269,7 +277,7 @@ def _refuse_total(table: Table, column: Column) -> None:
         )
 
 
-def _refuse_slips(table: Table, grid: Grid, columns: list[Column], labels: list[str]) -> None:
+def _refuse_typos(table: Table, grid: Grid, columns: list[Column], labels: list[str]) -> None:
     """Raise at a last row of totals, and at a label that seems to be another one, mistyped."""
 
     def place_of(label: str) -> str:
@@ -278,11 +286,11 @@ def _refuse_slips(table: Table, grid: Grid, columns: list[Column], labels: list[
 
     for column in columns:
         _refuse_total(table, column)
-    if len(set(map(likeness, labels))) == len(labels):
+    if len(set(map(fuzzy_key, labels))) == len(labels):
         return
     # If two of them occur with the same other coordinates, such differences are meant.
     merged = [
-        pd.factorize(np.array(list(map(likeness, c.labels)), object))[0][c.codes]
+        pd.factorize(np.array(list(map(fuzzy_key, c.labels)), object))[0][c.codes]
         if c in columns
         else c.codes
         for c in grid.columns
@@ -308,10 +316,10 @@ def _sparse(grid: Grid, modes: list[_Mode], values: Floats, kept: NDArray[np.boo
 
 
 def _labelled(
-    data: Floats | SparseTensor, modes: list[_Mode], missing: int, *said: str
+    data: Floats | SparseTensor, modes: list[_Mode], missing: int, *remarks: str
 ) -> LabelledTensor:
     """The last mode, across the columns of values, is there only if they are several."""
     modes = modes[: len(data.shape)]
     coords = {mode.name: mode.labels for mode in modes}
     unordered = tuple(mode.name for mode in modes if not mode.is_chronological)
-    return LabelledTensor(data, tuple(coords), coords, missing, said, unordered)
+    return LabelledTensor(data, tuple(coords), coords, missing, remarks, unordered)

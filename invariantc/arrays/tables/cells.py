@@ -13,7 +13,7 @@ MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "no
 """The spellings of a missing value, in lower case."""
 OTHER_MARK = {".": ",", ",": "."}
 
-_MOST_LISTED = 12
+_MOST_NAMES_SHOWN = 12  # in a message: about two lines
 _WORDS = dict.fromkeys(MISSING, "nan") | {"true": "1", "false": "0"}
 _GAPS = " \u00a0\u202f'\u2019"
 
@@ -40,7 +40,7 @@ _IS_AMOUNT = re.compile(
 ).fullmatch
 
 
-class Kind(Enum):
+class CellKind(Enum):
     """What a cell holds, or most cells of a column."""
 
     MISSING = "missing"
@@ -51,37 +51,37 @@ class Kind(Enum):
     @property
     def is_number(self) -> bool:
         """Whether it is whole or real."""
-        return self in (Kind.WHOLE, Kind.REAL)
+        return self in (CellKind.WHOLE, CellKind.REAL)
 
 
-def kind_of(cell: str) -> Kind:
+def kind_of(cell: str) -> CellKind:
     """What a cell looks like."""
     cell = cell.strip()
     if _IS_FRACTION(cell):  # the commonest, so first
-        return Kind.REAL
+        return CellKind.REAL
     if cell.lower() in MISSING:
-        return Kind.MISSING
+        return CellKind.MISSING
     if _IS_WHOLE(cell):
-        return Kind.WHOLE
+        return CellKind.WHOLE
     if not _IS_AMOUNT(cell):
-        return Kind.TEXT
+        return CellKind.TEXT
     with suppress(ValueError):
         if "e" in cell.lower() and float(cell).is_integer():  # as numpy.savetxt writes an index
-            return Kind.WHOLE
-    return Kind.REAL
+            return CellKind.WHOLE
+    return CellKind.REAL
 
 
-def column_kind(cells: Iterable[str]) -> Kind:
+def column_kind(cells: Iterable[str]) -> CellKind:
     """What most cells look like, so that a mistyped number is an error and not a label."""
     counts = Counter(cells)
-    kinds = [Kind.TEXT if _IS_CODE(cell) else kind_of(cell) for cell in counts]
+    kinds = [CellKind.TEXT if _IS_CODE(cell) else kind_of(cell) for cell in counts]
     whole, real, text = (
         sum(count for count, own in zip(counts.values(), kinds) if own is kind)
-        for kind in (Kind.WHOLE, Kind.REAL, Kind.TEXT)
+        for kind in (CellKind.WHOLE, CellKind.REAL, CellKind.TEXT)
     )
     if text > whole + real:
-        return Kind.TEXT
-    return Kind.REAL if real else Kind.WHOLE if whole else Kind.MISSING
+        return CellKind.TEXT
+    return CellKind.REAL if real else CellKind.WHOLE if whole else CellKind.MISSING
 
 
 def values_of(cells: Iterable[str], mark: str) -> NDArray[np.float64]:
@@ -100,7 +100,7 @@ def values_of(cells: Iterable[str], mark: str) -> NDArray[np.float64]:
 
 
 def rough_values(cells: Sequence[str]) -> NDArray[np.float64]:
-    """With whichever mark reads more of them, and NaN for the rest. This serves to see patterns."""
+    """The numbers under the decimal mark that parses most, else NaN; for heuristics only."""
     marks = OTHER_MARK if "," in "".join(cells) else "."
     values = min((values_of(cells, mark) for mark in marks), key=lambda x: np.isinf(x).sum())
     return np.where(np.isinf(values), np.nan, values)
@@ -126,11 +126,13 @@ def is_count(values: NDArray[np.float64]) -> bool:
 
 
 def shown(text: object) -> str:
-    """A piece of a table, quoted and short enough for a message."""
+    """A cell or a name, quoted and shortened for a message."""
     text = str(text).strip()
     return repr(text if len(text) <= 40 else text[:40] + "...")
 
 
 def listed(names: Sequence[object]) -> str:
     """The first few names, for a message."""
-    return ", ".join(map(shown, names[:_MOST_LISTED])) + ", ..." * (len(names) > _MOST_LISTED)
+    return ", ".join(map(shown, names[:_MOST_NAMES_SHOWN])) + ", ..." * (
+        len(names) > _MOST_NAMES_SHOWN
+    )

@@ -14,11 +14,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from invariantc.arrays.patterns import Integers
-from invariantc.arrays.tables.cells import Kind, column_kind, is_axis, rough_values
+from invariantc.arrays.tables.cells import CellKind, column_kind, is_axis, rough_values
 from invariantc.arrays.tables.labels import cleaned
 
-_CELLS_FOR_A_KIND = 400
-_BLOCK = 2**17  # rows
+_CELLS_FOR_A_KIND = 400  # sampled cells; a majority among so many is stable, and quick to find
+_FACTORIZE_ROWS = 2**17  # per block: 1 MiB of 8-byte codes, which stays in the cache
 
 
 @dataclass(eq=False, repr=False)
@@ -62,24 +62,24 @@ class Column:
         return Column(self.title, self.position, self.spell()) if self.spell else self
 
     @cached_property
-    def kind(self) -> Kind:
+    def kind(self) -> CellKind:
         """What most of its cells look like."""
         if self.is_text:
             return column_kind(_texts(self._sample[:_CELLS_FOR_A_KIND]))
         if self.cells.dtype.kind not in "biuf":
-            return Kind.TEXT
+            return CellKind.TEXT
         known = self._sample[self._sample == self._sample]
-        return Kind.REAL if (known != np.floor(known)).any() else Kind.WHOLE
+        return CellKind.REAL if (known != np.floor(known)).any() else CellKind.WHOLE
 
     @property
     def holds_numbers(self) -> bool:
         """Whether it can be a column of values."""
-        return self.cells.dtype.kind in "biuf" or self.kind is not Kind.TEXT
+        return self.cells.dtype.kind in "biuf" or self.kind is not CellKind.TEXT
 
     @property
     def is_blank(self) -> bool:
         """Whether all its cells are empty."""
-        return self.is_text and self.kind is Kind.MISSING and self.labels.tolist() == [""]
+        return self.is_text and self.kind is CellKind.MISSING and self.labels.tolist() == [""]
 
     @cached_property
     def _sample(self) -> NDArray[Any]:
@@ -109,7 +109,7 @@ class Column:
     @property
     def is_measured(self) -> bool:
         """Whether it has fractions that seldom repeat, unlike those of any mode."""
-        return self.kind is Kind.REAL and not self.recurs
+        return self.kind is CellKind.REAL and not self.recurs
 
     @property
     def is_distinct(self) -> bool:
@@ -130,7 +130,7 @@ class Column:
 
     @cached_property
     def cycle(self) -> tuple[int, int] | None:
-        """If it goes through its labels again and again: how long each lasts, and their number."""
+        """If its labels repeat periodically: the run length of each, and their number."""
         keys = _keys(self.cells)
         run = _first(keys, lambda part: (part != keys[0]).any(axis=1))
         starts = keys[::run]
@@ -168,12 +168,12 @@ class Column:
 
     @property
     def run(self) -> int | None:
-        """For how many rows each label lasts, if it goes through them again and again."""
+        """The run length of each label, if the labels repeat periodically."""
         return self.cycle[0] if self.cycle and self.cycle[1] == self.size else None
 
     @cached_property
     def codes(self) -> Integers:
-        """For each row, the place of its label."""
+        """For each row, the position of its label."""
         return self._cycled() if (codes := self.encoded()[1]) is None else codes
 
     def _cycled(self) -> Integers:
@@ -200,7 +200,7 @@ class Column:
 
 @lru_cache(maxsize=1)
 def _sampled_rows(count: int) -> Integers:
-    """So many that, if every cell occurs twice, some 200 pairs of them are among these."""
+    """A seeded sample of 20 √n rows: if every cell occurs twice, it holds some 200 pairs."""
     return np.random.default_rng(0).choice(count, min(count, 20 * isqrt(count) + 100), False)
 
 
@@ -216,7 +216,7 @@ def _keys(cells: NDArray[Any]) -> NDArray[Any]:
 
 
 def _factorized(cells: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
-    """The place of each cell among the different ones, and those, as they first appear."""
+    """Integer codes and distinct values in order of appearance, as ``pandas.factorize``."""
     if cells.dtype.kind != "S":
         codes, labels = pd.factorize(cells, use_na_sentinel=False)
         return codes, labels
@@ -233,7 +233,7 @@ def _factorized(cells: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
 def _factorized_in_blocks(cells: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
     """The same in a small type, without any array that outgrows the cache."""
     parts = []
-    for block in np.split(cells, range(_BLOCK, len(cells), _BLOCK)):
+    for block in np.split(cells, range(_FACTORIZE_ROWS, len(cells), _FACTORIZE_ROWS)):
         codes, labels = _factorized(block)
         parts.append((_smallest(codes, len(labels)), labels))
     places, labels = _factorized(np.concatenate([own for _, own in parts]))
@@ -256,7 +256,7 @@ def _first(keys: NDArray[Any], holds: Callable[[NDArray[Any]], Any]) -> int:
 
 
 def _is_cyclic(keys: NDArray[Any], run: int, size: int) -> bool:
-    """Each comparison is of two stretches of memory, which is the fastest kind."""
+    """Whether the keys are periodic, by comparisons of contiguous memory, which are fastest."""
     once = keys[: run * size].reshape(size, -1)
     width = keys.shape[1]
     if not np.array_equal(once[:, width:], once[:, :-width]):

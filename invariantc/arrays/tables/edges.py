@@ -6,13 +6,13 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from invariantc.arrays.tables.cells import Kind, listed
+from invariantc.arrays.tables.cells import CellKind, listed
 from invariantc.arrays.tables.columns import Column
-from invariantc.arrays.tables.grid import UNLIKELY
+from invariantc.arrays.tables.grid import SIGNIFICANT_COLLISIONS
 from invariantc.arrays.tables.reading import (
     MOST_MODES,
+    AmbiguousReadings,
     Columns,
-    Doubt,
     Reading,
     declared,
     value_choices,
@@ -30,7 +30,7 @@ def choose_edges(
     """The one reading as edges that the options and the structure leave."""
     readings = edge_readings(table, columns, index or (), values)
     if len(readings) > 1:
-        raise Doubt("the columns of nodes, layers and weights are not clear", readings)
+        raise AmbiguousReadings("the columns of nodes, layers and weights are not clear", readings)
     if not readings or not 2 <= len(readings[0].index) <= 4:
         raise DataError(
             "name the two columns of nodes, and then any column of layers, with index, and any "
@@ -40,12 +40,12 @@ def choose_edges(
 
 
 def declares_edges(columns: Columns) -> bool:
-    """Whether one is named for a role that only a list of edges has."""
+    """Whether a column is named ``layer`` or ``weight``, as only in a list of edges."""
     return bool(declared(columns, "layer") or declared(columns, "weight"))
 
 
 def edges_if_nodes(table: Table, columns: Columns) -> list[Reading]:
-    """The readings as edges, if two columns look like nodes and no value says "nothing here"."""
+    """The readings as edges, if two columns look like nodes and no weight is zero or blank."""
     if declared(columns, "value"):
         return []
     is_stated, found = declares_edges(columns), []
@@ -75,20 +75,20 @@ def common_labels(pair: Pair) -> int:
 
 
 def loops(pair: Pair) -> float:
-    """The part of the sampled rows in which both have the same label."""
+    """The fraction of sampled rows that are self-loops."""
     first, second = (column.as_typed.sample for column in pair)
     places = pd.Index(second.labels).get_indexer(first.labels)
     return float(np.mean(places[first.codes] == second.codes))
 
 
 def are_text(pair: Pair) -> bool:
-    """Whether both are. Numbers overlap by nature, but text does not."""
+    """Whether both columns are text, for which common labels are evidence of common nodes."""
     return not any(column.holds_numbers for column in pair)
 
 
 def node_pairs(columns: Sequence[Column]) -> list[Pair]:
     """The pairs that may be the two ends of edges. If one stands out, it is alone."""
-    labels = [column for column in columns if column.kind is not Kind.REAL][:MOST_MODES]
+    labels = [column for column in columns if column.kind is not CellKind.REAL][:MOST_MODES]
     if len(labels) == 2:
         return [(labels[0], labels[1])]
     common = {pair: count for pair in combinations(labels, 2) if (count := common_labels(pair))}
@@ -126,13 +126,13 @@ def edge_readings(
 
 def is_extended(columns: Sequence[Column]) -> bool:
     """Whether they are muxViz's node, layer, node, layer and weight, mostly within layers."""
-    if len(columns) not in (4, 5) or any(column.kind is Kind.REAL for column in columns[:4]):
+    if len(columns) not in (4, 5) or any(column.kind is CellKind.REAL for column in columns[:4]):
         return False
     nodes, layers = (columns[0], columns[2]), (columns[1], columns[3])
     if not common_labels(nodes) or not common_labels(layers) or loops(nodes) == 1:
         return False
     by_chance = 1 / max(column.size for column in layers)
-    is_beyond_chance = (loops(layers) - by_chance) * len(columns[0].cells) >= UNLIKELY
+    is_beyond_chance = (loops(layers) - by_chance) * len(columns[0].cells) >= SIGNIFICANT_COLLISIONS
     return loops(layers) >= 1 / 3 and (len(columns) == 5 or is_beyond_chance)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from invariantc.arrays.labels import LabelledTensor
 from invariantc.arrays.tables.assembly import tensor_of
-from invariantc.arrays.tables.cells import Kind, shown
+from invariantc.arrays.tables.cells import CellKind, shown
 from invariantc.arrays.tables.columns import Column
 from invariantc.arrays.tables.long import designed_readings, long_readings
 from invariantc.arrays.tables.reading import MOST_MODES, Options, declared, without
@@ -39,7 +39,7 @@ def _is_long(table: Table) -> bool:
     return bool(designed_readings(table, columns)) or any(
         (each.values[0].is_measured or declared(each.values, "value"))
         and len(each.index) > 1
-        and all(column.kind is not Kind.REAL and column.duplicates for column in each.index)
+        and all(column.kind is not CellKind.REAL and column.duplicates for column in each.index)
         and table.is_key(each.index)
         for each in long_readings(columns)
     )

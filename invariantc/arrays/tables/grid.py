@@ -13,15 +13,15 @@ from invariantc.arrays.patterns import Groups, Integers, Pattern
 from invariantc.arrays.system.threads import BLAS
 from invariantc.arrays.tables.columns import Column
 
-UNLIKELY = 5
-"""If chance would give so many coincidences, it gives none less than once in a hundred times."""
+SIGNIFICANT_COLLISIONS = 5
+"""If chance predicts this many collisions, seeing none has probability e⁻⁵ < 1%."""
 
-_BLOCK = 2**16  # rows
+_SCATTER_ROWS = 2**16  # per block: half a MiB of flat positions, which stays in the cache
 _SLOTS_PER_ROW = 16  # up to here, marking every place of the grid is cheaper than sorting
 
 
 class Grid:
-    """The rows of a table as places in the product of some columns' labels."""
+    """The rows of a table as cells of the Cartesian product of some columns' labels."""
 
     def __init__(self, columns: tuple[Column, ...], count: int) -> None:
         self.columns, self.count = columns, count
@@ -33,7 +33,7 @@ class Grid:
 
     @property
     def fill(self) -> float:
-        """The rows for each place."""
+        """The number of rows per cell."""
         return self.count / prod(self.shape)
 
     @cached_property
@@ -64,17 +64,19 @@ class Grid:
                 places += own.take(codes[rows])
             work(rows, places)
 
-        self._map(place, [slice(at, at + _BLOCK) for at in range(0, self.count, _BLOCK)])
+        self._map(
+            place, [slice(at, at + _SCATTER_ROWS) for at in range(0, self.count, _SCATTER_ROWS)]
+        )
 
     def _map(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
-        if self.count <= _BLOCK:
+        if self.count <= _SCATTER_ROWS:
             return list(map(work, tasks))
         with ThreadPoolExecutor(BLAS.threads()) as pool:
             return list(pool.map(work, tasks))
 
     @cached_property
     def occupied(self) -> int:
-        """The number of places that have a row."""
+        """The number of cells that have a row."""
         if self.nesting is not None:
             return self.count
         if prod(self.shape) > _SLOTS_PER_ROW * self.count:
@@ -86,14 +88,14 @@ class Grid:
 
     @cached_property
     def is_key(self) -> bool:
-        """Whether no two rows have the same place."""
+        """Whether no two rows have the same coordinates."""
         codes = [column.sample_codes for column in self.columns]
         sample = Pattern(codes, [len(codes[0])] * len(codes), len(codes[0]))
         return grouped(sample).count == sample.count and self.occupied == self.count
 
     @property
     def is_designed(self) -> bool:
-        """Whether the columns are modes beyond doubt: by chance, some rows would share a place."""
+        """Whether the columns form a factorial design: a key, where chance would collide."""
         if any(not column.duplicates for column in self.columns) or not self.is_key:
             return False
         # Measurements can repeat one value, such as zero, but most labels of a mode repeat.
@@ -102,7 +104,7 @@ class Grid:
         if self.count == prod(self.shape):  # four rows of numbers fill 2 × 2 once in ten times
             return self.count > 4 or not all(column.holds_numbers for column in self.columns)
         chance = prod(column.duplicates / (self.count - 1) for column in self.columns)
-        return chance * self.count * (self.count - 1) / 2 >= UNLIKELY
+        return chance * self.count * (self.count - 1) / 2 >= SIGNIFICANT_COLLISIONS
 
     def filled(
         self, values: NDArray[np.float64], positions: Sequence[Integers], shape: Sequence[int]

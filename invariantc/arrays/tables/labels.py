@@ -41,8 +41,8 @@ def cleaned(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.translate(_INVISIBLE).strip().strip("\0"))
 
 
-def likeness(label: str) -> str:
-    """What is left of a label without the differences that a slip of the hand makes."""
+def fuzzy_key(label: str) -> str:
+    """The label normalised in case, spacing, Unicode form and number format, to find typos."""
     text = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
     return str(Decimal(text).normalize()) if _IS_DECIMAL(text) else text
 
@@ -51,7 +51,7 @@ def refuse_alike(labels: Iterable[str], place_of: Callable[[str], str]) -> None:
     """Raise at two labels that may be meant as one."""
     firsts: dict[str, str] = {}
     for label in labels:
-        if (first := firsts.setdefault(likeness(label), label)) != label:
+        if (first := firsts.setdefault(fuzzy_key(label), label)) != label:
             raise DataError(
                 f"{place_of(first)} has {shown(first)} and {place_of(label)} has "
                 f"{shown(label)}, which may be one label. Spell them alike, or give exact=True to "
@@ -115,7 +115,7 @@ def in_order(labels: list[str]) -> tuple[list[str], bool]:
 
 
 def is_in_time_order(labels: list[str]) -> bool:
-    """Whether labels that no person has put in order run forward in time, by every calendar."""
+    """Whether automatically sorted labels run forward in time under every date format."""
     calendars = (pd.Index(times) for times, _ in _as_times(labels))
     return all(each.is_monotonic_increasing for each in calendars) and (
         in_order(labels) == (labels, True)

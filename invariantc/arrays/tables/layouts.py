@@ -1,11 +1,11 @@
 """Which layout a table has, and which of its columns hold labels and which values.
 
-Each layout has a module, whose function gives the one reading that is left, or raises a ``Doubt``.
+Each layout has a module, whose function gives the only reading or raises ``AmbiguousReadings``.
 """
 
 import numpy as np
 
-from invariantc.arrays.tables.cells import Kind, is_count
+from invariantc.arrays.tables.cells import CellKind, is_count
 from invariantc.arrays.tables.columns import Column
 from invariantc.arrays.tables.edges import (
     are_text,
@@ -28,8 +28,8 @@ from invariantc.arrays.tables.long import (
 from invariantc.arrays.tables.reading import (
     MOST_MODES,
     ROLES,
+    AmbiguousReadings,
     Columns,
-    Doubt,
     Options,
     Reading,
     declared,
@@ -47,7 +47,7 @@ from invariantc.errors import DataError
 
 
 def reading_of(table: Table, options: Options) -> Reading:
-    """The one that agrees with the options and with the table's structure."""
+    """The reading that agrees with the options and with the table's structure."""
     index, values = table.find(options.index, "index"), table.find(options.value, "value")
     dropped = table.find(options.drop, "drop") or []
     named = [*(index or ()), *(values or ())]
@@ -101,7 +101,7 @@ def _any_layout(table: Table, columns: Columns) -> Reading:
     others = [
         each for each in sample_readings(table, columns) if len(text) < 2 or has_row_names(each)
     ]
-    if all(column.kind is not Kind.REAL for column in side_columns(columns)):
+    if all(column.kind is not CellKind.REAL for column in side_columns(columns)):
         others += [Reading("hyperedges")] * (
             table.may_list_nodes and len(text) in (0, len(columns))
         )
@@ -113,13 +113,13 @@ def _any_layout(table: Table, columns: Columns) -> Reading:
             return edges[0]
         longs = designed or keyed(table, long_readings(entries))
         longs = longs if len(longs) == 1 else with_several_values(table, entries)[-1:] or longs
-        raise Doubt("it may list the edges of a network", [*edges, *longs[:2], *others])
+        raise AmbiguousReadings("it may list the edges of a network", [*edges, *longs[:2], *others])
     if designed:
         return choose_long(table, entries, None, None)
     if several := with_several_values(table, entries):
         raise which_values(entries, several, others)
     possible = [each for each in long_readings(entries) if is_plausible(table, each)]
-    if len(entries) < 3 and any(column.kind is not Kind.WHOLE for column in entries):
+    if len(entries) < 3 and any(column.kind is not CellKind.WHOLE for column in entries):
         possible = []  # a vector is no tensor, but two whole numbers may be an edge
     if any(declared(each.values, "value") for each in possible) or (possible and len(text) > 1):
         return choose_long(table, entries, None, None)
@@ -129,7 +129,7 @@ def _any_layout(table: Table, columns: Columns) -> Reading:
         return choose_samples(table, columns, None, None)
     edges = edge_readings(table, entries, (), None)[: 2 * (len(entries) <= MOST_MODES)]
     edges = [each for each in edges if common_labels(each.ends)]
-    raise Doubt("its layout is not clear", [*keyed(table, possible), *others, *edges])
+    raise AmbiguousReadings("its layout is not clear", [*keyed(table, possible), *others, *edges])
 
 
 def _has_own_labels(index: Columns) -> bool:
@@ -139,7 +139,7 @@ def _has_own_labels(index: Columns) -> bool:
 
 def _may_be_padded(columns: Columns) -> bool:
     """Whether it may list numbered nodes, with blanks after those of the shorter rows."""
-    if any(column.kind is not Kind.WHOLE for column in (columns[0], columns[-1])):
+    if any(column.kind is not CellKind.WHOLE for column in (columns[0], columns[-1])):
         return False
     blanks = np.isnan([column.first_values for column in columns])
     return bool(blanks[-1].mean() > 1 / 4 and (blanks[1:] >= blanks[:-1]).all())

@@ -2,13 +2,13 @@
 
 from math import prod
 
-from invariantc.arrays.tables.cells import Kind, listed, shown
+from invariantc.arrays.tables.cells import CellKind, listed, shown
 from invariantc.arrays.tables.columns import Column
 from invariantc.arrays.tables.reading import (
     MOST_MODES,
     ROWS_FOR_AN_ORDER,
+    AmbiguousReadings,
     Columns,
-    Doubt,
     Reading,
     declared,
     value_choices,
@@ -31,7 +31,7 @@ def choose_long(
             numbers = (value,)
         if not values and len(numbers) > 1:
             readings = [Reading("long", tuple(index), each) for each in value_choices(numbers)]
-            raise Doubt(_WHICH_VALUES, readings)
+            raise AmbiguousReadings(_WHICH_VALUES, readings)
         possible = [Reading("long", tuple(index), numbers)] * bool(numbers)
     elif values:
         modes = without(without_row_names(table, columns, values), *values)
@@ -44,7 +44,7 @@ def choose_long(
             f"value, or give another layout. The columns are {listed([c.name for c in columns])}."
         )
     if len(possible) > 1:
-        raise Doubt(_WHICH_VALUES, possible)
+        raise AmbiguousReadings(_WHICH_VALUES, possible)
     return possible[0] if index else _without_spare(table, possible[0])
 
 
@@ -66,18 +66,18 @@ def long_readings(columns: Columns) -> list[Reading]:
         return []
     numbers = [column for column in reversed(columns) if column.holds_numbers]
     numbers.sort(
-        key=lambda c: (c.kind is not Kind.REAL or bool(c.cycle), bool(c.cycle), c.duplicates)
+        key=lambda c: (c.kind is not CellKind.REAL or bool(c.cycle), bool(c.cycle), c.duplicates)
     )
     return [Reading("long", without(columns, value), (value,)) for value in numbers]
 
 
 def keyed(table: Table, readings: list[Reading]) -> list[Reading]:
-    """Those without repeated coordinates; or else the first, whose repeats are worth naming."""
+    """The readings without repeated coordinates; or else the first, for its error message."""
     return [each for each in readings if table.is_key(each.index)] or readings[:1]
 
 
 def designed_readings(table: Table, columns: Columns) -> list[Reading]:
-    """Of the long readings whose modes are such beyond doubt, those with the smallest grid."""
+    """The long readings whose modes form a factorial design, with the smallest grid."""
     sizes = {}
     for reading in long_readings(columns):
         grid, (value,) = table.grid(reading.index), reading.values
@@ -90,10 +90,10 @@ def designed_readings(table: Table, columns: Columns) -> list[Reading]:
 
 
 def is_plausible(table: Table, reading: Reading) -> bool:
-    """Whether its modes could be such. Fractions alone are, only if they nearly form a grid."""
+    """Whether its index columns could be modes. Fractions alone must nearly form a grid."""
     if any(column.is_measured for column in reading.index):
         return False
-    fractions = [column for column in reading.index if column.kind is Kind.REAL]
+    fractions = [column for column in reading.index if column.kind is CellKind.REAL]
     has_codes = any(column.duplicates for column in without(reading.index, *fractions))
     if not fractions or has_codes or declared(reading.values, "value"):
         return True
@@ -121,14 +121,16 @@ def with_several_values(table: Table, columns: Columns) -> list[Reading]:
 
 
 def _as_mode(column: Column) -> tuple[bool, bool, bool]:
-    return not column.cycle, column.holds_numbers, column.kind is Kind.REAL
+    return not column.cycle, column.holds_numbers, column.kind is CellKind.REAL
 
 
-def which_values(columns: Columns, readings: list[Reading], others: list[Reading]) -> Doubt:
-    """If only one column can hold the values, the doubt is whether the other ones are modes."""
+def which_values(
+    columns: Columns, readings: list[Reading], others: list[Reading]
+) -> AmbiguousReadings:
+    """The ambiguity: which column has the values or, if just one can, which are modes."""
     index, values = readings[0].index, readings[0].values
     if len(set(readings)) > 1 or not (spare := without(columns, *index, *values)):
-        return Doubt(_WHICH_VALUES, [*readings, *others])
+        return AmbiguousReadings(_WHICH_VALUES, [*readings, *others])
     return _whether_mode(spare[-1], [*readings, Reading("long", without(columns, *values), values)])
 
 
@@ -159,6 +161,6 @@ def _without_spare(table: Table, reading: Reading) -> Reading:
     raise _whether_mode(without(index, *rests[0])[-1], [*readings, *samples])
 
 
-def _whether_mode(column: Column, readings: list[Reading]) -> Doubt:
+def _whether_mode(column: Column, readings: list[Reading]) -> AmbiguousReadings:
     cause = f"the column {shown(column.name)} may describe the entries, and not be a mode"
-    return Doubt(cause, readings)
+    return AmbiguousReadings(cause, readings)

@@ -1,4 +1,4 @@
-"""One way to read a table, the options that choose it, and the question where there are several."""
+"""A reading of a table, the options that choose it, and the errors for an ambiguous table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,14 +15,16 @@ ROLES = ("value", "weight", "layer")
 """A column with one of these names declares its role, where the structure allows several."""
 
 MOST_MODES = 8
-"""No more columns than this are taken for modes, unless they are named as the index."""
+"""No more columns than this are taken for modes, unless they are named as the index. Few tensors
+have more, and each further column multiplies the readings to test.
+"""
 ROWS_FOR_AN_ORDER = 6
-"""So many numbers are sorted by chance once in 360 times."""
+"""So many numbers are monotone by chance once in 360 times: 2 / 6!."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """Those of :func:`invariantc.io.text.read_table` that do not depend on the source."""
+    """The options of :func:`invariantc.io.text.read_table` that apply to any source."""
 
     layout: str | None = None
     index: Names = None
@@ -48,23 +50,23 @@ class Reading:
 
     @property
     def ends(self) -> tuple[Column, Column]:
-        """The two columns of nodes, if it is one of edges."""
+        """The two columns of nodes, in the layout of edges."""
         return self.index[0], self.index[1]
 
     def options(self, table: Table) -> str:
-        """As a user gives them."""
+        """The keyword arguments that choose this reading, as text."""
         if self.layout == "hyperedges":
             return f"layout='hyperedges', header={table.has_header}"
         index, value = table.spelled(self.index), table.spelled(self.values)
         return f"layout={self.layout!r}, index={index!r}, value={value!r}"
 
 
-class Question(DataError):
+class AmbiguousTableError(DataError):
     """The table can be read in several ways."""
 
 
-class Doubt(Exception):
-    """These readings may each be meant. It becomes a ``Question`` once they have been tried."""
+class AmbiguousReadings(Exception):
+    """Candidate readings. ``assembly`` tries each, and lists those that work in an error."""
 
     def __init__(self, cause: str, readings: Sequence[Reading]) -> None:
         self.cause, self.readings = cause, list(dict.fromkeys(readings))
@@ -77,7 +79,7 @@ def declared(columns: Sequence[Column], *roles: str) -> Column | None:
 
 
 def value_choices(numbers: Columns) -> list[Columns]:
-    """What to offer where several columns may hold the values: the first few alone, then all."""
+    """The value columns to suggest if several qualify: the first few alone, then all."""
     return [*((column,) for column in numbers[:3]), numbers]
 
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from invariantc.arrays.tables.cells import Kind, is_count, is_monotone, listed
+from invariantc.arrays.tables.cells import CellKind, is_count, is_monotone, listed
 from invariantc.arrays.tables.columns import Column
 from invariantc.arrays.tables.reading import (
     MOST_MODES,
     ROWS_FOR_AN_ORDER,
+    AmbiguousReadings,
     Columns,
-    Doubt,
     Reading,
     without,
 )
@@ -29,7 +29,9 @@ def choose_samples(
         index, free = [free[0]], free[1:]
     text = tuple(column for column in free if not column.holds_numbers)
     if values:
-        first = [c for c in free[:1] if c is columns[0] and c.kind is Kind.WHOLE and c.is_distinct]
+        first = [
+            c for c in free[:1] if c is columns[0] and c.kind is CellKind.WHOLE and c.is_distinct
+        ]
         return Reading(
             "samples", tuple((*first, *text)[:1] if index is None else index), tuple(values)
         )
@@ -39,11 +41,11 @@ def choose_samples(
     if index is None:
         readings = sample_readings(table, free)
         if len(readings) > 1:
-            raise Doubt("it is not clear which column names the rows", readings)
+            raise AmbiguousReadings("it is not clear which column names the rows", readings)
         return readings[0]
     if text:
         cause = f"it is read as samples, but has text under {listed([c.name for c in text])}"
-        raise Doubt(cause, [Reading("samples", tuple(index), numbers)])
+        raise AmbiguousReadings(cause, [Reading("samples", tuple(index), numbers)])
     return Reading("samples", tuple(index), numbers)
 
 
@@ -69,7 +71,7 @@ def has_row_names(samples: Reading) -> bool:
 
 
 def side_columns(columns: Columns) -> Columns:
-    """Those of a wide table that are worth a look, since labels lie at its sides."""
+    """The columns that may hold labels: in a wide table, the first two and the last."""
     return columns if len(columns) <= MOST_MODES + 1 else (*columns[:2], columns[-1])
 
 
@@ -83,11 +85,11 @@ def _may_name_rows(column: Column, numbers: Columns, text: Columns) -> bool:
     is_first = column is numbers[0] and all(column.position < other.position for other in text)
     if is_long and is_first and is_monotone(column.first_values):
         return True
-    if column.kind is not Kind.WHOLE:
+    if column.kind is not CellKind.WHOLE:
         return False
     others = without(side_columns(numbers), column)
     is_serial = is_long and np.ptp(column.first_values / 2) < len(column.cells)
-    has_fractions = any(other.kind is Kind.REAL for other in others)
+    has_fractions = any(other.kind is CellKind.REAL for other in others)
     is_odd = has_fractions or (is_long and all(other.duplicates for other in others))
     return bool(is_serial or (is_odd and (is_first or not text)))
 
@@ -99,7 +101,7 @@ def _names_rows(table: Table, columns: Columns) -> bool:
         return False
     if not first.title:
         return True
-    is_apart = len(table) >= ROWS_FOR_AN_ORDER or all(c.kind is Kind.REAL for c in others)
+    is_apart = len(table) >= ROWS_FOR_AN_ORDER or all(c.kind is CellKind.REAL for c in others)
     is_alone = all(column.holds_numbers for column in columns) and not any(
         column.is_axis and len(table) >= ROWS_FOR_AN_ORDER for column in others
     )
@@ -111,7 +113,7 @@ def without_row_names(table: Table, columns: Columns, named: Sequence[Column] = 
     first = columns[0]
     if not table.has_header or len(columns) < 3 or first in named:
         return columns
-    is_long = first.kind is Kind.WHOLE and len(table) >= ROWS_FOR_AN_ORDER and len(columns) > 3
+    is_long = first.kind is CellKind.WHOLE and len(table) >= ROWS_FOR_AN_ORDER and len(columns) > 3
     if first.title:
         return columns[is_long and first.is_distinct and is_count(first.first_values) :]
     if first.is_distinct:

@@ -70,7 +70,7 @@ class Table:
         return self.grid(sorted(columns, key=lambda column: column.position)).is_key
 
     def place(self, row: int, column: Column | None = None) -> str:
-        """That of a row or a cell, for a message."""
+        """The location of a row or a cell, for a message."""
         place = f"{self.row_word} {self.numbering(row)}"
         return f"{place}, column {shown(column.name)}," if column else place
 
@@ -153,21 +153,21 @@ class Table:
         usual, other = self.marks[0], OTHER_MARK[self.marks[0]]
         values = values_of(labels, usual)
         if other in self.marks and other in "".join(labels):
-            rival = values_of(labels, other)
-            fails, rival_fails = np.isinf(values), np.isinf(rival)
-            if (fails > rival_fails).any() and (rival_fails > fails).any():
+            other_values = values_of(labels, other)
+            fails, other_fails = np.isinf(values), np.isinf(other_values)
+            if (fails > other_fails).any() and (other_fails > fails).any():
                 raise DataError(
-                    f"{cell(np.argmax(rival_fails > fails))} and "
-                    f"{cell(np.argmax(fails > rival_fails))}, so decimals follow both a point and "
+                    f"{cell(np.argmax(other_fails > fails))} and "
+                    f"{cell(np.argmax(fails > other_fails))}, so decimals follow both a point and "
                     "a comma. Write them all one way."
                 )
-            if not fails.any() and not rival_fails.any():
+            if not fails.any() and not other_fails.any():
                 raise DataError(
                     f"{cell(next(at for at, label in enumerate(labels) if other in label))}, where "
                     f"{other!r} may mark decimals or thousands. Give decimal={other!r} for the "
                     f"first, or decimal={usual!r} for the second."
                 )
-            values = rival if (fails > rival_fails).any() else values
+            values = other_values if (fails > other_fails).any() else values
         return dict(zip(columns, np.split(values, ends[:-1])))
 
     def _no_number(self, column: Column, row: int) -> DataError:

@@ -27,7 +27,7 @@ from invariantc.graph.expression import Term, collect
 # Narrow enough blocks fit in any memory, but would never finish. A plan is refused if it is two
 # orders of magnitude slower than the default one, unless it is quick anyway.
 WORST_SLOWDOWN = 100
-_ALWAYS_ACCEPTABLE = 1.0  # seconds; nobody minds the slowdown of a run this short
+_ALWAYS_ACCEPTABLE = 1.0  # seconds; a run this short is accepted whatever its slowdown
 
 MAX_FLOPS = 1e18  # about half a year on the model's two cores
 MAX_FACTORS = 200  # bounds planning time, and the depth of the recursion over a tree

@@ -40,10 +40,9 @@ _ACCEPTABLE_WAIT = 120.0
 _AMPLE = 16  # times the operands' size; more memory would not help
 
 _LARGEST_REMOTE_TILE = 2**24  # entries (128 MiB, Dask's default chunk), unless chunks are larger
-# Entries, machine.TILE's worth; unless memory is short, or workers would idle.
-_SMALLEST_TILE = 2**18
+_SMALLEST_TILE = 2**18  # entries (2 MiB), unless memory is short or workers would idle
 _TINY_TILE = 2**12  # entries; reading so few takes a tenth of a task's overhead
-_MOST_TINY_TASKS = 10_000  # seconds of pure overhead; such a sweep is not even costed
+_MOST_TINY_TASKS = 10_000  # so many cost 4 s in overhead alone; a sweep with more is not costed
 _TILE_FRACTIONS = 0.75, 0.4, 0.1  # of the memory; the rest is for intermediates
 _CAPS = 3  # sizes of subexpression tried, largest first; each costs a search for tiles
 _TILE_RATIO = 2**0.5  # between the tile sizes tried; a finer ratio plans more slowly

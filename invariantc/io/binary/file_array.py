@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from invariantc.errors import FileError, InvariantError
 from invariantc.io.binary.variables import check_fits, reading
 
-_WORTH_MAPPING = 2**25  # bytes
+_WORTH_MAPPING = 2**25  # bytes (32 MiB); a smaller array is cheap to copy into memory
 _LEAST_READ = 2**12  # entries, which take about as long to read as a call of a library takes
-_MOST_READ = 2**22  # entries that one read holds beside the result
+_MOST_READ = 2**22  # entries (32 MiB) that one read may hold beside the result
 _INDICES = (
     "an array in a file takes only integers and slices as indices, and an array of integers or a "
     "boolean mask for one mode. Call numpy.asarray on it first."
@@ -94,8 +94,8 @@ class FileArray:
         return self.shape[0]
 
     def __getitem__(self, index: Any) -> NDArray[Any]:
-        picks, turns = _picks(index, self.shape)
-        result: NDArray[Any] = self._block(picks)[turns]
+        picks, final_index = _picks(index, self.shape)
+        result: NDArray[Any] = self._block(picks)[final_index]
         return result
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
@@ -136,12 +136,12 @@ class FileArray:
             block[(*before, slice(start, stop))] = part.take(near - near[0], mode)
         return block
 
-    def _read(self, cuts: list[slice]) -> NDArray[Any]:
+    def _read(self, slices: list[slice]) -> NDArray[Any]:
         with reading(self.path, "array file"):
             if self.order == "F":
-                block = np.asarray(self._stored[tuple(cuts[::-1])]).T
+                block = np.asarray(self._stored[tuple(slices[::-1])]).T
             else:
-                block = np.asarray(self._stored[tuple(cuts)])
+                block = np.asarray(self._stored[tuple(slices)])
             # The libraries give zeros for what has gone since they opened the file.
             if self.path.stat().st_size < self._length:
                 raise changed(self.path)
@@ -174,20 +174,20 @@ def _picks(index: Any, shape: tuple[int, ...]) -> tuple[list[Pick], tuple[Any, .
     width = len(shape) - len(items)
     items[gap:gap] = [slice(None)] * width
     pairs = list(map(_pick, items, shape))
-    picks, turns = [pick for pick, _ in pairs], [turn for _, turn in pairs]
+    picks, final_index = [pick for pick, _ in pairs], [final for _, final in pairs]
     if (arrays := sum(isinstance(pick, np.ndarray) for pick in picks)) > 1:
         raise InvariantError(_INDICES)
     if arrays and has_ellipsis:  # even an empty one decides where NumPy puts the array's axes
-        turns[gap : gap + width] = [...]
-    return picks, tuple(turns)
+        final_index[gap : gap + width] = [...]
+    return picks, tuple(final_index)
 
 
 def _pick(item: Any, size: int) -> tuple[Pick, Any]:
     """The same, for one mode."""
     if isinstance(item, slice):
         run = range(size)[item]
-        turn = np.s_[:: -1 if run.step < 0 else 1]  # the libraries read forwards only
-        return run[turn], turn
+        final = np.s_[:: -1 if run.step < 0 else 1]  # the libraries read forwards only
+        return run[final], final
     if isinstance(item, Integral) and not isinstance(item, bool):
         at = range(size)[int(item)]
         return range(at, at + 1), 0

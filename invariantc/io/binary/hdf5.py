@@ -14,12 +14,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invariantc.arrays.adapters.packing import Packing, names_packing
-from invariantc.errors import FileError, require
+from invariantc.errors import FileError
 from invariantc.io.binary.dimensions import decoded_labels, labelled
 from invariantc.io.binary.file_array import Decoding, FileArray
 from invariantc.io.binary.matlab import mat73_variables
 from invariantc.io.binary.netcdf import netcdf_variables
-from invariantc.io.binary.variables import Variable, Variables, array_variable, attempt, reading
+from invariantc.io.binary.variables import (
+    Variable,
+    Variables,
+    array_variable,
+    attempt,
+    reading,
+    require_h5py,
+)
 from invariantc.io.binary.virtual_datasets import VirtualDataset, source_lengths
 
 _KIND = "HDF5 file"
@@ -47,21 +54,17 @@ def hdf5_variables(path: Path, is_matlab: bool = False) -> Iterator[Variables]:
         yield variables
 
 
-def _library() -> Any:
-    return require("h5py", "hdf5", "reading HDF5 and MATLAB v7.3 files")
-
-
 def _opened(path: Path) -> Any:
-    return _library().File(path, "r")
+    return require_h5py().File(path, "r")
 
 
 def _attribute_names(file: Any, name: str) -> list[str]:
-    is_own = name == "." or isinstance(file.get(name, getlink=True), _library().HardLink)
+    is_own = name == "." or isinstance(file.get(name, getlink=True), require_h5py().HardLink)
     return list(file[name].attrs) if is_own else []
 
 
 def _datasets(path: Path, file: Any) -> Variables:
-    h5py = _library()
+    h5py = require_h5py()
     found: Variables = {}
     seen = {file["/"].id}
     # Of a dataset's names, the first that is not a soft link is the candidate.
@@ -137,7 +140,7 @@ def _map(dataset: Any) -> NDArray[Any] | None:
     if isinstance(dataset, VirtualDataset):
         return None
     file, offset = dataset.file, dataset.id.get_offset()
-    is_plain = dataset.id.get_type() == _library().h5t.py_create(dataset.dtype)
+    is_plain = dataset.id.get_type() == require_h5py().h5t.py_create(dataset.dtype)
     is_written = not dataset.chunks and dataset.id.get_storage_size() == dataset.nbytes
     if offset is None or not (is_plain and is_written) or (file.mode, file.driver) != ("r", "sec2"):
         return None

@@ -26,14 +26,15 @@ _MATRIX, _COMPRESSED = 14, 15
 _NUMBER_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8"}
 _NUMBER_TYPES |= {12: "i8", 13: "u8"}
 _TEXT_TYPES = {16: "utf-8", 17: "utf-16", 18: "utf-32"}
+# MxCELL_CLASS and so on; the last two are undocumented, and numbered as in SciPy.
 _CELL, _STRUCT, _OBJECT, _CHAR, _SPARSE, _FUNCTION, _OPAQUE = 1, 2, 3, 4, 5, 16, 17
 _NUMBER_CLASSES = dict(enumerate(("f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), 6))
-_LOGICAL, _COMPLEX = 0x200, 0x800
+_LOGICAL, _COMPLEX = 0x200, 0x800  # bits of the array flags
 
 _FILE_HEADER = 128  # bytes
 _HEAD = 2**13  # bytes that hold the class, shape and name of any variable
-_PIECE = 2**14  # compressed bytes, which inflate at most 1032 times
-_MOST_MODES = 64  # NumPy's limit
+_INFLATE_BYTES = 2**14  # compressed bytes, which inflate at most 1032 times
+_NUMPY_MAX_DIMS = 64  # NumPy's limit
 
 
 class _Element(NamedTuple):
@@ -106,8 +107,8 @@ class _Cursor:
             name, _, class_name = self.word(), self.word(), self.word()
             return _Header(kind, flags, (1, 1), name, class_name)
         sizes = self.numbers(self.element())
-        shape, name = tuple(map(int, sizes[:_MOST_MODES].tolist())), self.word()
-        is_shape = 0 < len(sizes) <= _MOST_MODES and 0 <= min(shape) <= max(shape) < 2**31
+        shape, name = tuple(map(int, sizes[:_NUMPY_MAX_DIMS].tolist())), self.word()
+        is_shape = 0 < len(sizes) <= _NUMPY_MAX_DIMS and 0 <= min(shape) <= max(shape) < 2**31
         if not is_shape or not 0 < kind < _OPAQUE:
             raise ValueError(f"the class or the shape of {name!r} is damaged")
         class_name = self.word() if kind == _OBJECT else ""
@@ -200,8 +201,8 @@ class _Stored:
 
     def _inflated(self, most: int | None) -> bytearray:
         inflater, data = zlib.decompressobj(), bytearray()
-        for at in range(0, self.length, _PIECE):
-            piece = self.file.read(min(_PIECE, self.length - at))
+        for at in range(0, self.length, _INFLATE_BYTES):
+            piece = self.file.read(min(_INFLATE_BYTES, self.length - at))
             data += inflater.decompress(piece, 0 if most is None else most - len(data))
             if most is not None and len(data) >= most:
                 break

@@ -21,7 +21,7 @@ from invariantc.io.binary.variables import (
     reading,
 )
 
-_SMALLEST_MAPPED = 2**24
+_SMALLEST_MAPPED = 2**24  # bytes (16 MiB); a smaller member is cheap to read into memory
 _LOCAL_HEADER = struct.Struct("<26xHH")  # a zip member's, ending in the lengths of what follows
 
 

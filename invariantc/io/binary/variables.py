@@ -10,11 +10,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from invariantc.arrays.system.memory import resolve_limit
-from invariantc.errors import FileError, InvariantError, LimitError, MissingExtraError, cause_of
+from invariantc.errors import (
+    FileError,
+    InvariantError,
+    LimitError,
+    MissingExtraError,
+    cause_of,
+    require,
+)
 
 Found = TypeVar("Found")
 
-_MOST_LISTED = 30
+_MOST_VARIABLES_SHOWN = 30  # in a message: about one screen
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,11 @@ class Variable:
 Variables = dict[str, Variable]
 
 
+def require_h5py() -> Any:
+    """The module ``h5py``, or an error that names its extra."""
+    return require("h5py", "hdf5", "reading HDF5 and MATLAB v7.3 files")
+
+
 def array_variable(
     shape: tuple[int, ...], dtype: np.dtype[Any], read: Callable[[], Any]
 ) -> Variable:
@@ -60,7 +72,7 @@ def array_variable(
 
 
 def attempt(call: Callable[[], Found], kind: str) -> Found | Variable:
-    """What a look at one variable gives. If that fails, only this variable is refused."""
+    """The result of ``call``, or a ``Variable`` that records why this one cannot be read."""
     try:
         return call()
     except MissingExtraError:
@@ -109,8 +121,8 @@ def _listing(variables: Mapping[str, Variable]) -> str:
         f"{name if name.isprintable() else repr(name)}  {variable.refusal or variable.shape}"
         for name, variable in variables.items()
     ]
-    if len(lines) > _MOST_LISTED:
-        lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED} more"]
+    if len(lines) > _MOST_VARIABLES_SHOWN:
+        lines[_MOST_VARIABLES_SHOWN:] = [f"and {len(lines) - _MOST_VARIABLES_SHOWN} more"]
     return "".join(f"\n  {line}" for line in lines)
 
 

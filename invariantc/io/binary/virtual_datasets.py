@@ -4,13 +4,13 @@ import math
 from pathlib import Path
 from typing import Any
 
-from invariantc.errors import FileError, require
+from invariantc.errors import FileError
 from invariantc.io.binary.file_array import changed
-from invariantc.io.binary.variables import reading
+from invariantc.io.binary.variables import reading, require_h5py
 
 
 class VirtualDataset:
-    """One that is read only while its sources last, since HDF5 opens them as it needs them."""
+    """A virtual dataset whose sources are checked at each read, as HDF5 opens them lazily."""
 
     def __init__(self, dataset: Any) -> None:
         self._dataset, self._lengths = dataset, source_lengths(dataset)
@@ -26,7 +26,7 @@ class VirtualDataset:
 
 def source_lengths(dataset: Any) -> dict[Path, int]:
     """The files that a dataset is built on, at any depth. A source that falls short is an error."""
-    h5py, top = _library(), Path(dataset.file.filename)
+    h5py, top = require_h5py(), Path(dataset.file.filename)
     shapes: dict[tuple[Path, str], tuple[int, ...] | None] = {}  # None while it is being checked
 
     def refusal(path: Path, name: str, fault: str) -> FileError:
@@ -61,13 +61,9 @@ def source_lengths(dataset: Any) -> dict[Path, int]:
     return {path: path.stat().st_size for path, _ in shapes}
 
 
-def _library() -> Any:
-    return require("h5py", "hdf5", "reading HDF5 files")
-
-
 def _selected(space: Any, shape: tuple[int, ...]) -> int:
     """How many entries of an array of this shape a selection holds. It may have no end."""
-    h5s = _library().h5s
+    h5s = require_h5py().h5s
     if (kind := space.get_select_type()) != h5s.SEL_HYPERSLABS:
         return math.prod(shape) if kind == h5s.SEL_ALL else 0
     if len(space.shape) != len(shape):

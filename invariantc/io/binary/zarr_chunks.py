@@ -11,6 +11,7 @@ import numpy as np
 from zarr.abc.store import RangeByteRequest
 from zarr.storage import WrapperStore
 
+# The offset of an empty chunk in a shard's index, by the Zarr 3 specification.
 _UNWRITTEN = 2**64 - 1
 
 

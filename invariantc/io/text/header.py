@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from invariantc.arrays.tables.cells import (
-    Kind,
+    CellKind,
     column_kind,
     is_axis,
     is_count,
@@ -24,12 +24,12 @@ from invariantc.io.text.rows import Row, extent_of
 
 Cells = list[str]
 
-_RARELY = 0.01
+_NOVELTY_LEVEL = 0.01  # the conventional 1% level for a row of labels never seen below it
 _CELLS_FOR_AN_ORDER = 5  # so many numbers are sorted by chance once in 60 times
-_ROWS_COMPARED = 12
+_ROWS_COMPARED = 12  # rows below a candidate header that show what data look like; each is parsed
 
 
-class Top(NamedTuple):
+class HeaderPosition(NamedTuple):
     """Among the first rows: the header if there is one, its cells, and the first row of data."""
 
     header: int | None
@@ -43,7 +43,7 @@ def usual_length(rows: Sequence[Cells]) -> int:
     return max(counts, key=lambda length: (counts[length], length))
 
 
-def find_top(head: list[Row], header: bool | None, separator: str) -> Top:
+def find_header(head: list[Row], header: bool | None, separator: str) -> HeaderPosition:
     """Above the header may be titles, and below it rows of units."""
     rows = [row.cells for row in head]
     length = usual_length(rows)
@@ -52,7 +52,7 @@ def find_top(head: list[Row], header: bool | None, separator: str) -> Top:
     extent = sorted(map(extent_of, body))[len(body) // 2]
     untitled = next((at for at, row in enumerate(rows) if not _is_title(row, extent)), len(rows))
     if header is False:
-        return Top(None, [], untitled)
+        return HeaderPosition(None, [], untitled)
     # A header reaches the last column, and a title does not, unless it is split into words.
     top = next(at for at, row in enumerate(rows) if extent_of(row) >= extent)
     while separator == " " and top + 2 < len(rows) and len(rows[top]) != length:
@@ -62,23 +62,25 @@ def find_top(head: list[Row], header: bool | None, separator: str) -> Top:
     if top and _is_data(rows[top], kinds) and extent_of(rows[top - 1]) == extent - 1 > 1:
         # R's write.table and some instruments leave out the cell above the names of the rows.
         names, above = [row[0] for row in rows[top:]], rows[top - 1][: extent - 1]
-        are_words = separator != "," and kinds[0] is not Kind.REAL and len(set(names)) == len(names)
+        are_words = (
+            separator != "," and kinds[0] is not CellKind.REAL and len(set(names)) == len(names)
+        )
         are_names = are_words or is_count(firsts := rough_values(names)) or is_axis(firsts)
         is_whole = len(rows[top - 1]) < length and all(map(str.strip, above))
         if are_names and is_whole and (not _is_data(["", *above], kinds) or _is_scale(above)):
-            return Top(top - 1, ["", *above], top)
+            return HeaderPosition(top - 1, ["", *above], top)
     starts_data = top and _is_data(rows[top], kinds) and not _is_data(rows[top - 1], kinds)
     if header and untitled < top and starts_data:
-        return Top(top - 1, rows[top - 1], top)
+        return HeaderPosition(top - 1, rows[top - 1], top)
     for upper in range(max(top - 1, 0), top + 1) if header is None and rows[top + 2 :] else ():
         _refuse_second_header(head[upper], head[upper + 1])
     is_below_data = any(_is_data(row, kinds) and kind_of(row[0]).is_number for row in rows[:top])
     if is_below_data or not (header or _is_header(head[top], rows[top + 1 :], kinds)):
-        return Top(None, [], untitled)
+        return HeaderPosition(None, [], untitled)
     start = top + 1
     while start < len(rows) and _is_units(rows[start], kinds):
         start += 1
-    return Top(top, rows[top], start)
+    return HeaderPosition(top, rows[top], start)
 
 
 def _refuse_second_header(first: Row, second: Row) -> None:
@@ -99,24 +101,26 @@ def _refuse_second_header(first: Row, second: Row) -> None:
 
 def _is_title(row: Cells, extent: int) -> bool:
     filled = [cell for cell in row if cell.strip()]
-    return extent > 2 and len(filled) == 1 and kind_of(filled[0]) is Kind.TEXT
+    return extent > 2 and len(filled) == 1 and kind_of(filled[0]) is CellKind.TEXT
 
 
-def _over_numbers(row: Cells, kinds: list[Kind]) -> Cells:
+def _over_numbers(row: Cells, kinds: list[CellKind]) -> Cells:
     return [cell.strip() for cell, kind in zip(row, kinds) if kind.is_number]
 
 
-def _is_data(row: Cells, kinds: list[Kind]) -> bool:
+def _is_data(row: Cells, kinds: list[CellKind]) -> bool:
     """Whether the columns of numbers have a number here, and no text."""
     found = set(map(kind_of, _over_numbers(row, kinds)))
-    return Kind.TEXT not in found and any(kind.is_number for kind in found)
+    return CellKind.TEXT not in found and any(kind.is_number for kind in found)
 
 
-def _is_units(row: Cells, kinds: list[Kind]) -> bool:
+def _is_units(row: Cells, kinds: list[CellKind]) -> bool:
     """Whether it has only words, several, over the columns of numbers, and no row name."""
     found = list(map(kind_of, _over_numbers(row, kinds)))
     is_unnamed = kinds[0].is_number or not row[0].strip()
-    return is_unnamed and found.count(Kind.TEXT) > 1 and not any(kind.is_number for kind in found)
+    return (
+        is_unnamed and found.count(CellKind.TEXT) > 1 and not any(kind.is_number for kind in found)
+    )
 
 
 def _is_scale(cells: Cells) -> bool:
@@ -124,36 +128,38 @@ def _is_scale(cells: Cells) -> bool:
 
 
 def doubtful_header(row: Row) -> FileError:
-    """The question for a first row that could be either."""
+    """The error for a first row that could be a header or data."""
     return FileError(
         f"line {row.line}, {listed(row.cells)}, may be a header or data. Give header=True if it "
         "names the columns, or header=False if it holds data."
     )
 
 
-def _is_header(row: Row, below: list[Cells], kinds: list[Kind]) -> bool:
+def _is_header(row: Row, below: list[Cells], kinds: list[CellKind]) -> bool:
     found = list(map(kind_of, _over_numbers(row.cells, kinds)))
-    words, numbers = found.count(Kind.TEXT), sum(kind.is_number for kind in found)
+    words, numbers = found.count(CellKind.TEXT), sum(kind.is_number for kind in found)
     if words > numbers:
         return True
     if not below:
         return not found
     columns = list(zip_longest(*below, fillvalue=""))
     pairs = zip(row.cells, columns, kinds)
-    labels = [(cell.strip(), column) for cell, column, kind in pairs if kind is Kind.TEXT]
+    labels = [(cell.strip(), column) for cell, column, kind in pairs if kind is CellKind.TEXT]
     if not found:
-        is_over_blanks = any(c.strip() for c, kind in zip(row.cells, kinds) if kind is Kind.MISSING)
-        verdict = heads_labels(row.cells, below)
-        verdict = True if verdict is None and is_over_blanks else verdict
+        is_over_blanks = any(
+            c.strip() for c, kind in zip(row.cells, kinds) if kind is CellKind.MISSING
+        )
+        is_header = heads_labels(row.cells, below)
+        is_header = True if is_header is None and is_over_blanks else is_header
     else:
-        verdict = _heads_numbers(row.cells, below, kinds)
-        is_new = prod(_novelty(column) for _, column in labels) < 5 * _RARELY
+        is_header = _heads_numbers(row.cells, below, kinds)
+        is_new = prod(_novelty(column) for _, column in labels) < 5 * _NOVELTY_LEVEL
         is_new &= not any(cell in map(str.strip, column) for cell, column in labels)
-        if not verdict and (words or is_new):  # words may be data with one mistyped number
-            verdict = None
-    if verdict is None:
+        if not is_header and (words or is_new):  # words may be data with one mistyped number
+            is_header = None
+    if is_header is None:
         raise doubtful_header(row)
-    return verdict
+    return is_header
 
 
 def _novelty(cells: Sequence[str]) -> float:
@@ -170,14 +176,14 @@ def heads_labels(row: Cells, below: Sequence[Sequence[str]]) -> bool | None:
         return True
     if new != names:
         return False
-    return True if _novelty(cells) ** len(names) < _RARELY else None
+    return True if _novelty(cells) ** len(names) < _NOVELTY_LEVEL else None
 
 
-def _heads_numbers(row: Cells, below: list[Cells], kinds: list[Kind]) -> bool | None:
+def _heads_numbers(row: Cells, below: list[Cells], kinds: list[CellKind]) -> bool | None:
     """Whether numbers above numbers are labels, such as years; ``None`` if they may be."""
     firsts = [other[0].strip() for other in below]
     has_corner = not kinds[0].is_number or not kind_of(row[0]).is_number
-    shown = [Kind.TEXT if has_corner else kinds[0], *kinds[1:]]
+    shown = [CellKind.TEXT if has_corner else kinds[0], *kinds[1:]]
     first = rough_values(_over_numbers(row, shown))
     others = [rough_values(_over_numbers(other, shown)) for other in below[:_ROWS_COMPARED]]
     are_named = not kinds[0].is_number or is_axis(rough_values(firsts))
@@ -186,7 +192,7 @@ def _heads_numbers(row: Cells, below: list[Cells], kinds: list[Kind]) -> bool | 
         return True if are_named or is_ordered or (len(first) and is_count(first)) else None
     if len(first) < 2 or np.isnan(first[1:]).any():
         return False
-    are_fractions = all(kind is not Kind.WHOLE for kind in shown[1:])
+    are_fractions = all(kind is not CellKind.WHOLE for kind in shown[1:])
     is_apart = are_fractions and (first[1:] == np.floor(first[1:])).all()
     if is_axis(first) and 4 * sum(map(is_axis, others)) <= len(others):
         is_long = len(first) >= _CELLS_FOR_AN_ORDER

@@ -43,7 +43,7 @@ def read_mpx(
     sort
         Whether actors and layers are sorted, or stay as they first appear.
     encoding
-        That of the text.
+        The text's encoding.
     """
     with opened(path, encoding) as source:
         lines = ("\n" if line.lstrip().startswith("--") else line for line in source.lines())
@@ -74,11 +74,11 @@ def read_mpx(
         tensor.data.pattern.along(range(tensor.ndim), kept), tensor.data.values[kept]
     )
     unused = [name for name in attributes if name.casefold() != names[4].casefold()]
-    said = [
+    remarks = [
         each for each in tensor.reading if not each.startswith("weights") or attributes != unused
     ]
-    said += [f"dropped {listed(unused)}"] * bool(unused)
-    return replace(tensor, data=data, reading=tuple(said))
+    remarks += [f"dropped {listed(unused)}"] * bool(unused)
+    return replace(tensor, data=data, reading=tuple(remarks))
 
 
 def _sections(rows: list[Row]) -> Sections:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from invariantc.arrays.tables.cells import (
     MISSING,
     OTHER_MARK,
-    Kind,
+    CellKind,
     column_kind,
     is_axis,
     rough_values,
@@ -26,7 +26,7 @@ from invariantc.io.text.source import Source
 
 _FLOAT = "float64"
 _WIDTHS = (4, 8, 16, 24, 32, 48, 64)  # bytes; longer labels are read as objects
-_LINES_FOR_PADDING = 100
+_LINES_FOR_PADDING = 100  # searched for a space before a quotation mark; a writer pads all or none
 _MANY_COLUMNS = 1000  # pandas parses so many faster in one piece
 _NA_WORDS = sorted({f(w) for w in MISSING if w for f in (str, str.upper, str.title)} | {"NaN"})
 _IS_PLAIN = re.compile(
@@ -42,7 +42,7 @@ def types_of(sample: list[list[str]], marks: str) -> tuple[list[str], str]:
     else:
         kinds = list(map(column_kind, sample))
         numeric = [at for at, kind in enumerate(kinds) if kind.is_number]
-        measured = [at for at in numeric if kinds[at] is Kind.REAL and _are_varied(sample[at])]
+        measured = [at for at in numeric if kinds[at] is CellKind.REAL and _are_varied(sample[at])]
         varied = [at for at in measured or numeric[-1:] if all(map(_IS_PLAIN, sample[at]))]
     cells = [cell for at in varied for cell in sample[at]]
     if (other := OTHER_MARK[marks[0]]) in marks and other in "".join(cells):

@@ -6,24 +6,34 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
-from invariantc.arrays.tables.cells import Kind, kind_of, shown
+from invariantc.arrays.tables.cells import CellKind, kind_of, shown
 from invariantc.arrays.tables.columns import Column
 from invariantc.arrays.tables.table import Table, title_of
 from invariantc.errors import FileError
-from invariantc.io.text.header import Cells, doubtful_header, find_top, usual_length
+from invariantc.io.text.header import Cells, doubtful_header, find_header, usual_length
 from invariantc.io.text.parser import Parser, types_of
 from invariantc.io.text.rows import Row, extent_of, rows_of
 from invariantc.io.text.source import Source
 from invariantc.io.text.truncation import LAST_NUMBERS, check_last_entry, check_last_number
 
+# The head is parsed in Python, so it is bounded in rows and in cells; but even a very wide table
+# needs a few rows to tell its header from its data.
 _HEAD_ROWS, _HEAD_CELLS, _LEAST_HEAD_ROWS = 400, 4000, 10
 
 
-def head_of(rows: Iterator[Row]) -> list[Row]:
-    """The first rows, which show a table's form."""
+class Head(NamedTuple):
+    """The first rows of a text, which show its form, and whether it has no others."""
+
+    rows: list[Row]
+    is_all: bool
+
+
+def head_of(rows: Iterator[Row]) -> Head:
+    """Read the first rows."""
     head, size = [], 0
     for row in rows:
         head.append(row)
@@ -32,17 +42,17 @@ def head_of(rows: Iterator[Row]) -> list[Row]:
             break
     if not head:
         raise FileError("it is empty.")
-    return head
+    return Head(head, next(rows, None) is None)
 
 
-def table_of(source: Source, separator: str, header: bool | None, decimal: str | None) -> Table:
+def table_of(
+    source: Source, first: Head, separator: str, header: bool | None, decimal: str | None
+) -> Table:
     """The table that a text holds."""
     if decimal not in (None, ".", ","):
         raise FileError(f"decimal must be '.' or ','; got {decimal!r}.")
-    rows = rows_of(source.lines(), separator)
-    head, is_all = head_of(rows), next(rows, None) is None
-    head = head[: _above_notes(head)]
-    top = find_top(head, header, separator)
+    head, is_all = first.rows[: _above_notes(first.rows)], first.is_all
+    top = find_header(head, header, separator)
     if not (data := [row.cells for row in head[top.start :]]):
         raise FileError(f"it has no rows of data below line {head[-1].line}.")
     if header is None and is_all and top.start > max(len(data), 4):  # more is skipped than read
@@ -113,7 +123,7 @@ def _in_words(lines: list[int]) -> list[str]:
 
 
 def _is_note(cells: Cells, width: int) -> bool:
-    is_alone = extent_of(cells) == 1 < width and kind_of(cells[0]) is Kind.TEXT
+    is_alone = extent_of(cells) == 1 < width and kind_of(cells[0]) is CellKind.TEXT
     return is_alone or len(cells) < width
 
 

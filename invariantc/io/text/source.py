@@ -23,7 +23,8 @@ from invariantc.io.formats import COMPRESSIONS, zipped_files
 
 FilePath = str | PathLike[str]
 
-_TAIL_BYTES = 2**16
+_TAIL_BYTES = 2**16  # read from the end of a file: enough for its last lines, and one quick read
+# Reads spread over a file to sample its rows' types; a wrong guess costs only time.
 _PROBES, _PROBE_BYTES = 32, 1024
 # Before 3.1, pandas' default conversion of numbers could lose their last digits.
 _IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)

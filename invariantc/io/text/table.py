@@ -14,8 +14,8 @@ from invariantc.arrays.tables.table import Names, Table
 from invariantc.errors import FileError, require
 from invariantc.io.binary.variables import reading
 from invariantc.io.formats import PARQUET, WORKBOOKS, suffix_of
-from invariantc.io.text.hyperedges import Hyperedges, hyperedges_of, is_ragged, spaced_rows
-from invariantc.io.text.rows import separator_of
+from invariantc.io.text.hyperedges import Hyperedges, hyperedges_of, is_ragged
+from invariantc.io.text.rows import rows_of, separator_of
 from invariantc.io.text.sheet import head_of, table_of
 from invariantc.io.text.source import FilePath, opened
 from invariantc.io.text.workbooks import sheet_text
@@ -63,7 +63,7 @@ def read_table(
     sort
         Whether the labels of a mode are sorted, or stay as they first appear.
     exact
-        Take labels that look like slips as they are: ``Tea`` beside ``tea``, or a last ``Total``.
+        Take labels that look like typos as they are: ``Tea`` beside ``tea``, or a last ``Total``.
     header
         Whether a row names the columns. Without one they are ``column1``, ``column2`` and so on.
     separator
@@ -71,16 +71,16 @@ def read_table(
     decimal
         ``"."`` or ``","``. The other may then separate thousands.
     encoding
-        That of the text.
+        The text's encoding.
     sheet
-        That of a workbook, by name or by number from 0.
+        The sheet of a workbook, by name or by number from 0.
 
     Returns
     -------
     LabelledTensor, array or list
         An array for samples without any names, and a list of tuples for hyperedges.
     """
-    suffix, said = suffix_of(Path(path)), []
+    suffix, remarks = suffix_of(Path(path)), []
     if sheet is not None and suffix not in WORKBOOKS:
         raise FileError(f"{path} is no workbook, so it has no sheets.")
     if suffix in PARQUET:
@@ -89,7 +89,7 @@ def read_table(
             frame = pd.read_parquet(file, "pyarrow")
     elif suffix in WORKBOOKS:
         name, text = sheet_text(Path(path), sheet)
-        separator, said = ",", [f"sheet {name!r}"]
+        separator, remarks = ",", [f"sheet {name!r}"]
     with opened(path, encoding) as source:
         options = Options(layout, index, value, drop, shared, sort, exact)
         if suffix in PARQUET:
@@ -99,14 +99,13 @@ def read_table(
         if suffix == ".edges" and not layout:
             options = replace(options, layout="edges")
         is_open = options.layout is None and index is None and value is None
-        if layout == "hyperedges" or (
-            is_open and is_ragged(head_of(spaced_rows(source, separator)))
-        ):
+        head = None if layout == "hyperedges" else head_of(rows_of(source.lines(), separator))
+        if head is None or (is_open and is_ragged(source, head.rows, separator)):
             if index or value or drop or shared:
                 raise FileError("a list of hyperedges has no columns to name.")
             return hyperedges_of(source, separator, header, exact)
-        table = table_of(source, separator, header, decimal)
-        table.skipped += said
+        table = table_of(source, head, separator, header, decimal)
+        table.skipped += remarks
         if suffix in WORKBOOKS:
             table.row_word = "row"
         if suffix == ".edges" and not table.has_header and len(table.columns) == 4 and not index:

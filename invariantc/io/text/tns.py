@@ -38,7 +38,7 @@ def read_tns(path: FilePath, *, encoding: str = "utf-8") -> SparseTensor | Float
     path
         The file, which may be compressed.
     encoding
-        That of the text.
+        The text's encoding.
     """
     with opened(path, encoding) as source:
         lines = _content(source)
