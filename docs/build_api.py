@@ -21,6 +21,7 @@ CHAPTERS = {
     "Programs and operands": ("compiler", "arrays", "runtime"),
     "Detection and recovery": ("pca",),
     "Models": ("models",),
+    "Solvers": ("solvers",),
     "Files": ("io",),
     "The atlas": ("experiments",),
     "Errors": ("errors",),
@@ -41,7 +42,7 @@ def public_names() -> dict[str, griffe.Object]:
     """Each object by the dotted name under which users find it."""
     package = griffe.load("invariantc", search_paths=[PAGE.parents[1]], allow_inspection=False)
     found = [package[path] for path in UNEXPORTED]
-    for module in package, package["models"]:
+    for module in package, package["models"], package["solvers"]:
         found += [x for x in module.members.values() if x.is_alias and "." in x.target_path]
     return {x.path: _target(x) for x in sorted(found, key=lambda x: (x.name.lower(), x.name))}
 
@@ -55,7 +56,13 @@ def members(owner: griffe.Object, public: list[griffe.Object]) -> list[griffe.Ob
         for x in sorted(shown, key=lambda x: x.name)
         if (x.name == "__call__" or not x.name.startswith("_"))
         and (x.is_function or x.docstring or "property" in x.labels)
+        and not (x.docstring is None and x.name in _protocol(owner))
     ]
+
+
+def _protocol(owner: griffe.Object) -> set[str]:
+    """The members that its bases describe."""
+    return {name for base in owner.mro() for name, x in base.members.items() if x.docstring}
 
 
 def _target(x: griffe.Object | griffe.Alias) -> griffe.Object:

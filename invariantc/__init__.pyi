@@ -1,6 +1,7 @@
 from . import models as models
+from . import solvers as solvers
 from .arrays.labels import LabelledTensor as LabelledTensor
-from .arrays.moments import MomentTensor as MomentTensor
+from .arrays.source import Source as Source
 from .arrays.sparse import SparseTensor as SparseTensor
 from .compiler.ir.spec import Entries as Entries
 from .compiler.ir.spec import Samples as Samples
@@ -42,6 +43,8 @@ from .pca.recover.recovery import recover as recover
 from .pca.recover.spikes import recover_all as recover_all
 from .pca.spiked import spiked_tensor as spiked_tensor
 from .runtime.bound import BoundProgram as BoundProgram
+from .runtime.context import Context as Context
+from .runtime.moments import MomentTensor as MomentTensor
 from .runtime.operators import linear_operator as linear_operator
 from .runtime.program import Program as Program
 from .runtime.program import compile as compile

@@ -7,6 +7,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
+TORCH_PATHS = (
+    "invariantc/runtime/device",
+    "invariantc/runtime/backends/torch_kernels.py",
+    "tests/devices.py",
+)
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -21,7 +27,7 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     """The search for doctests imports every module, and these import PyTorch."""
     if not find_spec("torch"):
-        for path in "invariantc/runtime/device", "tests/devices.py":
+        for path in TORCH_PATHS:
             config.option.ignore.append(config.rootpath / path)
 
 

@@ -1,7 +1,7 @@
 """A tensor with names for its modes and labels for their positions."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from invariantc.arrays.adapters.toolbox import unwrapped
 from invariantc.arrays.adapters.xarray_variables import data_of
+from invariantc.arrays.modes import Mode, Modes, named_modes, plain_labels
+from invariantc.arrays.pytorch import is_torch
 from invariantc.arrays.sparse import SparseTensor, is_sparse
-from invariantc.errors import DataError
-from invariantc.runtime.device import is_torch
+from invariantc.errors import DataError, ShapeError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -160,3 +161,24 @@ def unlabelled(given: Any, name: str = "the tensor") -> Any:
             "without sigma, can leave entries out."
         )
     return data
+
+
+def modes_of(given: Any) -> Modes:
+    """Those of a ``LabelledTensor`` or a ``DataArray``. Anything else has none."""
+    if isinstance(given, LabelledTensor):
+        if len(given.dims) != given.ndim:
+            raise ShapeError(f"the names {given.dims} do not suit the shape {given.shape}.")
+        modes = named_modes(given.dims, given.coords)
+        for mode, size in zip(modes, given.shape):
+            if mode.labels is not None and mode.labels.shape != (size,):
+                raise ShapeError(f"{mode.name!r} has {size} positions, but not as many labels.")
+        return modes
+    if (array := data_array(given)) is None:
+        return ()
+    return tuple(_mode_of(array.coords, dim) for dim in array.dims)
+
+
+def _mode_of(coords: Any, dim: Hashable) -> Mode:
+    others = [name for name, each in coords.variables.items() if each.dims != (dim,)]
+    axis = coords.to_dataset().drop_vars(others).coords
+    return Mode(str(dim), plain_labels(axis[dim].values) if dim in axis else None, axis, dim)

@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays.labels import LabelledTensor, data_array
-from invariantc.arrays.tables import unstacked
-from invariantc.errors import DataError, ShapeError
+from invariantc.errors import DataError
 from invariantc.graph.expression import Term
 
 Coords = dict[str, NDArray[Any]]
@@ -36,32 +34,6 @@ class Mode:
 
 
 Modes = tuple[Mode, ...]
-
-
-def modes_of(given: Any) -> Modes:
-    """Those of a ``LabelledTensor`` or a ``DataArray``. Anything else has none."""
-    if isinstance(given, LabelledTensor):
-        if len(given.dims) != given.ndim:
-            raise ShapeError(f"the names {given.dims} do not suit the shape {given.shape}.")
-        modes = named_modes(given.dims, given.coords)
-        for mode, size in zip(modes, given.shape):
-            if mode.labels is not None and mode.labels.shape != (size,):
-                raise ShapeError(f"{mode.name!r} has {size} positions, but not as many labels.")
-        return modes
-    if (array := data_array(given)) is None:
-        return ()
-    return tuple(_mode_of(array.coords, dim) for dim in array.dims)
-
-
-def _mode_of(coords: Any, dim: Hashable) -> Mode:
-    others = [name for name, each in coords.variables.items() if each.dims != (dim,)]
-    axis = coords.to_dataset().drop_vars(others).coords
-    return Mode(str(dim), plain_labels(axis[dim].values) if dim in axis else None, axis, dim)
-
-
-def operand_modes(names: Iterable[str], X: Any, operands: Mapping[str, Any]) -> dict[str, Modes]:
-    """Those of each of these operands. ``X`` is the one that was not passed by name."""
-    return {name: modes_of(unstacked(operands.get(name, X), name, True)) for name in names}
 
 
 def named_modes(dims: Iterable[str] | None, coords: Mapping[str, Any]) -> Modes:
@@ -144,14 +116,12 @@ def leg_modes(terms: Sequence[Term], operands: Mapping[str, Modes]) -> dict[int,
     return {leg: [mode for _, mode in paired] for leg, paired in legs.items()}
 
 
-def checked_modes(given: Any, terms: Sequence[Term] | None = None, symmetric: Any = None) -> Modes:
-    """The modes of a driver's tensor, which a graph or a symmetric spike may pair up."""
-    modes = modes_of(given)
+def check_modes(modes: Modes, terms: Sequence[Term] | None = None, symmetric: Any = None) -> None:
+    """Refuse a tensor whose labels differ where a graph or a symmetric spike pairs modes up."""
     if modes and terms:
         leg_modes(terms, {factor.name: modes for term in terms for factor in term.factors})
     if symmetric:
         check_paired(("the tensor", mode) for mode in modes)
-    return modes
 
 
 def named_array(values: Any, modes: Sequence[Mode]) -> Any:

@@ -15,8 +15,8 @@ Integers = NDArray[np.signedinteger[Any]]
 Modes = tuple[int, ...]
 Kept = TypeVar("Kept")
 
-ABSENT = -1
-_LARGEST_CODE = 2**63 - 1
+ABSENT = -1  # in place of the number of an entry
+_LARGEST_CODE = 2**63 - 1  # of int64
 
 
 class Pattern:
@@ -100,7 +100,7 @@ class Groups:
         """As ``starts``, in chunks of ``width`` entries of one group."""
         return np.append(0, np.cumsum(-(-np.diff(self.starts) // width)))
 
-    def dealt(self, items: Integers | None, width: int) -> Integers:
+    def in_chunks(self, items: Integers | None, width: int) -> Integers:
         """An item for each entry, by default its number, in chunks padded with ``ABSENT``."""
         items = self.order if items is None else items[self.order]
         if width == 1:

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from copy import copy
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from invariantc.arrays.adapters import toolbox
+from invariantc.arrays.blocks import Floats, Slices, Stored
 from invariantc.arrays.patterns import ABSENT, Groups, Integers, Pattern, stacked
+from invariantc.arrays.source import FLOAT64, Compute, Deflation, Source
 from invariantc.arrays.system.memory import resolve_limit
+from invariantc.arrays.tiles import Scanned
 from invariantc.compiler.ir.spec import Entries, TensorSpec, checked_shape
 from invariantc.errors import DataError, ShapeError
-
-_FLOAT64 = np.dtype(np.float64)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,19 +27,8 @@ class Table:
     values: NDArray[np.float64]
 
 
-class Stored(tuple[slice, ...]):
-    """The block that is all the stored entries of a pattern, as a list."""
-
-    pattern: Pattern
-
-    def __new__(cls, pattern: Pattern) -> Self:
-        block = super().__new__(cls, (slice(0, size) for size in pattern.shape))
-        block.pattern = pattern
-        return block
-
-
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class SparseTensor(Table):
+class SparseTensor(Table, Source):
     """A tensor that is zero except at the stored entries. It never changes.
 
     Parameters
@@ -63,13 +51,16 @@ class SparseTensor(Table):
     dtype: np.dtype[Any]
     """The type whose rounding the values have. They are held in float64."""
 
+    has_gaps = False  # whether the entries that are not stored are missing; programs read zeros
+    is_sparse, is_lazy, is_native = True, False, True
+
     def __init__(self, indices: ArrayLike, values: ArrayLike, shape: Iterable[int]) -> None:
         pattern = _checked_pattern(indices, checked_shape(shape))
         vars(self).update(vars(SparseTensor.on(pattern, *_checked_values(values, pattern))))
 
     @staticmethod
     def on(
-        pattern: Pattern, values: NDArray[np.float64], dtype: np.dtype[Any] = _FLOAT64
+        pattern: Pattern, values: NDArray[np.float64], dtype: np.dtype[Any] = FLOAT64
     ) -> SparseTensor:
         """Build without any check or copy, for callers that hand over the values."""
         tensor = object.__new__(SparseTensor)
@@ -106,7 +97,7 @@ class SparseTensor(Table):
         return SparseTensor(np.transpose(coo.coords), coo.data, coo.shape)
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
         """The shape of the formed tensor."""
         return self.pattern.shape
 
@@ -127,13 +118,11 @@ class SparseTensor(Table):
 
     def holding(self, values: NDArray[np.float64]) -> Self:
         """As :meth:`with_values`, without any check or copy."""
-        tensor = copy(self)
-        vars(tensor).update(vars(SparseTensor.on(self.pattern, values)))
-        return tensor
+        return self.with_attributes(**vars(SparseTensor.on(self.pattern, values)))
 
     def form(self) -> NDArray[np.float64]:
         """The tensor as an array."""
-        if (needed := _FLOAT64.itemsize * np.prod(self.shape, dtype=float)) > resolve_limit(None):
+        if (needed := FLOAT64.itemsize * np.prod(self.shape, dtype=float)) > resolve_limit(None):
             raise DataError(f"an array of shape {self.shape} would take {needed:.3g} bytes.")
         return self[tuple(slice(0, size) for size in self.shape)]
 
@@ -147,35 +136,62 @@ class SparseTensor(Table):
         array[tuple(column[inside] for column in columns)] = self.values[inside]
         return array
 
+    @property
+    def absent(self) -> int:  # type: ignore[override]
+        """The entries that are missing, and not zero, by not being stored."""
+        return self.size - self.pattern.count if self.has_gaps else 0
+
+    def operand(self, load: bool = False) -> Self:
+        return self
+
+    def to_array(self) -> NDArray[np.float64]:
+        """As :meth:`form`, but with NaN for the entries that are missing."""
+        array = self.form()
+        if self.has_gaps:
+            array.fill(np.nan)
+            array[self.pattern.columns] = self.values
+        return array
+
+    def blocks(
+        self,
+        limit: int,
+        region: Slices | None = None,
+        others: Sequence[Source] = (),
+        in_tiles: bool = False,
+    ) -> Iterator[Scanned]:
+        if self.pattern.count:
+            block = Stored(self.pattern)
+            yield block, [tensor.read(block) for tensor in (self, *others)]
+
+    def map_blocks(self, compute: Compute, limit: int, others: Sequence[Source] = ()) -> Self:
+        block = Stored(self.pattern)
+        return self.holding(compute(block, self.values, *(each.read(block) for each in others)))
+
+    def mirrored(self, first: int, second: int) -> Self:
+        mirrors = mirror_entries(self.pattern, first, second)
+        values = taken(self.values, mirrors)
+        return self.holding(np.where(mirrors == ABSENT, np.nan, values) if self.absent else values)
+
+    def less(self, weights: Floats, factors: Sequence[Floats], limit: int) -> Self:
+        """The result is dense, so it holds its stored entries, and the rest as a deflation.
+
+        MTTKRPs and tests of significance allow for that. Other programs see the stored entries
+        alone, which is enough for a start.
+        """
+        zeros = self.holding(np.zeros_like(self.values))
+        fitted = Source.less(zeros, -weights, factors, limit).read(Stored(self.pattern))
+        rest = self.holding(self.values - fitted)
+        if known := self.deflation:
+            weights, fitted = np.append(known.weights, weights), known.fitted + fitted
+            factors = [np.hstack(pair) for pair in zip(known.factors, factors)]
+        return rest.with_attributes(deflation=Deflation(weights, list(factors), fitted))
+
     def __array__(self, *args: Any, **options: Any) -> NoReturn:
         """An array of this shape can be vast, so it is never made by accident."""
         raise DataError("a SparseTensor is held as its entries. Call its form() for an array.")
 
     def __repr__(self) -> str:
         return f"<SparseTensor of shape {self.shape}, with {self.pattern.count} entries>"
-
-
-class ObservedEntries(SparseTensor):
-    """A sparse tensor whose absent entries are missing. Programs still read them as zero."""
-
-    @staticmethod
-    def like(tensor: SparseTensor) -> ObservedEntries:
-        """With the same entries, which are not copied."""
-        observed = object.__new__(ObservedEntries)
-        vars(observed).update(vars(tensor))
-        return observed
-
-
-def absent_count(tensor: object) -> int:
-    """The entries that are missing by not being stored."""
-    return prod(tensor.shape) - len(tensor.values) if isinstance(tensor, ObservedEntries) else 0
-
-
-def mirror_values(tensor: SparseTensor, first: int, second: int) -> NDArray[np.float64]:
-    """The value at each entry's mirror image: zero if that is absent, or NaN if it is missing."""
-    mirrors = mirror_entries(tensor.pattern, first, second)
-    values = taken(tensor.values, mirrors)
-    return np.where(mirrors == ABSENT, np.nan, values) if absent_count(tensor) else values
 
 
 def is_sparse(given: object) -> bool:
@@ -207,12 +223,6 @@ def summed(parts: Sequence[Table]) -> SparseTensor:
     values = np.concatenate([part.values for part in parts])
     total = np.bincount(groups.numbers, values, groups.count)
     return SparseTensor.on(groups.pattern, total.astype(np.float64, copy=False))
-
-
-def slice_sums(pattern: Pattern, values: NDArray[np.float64]) -> list[NDArray[np.float64]]:
-    """For each mode, the sum of the values in each slice."""
-    modes = zip(pattern.columns, pattern.shape)
-    return [np.bincount(column, values, size).astype(np.float64) for column, size in modes]
 
 
 def _all_modes(pattern: Pattern) -> tuple[int, ...]:

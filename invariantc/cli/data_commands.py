@@ -45,7 +45,8 @@ def evaluate(
     """Compute a graph on a tensor: a number, or an array if the graph has open legs."""
     import numpy as np
 
-    from invariantc.arrays.modes import leg_modes, modes_of
+    from invariantc.arrays import modes_of
+    from invariantc.arrays.modes import leg_modes
     from invariantc.graph.expression import terms_of
 
     report = Report(as_json, output, [file, *arg.graph_files(graph)], (".npy", *TEXT_FORMATS))
@@ -213,7 +214,8 @@ def recover_all(
     """Count the spikes in a tensor, and estimate them all."""
     import numpy as np
 
-    from invariantc.arrays.modes import dims_and_coords, modes_of
+    from invariantc.arrays import modes_of
+    from invariantc.arrays.modes import dims_and_coords
 
     report = Report(as_json, output, [file], _ARRAY_FORMATS)
     tensor, _ = _load(reading, file, None)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 import invariantc as ic
-from invariantc.arrays.modes import Mode, modes_of
+from invariantc.arrays import modes_of
+from invariantc.arrays.modes import Mode
 from invariantc.arrays.tables.reading import Question
 from invariantc.arrays.tables.table import NotANumberError
 from invariantc.cli import arguments as arg

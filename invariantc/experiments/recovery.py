@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from invariantc.arrays import source_of
+from invariantc.arrays.system.memory import resolve_limit
 from invariantc.errors import InvariantError, number_between, whole_number
 from invariantc.experiments.detection import unit_of_beta
 from invariantc.experiments.trials import (
@@ -20,9 +22,8 @@ from invariantc.experiments.trials import (
 )
 from invariantc.graph.graph import Graph
 from invariantc.graph.named import melon, tadpole, tetrahedron
-from invariantc.pca.power import climb, measured
-from invariantc.pca.recover.baselines import METHODS, STEPS, from_graph, iterated
-from invariantc.pca.recover.problem import Problem
+from invariantc.pca.recover.baselines import METHODS, PLAIN_STEPS, from_graph, iterated
+from invariantc.pca.recover.problem import SpikeProblem
 from invariantc.pca.recover.recovery import recover
 from invariantc.pca.recover.spikes import MOST_FOUND, recover_all
 from invariantc.pca.spiked import spiked_tensor
@@ -80,12 +81,10 @@ class Overlaps(Study):
             found = recover(X, rng=seed)
             estimate = float(np.mean(found.overlaps or 0))
             return {"overlap": _overlap(planted, found.vectors), "estimated_overlap": estimate}
-        problem = Problem(X, None, seed, None)
+        problem = SpikeProblem(source_of(X), None, seed, resolve_limit(None))
         if method == "perf":
-            image = problem.single.on(problem.tensor)
-            truth = measured(image, [vector[:, np.newaxis] for vector in planted])
-            best = climb(image, truth, problem.symmetric, problem.random)
-            return {"overlap": _overlap(planted, best.columns)}
+            truth = problem.implicit(problem.tensor).on([u[:, np.newaxis] for u in planted])
+            return {"overlap": _overlap(planted, problem.refined(problem.tensor, truth).factors)}
         if method in METHODS:
             start = METHODS[method](problem)
         else:
@@ -110,7 +109,9 @@ class Overlaps(Study):
         others = [name for name in self.methods if name not in ("default", "perf")]
         panels = {
             "Each method alone": {name: lines[name] for name in others},
-            f"After {STEPS} power iterations (p-)": {name: lines[f"p-{name}"] for name in others},
+            f"After {PLAIN_STEPS} power iterations (p-)": {
+                name: lines[f"p-{name}"] for name in others
+            },
         }
         title = f"{first['shape']}, {first['noise']} noise, {first['runs']} runs a point"
         return studies.recovery_figure(

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from invariantc.arrays import LabelledTensor, SparseTensor
-from invariantc.arrays.modes import Mode, first_difference, modes_of
+from invariantc.arrays import LabelledTensor, SparseTensor, modes_of
+from invariantc.arrays.modes import Mode, first_difference
 from invariantc.arrays.tables.labels import is_in_time_order, natural
 from invariantc.errors import DataError, FileError
 from invariantc.io.binary.variables import check_fits

@@ -18,8 +18,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays.modes import Modes, dims_and_coords, mode_title, modes_of, named_modes
-from invariantc.arrays.pytorch import as_array
+from invariantc.arrays import for_host, is_frame, modes_of
+from invariantc.arrays.modes import Modes, dims_and_coords, mode_title, named_modes
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.arrays.system.threads import BLAS
 from invariantc.arrays.tables import unstacked
@@ -36,19 +36,16 @@ from invariantc.models.named_data import (
     check_holdable,
     check_responses,
     dense_data,
-    in_memory,
-    is_frame,
     reordered,
 )
 from invariantc.models.reports import ReportMixin
 from invariantc.models.state import Declarations, Stored
 from invariantc.runtime.context import Context
-from invariantc.runtime.device import is_torch
 from invariantc.runtime.programs import Programs
 from invariantc.runtime.seeds import Seed, generator, side_generator
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from invariantc.plot.factors import Figure
 
 __all__ = ["ContractionEstimator", "Programs", "RandomState", "generator_of"]
 
@@ -123,9 +120,9 @@ class ContractionEstimator(ReportMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.three_d_array = self._takes_tensors
         return tags
 
-    def _warn(self, trouble: str) -> None:
+    def _warn(self, diagnostic: str) -> None:
         """Say that the fit may be bad."""
-        _warn_caller(f"{type(self).__name__}: {trouble}", ConvergenceWarning)
+        _warn_caller(f"{type(self).__name__}: {diagnostic}", ConvergenceWarning)
 
     def _unstacked(self, X: Any, y: Any) -> Any:
         """A pandas table that lists the entries of a tensor, as that tensor."""
@@ -173,21 +170,18 @@ class ContractionEstimator(ReportMixin, BaseEstimator):  # type: ignore[misc]
                 check_order(labels, labels_along(X, 0), name, "the samples of X")
 
     def _usable(self, X: Any) -> Any:
-        X = as_array(X) if is_torch(X) else X
         owner = type(self).__name__
         if self._streams:
             return dense_data(X, owner, self._limit())
         check_holdable(X, owner)
-        return in_memory(dense_data(X, owner, None)) if self._is_dense else X
+        return dense_data(X, owner, None) if self._is_dense else for_host(X)
 
-    def _start_fit(self) -> Context:
-        """The context of a fit: its memory limit, its seed, and the programs that it compiles."""
+    def _fit_context(self) -> Context:
+        """With its memory limit and seed. A fit keeps its ``programs`` as ``programs_``."""
         seed = getattr(self, "random_state", None)
         if isinstance(seed, np.random.RandomState):
             seed = int(seed.randint(2**31))
-        context = Context(self._limit(), generator(seed))
-        self.programs_ = context.programs
-        return context
+        return Context(self._limit(), generator(seed))
 
     def _limit(self) -> int | None:
         return resolve_limit(self.memory_limit) if self._streams else None

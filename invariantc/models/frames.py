@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays.modes import Mode, first_difference, modes_of, plain_labels
+from invariantc.arrays import is_frame, modes_of
+from invariantc.arrays.modes import Mode, first_difference, plain_labels
 from invariantc.arrays.tables import is_pandas
 from invariantc.errors import DataError
-from invariantc.models.named_data import first_labels, is_frame, positions
+from invariantc.models.named_data import SHOWN_LABELS, first_labels, positions
 
 Labels = NDArray[Any]
 
-_MOST_LISTED = 5
 _BY_POSITION = "pass X.to_numpy(), which is matched by position"
 
 
@@ -78,15 +78,15 @@ def fitted_order(given: Labels, fitted: Labels, axis: int, may_move: bool) -> La
     if len(ours) == len(theirs) and not first_difference(Mode("", ours), Mode("", theirs)):
         return None
     names, parts = ("Row labels", "Feature names")[axis], ("rows", "columns")[axis]
-    trouble = _listed(f"{names} unseen at fit time", unseen)
-    trouble += _listed(f"{names} seen at fit time, yet now missing", missing)
-    trouble = trouble or _listed(f"{names} that are repeated", _repeated(given))
-    trouble = trouble or _listed(f"{names} that were repeated at fit time", _repeated(fitted))
-    if not trouble and may_move:
+    mismatch = _listed(f"{names} unseen at fit time", unseen)
+    mismatch += _listed(f"{names} seen at fit time, yet now missing", missing)
+    mismatch = mismatch or _listed(f"{names} that are repeated", _repeated(given))
+    mismatch = mismatch or _listed(f"{names} that were repeated at fit time", _repeated(fitted))
+    if not mismatch and may_move:
         return positions(Mode("", ours), Mode("", theirs))
-    trouble = trouble or f"{names} must be in the same order as they were in fit.\n"
+    mismatch = mismatch or f"{names} must be in the same order as they were in fit.\n"
     raise DataError(
-        f"The {names.lower()} should match those that were passed during fit.\n{trouble}"
+        f"The {names.lower()} should match those that were passed during fit.\n{mismatch}"
         f"Select the {parts} of the fit, in its order: {first_labels(fitted)}."
     )
 
@@ -96,7 +96,7 @@ def _is_range(labels: Labels) -> bool:
 
 
 def _listed(title: str, labels: Labels) -> str:
-    shown = [*np.sort(labels)[:_MOST_LISTED], *["..."] * (len(labels) > _MOST_LISTED)]
+    shown = [*np.sort(labels)[:SHOWN_LABELS], *["..."] * (len(labels) > SHOWN_LABELS)]
     return f"{title}:\n" + "".join(f"- {label}\n" for label in shown) if shown else ""
 
 

@@ -9,46 +9,47 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from invariantc.arrays import LabelledTensor, SparseTensor, is_sparse
-from invariantc.arrays.conversion import LazyTensor, as_tensor, has_chunks, whole, within
-from invariantc.arrays.labels import data_and_gaps, unlabelled
-from invariantc.arrays.modes import Mode, Modes, check_paired, first_difference, modes_of
-from invariantc.arrays.pytorch import as_array
-from invariantc.arrays.streamed import streamed_if_large
+from invariantc.arrays import (
+    LabelledTensor,
+    Source,
+    SparseTensor,
+    as_source,
+    for_host,
+    in_memory,
+    is_sparse,
+    is_stored,
+    modes_of,
+    source_of,
+    unlabelled,
+    whole,
+)
+from invariantc.arrays.labels import data_and_gaps
+from invariantc.arrays.modes import Mode, Modes, check_paired, first_difference
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.arrays.views import Takes, selected, transposed
 from invariantc.compiler.cost.machine import ENTRY_BYTES
 from invariantc.errors import DataError, LimitError, ShapeError
-from invariantc.runtime.device import is_torch
+from invariantc.runtime.context import Context
 
-_COPIES = 8  # of its data, that a fit may hold
-_SHOWN_LABELS = 5
+_COPIES_IN_A_FIT = 12  # of its tensor, that "auto" holds at most: scaled, capped and residuals
+_COPIES_OF_FORMED = 8  # that a fit is allowed of a sparse tensor which it has to form
+SHOWN_LABELS = 5  # in a message, as scikit-learn shows of feature names
 _BY_POSITION = "Or pass the plain data, which are matched by position."
-
-
-def is_frame(given: Any) -> bool:
-    """Whether this is a data frame of any library, such as pandas, Polars or Arrow."""
-    return hasattr(type(given), "columns")
 
 
 def first_labels(labels: NDArray[Any]) -> str:
     """For a message."""
-    more = f" and {len(labels) - _SHOWN_LABELS} more" * (len(labels) > _SHOWN_LABELS)
-    return ", ".join(repr(str(label)) for label in labels[:_SHOWN_LABELS]) + more
-
-
-def is_stored(data: Any) -> bool:
-    """Whether these are data without labels that are read on demand, as from a file."""
-    # A frame's columns are attributes too, and one may be named chunks.
-    return (has_chunks(data) and not is_frame(data)) or isinstance(data, LazyTensor)
+    more = f" and {len(labels) - SHOWN_LABELS} more" * (len(labels) > SHOWN_LABELS)
+    return ", ".join(repr(str(label)) for label in labels[:SHOWN_LABELS]) + more
 
 
 def check_holdable(given: Any, owner: str) -> None:
     """Refuse data in a file or on a cluster that would leave a fit no room in this machine."""
     data, room = data_and_gaps(given, "X")[0], resolve_limit(None)
-    if not (is_stored(data) or (isinstance(data, np.ndarray) and within(data, 0) is not data)):
-        return
-    if (needed := ENTRY_BYTES * prod(data.shape)) > room:
+    is_elsewhere = is_stored(data) or (
+        isinstance(data, np.ndarray) and source_of(data).within(0).layout
+    )
+    if is_elsewhere and (needed := ENTRY_BYTES * prod(data.shape)) > room:
         raise LimitError(
             f"{owner} holds its data in memory, but X would take {needed:.3g} bytes, and there is "
             f"room for {room:.3g}. Tucker reads a tensor block by block: compress X with it first, "
@@ -56,34 +57,30 @@ def check_holdable(given: Any, owner: str) -> None:
         )
 
 
-def in_memory(data: Any) -> Any:
-    """Data without labels, read once and in their own type if they are not in memory."""
-    if not is_stored(data):
-        return data
-    source = as_tensor(data, "X")
-    return source[whole(source.shape)]
+def streamed_if_large(source: Source, limit: int) -> Source | None:
+    """``None`` if a fit has room for the tensor in memory, and it is not on a cluster."""
+    has_room = _COPIES_IN_A_FIT * ENTRY_BYTES * source.size <= limit
+    return None if has_room and not source.is_remote else source.streamed()
 
 
 def plain_responses(y: Any) -> Any:
     """Responses that are labelled, in a file or in a PyTorch tensor, as an array."""
     data = unlabelled(y, "y")
-    if is_torch(data):
-        return as_array(data, "y")
-    if not is_stored(data):
-        return data
-    return in_memory(data) if np.dtype(data.dtype).kind in "biuf" else np.asarray(data)  # or text
+    is_text = is_stored(data) and np.dtype(data.dtype).kind not in "biuf"
+    return np.asarray(data) if is_text else in_memory(data, "y")
 
 
-def dense_data(given: Any, owner: str, memory_limit: float | None) -> Any:
-    """For a model that reads every entry: the data without labels, formed if they are sparse."""
+def dense_data(given: Any, owner: str, limit: int | None) -> Any:
+    """For a model that reads every entry: the data without labels, formed if they are sparse.
+
+    They are read into memory, unless the model streams them within a ``limit``.
+    """
     data = unlabelled(given, "X")
-    if is_torch(data):
-        return as_array(data, "X")
     # scikit-learn's rule is that a model which is not sparse refuses SciPy's matrices.
     if not is_sparse(data) or (issparse(data) and data.ndim < 3):
-        return data
-    tensor, room = SparseTensor.of(data), resolve_limit(memory_limit) // _COPIES
-    if (needed := ENTRY_BYTES * prod(tensor.shape)) > room:
+        return for_host(data) if limit else in_memory(data, "X")
+    tensor, room = SparseTensor.of(data), resolve_limit(limit) // _COPIES_OF_FORMED
+    if (needed := ENTRY_BYTES * tensor.size) > room:
         raise LimitError(
             f"X is sparse, but {owner} computes with every entry, and an array of shape "
             f"{tensor.shape} would take {needed:.3g} bytes; it has room for {room:.3g}. "
@@ -152,37 +149,28 @@ def positions(given: Mode, wanted: Mode, reference: str = "in the fit") -> NDArr
     """Where each wanted label is among those given, or ``None`` if nothing has to move."""
     if given.labels is None or wanted.labels is None:
         return None
-    trouble = f"one has {len(given.labels)} and the other {len(wanted.labels)}"
+    mismatch = f"one has {len(given.labels)} and the other {len(wanted.labels)}"
     if len(given.labels) == len(wanted.labels):
         if not (difference := first_difference(given, wanted)):
             return None
         ours, theirs = np.argsort(given.labels), np.argsort(wanted.labels)
-        labels, trouble = given.labels[ours], difference
+        labels, mismatch = given.labels[ours], difference
         if (labels == wanted.labels[theirs]).all() and (labels[1:] != labels[:-1]).all():
             return ours[np.argsort(theirs)]
     raise DataError(
         f"mode {given.name!r} of X must have the same labels as {reference}, in any order, "
-        f"but {trouble}. Select those, as xarray's sel and reindex do. {_BY_POSITION}"
+        f"but {mismatch}. Select those, as xarray's sel and reindex do. {_BY_POSITION}"
     )
 
 
 def rearranged(data: Any, axes: Sequence[int], takes: Takes, limit: int | None = None) -> Any:
     """The data with their axes in this order, and then permuted along some of those."""
-    if is_sparse(data):
-        tensor = SparseTensor.of(data)
-        indices = tensor.indices[:, list(axes)]
-        for place, take in takes.items():
-            indices[:, place] = np.argsort(take)[indices[:, place]]
-        return SparseTensor(indices, tensor.values, [tensor.shape[axis] for axis in axes])
-    source = as_tensor(data, "X")
-    if is_stored(source) and not takes:
-        return transposed(source, axes)
-    if limit and takes and (large := streamed_if_large(source, limit)):
-        return selected(transposed(source, axes), takes, large.scan_bytes)
-    array = in_memory(source).transpose(axes)
-    for place, take in takes.items():
-        array = array.take(take, axis=place)
-    return array
+    view = transposed(as_source(data, "X"), axes)
+    if view.is_sparse or (view.layout and not takes):
+        return selected(view, takes, 0) if takes else view
+    if limit and takes and (large := streamed_if_large(view, limit)):
+        return selected(large, takes, Context(limit).scan_bytes)
+    return selected(source_of(view[whole(view.shape)]), takes, 0).operand(load=True)
 
 
 def check_time_order(given: Any, owner: str) -> None:

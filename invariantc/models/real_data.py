@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_array
 
-from invariantc.arrays import Floats, is_sparse
-from invariantc.arrays.conversion import first_ragged
+from invariantc.arrays import Floats, is_sparse, is_stored
+from invariantc.arrays.adapters.sequences import first_ragged
 from invariantc.arrays.tables import is_pandas
 from invariantc.errors import DataError, ShapeError
 from invariantc.models.frames import check_members
-from invariantc.models.named_data import is_stored, plain_responses
+from invariantc.models.named_data import plain_responses
 
 _NESTED = list, tuple, np.ndarray
 

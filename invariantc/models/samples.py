@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import Floats
-from invariantc.arrays.streamed import Alike, mapped
+from invariantc.arrays import Alike, Floats
 from invariantc.errors import DataError, ShapeError
 from invariantc.models.base import ContractionEstimator
 from invariantc.models.real_data import sample_array, sample_weights
 from invariantc.models.state import Declarations
 from invariantc.models.validation import checked_tensor, rescaled
+from invariantc.runtime.context import Context
+from invariantc.solvers.slices import scaled
 
 _EPSILON = float(np.finfo(float).eps)
 
@@ -44,12 +45,13 @@ def weighted_mean(values: Floats, sample_weight: ArrayLike | None) -> float:
     return float(np.average(means, weights=sample_weights(sample_weight, len(values))))
 
 
-def weighted(samples: Alike, sample_weight: ArrayLike | None) -> Alike:
+def weighted(
+    samples: Alike, sample_weight: ArrayLike | None, context: Context | None = None
+) -> Alike:
     """The samples, scaled so that each counts by its weight in a sum of squares."""
     if (weights := sample_weights(sample_weight, samples.shape[0])) is None:
         return samples
-    roots = np.sqrt(weights).reshape(-1, *[1] * (samples.ndim - 1))
-    return mapped(lambda block, values: values * roots[block[0]], samples)
+    return scaled(samples, {0: np.sqrt(weights)}, context or Context())
 
 
 @dataclass(frozen=True)
@@ -68,12 +70,12 @@ class Centred:
             raise ShapeError("X has 1 sample along axis 0, but at least 2 are needed.")
         if (samples == samples[0]).all():
             raise DataError("X is constant: all its samples are equal, so there is nothing to fit.")
-        scaled, unit = rescaled(samples, "X")
+        safe, unit = rescaled(samples, "X")
         # Less one sample, a constant entry is exactly zero, and a large offset costs no accuracy.
-        deviations = scaled - scaled[0]
+        deviations = safe - safe[0]
         shift = deviations.mean(axis=0)
         deviations -= shift
-        mean = scaled[0] + shift
+        mean = safe[0] + shift
         varying = mean[deviations.any(axis=0)]
         spread, offset = np.vdot(deviations, deviations), len(samples) * (varying @ varying)
         rounding = float(_EPSILON**2 * (1e8 * spread + offset))

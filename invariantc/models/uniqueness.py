@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from invariantc.arrays import Floats
 from invariantc.errors import ShapeError, number_between
 from invariantc.models.validation import checked_tensor
-from invariantc.solvers.implicit import unit_columns
+from invariantc.solvers.outer_products import unit_columns
 
 _MOST_ENTRIES = 4_000_000  # in all the subsets of one size
 

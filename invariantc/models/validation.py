@@ -3,23 +3,27 @@
 import math
 from collections.abc import Sequence
 from numbers import Integral
-from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
-from invariantc.arrays import Floats, Slices, Source, energy_of
-from invariantc.arrays.conversion import as_native, as_tensor
-from invariantc.arrays.streamed import Alike, mapped, summed
+from invariantc.arrays import Alike, Floats, Source, as_tensor, source_of, whole
+from invariantc.arrays.blocks import native
+from invariantc.arrays.reductions import check_finite
 from invariantc.arrays.tables import is_pandas
 from invariantc.errors import DataError, InvariantError, ShapeError, whole_number
 from invariantc.models.real_data import real_array
+from invariantc.runtime.context import Context
 
 Rank = int | Sequence[int] | str
 
 # Within this many powers of two from 1, high powers of the entries neither overflow nor vanish.
 _SAFE_EXPONENT = 40
+_NEEDS_EVERY_ENTRY = (
+    "(NaN or masked) at {}. This model needs every entry: fill them in first by tensor completion, "
+    "with TensorCompletion."
+)
 
 
 def dense_source(given: ArrayLike, name: str = "the tensor", least_order: int = 2) -> Source:
@@ -46,50 +50,38 @@ def checked_tensor(
     invariantc.errors.DataError: the tensor has a missing entry (NaN or masked) at (1, 1). ...
     """
     source = dense_source(given, name, least_order)
-    stays = any_layout and isinstance(source, np.ndarray) and source.flags.f_contiguous
-    return finite(as_native(np.asarray(source).T).T if stays else as_native(source), name)
+    array = source[whole(source.shape)]
+    stays = any_layout and not source.is_lazy and array.flags.f_contiguous
+    return finite(native(array.T).T if stays else native(array), name)
 
 
-def finite(tensor: Alike, name: str = "the tensor") -> Alike:
+def finite(tensor: Alike, name: str = "the tensor", context: Context | None = None) -> Alike:
     """The tensor, unless it has NaN or an infinity. Its energy shows that it has none."""
-    if not math.isfinite(energy_of(tensor)):
-        none: list[tuple[tuple[int, ...], bool]] = []
-        for where, is_infinite in summed(_unusable, tensor, none, lambda a, b: sorted(a + b)[:1]):
-            _refuse(name, where, is_infinite)
+    context = context or Context()
+    if not math.isfinite(context.energy(tensor)):
+        check_finite(source_of(tensor), context.scan_bytes, name, False, _NEEDS_EVERY_ENTRY, True)
     return tensor
 
 
-def _unusable(block: Slices, values: Floats) -> list[tuple[tuple[int, ...], bool]]:
-    if (is_finite := np.isfinite(values)).all():
-        return []
-    offset = np.unravel_index(is_finite.argmin(), values.shape)
-    where = tuple(int(cut.start + step) for cut, step in zip(block, offset))
-    return [(where, bool(np.isinf(values[offset])))]
-
-
-def _refuse(name: str, where: tuple[int, ...], is_infinite: bool) -> NoReturn:
-    if is_infinite:
-        raise DataError(f"{name} has an infinite entry at {where}.")
-    raise DataError(
-        f"{name} has a missing entry (NaN or masked) at {where}. This model needs every "
-        "entry: fill them in first by tensor completion, with TensorCompletion."
-    )
-
-
-def rescaled(tensor: Alike, name: str = "the tensor") -> tuple[Alike, float]:
+def rescaled(
+    tensor: Alike, name: str = "the tensor", context: Context | None = None
+) -> tuple[Alike, float]:
     """The tensor in a unit that is safe to compute in, and that unit. Refuses a zero tensor.
 
     The unit is a power of two, so nothing is rounded. For ordinary data it is 1, without a copy.
     """
-    if 2.0**-_SAFE_EXPONENT < energy_of(tensor) < 4.0**_SAFE_EXPONENT:
+    context = context or Context()
+    if 2.0**-_SAFE_EXPONENT < context.energy(tensor) < 4.0**_SAFE_EXPONENT:
         return tensor, 1.0
-    largest = summed(lambda _, v: max(float(v.max()), -float(v.min())), tensor, 0.0, max)
+    largest, _ = check_finite(source_of(tensor), context.scan_bytes, name)
     if not largest:
         raise DataError(f"{name} is zero everywhere, so it has no components to find.")
     exponent = math.frexp(largest)[1] - 1
     if abs(exponent) <= _SAFE_EXPONENT:
         return tensor, 1.0
-    return mapped(lambda _, values: np.ldexp(values, -exponent), tensor), math.ldexp(1.0, exponent)
+    return context.map_blocks(lambda _, v: np.ldexp(v, -exponent), tensor), math.ldexp(
+        1.0, exponent
+    )
 
 
 def checked_rank(rank: object, name: str = "rank") -> int | None:

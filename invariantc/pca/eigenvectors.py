@@ -2,41 +2,32 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
-from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
-from invariantc.arrays import STEP_ROUNDING, Floats, Source
+from invariantc.arrays import STEP_ROUNDING, Floats, TensorLike
 from invariantc.compiler.cost import machine
 from invariantc.compiler.ir.schedule import count_flops, estimate_seconds
 from invariantc.compiler.ir.spec import TensorSpec, output_shape
 from invariantc.errors import DataError, LimitError, MemoryLimitError
 from invariantc.graph.expression import Expression
-from invariantc.runtime.context import Context, Request
+from invariantc.runtime.budget import Request
+from invariantc.runtime.context import Context
 from invariantc.runtime.operators import PROBE, applied
 from invariantc.runtime.program import Program
+from invariantc.solvers.eigenpairs import Eigenpairs, lanczos_eigenpairs, leading_eigenpairs
 
-LANCZOS_VECTORS = 12
+LANCZOS_VECTORS = 12  # that ARPACK keeps: few, since each is as long as a mode
 _LANCZOS_STEPS = 30  # about what a weak spike takes
-_LANCZOS_STEP_SECONDS = 1e-4
-_TOLERANCE = 1e-5  # of the residual; the error in the vector is far below what noise causes
-_ROUGH = 3e-2
-_ROUGH_COUNT = 3
-
+_LANCZOS_STEP_SECONDS = 1e-4  # of ARPACK and of a program's dispatch, beside the product
+_FINE_RESIDUAL = 1e-5  # the error in the vector is then far below what noise causes
+_ROUGH_RESIDUAL = 3e-2  # for starts, which power iteration refines
+_ROUGH_COUNT = 3  # of such starts: the most that 12 Lanczos vectors converge on quickly
 _EIGH_FLOPS = 8  # times the size cubed, allowing for their low rate
-_EIGH_COPIES = 6
+_EIGH_COPIES = 6  # the matrix, its symmetric part, LAPACK's copy, its vectors and its workspace
 
 
-class Eigenpairs(NamedTuple):
-    """The highest first. There are none if the matrix is zero."""
-
-    values: Floats
-    vectors: Floats
-
-
-class Spectrum:
+class CutSpectrum:
     """Of ``matrix + matrix.T``. With ``either_sign``, "top" means of the largest magnitude."""
 
     def __init__(
@@ -88,9 +79,12 @@ class Spectrum:
         return self.program.flops + _LANCZOS_STEPS * step
 
     def top(
-        self, operands: Mapping[str, Source], random: np.random.Generator, count: int = 1
+        self, operands: Mapping[str, TensorLike], random: np.random.Generator, count: int = 1
     ) -> Eigenpairs:
-        """One pair, or several to start from: Lanczos' method then gives a few rough ones."""
+        """One pair, or several to start from: Lanczos' method then gives a few rough ones.
+
+        There are none if the matrix is zero.
+        """
         if PROBE not in self.program.specs:
             try:
                 [matrix] = self.program.run(operands)
@@ -107,19 +101,10 @@ class Spectrum:
         )
 
 
-def _highest(values: Floats, vectors: Floats, count: int, either_sign: bool) -> Eigenpairs:
-    values = np.abs(values) if either_sign else values
-    order = np.argsort(-values, kind="stable")[:count]
-    return Eigenpairs(values[order], vectors[:, order])
-
-
 def _of_matrix(matrix: Floats, count: int, either_sign: bool) -> Eigenpairs:
-    size = len(matrix)
-    wanted = None if either_sign else (max(size - count, 0), size - 1)
-    values, vectors = eigh(matrix, subset_by_index=wanted, check_finite=False)
-    if len(values) < min(count, size):  # LAPACK can lose a subset among equal eigenvalues
-        values, vectors = np.linalg.eigh(matrix)
-    return _highest(values, vectors, count if matrix.any() else 0, either_sign)
+    values, vectors = leading_eigenpairs(matrix, count, either_sign, only_those=True)
+    kept = len(values) * bool(matrix.any())
+    return Eigenpairs((np.abs(values) if either_sign else values)[:kept], vectors[:, :kept])
 
 
 def top_of_operator(
@@ -134,25 +119,24 @@ def top_of_operator(
         return _of_matrix(np.array(list(map(times, np.eye(size)))), count, either_sign)
     first = random.standard_normal(size)
     first /= np.linalg.norm(first)
-    image = times(first)
+    applied_once = times(first)
     # The tolerance is relative to the eigenvalue, and has a floor. So the multiple of the identity
     # that noise adds is taken off, and the rest is scaled.
-    shift = 0.0 if either_sign else image @ first
-    start = image - shift * first
+    shift = 0.0 if either_sign else applied_once @ first
+    start = applied_once - shift * first
     scale = np.abs(start).max()
-    if scale <= STEP_ROUNDING * np.abs(image).max():
-        return _highest(np.array([shift]), first[:, np.newaxis], int(image.any()), either_sign)
-
-    operator = LinearOperator((size, size), lambda v: (times(v) - shift * v) / scale, dtype=float)
-    try:
-        values, vectors = eigsh(
-            operator,
-            k=min(count, _ROUGH_COUNT),
-            which="LM" if either_sign else "LA",
-            v0=start / scale,
-            ncv=LANCZOS_VECTORS,
-            tol=_TOLERANCE if count == 1 else _ROUGH,
-        )
-    except ArpackNoConvergence as error:
-        raise DataError("the graph's matrix has no clear top eigenvector.") from error
-    return _highest(values * scale + shift, vectors, count, either_sign)
+    if scale <= STEP_ROUNDING * np.abs(applied_once).max():
+        kept = int(applied_once.any())
+        return Eigenpairs(np.array([shift])[:kept], first[:, np.newaxis][:, :kept])
+    found = lanczos_eigenpairs(
+        lambda v: (times(v) - shift * v) / scale,
+        start / scale,
+        min(count, _ROUGH_COUNT),
+        _FINE_RESIDUAL if count == 1 else _ROUGH_RESIDUAL,
+        either_sign,
+        LANCZOS_VECTORS,
+    )
+    if not found:
+        raise DataError("the graph's matrix has no clear top eigenvector.")
+    values = found.values * scale + shift
+    return Eigenpairs(np.abs(values) if either_sign else values, found.vectors)

@@ -8,7 +8,8 @@ from math import ceil, prod
 import numpy as np
 
 from invariantc.arrays import Floats, Source
-from invariantc.arrays.conversion import as_native, grain_of, is_native, members, within
+from invariantc.arrays.blocks import native
+from invariantc.arrays.dense import Dense
 from invariantc.arrays.system.threads import BLAS, Team
 from invariantc.compiler.cost import machine
 from invariantc.compiler.dense.planner import check_flops
@@ -60,7 +61,7 @@ def member_job(
 
 
 def _is_streamed(plan: Plan, arrays: Mapping[str, Source]) -> bool:
-    is_streamed = any(grain_of(within(array, plan.limit)) for array in arrays.values())
+    is_streamed = any(array.within(plan.limit).layout for array in arrays.values())
     return is_streamed and not any(spec.is_sparse for spec in plan.specs.values())
 
 
@@ -79,7 +80,7 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
     held = results_bytes(plan.job, length)
     each = schedule.peak_bytes() + sum(plan.operand_bytes[name] for name in batched)
     shared = {name: array for name, array in arrays.items() if name not in batched}
-    copied = sum(plan.operand_bytes[name] for name in shared if not is_native(shared[name]))
+    copied = sum(plan.operand_bytes[name] for name in shared if not shared[name].is_native)
 
     # Small members go through each step together, as many as stay in cache.
     threads = BLAS.threads()
@@ -102,15 +103,15 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
 
         if together < 1:
             for index in range(length):
-                own = {name: members(arrays[name], index) for name in batched}
+                own = {name: Dense(arrays[name].members(index)) for name in batched}
                 store(slice(index, index + 1), plan.run(shared | own, is_quiet=True))
             return results
 
-        common = {name: as_native(array)[np.newaxis] for name, array in shared.items()}
+        common = {name: array.to_array()[np.newaxis] for name, array in shared.items()}
 
         def work(start: int) -> None:
             part = slice(start, min(start + together, length))
-            operands = common | {name: as_native(members(arrays[name], part)) for name in batched}
+            operands = common | {name: native(arrays[name].members(part)) for name in batched}
             given = [operands[name] for name in plan.specs]
             store(part, interpreter.run(schedule, given, batch=part.stop - start))
 

@@ -1,24 +1,22 @@
 """A program that holds its operands, and the values that stay valid when one of them changes."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from invariantc.arrays import Floats, Source
-from invariantc.arrays.conversion import grain_of, is_native, readable, remote_of, within
-from invariantc.arrays.modes import Modes, ResultNames, operand_modes
-from invariantc.arrays.moments import Given, Operand, held_arrays
-from invariantc.arrays.pytorch import any_placed
-from invariantc.arrays.scans import copied, scan_bytes
+from invariantc.arrays import Floats, Given, Source, TensorLike, source_of
+from invariantc.arrays.dense import Dense
+from invariantc.arrays.modes import Modes, ResultNames
+from invariantc.arrays.tiles import least_scan_bytes
 from invariantc.compiler.cost import machine
 from invariantc.compiler.dense.planner import check_flops
 from invariantc.compiler.ir.schedule import Step, count_flops, estimate_seconds, insert_frees, reads
 from invariantc.errors import InvariantError
 from invariantc.runtime.backends import interpreter
-from invariantc.runtime.device.calls import DeviceProgram, match_placed
-from invariantc.runtime.operands import Checker, check_complete
+from invariantc.runtime.device.calls import DeviceProgram
+from invariantc.runtime.operands import Checker, check_complete, is_on_device, match, operand_modes
 from invariantc.runtime.plans import Plan, plan_for
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.refusals import naming_enough
@@ -45,6 +43,7 @@ class Memo:
         self._schedule = schedule = plan.schedule(plan.room < sum(plan.operand_bytes.values()))
         self._kept: dict[int, Floats] = {}
         self.live: set[str] = set()
+        self._steps: dict[Hashable, tuple[set[int], tuple[Step, ...], int, float]] = {}  # by state
 
         self._inputs: dict[int, set[int]] = {}
         self._sources = {v: {self._names[k] for k in own} for v, own in schedule.sources.items()}
@@ -75,21 +74,24 @@ class Memo:
         """The steps of a first run, as text."""
         return self._plan.explain(self._schedule)
 
-    def hold(self, arrays: Mapping[str, Operand]) -> None:
+    def hold(self, arrays: Mapping[str, TensorLike]) -> None:
         """Take new operands, and forget the values that depend on the old ones."""
-        for name, array in held_arrays(arrays).items():
+        for name, given in arrays.items():
             self._kept = {k: v for k, v in self._kept.items() if name not in self._sources[k]}
             self.operands.pop(name, None)
-            array, free = within(array, self._plan.limit), self._plan.limit - self._reserved
-            can_copy = name in self._copyable and remote_of(array) is None
-            can_copy = can_copy and scan_bytes(array) <= free
+            array, free = (
+                source_of(given).stored.within(self._plan.limit),
+                self._plan.limit - self._reserved,
+            )
+            can_copy = name in self._copyable and not array.is_remote
+            can_copy = can_copy and least_scan_bytes(array.layout) <= free
             # Nothing that is made from a streamed operand is kept.
-            matters = not grain_of(array) and any(name in self._sources[k] for k in self._keepable)
+            matters = not array.layout and any(name in self._sources[k] for k in self._keepable)
             is_safe = self._trusted or not (matters or self._plan.specs[name].symmetric)
             if self._plan.specs[name].is_sparse:
                 is_safe = True  # since it never changes
-            elif can_copy and not (is_safe and is_native(array)):
-                array, is_safe = copied(array, free), True
+            elif can_copy and not (is_safe and array.is_native):
+                array, is_safe = Dense(array.copied(free)), True
             (self.live.discard if is_safe else self.live.add)(name)
             self.operands[name] = array
 
@@ -115,29 +117,34 @@ class Memo:
 
     def _streaming(self, which: Sequence[int]) -> Plan | None:
         """A plan for these results alone, if a held operand is streamed."""
-        if not any(map(grain_of, self.operands.values())):
+        if not (streamed := {name for name, array in self.operands.items() if array.layout}):
             return None
         job = self._plan.job
-        copies = (k for k in self._copyable if not grain_of(self.operands.get(k)))
-        limit = job.limit - sum(self._plan.operand_bytes[name] for name in copies)
+        limit = job.limit - sum(
+            self._plan.operand_bytes[name] for name in self._copyable - streamed
+        )
         return plan_for(job.part(which)._replace(limit=limit, keeps_parts=False))
 
     def run(
-        self, which: Sequence[int], varying: Mapping[str, Source] | None = None
+        self, which: Sequence[int], varying: Mapping[str, TensorLike] | None = None
     ) -> list[Floats]:
         """These results, as arrays of the caller's own."""
         operands = self.operands | {
-            name: readable(array) for name, array in (varying or {}).items()
+            name: source_of(source_of(array).operand()) for name, array in (varying or {}).items()
         }
         if plan := self._streaming(which):
             return plan.run(operands)
         wanted = [self._schedule.results[index] for index in which]
-        keep = self._lasting()
-        steps = insert_frees(self.pending(which), keep | {ref.value for ref, _ in wanted})
-        check_flops(flops := count_flops(steps))
-        given = {self._names.index(name): array for name, array in operands.items()}
+        state = tuple(which), frozenset(self._kept), frozenset(self.live)
+        if state not in self._steps:
+            keep = self._lasting()
+            steps = insert_frees(self.pending(which), keep | {ref.value for ref, _ in wanted})
+            self._steps[state] = keep, steps, count_flops(steps), estimate_seconds(steps)
+        keep, steps, flops, seconds = self._steps[state]
+        check_flops(flops)
+        given = {self._names.index(k): array.operand(load=True) for k, array in operands.items()}
         threads = self._plan.threads(self._schedule, self._reserved, operands.values())
-        with progress_bar(flops, estimate_seconds(steps)) as tick:
+        with progress_bar(flops, seconds) as tick:
             values = interpreter.execute(steps, given | self._kept, threads, tick)
         self._kept = {value: array for value, array in values.items() if value in keep}
         shared = keep - {ref.value for ref, _ in wanted if ref.keys}
@@ -177,11 +184,12 @@ class BoundProgram:
 
     def bind(self, /, X: Given | None = None, **operands: Given) -> Self:
         """Replace or add operands, and return this same object. Nothing is computed yet."""
-        arrays = self._checker.arrays(match_placed(self._names, X, operands, self._named))
-        placed = {name: array for name, array in arrays.items() if any_placed([array])}
+        sources = match(self._names, X, operands, self._named)
+        arrays = self._checker.arrays(sources)
+        placed = {name: array for name, array in arrays.items() if is_on_device([array])}
         for name, array in arrays.items():
             (self._checker.check_shape if name in placed else self._checker.check)(name, array)
-        self._modes |= operand_modes(arrays, X, operands)
+        self._modes |= operand_modes(sources)
         self._memo.hold({name: array for name, array in arrays.items() if name not in placed})
         self._placed = {k: array for k, array in self._placed.items() if k not in arrays} | placed
         self._named.update(operands)

@@ -1,18 +1,16 @@
 """Matching users' arrays to a program's operands, and checking them and the results."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from invariantc.arrays import Floats, Source, SparseTensor
-from invariantc.arrays.conversion import remote_of, within
-from invariantc.arrays.moments import Given, Operand, as_operand, held_arrays, shape_of
+from invariantc.arrays import Floats, Given, Source, SparseTensor, as_source
+from invariantc.arrays.modes import Modes
 from invariantc.arrays.reductions import check_finite
-from invariantc.arrays.scans import check_chunks
 from invariantc.arrays.symmetry import asymmetric_members
-from invariantc.arrays.tables import unstacked
+from invariantc.arrays.tiles import check_chunks
 from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.errors import DataError, GraphError, ShapeError
 from invariantc.runtime.plans import Job
@@ -32,8 +30,8 @@ def match(
     tensor: Given | None,
     operands: Mapping[str, Given],
     held: Collection[str] = (),
-) -> dict[str, Operand]:
-    """The arrays by name. One without a name is for the one operand that is not ``held``."""
+) -> dict[str, Source]:
+    """The operands by name. One without a name is for the one operand that is not ``held``."""
     given = dict(operands)
     if tensor is not None:
         free = [name for name in names if name not in given]
@@ -42,11 +40,25 @@ def match(
             raise GraphError(f"the operands are {', '.join(names)}; pass each once, by name.")
         given["X" if "X" in free else missing[0]] = tensor
     check_known(names, given)
-    return {name: _operand(array, describe(name, names)) for name, array in given.items()}
+    return {
+        name: as_source(array, describe(name, names), is_operand=True)
+        for name, array in given.items()
+    }
 
 
-def _operand(given: Any, name: str) -> Operand:
-    return as_operand(unstacked(given, name, numbers_are_a_matrix=True), name)
+def operand_modes(operands: Mapping[str, Source]) -> dict[str, Modes]:
+    """The named modes of each."""
+    return {name: operand.modes for name, operand in operands.items()}
+
+
+def stored(operands: Mapping[str, Source]) -> dict[str, Source]:
+    """The tensors that schedules read."""
+    return {name: operand.stored for name, operand in operands.items()}
+
+
+def is_on_device(operands: Iterable[Source]) -> bool:
+    """Whether these call for another library's arrays as results."""
+    return any(operand.backend != "numpy" for operand in operands)
 
 
 def check_known(names: Sequence[str], given: Collection[str]) -> None:
@@ -64,11 +76,11 @@ def check_complete(names: Collection[str], given: Collection[str], kind: str = "
             raise GraphError(f"no {kind} was given for the operand {name!r}.{hint}")
 
 
-def _kind(shape: tuple[int, ...] | TensorSpec) -> str:
-    if isinstance(shape, TensorSpec) and shape.is_sparse:
+def _storage(spec: TensorSpec) -> str:
+    if spec.is_sparse:
         return "a SparseTensor"
-    if isinstance(shape, TensorSpec) and shape.storage:
-        return f"a MomentTensor of shape {shape.shape} with {shape.storage.count} samples"
+    if spec.storage:
+        return f"a MomentTensor of shape {spec.shape} with {spec.storage.count} samples"
     return "an array"
 
 
@@ -77,7 +89,7 @@ class Checker:
 
     def __init__(self, job: Job, is_list: bool) -> None:
         self._specs = {name: spec.stored for name, spec in job.specs}
-        self._with_storage = {name: spec for name, spec in job.specs if spec.storage}
+        self._promised = dict(job.specs)
         self._limit, self._is_list = job.limit, is_list
         # An entry that is not finite shows in the results if some factor reads all entries.
         self._read_in_full = {
@@ -90,19 +102,17 @@ class Checker:
         if any(spec.is_sparse for _, spec in job.specs):
             self._read_in_full.clear()
 
-    def arrays(self, operands: Mapping[str, Operand]) -> dict[str, Source]:
-        """The arrays that hold these operands, which must be stored as was promised."""
-        arrays = held_arrays(operands)
+    def arrays(self, operands: Mapping[str, Source]) -> dict[str, Source]:
+        """The tensors that hold these operands, which must be stored as was promised."""
         for name, operand in operands.items():
-            promised = self._with_storage.get(name)
-            is_stored = arrays[name] is not operand or isinstance(operand, SparseTensor)
-            if (promised or is_stored) and _kind(shape_of(operand)) != _kind(promised or ()):
+            given, promised = _storage(operand.spec), _storage(self._promised[name])
+            if given != promised:
                 raise ShapeError(
-                    f"{describe(name, self._specs)} is {_kind(shape_of(operand))}, but the program "
-                    f"was compiled for {_kind(promised or ())}. To compile for a MomentTensor "
-                    "or a SparseTensor, give its spec as the shape."
+                    f"{describe(name, self._specs)} is {given}, but the program was compiled for "
+                    f"{promised}. To compile for a MomentTensor or a SparseTensor, give its spec "
+                    "as the shape."
                 )
-        return arrays
+        return stored(operands)
 
     def check_shape(self, name: str, array: Source, lead: int = 0) -> None:
         """Refuse an array of another shape than was promised. ``lead`` axes are a batch's."""
@@ -120,17 +130,17 @@ class Checker:
         """Refuse a file that :meth:`check` has to scan, if its chunks are too large for that."""
         for name, array in arrays.items():
             if name not in self._read_in_full or self._specs[name].symmetric:
-                check_chunks(array, self._limit)
+                check_chunks(array.layout, self._limit)
 
     def check(self, name: str, array: Source, lead: int = 0) -> None:
         """Refuse an array that breaks anything that was promised of it."""
         self.check_shape(name, array, lead)
         spec, described = self._specs[name], describe(name, self._specs)
-        array = within(array, self._limit)
+        array = array.within(self._limit)
         self.check_scans({name: array})
         if name not in self._read_in_full:
             check_finite(array, self._limit, described)
-        if lead and remote_of(array) is not None:
+        if lead and array.is_remote:
             return  # its members stay on the cluster, where a batch does not rely on symmetry
         for modes in (pair for group in spec.symmetric for pair in pairwise(group)):
             for index in asymmetric_members(array, modes, lead, self._limit, described):
@@ -146,7 +156,7 @@ class Checker:
             np.isfinite(n.min(initial=0)) and np.isfinite(n.max(initial=0)) for n in numbers
         ):
             for name, array in arrays.items():
-                check_finite(within(array, self._limit), self._limit, describe(name, self._specs))
+                check_finite(array.within(self._limit), self._limit, describe(name, self._specs))
             raise DataError("the result is too large for float64. Scale the data down.")
         return [result if result.shape else float(result) for result in results]
 

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from invariantc.arrays.conversion import as_tensor
-from invariantc.arrays.modes import leg_modes, operand_modes
-from invariantc.arrays.moments import Given
+from invariantc.arrays import Given, as_tensor
+from invariantc.arrays.modes import leg_modes
 from invariantc.compiler.ir.spec import TensorSpec, output_shape
 from invariantc.errors import GraphError
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Algebraic, Expression, Term, terms_of
 from invariantc.runtime.bound import Memo, run_checked
-from invariantc.runtime.operands import Checker
+from invariantc.runtime.operands import Checker, operand_modes
 from invariantc.runtime.plans import plan_for_keeping
 from invariantc.runtime.program import Precision, job_for_arrays
 
@@ -62,7 +61,7 @@ def linear_operator(
         )
     job, arrays = job_for_arrays((terms,), X, operands, symmetric, memory_limit, precision)
     rows, columns = output_shape(terms, {name: spec.shape for name, spec in job.specs})
-    leg_modes(terms, operand_modes(arrays, X, operands))  # refuses labels that do not line up
+    leg_modes(terms, operand_modes(arrays))  # refuses labels that do not line up
     checker = Checker(job, is_list=False)
     for name, array in checker.arrays(arrays).items():
         checker.check(name, array)

@@ -7,14 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from invariantc.arrays import Floats, Source
-from invariantc.arrays.conversion import (
-    SCAN_BYTES,
-    LazyTensor,
-    grain_of,
-    is_native,
-    readable,
-    within,
-)
+from invariantc.arrays.blocks import SCAN_BYTES
 from invariantc.arrays.system.threads import BLAS
 from invariantc.compiler.cost import machine
 from invariantc.compiler.dense.planner import Request, check_flops
@@ -101,7 +94,7 @@ class Plan:
         self, schedule: Schedule, reserved: int = 0, operands: Iterable[Source] = ()
     ) -> int:
         """As many as the user allows, the schedule can employ and the memory can hold."""
-        each = SCAN_BYTES * any(isinstance(operand, LazyTensor) for operand in operands)
+        each = SCAN_BYTES * any(operand.is_lazy for operand in operands)
         count = 1 if schedule.shares == 1 else min(BLAS.threads(), schedule.shares)
         while count > 1 and schedule.peak_bytes(count) + reserved + (count - 1) * each > self.limit:
             count -= 1
@@ -109,7 +102,7 @@ class Plan:
 
     def streaming_plan(self, operands: Mapping[str, Source]) -> StreamingPlan | None:
         """The sweeps over these operands, if some are streamed and none is sparse."""
-        streamed = ((name, grain_of(within(each, self.limit))) for name, each in operands.items())
+        streamed = ((name, each.within(self.limit).layout) for name, each in operands.items())
         layouts = tuple(
             (name, layout) for name, layout in streamed if layout and name in self.specs
         )
@@ -138,19 +131,21 @@ class Plan:
         if streaming_plan := self.streaming_plan(operands):
             return run_streaming_plan(streaming_plan, operands, self.limit, is_quiet)
         check_flops(self.schedule().flops)
-        schedule, tensors, copied = self._prepare([operands[name] for name in self.specs])
-        threads = self.threads(schedule, copied, tensors)
+        tensors = [operands[name] for name in self.specs]
+        schedule, load, copied = self._prepare(tensors)
+        threads = self.threads(schedule, copied, tensors if load else ())
         with progress_bar(schedule.flops, 0 if is_quiet else schedule.seconds) as tick:
-            return interpreter.run(schedule, tensors, threads, tick)
+            return interpreter.run(schedule, [t.operand(load) for t in tensors], threads, tick)
 
-    def _prepare(self, tensors: Sequence[Source]) -> tuple[Schedule, Sequence[Source], int]:
-        foreign = sum(prod(tensor.shape) for tensor in tensors if not is_native(tensor))
+    def _prepare(self, tensors: Sequence[Source]) -> tuple[Schedule, bool, int]:
+        """A schedule, whether it loads blocks, and the bytes of the whole copies that it needs."""
+        foreign = sum(tensor.size for tensor in tensors if not tensor.is_native)
         if foreign > machine.TILE or foreign * machine.ENTRY_BYTES > self.room:
             try:
-                return self.schedule(load=True), tensors, 0
+                return self.schedule(load=True), True, 0
             except MemoryLimitError:
                 pass  # then whole copies fit, or the plan would have been refused
-        return self.schedule(), list(map(readable, tensors)), foreign * machine.ENTRY_BYTES
+        return self.schedule(), False, foreign * machine.ENTRY_BYTES
 
 
 @lru_cache(maxsize=256)

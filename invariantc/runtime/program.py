@@ -5,10 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import prod
 from typing import Any, Literal
 
-from invariantc.arrays import Floats
-from invariantc.arrays.modes import ResultNames, operand_modes
-from invariantc.arrays.moments import Given, Operand, held_arrays, shape_of
-from invariantc.arrays.pytorch import any_placed
+from invariantc.arrays import Floats, Given, Source, TensorLike, source_of
+from invariantc.arrays.modes import ResultNames
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.compiler.ir.schedule import Compute, flattened
 from invariantc.compiler.ir.spec import Samples, TensorSpec
@@ -17,8 +15,16 @@ from invariantc.errors import GraphError, InvariantError, LimitError, ShapeError
 from invariantc.graph.expression import Algebraic, operand_orders, terms_of
 from invariantc.runtime.batches import batched_operands, result_shapes, run_batch
 from invariantc.runtime.bound import BoundProgram, Memo
-from invariantc.runtime.device.calls import DeviceProgram, match_placed
-from invariantc.runtime.operands import Checker, check_complete, check_known, match
+from invariantc.runtime.device.calls import DeviceProgram
+from invariantc.runtime.operands import (
+    Checker,
+    check_complete,
+    check_known,
+    is_on_device,
+    match,
+    operand_modes,
+    stored,
+)
 from invariantc.runtime.plans import Job, Plan, plan_for, plan_for_keeping
 from invariantc.runtime.refusals import naming_enough
 
@@ -93,15 +99,15 @@ class Program:
 
     def __call__(self, /, X: Given | None = None, **operands: Given) -> Any:
         """Check the operands and run. The results are those of :func:`evaluate`."""
-        arrays = match_placed(list(self.specs), X, operands)
+        arrays = match(list(self.specs), X, operands)
         check_complete(self.specs, arrays)
-        names = ResultNames(self._plan.job.sums, operand_modes(arrays, X, operands))
-        if any_placed(arrays.values()):
+        names = ResultNames(self._plan.job.sums, operand_modes(arrays))
+        if is_on_device(arrays.values()):
             return self._on_device.evaluate(self._checker.arrays(arrays))
-        with naming_enough(self._plan.job, held_arrays(arrays)):
+        with naming_enough(self._plan.job, stored(arrays)):
             return names.on(self._evaluate(arrays))
 
-    def _evaluate(self, operands: Mapping[str, Operand]) -> Any:
+    def _evaluate(self, operands: Mapping[str, Source]) -> Any:
         arrays = self._checker.arrays(operands)
         batched = batched_operands(self._plan.specs, arrays)
         for name, array in arrays.items():
@@ -109,9 +115,9 @@ class Program:
         results = run_batch(self._plan, arrays, batched) if batched else self._plan.run(arrays)
         return self._checker.answer(results, arrays)
 
-    def run(self, operands: Mapping[str, Operand]) -> list[Floats]:
+    def run(self, operands: Mapping[str, TensorLike]) -> list[Floats]:
         """The results as arrays, without any check, for drivers that have checked their data."""
-        arrays = held_arrays(operands)
+        arrays = {name: source_of(operands[name]).stored for name in self.specs}
         return self._on_device.run(arrays) or self._plan.run(arrays)
 
     def bind(
@@ -141,9 +147,13 @@ class Program:
         bound = BoundProgram(plan_for_keeping(self._plan.job), self._checker, self._on_device, copy)
         return bound.bind(X, **operands)
 
-    def memo(self, varying: Collection[str]) -> Memo:
-        """As :meth:`bind` without any check or copy, for drivers that never edit their data."""
-        return Memo(self._repeated_plan(), varying, trusted=True)
+    def memo(self, varying: Collection[str] = ()) -> Memo:
+        """As :meth:`bind` without any check or copy, for drivers that never edit their data.
+
+        The ``varying`` operands are given to each run. Without any, all may be replaced in turn.
+        """
+        plan = self._repeated_plan() if varying else plan_for_keeping(self._plan.job)
+        return Memo(plan, varying, trusted=True)
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name}: {spec.shape}" for name, spec in self.specs.items())
@@ -195,19 +205,19 @@ def job_for_arrays(
     limit: float | None,
     precision: str,
     batch: bool = False,
-) -> tuple[Job, dict[str, Operand]]:
+) -> tuple[Job, dict[str, Source]]:
     """The job that suits the user's arrays, and those arrays by name."""
     orders = _orders(sums)
-    arrays = match_placed(list(orders), tensor, operands)
+    arrays = match(list(orders), tensor, operands)
     check_complete(orders, arrays)
-    shapes = {name: shape_of(array) for name, array in arrays.items()}
+    specs = {name: array.spec for name, array in arrays.items()}
     if batch:
-        dense = {name: shape for name, shape in shapes.items() if isinstance(shape, tuple)}
-        batched = [name for name, shape in dense.items() if len(shape) == orders[name] + 1]
+        shapes = {name: spec.shape for name, spec in specs.items()}
+        batched = [k for k in specs if len(shapes[k]) == orders[k] + 1 and not specs[k].storage]
         if not batched:
             raise ShapeError(f"a batch needs one more axis in front, but the shapes are {shapes}.")
-        shapes |= {name: dense[name][1:] for name in batched}
-    return _job(sums, shapes, symmetric, limit, precision), arrays
+        specs |= {name: TensorSpec(shapes[name][1:]) for name in batched}
+    return _job(sums, specs, symmetric, limit, precision), arrays
 
 
 def compile(
@@ -299,8 +309,8 @@ def evaluate(
         raise ShapeError(
             f"{error} For many tensors along the first axis, say batch=True."
         ) from None
-    names = ResultNames(sums, operand_modes(arrays, X, operands))
-    if any_placed(arrays.values()):
-        return DeviceProgram(job, is_list, memory_limit is None).evaluate(held_arrays(arrays))
-    with naming_enough(job, held_arrays(arrays)):
+    names = ResultNames(sums, operand_modes(arrays))
+    if is_on_device(arrays.values()):
+        return DeviceProgram(job, is_list, memory_limit is None).evaluate(stored(arrays))
+    with naming_enough(job, stored(arrays)):
         return names.on(Program(job, is_list)._evaluate(arrays))

@@ -4,11 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
-from invariantc.arrays import SparseTensor, is_sparse
-from invariantc.arrays.streamed import Streamed
 from invariantc.errors import MemoryLimitError
+from invariantc.runtime.operands import match
 from invariantc.runtime.program import Compilable, Program, Shape, compile
 
 
@@ -41,15 +38,12 @@ class Programs:
 
     def evaluate(self, title: str, what: Compilable, /, **operands: Any) -> Any:
         """Compile for these operands' shapes and storage, and run."""
-        operands |= {k: SparseTensor.of(each) for k, each in operands.items() if is_sparse(each)}
-        streamed = {k: each.source for k, each in operands.items() if isinstance(each, Streamed)}
-        operands |= streamed
-        shapes = {k: getattr(each, "spec", None) or np.shape(each) for k, each in operands.items()}
-        program = self.compile(title, what, shapes)
-        if streamed:  # its sweeps depend on the file, which a fitted model must not hold
-            with self._share():
-                self._by_title[title] = program.explain(**operands)
-        return program(**operands)
+        sources: dict[str, Any] = match(list(operands), None, operands)
+        program = self.compile(title, what, {name: each.spec for name, each in sources.items()})
+        if any(each.layout for each in sources.values()):
+            with self._share():  # its sweeps depend on the file, which a fitted model must not hold
+                self._by_title[title] = program.explain(**sources)
+        return program(**sources)
 
     @contextmanager
     def _share(self) -> Iterator[int | None]:

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
-from invariantc.arrays import Source, SparseTensor
-from invariantc.arrays.conversion import grain_of
+from invariantc.arrays import Source
 from invariantc.errors import MemoryLimitError
 from invariantc.runtime.backends.sparse_bounds import most_bytes
 from invariantc.runtime.batches import batched_operands, member_job
@@ -39,11 +38,11 @@ def rehearse(job: Job, arrays: Mapping[str, Source], is_bound: bool, limit: int)
     if batched := batched_operands({name: plan.specs[name] for name in arrays}, arrays):
         job, arrays = member_job(plan, arrays, batched)
         plan = plan_for(job)
-    if is_bound and any(map(grain_of, arrays.values())):
-        copies = (size for k, size in plan.operand_bytes.items() if not grain_of(arrays.get(k)))
+    if is_bound and (streamed := {name for name, array in arrays.items() if array.layout}):
+        copies = (size for name, size in plan.operand_bytes.items() if name not in streamed)
         plan = plan_for(job := job._replace(limit=limit - sum(copies)))
     plan.streaming_plan(arrays)
-    sparse = {k: array.pattern for k, array in arrays.items() if isinstance(array, SparseTensor)}
+    sparse = {k: array.operand().pattern for k, array in arrays.items() if array.is_sparse}
     if sparse and sparse.keys() == {name for name, spec in job.specs if spec.is_sparse}:
         patterns = {k: sparse[name] for k, name in enumerate(plan.specs) if name in sparse}
         for schedule in plan.schedules():

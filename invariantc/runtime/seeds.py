@@ -6,6 +6,8 @@ from invariantc.errors import InvariantError
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over it, odd: the multiplier of hashes
+
 
 def generator(rng: Seed) -> np.random.Generator:
     """The generator that ``rng`` names."""

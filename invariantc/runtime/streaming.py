@@ -1,4 +1,4 @@
-"""Running the sweeps of an itinerary: tile after tile in this process, or as Dask tasks."""
+"""Running the sweeps of a streaming plan: tile after tile in this process, or as Dask tasks."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -9,16 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from invariantc.arrays import Floats, Slices, Source
-from invariantc.arrays.conversion import (
-    as_native,
-    cover,
-    extents,
-    remote_of,
-    shifted,
-    tile_within,
-    unmasked,
-)
+from invariantc.arrays import Floats, Slices, Source, unmasked
+from invariantc.arrays.blocks import cover, extents, native, shifted, tile_within
+from invariantc.arrays.dense import Dense
 from invariantc.arrays.system.dask_tasks import TaskGraph
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.arrays.system.threads import BLAS, Team
@@ -35,10 +28,10 @@ from invariantc.errors import MemoryLimitError
 from invariantc.runtime.backends import interpreter
 from invariantc.runtime.progress import progress_bar
 
-_TASKS_PER_THREAD = 4
+_TASKS_PER_THREAD = 4  # with fewer, the last task leaves the other threads idle for too long
 
 _Parts = dict[tuple[int, Span], Floats]
-"""What some tasks add to blocks of the pieces."""
+"""What some tasks add to blocks of the subexpressions."""
 
 
 @lru_cache(maxsize=64)
@@ -63,30 +56,31 @@ def streaming_plan_for(
         raise
 
 
-class _Crew(NamedTuple):
+class _Parallelism(NamedTuple):
     """The tasks that run at once, and the threads of each."""
 
     tasks: int = 1
     threads: int = 1
 
 
-def _crew(streaming_plan: StreamingPlan, sweep: Sweep | None, limit: int) -> _Crew:
+def _parallelism(streaming_plan: StreamingPlan, sweep: Sweep | None, limit: int) -> _Parallelism:
     """As many as the user allows, the work can employ and the memory can hold.
 
     Tasks side by side are best, since one computes while another reads.
     """
     if sweep and streaming_plan.workers:
-        return _Crew()
-    crews, allowed = [], BLAS.threads()
+        return _Parallelism()
+    options, allowed = [], BLAS.threads()
     if sweep and sum(name in streaming_plan.layouts for name, _ in sweep.usual_reads) == 1:
         most = min(allowed, sweep.task_count // _TASKS_PER_THREAD)
-        crews += [_Crew(tasks=count) for count in range(most, max(allowed // 2, 1), -1)]
+        options += [_Parallelism(tasks=count) for count in range(most, max(allowed // 2, 1), -1)]
     shares = max(
         schedule.shares for schedule in (sweep.schedules if sweep else [streaming_plan.rest])
     )
-    crews += [_Crew(threads=count) for count in range(min(allowed, shares), 1, -1)]
+    options += [_Parallelism(threads=count) for count in range(min(allowed, shares), 1, -1)]
     return next(
-        (crew for crew in crews if streaming_plan.peak_bytes(sweep, *crew) <= limit), _Crew()
+        (parallel for parallel in options if streaming_plan.peak_bytes(sweep, *parallel) <= limit),
+        _Parallelism(),
     )
 
 
@@ -94,9 +88,9 @@ def peak_bytes(streaming_plan: StreamingPlan, limit: int) -> int:
     """The most memory that a run allocates."""
 
     def of_stage(sweep: Sweep | None) -> int:
-        crew = _crew(streaming_plan, sweep, limit)
-        views = crew.tasks * mapped_bytes(sweep, streaming_plan.layouts) if sweep else 0
-        return streaming_plan.peak_bytes(sweep, *crew) - views
+        parallel = _parallelism(streaming_plan, sweep, limit)
+        views = parallel.tasks * mapped_bytes(sweep, streaming_plan.layouts) if sweep else 0
+        return streaming_plan.peak_bytes(sweep, *parallel) - views
 
     return max(map(of_stage, [*streaming_plan.sweeps, None]))
 
@@ -109,92 +103,99 @@ def run_streaming_plan(
 ) -> list[Floats]:
     """The results as arrays."""
     check_flops(streaming_plan.flops)
-    values: dict[str, Any] = dict(operands)
+    values = dict(operands)
     seconds = 0 if is_quiet or streaming_plan.workers else streaming_plan.seconds
     with progress_bar(streaming_plan.flops, seconds) as tick, np.errstate(all="ignore"):
         for sweep in streaming_plan.sweeps:
             totals = [np.zeros(subexpression.shape) for subexpression in sweep.subexpressions]
-            if any(remote_of(values[name]) is not None for name, _ in sweep.usual_reads):
+            if any(values[name].is_remote for name, _ in sweep.usual_reads):
                 for (subexpression, span), part in _on_cluster(
                     sweep, streaming_plan.layouts, values
                 ).items():
                     totals[subexpression][_slices(span)] += part
             else:
-                _here(
+                _in_process(
                     sweep,
                     streaming_plan.layouts,
                     values,
                     totals,
-                    _crew(streaming_plan, sweep, limit),
+                    _parallelism(streaming_plan, sweep, limit),
                     tick,
                 )
             values |= {
-                subexpression.name: total
+                subexpression.name: Dense(total)
                 for subexpression, total in zip(sweep.subexpressions, totals)
             }
     # An operand that is not here only lends its shape to a result.
-    given = [as_native(values.get(name, np.zeros(()))) for name in streaming_plan.rest.operands]
-    return interpreter.run(streaming_plan.rest, given, _crew(streaming_plan, None, limit).threads)
+    given = [
+        values[name].to_array() if name in values else np.zeros(())
+        for name in streaming_plan.rest.operands
+    ]
+    return interpreter.run(
+        streaming_plan.rest, given, _parallelism(streaming_plan, None, limit).threads
+    )
 
 
 def _slices(span: Span) -> Any:
     return tuple([slice(*cut) for cut in span]) or ...
 
 
-def _tile(tensor: Any, span: Span, layout: ChunkLayout | None) -> Floats:
-    """In contiguous float64, and with its modes reversed if the grain is."""
+def _tile(tensor: Source, span: Span, layout: ChunkLayout | None) -> Floats:
+    """In contiguous float64, and with its modes reversed if its layout is."""
     block = _slices(span)
 
     def read(part: Slices) -> Any:
         return tensor[part[::-1]].T if layout and layout.is_reversed else tensor[part]
 
     if not span:
-        return as_native(tensor)
+        return tensor.to_array()
     shape = extents(block)
     if (
         not layout
         or layout.copies == 1
         or prod(shape) <= (room := layout.part_entries(prod(shape)))
     ):
-        return as_native(read(block))
+        return native(read(block))
     tile = np.empty(shape)
     for part in cover(block, tile_within(block, layout.chunk, room)):
         tile[shifted(part, block, -1)] = read(part)
     return tile
 
 
-def _here(
+def _in_process(
     sweep: Sweep,
     layouts: Mapping[str, ChunkLayout],
     values: Mapping[str, Source],
     totals: Sequence[Floats],
-    crew: _Crew,
+    parallel: _Parallelism,
     tick: interpreter.Tick | None,
 ) -> None:
     last: dict[tuple[str, Span], Floats] = {}
 
     def work(task: Task) -> tuple[Task, list[Floats]]:
-        tiles = last if crew.tasks == 1 else {}
+        tiles = last if parallel.tasks == 1 else {}
         for key in tiles.keys() - task.reads:
             del tiles[key]
         for name, span in task.reads:
             if (name, span) not in tiles:
                 tiles[name, span] = _tile(values[name], span, layouts.get(name))
         return task, interpreter.run(
-            task.schedule, [tiles[k] for k in task.reads], crew.threads, tick
+            task.schedule, [tiles[k] for k in task.reads], parallel.threads, tick
         )
 
-    def deliver(task: Task, results: Sequence[Floats]) -> None:
+    def accumulate(task: Task, results: Sequence[Floats]) -> None:
         for subexpression, axes, span, times in task.accumulations:
             part = results[subexpression].transpose(axes)
             totals[subexpression][_slices(span)] += part if times == 1 else times * part
 
-    with Team(crew.tasks) as team:
-        deque(starmap(deliver, team.map(work, sweep.tasks())), 0)  # holds no result past its turn
+    with Team(parallel.tasks) as team:
+        deque(
+            starmap(accumulate, team.map(work, sweep.tasks())), 0
+        )  # holds no result past its turn
 
 
 def _on_cluster(
-    sweep: Sweep, layouts: Mapping[str, ChunkLayout], values: Mapping[str, Source]
+    sweep: Sweep, layouts: Mapping[str, ChunkLayout], values: Mapping[str, Any]
 ) -> _Parts:
     graph = TaskGraph("sweep")
     constants: dict[int, Any] = {}
@@ -207,11 +208,11 @@ def _on_cluster(
 
     for name, labels in sweep.factors:
         tile = sweep.tile(labels, sweep.specs[name].shape)
-        if (array := remote_of(values[name])) is not None and (name, tile) not in tilings:
-            tilings[name, tile] = graph.chunks(array.rechunk(tile))
+        if values[name].is_remote and (name, tile) not in tilings:
+            tilings[name, tile] = values[name].tiles_in(graph, tile)
 
     def reference(name: str, span: Span) -> Any:
-        if remote_of(values[name]) is None:
+        if not values[name].is_remote:
             return graph.call(
                 partial(_tile, span=span, layout=layouts.get(name)),
                 constant(values[name]),
@@ -235,7 +236,7 @@ def _on_cluster(
 
 
 def _task(accumulations: Sequence[Accumulation], schedule: Schedule, *tiles: Any) -> _Parts:
-    results = interpreter.run(schedule, [as_native(unmasked(tile)) for tile in tiles])
+    results = interpreter.run(schedule, [native(unmasked(tile)) for tile in tiles])
     parts: _Parts = {}
     with np.errstate(all="ignore"):
         for subexpression, axes, span, times in accumulations:

@@ -1,43 +1,59 @@
 """The CP decomposition by alternating least squares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from invariantc.arrays import SUM_ROUNDING, Floats, energy_of
+from invariantc.arrays import FIT_ROUNDING, SUM_ROUNDING, Floats, TensorLike, energy_of
 from invariantc.runtime.context import Context
 from invariantc.solvers.alternating import Alternation, alternate
-from invariantc.solvers.implicit import ImplicitTensor, unit_columns
-from invariantc.solvers.multilinear import multiplied, summed_outer_products
-from invariantc.solvers.power import Components
+from invariantc.solvers.fixed_point import squarem
+from invariantc.solvers.implicit import ImplicitTensor
+from invariantc.solvers.multilinear import multiplied, outer_residual, residual_of
+from invariantc.solvers.outer_products import Components, unit_columns
 from invariantc.solvers.slicing import Constraint
 from invariantc.solvers.spectral import compress, with_spare
 
-_DAMPING = 1e-12
-_CANCELLED = 1e-8  # below this part of the energy, a loss from inner products is mostly rounding
-_TRIAL_SWEEPS = 60
-_TRIAL_TOLERANCE = 1e-4
+_CANCELLED_LOSS = 1e-8  # of the energy; below it a loss from inner products is mostly rounding
+_SCREENING_SWEEPS = 60  # for each start: with momentum, enough to tell a swamp from a descent
+_SCREENING_FALL = 1e-4  # of the loss in a sweep, below which a start is ranked as it stands
+
+Update = Callable[[int, Floats, Floats, Floats], Floats]
+"""Takes a mode, its MTTKRP, the other modes' Hadamard product of Grams, and its old columns."""
 
 
-def least_squares_columns(pulled: Floats, overlaps: Floats, old: Floats) -> Floats:
-    """Solve ``columns @ overlaps = pulled``. What that leaves open stays as it was in ``old``."""
-    lengths = np.sqrt(overlaps.diagonal())
+def least_squares_columns(products: Floats, grams: Floats, old: Floats) -> Floats:
+    """Solve ``columns @ grams = products``. What that leaves open stays as it was in ``old``."""
+    lengths = np.sqrt(grams.diagonal())
     lengths = np.where(lengths > 0, lengths, 1)
-    damped = overlaps / np.outer(lengths, lengths) + _DAMPING * np.eye(len(lengths))
-    step: Floats = ((pulled - old @ overlaps) / lengths) @ np.linalg.inv(damped) / lengths
+    damped = grams / np.outer(lengths, lengths) + FIT_ROUNDING * np.eye(len(lengths))
+    step: Floats = ((products - old @ grams) / lengths) @ np.linalg.inv(damped) / lengths
     return old + step
 
 
-def _constrained_columns(
-    pulled: Floats, overlaps: Floats, old: Floats, constraint: Constraint, mode: int
+def _update(
+    constraint: Constraint | None, mode: int, products: Floats, grams: Floats, old: Floats
 ) -> Floats:
-    """A step of truncated power iteration for each component, on what the others leave."""
+    """Least squares; under a constraint, one column at a time, as in hierarchical ALS."""
+    if not constraint:
+        return least_squares_columns(products, grams, old)
     columns = old.copy()
-    for one in np.flatnonzero(overlaps.diagonal() > 0):
-        best = columns[:, one] + (pulled[:, one] - columns @ overlaps[one]) / overlaps[one, one]
+    for one in np.flatnonzero(grams.diagonal() > 0):
+        best = columns[:, one] + (products[:, one] - columns @ grams[one]) / grams[one, one]
         columns[:, one] = constraint(mode, best[:, None])[:, 0]
     return columns
+
+
+def _sweep(tensor: ImplicitTensor, factors: list[Floats], update: Update) -> tuple[Floats, Floats]:
+    """Replace each factor in turn. Gives the last MTTKRP, and the components' inner products."""
+    grams = [factor.T @ factor for factor in factors]
+    for mode, old in enumerate(factors):
+        others = np.prod(grams[:mode] + grams[mode + 1 :], axis=0)
+        factors[mode] = update(mode, products := tensor.apply(mode, factors), others, old)
+        grams[mode] = factors[mode].T @ factors[mode]
+    return products, others * grams[-1]
 
 
 class LeastSquares:
@@ -48,15 +64,15 @@ class LeastSquares:
 
     def __init__(
         self,
-        tensor: Floats,
+        tensor: TensorLike,
         context: Context,
         title: str = "ALS sweep",
         outside: float = 0.0,
         constraint: Constraint | None = None,
     ) -> None:
-        self.implicit = ImplicitTensor.from_array(tensor, context, title=title)
-        self._tensor, self._context, self._constraint = tensor, context, constraint
-        self._energy, self._outside = energy_of(tensor) + outside, outside
+        self.implicit = ImplicitTensor.of(tensor, context, title=title)
+        self._tensor, self._context, self._update = tensor, context, partial(_update, constraint)
+        self._energy, self._outside = context.energy(tensor) + outside, outside
         self._weakest = 0.0
 
     def descend(self, start: Sequence[Floats], max_iter: int, tol: float) -> Alternation:
@@ -65,23 +81,37 @@ class LeastSquares:
         return alternate(self._sweep, start, max_iter, tol, floor, True, lambda: self._weakest)
 
     def _sweep(self, factors: list[Floats]) -> tuple[list[Floats], float]:
-        grams = [factor.T @ factor for factor in factors]
-        for mode, old in enumerate(factors):
-            overlaps = np.prod(grams[:mode] + grams[mode + 1 :], axis=0)
-            pulled = self.implicit.apply(mode, factors)
-            if self._constraint:
-                factors[mode] = _constrained_columns(pulled, overlaps, old, self._constraint, mode)
-            else:
-                factors[mode] = least_squares_columns(pulled, overlaps, old)
-            grams[mode] = factors[mode].T @ factors[mode]
-        products = overlaps * grams[-1]
-        self._weakest = len(products) * float(products.diagonal().min())
-        loss = self._energy - 2 * float(np.vdot(pulled, factors[-1])) + float(products.sum())
-        if loss < _CANCELLED * max(self._energy, products.trace()):
-            residual = summed_outer_products(factors, self._context)
-            residual -= self._tensor
-            loss = energy_of(residual) + self._outside
+        products, inner_products = _sweep(self.implicit, factors, self._update)
+        self._weakest = len(inner_products) * float(inner_products.diagonal().min())
+        explained = 2 * float(np.vdot(products, factors[-1]))
+        loss = self._energy - explained + float(inner_products.sum())
+        if loss < _CANCELLED_LOSS * max(self._energy, inner_products.trace()):
+            residual = outer_residual(self._tensor, factors, self._context)
+            loss = self._context.energy(residual) + self._outside
         return factors, loss
+
+
+def refined_components(
+    tensor: ImplicitTensor, start: Sequence[Floats], max_iter: int, tol: float
+) -> Components:
+    """By accelerated ALS on unit columns, until none moves by ``tol``.
+
+    No loss is computed, so unlike :class:`LeastSquares` it can reach full precision without ever
+    reading a residual.
+    """
+    weights = np.zeros(0)
+
+    def update(_: int, products: Floats, grams: Floats, old: Floats) -> Floats:
+        nonlocal weights
+        columns = least_squares_columns(products, grams, old * weights if weights.size else old)
+        weights = np.linalg.norm(columns, axis=0)
+        return unit_columns(columns, old)
+
+    def step(given: Sequence[Floats]) -> Components:
+        _sweep(tensor, factors := list(given), update)
+        return Components(weights, factors)
+
+    return squarem(step, start, max_iter, tol)
 
 
 def _pencil_start(
@@ -117,9 +147,9 @@ def _pencil_start(
 
 def components_of(found: Alternation) -> Components:
     """Weights and unit columns."""
-    weights = np.prod([np.linalg.norm(block, axis=0) for block in found.blocks], axis=0)
-    factors = [unit_columns(block, np.eye(len(block), 1)) for block in found.blocks]
-    return Components(weights, factors, found.iterations, found.converged)
+    return replace(
+        Components.of(found.blocks), iterations=found.iterations, converged=found.converged
+    )
 
 
 @dataclass(frozen=True)
@@ -132,7 +162,7 @@ class ALSOptions:
     n_init: int = 4
     max_iter: int = 2000
     tol: float = 1e-6
-    exact: float = 1e-12
+    exact: float = FIT_ROUNDING
 
 
 class CompressedALS:
@@ -140,7 +170,7 @@ class CompressedALS:
 
     def __init__(
         self,
-        tensor: Floats,
+        tensor: TensorLike,
         most: int,
         context: Context,
         options: ALSOptions,
@@ -148,11 +178,13 @@ class CompressedALS:
     ) -> None:
         sizes = [with_spare(most, size) for size in tensor.shape]
         self._small = compress(tensor, sizes, context, delete_diagonal, options.exact)
-        self.core, energy = self._small.core, energy_of(tensor)
+        self.core, energy = self._small.core, context.energy(tensor)
         outside = energy - energy_of(self.core)
-        if outside < _CANCELLED * energy:
-            kept = multiplied(self.core, self._small.bases, context, "expand the core", True)
-            outside = energy_of(kept - tensor)
+        if outside < _CANCELLED_LOSS * energy:
+            bases = [basis for basis in self._small.bases if basis is not None]
+            outside = context.energy(
+                residual_of(tensor, self.core, bases, context, "expand the core")
+            )
         self._on_core = LeastSquares(self.core, context, "ALS sweep on the core", outside)
         self._whole = LeastSquares(tensor, context)
         self._context, self._options, self._outside = context, options, outside
@@ -177,8 +209,8 @@ class CompressedALS:
             elif number % 2 == 0:
                 implicit = self._on_core.implicit
                 start = _pencil_start(core, rank, implicit, self._context) or start
-            sweeps = min(_TRIAL_SWEEPS, options.max_iter)
-            trials.append(self._on_core.descend(start, sweeps, max(_TRIAL_TOLERANCE, options.tol)))
+            sweeps = min(_SCREENING_SWEEPS, options.max_iter)
+            trials.append(self._on_core.descend(start, sweeps, max(_SCREENING_FALL, options.tol)))
             if self.is_exact(trials[-1]):
                 return replace(trials[-1], converged=True)
         return self.continued(min(trials, key=lambda trial: trial.loss), most)
@@ -195,7 +227,7 @@ class CompressedALS:
         if self._outside <= self._exact:
             return replace(found, blocks=blocks)
         # What did not settle in all those cheap sweeps will not in as many costly ones.
-        sweeps = options.max_iter if found.converged else min(_TRIAL_SWEEPS, options.max_iter)
+        sweeps = options.max_iter if found.converged else min(_SCREENING_SWEEPS, options.max_iter)
         last = self._whole.descend(blocks, sweeps, options.tol)
         return replace(last, iterations=max(found.iterations, last.iterations))
 

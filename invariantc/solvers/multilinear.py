@@ -1,10 +1,10 @@
-"""The multilinear arithmetic that models share, for any order.
+"""The multilinear arithmetic that solvers share, for any order.
 
 The tensor is the operand ``T``, and the matrix of mode m is ``Um``, with a row for each index of
 that mode and a column for each component.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, reduce
 from math import prod
 from operator import mul
@@ -12,8 +12,7 @@ from typing import overload
 
 import numpy as np
 
-from invariantc.arrays import Floats, Slices
-from invariantc.arrays.streamed import Alike, Data, Streamed, mapped
+from invariantc.arrays import Alike, Floats, Slices, TensorLike, is_streamed, source_of
 from invariantc.arrays.views import block_product, projected
 from invariantc.graph.distinct import distinct
 from invariantc.graph.dsl import Index, Tensor
@@ -38,14 +37,15 @@ def unfolded(tensor: Floats, mode: int) -> Floats:
     return np.moveaxis(tensor, mode, 0).reshape(tensor.shape[mode], -1)
 
 
-def _by_mode(factors: Factors) -> dict[int, Floats]:
+def by_mode(factors: Factors) -> dict[int, Floats]:
+    """The matrices that are given."""
     pairs = factors.items() if isinstance(factors, Mapping) else enumerate(factors)
     return {mode: factor for mode, factor in pairs if factor is not None}
 
 
 def named(factors: Factors) -> dict[str, Floats]:
     """Matrices by mode as operands, leaving out ``None``."""
-    return {_matrix(mode).name: factor for mode, factor in _by_mode(factors).items()}
+    return {_matrix(mode).name: factor for mode, factor in by_mode(factors).items()}
 
 
 @cache
@@ -77,19 +77,6 @@ def gram(order: int, modes: int | tuple[int, ...], delete_diagonal: bool = False
     out = [indices[mode] for indices in (first, second) for mode in rows]
     product = contract(Tensor(order)[first] * Tensor(order)[second], out)
     return distinct(product) if delete_diagonal else product
-
-
-@cache
-def gram_product(order: int, mode: int, delete_diagonal: bool = False) -> Expression:
-    """The Gram matrix of a mode times the vector ``v``, for which it need not be formed."""
-    first, twin = _indices("i", order), Index("j")
-    second = [twin if k == mode else index for k, index in enumerate(first)]
-    factors = Tensor(order)[first] * Tensor(order)[second] * Tensor(1, name="v")[twin]
-    return (
-        distinct(contract(factors, first[mode]))
-        if delete_diagonal
-        else contract(factors, first[mode])
-    )
 
 
 @cache
@@ -126,18 +113,28 @@ def slice_products(order: int) -> Expression:
     return contract(product, (first, _COMPONENT))
 
 
-@cache
 def mttkrp(order: int, mode: int) -> Expression:
-    """The tensor contracted, column by column, with the matrices of all modes but one.
+    """The matricised tensor times the Khatri-Rao product of all the other modes' matrices.
 
     Examples
     --------
     >>> mttkrp(3, 1)
     (T[i0,i1,i2]*U0[i0,r]*U2[i2,r] -> i1,r)
     """
-    long = _indices("i", order)
-    others = (_matrix(k)[long[k], _COMPONENT] for k in range(order) if k != mode)
-    return contract(reduce(mul, others, Tensor(order)[long]), (long[mode], _COMPONENT))
+    return partial_mttkrp(order, tuple(k for k in range(order) if k != mode))
+
+
+@cache
+def partial_mttkrp(order: int, modes: tuple[int, ...], done: int | None = None) -> Expression:
+    """The tensor contracted, column by column, with the matrices of these modes.
+
+    If that is ``done`` for one mode, ``T`` lacks the mode and has a last one for the columns.
+    """
+    long = dict(enumerate(_indices("i", order)))
+    given = long.values() if done is None else [*(long[k] for k in long if k != done), _COMPONENT]
+    matrices = (_matrix(k)[long[k], _COMPONENT] for k in modes)
+    out = [*(long[k] for k in long if k != done and k not in modes), _COMPONENT]
+    return contract(reduce(mul, matrices, Tensor(order)[*given]), out)
 
 
 @cache
@@ -152,44 +149,48 @@ def multiplied(
     tensor: Floats, factors: Factors, context: Context, title: str, expand: bool = False
 ) -> Floats: ...
 @overload
-def multiplied(tensor: Data, factors: Factors, context: Context, title: str) -> Data: ...
 def multiplied(
-    tensor: Data, factors: Factors, context: Context, title: str, expand: bool = False
-) -> Data:
+    tensor: TensorLike, factors: Factors, context: Context, title: str
+) -> TensorLike: ...
+def multiplied(
+    tensor: TensorLike, factors: Factors, context: Context, title: str, expand: bool = False
+) -> TensorLike:
     """The value of :func:`mode_products`, in the modes that have a matrix.
 
     That of a streamed tensor is streamed too, unless it is a core or there is room for it.
     """
-    matrices = _by_mode(factors)
-    if not matrices:
+    if not (matrices := by_mode(factors)):
         return tensor
-    if isinstance(tensor, Streamed):
-        origin, bases = tensor.origin or tensor, dict(tensor.bases)
-        bases |= {k: bases[k] @ own if k in bases else own for k, own in matrices.items()}
-        if len(bases) < origin.ndim and not _fits(origin, bases):
-            source = projected(origin.source, bases, origin.scan_bytes)
-            return Streamed(source, origin.limit, origin, bases)
-        tensor, matrices = origin, bases
+    if is_streamed(tensor):
+        tensor, known = source_of(tensor).projection or (source_of(tensor), {})
+        matrices = {**known, **{k: known[k] @ m if k in known else m for k, m in matrices.items()}}
+        if len(matrices) < tensor.ndim and not has_room(tensor.shape, matrices, context):
+            return projected(tensor, matrices, context.scan_bytes)
     products = mode_products(tensor.ndim, tuple(sorted(matrices)), expand)
     result: Floats = context.evaluate(title, products, T=tensor, **named(matrices))
     return result
 
 
-def _fits(tensor: Streamed, bases: Mapping[int, Floats]) -> bool:
-    """A projection nearly as large as a tensor on a cluster would be that tensor gathered."""
-    sizes = (bases[k].shape[1] if k in bases else size for k, size in enumerate(tensor.shape))
-    return prod(sizes) <= min(tensor.room, tensor.size // 4)
+def has_room(shape: Sequence[int], bases: Mapping[int, Floats], context: Context) -> bool:
+    """For a projection of a streamed tensor. One nearly as large would be the tensor gathered."""
+    sizes = (bases[k].shape[1] if k in bases else size for k, size in enumerate(shape))
+    return prod(sizes) <= largest_core(shape, context)
+
+
+def largest_core(shape: Sequence[int], context: Context) -> int:
+    """The most entries that are held of a projection of a streamed tensor."""
+    return min(context.room, prod(shape) // 4)
 
 
 def residual_of(
     tensor: Alike, core: Floats, factors: Sequence[Floats], context: Context, title: str
 ) -> Alike:
-    """The tensor less the core times these matrices. That of a streamed tensor is never formed."""
-    if not isinstance(tensor, Streamed):
+    """The tensor less the core times these matrices. That of a source is never formed."""
+    if isinstance(tensor, np.ndarray):
         fitted = multiplied(core, factors, context, title, expand=True)
         return np.subtract(tensor, fitted, out=fitted)
     matrices = list(factors)
-    return mapped(lambda block, values: values - expanded_block(core, matrices, block), tensor)
+    return context.map_blocks(lambda b, values: values - expanded_block(core, matrices, b), tensor)
 
 
 def expanded_block(core: Floats, factors: Sequence[Floats], block: Slices) -> Floats:
@@ -204,62 +205,9 @@ def summed_outer_products(factors: Sequence[Floats], context: Context) -> Floats
     return result
 
 
-class DimensionTree:
-    """A tensor bound to one program for several contractions with its factor matrices.
-
-    What they share is computed once, and lasts until a matrix in it changes. That is the saving
-    of a dimension tree. Matrices are told apart by identity, so none may be edited in place.
-    """
-
-    def __init__(
-        self,
-        tensor: Floats,
-        expressions: Iterable[Expression],
-        factors: Sequence[Floats | None],
-        context: Context,
-        title: str,
-    ) -> None:
-        members = list(expressions)
-        used = {factor.name for each in members for term in each.terms for factor in term.factors}
-        self._held = {name: matrix for name, matrix in named(factors).items() if name in used}
-        operands = {"T": tensor, **self._held}
-        program = context.compile(title, members, {k: v.shape for k, v in operands.items()})
-        self.bound = program.bind(None, copy=False, **operands)
-
-    def result(self, index: int, factors: Sequence[Floats | None]) -> Floats:
-        """One of the contractions, with these matrices."""
-        changed = {k: v for k, v in named(factors).items() if self._held.get(k, v) is not v}
-        if changed:
-            self._held |= changed
-            self.bound.bind(None, **changed)
-        result: Floats = self.bound.result(index)
-        return result
-
-
-class SweptTensor:
-    """A streamed tensor times the matrices of all modes but one, for each mode in turn.
-
-    A pass takes only as many of the newest matrices as leave a product that there is room for.
-    That serves until the turn of the oldest of them.
-    """
-
-    def __init__(self, tensor: Streamed, context: Context, title: str) -> None:
-        self._tensor, self._context, self._title = tensor, context, title
-        self._taken: set[int] = set()
-        self._product: Data = tensor
-
-    def result(self, mode: int, factors: Sequence[Floats | None]) -> Data:
-        """The product without this mode's matrix, which alone may change before the next call."""
-        tensor, matrices = self._tensor, _by_mode(factors)
-        others = [(mode - back) % tensor.ndim for back in range(1, tensor.ndim)]
-        if mode in self._taken or not self._taken:
-            newest: dict[int, Floats] = {}
-            for other in others:
-                newest[other] = matrices[other]
-                if _fits(tensor, newest):
-                    break
-            self._product, self._taken = tensor, set(newest)  # the last product makes room first
-            title = f"{self._title}, the pass before mode {mode}"
-            self._product = multiplied(tensor, newest, self._context, title)
-        rest = {other: matrices[other] for other in others if other not in self._taken}
-        return multiplied(self._product, rest, self._context, f"{self._title}, mode {mode}")
+def outer_residual(tensor: Alike, factors: Sequence[Floats], context: Context) -> Alike:
+    """The tensor less the sum of the columns' outer products. That of a source is never formed."""
+    if isinstance(tensor, np.ndarray):
+        fitted = summed_outer_products(factors, context)
+        return np.subtract(tensor, fitted, out=fitted)
+    return tensor.less(np.ones(factors[0].shape[1]), factors, context.scan_bytes)

@@ -1,27 +1,64 @@
 """Tensor power iteration, with deflation, on a tensor that need never be formed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from invariantc.arrays import STEP_ROUNDING, Floats
-from invariantc.solvers.implicit import ImplicitTensor, column_products, unit_columns
+from invariantc.solvers.fixed_point import Step, iterate, squarem
+from invariantc.solvers.implicit import ImplicitTensor
+from invariantc.solvers.outer_products import Components, column_products, farthest, unit_columns
 from invariantc.solvers.slicing import Constraint, random_slicing_starts, unconstrained
 
-_TRIAL_STEPS = 12
-_TRIAL_TOLERANCE = 1e-3
+_SCREENING_STEPS = 12  # the step converges quadratically near a component, so these rank the starts
+_SCREENING_TOLERANCE = 1e-3  # a column's weight then has six digits, enough to rank it
+_FIRST_SHIFT = 0.25  # of the gradient's length: enough to damp a swing, at little cost in rate
+_LARGEST_SHIFT = 1e4  # a step that is shortened this much and still falls is at a maximum
+_STALLED = 1e-4  # of the best value; a start that gains less in a step will not overtake it
+_DAMPED_SHARE = 0.25  # of a symmetric exploration: the last steps, in which columns settle
 
 
-@dataclass(frozen=True)
-class Components:
-    """Weights, a matrix of unit columns for each mode, and how the search ended."""
+def power_step(
+    tensor: ImplicitTensor, start: Sequence[Floats], constraint: Constraint = unconstrained
+) -> Components:
+    """One sweep of the higher-order power method. Without symmetry the modes take turns."""
+    factors = list(start)
+    for mode in range(1 if tensor.symmetric else tensor.order):
+        gradient = tensor.apply(mode, factors)
+        factors[mode] = unit_columns(constraint(mode, gradient), factors[mode])
+    weights = column_products(gradient, factors[mode])
+    return Components(weights, factors[:1] * tensor.order if tensor.symmetric else factors)
 
-    weights: Floats
-    factors: list[Floats]
-    iterations: int
-    converged: bool
+
+def _shifted_step(tensor: ImplicitTensor, signs: Floats | None, constraint: Constraint) -> Step:
+    """The shifted symmetric power method of Kolda and Mayo (2011). No step lowers the value.
+
+    With one vector in all modes a plain step can overshoot. So it keeps a part of the old vector,
+    which is doubled whenever the value would fall.
+    """
+    shifts: Any = _FIRST_SHIFT
+    last, last_gradient = None, np.zeros(0)
+
+    def step(factors: Sequence[Floats]) -> Components:
+        nonlocal shifts, signs, last, last_gradient
+        columns = factors[0]
+        gradient = last_gradient if columns is last else tensor.apply(0, [columns] * tensor.order)
+        values, lengths = column_products(gradient, columns), np.linalg.norm(gradient, axis=0)
+        signs = np.where(values < 0, -1.0, 1.0) if signs is None else signs
+        while True:
+            shifted = signs * gradient + shifts * lengths * columns
+            last = unit_columns(constraint(0, shifted), columns)
+            last_gradient = tensor.apply(0, [last] * tensor.order)
+            new_values = column_products(last_gradient, last)
+            falls = signs * (values - new_values) > STEP_ROUNDING * lengths
+            if not (falls := falls & (shifts <= _LARGEST_SHIFT)).any():
+                return Components(new_values, [last] * tensor.order)
+            shifts = np.where(falls, 2 * shifts, shifts)
+
+    return step
 
 
 def power_iteration(
@@ -30,50 +67,50 @@ def power_iteration(
     constraint: Constraint = unconstrained,
     max_iter: int = 500,
     tol: float = 1e-8,
+    accelerate: bool = False,
+    signs: Floats | None = None,
 ) -> Components:
     """Take each column, on its own, to a best rank-one fit. Stop when none moves by ``tol``.
 
-    The weights are the tensor's values on the columns. Only a symmetric tensor's can be negative.
+    The weights are the tensor's values on the columns. Only a symmetric tensor's can be negative:
+    they seek these ``signs``, by default those that they start with. ``accelerate`` is for one
+    column.
     """
+    step: Step = partial(power_step, tensor, constraint=constraint)
     if tensor.symmetric:
-        return _ascend(tensor, start[0], constraint, max_iter, tol)
-    factors = list(start)
-    for iteration in range(1, max_iter + 1):  # noqa: B007
-        change = 0.0
-        for mode, old in enumerate(factors):
-            pulled = tensor.apply(mode, factors)
-            factors[mode] = unit_columns(constraint(mode, pulled), old)
-            change = max(change, _farthest(factors[mode], old))
-        if change < tol:
-            break
-    return Components(column_products(pulled, factors[-1]), factors, iteration, change < tol)
+        step, start = _shifted_step(tensor, signs, constraint), [start[0]] * tensor.order
+    return (squarem if accelerate else iterate)(step, start, max_iter, tol)
 
 
-def _farthest(new: Floats, old: Floats) -> float:
-    return float(np.linalg.norm(new - old, axis=0).max())
-
-
-def _ascend(
-    tensor: ImplicitTensor, columns: Floats, constraint: Constraint, max_iter: int, tol: float
+def explore(
+    tensor: ImplicitTensor,
+    start: Sequence[Floats],
+    steps: int,
+    goal: float = np.inf,
+    constraint: Constraint = unconstrained,
 ) -> Components:
-    """With one vector in all modes a step can overshoot. Each time it does, it is shortened."""
-    pulled = tensor.apply(0, [columns] * tensor.order)
-    values = column_products(pulled, columns)
-    shifts, last_step = np.zeros_like(values), np.zeros_like(columns)
-    for iteration in range(1, max_iter + 1):  # noqa: B007
-        signs = np.where(values < 0, -1, 1)
-        proposal = unit_columns(constraint(0, signs * pulled + shifts * columns), columns)
-        if converged := _farthest(proposal, columns) < tol:
+    """The best fit that any column passes through, stopping early at ``goal``.
+
+    Taking turns, each column climbs to the nearest maximum. The symmetric step overshoots instead,
+    so that a column wanders until a spike of either sign catches it. Its last steps are damped.
+    """
+    factors = list(start)
+    best, previous = Components(np.zeros(1), [f[:, :1] for f in factors]), np.zeros(1)
+    for step in range(steps):
+        gradient = tensor.apply(0, factors)
+        sizes = np.abs(values := column_products(gradient, factors[0]))
+        if sizes[top := int(sizes.argmax())] > best.strength:
+            best = Components(values, factors, step, False).taken([top])
+        if best.strength >= goal or np.abs(sizes - previous).max() <= _STALLED * best.strength:
             break
-        its_pull = tensor.apply(0, [proposal] * tensor.order)
-        its_values, step = column_products(its_pull, proposal), proposal - columns
-        sizes = np.linalg.norm(pulled, axis=0)
-        falls = np.abs(its_values) < np.abs(values) - STEP_ROUNDING * sizes
-        returns = column_products(step + 0.8 * last_step, last_step) < 0
-        shifts = np.where(falls | returns, np.maximum(1.5 * shifts, sizes / 4), shifts)
-        columns, pulled = np.where(falls, columns, proposal), np.where(falls, pulled, its_pull)
-        values, last_step = np.where(falls, values, its_values), np.where(falls, 0, step)
-    return Components(values, [columns] * tensor.order, iteration, converged)
+        previous = sizes
+        if tensor.symmetric and step >= (1 - _DAMPED_SHARE) * steps:
+            gradient = gradient + values / 2 * factors[0]
+        for mode in range(1 if tensor.symmetric else tensor.order):
+            gradient = tensor.apply(mode, factors) if mode else gradient
+            factors[mode] = unit_columns(constraint(mode, gradient), factors[mode])
+        factors = factors[:1] * tensor.order if tensor.symmetric else factors
+    return best
 
 
 def away_from(found: Sequence[Floats], mode: int, columns: Floats) -> Floats:
@@ -114,22 +151,19 @@ def deflation(
     >>> deflation(diagonal, 3, np.random.default_rng(0)).weights.round(6)
     array([-3.,  2.,  1.])
     """
-    weights, found = np.empty(0), [np.empty((size, 0)) for size in tensor.shape]
-    iterations, converged = 0, True
+    found, iterations, converged = Components.empty(tensor.shape), 0, True
     for _ in range(rank):
-        rest = tensor if constraint is None else tensor.less(weights, found)
-        allowed = constraint or partial(away_from, found)
+        rest = tensor if constraint is None else tensor.less(found.weights, found.factors)
+        allowed = constraint or partial(away_from, found.factors)
         starts = random_slicing_starts(rest, n_starts, random, allowed)
         for mode, guess in enumerate(guesses or ()):
             spare = starts[mode][:, :1]
             starts[mode] = np.hstack([starts[mode], unit_columns(allowed(mode, guess), spare)])
-        trials = power_iteration(rest, starts, allowed, _TRIAL_STEPS, _TRIAL_TOLERANCE)
-        best = [factor[:, [np.abs(trials.weights).argmax()]] for factor in trials.factors]
-        one = power_iteration(rest, best, allowed, max_iter, tol)
-        weights = np.append(weights, one.weights)
-        found = [np.hstack(pair) for pair in zip(found, one.factors)]
+        trials = power_iteration(rest, starts, allowed, _SCREENING_STEPS, _SCREENING_TOLERANCE)
+        best = trials.taken([int(np.abs(trials.weights).argmax())])
+        found = found.joined(one := power_iteration(rest, best.factors, allowed, max_iter, tol))
         iterations, converged = max(iterations, one.iterations), converged and one.converged
-    return Components(weights, found, iterations, converged)
+    return replace(found, iterations=iterations, converged=converged)
 
 
 def nearest_orthonormal(matrix: Floats) -> Floats:
@@ -147,35 +181,35 @@ def orthogonal_iteration(
     Deflation hands the error of each component on to the later ones. This spreads it evenly.
     """
     factors, shift = list(start), 0.0
-    pulled = tensor.apply(0, factors)
-    weights, last_step = column_products(pulled, factors[0]), np.zeros_like(pulled)
+    gradient = tensor.apply(0, factors)
+    weights, last_step = column_products(gradient, factors[0]), np.zeros_like(gradient)
 
-    def pulled_towards(columns: Floats) -> Floats:
-        # The least of shifts holds in place the columns on which the tensor does not pull at all.
+    def polar_update(columns: Floats) -> Floats:
+        # The least of shifts holds in place the columns whose gradient is zero.
         shifts = shift * weights**2 + STEP_ROUNDING * (weights @ weights)
-        return nearest_orthonormal(pulled * weights + columns * shifts)
+        return nearest_orthonormal(gradient * weights + columns * shifts)
 
     for iteration in range(1, max_iter + 1):  # noqa: B007
         sizes = np.abs(weights) / (np.abs(weights).max() or 1)
         if tensor.symmetric:
-            proposal = pulled_towards(factors[0])
+            proposal = polar_update(factors[0])
             step = proposal - factors[0]
-            change = _farthest(proposal * sizes, factors[0] * sizes)
-            its_pull = tensor.apply(0, [proposal] * tensor.order)
-            its_weights = column_products(its_pull, proposal)
+            change = farthest(proposal * sizes, factors[0] * sizes)
+            its_gradient = tensor.apply(0, [proposal] * tensor.order)
+            its_weights = column_products(its_gradient, proposal)
             falls = its_weights @ its_weights < (1 - STEP_ROUNDING) * (weights @ weights)
             if falls or np.vdot(step + 0.8 * last_step, last_step) < 0:
-                shift = max(1.5 * shift, 0.25)
+                shift = max(1.5 * shift, _FIRST_SHIFT)
             if not falls:
-                factors, pulled = [proposal] * tensor.order, its_pull
+                factors, gradient = [proposal] * tensor.order, its_gradient
                 weights, last_step = its_weights, step
         else:
             change = 0.0
             for mode, old in enumerate(factors):
-                pulled = tensor.apply(mode, factors)
-                factors[mode] = pulled_towards(old)
-                weights = column_products(pulled, factors[mode])
-                change = max(change, _farthest(factors[mode] * sizes, old * sizes))
+                gradient = tensor.apply(mode, factors)
+                factors[mode] = polar_update(old)
+                weights = column_products(gradient, factors[mode])
+                change = max(change, farthest(factors[mode] * sizes, old * sizes))
         if change < tol:
             break
     return Components(weights, factors, iteration, change < tol)

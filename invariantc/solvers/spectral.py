@@ -6,33 +6,28 @@ from functools import partial
 from math import prod
 
 import numpy as np
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from invariantc.arrays import Floats
-from invariantc.arrays.moments import shape_of
-from invariantc.arrays.streamed import Data, Streamed, held, room_in
-from invariantc.arrays.views import grain_or_layout
+from invariantc.arrays import FIT_ROUNDING, Floats, TensorLike, is_streamed, source_of
+from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.runtime.context import Context
+from invariantc.runtime.operators import applied
 from invariantc.runtime.program import Program
-from invariantc.solvers.eigenpairs import completed, improved_eigenpairs, leading_eigenpairs
-from invariantc.solvers.multilinear import gram, gram_product, multiplied, unfolded
+from invariantc.solvers.eigenpairs import (
+    completed,
+    improved_eigenpairs,
+    lanczos_eigenpairs,
+    leading_eigenpairs,
+)
+from invariantc.solvers.multilinear import gram, largest_core, multiplied, unfolded
 from invariantc.solvers.streamed_spectra import Spectrum, streamed_spectra
 
-# A Gram matrix squares the singular values, and so loses those below about this part of the top.
-_RESOLVED = 1e-4
-_KRYLOV_FROM = 100
-_KRYLOV_SHARE = 6
-_LANCZOS_FROM = 600
+_GRAM_RESOLVES = 1e-4  # of the top singular value; those below it have lost half their digits
+_KRYLOV_FROM = 100  # rows; below this a full eigendecomposition is as quick as an update
+_KRYLOV_SHARE = 6  # rows for each vector: the Krylov space is then at most half of all
+_LANCZOS_FROM = 600  # rows; below this a Gram matrix and LAPACK beat ARPACK's many calls
 _LANCZOS_SHARE = 20  # of the eigenvectors, one in this many at most
-_LANCZOS_TOLERANCE = 1e-12
-_LANCZOS_RESTARTS = 300
-_SPARE = 5
-
-
-def signs_of(matrix: Floats) -> Floats:
-    """The sign of the largest entry of each column, by which results are made to repeat."""
-    peaks = matrix[np.abs(matrix).argmax(axis=0), np.arange(matrix.shape[1])]
-    return np.where(peaks < 0, -1.0, 1.0)
+_LANCZOS_RESTARTS = 300  # after which the Gram matrix would have been cheaper
+_OVERSAMPLING = 5  # directions, as is usual in randomised range finders
 
 
 class ModeSVD:
@@ -49,71 +44,65 @@ class ModeSVD:
         context: Context,
         title: str,
         delete_diagonal: bool = False,
-        tolerance: float = _LANCZOS_TOLERANCE,
+        tolerance: float = FIT_ROUNDING,
     ) -> None:
-        self._shape, self._mode, self._hollow = tuple(shape), mode, delete_diagonal
+        self._shape, self._mode, self._delete_diagonal = tuple(shape), mode, delete_diagonal
         self._context, self._title, self._tolerance = context, title, tolerance
         self._gram: Program | None = None
 
     def __call__(
-        self, tensor: Data, count: int, guess: Floats | None = None
+        self, tensor: TensorLike, count: int, guess: Floats | None = None
     ) -> tuple[Floats, Floats]:
         """With a ``guess`` of the vectors, as in an iteration, it may only be improved on."""
-        if isinstance(tensor, Streamed):
+        if is_streamed(tensor):
             counts = {self._mode: count}
-            own = streamed_spectra(tensor, counts, self._context, self._hollow)[self._mode]
+            own = streamed_spectra(source_of(tensor), counts, self._context, self._delete_diagonal)[
+                self._mode
+            ]
             return own.values, own.vectors(count)
-        size, limit = self._shape[self._mode], self._context.limit
+        size = self._shape[self._mode]
         rest = prod(self._shape) // size
-        found, has_room = None, size <= rest or size**2 <= room_in(limit)
-        side = size if self._hollow else min(size, rest)
-        if side > max(_LANCZOS_FROM * (has_room or not self._hollow), _LANCZOS_SHARE * count):
+        found, has_room = None, size <= rest or size**2 <= self._context.room
+        side = size if self._delete_diagonal else min(size, rest)
+        if side > max(
+            _LANCZOS_FROM * (has_room or not self._delete_diagonal), _LANCZOS_SHARE * count
+        ):
             found = self._by_lanczos(tensor, count)
-        if not found and (self._hollow or (size <= 4 * rest and has_room)):
+        if not found and (self._delete_diagonal or (size <= 4 * rest and has_room)):
             found = self._by_gram(tensor, count, guess)
-        if found and (self._hollow or found[0][-1] > _RESOLVED**2 * found[0][0]):
+        if found and (self._delete_diagonal or found[0][-1] > _GRAM_RESOLVES**2 * found[0][0]):
             return np.sqrt(np.maximum(found[0], 0)), found[1]
-        unfolding = unfolded(tensor, self._mode)
+        unfolding = unfolded(self._context.array(tensor), self._mode)
         if rest > 2 * size:
             unfolding = np.transpose(np.linalg.qr(unfolding.T, mode="r"))
         vectors, values, _ = np.linalg.svd(unfolding, full_matrices=False)
         values = np.pad(values[:count], (0, max(count - len(values), 0)))
         return values, completed(np.ascontiguousarray(vectors[:, :count]), count)
 
-    def _by_gram(self, tensor: Floats, count: int, guess: Floats | None) -> tuple[Floats, Floats]:
+    def _by_gram(
+        self, tensor: TensorLike, count: int, guess: Floats | None
+    ) -> tuple[Floats, Floats]:
         if not self._gram:
-            matrix = gram(len(self._shape), self._mode, self._hollow)
-            self._gram = self._context.compile(self._title, matrix, {"T": shape_of(tensor)})
+            matrix = gram(len(self._shape), self._mode, self._delete_diagonal)
+            self._gram = self._context.compile(self._title, matrix, {"T": source_of(tensor).spec})
         [products] = self._gram.run({"T": tensor})
         if guess is not None and len(products) >= max(_KRYLOV_FROM, _KRYLOV_SHARE * count):
             return improved_eigenpairs(products, guess)
         return leading_eigenpairs(products, count)
 
-    def _by_lanczos(self, tensor: Floats, count: int) -> tuple[Floats, Floats] | None:
+    def _by_lanczos(self, tensor: TensorLike, count: int) -> tuple[Floats, Floats] | None:
         size = self._shape[self._mode]
-        product = gram_product(len(self._shape), self._mode, self._hollow)
-        shapes = {"T": shape_of(tensor), "v": (size,)}
-        program = self._context.compile(self._title, product, shapes)
-        bound = program.bind(copy=False, T=tensor)
-        operator = LinearOperator((size, size), lambda v: bound(v=v), dtype=np.float64)
-        start = np.random.default_rng(0).standard_normal(size)
-        try:
-            values, vectors = eigsh(
-                operator,
-                count,
-                which="LA",
-                v0=start,
-                tol=self._tolerance,
-                maxiter=_LANCZOS_RESTARTS,
-            )
-        except ArpackError:
-            return None
-        order = np.argsort(-values)
-        return values[order], np.ascontiguousarray(vectors[:, order])
+        product = applied(gram(len(self._shape), self._mode, self._delete_diagonal).terms, "v")
+        shapes = {"T": source_of(tensor).spec, "v": TensorSpec([size])}
+        bound = self._context.compile(self._title, product, shapes).bind(copy=False, T=tensor)
+        start, most = np.random.default_rng(0).standard_normal(size), _LANCZOS_RESTARTS
+        return lanczos_eigenpairs(
+            lambda v: bound(v=v), start, count, self._tolerance, restarts=most
+        )
 
 
 def mode_svd(
-    tensor: Data, mode: int, count: int, context: Context, delete_diagonal: bool = False
+    tensor: TensorLike, mode: int, count: int, context: Context, delete_diagonal: bool = False
 ) -> tuple[Floats, Floats]:
     """The ``count`` leading singular values and left vectors of one unfolding."""
     title = f"{'diagonal-deleted ' * delete_diagonal}Gram matrix of mode {mode}"
@@ -121,7 +110,7 @@ def mode_svd(
 
 
 def mode_spectra(
-    tensor: Data,
+    tensor: TensorLike,
     counts: Mapping[int, int],
     context: Context,
     delete_diagonal: bool = False,
@@ -129,8 +118,10 @@ def mode_spectra(
     is_start: bool = False,
 ) -> dict[int, Spectrum]:
     """The same for several modes. The options are those of :func:`streamed_spectra`."""
-    if isinstance(tensor, Streamed):
-        return streamed_spectra(tensor, counts, context, delete_diagonal, rough, is_start)
+    if is_streamed(tensor):
+        return streamed_spectra(
+            source_of(tensor), counts, context, delete_diagonal, rough, is_start
+        )
     pairs = {k: mode_svd(tensor, k, count, context, delete_diagonal) for k, count in counts.items()}
     return {k: Spectrum(values, partial(_first, own)) for k, (values, own) in pairs.items()}
 
@@ -153,7 +144,17 @@ class Compression:
 
 def with_spare(rank: int, size: int) -> int:
     """How many directions to keep of a mode, so that they nearly hold the best ``rank``."""
-    return min(2 * rank + _SPARE, size)
+    return min(2 * rank + _OVERSAMPLING, size)
+
+
+def narrowed(
+    shape: Sequence[int], widths: Sequence[int], least: Sequence[int], context: Context
+) -> list[int]:
+    """The shape of a streamed tensor's core, cut back towards ``least`` until it has room."""
+    own = np.maximum(np.minimum(widths, context.room // np.array(shape)), least)
+    while prod(own.tolist()) > largest_core(shape, context) and (own > least).any():
+        own[(own - least).argmax()] -= 1
+    return list(map(int, own))
 
 
 def _cheapest_first(shape: Sequence[int], ranks: Sequence[int | None]) -> list[int]:
@@ -164,16 +165,16 @@ def _cheapest_first(shape: Sequence[int], ranks: Sequence[int | None]) -> list[i
     return sorted(modes, key=lambda m: own[m] + (sum(own) - own[m]) * (ranks[m] or 0) / shape[m])
 
 
-def _is_across_the_grain(tensor: Data, mode: int) -> bool:
+def _crosses_chunks(tensor: TensorLike, context: Context, mode: int) -> bool:
     """Whether the chunks that whole fibres of this mode run through are too many to hold."""
-    if not isinstance(tensor, Streamed):
+    if not is_streamed(tensor):
         return False
-    chunk = grain_or_layout(tensor.source).chunk
-    return prod(chunk) // chunk[mode] * tensor.shape[mode] > 2 * tensor.room
+    chunk = source_of(tensor).best_layout().chunk
+    return prod(chunk) // chunk[mode] * tensor.shape[mode] > 2 * context.room
 
 
 def compress(
-    tensor: Data,
+    tensor: TensorLike,
     ranks: Sequence[int | None],
     context: Context,
     delete_diagonal: bool = False,
@@ -192,20 +193,22 @@ def compress(
     """
     bases: list[Floats | None] = [None] * tensor.ndim
     modes = _cheapest_first(tensor.shape, ranks)
-    for mode in sorted(modes, key=partial(_is_across_the_grain, tensor)):
+    for mode in sorted(modes, key=partial(_crosses_chunks, tensor, context)):
         if rank := ranks[mode]:
-            is_hollow = delete_diagonal and rank < tensor.shape[mode]
-            found = mode_spectra(tensor, {mode: rank}, context, is_hollow, True, True)[mode]
+            is_delete_diagonal = delete_diagonal and rank < tensor.shape[mode]
+            found = mode_spectra(tensor, {mode: rank}, context, is_delete_diagonal, True, True)[
+                mode
+            ]
             values, vectors = found.values, found.vectors(rank)
-            if negligible is not None and not is_hollow:
+            if negligible is not None and not is_delete_diagonal:
                 vectors = vectors[:, : max(1, np.count_nonzero(values > negligible * values[0]))]
             bases[mode] = vectors
             tensor = multiplied(tensor, {mode: vectors}, context, f"compress mode {mode}")
-    return Compression(np.ascontiguousarray(held(tensor)), bases)
+    return Compression(np.ascontiguousarray(context.array(tensor)), bases)
 
 
 def hosvd(
-    tensor: Data,
+    tensor: TensorLike,
     ranks: Sequence[int | None],
     context: Context,
     delete_diagonal: bool = False,

@@ -11,20 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from invariantc.arrays import Floats
-from invariantc.arrays.scans import Scanned
-from invariantc.arrays.streamed import Streamed, slice_energies
+from invariantc.arrays import Floats, Source, TensorLike
+from invariantc.arrays.tiles import Scanned
 from invariantc.runtime.context import Context
-from invariantc.solvers.eigenpairs import completed, iterated_eigenpairs, leading_eigenpairs
+from invariantc.solvers.eigenpairs import completed, leading_eigenpairs, lobpcg_eigenpairs
 from invariantc.solvers.multilinear import gram, gram_times, unfolding_times
+from invariantc.solvers.slices import slice_energies
 
 Side = tuple[int, ...]
 """The modes that make the rows of an unfolding."""
 
-_RESOLVED = 1e-5  # of the top singular value; a Gram matrix blurs those below
-_ROUGH, _FINE = 2e-3, 1e-9
-_SPARE = 2
-_FEW = 8
+_WORTH_A_QR = 1e-5  # of the top singular value; a Gram matrix leaves six digits of those there
+_ROUGH_RISE, _FINE_RISE = 2e-3, 1e-9  # of an eigenvalue in a step: for three digits, or for nine
+_GUARD_VECTORS = 2  # of LOBPCG, so that the last wanted value need not stand apart from the next
+_FEWEST_VALUES = 8  # that are sought even where each product takes many passes
 _ADVICE = "lower the rank"
 
 
@@ -35,25 +35,29 @@ class Spectrum(NamedTuple):
     vectors: Callable[[int], Floats]
 
 
-def _side(tensor: Streamed, mode: int, delete_diagonal: bool) -> tuple[Side, int]:
+def _side(
+    tensor: TensorLike, mode: int, context: Context, delete_diagonal: bool
+) -> tuple[Side, int]:
     size = tensor.shape[mode]
-    if delete_diagonal or size < tensor.size // size or size**2 <= min(tensor.room, tensor.size):
+    if delete_diagonal or size < tensor.size // size or size**2 <= min(context.room, tensor.size):
         return (mode,), size
     return tuple(k for k in range(tensor.ndim) if k != mode), tensor.size // size
 
 
-def most_values(tensor: Streamed, mode: int, delete_diagonal: bool = False) -> int:
+def most_values(
+    tensor: TensorLike, mode: int, context: Context, delete_diagonal: bool = False
+) -> int:
     """How many singular values of a mode there is room to find."""
-    _, length = _side(tensor, mode, delete_diagonal)
-    if length**2 <= tensor.room:
+    _, length = _side(tensor, mode, context, delete_diagonal)
+    if length**2 <= context.room:
         return length
     # A product takes two passes if there is room for its half-way point, and otherwise many.
-    quick = max(tensor.room // tensor.shape[mode], _FEW)
-    return min(min(2 * tensor.room // length, length) // 3, quick)
+    quick = max(context.room // tensor.shape[mode], _FEWEST_VALUES)
+    return min(min(2 * context.room // length, length) // 3, quick)
 
 
 def streamed_spectra(
-    tensor: Streamed,
+    tensor: Source,
     counts: Mapping[int, int],
     context: Context,
     delete_diagonal: bool = False,
@@ -69,11 +73,11 @@ def streamed_spectra(
     is_start
         Spend no pass on values that are lost in the rounding of a Gram matrix.
     """
-    sides = {mode: _side(tensor, mode, delete_diagonal) for mode in counts}
+    sides = {mode: _side(tensor, mode, context, delete_diagonal) for mode in counts}
     lengths = dict(sides.values())  # the two modes of a matrix have the same shorter side
     widths = {side: max(counts[m] for m in counts if sides[m][0] == side) for side in lengths}
     pairs: dict[Side, tuple[Floats, Floats]] = {}
-    while batch := _next_batch({k: v for k, v in lengths.items() if k not in pairs}, tensor.room):
+    while batch := _next_batch({k: v for k, v in lengths.items() if k not in pairs}, context.room):
         title = f"{'diagonal-deleted ' * delete_diagonal}Gram matrices of modes {_listed(batch)}"
         matrices = context.evaluate(title, [gram(tensor.ndim, side) for side in batch], T=tensor)
         for side in batch:
@@ -87,18 +91,21 @@ def streamed_spectra(
     for side, length in lengths.items():
         modes = [mode for mode in counts if sides[mode][0] == side]
         if is_iterated := side not in pairs:
-            count, most = widths[side], most_values(tensor, modes[0], delete_diagonal)
+            count, most = widths[side], most_values(tensor, modes[0], context, delete_diagonal)
             needed = length**2 if 3 * count > length else 3 * count * length // 2
-            tensor.reserve(needed, f"{count} directions of mode {modes[0]}", _ADVICE)
-            width, tol = max(min(count + _SPARE, most), count), _ROUGH if rough else _FINE
+            context.check_room(needed, f"{count} directions of mode {modes[0]}", _ADVICE)
+            width, tol = (
+                max(min(count + _GUARD_VECTORS, most), count),
+                _ROUGH_RISE if rough else _FINE_RISE,
+            )
             times = _gram_operator(tensor, side, context, delete_diagonal)
-            pairs[side] = iterated_eigenpairs(times, length, count, width, tol)
+            pairs[side] = lobpcg_eigenpairs(times, length, count, width, tol)
         squares, vectors = pairs.pop(side)
         values = np.sqrt(np.maximum(squares, 0))
-        if not (delete_diagonal or is_start) and values[-1] <= _RESOLVED * values[0]:
+        if not (delete_diagonal or is_start) and values[-1] <= _WORTH_A_QR * values[0]:
             within = vectors if is_iterated else None
             del vectors
-            values, vectors = _unsquared(tensor, side, len(values), within)
+            values, vectors = _unsquared(tensor, side, len(values), within, context)
         for mode in modes:
             own = np.pad(values[: counts[mode]], (0, max(counts[mode] - len(values), 0)))
             spectra[mode] = Spectrum(own, partial(_left, tensor, mode, side, vectors, context))
@@ -119,23 +126,23 @@ def _next_batch(lengths: Mapping[Side, int], room: int) -> list[Side]:
 
 
 def _gram_operator(
-    tensor: Streamed, side: Side, context: Context, delete_diagonal: bool
+    tensor: Source, side: Side, context: Context, delete_diagonal: bool
 ) -> Callable[[Floats], Floats]:
     shape = [tensor.shape[mode] for mode in side]
     title = f"products with the Gram matrix of modes {_listed([side])}"
-    diagonal = slice_energies(tensor, side)[0][:, np.newaxis] if delete_diagonal else None
+    diagonal = slice_energies(tensor, context)[side[0]][:, np.newaxis] if delete_diagonal else None
 
     def times(columns: Floats) -> Floats:
         given = columns.reshape(*shape, -1)
-        image: Floats = context.evaluate(title, gram_times(tensor.ndim, side), T=tensor, V=given)
-        image = image.reshape(columns.shape)
-        return image if diagonal is None else image - diagonal * columns
+        product: Floats = context.evaluate(title, gram_times(tensor.ndim, side), T=tensor, V=given)
+        product = product.reshape(columns.shape)
+        return product if diagonal is None else product - diagonal * columns
 
     return times
 
 
 def _unsquared(
-    tensor: Streamed, side: Side, count: int, within: Floats | None
+    tensor: Source, side: Side, count: int, within: Floats | None, context: Context
 ) -> tuple[Floats, Floats]:
     """From a QR decomposition that is updated tile by tile, perhaps ``within`` some columns."""
     length = prod(tensor.shape[mode] for mode in side)
@@ -148,7 +155,7 @@ def _unsquared(
             del rows, values
         return triangle
 
-    triangle = tensor.scan_whole(side, summarise, _stacked)
+    triangle = tensor.scan_fibres(side, summarise, _stacked, context.room, context.scan_bytes)
     _, values, turn = np.linalg.svd(triangle, full_matrices=False)
     vectors = np.ascontiguousarray(turn[:count].T)
     return values, vectors if within is None else within @ vectors
@@ -159,14 +166,16 @@ def _stacked(first: Floats, second: Floats) -> Floats:
 
 
 def _left(
-    tensor: Streamed, mode: int, side: Sequence[int], own: Floats, context: Context, count: int
+    tensor: Source, mode: int, side: Sequence[int], own: Floats, context: Context, count: int
 ) -> Floats:
     """The left vectors, given those of the side."""
     vectors = np.ascontiguousarray(own[:, :count])
     if side != (mode,) and count:
-        tensor.reserve(count * tensor.shape[mode], f"{count} directions of mode {mode}", _ADVICE)
+        context.check_room(
+            count * tensor.shape[mode], f"{count} directions of mode {mode}", _ADVICE
+        )
         right = vectors.reshape(*(tensor.shape[k] for k in side), -1)
-        product = unfolding_times(tensor.ndim, tuple(side))
-        image = context.evaluate(f"left vectors of mode {mode}", product, T=tensor, V=right)
-        vectors = np.linalg.svd(image, full_matrices=False)[0]
+        expression = unfolding_times(tensor.ndim, tuple(side))
+        product = context.evaluate(f"left vectors of mode {mode}", expression, T=tensor, V=right)
+        vectors = np.linalg.svd(product, full_matrices=False)[0]
     return completed(vectors, count) if count else np.zeros((tensor.shape[mode], 0))

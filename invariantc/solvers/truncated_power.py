@@ -11,8 +11,8 @@ from invariantc.solvers.als import ALSOptions, LeastSquares
 from invariantc.solvers.alternating import Alternation
 from invariantc.solvers.power import deflation
 
-_PEAKS = 24
-_ROUGHLY = 1e-3
+_PEAKS = 24  # starts beyond the rank, since the largest entries may all be of one component
+_SUPPORT_SETTLED = 1e-3  # a move of a column; ALS refines what deflation finds
 
 
 def truncated(counts: Sequence[int], mode: int, columns: Floats) -> Floats:
@@ -43,7 +43,6 @@ def sparse_components(
     tensor: Floats,
     dense: Sequence[Floats],
     counts: Sequence[int],
-    random: np.random.Generator,
     context: Context,
     options: ALSOptions,
 ) -> Alternation:
@@ -55,7 +54,12 @@ def sparse_components(
     problem = LeastSquares(tensor, context, "truncated power iteration", constraint=constraint)
     guesses = [np.hstack(pair) for pair in zip(dense, _peaks(tensor, _PEAKS + rank))]
     found = deflation(
-        problem.implicit, rank, random, guesses=guesses, constraint=constraint, tol=_ROUGHLY
+        problem.implicit,
+        rank,
+        context.random,
+        guesses=guesses,
+        constraint=constraint,
+        tol=_SUPPORT_SETTLED,
     )
     starts = dense, [found.factors[0] * found.weights, *found.factors[1:]]
     fits = [problem.descend(start, options.max_iter, options.tol) for start in starts]

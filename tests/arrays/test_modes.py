@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 import invariantc as ic
-from invariantc.arrays.modes import modes_of
+from invariantc.arrays.labels import modes_of
 from invariantc.errors import DataError, ShapeError
 
 T, A, B = ic.Tensor(3, name="T"), ic.Tensor(2, name="A"), ic.Tensor(2, name="B")

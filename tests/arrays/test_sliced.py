@@ -6,7 +6,7 @@ import pytest
 import scipy.io
 
 import invariantc as ic
-from invariantc.arrays.conversion import as_native, as_tensor, grain_of
+from invariantc.arrays.conversion import as_tensor
 from tests.files import DIMS
 from tests.helpers import traced_peak
 
@@ -64,7 +64,7 @@ def opened(request, tmp_path):
 def test_filled_entries_are_missing(opened):
     variable = opened(GAPPY)
     for given, expected in (variable, GAPPY), ([variable] * 2, [GAPPY] * 2):
-        np.testing.assert_allclose(as_native(as_tensor(given)), expected)
+        np.testing.assert_allclose(as_tensor(given).to_array(), expected)
     assert ic.detect(variable).p_value == pytest.approx(ic.detect(GAPPY).p_value)
     completed = [ic.models.TensorCompletion(1, random_state=0).fit(X) for X in (variable, GAPPY)]
     np.testing.assert_allclose(*(fit.predict([[0, 1, 2], [5, 4, 3]]) for fit in completed), 1e-6)
@@ -80,7 +80,7 @@ def test_filled_entries_are_missing(opened):
 
 def test_packed_entries_are_unpacked(opened):
     variable = opened(FULL)
-    assert grain_of(as_tensor(variable))
+    assert as_tensor(variable).layout
     assert ic.evaluate(ic.melon(), variable) == pytest.approx(np.square(FULL).sum())
     assert ic.recover(variable).beta == pytest.approx(ic.recover(FULL).beta)
     fits = [ic.models.CP(1, random_state=0).fit(X) for X in (variable, FULL)]

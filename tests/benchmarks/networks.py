@@ -17,7 +17,7 @@ from sklearn.preprocessing import normalize
 
 from invariantc.models import HypergraphCommunities, MultilayerCommunities, TensorBlockModel
 from invariantc.runtime.context import Context
-from invariantc.solvers.hooi import hooi
+from invariantc.solvers.tucker import hooi
 from tests.benchmarks.timing import header, row, timed
 from tests.models import planted_networks as planted
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import invariantc as ic
-from invariantc.arrays.conversion import LazyTensor
+from invariantc.arrays.source import LazyTensor
 from invariantc.pca.detect.energy import energy_test
 from invariantc.runtime.context import Context
 from tests.helpers import traced_peak

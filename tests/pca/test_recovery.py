@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import invariantc as ic
-from invariantc.pca.eigenvectors import Spectrum
+from invariantc.pca.eigenvectors import CutSpectrum
 from invariantc.runtime.context import Context
 from invariantc.runtime.operators import PROBE
 from tests.helpers import einsum, least_memory, overlaps, traced_peak
@@ -95,7 +95,7 @@ def test_symmetric_iteration_settles_on_pure_noise(order):
 
 
 def test_running_out_of_steps_is_reported(monkeypatch):
-    monkeypatch.setattr("invariantc.pca.power.MAX_ITERATIONS", 2)
+    monkeypatch.setattr("invariantc.pca.recover.problem.MAX_ITERATIONS", 2)
     for noise in "iid", "symmetric":
         assert not ic.recover(ic.spiked_tensor((9, 9, 9), 0, noise)[0]).converged
 
@@ -200,7 +200,7 @@ def test_bad_input(X, options, message):
     ids=str,
 )
 def test_the_matrix_is_formed_only_where_that_is_cheaper(cut, shape, is_dense):
-    program = Spectrum(cut, {"T": ic.TensorSpec(shape)}, Context(None)).program
+    program = CutSpectrum(cut, {"T": ic.TensorSpec(shape)}, Context(None)).program
     assert (PROBE not in program.specs) == is_dense
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import invariantc as ic
 from invariantc.experiments.noises import draw_noise
-from invariantc.pca.recover.search import Search
+from invariantc.pca.recover.search import MultistartSearch
 from tests.helpers import overlaps
 
 
@@ -44,8 +44,10 @@ def test_the_estimated_overlap_follows_each_mode(rng):
 
 
 def test_a_strong_spike_ends_the_search_early(monkeypatch):
-    searches, deep = [], Search._deep
-    monkeypatch.setattr(Search, "_deep", lambda *given: searches.append(1) or deep(*given))
+    searches, deep = [], MultistartSearch._deep
+    monkeypatch.setattr(
+        MultistartSearch, "_deep", lambda *given: searches.append(1) or deep(*given)
+    )
     ic.recover(ic.spiked_tensor((20, 20, 20), 40)[0])
     assert not searches
     ic.recover(ic.spiked_tensor((20, 20, 20), 0)[0])

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import invariantc as ic
-from invariantc.pca import compaction
-from invariantc.pca.deflation import deflated, weighted_sums
-from invariantc.pca.steps import Steps
+from invariantc.arrays import compaction
+from invariantc.pca.recover.sparse_significance import weighted_sums
 from invariantc.runtime.context import Context
+from invariantc.solvers.implicit import ImplicitTensor
 from tests.helpers import overlaps, traced_peak
 
 SHAPE = 20, 20, 20
@@ -110,11 +110,14 @@ def test_a_deflated_tensor_is_the_dense_residual(rng):
     X, weights = ic.SparseTensor.of(thin_noise(rng)), np.array([2.0, -3.0])
     spikes, probes = rng.standard_normal((2, 3, 20, 2))
     residual = X.form() - np.einsum("r,ir,jr,kr->ijk", weights, *spikes)
-    held = deflated(deflated(X, spikes[..., :1], weights[:1]), spikes[..., 1:], weights[1:])
-    image = Steps(SHAPE, False, 2, Context(None, X)).on(held)
-    assert np.allclose(image(1, probes), np.einsum("ijk,ir,kr->jr", residual, *probes[::2]))
+    held = X.less(weights[:1], spikes[..., :1], 2**20).less(weights[1:], spikes[..., 1:], 2**20)
+    context = Context(data=X)
+    assert np.allclose(
+        ImplicitTensor.of(held, context).apply(1, probes),
+        np.einsum("ijk,ir,kr->jr", residual, *probes[::2]),
+    )
     terms = np.einsum("ijk,i,j,k->ijk", residual, *probes[..., 0])
-    sums = weighted_sums(held, probes[..., 0])
+    sums = weighted_sums(held, probes[..., 0], context)
     assert np.allclose(sums, [terms.sum(), np.square(terms).sum()])
 
 

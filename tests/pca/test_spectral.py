@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import invariantc as ic
+from invariantc.arrays.dense import source_of
 from invariantc.experiments.noises import draw_noise
 from invariantc.pca.noise.flips import flipped_values, flips
 from invariantc.runtime.context import Context
@@ -69,14 +70,14 @@ def test_tensors_without_information():
 
 
 def test_flips_are_fair_keep_the_symmetry_and_are_the_same_in_batches(rng):
-    X, symmetry, space = partly_symmetric(rng, (4, 4, 5)), (0, 0, 2), Context(None)
-    draws = np.array(list(islice(flips(X, symmetry, np.random.default_rng(1), space), 400)))
+    X, symmetry = partly_symmetric(rng, (4, 4, 5)), (0, 0, 2)
+    draws = np.array([d.array for d in islice(flips(source_of(X), symmetry, Context(rng=1)), 400)])
     assert np.array_equal(draws, draws.swapaxes(1, 2))
     assert np.array_equal(np.abs(draws[7]), np.abs(X))
     signs = np.sign(draws)[:, *np.triu_indices(4)].reshape(400, -1)
     assert np.abs(signs.T @ signs / 400 - np.eye(50)).max() < 0.25
     program = ic.compile(ic.tetrahedron(), X.shape)
-    values = flipped_values(program, X, symmetry, np.random.default_rng(1), space)
+    values = flipped_values(program, source_of(X), symmetry, Context(rng=1))
     assert list(islice(values, 70)) == pytest.approx(
         [float(einsum(ic.tetrahedron(), d)) for d in draws[:70]]
     )

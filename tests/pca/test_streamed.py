@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import invariantc as ic
-from invariantc.arrays.conversion import as_native, as_tensor
+from invariantc.arrays.conversion import as_tensor
 from invariantc.pca.noise.symmetry import symmetrized
 from invariantc.runtime.context import Context
 from tests.helpers import traced_peak
@@ -95,9 +95,9 @@ def test_a_symmetric_file_is_averaged_only_if_that_changes_it(gap):
     X = np.maximum.reduce([X.transpose(axes) for axes in permutations(range(3))])
     X[7, 8, 9] += gap
     data = as_tensor(Chunked(X))
-    average = symmetrized(data, (0, 0, 0), Context(LIMIT, data))
+    average = symmetrized(data, (0, 0, 0), Context(LIMIT, data=data))
     assert (average is data) == (gap == 0)
-    assert as_native(average)[9, 8, 7] == pytest.approx(X[9, 8, 7] + gap / 6, abs=1e-12)
+    assert average.to_array()[9, 8, 7] == pytest.approx(X[9, 8, 7] + gap / 6, abs=1e-12)
 
 
 def test_eight_chunks_are_enough():

@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import invariantc as ic
-from invariantc.arrays.pytorch import any_placed, as_host
+from invariantc.arrays.conversion import as_source
+from invariantc.runtime.operands import is_on_device
 from tests.helpers import einsum, graphs, least_memory, random_shape, seeds, symmetric_integers
 
 torch = pytest.importorskip("torch")
@@ -231,13 +232,13 @@ def test_the_default_limit_is_half_of_the_devices_memory(monkeypatch):
 
 def test_drivers_get_a_view_or_blocks_and_run_programs_on_the_device(rng):
     tensor = torch.tensor(rng.standard_normal((3, 4, 5)), requires_grad=True)
-    assert np.shares_memory(as_host(tensor), tensor.detach().numpy())
+    assert np.shares_memory(as_source(tensor).array, tensor.detach().numpy())
     short = 1e20 * tensor.bfloat16()
-    assert np.array_equal(as_host(short)[1:2, 0:4, 2:4], short[1:2, :, 2:4].double().detach())
+    assert np.array_equal(as_source(short)[1:2, 0:4, 2:4], short[1:2, :, 2:4].double().detach())
     program = ic.compile(ic.melon(), tensor.shape)
     with Watch() as watch:
-        [value] = program.run({"T": as_host(short)})
+        [value] = program.run({"T": as_source(short)})
     assert isinstance(value, np.ndarray)
     assert value == pytest.approx(short.double().square().sum().item())
     assert watch.peak >= 8 * tensor.numel()  # PyTorch did the converting
-    assert not any_placed([as_host(short)])
+    assert not is_on_device([as_source(short)])

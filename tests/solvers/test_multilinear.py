@@ -4,16 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import invariantc as ic
+from invariantc.compiler.ir.schedule import count_flops
 from invariantc.runtime.context import Context
-from invariantc.solvers.multilinear import (
-    DimensionTree,
-    gram,
-    gram_product,
-    mode_products,
-    mttkrp,
-    multiplied,
-    named,
-)
+from invariantc.runtime.operators import applied
+from invariantc.solvers.dimension_tree import DimensionTree
+from invariantc.solvers.multilinear import gram, mode_products, mttkrp, multiplied, named
 
 
 @settings(max_examples=10)
@@ -31,12 +26,10 @@ def test_the_expressions_agree_with_unfoldings(shape, mode):
     np.testing.assert_array_equal(projected.reshape(shape[mode], -1), rows @ kronecker)
     pulled = ic.evaluate(mttkrp(order, mode), T=X, **named(others))
     np.testing.assert_array_equal(pulled, rows @ kronecker[:, [0, -1]])
-    delete_diagonal, vector = rows @ rows.T * (1 - np.eye(shape[mode])), factors[mode][:, 0]
-    np.testing.assert_array_equal(
-        ic.evaluate(gram(order, mode, delete_diagonal=True), X), delete_diagonal
-    )
-    image = ic.evaluate(gram_product(order, mode, delete_diagonal=True), T=X, v=vector)
-    np.testing.assert_array_equal(image, delete_diagonal @ vector)
+    deleted, vector = rows @ rows.T * (1 - np.eye(shape[mode])), factors[mode][:, 0]
+    np.testing.assert_array_equal(ic.evaluate(gram(order, mode, delete_diagonal=True), X), deleted)
+    image = ic.evaluate(applied(gram(order, mode, delete_diagonal=True).terms, "v"), T=X, v=vector)
+    np.testing.assert_array_equal(image, deleted @ vector)
 
 
 @pytest.mark.parametrize("is_cp", [True, False])
@@ -51,10 +44,10 @@ def test_a_sweep_reads_the_tensor_twice_whatever_the_order(is_cp, size, order):
     held = DimensionTree(np.ones((size,) * order), updates, factors, Context(), "sweep")
     done = 0
     for mode in modes:
-        held.bound.bind(**named({mode - 1: factors[mode - 1]}) if mode else {})
-        waiting = held.bound.flops
+        held.memo.hold(named({mode - 1: factors[mode - 1]}) if mode else {})
+        waiting = count_flops(held.memo.pending(modes))
         held.result(mode, factors)
-        done += waiting - held.bound.flops
+        done += waiting - count_flops(held.memo.pending(modes))
     alone = 0
     for mode, update in enumerate(updates):
         shapes = {name: (size, rank) for name in named(factors) if name != f"U{mode}"}

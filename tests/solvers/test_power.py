@@ -24,7 +24,7 @@ def test_a_tensor_that_is_never_formed_is_decomposed(order, rng):
 @pytest.mark.parametrize("order", [3, 4])
 def test_symmetric_iteration_settles_on_eigenvectors_of_noise(order, rng):
     X = symmetrised(rng.standard_normal((6,) * order))
-    tensor = ImplicitTensor.from_array(X, Context(), symmetric=True)
+    tensor = ImplicitTensor.of(X, Context(), symmetric=True)
     found = power_iteration(tensor, oblique([6], 8, rng) * order, max_iter=3000)
     assert found.converged
     for weight, vector in zip(found.weights, found.factors[0].T):
@@ -37,7 +37,7 @@ def test_symmetric_iteration_settles_on_eigenvectors_of_noise(order, rng):
 def test_deflating_implicitly_is_subtracting(rng):
     X, weights = rng.standard_normal((3, 4, 5)), np.array([2.0, -1.0])
     components, columns = oblique(X.shape, 2, rng), oblique(X.shape, 3, rng)
-    implicit = ImplicitTensor.from_array(X, Context()).less(weights, components)
+    implicit = ImplicitTensor.of(X, Context()).less(weights, components)
     expected = np.einsum("ijk,ir,kr->jr", X - outer_sum(weights, components), *columns[::2])
     np.testing.assert_allclose(implicit.apply(1, columns), expected)
 

@@ -3,8 +3,8 @@ import pytest
 
 from invariantc.runtime.context import Context
 from invariantc.solvers import spectral
-from invariantc.solvers.hooi import hooi
 from invariantc.solvers.spectral import mode_svd
+from invariantc.solvers.tucker import hooi
 from tests.models.planted import oblique, orthonormal, outer_sum, sin_theta
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from invariantc.arrays.conversion import Floats
+from invariantc.arrays.blocks import Floats
 from invariantc.arrays.labels import LabelledTensor
 from invariantc.arrays.patterns import Integers, Pattern
 from invariantc.arrays.sparse import SparseTensor

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays.conversion import extents
+from invariantc.arrays.blocks import extents
 from invariantc.errors import FileError
 from invariantc.io.binary.dimensions import labelled
 from invariantc.io.binary.mat_tree import Cells, Node, Struct, Text, are_counts

@@ -12,36 +12,33 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import Floats, energy_of
-from invariantc.arrays.streamed import Data
+from invariantc.arrays import FIT_ROUNDING, Floats, TensorLike, epsilon, is_stored
 from invariantc.errors import DataError, InvariantError, ShapeError, number_between, whole_number
 from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.decomposition.fits import (
     CONCENTRATED,
-    Fit,
-    Problem,
+    DecompositionProblem,
+    LowRankFit,
     follows_outliers,
     may_be_misled,
     noise_of,
     weak_part_of,
     with_caps,
 )
-from invariantc.models.named_data import is_stored
 from invariantc.models.real_data import sample_array
-from invariantc.models.repeats import index_past_repeats, taken
+from invariantc.models.repeats import past_repeats, taken
 from invariantc.models.samples import weighted
 from invariantc.models.state import Declarations, optional
 from invariantc.models.validation import Rank, checked_tensor, rescaled
 from invariantc.runtime.context import Context
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from invariantc.plot.factors import Figure
 
-_LEAST_ROUNDING = 1e-12
-_CLEARLY = 1e-6
+_CLEARLY = 1e-6  # of the loss: a fall that is more than two runs to one minimum differ by
 
 
-Result = TypeVar("Result", bound=Fit)
+Result = TypeVar("Result", bound=LowRankFit)
 
 
 class Decomposition(
@@ -69,15 +66,17 @@ class Decomposition(
     )
 
     @abstractmethod
-    def _solve(self, problem: Problem, delete_diagonal: bool) -> Result:
+    def _solve(self, problem: DecompositionProblem, delete_diagonal: bool) -> Result:
         """The fit, from a start with or without diagonal deletion."""
 
     @abstractmethod
-    def _adopt(self, fit: Result, problem: Problem, noise: float, unit: float) -> list[str]:
-        """Set the model's own attributes, and return its own troubles."""
+    def _set_attributes(
+        self, fit: Result, problem: DecompositionProblem, noise: float, unit: float
+    ) -> list[str]:
+        """Set the model's own attributes, and return its own diagnostics."""
 
     @abstractmethod
-    def _scores(self, slices: Any) -> Floats:
+    def _scores(self, slices: Any, context: Context) -> Floats:
         """The least-squares coordinates of slices."""
 
     @abstractmethod
@@ -88,14 +87,11 @@ class Decomposition(
     def reconstruct(self) -> Floats:
         """The fitted tensor."""
 
-    def _checked(self, X: ArrayLike, is_new: bool) -> Any:
+    def _checked(self, X: ArrayLike, context: Context, is_new: bool) -> Any:
         """The tensor of a fit, or slices that are new to a fitted model."""
         return checked_tensor(X)
 
-    def _context(self) -> Context:
-        return Context(self._limit())
-
-    def _unexplained(self, slices: Any, scores: Floats) -> Data:
+    def _unexplained(self, slices: Any, scores: Floats, context: Context) -> TensorLike:
         fitted = self._slices(scores)
         fitted -= slices
         return fitted
@@ -109,43 +105,47 @@ class Decomposition(
             raise InvariantError(
                 f"heavy_tails must be True, False or None; got {self.heavy_tails!r}."
             )
-        X = _numeric(X)
-        tensor, unit = rescaled(self._checked(X, is_new=False))
-        context = self._start_fit()
-        given = Problem(tensor, energy_of(tensor), _rounding_of(X), self.rank, context)
+        data, context = _numeric(X), self._fit_context()
+        tensor, unit = rescaled(self._checked(data, context, is_new=False), context=context)
+        exact = max(epsilon(np.dtype(data.dtype)), FIT_ROUNDING)
+        given = DecompositionProblem(tensor, context.energy(tensor), exact, self.rank, context)
         problem, fit = self._chosen_fit(self._with_rank_past_repeats(given))
 
         noise = noise_of(fit, problem)
-        troubles = self._adopt(fit, problem, noise, unit) + self._troubles(fit, problem)
-        loss = energy_of(fit.residual(tensor, context)) if problem.is_capped else fit.loss
+        diagnostics = self._set_attributes(fit, problem, noise, unit) + self._diagnostics(
+            fit, problem
+        )
+        loss = context.energy(fit.residual(tensor, context)) if problem.is_capped else fit.loss
         self.relative_error_, self.noise_ = sqrt(loss / given.energy), noise * unit
+        self.programs_ = context.programs
         self.n_iter_, self.converged_ = fit.iterations, bool(fit.converged)
         self.heavy_tails_, self.n_features_in_ = problem.is_capped, tensor.shape[1]
-        for trouble in troubles:
-            self._warn(trouble)
+        for diagnostic in diagnostics:
+            self._warn(diagnostic)
         return self
 
-    def _with_rank_past_repeats(self, given: Problem) -> Problem:
+    def _with_rank_past_repeats(self, given: DecompositionProblem) -> DecompositionProblem:
         """For ``"auto"``, the rank of the tensor without its zero and repeated slices, if any."""
         is_auto = isinstance(given.rank, str) and given.rank == "auto"
-        if not is_auto or not (index := index_past_repeats(given.tensor, range(given.tensor.ndim))):
+        context, modes = given.context.unlisted(), range(given.tensor.ndim)
+        if not is_auto or not (takes := past_repeats(given.tensor, modes, context)):
             return given
-        rest = taken(given.tensor, index)
-        plain = type(self)(heavy_tails=self.heavy_tails)  # other options may not suit that shape
-        _, fit = plain._chosen_fit(
-            replace(given, tensor=rest, energy=energy_of(rest), context=given.context.unrecorded())
-        )
+        rest = taken(given.tensor, takes, context)
+        # With default options, since others may not suit that shape, and without a user's subclass.
+        solver = next(each for each in type(self).__mro__ if "_solve" in vars(each))
+        problem = replace(given, tensor=rest, energy=context.energy(rest), context=context)
+        _, fit = solver(heavy_tails=self.heavy_tails)._chosen_fit(problem)
         return replace(given, rank=fit.rank)
 
-    def _chosen_fit(self, given: Problem) -> tuple[Problem, Result]:
+    def _chosen_fit(self, given: DecompositionProblem) -> tuple[DecompositionProblem, Result]:
         """Least squares, unless that only finds outliers and there is a signal under them."""
         if self.heavy_tails:
-            if not (capped := with_caps(given, given.context)).energy:
+            if not (capped := with_caps(given)).energy:
                 raise DataError("the tensor has only isolated entries. Use heavy_tails=False.")
             return capped, self._solve(capped, delete_diagonal=True)
         fit = self._solve(given, delete_diagonal=False)
-        if self.heavy_tails is None and follows_outliers(fit, given, given.context):
-            capped = with_caps(given, given.context)
+        if self.heavy_tails is None and follows_outliers(fit, given):
+            capped = with_caps(given)
             if capped.energy < given.energy:
                 robust = self._solve(capped, delete_diagonal=True)
                 if not weak_part_of(robust, capped) and robust.leverages().min() < CONCENTRATED:
@@ -155,29 +155,29 @@ class Decomposition(
             fit = again if again.loss < fit.loss * (1 - _CLEARLY) else fit
         return given, fit
 
-    def _troubles(self, fit: Result, problem: Problem) -> list[str]:
-        troubles = []
+    def _diagnostics(self, fit: Result, problem: DecompositionProblem) -> list[str]:
+        diagnostics = []
         if not fit.converged:
-            troubles.append(
+            diagnostics.append(
                 f"the fit had not settled after {fit.iterations} iterations. Raise max_iter, or "
                 "lower the rank."
             )
-        if not problem.is_capped and follows_outliers(fit, problem, problem.context):
-            troubles.append(
+        if not problem.is_capped and follows_outliers(fit, problem):
+            diagnostics.append(
                 "the fit rests on single entries and the residual has heavy tails, so it may "
                 "follow outliers. Try heavy_tails=True."
             )
         elif part := weak_part_of(fit, problem):
-            troubles.append(
+            diagnostics.append(
                 f"{part} is no stronger than noise of the residual's size could make it. The rank "
                 "may be too high, the signal too weak to find, or some slices far noisier than "
                 "the rest."
             )
-        return troubles
+        return diagnostics
 
-    def _checked_slices(self, X: ArrayLike) -> Any:
+    def _checked_slices(self, X: ArrayLike, context: Context) -> Any:
         check_is_fitted(self)
-        slices = self._checked(_numeric(X), is_new=True)
+        slices = self._checked(_numeric(X), context, is_new=True)
         shape = tuple(len(factor) for factor in self.factors_[1:])
         if slices.shape[1:] != shape:
             raise ShapeError(
@@ -198,7 +198,8 @@ class Decomposition(
 
         Each coordinate multiplies a pattern of norm 1 in the other modes.
         """
-        return self._scores(self._checked_slices(X))
+        context = Context(self._limit())
+        return self._scores(self._checked_slices(X, context), context)
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """The slices that have the rows of ``X`` as coordinates."""
@@ -212,8 +213,11 @@ class Decomposition(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """The part of the sum of squares of these slices that the model's patterns explain."""
-        slices, _ = rescaled(weighted(self._checked_slices(X), sample_weight))
-        return 1 - energy_of(self._unexplained(slices, self._scores(slices))) / energy_of(slices)
+        context = Context(self._limit())
+        slices = weighted(self._checked_slices(X, context), sample_weight, context)
+        slices, _ = rescaled(slices, context=context)
+        residual = self._unexplained(slices, self._scores(slices, context), context)
+        return 1 - context.energy(residual) / context.energy(slices)
 
     def plot(self) -> Figure:
         """A matplotlib figure of the factors, with a panel for each mode."""
@@ -232,13 +236,8 @@ class Decomposition(
         }
 
 
-def _numeric(given: ArrayLike) -> ArrayLike:
+def _numeric(given: Any) -> Any:
     """By scikit-learn's rules and in its words, but keeping a mask, and reading no file."""
     if isinstance(given, np.ma.MaskedArray) or is_stored(given):
         return given
     return sample_array(given, allow_nd=True)
-
-
-def _rounding_of(given: Any) -> float:
-    dtype = np.dtype(given.dtype)
-    return max(float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0, _LEAST_ROUNDING)

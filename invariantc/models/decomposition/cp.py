@@ -7,7 +7,7 @@ import numpy as np
 
 from invariantc.errors import InvariantError, ShapeError, whole_number
 from invariantc.models.base import RandomState
-from invariantc.models.decomposition.fits import Problem
+from invariantc.models.decomposition.fits import DecompositionProblem
 from invariantc.models.decomposition.outer_products import (
     ComponentFit,
     OuterProducts,
@@ -17,11 +17,12 @@ from invariantc.models.decomposition.perturbation import freedom
 from invariantc.models.decomposition.ranks import cp_by_auto_rank
 from invariantc.models.validation import checked_rank, checked_ranks
 from invariantc.solvers.als import ALSOptions, CompressedALS, components_of
+from invariantc.solvers.outer_products import hadamard_gram
 from invariantc.solvers.truncated_power import sparse_components
 
-_OPPOSED = -0.85
-_PARALLEL = 0.99
-_CANCELLING = 10
+_OPPOSED = -0.85  # the triple cosine that marks a degenerate pair, as in the PARAFAC literature
+_PARALLEL = 0.99  # the triple cosine from which two components are one that was split
+_CANCELLING = 10  # the squared weights over the tensor's energy: about three times too long
 
 
 class CP(OuterProducts):
@@ -102,13 +103,13 @@ class CP(OuterProducts):
             return checked
         raise InvariantError("sparsity cannot be 'auto'. Give the most nonzero entries a column.")
 
-    def _solve(self, problem: Problem, delete_diagonal: bool) -> ComponentFit:
-        tensor, random, context = problem.tensor, problem.context.random, problem.context
+    def _solve(self, problem: DecompositionProblem, delete_diagonal: bool) -> ComponentFit:
+        tensor, context = problem.tensor, problem.context
         rank, counts = checked_rank(problem.rank), self._counts(tensor.shape)
         n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
         options = ALSOptions(n_init, self.max_iter, self.tol, problem.exact)
         if rank is None:
-            found = cp_by_auto_rank(tensor, random, context, options, delete_diagonal)
+            found = cp_by_auto_rank(tensor, context, options, delete_diagonal)
             rank = found.blocks[0].shape[1]
         elif rank > (most := tensor.size // max(tensor.shape)):
             raise ShapeError(
@@ -120,28 +121,28 @@ class CP(OuterProducts):
         spare = ((0, 0), (0, rank - found.blocks[0].shape[1]))
         found = replace(found, blocks=[np.pad(block, spare) for block in found.blocks])
         if counts != tensor.shape:
-            found = sparse_components(tensor, found.blocks, counts, random, context, options)
+            found = sparse_components(tensor, found.blocks, counts, context, options)
         parameters = rank * (sum(counts) - tensor.ndim + 1 - (rank - 1) * (tensor.ndim == 2))
         freedoms = list(map(freedom, tensor.shape, counts))
-        return component_fit(components_of(found), problem, parameters, freedoms, context)
+        return component_fit(components_of(found), problem, parameters, freedoms)
 
-    def _adopt(self, fit: ComponentFit, problem: Problem, noise: float, unit: float) -> list[str]:
-        troubles = super()._adopt(fit, problem, noise, unit)
-        if troubles or not noise:
-            return troubles
-        cosines = np.prod([factor.T @ factor for factor in fit.factors], axis=0) - np.eye(
-            self.rank_
-        )
+    def _set_attributes(
+        self, fit: ComponentFit, problem: DecompositionProblem, noise: float, unit: float
+    ) -> list[str]:
+        diagnostics = super()._set_attributes(fit, problem, noise, unit)
+        if diagnostics or not noise:
+            return diagnostics
+        cosines = hadamard_gram(fit.factors) - np.eye(self.rank_)
         if cosines.min() < _OPPOSED or fit.weights @ fit.weights > _CANCELLING * problem.energy:
             first, second = np.unravel_index(cosines.argmin(), cosines.shape)
-            troubles.append(
+            diagnostics.append(
                 f"components {first} and {second} largely cancel (cosine {cosines.min():.2f}), so "
                 "a best fit of this rank may not exist. The reconstruction holds, but those "
                 "components may mean nothing. Try a lower rank, or Tucker."
             )
         elif cosines.max() > _PARALLEL:
             first, second = np.unravel_index(cosines.argmax(), cosines.shape)
-            troubles.append(
+            diagnostics.append(
                 f"components {first} and {second} are nearly the same. Try a lower rank."
             )
-        return troubles
+        return diagnostics

@@ -11,39 +11,32 @@ from typing import Any, Self
 
 import numpy as np
 
-from invariantc.arrays import FIT_ROUNDING, Floats, energy_of
-from invariantc.arrays.conversion import SCAN_BYTES
-from invariantc.arrays.rounding import rounding
-from invariantc.arrays.symmetry import is_symmetric
+from invariantc.arrays import FIT_ROUNDING, Floats, energy_of, source_of
 from invariantc.errors import DataError, InvariantError, ShapeError, whole_number
 from invariantc.models.base import RandomState
 from invariantc.models.decomposition.base import Decomposition
-from invariantc.models.decomposition.fits import Problem
+from invariantc.models.decomposition.fits import DecompositionProblem
 from invariantc.models.decomposition.outer_products import (
     ComponentFit,
     OuterProducts,
     component_fit,
 )
-from invariantc.models.decomposition.ranks import MOST_NOTABLE, counted_components
-from invariantc.models.decomposition.spectra import least_notable, weigh_spectra
+from invariantc.models.decomposition.ranks import component_level, counted_components
+from invariantc.models.decomposition.spectra import MOST_NOTABLE, least_notable, spectral_ranks
 from invariantc.models.state import optional
 from invariantc.models.validation import checked_rank
+from invariantc.pca.noise.symmetry import exact_symmetry, symmetrized
 from invariantc.runtime.context import Context
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.multilinear import multiplied
-from invariantc.solvers.power import (
-    Components,
-    deflation,
-    nearest_orthonormal,
-    orthogonal_iteration,
-)
+from invariantc.solvers.outer_products import Components
+from invariantc.solvers.power import deflation, nearest_orthonormal, orthogonal_iteration
 from invariantc.solvers.spectral import Compression, compress, mode_svd, with_spare
 from invariantc.theory.edge import noise_edge
 
-_ROUGHLY = 1e-4
-_DEVIATIONS = 2
-_FILLING = 10
-_ORTHOGONAL = 1e-5
+_DEFLATION_SETTLED = 1e-4  # a move of a column; orthogonal iteration refines what deflation finds
+_FILLING = 10  # a residual below a tenth of the weakest component cannot hide a like one
+_ORTHOGONAL = 1e-5  # of a cosine; columns that were kept in single precision still pass
 
 
 class ODECO(OuterProducts):
@@ -127,8 +120,8 @@ class ODECO(OuterProducts):
         self.tol = tol
         self.random_state = random_state
 
-    def _solve(self, problem: Problem, delete_diagonal: bool) -> ComponentFit:
-        tensor, random, context = problem.tensor, problem.context.random, problem.context
+    def _solve(self, problem: DecompositionProblem, delete_diagonal: bool) -> ComponentFit:
+        tensor, context = problem.tensor, problem.context
         shape, order, rank = tensor.shape, tensor.ndim, checked_rank(problem.rank)
         n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
         if rank and rank > min(shape):
@@ -140,43 +133,47 @@ class ODECO(OuterProducts):
             raise InvariantError(f"symmetric must be True, False or None; got {self.symmetric!r}.")
         if self.symmetric and len(set(shape)) > 1:
             raise ShapeError(f"a symmetric fit needs equal dimensions, but the shape is {shape}.")
-        was_symmetric = self.symmetric in (True, None) and _is_symmetric(tensor)
+        was_symmetric = self.symmetric in (True, None) and _is_symmetric(tensor, context)
         self.symmetric_ = symmetric = bool(self.symmetric or was_symmetric)
-        tensor = _symmetrised(tensor) if symmetric else tensor
-
-        find = partial(_deflated, tensor, symmetric, delete_diagonal, n_init, random, context)
+        tensor = (
+            symmetrized(source_of(tensor), (0,) * order, context).to_array()
+            if symmetric
+            else tensor
+        )
+        find = partial(_deflated, tensor, symmetric, delete_diagonal, n_init, context)
         starts = []
         if rank is None:
-            evidence = weigh_spectra(tensor, problem.exact, context)
-            rank, spikes = counted_components(tensor, evidence, symmetric, random)
+            evidence = spectral_ranks(tensor, problem.exact, context)
+            rank, spikes = counted_components(tensor, evidence, symmetric, context)
             rank = min(rank or _notable(tensor, find(min(MOST_NOTABLE, *shape))), *shape)
             if evidence.beyond == "noise" and order > 2:
                 rank = _unmasked(tensor, rank, find)
             spikes = spikes if spikes and spikes[0].shape[1] >= rank else None
             starts += [[nearest_orthonormal(each[:, :rank]) for each in spikes]] if spikes else []
         starts.append(find(rank).factors)
-        whole = ImplicitTensor.from_array(tensor, context, symmetric)
+        whole = ImplicitTensor.of(tensor, context, symmetric)
         fits = [orthogonal_iteration(whole, start, self.max_iter, self.tol) for start in starts]
         found = max(fits, key=lambda fit: float(fit.weights @ fit.weights))
 
         if problem.rank == "auto":  # oblique components can be more than orthogonal ones can be
             kept = np.abs(found.weights) > problem.exact * sqrt(problem.energy)
             kept[np.abs(found.weights).argmax()] = True
-            factors, rank = [factor[:, kept] for factor in found.factors], int(kept.sum())
-            found = replace(found, weights=found.weights[kept], factors=factors)
+            found, rank = found.taken(np.flatnonzero(kept).tolist()), int(kept.sum())
 
         turns = [rank * size - rank * (rank + 1) // 2 for size in shape]
         parameters = rank + (turns[0] if symmetric else sum(turns))
         if was_symmetric:  # noise is then the average of entries, which are copies of each other
             parameters += tensor.size - comb(shape[0] + order - 1, order)
         freedoms = [(size - 1) / (order if symmetric else 1) for size in shape]
-        return component_fit(found, problem, parameters, freedoms, context, symmetric)
+        return component_fit(found, problem, parameters, freedoms, symmetric)
 
-    def _adopt(self, fit: ComponentFit, problem: Problem, noise: float, unit: float) -> list[str]:
+    def _set_attributes(
+        self, fit: ComponentFit, problem: DecompositionProblem, noise: float, unit: float
+    ) -> list[str]:
         norm, sizes = noise * noise_edge(fit.freedoms), np.abs(fit.weights)
         self.perturbation_ = norm * unit
         self.angle_bounds_ = np.divide(norm, sizes, out=np.ones_like(sizes), where=sizes > norm)
-        return super()._adopt(fit, problem, noise, unit)
+        return super()._set_attributes(fit, problem, noise, unit)
 
     @classmethod
     def from_tensorly(cls, decomposition: Any) -> Self:
@@ -189,21 +186,10 @@ class ODECO(OuterProducts):
         return model
 
 
-def _is_symmetric(tensor: Floats) -> bool:
-    """To within the rounding of single precision, in which the data may have been made."""
-    if len(set(tensor.shape)) > 1:
-        return False
-    tolerance, largest = rounding(np.dtype(np.float32)), max(tensor.max(), -tensor.min())
-    return all(
-        is_symmetric(tensor, modes, largest, tolerance, SCAN_BYTES)
-        for modes in pairwise(range(tensor.ndim))
-    )
-
-
-def _symmetrised(tensor: Floats) -> Floats:
-    for last in range(1, tensor.ndim):
-        tensor = sum((tensor.swapaxes(mode, last) for mode in range(last)), tensor) / (last + 1)
-    return np.ascontiguousarray(tensor)
+def _is_symmetric(tensor: Floats, context: Context) -> bool:
+    if len(set(tensor.shape)) > 1 or tensor.size == 1:
+        return tensor.size == 1
+    return not any(exact_symmetry(source_of(tensor), max(tensor.max(), -tensor.min()), context))
 
 
 def _notable(tensor: Floats, found: Components) -> int:
@@ -221,7 +207,7 @@ def _unmasked(tensor: Floats, rank: int, find: Callable[[int], Components]) -> i
         return rank
     squares = find(most).weights ** 2
     variance = max(energy - squares.sum(), FIT_ROUNDING * energy) / left
-    level = noise_edge([size - 1 for size in tensor.shape]) + _DEVIATIONS
+    level = component_level(tensor.shape)
     return max(rank, int(np.count_nonzero(squares > variance * level**2)))
 
 
@@ -230,7 +216,6 @@ def _deflated(
     symmetric: bool,
     delete_diagonal: bool,
     n_init: int,
-    random: np.random.Generator,
     context: Context,
     rank: int,
 ) -> Components:
@@ -242,7 +227,7 @@ def _deflated(
         small = Compression(multiplied(tensor, bases, context, "compress all modes"), bases)
     else:
         small = compress(tensor, sizes, context, delete_diagonal)
-    core = ImplicitTensor.from_array(small.core, context, symmetric, "power iteration on the core")
+    core = ImplicitTensor.of(small.core, context, symmetric, "power iteration on the core")
     singular_vectors = [np.eye(size, rank) for size in sizes]
-    found = deflation(core, rank, random, n_init, singular_vectors, tol=_ROUGHLY)
+    found = deflation(core, rank, context.random, n_init, singular_vectors, tol=_DEFLATION_SETTLED)
     return replace(found, factors=small.expanded(found.factors))

@@ -13,22 +13,20 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.arrays import Floats, energy_of
 from invariantc.errors import InvariantError, ShapeError
 from invariantc.models.decomposition.base import Decomposition
-from invariantc.models.decomposition.fits import Fit, Problem
+from invariantc.models.decomposition.fits import DecompositionProblem, LowRankFit
 from invariantc.models.decomposition.perturbation import component_errors, compounded
 from invariantc.models.state import Declarations
 from invariantc.models.uniqueness import Uniqueness, checked_factors, kruskal_check
 from invariantc.models.validation import checked_tensor
 from invariantc.runtime.context import Context
 from invariantc.solvers.als import least_squares_columns
-from invariantc.solvers.implicit import unit_columns
-from invariantc.solvers.multilinear import mttkrp, named, summed_outer_products
-from invariantc.solvers.power import Components
-from invariantc.solvers.spectral import signs_of
+from invariantc.solvers.multilinear import mttkrp, named, outer_residual, summed_outer_products
+from invariantc.solvers.outer_products import Components, hadamard_gram, signs_of, unit_columns
 from invariantc.theory.edge import noise_edge
 
 
 @dataclass(frozen=True)
-class ComponentFit(Fit):
+class ComponentFit(LowRankFit):
     """``freedoms`` are the dimensions in which noise can turn a column of each mode."""
 
     weights: Floats
@@ -40,8 +38,7 @@ class ComponentFit(Fit):
 
     def residual(self, tensor: Floats, context: Context) -> Floats:
         first, *others = self.factors
-        fitted = summed_outer_products([first * self.weights, *others], context)
-        return np.subtract(tensor, fitted, out=fitted)
+        return outer_residual(tensor, [first * self.weights, *others], context)
 
     def weak_part(self, noise: float) -> str | None:
         sizes = np.abs(self.weights[self.weights != 0])
@@ -67,17 +64,16 @@ def in_standard_form(
 
 def component_fit(
     found: Components,
-    problem: Problem,
+    problem: DecompositionProblem,
     parameters: int,
     freedoms: Sequence[float],
-    context: Context,
     symmetric: bool = False,
 ) -> ComponentFit:
     """Components in standard form, with their true squared error."""
     weights = found.weights * (np.abs(found.weights) > problem.exact * sqrt(problem.energy))
     weights, factors = in_standard_form(weights, found.factors, symmetric)
     fit = ComponentFit(factors, 0, parameters, found.iterations, found.converged, weights, freedoms)
-    return replace(fit, loss=energy_of(fit.residual(problem.tensor, context)))
+    return replace(fit, loss=energy_of(fit.residual(problem.tensor, problem.context)))
 
 
 class OuterProducts(Decomposition[ComponentFit]):
@@ -87,7 +83,9 @@ class OuterProducts(Decomposition[ComponentFit]):
     rank_: int
     _stored: Declarations = "factors_", "rank_", "weights_"
 
-    def _adopt(self, fit: ComponentFit, problem: Problem, noise: float, unit: float) -> list[str]:
+    def _set_attributes(
+        self, fit: ComponentFit, problem: DecompositionProblem, noise: float, unit: float
+    ) -> list[str]:
         self.factors_, self.weights_, self.rank_ = fit.factors, fit.weights * unit, len(fit.weights)
         present = int(np.count_nonzero(fit.weights))
         self.angle_errors_ = np.ones((len(fit.factors), self.rank_))
@@ -101,12 +99,12 @@ class OuterProducts(Decomposition[ComponentFit]):
             "arbitrary, and their weights are zero. Lower the rank."
         ]
 
-    def _scores(self, slices: Floats) -> Floats:
+    def _scores(self, slices: Floats, context: Context) -> Floats:
         others = [factor * (self.weights_ != 0) for factor in self.factors_[1:]]
         operands = named([None, *others])
-        pulled = Context().evaluate("scores", mttkrp(slices.ndim, 0), T=slices, **operands)
-        overlaps = np.prod([factor.T @ factor for factor in others], axis=0)
-        return least_squares_columns(pulled, overlaps, np.zeros_like(pulled))
+        products = context.evaluate("scores", mttkrp(slices.ndim, 0), T=slices, **operands)
+        grams = hadamard_gram(others)
+        return least_squares_columns(products, grams, np.zeros_like(products))
 
     def _slices(self, scores: Floats) -> Floats:
         return summed_outer_products([scores, *self.factors_[1:]], Context())

@@ -22,8 +22,8 @@ def component_errors(
 ) -> Floats:
     """To first order, the sine of each column's angle to the truth, with a row for each mode.
 
-    For orthogonal components it is √(d − 1)/λ, whatever the gaps between the weights. Overlaps in
-    the other modes inflate it, as collinear regressors do.
+    For orthogonal components it is √(d − 1)/λ, whatever the gaps between the weights. Collinearity
+    in the other modes inflates it, as collinear regressors do.
     """
     grams = [factor.T @ factor for factor in factors]
     errors = np.empty((len(factors), len(weights)))

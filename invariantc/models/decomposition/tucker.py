@@ -12,18 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import Floats, energy_of
-from invariantc.arrays.conversion import as_tensor, cover, tile_within, whole
-from invariantc.arrays.streamed import Data, held, room_in, streamed_if_large
+from invariantc.arrays import FIT_ROUNDING, Floats, TensorLike, as_tensor, energy_of, whole
+from invariantc.arrays.blocks import cover, tile_within
 from invariantc.arrays.system.memory import resolve_limit
-from invariantc.arrays.views import grain_or_layout
 from invariantc.compiler.cost.machine import ENTRY_BYTES
 from invariantc.errors import InvariantError, LimitError, ShapeError
 from invariantc.models.base import RandomState
 from invariantc.models.decomposition.base import Decomposition
-from invariantc.models.decomposition.fits import Fit, Problem
+from invariantc.models.decomposition.fits import DecompositionProblem, LowRankFit
 from invariantc.models.decomposition.perturbation import subspace_errors, weak_mode
 from invariantc.models.decomposition.ranks import multilinear_start
+from invariantc.models.named_data import streamed_if_large
 from invariantc.models.state import sizes
 from invariantc.models.validation import (
     Rank,
@@ -34,17 +33,17 @@ from invariantc.models.validation import (
     rescaled,
 )
 from invariantc.runtime.context import Context
-from invariantc.solvers.hooi import TuckerFit, all_orthogonal, check_room, hooi
 from invariantc.solvers.multilinear import expanded_block, multiplied, residual_of, slice_products
 from invariantc.solvers.spectral import hosvd
+from invariantc.solvers.tucker import TuckerFit, all_orthogonal, check_ranks, hooi
 
-_CANCELLED = 1e-4  # below this part of the energy, a loss from inner products lacks digits
-_COSTLY_TO_TRANSPOSE = 2**20
-_LARGEST_TILE = 2**24
+_LOSS_LACKS_DIGITS = 1e-4  # below this part of the energy, one from inner products has lost four
+_COSTLY_TO_TRANSPOSE = 2**20  # entries; past the cache, reordering takes longer than a sweep
+_LARGEST_TILE = 2**24  # entries that are written at once: 128 MB, past which no file gains
 
 
 @dataclass(frozen=True)
-class _Fit(Fit):
+class _TuckerFit(LowRankFit):
     core: Floats
     spectra: list[Floats]
 
@@ -52,7 +51,7 @@ class _Fit(Fit):
     def rank(self) -> Rank:
         return self.core.shape
 
-    def residual(self, tensor: Data, context: Context) -> Data:
+    def residual(self, tensor: TensorLike, context: Context) -> TensorLike:
         return residual_of(tensor, self.core, self.factors, context, "reconstruction")
 
     def weak_part(self, noise: float) -> str | None:
@@ -61,7 +60,7 @@ class _Fit(Fit):
         return None if mode is None else f"the last direction of mode {mode}"
 
 
-class Tucker(Decomposition[_Fit]):
+class Tucker(Decomposition[_TuckerFit]):
     """The best approximation of a tensor by a core multiplied by a matrix in each mode.
 
     Parameters
@@ -131,17 +130,19 @@ class Tucker(Decomposition[_Fit]):
         self.random_state = random_state
         self.memory_limit = memory_limit
 
-    def _checked(self, X: ArrayLike, is_new: bool) -> Data:
+    def _checked(self, X: ArrayLike, context: Context, is_new: bool) -> TensorLike:
         if not is_new and self.method not in ("hooi", "hosvd"):
             raise InvariantError(f"method must be 'hooi' or 'hosvd'; got {self.method!r}.")
         source = dense_source(X)
-        if not (tensor := streamed_if_large(source, resolve_limit(self.memory_limit))):
+        if not (tensor := streamed_if_large(source, context.limit)):
             return checked_tensor(X, any_layout=not is_new)
         if not is_new:  # before the first pass, which may be long
-            check_room(tensor, checked_ranks(self.rank, tensor.shape) or [1] * tensor.ndim)
-        return finite(tensor)
+            check_ranks(
+                tensor, checked_ranks(self.rank, tensor.shape) or [1] * tensor.ndim, context
+            )
+        return finite(tensor, context=context)
 
-    def _solve(self, problem: Problem, delete_diagonal: bool) -> _Fit:
+    def _solve(self, problem: DecompositionProblem, delete_diagonal: bool) -> _TuckerFit:
         tensor, context = problem.tensor, problem.context
         ranks = checked_ranks(problem.rank, tensor.shape)
         subspaces = partial(
@@ -157,22 +158,24 @@ class Tucker(Decomposition[_Fit]):
         else:
             tensor, start = np.ascontiguousarray(tensor) if is_turned else tensor, None
             if not ranks:
-                start = multilinear_start(tensor, problem.exact, problem.context.random, context)
+                start = multilinear_start(tensor, problem.exact, context)
                 ranks = tuple(factor.shape[1] for factor in start)
-            check_room(tensor, ranks)
+            check_ranks(tensor, ranks, context)
             found = subspaces(tensor, ranks, start)
         matrices = [factor for factor in found.factors if factor is not None]
         core, factors, spectra = all_orthogonal(found.core, matrices, context)
         parameters = core.size + sum(r * (d - r) for d, r in zip(tensor.shape, ranks))
         loss = problem.energy - energy_of(core)
-        fit = _Fit(factors, loss, parameters, found.iterations, found.converged, core, spectra)
-        if loss < _CANCELLED * problem.energy:
-            return replace(fit, loss=energy_of(fit.residual(tensor, context)))
+        fit = _TuckerFit(
+            factors, loss, parameters, found.iterations, found.converged, core, spectra
+        )
+        if loss < _LOSS_LACKS_DIGITS * problem.energy:
+            return replace(fit, loss=context.energy(fit.residual(tensor, context)))
         return fit
 
     def _subspaces(
         self,
-        tensor: Data,
+        tensor: TensorLike,
         ranks: Sequence[int],
         start: Sequence[Floats | None] | None,
         context: Context,
@@ -181,13 +184,15 @@ class Tucker(Decomposition[_Fit]):
     ) -> TuckerFit:
         if self.method == "hosvd":
             factors = hosvd(tensor, ranks, context, is_capped)
-            core = held(multiplied(tensor, factors, context, "core"))
+            core = context.array(multiplied(tensor, factors, context, "core"))
             return TuckerFit(core, factors, 1, True)
         if delete_diagonal and start is None:
             start = hosvd(tensor, ranks, context, delete_diagonal)
         return hooi(tensor, ranks, context, start, self.max_iter, self.tol)
 
-    def _adopt(self, fit: _Fit, problem: Problem, noise: float, unit: float) -> list[str]:
+    def _set_attributes(
+        self, fit: _TuckerFit, problem: DecompositionProblem, noise: float, unit: float
+    ) -> list[str]:
         self.factors_, self.core_, self.rank_ = fit.factors, fit.core * unit, fit.core.shape
         self.singular_values_ = [values * unit for values in fit.spectra]
         least = problem.exact * sqrt(problem.energy)
@@ -204,12 +209,11 @@ class Tucker(Decomposition[_Fit]):
     def _patterns(self) -> Floats:
         """The slices of the core, with norm 1 unless they are only rounding."""
         values = self.singular_values_[0]
-        norms = np.where(values > 1e-12 * values[0], values, np.inf)
+        norms = np.where(values > FIT_ROUNDING * values[0], values, np.inf)
         patterns: Floats = (self.core_.T / norms).T
         return patterns
 
-    def _scores(self, slices: Data) -> Floats:
-        context = self._context()
+    def _scores(self, slices: TensorLike, context: Context) -> Floats:
         small = multiplied(slices, [None, *self.factors_[1:]], context, "compress")
         scores: Floats = context.evaluate(
             "scores", slice_products(small.ndim), T=small, S=self._patterns()
@@ -219,9 +223,9 @@ class Tucker(Decomposition[_Fit]):
     def _slices(self, scores: Floats) -> Floats:
         return multiplied(self._patterns(), [scores, *self.factors_[1:]], Context(), "", True)
 
-    def _unexplained(self, slices: Data, scores: Floats) -> Data:
+    def _unexplained(self, slices: TensorLike, scores: Floats, context: Context) -> TensorLike:
         factors = [scores, *self.factors_[1:]]
-        return residual_of(slices, self._patterns(), factors, self._context(), "")
+        return residual_of(slices, self._patterns(), factors, context, "")
 
     def reconstruct(self, out: Any = None) -> Floats:
         """The fitted tensor: a new array, whatever ``memory_limit`` is, or else ``out``.
@@ -240,8 +244,8 @@ class Tucker(Decomposition[_Fit]):
             return multiplied(self.core_, self.factors_, Context(2 * most), "", expand=True)
         if getattr(out, "shape", None) != shape or np.dtype(out.dtype).kind != "f":
             raise ShapeError(f"out must be an array of floats with the shape {shape}.")
-        layout = grain_or_layout(as_tensor(out, "out"))
-        tile = tile_within(whole(shape), layout.chunk, min(room_in(limit), _LARGEST_TILE))
+        layout = as_tensor(out, "out").best_layout()
+        tile = tile_within(whole(shape), layout.chunk, min(Context(limit).room, _LARGEST_TILE))
         for block in cover(whole(shape), tile, layout.is_reversed):
             out[block] = expanded_block(self.core_, self.factors_, block)
         filled: Floats = out

@@ -22,7 +22,7 @@ from invariantc.graph.dsl import Tensor, indices
 from invariantc.graph.expression import contract
 from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import mode_products
-from invariantc.solvers.power import Components
+from invariantc.solvers.outer_products import Components
 
 _RIDGE = 1e-5  # a source with two values would otherwise get an infinite weight
 _MEMORY = 8

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from invariantc.arrays import Floats, MomentTensor
+from invariantc.arrays import Floats
 from invariantc.graph.dsl import Tensor, delta, indices
 from invariantc.graph.expression import contract
 from invariantc.runtime.context import Context
+from invariantc.runtime.moments import MomentTensor
 from invariantc.solvers.implicit import ImplicitTensor
 
 _SLICES = 3

@@ -10,8 +10,8 @@ from invariantc.arrays import Floats
 from invariantc.graph.dsl import Tensor, indices
 from invariantc.graph.expression import contract
 from invariantc.runtime.context import Context
-from invariantc.solvers.implicit import column_products
 from invariantc.solvers.multilinear import mode_products
+from invariantc.solvers.outer_products import column_products
 from invariantc.solvers.power import nearest_orthonormal
 
 _SETTLED = 1e-4  # of the cosine by which a column turns

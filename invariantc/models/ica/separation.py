@@ -11,7 +11,8 @@ from invariantc.models.ica.cumulant import cumulant_of, sliced_basis
 from invariantc.models.ica.fixed_point import log_cosh_iteration
 from invariantc.models.ica.gaussianity import look_gaussian, negentropies
 from invariantc.runtime.context import Context
-from invariantc.solvers.power import Components, orthogonal_iteration
+from invariantc.solvers.outer_products import Components
+from invariantc.solvers.power import orthogonal_iteration
 
 _ROUGH_STEPS = 20
 _ROUGH_TOLERANCE = 0.05

@@ -20,10 +20,10 @@ from invariantc.models.reports import Columns, component_columns
 from invariantc.models.tables import new_samples, training_table
 from invariantc.models.validation import checked_rank, checked_tensor
 from invariantc.runtime.context import Context
-from invariantc.solvers.spectral import signs_of
+from invariantc.solvers.outer_products import signs_of
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from invariantc.plot.factors import Figure
 
 # With fewer, mixtures that fit a few outlying samples look as independent as the sources do.
 _SAMPLES_PER_SOURCE = 16

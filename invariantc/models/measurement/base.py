@@ -28,12 +28,12 @@ from invariantc.solvers.descents.objective import Descent, Objective
 from invariantc.solvers.descents.projected import projected_descent
 from invariantc.solvers.descents.proximal import Penalty, proximal_descent
 from invariantc.solvers.descents.riemannian import riemannian_descent
-from invariantc.solvers.hooi import all_orthogonal
-from invariantc.solvers.implicit import unit_columns
+from invariantc.solvers.outer_products import unit_columns
 from invariantc.solvers.spectral import compress
+from invariantc.solvers.tucker import all_orthogonal
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from invariantc.plot.factors import Figure
 
 SOLVERS: dict[str, Solver[LowRank]] = {
     "alternating": blockwise_descent,

@@ -16,7 +16,7 @@ from invariantc.graph.dsl import Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.solvers.descents.low_rank import Layout, LowRank
 from invariantc.solvers.descents.objective import Objective
-from invariantc.solvers.implicit import column_products
+from invariantc.solvers.outer_products import column_products
 from invariantc.solvers.spectral import ModeSVD
 
 # From this part of all entries, matrix products over whole arrays beat visits to single entries.

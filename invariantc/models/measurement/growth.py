@@ -8,8 +8,8 @@ from invariantc.arrays import Floats, energy_of
 from invariantc.solvers.als import LeastSquares
 from invariantc.solvers.descents.low_rank import CPForm, LowRank, Ranks, TuckerForm
 from invariantc.solvers.descents.objective import Objective
-from invariantc.solvers.hooi import hooi
-from invariantc.solvers.implicit import unit_columns
+from invariantc.solvers.outer_products import unit_columns
+from invariantc.solvers.tucker import hooi
 
 _SWEEPS = 30
 _TOLERANCE = 1e-3

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from invariantc.arrays import Floats, SparseTensor, is_sparse
-from invariantc.arrays.conversion import as_native, as_tensor, unmasked
+from invariantc.arrays import Floats, SparseTensor, as_tensor, is_sparse, unmasked
 from invariantc.arrays.labels import data_and_gaps
 from invariantc.compiler.ir.spec import checked_shape
 from invariantc.errors import DataError, ShapeError
@@ -51,7 +50,7 @@ def observed_entries(X: Any, y: ArrayLike | None, shape: Sequence[int] | None) -
     elif is_sparse(X):
         entries = SparseTensor.of(X)
     else:
-        tensor = as_native(as_tensor(real_array(X, "X")))
+        tensor = as_tensor(real_array(X, "X")).to_array()
         is_seen = ~np.isnan(tensor)
         entries = SparseTensor(np.argwhere(is_seen), tensor[is_seen], tensor.shape)
     if (is_infinite := np.isinf(entries.values)).any():

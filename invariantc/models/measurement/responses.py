@@ -12,7 +12,7 @@ from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.solvers.descents.low_rank import Layout, LowRank
 from invariantc.solvers.descents.objective import Objective
-from invariantc.solvers.multilinear import DimensionTree
+from invariantc.solvers.dimension_tree import DimensionTree
 from invariantc.solvers.spectral import mode_svd
 
 _SAMPLE = Index("n")

@@ -32,7 +32,7 @@ from invariantc.solvers.descents.objective import ROUNDING
 from invariantc.solvers.descents.proximal import FibreNorms, NuclearNorms, Penalty
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from invariantc.plot.factors import Figure
 
 
 def _is_binomial(model: TensorRegression) -> bool:

@@ -11,8 +11,8 @@ import numpy as np
 from invariantc.arrays import Floats
 from invariantc.solvers.clustering.k_means import Labels, k_means
 from invariantc.solvers.clustering.lloyd import LowRankEM
-from invariantc.solvers.hooi import hooi
 from invariantc.solvers.spectral import hosvd, mode_svd
+from invariantc.solvers.tucker import hooi
 
 _POWER_STEPS = 8
 _SWEEPS = 20

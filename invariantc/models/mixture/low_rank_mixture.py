@@ -13,16 +13,17 @@ from invariantc.errors import InvariantError, number_between, whole_number
 from invariantc.models.base import RandomState, generator_of
 from invariantc.models.mixture.base import MixtureEstimator, supported_count
 from invariantc.models.mixture.cluster_starts import starting_labels
-from invariantc.models.repeats import index_past_repeats
+from invariantc.models.repeats import past_repeats, taken
 from invariantc.models.samples import Centred, checked_samples
 from invariantc.models.validation import Rank, checked_rank, checked_ranks
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.lloyd import LowRankEM, lloyd, stands_out
 from invariantc.solvers.clustering.spherical_em import Fit
-from invariantc.solvers.spectral import mode_svd, signs_of
+from invariantc.solvers.outer_products import signs_of
+from invariantc.solvers.spectral import mode_svd
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from invariantc.plot.factors import Figure
 
 _MOST_AUTOMATIC = 20
 _PATIENCE = 2
@@ -125,10 +126,10 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
         cloud = LowRankEM(data.deviations, data.mean, ranks)
         if count:
             best = fitted(cloud, count)
-        elif index := index_past_repeats(data.deviations, range(1, data.deviations.ndim)):
-            mean = data.mean[tuple(each[0] for each in index[1:])]
+        elif takes := past_repeats(data.deviations, range(1, data.deviations.ndim), cloud.context):
+            mean = taken(data.mean[np.newaxis], takes, cloud.context)[0]
             fewer = ranks and tuple(map(min, ranks, mean.shape))
-            plain = searched(LowRankEM(data.deviations[index], mean, fewer))
+            plain = searched(LowRankEM(taken(data.deviations, takes, cloud.context), mean, fewer))
             best = cloud.em(plain.shares, True, max_iter, tol)
         else:
             best = searched(cloud)

@@ -21,7 +21,7 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.spherical_em import SphericalEM
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from invariantc.plot.factors import Figure
 
 _VARIANCES = "auto", "shared", "separate"
 _MOST_BY_AUTO = 50

@@ -13,14 +13,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from invariantc.arrays import FIT_ROUNDING, Floats, MomentTensor
-from invariantc.arrays.moments import Given
+from invariantc.arrays import FIT_ROUNDING, Floats, Given
 from invariantc.graph.dsl import Tensor, indices
 from invariantc.graph.expression import contract
 from invariantc.runtime.bound import BoundProgram
+from invariantc.runtime.moments import MomentTensor
 from invariantc.runtime.program import Shape
 from invariantc.solvers.clustering.spherical_em import Mixture, SphericalEM
-from invariantc.solvers.implicit import ImplicitTensor, column_products
+from invariantc.solvers.implicit import ImplicitTensor
+from invariantc.solvers.outer_products import column_products
 from invariantc.solvers.power import deflation, orthogonal_iteration
 from invariantc.solvers.spectral import mode_svd
 

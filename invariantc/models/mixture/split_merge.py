@@ -11,7 +11,7 @@ from sklearn.cluster import kmeans_plusplus
 from invariantc.arrays import Floats
 from invariantc.models.mixture.moments import Spectrum, moment_mixture
 from invariantc.solvers.clustering.spherical_em import Fit, SphericalEM
-from invariantc.solvers.implicit import column_products, unit_columns
+from invariantc.solvers.outer_products import column_products, unit_columns
 
 _TRIAL_STEPS = 40
 _TRIAL_TOLERANCE = 2e-4

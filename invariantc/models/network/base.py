@@ -19,7 +19,7 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import MOST_AUTOMATIC, Labels
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from invariantc.plot.factors import Figure
 
 ISOLATED = -1
 

@@ -22,9 +22,10 @@ from invariantc.solvers.clustering.k_means import (
     k_means,
     label_cost,
 )
-from invariantc.solvers.hooi import hooi, possible_ranks
-from invariantc.solvers.multilinear import DimensionTree, mode_products, multiplied, unfolded
+from invariantc.solvers.dimension_tree import DimensionTree
+from invariantc.solvers.multilinear import mode_products, multiplied, unfolded
 from invariantc.solvers.spectral import mode_svd
+from invariantc.solvers.tucker import hooi, possible_ranks
 
 _SEEDINGS = 5
 _SWEEPS = 20

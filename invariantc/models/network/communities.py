@@ -14,7 +14,7 @@ from invariantc.models.network.embeddings import Embeddings
 from invariantc.models.network.relations import Relation
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import MOST_AUTOMATIC, Labels, filled, in_order, k_means
-from invariantc.solvers.implicit import unit_columns
+from invariantc.solvers.outer_products import unit_columns
 
 DECISIVE = 5  # a Bayes factor of 150
 

@@ -10,8 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import is_sparse
-from invariantc.arrays.labels import unlabelled
+from invariantc.arrays import is_sparse, unlabelled
 from invariantc.arrays.modes import Modes
 from invariantc.errors import DataError
 from invariantc.models.base import generator_of

@@ -5,14 +5,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import Floats, SparseTensor, is_sparse
-from invariantc.arrays.labels import unlabelled
-from invariantc.arrays.modes import modes_of
+from invariantc.arrays import Floats, SparseTensor, is_frame, is_sparse, modes_of, unlabelled
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.errors import DataError, LimitError, ShapeError
 from invariantc.models.base import RandomState, generator_of
 from invariantc.models.frames import check_order, labels_along
-from invariantc.models.named_data import is_frame, positions, rearranged
+from invariantc.models.named_data import positions, rearranged
 from invariantc.models.network.base import ISOLATED, NetworkModel
 from invariantc.models.network.degree_corrected import Activity, Tally
 from invariantc.models.network.relations import Relation

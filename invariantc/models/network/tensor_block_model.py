@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats, energy_of
 from invariantc.errors import DataError, InvariantError, whole_number
-from invariantc.models.base import ContractionEstimator, RandomState, generator_of
+from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.decomposition.ranks import multilinear_start
-from invariantc.models.decomposition.spectra import weigh_spectra
+from invariantc.models.decomposition.spectra import spectral_ranks
 from invariantc.models.network.block_means import BlockSearch, block_means, indicators, profiles
 from invariantc.models.samples import checked_samples, weighted, weighted_mean
 from invariantc.models.state import sizes
@@ -21,7 +21,7 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import MOST_AUTOMATIC, Labels, are_apart
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from invariantc.plot.factors import Figure
 
 _EXACT = 1e-6  # above the rounding of single precision
 
@@ -84,18 +84,18 @@ class TensorBlockModel(ContractionEstimator):
         """Fit to a tensor of order 2 or more. ``y`` is ignored."""
         n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
         max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        given, random = checked_samples(X), generator_of(self.random_state)
+        given, context = checked_samples(X), self._fit_context()
         counts = checked_ranks(self.n_clusters, given.shape, "n_clusters")
         if given.min() == given.max():
             raise DataError("X is constant, so it has no clusters to find.")
         tensor, unit = rescaled(given, "X")
-        centred, context = rescaled(tensor - tensor.mean())[0], Context()
+        centred, random = rescaled(tensor - tensor.mean())[0], context.random
 
         search = BlockSearch(centred, n_init, max_iter, random, context)
         if counts:
-            found = search.fit(counts, weigh_spectra(centred, _EXACT, context).ranks)
+            found = search.fit(counts, spectral_ranks(centred, _EXACT, context).ranks)
         else:
-            found = search.fit_counts(multilinear_start(centred, _EXACT, random, context))
+            found = search.fit_counts(multilinear_start(centred, _EXACT, context))
         means = block_means(tensor, found.labels, context)
         loss = energy_of(tensor - means[np.ix_(*found.labels)])
         self.labels_, self.means_, self.n_clusters_ = found.labels, means * unit, means.shape

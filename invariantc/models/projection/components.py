@@ -15,10 +15,11 @@ import numpy as np
 
 from invariantc.arrays import STEP_ROUNDING, Floats
 from invariantc.runtime.context import Context
-from invariantc.solvers.implicit import ImplicitTensor, column_products, unit_columns
-from invariantc.solvers.power import Components, away_from, power_iteration
+from invariantc.solvers.implicit import ImplicitTensor
+from invariantc.solvers.outer_products import Components, column_products, signs_of, unit_columns
+from invariantc.solvers.power import away_from, power_iteration
 from invariantc.solvers.slicing import Constraint, random_slicing_starts
-from invariantc.solvers.spectral import mode_svd, signs_of
+from invariantc.solvers.spectral import mode_svd
 from invariantc.theory.kac_rice import kac_rice_law
 
 _SPECTRAL_STARTS = 3
@@ -56,7 +57,7 @@ def principal_components(
 
     There are fewer if no sum of squared scores above ``rounding`` is left.
     """
-    stacked = ImplicitTensor.from_array(centred, context)
+    stacked = ImplicitTensor.of(centred, context)
     most, total = count or min(centred.shape[1:]), float(np.vdot(centred, centred))
     spectra = []
     for mode, size in enumerate(centred.shape[1:], 1):
@@ -151,7 +152,7 @@ def split_sample_shrinkage(
     n_samples, count = len(centred), factors[0].shape[1]
     if n_samples < 4:
         return [np.ones(count) for _ in factors]
-    stacked = ImplicitTensor.from_array(centred, context)
+    stacked = ImplicitTensor.of(centred, context)
     members = np.eye(2)[random.permutation(n_samples) % 2]
     earlier = [np.empty((2, len(factor), 0)) for factor in factors]
 

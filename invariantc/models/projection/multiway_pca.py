@@ -13,7 +13,7 @@ from invariantc.errors import DataError, InvariantError, ShapeError, number_betw
 from invariantc.models.base import RandomState, generator_of
 from invariantc.models.projection.components import principal_components, split_sample_shrinkage
 from invariantc.models.projection.jackknife import jackknife_errors
-from invariantc.models.repeats import index_past_repeats
+from invariantc.models.repeats import past_repeats, taken
 from invariantc.models.reports import Columns, component_columns
 from invariantc.models.samples import Centred, SampleProjection, checked_samples
 from invariantc.models.validation import checked_rank
@@ -21,7 +21,7 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import mttkrp, named, summed_outer_products
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from invariantc.plot.factors import Figure
 
 # A vector whose squared error is below this is well determined, however little variance it has.
 _DETERMINED = 0.05
@@ -113,8 +113,8 @@ class MultiwayPCA(SampleProjection):
             rounding=data.rounding,
         )
         wanted = count
-        if not count and (index := index_past_repeats(centred, range(1, centred.ndim))):
-            wanted = len(search(centred[index], None, Context()).stands_out)
+        if not count and (takes := past_repeats(centred, range(1, centred.ndim), context)):
+            wanted = len(search(taken(centred, takes, context), None, Context()).stands_out)
         found = search(centred, wanted, context)
         n_found = len(found.stands_out)
         if count and n_found < count:

@@ -19,10 +19,10 @@ from invariantc.models.state import sizes
 from invariantc.models.validation import Rank, checked_ranks
 from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import multiplied
-from invariantc.solvers.spectral import signs_of
+from invariantc.solvers.outer_products import signs_of
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from invariantc.plot.factors import Figure
 
 
 class PrincipalSubspaces(SampleProjection):

@@ -14,9 +14,10 @@ from invariantc.arrays import FIT_ROUNDING, Floats, energy_of
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.runtime.context import Context
+from invariantc.solvers.dimension_tree import DimensionTree
 from invariantc.solvers.eigenpairs import leading_eigenpairs
-from invariantc.solvers.multilinear import DimensionTree, mode_products, multiplied
-from invariantc.solvers.spectral import signs_of
+from invariantc.solvers.multilinear import mode_products, multiplied
+from invariantc.solvers.outer_products import signs_of
 
 _MOST_AUTOMATIC = 20
 _FEW = 4

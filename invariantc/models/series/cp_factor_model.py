@@ -17,7 +17,7 @@ from invariantc.models.validation import checked_rank
 from invariantc.runtime.context import Context
 from invariantc.solvers.als import ALSOptions
 from invariantc.solvers.multilinear import summed_outer_products
-from invariantc.solvers.spectral import signs_of
+from invariantc.solvers.outer_products import signs_of
 
 _CANCELLING = 10
 _PARALLEL = 0.99
@@ -80,7 +80,7 @@ class CPFactorModel(FactorSeries):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to equally spaced steps along axis 0. ``y`` is ignored."""
-        rank, context = checked_rank(self.rank), self._start_fit()
+        rank, context = checked_rank(self.rank), self._fit_context()
         random = context.random
         max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
         search = ALSOptions(max_iter=max_iter, tol=number_between(self.tol, "tol", 0))
@@ -97,6 +97,7 @@ class CPFactorModel(FactorSeries):
                 "tell apart. Lower the rank."
             )
 
+        self.programs_ = context.programs
         products = LaggedProducts(True, lags, context)
         if rank is None:
             flat = flat_core(series, products.ranks(series, random), products)

@@ -16,7 +16,7 @@ from invariantc.models.series.base import SeriesModel, lagged
 from invariantc.models.state import sizes
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from invariantc.plot.factors import Figure
 
 _USUAL_MEMORY = 4
 _STEPS_A_LAG = 10

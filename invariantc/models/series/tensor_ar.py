@@ -18,7 +18,7 @@ from invariantc.models.state import Stored
 from invariantc.runtime.context import Context
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from invariantc.plot.factors import Figure
 
 _MOST_WITH_ERRORS = 5000
 _STRETCH = 50

@@ -6,20 +6,20 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from invariantc.graph.canonical import Symmetry, mode_groups
-from invariantc.runtime.progress import progress
+from invariantc.runtime.context import Context
 from invariantc.theory.law import upper_tail
 
-_ENOUGH_EXCEEDANCES = 10
-_DRAWS = 999
-MOST_DRAWS = 19_999
-_TIE = 1e-9
+_ENOUGH_EXCEEDANCES = 10  # the h of Besag and Clifford (1991), who suggest 10 or 20
+_USUAL_DRAWS = 999  # with the data that makes 1000, so that p-values step by 0.001
+MOST_DRAWS = 19_999  # likewise 20,000: enough for an alpha of 1e-4
+_TIE = 1e-9  # z-scores that differ by less than this are equal but for rounding
 
 CONCLUSIVE = 1e-4
 """A conservative p-value below this, and below alpha, makes simulation pointless."""
 
 
 @dataclass(frozen=True)
-class Tail:
+class TailProbability:
     """A score, its p-value, and what was known of its law under the null hypothesis."""
 
     z_score: float
@@ -30,7 +30,7 @@ class Tail:
 
 
 @dataclass(frozen=True)
-class Evidence(Tail):
+class Evidence(TailProbability):
     """What a test found, and what it did to find it."""
 
     graphs: tuple[str, ...]
@@ -39,16 +39,16 @@ class Evidence(Tail):
 
 
 def evidence_of(
-    tail: Tail, graphs: tuple[str, ...], symmetry: Symmetry, centred: tuple[int, ...]
+    tail: TailProbability, graphs: tuple[str, ...], symmetry: Symmetry, centred: tuple[int, ...]
 ) -> Evidence:
     """A tail, with what led to it."""
     groups = mode_groups(symmetry)
     return Evidence(**vars(tail), graphs=graphs, symmetric_modes=groups, centred_modes=centred)
 
 
-def gamma_tail(z: float, skewness: float, calibration: str) -> Tail:
+def gamma_tail(z: float, skewness: float, calibration: str) -> TailProbability:
     """By the shifted gamma of this skewness."""
-    return Tail(z, upper_tail(z, skewness), calibration, max(skewness, 0.0), ())
+    return TailProbability(z, upper_tail(z, skewness), calibration, max(skewness, 0.0), ())
 
 
 def polynomial_tail(z: float, degree: int) -> float:
@@ -62,18 +62,24 @@ def polynomial_tail(z: float, degree: int) -> float:
 
 
 def simulated_tail(
-    z: float, draws: Iterable[float], alpha: float, bound: float, what: str, least: int = _DRAWS
-) -> Tail:
+    z: float,
+    draws: Iterable[float],
+    alpha: float,
+    bound: float,
+    what: str,
+    context: Context,
+    least: int = _USUAL_DRAWS,
+) -> TailProbability:
     """By the sequential Monte Carlo p-value of Besag and Clifford.
 
     Drawing stops once a few null z-scores have reached ``z``, so noise is dismissed quickly.
     If none does, ``bound`` stands in for the tail that the draws cannot resolve.
     """
     if bound < min(CONCLUSIVE, alpha):
-        return Tail(z, bound, "a conservative bound on the tail", None, ())
+        return TailProbability(z, bound, "a conservative bound on the tail", None, ())
     most = min(max(least, math.ceil(min(2 / alpha, 2 * MOST_DRAWS)) - 1), MOST_DRAWS)
     scores, exceedances = [], 0
-    with progress(what, most) as tick:
+    with context.progress(what, most) as tick:
         for score in islice(draws, most):
             scores.append(float(score))
             exceedances += scores[-1] >= z - _TIE
@@ -83,4 +89,4 @@ def simulated_tail(
                 break
         else:
             p_value = (exceedances + 1) / (most + 1) if exceedances else min(1 / (most + 1), bound)
-    return Tail(z, p_value, f"{len(scores)} {what}", None, tuple(scores))
+    return TailProbability(z, p_value, f"{len(scores)} {what}", None, tuple(scores))

@@ -1,21 +1,16 @@
 """``detect``: is there a signal in this tensor?"""
 
 from dataclasses import dataclass
-from math import prod
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from invariantc.arrays import Source, SparseTensor
-from invariantc.arrays.labels import data_and_gaps
-from invariantc.arrays.modes import checked_modes
-from invariantc.arrays.sparse import ObservedEntries
+from invariantc.arrays import Given
+from invariantc.arrays.compaction import Compaction, compacted
+from invariantc.arrays.modes import check_modes
 from invariantc.arrays.system.memory import resolve_limit
-from invariantc.arrays.tables import unstacked
 from invariantc.errors import GraphError, InvariantError, number_between
 from invariantc.graph.expression import Algebraic, terms_of
-from invariantc.pca.compaction import Compaction, compacted
 from invariantc.pca.cuts import legs_of
 from invariantc.pca.detect.calibration import Evidence
 from invariantc.pca.detect.energy import energy_test, is_melon
@@ -90,7 +85,7 @@ class Detection(Evidence):
 
 
 def detect(
-    X: ArrayLike,
+    X: Given,
     graph: Algebraic | None = None,
     sigma: float | None = None,
     alpha: float = 0.01,
@@ -129,23 +124,23 @@ def detect(
     >>> ic.detect(X).detected
     True
     """
-    X = unstacked(X)
-    data = _data(X, sigma is None, memory_limit)
+    limit = resolve_limit(memory_limit)
+    data = data_tensor(X, "detect", limit, allow_absent=sigma is None)
     alpha = number_between(alpha, "alpha", 0, 1)
     terms = None if graph is None else terms_of(graph)
-    dims = tuple(mode.name for mode in checked_modes(X, terms)) or None
+    check_modes(data.modes, terms)
+    dims, absent = tuple(mode.name for mode in data.modes) or None, data.absent
     sigma = None if sigma is None else number_between(sigma, "sigma", 0)
     legs = legs_of(terms, data.shape) if terms else ()
     statistic = ("eigenvalue" if legs else "invariant") if statistic is None else statistic
 
     # Given sigma, empty slices are data. Without it they say nothing.
     data, compaction = compacted(data) if sigma is None else (data, Compaction(data.shape, {}))
-    context = Context(resolve_limit(memory_limit), rng, data)
-    random = context.random
+    context = Context(limit, rng, data)
     missing = 0
-    with context.in_use():
+    with context.running():
         if statistic == "eigenvalue":
-            evidence, missing = eigenvalue_test(data, terms, sigma, alpha, random, context)
+            evidence, missing = eigenvalue_test(data, terms, sigma, alpha, context)
         elif statistic != "invariant":
             raise InvariantError(
                 f"statistic must be 'invariant' or 'eigenvalue'; got {statistic!r}."
@@ -153,23 +148,22 @@ def detect(
         elif legs:
             raise GraphError("an invariant needs a closed graph; this one has open legs.")
         elif sigma is None:
-            evidence, missing = independence_test(data, compaction, terms, alpha, random, context)
-        elif terms and is_melon(terms, len(data.shape)):
+            evidence, missing = independence_test(data, compaction, terms, alpha, context)
+        elif terms and is_melon(terms, data.ndim):
             evidence = energy_test(data, sigma, context)
         else:
-            evidence = gaussian_test(data, terms, sigma, alpha, random, context)
-    if isinstance(data, ObservedEntries):
-        missing += prod(compaction.shape) - prod(data.shape)
+            evidence = gaussian_test(data, terms, sigma, alpha, context)
+    missing += absent - data.absent  # those of the slices that were dropped
 
     if sigma is None:
         null = "the entries are independent with mean zero, of any distribution and any variances"
     else:
         null = f"the entries are independent Gaussian noise with mean zero and sigma = {sigma:g}"
-    treatments = [f"symmetrising {_listed(group, dims)}" for group in evidence.symmetric_modes]
+    allowed_for = [f"symmetrising {_listed(group, dims)}" for group in evidence.symmetric_modes]
     if centred := evidence.centred_modes:
-        treatments.append(f"any centring along {_listed(centred, dims)}")
-    if treatments:
-        null += f", before {' and '.join(treatments)}"
+        allowed_for.append(f"any centring along {_listed(centred, dims)}")
+    if allowed_for:
+        null += f", before {' and '.join(allowed_for)}"
     return Detection(
         **vars(evidence),
         detected=evidence.p_value <= alpha,
@@ -179,18 +173,6 @@ def detect(
         missing=missing,
         dims=dims,
     )
-
-
-def _data(X: Any, allow_missing: bool, memory_limit: float | None) -> Source:
-    """The tensor, in a form that tells missing entries from zeros."""
-    given, absent = data_and_gaps(X) if allow_missing else (X, 0)
-    data = data_tensor(given, "detect", memory_limit)
-    if absent and isinstance(data, SparseTensor):
-        return ObservedEntries.like(data)
-    if absent:  # it was small enough to be formed
-        data = np.full(given.shape, np.nan, given.dtype if given.dtype.kind == "f" else float)
-        data[tuple(given.pattern.columns)] = given.values
-    return data
 
 
 def _listed(modes: tuple[int, ...], dims: tuple[str, ...] | None) -> str:

@@ -9,20 +9,21 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from scipy.special import chdtrc
 
-from invariantc.arrays import Source, SparseTensor
+from invariantc.arrays import Source
 from invariantc.arrays.reductions import check_finite
 from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.graph.expression import Term
 from invariantc.graph.named import melon
 from invariantc.pca.detect.calibration import Evidence
+from invariantc.pca.inputs import in_safe_scale
 from invariantc.pca.noise.centring import CENTRED, check_not_standardised
-from invariantc.pca.noise.sampling import Sample, sample_of
+from invariantc.pca.noise.sampling import SpotCheck, spot_check
 from invariantc.pca.noise.symmetry import exact_symmetry
 from invariantc.runtime.context import Context
 from invariantc.theory.kac_rice import independent_entries
 
-_SAFE = 1e-200, 1e200
+_SAFE_ENERGY = 1e-200, 1e200  # within these, no square that counts has left float64
 
 
 def is_melon(terms: Sequence[Term], order: int) -> bool:
@@ -37,11 +38,11 @@ def energy_test(data: Source, sigma: float, context: Context) -> Evidence:
     """Only data that are not finite, or whose squares leave float64, are read again."""
     scale = 1.0
     sample, energy = _read(data, context)
-    if not _SAFE[0] < energy < _SAFE[1]:
-        tensor, scale = context.rescaled(data, check_finite(data, context.scan_bytes)[0])
+    if not _SAFE_ENERGY[0] < energy < _SAFE_ENERGY[1]:
+        tensor, scale = in_safe_scale(data, check_finite(data, context.scan_bytes)[0], context)
         sample, energy = _read(tensor, context)
 
-    if isinstance(data, SparseTensor):
+    if data.is_sparse:
         symmetry = exact_symmetry(data, check_finite(data, context.scan_bytes)[0], context)
     else:
         symmetry = sample.symmetry(data.dtype)
@@ -57,19 +58,19 @@ def energy_test(data: Source, sigma: float, context: Context) -> Evidence:
         calibration=f"the chi-square law with {freedom} degrees of freedom",
         null_skewness=math.sqrt(8 / freedom),
         null_scores=(),
-        graphs=(melon(len(data.shape)).einsum,),
+        graphs=(melon(data.ndim).einsum,),
         symmetric_modes=mode_groups(symmetry),
         centred_modes=tuple(sorted(centred)),
     )
 
 
-def _read(tensor: Source, context: Context) -> tuple[Sample, float]:
+def _read(tensor: Source, context: Context) -> tuple[SpotCheck, float]:
     """A sample and the sum of squares, in one pass."""
     with np.errstate(all="ignore"):
-        sample = sample_of(tensor, context, with_entries=True)
+        sample = spot_check(tensor, context, with_entries=True)
         if sample.energy is not None:
             return sample, sample.energy
-        [program] = context.reserve([(melon(len(tensor.shape)), {"T": TensorSpec(tensor.shape)})])
+        [program] = context.reserve([(melon(tensor.ndim), {"T": TensorSpec(tensor.shape)})])
         return sample, float(program.run({"T": tensor})[0])
 
 

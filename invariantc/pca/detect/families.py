@@ -17,11 +17,11 @@ from invariantc.runtime.program import compile
 from invariantc.theory.combination import best_sum, invariants_up_to
 from invariantc.theory.model import Model
 
-_FLOP_BUDGET = 1e11
-_TIMES_THE_CHEAPEST = 4
-_TERM_BUDGET = 600
-_AMPLE_MEMORY = 2**34
-_LARGEST_ARRAY = 2**36
+_GRAPH_FLOPS = 1e11  # that one graph may always cost: a second or two
+_TIMES_THE_CHEAPEST = 4  # that a graph may cost on a tensor for which all cost more
+_TERM_BUDGET = 600  # contractions in the distinct sums, so that planning takes seconds at most
+_AMPLE_MEMORY = 2**34  # bytes; fixed, so that the graphs chosen do not depend on the machine
+_LARGEST_ARRAY = 2**36  # entries; half a terabyte, past which a tensor must be sparse
 _ALL_GRAPHS_UP_TO = 5  # the order; above it there are over a hundred of degree 4
 
 # The ways for four vertices to agree in one mode: in pairs, three ways, or all together.
@@ -35,7 +35,7 @@ def _flops(term: Term, shape: tuple[int, ...]) -> int:
 
 
 def _budget(flops: Sequence[int]) -> float:
-    return max(_FLOP_BUDGET, _TIMES_THE_CHEAPEST * min(flops, default=0))
+    return max(_GRAPH_FLOPS, _TIMES_THE_CHEAPEST * min(flops, default=0))
 
 
 def repeats_an_entry(term: Term, symmetry: Symmetry) -> bool:

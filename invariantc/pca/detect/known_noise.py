@@ -8,9 +8,7 @@ from itertools import count
 from math import prod
 from operator import mul
 
-import numpy as np
-
-from invariantc.arrays import Source, SparseTensor
+from invariantc.arrays import Source, TensorLike
 from invariantc.arrays.reductions import check_finite
 from invariantc.compiler.cost.machine import ENTRY_BYTES
 from invariantc.graph.canonical import Symmetry
@@ -23,7 +21,7 @@ from invariantc.pca.detect.calibration import (
     simulated_tail,
 )
 from invariantc.pca.detect.families import gaussian_combination, spec_of
-from invariantc.pca.inputs import formed
+from invariantc.pca.inputs import formed, in_safe_scale
 from invariantc.pca.noise.centring import (
     CENTRED,
     check_not_standardised,
@@ -37,7 +35,7 @@ from invariantc.theory.law import Law, laws
 from invariantc.theory.model import Model, degree_of
 from invariantc.theory.noise import gaussian_noise
 
-_MELON_SHARE = 1e-9
+_MELON_SHARE = 1e-9  # of alpha; so little that the main test keeps its level
 
 
 def gaussian_test(
@@ -45,7 +43,6 @@ def gaussian_test(
     named: Sequence[Term] | None,
     sigma: float,
     alpha: float,
-    random: np.random.Generator,
     context: Context,
 ) -> Evidence:
     """Compare a statistic of ``data / sigma`` with its law under standard Gaussian noise."""
@@ -58,14 +55,14 @@ def gaussian_test(
     graphs = [Expression([Term(Fraction(1), term.factors)]) for term in varying]
     weights = [Fraction(str(term.coefficient)) for term in terms]
     simulates = not law.fits_gamma
-    if simulates and isinstance(tensor, SparseTensor):
+    if simulates:
         tensor, context = formed(tensor, context)
     [program] = context.reserve(
         [(graphs, {name: spec_of(shape, symmetry)})],
         own_bytes=simulates * 3 * ENTRY_BYTES * prod(shape),
     )
 
-    def measure(tensor: Source, unit: Fraction) -> list[Fraction]:
+    def measure(tensor: TensorLike, unit: Fraction) -> list[Fraction]:
         # Exact arithmetic from here, so that no ratio of the data to sigma overflows.
         values = iter(program.run({name: tensor}))
         return [
@@ -79,10 +76,10 @@ def gaussian_test(
     parts = measure(tensor, Fraction(scale) / Fraction(sigma))
     z = z_score(parts)
     if simulates:
-        noises = (gaussian_noise(shape, symmetry, random) for _ in count())
+        noises = (gaussian_noise(shape, symmetry, context.random) for _ in count())
         draws = (z_score(measure(noise, Fraction(1))) for noise in noises)
         bound = polynomial_tail(z, degree_of(terms))
-        tail = simulated_tail(z, draws, alpha, bound, "simulated noise tensors")
+        tail = simulated_tail(z, draws, alpha, bound, "simulated noise tensors", context)
     else:
         calibration = "a shifted gamma with the exact mean, variance and skewness"
         tail = gamma_tail(z, law.skewness or 0, calibration)
@@ -104,7 +101,7 @@ def gaussian_preprocessing(
 ) -> tuple[Source, float, Symmetry, tuple[int, ...]]:
     """The tensor with any centring undone, its scale, its symmetry and its centred modes."""
     largest, _ = check_finite(data, context.scan_bytes)
-    tensor, scale = context.rescaled(data, largest)
+    tensor, scale = in_safe_scale(data, largest, context)
     symmetry = exact_symmetry(data, largest, context)
     found = find_centring(tensor, CENTRED, context)
     for mode, fibres in found.items():

@@ -13,15 +13,14 @@ from functools import lru_cache, partial
 import numpy as np
 
 from invariantc.arrays import Floats, Slices, Source
-from invariantc.arrays.scans import map_reduce
+from invariantc.arrays.compaction import Compaction
 from invariantc.errors import GraphError
 from invariantc.graph.canonical import Symmetry, components, mode_groups
 from invariantc.graph.distinct import distinct, expand_distinct
 from invariantc.graph.expression import Expression, Term, collect
-from invariantc.pca.compaction import Compaction
 from invariantc.pca.detect.calibration import (
     Evidence,
-    Tail,
+    TailProbability,
     evidence_of,
     gamma_tail,
     polynomial_tail,
@@ -30,20 +29,19 @@ from invariantc.pca.detect.calibration import (
 from invariantc.pca.detect.families import assignments, quartic_graphs, repeats_an_entry, spec_of
 from invariantc.pca.noise.flips import flipped_values
 from invariantc.pca.noise.preprocessing import reads_a_fibre_twice, recognise
-from invariantc.pca.noise.scales import slice_totals
 from invariantc.runtime.context import Context
+from invariantc.solvers.slices import slice_totals
 from invariantc.theory.law import upper_tail
 from invariantc.theory.model import degree_of
 
-_RESOLVED = 1e-10
-_CLIP_STEP = 30
-
-_SLICES_PER_VERTEX = 3
-_MANY_PRODUCTS = 1000
-_QUICK_FLIP = 2e8
-_FLIP_FLOPS_PER_ENTRY = 200
-_FLIP_FLOPS_PER_TERM = 4e5
-_CHI_SQUARE_SKEWNESS = math.sqrt(8)
+_CLEAR_VARIANCE = 1e-10  # of its largest term; it then keeps five digits after they cancel
+_CLIP_STEP = 30  # lowers an outlier's eighth power, which the variance holds, by twelve digits
+_SLICES_PER_VERTEX = 3  # from which the statistic's skewness is at most about a third
+_MANY_PRODUCTS = 1000  # of like size in the sum, from which the central limit theorem is trusted
+_QUICK_FLIP = 2e8  # flops of one draw; a thousand of them then take a few seconds
+_FLIP_FLOPS_PER_ENTRY = 200  # what hashing and signing an entry cost, in flops of a product
+_FLIP_FLOPS_PER_TERM = 4e5  # what dispatching a term's steps costs, likewise
+_CHI_SQUARE_SKEWNESS = math.sqrt(8)  # with one degree of freedom
 
 
 def independence_test(
@@ -51,7 +49,6 @@ def independence_test(
     compaction: Compaction,
     named: Sequence[Term] | None,
     alpha: float,
-    random: np.random.Generator,
     context: Context,
 ) -> tuple[Evidence, int]:
     """The evidence, and the number of missing entries."""
@@ -66,7 +63,7 @@ def independence_test(
     )
     name, symmetry = statistic.graphs[0].factors[0].name, preprocessing.symmetry
     specs = {name: spec_of(preprocessing.shape, symmetry)}
-    tensor = preprocessing.apply(tensor, statistic.is_hollow, context)
+    tensor = preprocessing.apply(tensor, statistic.is_diagonal_deleted, context)
     program, of_squares = context.reserve([(statistic.total, specs), (statistic.variance, specs)])
 
     tensor, profile, variance = _resolve(
@@ -76,7 +73,9 @@ def independence_test(
         context,
     )
 
-    tail = Tail(0.0, 1.0, "none: every product in the statistic has a zero in it", None, ())
+    tail = TailProbability(
+        0.0, 1.0, "none: every product in the statistic has a zero in it", None, ()
+    )
     if variance:
         z = float(program.run({name: tensor})[0]) / math.sqrt(variance)
         flip_cost: float = _FLIP_FLOPS_PER_ENTRY * math.prod(compaction.full_shape(tensor.shape))
@@ -87,22 +86,24 @@ def independence_test(
         if skewness is not None:
             tail = gamma_tail(z, skewness, "a shifted gamma, conservatively skewed")
         else:
-            values = flipped_values(program, tensor, symmetry, random, context)
+            values = flipped_values(program, tensor, symmetry, context)
             draws = (value / math.sqrt(variance) for value in values)
-            tail = simulated_tail(z, draws, alpha, statistic.tail_bound(z), "random sign flips")
+            tail = simulated_tail(
+                z, draws, alpha, statistic.tail_bound(z), "random sign flips", context
+            )
     names = tuple(graph.einsum for graph in statistic.graphs)
     return evidence_of(tail, names, symmetry, preprocessing.centred), preprocessing.missing
 
 
 @dataclass(frozen=True)
-class _Statistic:
+class _DistinctSum:
     """Weighted graphs, none isomorphic to another, and their sum over distinct indices."""
 
     graphs: tuple[Term, ...]
     total: Expression
     variance: Expression
     """To be evaluated on the squared entries."""
-    is_hollow: bool
+    is_diagonal_deleted: bool
     """Whether no graph has a loop, so that the tensor's diagonals can be set to zero."""
 
     @property
@@ -127,7 +128,7 @@ def _statistic(
     symmetry: Symmetry,
     classes: Symmetry,
     correlated: tuple[int, ...],
-) -> _Statistic | None:
+) -> _DistinctSum | None:
     """``None`` if the tensor has too few distinct indices."""
     terms = [term for term in named or quartic_graphs(shape, symmetry) if term.factors]
     if not named:
@@ -147,17 +148,19 @@ def _statistic(
     graphs = tuple(term for term in different if assignments(term, shape, classes))
     if not graphs:
         return None
-    hollow = all(len(set(f.labels)) == len(shape) for graph in graphs for f in graph.factors)
+    loopless = all(len(set(f.labels)) == len(shape) for graph in graphs for f in graph.factors)
     largest = max(abs(Fraction(graph.coefficient)) for graph in graphs)
     total, variance = [], []
     for graph in graphs:
         weight = Fraction(graph.coefficient) / largest
         relabellings = graph.form(symmetries).automorphisms
         plain = Term(weight, graph.factors)
-        for term in expand_distinct(plain, dict.fromkeys(symmetries, classes), symmetries, hollow):
+        for term in expand_distinct(
+            plain, dict.fromkeys(symmetries, classes), symmetries, loopless
+        ):
             total.append(term)
             variance.append(Term(term.coefficient * weight * relabellings, term.factors))
-    return _Statistic(graphs, Expression(total), Expression(variance), hollow)
+    return _DistinctSum(graphs, Expression(total), Expression(variance), loopless)
 
 
 def _undo_distinct(terms: tuple[Term, ...]) -> tuple[Term, ...]:
@@ -171,7 +174,7 @@ def _undo_distinct(terms: tuple[Term, ...]) -> tuple[Term, ...]:
 
 
 @dataclass(frozen=True)
-class _Profile:
+class _EnergyProfile:
     """How a tensor's energy is spread over its entries and its slices."""
 
     squares: float
@@ -180,16 +183,19 @@ class _Profile:
     """The effective number of slices of the mode that has the fewest."""
 
     @classmethod
-    def of(cls, tensor: Source, context: Context) -> "_Profile":
-        energies, _, fourth_powers = slice_totals(tensor, lambda v, _: np.square(v), context, True)
+    def of(cls, tensor: Source, context: Context) -> "_EnergyProfile":
+        energies, _, fourth_powers = slice_totals(lambda _, v: np.square(v), tensor, context, True)
         total = float(energies[0].sum())
         spread = max(float(np.square(energy).sum()) for energy in energies if len(energy) > 1)
         return cls(total, fourth_powers, total**2 / spread if spread else 1.0)
 
 
 def _resolve(
-    tensor: Source, variance_of: Callable[[Source], float], statistic: _Statistic, context: Context
-) -> tuple[Source, _Profile, float]:
+    tensor: Source,
+    variance_of: Callable[[Source], float],
+    statistic: _DistinctSum,
+    context: Context,
+) -> tuple[Source, _EnergyProfile, float]:
     """The tensor scaled to entries of at most 1, its profile, and the statistic's variance.
 
     The sum over distinct indices is a difference of sums in which an outlier meets itself, and
@@ -199,15 +205,15 @@ def _resolve(
     level = _largest_below(tensor, math.inf, context)
     while level:
         clipped = context.map(partial(_clipped, level), tensor)
-        profile = _Profile.of(clipped, context)
+        profile = _EnergyProfile.of(clipped, context)
         variance = variance_of(clipped)
         level = _largest_below(tensor, level / _CLIP_STEP, context)
         # With nothing left to clip, only a variance that is mere rounding is given up.
-        floor = _RESOLVED if level else _RESOLVED / 1000
+        floor = _CLEAR_VARIANCE if level else _CLEAR_VARIANCE / 1000
         if variance > floor * profile.fourth_powers ** (statistic.degree / 2):
             return clipped, profile, variance
         del clipped
-    return tensor, _Profile(0.0, 0.0, 1.0), 0.0
+    return tensor, _EnergyProfile(0.0, 0.0, 1.0), 0.0
 
 
 def _clipped(level: float, values: Floats) -> Floats:
@@ -220,11 +226,11 @@ def _largest_below(tensor: Source, bound: float, context: Context) -> float:
         magnitudes = np.abs(values)
         return float(magnitudes.max(where=magnitudes < bound, initial=0.0))
 
-    return map_reduce(peak, [tensor], context.scan_bytes, 0.0, max)
+    return context.map_reduce(peak, tensor, 0.0, max)
 
 
 def _safe_skewness(
-    statistic: _Statistic, profile: _Profile, variance: float, flips_are_quick: bool
+    statistic: _DistinctSum, profile: _EnergyProfile, variance: float, flips_are_quick: bool
 ) -> float | None:
     """A skewness that does not understate the upper tail, or ``None`` if signs should be flipped.
 

@@ -4,46 +4,33 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import prod
-from operator import add
-from typing import cast
 
 import numpy as np
 from scipy.special import gammainc
 
-from invariantc.arrays import Floats, Slices, Source, SparseTensor
-from invariantc.arrays.conversion import (
-    block_entries,
-    cover,
-    extents,
-    grain_of,
-    positions,
-    shifted,
-    whole,
-    zero_filled,
-)
-from invariantc.arrays.scans import Scanned, scan
+from invariantc.arrays import Floats, Slices, Source
+from invariantc.arrays.reductions import fibre_sums
 from invariantc.arrays.system.memory import resolve_limit
-from invariantc.compiler.cost.chunks import tile_of
 from invariantc.errors import DataError, LimitError
 from invariantc.graph.canonical import Symmetry
-from invariantc.pca.noise.sparse_treatments import fibre_sums
 from invariantc.runtime.context import Context
+from invariantc.solvers.slices import scaled_block
 
 CENTRED = 1e-3
 """With sigma nothing is missing, so centring leaves a ratio that is zero but for rounding."""
 
-_ENOUGH_FIBRES = 20_000
-BEYOND_CHANCE = 1e-6
-_UNLIKELY = 1e-3
-_CONTRASTS = 24
+_ENOUGH_FIBRES = 20_000  # the ratio's standard error, the root of 2 over this, is then 1%
+BEYOND_CHANCE = 1e-6  # of taking independent entries for centred: far below any usual alpha
+_UNLIKELY = 1e-3  # the same, where missing entries would have blurred a true centring
+_CONTRASTS = 24  # sets of signs; a signal of low rank cancels under some of so many
 _BYTES_PER_SLICE = 32  # while signs or pairs are drawn for a mode
-_CANCELS = 0.6
-_MARGIN = 0.95
+_CANCELS = 0.6  # a contrast's ratio that is well below the 1 of centred noise under random signs
+_AS_SMALL = 0.95  # a contrast's ratio within 5% of the plain one explains it as well
 
 
 @dataclass(frozen=True)
-class Fibres:
-    """What the fibres along some modes say of their history.
+class FibreSums:
+    """The sums of the fibres along some modes, which show whether those were centred.
 
     Attributes
     ----------
@@ -69,7 +56,7 @@ class Fibres:
         return self.count > 10 and self.effective > self.count * (1 - 0.01 / self.length)
 
 
-def check_not_standardised(mode: int, fibres: Fibres) -> None:
+def check_not_standardised(mode: int, fibres: FibreSums) -> None:
     """For the tests that are given sigma."""
     if fibres.have_one_norm:
         raise DataError(
@@ -86,14 +73,14 @@ def fibres_and_slices(order: int) -> list[tuple[int, ...]]:
 
 def find_centring(
     tensor: Source, below: float, context: Context, missing: float = 0.0
-) -> dict[int, Fibres]:
+) -> dict[int, FibreSums]:
     """The modes to take differences along, each with the fibres that showed the need.
 
     Where whole slices were centred, as images often are, their longest mode is enough.
     ``missing`` is the share of the entries that are NaN.
     """
     shape = tensor.shape
-    found: dict[int, Fibres] = {}
+    found: dict[int, FibreSums] = {}
     for summed in fibres_and_slices(len(shape)):
         if found.keys().isdisjoint(summed):
             [fibres] = measure(tensor, summed, context)
@@ -101,7 +88,8 @@ def find_centring(
             # Losing a share of the entries after centring leaves a ratio near that share.
             chance = _UNLIKELY if fibres.ratio < 2 * missing else BEYOND_CHANCE
             if fibres.are_centred(below, chance) and not any(
-                other.ratio * _MARGIN < fibres.ratio or other.are_centred(_CANCELS, _UNLIKELY / 10)
+                other.ratio * _AS_SMALL < fibres.ratio
+                or other.are_centred(_CANCELS, _UNLIKELY / 10)
                 for other in _contrasts(tensor, summed, longest, context)
             ):
                 found[longest] = fibres
@@ -110,7 +98,7 @@ def find_centring(
 
 def _contrasts(
     tensor: Source, summed: tuple[int, ...], mode: int, context: Context
-) -> Iterator[Fibres]:
+) -> Iterator[FibreSums]:
     """The same sums, with a random half of the slices of ``mode`` negated.
 
     A strong signal of low rank often has small sums too, and differencing it away for nothing can
@@ -125,7 +113,7 @@ def _contrasts(
     # A streamed tensor is read once for as many sets of signs as fit.
     together = (
         min(max(context.scan_bytes // (_BYTES_PER_SLICE * size), 1), _CONTRASTS)
-        if grain_of(tensor)
+        if tensor.layout
         else 1
     )
     for first in range(0, _CONTRASTS, together):
@@ -141,75 +129,40 @@ def measure(
     context: Context,
     mode: int = 0,
     signs: Sequence[Floats | None] = (None,),
-) -> list[Fibres]:
+) -> list[FibreSums]:
     """Sum along some modes, over as many fibres as it takes to be sure. Missing entries are 0.
 
     There is a result for each of ``signs``, by which the slices of ``mode`` are multiplied.
     """
     length = prod(tensor.shape[m] for m in summed)
-
-    def signed(block: Slices, values: Floats, own: Floats | None) -> Floats:
-        return values if own is None else values * own[positions(block)[mode]]
-
-    if isinstance(tensor, SparseTensor):
-        versions = (context.lazily(partial(signed, own=own), tensor) for own in signs)
-        return [fibres_of(length, *fibre_sums(cast(SparseTensor, v), summed)) for v in versions]
-
-    def summarise(box: Slices, parts: Iterable[Scanned]) -> Floats:
-        totals = np.zeros(
-            (1 + len(signs), *(n for m, n in enumerate(extents(box)) if m not in summed))
-        )
-        for block, [values] in parts:
-            place = tuple(cut for m, cut in enumerate(shifted(block, box, -1)) if m not in summed)
-            values = zero_filled(values)
-            totals[0][place] += np.square(values).sum(summed)
-            for total, own in zip(totals[1:], signs):
-                total[place] += signed(block, values, own).sum(summed)
-        return totals.reshape(len(totals), -1)
-
-    squared_sums, energy, squared_energy, count = np.zeros(len(signs)), 0.0, 0.0, 0
-    for box in _boxes(tensor, summed, len(signs), context):
-        norms, *sums = scan(partial(summarise, box), add, [tensor], context.scan_bytes, box)
-        squared_sums += np.square(sums).sum(1)
-        energy, squared_energy = energy + norms.sum(), squared_energy + np.square(norms).sum()
-        count += int(np.count_nonzero(norms))
+    versions = [_unchanged if own is None else partial(scaled_block, {mode: own}) for own in signs]
+    squared_sums, energy, squared_energy, count, unit = np.zeros(len(signs)), 0.0, 0.0, 0, 0.0
+    for norms, *sums in fibre_sums(
+        tensor, summed, versions, 2 * _ENOUGH_FIBRES, context.scan_bytes
+    ):
+        if unit := unit or norms.sum():  # in which the squares of the norms cannot overflow
+            squared_sums += np.square(sums).sum(1) / unit
+            energy += norms.sum() / unit
+            squared_energy += np.square(norms / unit).sum()
+            count += int(np.count_nonzero(norms))
         if energy**2 > _ENOUGH_FIBRES * squared_energy:
             break
     if not squared_energy:
-        return [Fibres(length, 1.0, 0.0, 0)] * len(signs)
-    return [Fibres(length, own / energy, energy**2 / squared_energy, count) for own in squared_sums]
+        return [FibreSums(length, 1.0, 0.0, 0)] * len(signs)
+    effective = energy**2 / squared_energy
+    return [FibreSums(length, own / energy, effective, count) for own in squared_sums]
 
 
-def _boxes(
-    tensor: Source, summed: tuple[int, ...], sums: int, context: Context
-) -> Iterator[Slices]:
-    """Whole fibres: a small block of them, or of a streamed tensor about as many as are enough."""
-    shape, layout = tensor.shape, grain_of(tensor)
-    kept = [1 if mode in summed else size for mode, size in enumerate(shape)]
-    if layout:
-        room = min(2 * _ENOUGH_FIBRES, context.scan_bytes // (128 * (sums + 1)))
-        boxes = cover(whole(kept), tile_of(tuple(kept), layout.chunk, room))
-    else:
-        length = prod(shape) // prod(kept)
-        boxes = cover(
-            whole(kept),
-            tile_of(
-                tuple(kept),
-                (1,) * len(kept),
-                block_entries(context.scan_bytes) // length,
-                range(len(kept)),
-            ),
-        )
-    for box in boxes:
-        yield tuple(slice(0, shape[m]) if m in summed else cut for m, cut in enumerate(box))
+def _unchanged(_: Slices, values: Floats) -> Floats:
+    return values
 
 
-def fibres_of(length: int, sums: Floats, norms: Floats) -> Fibres:
+def fibres_of(length: int, sums: Floats, norms: Floats) -> FibreSums:
     """From the sum and the sum of squares of each fibre."""
     if not norms.any():
-        return Fibres(length, 1.0, 0.0, 0)
+        return FibreSums(length, 1.0, 0.0, 0)
     shares, ratio = norms / norms.sum(), sums @ sums / norms.sum()
-    return Fibres(length, ratio, 1 / (shares @ shares), int(np.count_nonzero(norms)))
+    return FibreSums(length, ratio, 1 / (shares @ shares), int(np.count_nonzero(norms)))
 
 
 def whole_classes(modes: Iterable[int], classes: Symmetry) -> tuple[int, ...]:

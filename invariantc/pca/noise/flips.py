@@ -4,7 +4,6 @@ The signs are the bits of a hash of each entry's place, so they need not be stor
 in whatever blocks the tensor is read. One hash serves 64 draws.
 """
 
-import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
@@ -12,29 +11,27 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays import Floats, Slices, Source, SparseTensor
-from invariantc.arrays.conversion import as_native, positions, remote_of, whole
+from invariantc.arrays import Floats, Slices, Source, positions, source_of, whole
 from invariantc.compiler.cost.machine import ENTRY_BYTES
 from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.runtime.context import Context
 from invariantc.runtime.program import Program
+from invariantc.runtime.seeds import GOLDEN_RATIO
 
 Bits = NDArray[np.uint64]
 
-_SIGN = np.uint64(1 << 63)
+_SIGN = np.uint64(1 << 63)  # the sign bit of float64
 _SHIFTS = np.arange(64, dtype=np.uint64)
-_SMALL = 2**16
-_BATCH_ENTRIES = 2**18
+_HASHED_ONCE = 2**16  # entries; up to one block, the hashes are kept for all 64 draws
+_BATCH_ENTRIES = 2**18  # of draws that go through a program together, and stay in cache
 
 
-def flips(
-    tensor: Source, symmetry: Symmetry, random: np.random.Generator, context: Context
-) -> Iterator[Source]:
-    """Endless draws."""
-    is_small = math.prod(tensor.shape) <= _SMALL and not isinstance(tensor, SparseTensor)
+def flips(tensor: Source, symmetry: Symmetry, context: Context) -> Iterator[Source]:
+    """Draws without end."""
+    is_small = tensor.size <= _HASHED_ONCE and not tensor.is_sparse
     if is_small and context.can_copy((2, *tensor.shape)):
-        for batch in _batches(tensor, symmetry, random, 1):
-            yield batch[0]
+        for batch in _batches(tensor, symmetry, context.random, 1):
+            yield source_of(batch[0])
 
     shape = tensor.shape
 
@@ -42,31 +39,32 @@ def flips(
         return _signed(values, _hashed(_places(block, shape, symmetry), key) << shift)
 
     while True:
-        key = random.integers(2**64, dtype=np.uint64)
-        yield from (context.derive(partial(compute, key, s), tensor) for s in _SHIFTS)
+        key = context.random.integers(2**64, dtype=np.uint64)
+        yield from (
+            context.held(context.map_blocks(partial(compute, key, s), tensor)) for s in _SHIFTS
+        )
 
 
 def flipped_values(
     program: Program,
     tensor: Source,
     symmetry: Symmetry,
-    random: np.random.Generator,
     context: Context,
 ) -> Iterator[float]:
     """A closed graph on each of the same draws. Small ones go through the program together."""
-    [name], size = program.specs, math.prod(tensor.shape)
+    [name], size = program.specs, tensor.size
     room = min(_BATCH_ENTRIES, context.own_bytes // (8 * ENTRY_BYTES)) // size
-    if room >= 8 and not isinstance(tensor, SparseTensor) and remote_of(tensor) is None:
-        for batch in _batches(tensor, symmetry, random, 32 if room >= 128 else 8):
+    if room >= 8 and not tensor.is_sparse and not tensor.is_remote:
+        for batch in _batches(tensor, symmetry, context.random, 32 if room >= 128 else 8):
             yield from program(batch)
-    for flipped in flips(tensor, symmetry, random, context):
+    for flipped in flips(tensor, symmetry, context):
         yield float(program.run({name: flipped})[0])
 
 
 def _batches(
     tensor: Source, symmetry: Symmetry, random: np.random.Generator, length: int
 ) -> Iterator[Floats]:
-    values = as_native(tensor)
+    values = tensor.to_array()
     places = _places(whole(values.shape), values.shape, symmetry)
     while True:
         hashes = _hashed(places, random.integers(2**64, dtype=np.uint64))
@@ -88,7 +86,7 @@ def _places(block: Slices, shape: tuple[int, ...], symmetry: Symmetry) -> Bits:
 
 def _hashed(counters: Bits, key: np.uint64) -> Bits:
     """The output of the SplitMix64 generator."""
-    state = counters * np.uint64(0x9E3779B97F4A7C15) + key
+    state = counters * GOLDEN_RATIO + key
     for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         state ^= state >> np.uint64(shift)
         state *= np.uint64(multiplier)

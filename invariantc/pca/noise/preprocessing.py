@@ -1,29 +1,22 @@
 """Making the entries of unknown noise independent again, after symmetrising or centring."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import TypeVar
 
-from invariantc.arrays import Floats, Slices, Source
-from invariantc.arrays.conversion import positions, zero_filled
+from invariantc.arrays import Floats, Slices, Source, positions, zero_filled
 from invariantc.arrays.reductions import check_finite
-from invariantc.arrays.sparse import absent_count
 from invariantc.errors import DataError, ShapeError
 from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.graph.expression import Term, common_classes
+from invariantc.pca.inputs import in_safe_scale
 from invariantc.pca.noise.centring import find_centring, whole_classes
 from invariantc.pca.noise.differences import differenced
-from invariantc.pca.noise.standardising import (
-    Weights,
-    lost_scales,
-    slice_energies,
-    stays_correlated,
-    weighted,
-)
+from invariantc.pca.noise.standardising import Weights, lost_scales, mean_squares, stays_correlated
 from invariantc.pca.noise.symmetry import near_symmetry, symmetrized
 from invariantc.runtime.context import Context
+from invariantc.solvers.slices import scaled
 
 Statistic = TypeVar("Statistic")
 
@@ -36,7 +29,7 @@ _BOUNDS = (0.6, 0.95), (1 - 1e-9, 1e-4)
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """What was recognised in a tensor.
+    """The structure that was recognised in the noise, and how to undo it.
 
     Attributes
     ----------
@@ -45,7 +38,7 @@ class Preprocessing:
     correlated
         The centred modes along which even differences are not quite independent.
     shape
-        Of the treated tensor.
+        Of the preprocessed tensor.
     """
 
     symmetry: Symmetry
@@ -56,12 +49,12 @@ class Preprocessing:
     shape: tuple[int, ...]
     missing: int
 
-    def apply(self, tensor: Source, is_hollow: bool, context: Context) -> Source:
-        """Zero where an entry is missing; if hollow, also where two indices in a class agree."""
-        tensor = weighted(symmetrized(tensor, self.symmetry, context), self.weights, context)
+    def apply(self, tensor: Source, is_diagonal_deleted: bool, context: Context) -> Source:
+        """Zero where an entry is missing; perhaps also where two indices in a class agree."""
+        tensor = scaled(symmetrized(tensor, self.symmetry, context), self.weights, context)
         tensor = differenced(tensor, self.centred, context)
         context.reads(tensor)
-        groups = mode_groups(self.classes) if is_hollow else ()
+        groups = mode_groups(self.classes) if is_diagonal_deleted else ()
         pairs = [pair for group in groups for pair in combinations(group, 2)]
 
         def compute(block: Slices, values: Floats) -> Floats:
@@ -70,7 +63,7 @@ class Preprocessing:
                 values *= index[first] != index[second]
             return values
 
-        return context.derive(compute, tensor)
+        return context.held(context.map_blocks(compute, tensor))
 
 
 def reads_a_fibre_twice(term: Term, modes: Sequence[int]) -> bool:
@@ -87,19 +80,18 @@ def recognise(
     statistic_for: Callable[[Preprocessing], Statistic | None],
     context: Context,
 ) -> tuple[Source, Preprocessing, Statistic]:
-    """The rescaled tensor, and the first treatment that leaves enough of it for a statistic."""
+    """The rescaled tensor, and the first preprocessing that leaves enough of it for a statistic."""
     largest, missing = check_finite(data, context.scan_bytes, allow_missing=True)
-    missing += absent_count(data)
-    gaps = missing / math.prod(data.shape)
-    if missing == math.prod(data.shape):
+    gaps = missing / data.size
+    if missing == data.size:
         raise DataError("every entry of the tensor is missing (NaN).")
-    tensor, _ = context.rescaled(data, largest)
-    energies = slice_energies(tensor, context, bool(missing))
+    tensor, _ = in_safe_scale(data, largest, context)
+    energies = mean_squares(tensor, context, bool(missing))
     for correlation, ratio in _BOUNDS:
         symmetry = near_symmetry(tensor, correlation, context)
         classes = common_classes(graphs, symmetry)
         weights = lost_scales(tensor, energies, symmetry, context)
-        found = find_centring(weighted(tensor, weights, context), ratio, context, gaps)
+        found = find_centring(scaled(tensor, weights, context), ratio, context, gaps)
         centred = whole_classes(found, classes)
         weights = {mode: each for mode, each in weights.items() if mode in centred}
         shape = tuple(size // 2 if m in centred else size for m, size in enumerate(data.shape))

@@ -1,7 +1,7 @@
-"""The size of the noise in each slice, and the tensor with its noise made even and light-tailed."""
+"""The size of the noise in each slice, and the tensor standardised by it and winsorised."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
@@ -9,23 +9,20 @@ from operator import or_
 import numpy as np
 from scipy.special import chdtri, ndtri
 
-from invariantc.arrays import Floats, Slices, Source
-from invariantc.arrays.conversion import positions
-from invariantc.arrays.scans import Scanned, map_reduce, scan
-from invariantc.arrays.sparse import Stored, slice_sums
-from invariantc.pca.steps import Columns
+from invariantc.arrays import Floats, Slices, Source, positions
 from invariantc.runtime.context import Context
+from invariantc.solvers.slices import slice_means
 from invariantc.theory.kac_rice import KacRiceLaw
 
-_CHANCE = 1e-5  # of taking even Gaussian noise for anything else
-_EVEN_ENOUGH = 1.1  # in a slice's energy
-_LOWEST_CLIP = 3
+_UNEVEN_BY_CHANCE = 1e-5  # of taking even Gaussian noise for anything else
+_EVEN_ENOUGH = 1.1  # in a slice's energy; weighting for less would gain under 1% in a fit
+_LOWEST_CLIP = 3  # deviations; clipping Gaussian noise there loses 0.5% of its variance
 _QUIETEST = 1e-2  # of the median slice; a quieter one would gain all the weight
-_CORRECTIONS = 3
-_COLLAPSED = 0.5
-_MOST_OUTLIERS = 500
-_MOST_TAKEN = 0.8
-_RESOLUTION = 1e-15
+_CORRECTIONS = 3  # damped steps after the first, each of which takes a pass
+_COLLAPSED = 0.5  # a variance that one more clipping halves has no fixed point above zero
+_MOST_OUTLIERS = 500  # that are set aside for a first bound, so that merging them stays cheap
+_MOST_TAKEN = 0.8  # of a slice's noise, so that the correction for a fit stays bounded
+_RESOLUTION = 1e-15  # of the largest entry: a few units in its last place
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ class NoiseScales:
         """Whether least squares is the right way to fit."""
         return self.is_even and not self.has_outliers
 
-    def levelled(self, modes: Sequence[int]) -> "NoiseScales":
+    def floored(self, modes: Sequence[int]) -> "NoiseScales":
         """With no slice of these modes below the average scale, so that none is weighted up.
 
         That is for centred modes, whose quiet slices all hold the same subtracted mean. Sigma
@@ -75,20 +72,20 @@ class NoiseScales:
         sigma, clip, outlier = (gain * size for size in (self.sigma, self.clip, self.outlier))
         return NoiseScales(sigma, tuple(scales), clip, outlier, self.has_outliers)
 
-    def tamed(self, tensor: Source, context: Context) -> Source:
-        """The tensor over its scales, with outliers clipped. Itself, if that changes nothing."""
+    def winsorised(self, tensor: Source, context: Context) -> Source:
+        """The tensor standardised by slice and winsorised; itself, if that changes nothing."""
         scales, outlier = self.scales, self.outlier
 
         def has_outlier(block: Slices, values: Floats) -> bool:
             return bool(np.abs(_over(scales, values, block)).max() > outlier)
 
-        is_clipped = map_reduce(
-            has_outlier, [tensor], context.scan_bytes, False, or_, is_enough=bool
-        )
+        is_clipped = context.map_reduce(has_outlier, tensor, False, or_, is_enough=bool)
         clip = self.clip if is_clipped else math.inf
         if self.is_even and clip == math.inf:
             return tensor
-        return context.derive(lambda b, values: _over(scales, values, b).clip(-clip, clip), tensor)
+        return context.held(
+            context.map_blocks(lambda b, v: _over(scales, v, b).clip(-clip, clip), tensor)
+        )
 
 
 def _over(scales: Sequence[Floats], values: Floats, block: Slices) -> Floats:
@@ -96,69 +93,22 @@ def _over(scales: Sequence[Floats], values: Floats, block: Slices) -> Floats:
     return np.asarray(values / reduce(np.multiply, factors)) if factors else values
 
 
-def _add_by_slice(sums: Sequence[Floats], block: Slices, values: Floats) -> None:
-    """Add the values of a scanned block to the sums of their slices, which are given by mode."""
-    if isinstance(block, Stored):
-        for total, own in zip(sums, slice_sums(block.pattern, values)):
-            total += own
-        return
-    for total, cut in zip(sums, block):
-        total[cut] += values.reshape(len(values), -1).sum(1)
-        values = values.sum(0)
-
-
-_Totals = tuple[list[Floats], float, float]
-
-
-def slice_totals(
-    tensor: Source,
-    function: Callable[[Floats, Slices], Floats],
-    context: Context,
-    with_squares: bool = False,
-) -> _Totals:
-    """The sum of a function of the entries in each slice of each mode, and its largest value.
-
-    Then the sum of its squares, if asked for. For a sparse tensor it must be zero at zero.
-    """
-    shape = tensor.shape
-
-    def summarise(parts: Iterable[Scanned]) -> _Totals:
-        sums: list[Floats] = [np.zeros(size) for size in shape]
-        largest, squares = -math.inf, 0.0
-        for block, [values] in parts:
-            results = function(values, block)
-            largest = max(largest, float(results.max()))
-            squares += float(np.square(results).sum()) if with_squares else 0
-            _add_by_slice(sums, block, results)
-        return sums, largest, squares
-
-    def merge(first: _Totals, second: _Totals) -> _Totals:
-        sums = [own + other for own, other in zip(first[0], second[0])]
-        return sums, max(first[1], second[1]), first[2] + second[2]
-
-    return scan(summarise, merge, [tensor], context.scan_bytes)
-
-
-def slice_means(
-    tensor: Source, function: Callable[[Floats, Slices], Floats], context: Context
-) -> tuple[list[Floats], float]:
-    """The same for the mean in each slice."""
-    sums, largest, _ = slice_totals(tensor, function, context)
-    return [total * (len(total) / math.prod(tensor.shape)) for total in sums], largest
-
-
 def noise_scales(
-    noise: Source, null_law: KacRiceLaw, largest: float, context: Context, fitted: Columns = ()
+    noise: Source,
+    null_law: KacRiceLaw,
+    largest: float,
+    context: Context,
+    fitted: Sequence[Floats] = (),
 ) -> NoiseScales:
     """Estimate them from what a ``fitted`` spike left of entries up to ``largest``."""
-    size = math.prod(noise.shape)
+    size = noise.size
     to_sigma = size / max(null_law.freedom, 1)
     clip = max(null_law.edge / 3, _LOWEST_CLIP)
-    outlier = max(clip, -float(ndtri(_CHANCE / size)))
+    outlier = max(clip, -float(ndtri(_UNEVEN_BY_CHANCE / size)))
 
     scales = [np.ones(n) for n in noise.shape]
     kept = [_kept(c[:, 0], noise.shape) for c in fitted] or scales.copy()
-    energies, peak = slice_means(noise, lambda values, _: np.square(values), context)
+    energies, peak = slice_means(lambda _, values: np.square(values), noise, context)
     variance = float(energies[0].mean()) * to_sigma
     has_outliers = peak > outlier**2 * variance
     are_even = (_are_even(e / kept[mode], mode, null_law) for mode, e in enumerate(energies))
@@ -197,25 +147,23 @@ def _kept(vector: Floats, shape: tuple[int, ...]) -> Floats:
 
 def _high_entry(noise: Source, context: Context) -> float:
     """A magnitude that a few outliers do not move, but a noisy slice does."""
-    size = math.prod(noise.shape)
+    size = noise.size
     count = min(max(size // (8 * max(noise.shape)), math.isqrt(size) // 4, 4), _MOST_OUTLIERS)
 
     def merge(highest: Floats, others: Floats) -> Floats:
         return np.partition(np.append(highest, others[others > highest[0]]), -count)[-count:]
 
-    highest = map_reduce(
-        lambda _, v: np.abs(v), [noise], context.scan_bytes, np.zeros(count), merge
-    )
+    highest = context.map_reduce(lambda _, v: np.abs(v), noise, np.zeros(count), merge)
     return float(highest.min(where=highest > 0, initial=highest.max()))
 
 
 def _clipped_energies(
     noise: Source, scales: Sequence[Floats], bound: float, context: Context
 ) -> tuple[list[Floats], float]:
-    def squares(values: Floats, block: Slices) -> Floats:
+    def squares(block: Slices, values: Floats) -> Floats:
         return np.asarray(np.square(np.minimum(np.abs(_over(scales, values, block)), bound)))
 
-    return slice_means(noise, squares, context)
+    return slice_means(squares, noise, context)
 
 
 def _normalised(energies: Floats) -> Floats:
@@ -226,5 +174,5 @@ def _normalised(energies: Floats) -> Floats:
 def _are_even(energies: Floats, mode: int, null_law: KacRiceLaw) -> bool:
     """Whether no slice has notably more energy than its share, beyond what chance gives."""
     count = null_law.entries * null_law.symmetry.count(null_law.symmetry[mode]) / len(energies)
-    by_chance = chdtri(count, _CHANCE / len(energies)) / count
+    by_chance = chdtri(count, _UNEVEN_BY_CHANCE / len(energies)) / count
     return bool(energies.max() <= max(_EVEN_ENOUGH, by_chance) * energies.mean())

@@ -3,24 +3,19 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations, pairwise
-from operator import or_
+from operator import add, or_
 from typing import Any
 
 import numpy as np
 
-from invariantc.arrays import Floats, Slices, Source, SparseTensor
-from invariantc.arrays.conversion import extents, grain_of, positions, zero_filled
-from invariantc.arrays.derived import exchanged
+from invariantc.arrays import Floats, Slices, Source, positions, zero_filled
 from invariantc.arrays.rounding import rounding
-from invariantc.arrays.scans import map_reduce
-from invariantc.arrays.sparse import Stored
-from invariantc.arrays.symmetry import is_symmetric
+from invariantc.arrays.symmetry import averaged, is_symmetric
 from invariantc.graph.canonical import Symmetry, joined_modes, mode_groups
-from invariantc.pca.noise.sparse_treatments import averaged
 from invariantc.runtime.context import Context
 
-_ENOUGH_PAIRS = 50_000
-_MARGIN = 0.9
+_ENOUGH_PAIRS = 50_000  # a correlation is then known to 0.005
+_SIGN_SLACK = 0.9  # of the agreement in sign that Gaussian entries would have
 
 
 def alike_modes(shape: tuple[int, ...], are_alike: Callable[[int, int], bool]) -> Symmetry:
@@ -59,11 +54,13 @@ def near_symmetry(tensor: Source, correlation: float, context: Context) -> Symme
     The signs must agree as well, or a few large entries could outvote all the others.
     """
 
+    is_sparse = tensor.is_sparse
+
     def sums(first: int, second: int, block: Slices, values: Floats, mirror: Floats) -> Floats:
         index, both = positions(block), values * mirror
         counted = (index[first] != index[second]) & ~np.isnan(both)
         # Mirror images that a sparse tensor does not store count too.
-        squares = values * values + np.square(values if isinstance(block, Stored) else mirror)
+        squares = values * values + np.square(values if is_sparse else mirror)
         parts = 2 * both, squares, np.sign(both), values != 0
         return np.array([part.sum(where=counted) for part in parts], float)
 
@@ -72,10 +69,10 @@ def near_symmetry(tensor: Source, correlation: float, context: Context) -> Symme
         return bool(pairs > _ENOUGH_PAIRS and products < correlation * squares / 2)
 
     def are_alike(first: int, second: int) -> bool:
-        pair, measure = (tensor, exchanged(tensor, first, second)), partial(sums, first, second)
-        totals = map_reduce(measure, pair, context.scan_bytes, np.zeros(4), is_enough=is_hopeless)
+        measure, mirror = partial(sums, first, second), [tensor.mirrored(first, second)]
+        totals = context.map_reduce(measure, tensor, np.zeros(4), add, mirror, is_hopeless)
         products, squares, agreement, pairs = totals
-        of_signs = _MARGIN * 2 / np.pi * np.arcsin(correlation)  # as for Gaussian entries
+        of_signs = _SIGN_SLACK * 2 / np.pi * np.arcsin(correlation)  # as for Gaussian entries
         return bool(products > correlation * squares and agreement > of_signs * pairs)
 
     return alike_modes(tensor.shape, are_alike)
@@ -85,18 +82,10 @@ def symmetrized(tensor: Source, symmetry: Symmetry, context: Context) -> Source:
     """The average over all orders of the symmetric modes, of the entries that are not missing."""
     for group in mode_groups(symmetry):
         # Each pass over the average would be one over the file for each order of the modes.
-        if grain_of(tensor) and all(
-            _is_mirrored(tensor, pair, context) for pair in pairwise(group)
-        ):
+        if tensor.layout and all(_is_mirrored(tensor, pair, context) for pair in pairwise(group)):
             continue
         for count, mode in enumerate(group[1:], start=1):
-            others = group[: count + 1]
-            if isinstance(tensor, SparseTensor):
-                tensor = averaged(tensor, others, mode)
-            else:
-                mirrors = [exchanged(tensor, other, mode) for other in others[:-1]]
-                tensor = context.derive(_average, tensor, *mirrors)
-                del mirrors
+            tensor = context.held(averaged(tensor, group[:count], mode, context.scan_bytes))
     return tensor
 
 
@@ -108,16 +97,4 @@ def _is_mirrored(tensor: Source, modes: tuple[int, int], context: Context) -> bo
         usual = float(np.median(np.abs(zero_filled(values))))
         return not np.allclose(values, mirror, tolerance, tolerance * usual, equal_nan=True)
 
-    pair = tensor, exchanged(tensor, *modes)
-    return not map_reduce(differs, pair, context.scan_bytes, False, or_, is_enough=bool)
-
-
-def _average(block: Slices, own: Floats, *mirrors: Floats) -> Floats:
-    total, observed = np.zeros((2, *extents(block)))
-    for values in (*mirrors, own):
-        present = ~np.isnan(values)
-        np.add(total, values, out=total, where=present)
-        observed += present
-    average: Floats = np.full_like(total, np.nan)
-    np.divide(total, observed, out=average, where=observed > 0)
-    return average
+    return not context.map_reduce(differs, tensor, False, or_, [tensor.mirrored(*modes)], bool)

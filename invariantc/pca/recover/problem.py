@@ -2,36 +2,50 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from invariantc.arrays import Floats, Source, TensorLike, epsilon
+from invariantc.arrays.compaction import compacted
 from invariantc.arrays.reductions import check_finite
-from invariantc.arrays.system.memory import resolve_limit
 from invariantc.compiler.cost.machine import ENTRY_BYTES
 from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.errors import DataError, InvariantError, ShapeError
 from invariantc.graph.canonical import joined_modes, mode_groups
 from invariantc.graph.expression import Expression
-from invariantc.pca.compaction import compacted
 from invariantc.pca.cuts import TENSOR, has_odd_degree, vector_name
-from invariantc.pca.eigenvectors import LANCZOS_VECTORS, Spectrum
-from invariantc.pca.inputs import data_tensor
+from invariantc.pca.eigenvectors import LANCZOS_VECTORS, CutSpectrum
+from invariantc.pca.inputs import in_safe_scale
 from invariantc.pca.noise.centring import whole_classes
-from invariantc.pca.noise.sampling import sample_of
+from invariantc.pca.noise.sampling import spot_check
 from invariantc.pca.noise.symmetry import exact_symmetry, near_symmetry, symmetrized
-from invariantc.pca.steps import Steps
-from invariantc.runtime.context import Context, Request
+from invariantc.runtime.budget import Request
+from invariantc.runtime.context import Context
 from invariantc.runtime.seeds import Seed
+from invariantc.solvers.als import refined_components
+from invariantc.solvers.dimension_tree import mttkrp_requests
+from invariantc.solvers.implicit import ImplicitTensor
+from invariantc.solvers.outer_products import (
+    Components,
+    column_products,
+    hadamard_gram,
+    unit_columns,
+)
+from invariantc.solvers.power import power_iteration
+from invariantc.solvers.slicing import random_where_zero
 from invariantc.theory.kac_rice import kac_rice_law
 
-_COPIES_OF_COLUMNS = 8
-_NEARLY = 0.9
-_EXACT = 1e-8
+MAX_ITERATIONS = 1000  # of one refinement; only a degenerate fit takes more
+_SPIKE_SETTLED = 1e-10  # of a vector's move; an exact sum of spikes then leaves under _EXACT
+_EXACT = 1e-8  # of the strengths: the root of float64's rounding, which a fit is flat to
+_NUDGE = 1e-4  # of a start, at random: far above rounding, and far below its basin's width
+_COPIES_OF_COLUMNS = 8  # that SQUAREM holds: three iterates, their differences, and a leap
+_NEARLY = 0.9  # the correlation from which noise counts as symmetric or centred
 
 
-class Problem:
-    """The arguments are those of ``recover``.
+class SpikeProblem:
+    """The search for spikes in one tensor. The options are those of ``recover``.
 
     Attributes
     ----------
@@ -43,29 +57,23 @@ class Problem:
         The share of an exact sum of spikes that rounding and a converged fit may leave.
     symmetric
         Whether one vector serves all modes. The tensor is then symmetric.
-    single
-        The power step for one set of vectors.
+    null_law
+        That of the best fit to Gaussian noise with the data's symmetry and centring.
     """
 
-    def __init__(
-        self, X: ArrayLike, symmetric: bool | None, rng: Seed, memory_limit: float | None
-    ) -> None:
-        data = data_tensor(X, "recover", memory_limit)
+    def __init__(self, data: Source, symmetric: bool | None, rng: Seed, limit: int) -> None:
         if symmetric not in (None, True, False):
             raise InvariantError(f"symmetric must be True, False or None; got {symmetric!r}.")
         if symmetric and len(set(data.shape)) > 1:
             raise ShapeError(f"one vector for all modes needs equal dimensions; got {data.shape}.")
         data, self.compaction = compacted(data)
-        self.context = Context(resolve_limit(memory_limit), rng, data)
-        self.random = self.context.random
-        self.shape, self.order = data.shape, len(data.shape)
+        self.context = Context(limit, rng, data)
+        self.shape, self.order = data.shape, data.ndim
 
         largest, _ = check_finite(data, self.context.scan_bytes)
-        self.tensor, self.scale = self.context.rescaled(data, largest)
+        self.tensor, self.scale = in_safe_scale(data, largest, self.context)
         self.largest = largest / self.scale
-        self.precision = max(
-            float(np.finfo(data.dtype).eps) if data.dtype.kind == "f" else 0, _EXACT
-        )
+        self.precision = max(epsilon(data.dtype), _EXACT)
         symmetry = exact_symmetry(data, largest, self.context)
         if symmetric and any(symmetry):
             symmetry = (0,) * self.order
@@ -78,25 +86,61 @@ class Problem:
         if any(symmetry):
             near = near_symmetry(self.tensor, _NEARLY, self.context)
             symmetry = joined_modes(self.order, [*mode_groups(symmetry), *mode_groups(near)])
-        sums = sample_of(self.tensor, self.context).centring(1 - _NEARLY)
+        sums = spot_check(self.tensor, self.context).centring(1 - _NEARLY)
         self.centred = whole_classes((summed[0] for summed in sums if len(summed) == 1), symmetry)
         dimensions = tuple(size - (m in self.centred) for m, size in enumerate(self.shape))
         self.null_law = kac_rice_law(dimensions, symmetry)
-        self.single = self.steps(1)
 
-    def steps(self, width: int, apart: bool = False) -> Steps:
-        """The power step for this many sets of vectors; with ``apart``, for each mode its own."""
-        return Steps(self.shape, self.symmetric and not apart, width, self.context)
+    def implicit(self, tensor: TensorLike, apart: bool = False) -> ImplicitTensor:
+        """A tensor of this shape for power iteration; with ``apart``, each mode has own vectors."""
+        return ImplicitTensor.of(tensor, self.context, self.symmetric and not apart)
 
-    def spectrum(self, matrix: Expression) -> Spectrum:
+    def requests(self, width: int, apart: bool = False) -> list[Request]:
+        """Its programs for this many sets of vectors."""
+        return mttkrp_requests(self.shape, width, self.symmetric and not apart)
+
+    def restart(self, mode: int, columns: Floats) -> Floats:
+        """The constraint of every power iteration: a random direction where there is none."""
+        return random_where_zero(self.context.random, mode, columns)
+
+    def unit(self, columns: Floats) -> Floats:
+        """The direction of each column; a random one where it has none."""
+        return unit_columns(self.restart(0, columns))
+
+    def refined(self, tensor: Source, start: Components) -> Components:
+        """The nearest least-squares fit of all these spikes. A symmetric one keeps its sign."""
+        if start.rank == 1:
+            # On sparse or patterned data a start can lie on a saddle, where no step leads off.
+            nudged = [self.unit(f + _NUDGE * self.unit(np.zeros_like(f))) for f in start.factors]
+            signs, implicit = np.where(start.weights < 0, -1.0, 1.0), self.implicit(tensor)
+            return power_iteration(
+                implicit, nudged, self.restart, MAX_ITERATIONS, _SPIKE_SETTLED, True, signs
+            )
+        implicit = self.implicit(tensor, apart=True)
+        fit = refined_components(implicit, start.factors, MAX_ITERATIONS, _SPIKE_SETTLED)
+        if not self.symmetric:
+            return fit
+        # The modes of a symmetric tensor come to agree, up to signs and what is left to converge.
+        agreed = sum(f * np.copysign(1, column_products(f, fit.factors[0])) for f in fit.factors)
+        factors = [self.unit(np.asarray(agreed))] * self.order
+        weights = np.linalg.lstsq(hadamard_gram(factors), implicit.values(factors))[0]
+        return replace(fit, factors=factors, weights=np.asarray(weights, float))
+
+    def less(self, tensor: Source, fit: Components) -> Source:
+        """The tensor less the spikes, computed when it is read."""
+        return (
+            tensor.less(fit.weights, fit.factors, self.context.scan_bytes) if fit.rank else tensor
+        )
+
+    def spectrum(self, matrix: Expression) -> CutSpectrum:
         """Of a matrix made of the tensor and of single vectors."""
         specs = {vector_name(mode): TensorSpec([size]) for mode, size in enumerate(self.shape)}
         specs[TENSOR] = self._spec
-        return Spectrum(matrix, specs, self.context, either_sign=has_odd_degree(matrix))
+        return CutSpectrum(matrix, specs, self.context, either_sign=has_odd_degree(matrix))
 
     def reserve(self, requests: Iterable[Request], width: int = 1) -> None:
         """Refuse a memory limit now, with the least that holds these programs and vectors."""
-        self.context.reserve([*requests, *self.single.requests], self._vector_bytes(width))
+        self.context.reserve([*requests, *self.requests(1)], self._vector_bytes(width))
 
     def expect(self, requests: Iterable[Request], width: int = 1) -> None:
         """Tell of what will be reserved later."""
@@ -105,6 +149,17 @@ class Problem:
     def _vector_bytes(self, width: int) -> int:
         lanczos = 3 * LANCZOS_VECTORS * max(self.shape)
         return ENTRY_BYTES * (lanczos + _COPIES_OF_COLUMNS * width * sum(self.shape))
+
+    def expect_vectors(self, spikes: int) -> None:
+        """Have the limit hold this many spikes' vectors, with the slices that were dropped."""
+        if self.compaction.kept:
+            shape = self.compaction.shape
+            self.context.expect_result(
+                ENTRY_BYTES * spikes * sum(shape),
+                "A vector has a number for every slice, empty or not, and the shape is "
+                f"{shape}. To number only the occupied slices, use "
+                "numpy.unique(column, return_inverse=True) on each column of the indices.",
+            )
 
     def unscaled(self, strength: float) -> float:
         """A strength in the units of the user's data."""

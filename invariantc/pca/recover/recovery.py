@@ -1,31 +1,31 @@
 """``recover``: the vectors of the strongest spike."""
 
-from dataclasses import InitVar, dataclass
+from collections.abc import Sequence
+from dataclasses import InitVar, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from invariantc.arrays import Floats
+from invariantc.arrays import Floats, Given
 from invariantc.arrays.modes import (
     Coords,
     Modes,
-    checked_modes,
+    check_modes,
     dims_and_coords,
     mode_title,
     named_array,
 )
-from invariantc.arrays.tables import unstacked
+from invariantc.arrays.system.memory import resolve_limit
 from invariantc.errors import DataError, InvariantError
 from invariantc.graph.expression import Algebraic, terms_of
 from invariantc.pca.cuts import legs_of
-from invariantc.pca.power import Fit, climb, measured
+from invariantc.pca.inputs import data_tensor
 from invariantc.pca.recover.baselines import METHODS, from_graph
-from invariantc.pca.recover.problem import Problem
-from invariantc.pca.recover.search import Search
-from invariantc.pca.recover.significance import Significance, judge, peak_shares
-from invariantc.pca.steps import Columns
+from invariantc.pca.recover.problem import SpikeProblem
+from invariantc.pca.recover.search import MultistartSearch
+from invariantc.pca.recover.significance import Significance, peak_shares, significance_of
 from invariantc.runtime.seeds import Seed
+from invariantc.solvers.outer_products import Components
 
 Method = Literal["unfolding", "homotopy", "power", "amp"]
 
@@ -52,7 +52,7 @@ class Recovery:
     converged : bool
         False if power iteration ran out of steps before it settled.
     iterations : int
-        The steps of the last climb; 0 without ``refine``.
+        The steps of the last power iteration; 0 without ``refine``.
     symmetric : bool
         Whether one vector was fitted for all modes.
     reweighted : bool
@@ -111,7 +111,7 @@ class Recovery:
 
 
 def recover(
-    X: ArrayLike,
+    X: Given,
     graph: Algebraic | None = None,
     refine: bool = True,
     symmetric: bool | None = None,
@@ -165,46 +165,44 @@ def recover(
             if symmetric is False:
                 raise InvariantError("homotopy fits one vector for all modes.")
             symmetric = True
-    X = unstacked(X)
-    modes = checked_modes(X, None if graph is None else terms_of(graph), symmetric)
-    problem = Problem(X, symmetric, rng, memory_limit)
+    data = data_tensor(X, "recover", limit := resolve_limit(memory_limit))
+    check_modes(data.modes, None if graph is None else terms_of(graph), symmetric)
+    problem = SpikeProblem(data, symmetric, rng, limit)
     if graph is not None:
         legs_of(terms_of(graph), problem.compaction.shape)
     if not problem.largest:
         raise DataError("every entry of the tensor is zero, so it has no spike to recover.")
-    problem.compaction.expect_vectors(1, problem.context)
+    problem.expect_vectors(1)
 
-    with problem.context.in_use():
+    with problem.context.running():
         if graph is not None:
             outcome = _from_start(problem, from_graph(problem, graph), refine)
         elif method is not None:
             outcome = _from_start(problem, METHODS[method](problem), refine)
         else:
-            outcome = Search(problem, refine).strongest(problem.tensor)
+            outcome = MultistartSearch(problem, refine).strongest(problem.tensor)
     fit = outcome.fit
     if outcome.is_reweighted:
-        fit = fit._replace(weights=measured(problem.single.on(problem.tensor), fit.columns).weights)
-    return recovery_of(problem, fit, outcome, modes, refine)
+        fit = replace(fit, weights=problem.implicit(problem.tensor).values(fit.factors))
+    return recovery_of(problem, fit, outcome, data.modes, refine)
 
 
-def _from_start(problem: Problem, start: Columns, refine: bool) -> Significance:
-    image = problem.single.on(problem.tensor)
-    fit = measured(image, start)
+def _from_start(problem: SpikeProblem, start: Sequence[Floats], refine: bool) -> Significance:
+    fit = problem.implicit(problem.tensor).on(start)
     if refine:
         # At even order the sign of a symmetric start may mislead; otherwise it is as good as any.
         signs = (1, -1) if problem.symmetric and problem.order % 2 == 0 else (1,)
-        starts = (Fit(fit.columns, np.copysign([1.0], fit.weights) * sign) for sign in signs)
-        fits = (climb(image, each, problem.symmetric, problem.random) for each in starts)
-        fit = max(fits, key=lambda fit: fit.size)
-    del image
-    return judge(problem, problem.tensor, fit)
+        starts = (replace(fit, weights=np.copysign([1.0], fit.weights) * sign) for sign in signs)
+        fits = (problem.refined(problem.tensor, each) for each in starts)
+        fit = max(fits, key=lambda fit: fit.strength)
+    return significance_of(problem, problem.tensor, fit)
 
 
 def recovery_of(
-    problem: Problem, fit: Fit, outcome: Significance, modes: Modes, refine: bool = True
+    problem: SpikeProblem, fit: Components, outcome: Significance, modes: Modes, refine: bool = True
 ) -> Recovery:
     """A single spike as the user sees it."""
-    vectors, value = [c[:, 0] for c in fit.columns], float(fit.weights[0])
+    vectors, value = [c[:, 0] for c in fit.factors], float(fit.weights[0])
     # The first entry that is nearly the largest, so that rounding does not decide between ties.
     signs = [np.sign(v[np.argmax(np.abs(v) > 0.999 * np.abs(v).max())]) for v in vectors]
     if value * np.prod(signs) < 0 and not (problem.symmetric and problem.order % 2 == 0):

@@ -1,6 +1,6 @@
 """The default recovery: cheap starts first, and costlier ones until a fit stands out of the noise.
 
-Noise has countless maxima, so which one a climb ends on is luck. Many starts are therefore advanced
+Noise has countless maxima, so which one a start reaches is luck. Many starts are therefore advanced
 together, as in Selective Multiple Power Iteration. Most are random mixtures of the top eigenvectors
 of a cut, where a spike too weak to be the top one still leaves much of itself.
 """
@@ -13,43 +13,45 @@ from itertools import islice
 
 import numpy as np
 
-from invariantc.arrays import Floats, Source, SparseTensor
+from invariantc.arrays import Floats, Source
 from invariantc.errors import DataError, LimitError
 from invariantc.graph.distinct import distinct
 from invariantc.graph.graph import Graph
 from invariantc.graph.named import melon, tadpole
 from invariantc.pca.cuts import TENSOR, cut_matrices
-from invariantc.pca.eigenvectors import Spectrum
-from invariantc.pca.power import Fit, climb, explore, measured, unit
-from invariantc.pca.recover.problem import Problem
-from invariantc.pca.recover.significance import SIGNIFICANT, Significance, judge, rescaled
-from invariantc.runtime.progress import progress
+from invariantc.pca.eigenvectors import CutSpectrum
+from invariantc.pca.recover.problem import SpikeProblem
+from invariantc.pca.recover.significance import SIGNIFICANT, Significance, rescaled, significance_of
+from invariantc.solvers.outer_products import Components
+from invariantc.solvers.power import explore
 
-_WIDTH = 16
-_FEW_ENTRIES = 2**14
-_EIGENVECTORS = 12
-_QUICK_STEPS = 8
-_CLIMBING_STEPS = 40
-_WANDERING_STEPS = 120
-_SIZE_PER_ROUND = 16
-_FLOP_BUDGET = 3e11  # for the tetrahedron's cuts, and again for the rounds
+_WIDTH = 16  # starts that advance together, and so share each pass over the tensor
+_FEW_ENTRIES = 2**14  # that the starts may always take, however small the tensor
+_EIGENVECTORS = 12  # of a cut, that starts mix; a spike below these has left little in any
+_QUICK_STEPS = 8  # enough for a spike that a start already points to
+_CLIMBING_STEPS = 40  # in which a random start reaches its maximum, when the modes take turns
+_WANDERING_STEPS = 120  # of the symmetric step, which is one pass and not one for each mode
+_SIZE_PER_ROUND = 16  # of a mode, for each round of starts: larger noise has more maxima
+_SEARCH_FLOPS = 3e11  # for the tetrahedron's cuts, and again for the rounds: seconds each
 
 Bases = dict[int, Floats]
 """Top eigenvectors by mode, the highest first. A mode without any gets plain random vectors."""
 
 
-class Search:
+class MultistartSearch:
     """For the strongest spike in the problem's tensor, or in what other spikes leave of it."""
 
-    def __init__(self, problem: Problem, refine: bool = True) -> None:
+    def __init__(self, problem: SpikeProblem, refine: bool = True) -> None:
         self._problem, self._refine, shape = problem, refine, problem.shape
         room = max(math.prod(shape) // 4, _FEW_ENTRIES) // sum(shape)
         self._width = min(max(room, 2), _WIDTH)
-        self._steps = problem.steps(self._width)
         # One mode's vector follows from the others', so the longest needs no matrix.
         self._free = None if problem.symmetric else int(np.argmax(shape))
         self._melons = self._spectra(melon(problem.order))
-        required = [*self._steps.requests, *(each.request for each in self._melons.values())]
+        required = [
+            *problem.requests(self._width),
+            *(each.request for each in self._melons.values()),
+        ]
         problem.reserve(required, self._width)
 
     def strongest(self, tensor: Source, earlier: int = 0) -> Significance:
@@ -58,65 +60,65 @@ class Search:
         ``earlier`` is the number of spikes that were already taken from the tensor.
         """
         problem = self._problem
-        judged = partial(judge, problem, tensor, earlier=earlier)
+        tested = partial(significance_of, problem, tensor, earlier=earlier)
         starts = self._starts(self._bases(self._melons, tensor), tensor, self._traces(tensor))
         quick = self._explored(tensor, starts, _QUICK_STEPS, math.inf)
-        first = judged(self._climbed(tensor, quick))
+        first = tested(self._refined(tensor, quick))
         if first.is_dominant or (first.is_significant and first.noise.is_plain):
             return first
 
-        tamed = first.noise.tamed(tensor, problem.context)
+        winsorised = first.noise.winsorised(tensor, problem.context)
         level = math.inf  # in sparse noise, no size makes a fit significant by itself
-        if not isinstance(tensor, SparseTensor):
+        if not tensor.is_sparse:
             level = problem.null_law.level(SIGNIFICANT) * problem.null_law.shortfall(earlier)
-        found = self._deep(tamed, level * first.noise.sigma)
-        found, is_tamed = self._climbed(tamed, found), tamed is not tensor
-        del tamed
-        if is_tamed:
+        found = self._deep(winsorised, level * first.noise.sigma)
+        found, is_robust = self._refined(winsorised, found), winsorised is not tensor
+        del winsorised
+        if is_robust:
             found, _ = rescaled(found, first.noise, 1)
-            second = judged(found, is_reweighted=True)
+            second = tested(found, is_reweighted=True)
             if second.is_significant and not second.noise.is_plain:
                 return second
-            found = self._climbed(tensor, measured(problem.single.on(tensor), found.columns))
+            found = self._refined(tensor, problem.implicit(tensor).on(found.factors))
             if second.is_significant:
-                return judged(found)
-        return judged(found) if found.size > first.fit.size else first
+                return tested(found)
+        return tested(found) if found.strength > first.fit.strength else first
 
-    def _deep(self, tensor: Source, goal: float) -> Fit:
+    def _deep(self, tensor: Source, goal: float) -> Components:
         problem = self._problem
         steps = _WANDERING_STEPS if problem.symmetric else _CLIMBING_STEPS
         passes = steps if problem.symmetric else 2 * steps
         entries = problem.context.slowdown * problem.context.entries(problem.shape)
-        affordable = _FLOP_BUDGET / (2 * entries * self._width * passes)
+        affordable = _SEARCH_FLOPS / (2 * entries * self._width * passes)
         wanted = max(math.prod(problem.shape) ** (1 / problem.order) / _SIZE_PER_ROUND, 2)
         rounds = round(max(min(wanted, affordable), 1)) if self._refine else 0
 
         fits = []
-        with progress("searching for a weak spike", rounds + 1) as tick:
-            most = max(rounds, 1) if isinstance(tensor, SparseTensor) else None
+        with problem.context.progress("searching for a weak spike", rounds + 1) as tick:
+            most = max(rounds, 1) if tensor.is_sparse else None
             for starts in islice(self._rounds(tensor, rounds), most):
                 fits.append(self._explored(tensor, starts, steps, goal))
                 tick(1)
-                if fits[-1].size >= goal:
+                if fits[-1].strength >= goal:
                     break
-        return max(fits, key=lambda fit: fit.size)
+        return max(fits, key=lambda fit: fit.strength)
 
     def _rounds(self, tensor: Source, count: int) -> Iterator[list[Floats]]:
         order = self._problem.order
         bases = self._bases(self._spectra(melon(order), are_distinct=True), tensor)
         yield self._starts(bases, tensor, self._traces(tensor))
-        # The tetrahedron, or at a higher order the graph that deals its colours out alike.
+        # The tetrahedron, or at a higher order the graph that repeats its three pairings.
         pairings = [(0, 1), (2, 3)], [(0, 2), (1, 3)], [(0, 3), (1, 2)]
         spectra = self._spectra(Graph.from_edges([pairings[mode % 3] for mode in range(order)]))
         with suppress(LimitError):
             flops = sum(each.flops for each in spectra.values())
-            if flops * self._problem.context.slowdown**2 <= _FLOP_BUDGET:
+            if flops * self._problem.context.slowdown**2 <= _SEARCH_FLOPS:
                 bases = self._bases(spectra, tensor)
         yield self._starts(bases, tensor)
         for _ in range(count - 1):
             yield self._starts(bases, tensor, lead=False)
 
-    def _spectra(self, graph: Graph, are_distinct: bool = False) -> dict[int, Spectrum]:
+    def _spectra(self, graph: Graph, are_distinct: bool = False) -> dict[int, CutSpectrum]:
         problem = self._problem
         cuts = cut_matrices(graph.terms, problem.order, problem.symmetric)
         return {
@@ -125,11 +127,11 @@ class Search:
             if mode != self._free and problem.shape[mode] > 1
         }
 
-    def _bases(self, spectra: dict[int, Spectrum], tensor: Source) -> Bases:
+    def _bases(self, spectra: dict[int, CutSpectrum], tensor: Source) -> Bases:
         bases = {}
         for mode, spectrum in spectra.items():
             with suppress(DataError, LimitError):  # the search can do without any one start
-                top = spectrum.top({TENSOR: tensor}, self._problem.random, _EIGENVECTORS)
+                top = spectrum.top({TENSOR: tensor}, self._problem.context.random, _EIGENVECTORS)
                 bases[mode] = top.vectors
         return bases
 
@@ -149,7 +151,7 @@ class Search:
 
         With ``lead``, the first column is the top eigenvectors themselves.
         """
-        problem, width, random = self._problem, self._width, self._problem.random
+        problem, width, random = self._problem, self._width, self._problem.context.random
         columns = []
         for mode, size in enumerate(problem.shape[: 1 if problem.symmetric else None]):
             starts = random.standard_normal((size, width))
@@ -160,19 +162,19 @@ class Search:
                 starts[:, : lead if self._refine else width] = basis[:, :1]
             if traces is not None:
                 starts[:, 1] = traces
-            columns.append(unit(starts, random))
+            columns.append(problem.unit(starts))
         if self._free is None:
             return columns * problem.order
-        columns[self._free] = unit(self._steps.on(tensor)(self._free, columns), random)
+        columns[self._free] = problem.unit(problem.implicit(tensor).apply(self._free, columns))
         return columns
 
-    def _explored(self, tensor: Source, starts: list[Floats], steps: int, goal: float) -> Fit:
+    def _explored(
+        self, tensor: Source, starts: list[Floats], steps: int, goal: float
+    ) -> Components:
         problem, steps = self._problem, steps if self._refine else 1
-        image = self._steps.on(tensor)
-        return explore(image, starts, problem.symmetric, steps, goal, problem.random)
+        return explore(problem.implicit(tensor), starts, steps, goal, problem.restart)
 
-    def _climbed(self, tensor: Source, start: Fit) -> Fit:
-        problem = self._problem
+    def _refined(self, tensor: Source, start: Components) -> Components:
         if not self._refine:
-            return Fit(start.columns, start.weights)
-        return climb(problem.single.on(tensor), start, problem.symmetric, problem.random)
+            return Components(start.weights, start.factors)
+        return self._problem.refined(tensor, start)

@@ -2,42 +2,43 @@
 
 import math
 import warnings
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from invariantc.arrays import Source
-from invariantc.arrays.modes import checked_modes
-from invariantc.arrays.tables import unstacked
+from invariantc.arrays import Given, Source
+from invariantc.arrays.modes import check_modes
+from invariantc.arrays.system.memory import resolve_limit
 from invariantc.errors import DataError, InvariantError, LimitError, whole_number
+from invariantc.pca.inputs import data_tensor
 from invariantc.pca.noise.scales import NoiseScales
-from invariantc.pca.power import Fit, alternate, climb, gram, inner, measured, unit
-from invariantc.pca.recover.problem import Problem
+from invariantc.pca.recover.problem import SpikeProblem
 from invariantc.pca.recover.recovery import Recovery, recovery_of
-from invariantc.pca.recover.search import Search
+from invariantc.pca.recover.search import MultistartSearch
 from invariantc.pca.recover.significance import (
     Significance,
-    judge,
-    less,
     noise_left,
     peak_shares,
     rescaled,
+    significance_of,
 )
 from invariantc.runtime.seeds import Seed
+from invariantc.solvers.outer_products import Components
+from invariantc.solvers.rank_selection import Candidate, forward_selection
 
-MOST_FOUND = 20
-MOST_ASKED = 100
-
-_PATIENCE = 2
-_REWEIGHTINGS = 2
-_CANCELLING = 25
-_MASKING_SHARE = 0.05
-_UNMASKED = 1e-3
+MOST_FOUND = 20  # by "auto"; tests that go on past this are seeing correlated noise
+MOST_ASKED = 100  # each spike refits all, so the time grows as the cube of their number
+_MASKED_SPIKES = 2  # that are fitted on trial, before a falling score ends the search
+_REWEIGHTINGS = 2  # the second takes its scales from a residual that the outliers did not bend
+_DIVERGED = 25  # the spikes' squared strengths over their sum's energy: each five times too long
+_MASKING_SHARE = 0.05  # of the residual's energy; a weaker fit cannot have inflated the noise
+_UNMASKED = 1e-3  # the p-value that counts after a rejection, since that is a second chance
 
 
 def recover_all(
-    X: ArrayLike,
+    X: Given,
     rank: int | Literal["auto"] = "auto",
     symmetric: bool | None = None,
     rng: Seed = None,
@@ -66,9 +67,9 @@ def recover_all(
     """
     is_auto = isinstance(rank, str) and rank == "auto"
     most = MOST_FOUND if is_auto else whole_number(rank, 'rank, unless "auto",', 0, InvariantError)
-    X = unstacked(X)
-    modes = checked_modes(X, symmetric=symmetric)
-    problem = Problem(X, symmetric, rng, memory_limit)
+    data = data_tensor(X, "recover", limit := resolve_limit(memory_limit))
+    check_modes(data.modes, symmetric=symmetric)
+    problem = SpikeProblem(data, symmetric, rng, limit)
     shape = problem.compaction.shape
     enough = math.prod(shape) // max(shape)
     if not is_auto and most > min(enough, MOST_ASKED):
@@ -82,12 +83,12 @@ def recover_all(
             return []
         raise DataError("every entry of the tensor is zero, so it has no spike to recover.")
 
-    problem.compaction.expect_vectors(0 if is_auto else most, problem.context)
-    with problem.context.in_use():
-        fit, reweighted = _deflate(problem, min(most, enough), is_auto)
-    problem.compaction.expect_vectors(len(fit.weights), problem.context)
+    problem.expect_vectors(0 if is_auto else most)
+    with problem.context.running():
+        fit, reweighted = _deflated(problem, min(most, enough), is_auto)
+    problem.expect_vectors(fit.rank)
     problem.reserve([])
-    if is_auto and len(fit.weights) == MOST_FOUND:
+    if is_auto and fit.rank == MOST_FOUND:
         warnings.warn(
             f"recover_all stopped at {MOST_FOUND} spikes. The tensor may have more, or noise that "
             "is correlated. Give a rank.",
@@ -96,110 +97,84 @@ def recover_all(
     spikes = np.argsort(-np.abs(fit.weights), kind="stable").tolist()
     results = []
     for spike in spikes:
-        own, others = _some(fit, [spike]), _some(fit, [s for s in spikes if s != spike])
-        significance = judge(problem, _residual(problem, others), own, reweighted, len(spikes) - 1)
-        results.append(recovery_of(problem, own, significance, modes))
+        own, others = fit.taken([spike]), fit.taken([s for s in spikes if s != spike])
+        test = significance_of(problem, _residual(problem, others), own, reweighted, fit.rank - 1)
+        results.append(recovery_of(problem, own, test, data.modes))
     return results
 
 
-def _deflate(problem: Problem, most: int, is_auto: bool) -> tuple[Fit, bool]:
-    """The spikes, and whether they were fitted to the tamed tensor."""
+def _deflated(problem: SpikeProblem, most: int, is_auto: bool) -> tuple[Components, bool]:
+    """By deflation and joint refits. Also tells whether the last was robust, not least squares."""
     if certain := 1 if is_auto else most:
-        problem.expect(problem.steps(certain, apart=True).requests, 2 * certain)
-    search = Search(problem)
+        problem.expect(problem.requests(certain, apart=True), 2 * certain)
+    search = MultistartSearch(problem)
     _reserve(problem, certain)
-    kept = fit = Fit([np.zeros((size, 0)) for size in problem.shape], np.zeros(0))
-    is_tamed = needs_taming = False
-    doubted: list[float] = []
-    while (count := len(fit.weights)) < most:
-        significance = search.strongest(_residual(problem, fit), count)
-        counts = significance.p_value < _UNMASKED if doubted else significance.is_significant
-        is_rounding = significance.fit.size <= problem.precision * np.linalg.norm(fit.weights)
-        if is_auto and (
-            is_rounding or not (counts or _may_be_masked(problem, significance, doubted))
-        ):
-            break
-        needs_taming |= significance.is_reweighted
-        fit, was_tamed = _with(problem, fit, significance)
-        if not is_auto or (counts and not _diverges(fit)):
-            kept, is_tamed, doubted = fit, was_tamed, []
-        elif counts and len(doubted) >= _PATIENCE:
-            break
-        else:
-            doubted.append(significance.score)
-    if is_tamed and not needs_taming:
-        return _refined(problem, problem.tensor, kept), False
-    return kept, is_tamed
+    none, needs_robust = Components.empty(problem.shape), False
+
+    def candidates() -> Iterator[Candidate[tuple[Components, bool]]]:
+        nonlocal needs_robust
+        fit, rejected = none, list[float]()
+        while fit.rank < most:
+            test = search.strongest(_residual(problem, fit), fit.rank)
+            counts = test.p_value < _UNMASKED if rejected else test.is_significant
+            is_rounding = test.fit.strength <= problem.precision * np.linalg.norm(fit.weights)
+            if is_auto and (is_rounding or not (counts or _may_be_masked(problem, test, rejected))):
+                return
+            needs_robust |= test.is_reweighted
+            fit, is_robust = _with(problem, fit, test)
+            is_accepted = not is_auto or (counts and not _diverges(fit))
+            yield Candidate((fit, is_robust), is_accepted, may_be_masked=not counts)
+            rejected = [] if is_accepted else [*rejected, test.score]
+
+    kept, is_robust = forward_selection((none, False), candidates(), _MASKED_SPIKES + 1)
+    if is_robust and not needs_robust:
+        return problem.refined(problem.tensor, kept), False
+    return kept, is_robust
 
 
-def _may_be_masked(problem: Problem, significance: Significance, doubted: list[float]) -> bool:
+def _may_be_masked(problem: SpikeProblem, test: Significance, rejected: list[float]) -> bool:
     """In a small tensor the spikes not yet fitted pass for noise, and hide one another.
 
     Taking them out then raises the score of the next, whereas in pure noise it lowers it.
     """
-    is_rising = len(doubted) < _PATIENCE or significance.score > doubted[-_PATIENCE]
-    return is_rising and significance.score**2 > _MASKING_SHARE * problem.null_law.entries
+    is_rising = len(rejected) < _MASKED_SPIKES or test.score > rejected[-_MASKED_SPIKES]
+    return is_rising and test.score**2 > _MASKING_SHARE * problem.null_law.entries
 
 
-def _diverges(fit: Fit) -> bool:
+def _diverges(fit: Components) -> bool:
     """Whether the spikes have grown by cancelling each other."""
-    weights = fit.weights
-    return bool(weights @ weights > _CANCELLING * (weights @ gram(fit.columns) @ weights))
+    return bool(fit.weights @ fit.weights > _DIVERGED * fit.energy)
 
 
-def _with(problem: Problem, known: Fit, found: Significance) -> tuple[Fit, bool]:
-    """The joint fit with one more spike, and whether it is to the tamed tensor.
+def _with(problem: SpikeProblem, known: Components, found: Significance) -> tuple[Components, bool]:
+    """The joint fit with one more spike, and whether it is a robust one.
 
     In uneven noise, the errors of least squares would stand out in the quiet slices as new spikes.
     """
-    new, noise = found.fit, found.noise
-    columns = [np.hstack(pair) for pair in zip(known.columns, new.columns)]
-    fit = new._replace(columns=columns, weights=np.append(known.weights, new.weights))
-    _reserve(problem, len(fit.weights))
-    plain = _refined(problem, problem.tensor, fit)
-    is_outlier = peak_shares(plain.columns).max() > 0.5
+    fit, noise = known.joined(found.fit), found.noise
+    _reserve(problem, fit.rank)
+    plain = problem.refined(problem.tensor, fit)
+    is_outlier = peak_shares(plain.factors).max() > 0.5
     if noise.is_plain or (not is_outlier and noise_left(problem, problem.tensor, plain).is_plain):
         return plain, False
     for again in range(_REWEIGHTINGS):
         noise = noise_left(problem, problem.tensor, fit) if again else noise
-        fit, _ = rescaled(_tamed_fit(problem, fit, noise), noise, 1)
+        fit, _ = rescaled(_robust_fit(problem, fit, noise), noise, 1)
     return fit, True
 
 
-def _tamed_fit(problem: Problem, fit: Fit, noise: NoiseScales) -> Fit:
-    """Only the residual is clipped, since the spikes are no outliers."""
+def _robust_fit(problem: SpikeProblem, fit: Components, noise: NoiseScales) -> Components:
+    """Only the residual is winsorised, since the spikes are no outliers."""
     start, _ = rescaled(fit, noise, -1)
-    residual = noise.tamed(less(problem.tensor, fit, problem.context), problem.context)
-    tamed = problem.context.held(
-        less(residual, start._replace(weights=-start.weights), problem.context)
-    )
-    return _refined(problem, tamed, start)
+    residual = noise.winsorised(problem.less(problem.tensor, fit), problem.context)
+    restored = problem.less(residual, replace(start, weights=-start.weights))
+    return problem.refined(problem.context.held(restored), start)
 
 
-def _reserve(problem: Problem, count: int) -> None:
+def _reserve(problem: SpikeProblem, count: int) -> None:
     if count:
-        problem.reserve(problem.steps(count, apart=True).requests, 2 * count)
+        problem.reserve(problem.requests(count, apart=True), 2 * count)
 
 
-def _refined(problem: Problem, tensor: Source, start: Fit) -> Fit:
-    """The least-squares fit of all the spikes together."""
-    if len(start.weights) == 1:
-        return climb(problem.single.on(tensor), start, problem.symmetric, problem.random)
-    image = problem.steps(len(start.weights), apart=True).on(tensor)
-    fit = alternate(image, start.columns, problem.random)
-    if not problem.symmetric:
-        return fit
-    # The modes of a symmetric tensor come to agree, up to signs and what is left to converge.
-    agreed = sum(c * np.copysign(1, inner(c, fit.columns[0])) for c in fit.columns)
-    columns = [unit(np.asarray(agreed), problem.random)] * problem.order
-    weights = np.linalg.lstsq(gram(columns), measured(image, columns).weights)[0]
-    return fit._replace(columns=columns, weights=np.asarray(weights, float))
-
-
-def _some(fit: Fit, which: list[int]) -> Fit:
-    return fit._replace(columns=[c[:, which] for c in fit.columns], weights=fit.weights[which])
-
-
-def _residual(problem: Problem, fit: Fit) -> Source:
-    context = problem.context
-    return context.held(less(problem.tensor, fit, context)) if len(fit.weights) else problem.tensor
+def _residual(problem: SpikeProblem, fit: Components) -> Source:
+    return problem.context.held(problem.less(problem.tensor, fit)) if fit.rank else problem.tensor

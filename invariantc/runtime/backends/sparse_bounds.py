@@ -15,7 +15,7 @@ from invariantc.arrays.patterns import Groups, Modes, Pattern
 from invariantc.compiler.cost.machine import ENTRY_BYTES
 from invariantc.compiler.ir.schedule import Compute, Free, Ref, Step, Zeros
 from invariantc.compiler.ir.sparse_kernels import Dense, Diagonal, Join, Merge, SparseKernel
-from invariantc.runtime.backends.sparse_steps import bytes_for, diagonal_of, join_entries
+from invariantc.runtime.backends.sparse_kernels import bytes_for, diagonal_of, join_entries
 
 
 class _Table(NamedTuple):

@@ -11,8 +11,8 @@ from math import prod
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from invariantc.arrays.pytorch import Tensor
 from invariantc.compiler.cost import machine
 from invariantc.compiler.ir.spec import TensorSpec, output_shape
 from invariantc.compiler.ir.storage import stored_term

@@ -1,34 +1,14 @@
 """What a ``Program`` does with PyTorch operands. PyTorch is imported only once there are some."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from invariantc.arrays import Floats, LabelledTensor, Source
-from invariantc.arrays.labels import stacked
-from invariantc.arrays.moments import Given, Operand
-from invariantc.arrays.pytorch import DeviceTensor, as_placed
-from invariantc.runtime.device import is_torch
-from invariantc.runtime.operands import check_complete, describe, match
+from invariantc.arrays import Floats, Source
+from invariantc.arrays.dense import Dense
+from invariantc.arrays.pytorch import TorchTensor
+from invariantc.runtime.operands import check_complete
 from invariantc.runtime.plans import Job
-
-
-def match_placed(
-    names: Sequence[str],
-    tensor: Given | None,
-    operands: Mapping[str, Given],
-    held: Collection[str] = (),
-) -> dict[str, Operand]:
-    """As :func:`match`, but PyTorch tensors stay on their device and in their graph."""
-    placed = {name: _placed(each, describe(name, names)) for name, each in operands.items()}
-    return match(names, _placed(tensor, "the tensor"), placed, held)
-
-
-def _placed(given: Any, name: str) -> Any:
-    data = stacked(given.data if isinstance(given, LabelledTensor) else given, name)
-    return as_placed(data, name) if is_torch(data) else given
 
 
 @dataclass(frozen=True)
@@ -50,12 +30,11 @@ class DeviceProgram:
 
     def run(self, arrays: Mapping[str, Source]) -> list[Floats] | None:
         """A driver's results, if some operands are on a device and the rest in memory."""
-        used = {name: arrays[name] for name, _ in self.job.specs}
-        if {type(each) for each in used.values()} - {np.ndarray} != {DeviceTensor}:
+        if set(map(type, arrays.values())) - {Dense} != {TorchTensor}:
             return None
         from invariantc.runtime.device.execution import run_for_host
 
-        return run_for_host(self.job, used)
+        return run_for_host(self.job, arrays)
 
     def member(self, index: int) -> "DeviceProgram":
         """The program for one result, of the operands that it needs."""

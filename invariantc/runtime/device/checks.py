@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from invariantc.arrays import Source
-from invariantc.arrays.pytorch import DeviceTensor, Tensor
+from invariantc.arrays.blocks import BYTES_PER_SCANNED_ENTRY, SMALLEST_BLOCK
+from invariantc.arrays.pytorch import TorchTensor
 from invariantc.arrays.rounding import rounding
 from invariantc.runtime.device.plans import model_of
 from invariantc.runtime.operands import Checker
-
-_BYTES_PER_SCANNED_ENTRY = 64
-_SMALLEST_BLOCK = 2**4
 
 
 class DeviceChecker(Checker):
     """Clears PyTorch tensors where they are, and leaves the others, and the messages, to NumPy."""
 
     def check(self, name: str, array: Source, lead: int = 0) -> None:
-        if not (isinstance(array, DeviceTensor) and self._is_clear(name, array, lead)):
+        if not (isinstance(array, TorchTensor) and self._is_clear(name, array, lead)):
             super().check(name, array, lead)
 
     def values(self, results: Sequence[Tensor], arrays: Mapping[str, Source]) -> list[Any]:
@@ -30,7 +29,7 @@ class DeviceChecker(Checker):
             super().values([np.array(np.nan)], arrays)
         return list(results)
 
-    def _is_clear(self, name: str, array: DeviceTensor, lead: int) -> bool:
+    def _is_clear(self, name: str, array: TorchTensor, lead: int) -> bool:
         spec = self._specs[name]
         if array.shape[lead:] != spec.shape:
             return False
@@ -38,7 +37,7 @@ class DeviceChecker(Checker):
         if not pairs and (name in self._read_in_full or array.dtype.kind != "f"):
             return True
         batch = array.tensor.detach() if lead else array.tensor.detach()[None]
-        room = max(self._limit // _BYTES_PER_SCANNED_ENTRY, _SMALLEST_BLOCK)
+        room = max(self._limit // BYTES_PER_SCANNED_ENTRY, SMALLEST_BLOCK)
         room = min(room, model_of(batch.device).tile)
         is_clear = batch.new_ones((), dtype=torch.bool)
         for members in batch.split(max(room // batch[0].numel(), 1)):

@@ -8,10 +8,10 @@ from math import prod
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from invariantc.arrays import Floats, Source
-from invariantc.arrays.pytorch import DeviceTensor, Tensor
-from invariantc.arrays.scans import scanned
+from invariantc.arrays.pytorch import TorchTensor
 from invariantc.compiler.cost import machine
 from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.errors import DataError
@@ -48,7 +48,7 @@ def run_for_host(job: Job, arrays: Mapping[str, Source]) -> list[Floats]:
 
 
 def _run(job: Job, arrays: Mapping[str, Source], device: Any) -> list[Tensor]:
-    placed = {k: v.tensor for k, v in arrays.items() if isinstance(v, DeviceTensor)}
+    placed = {k: v.tensor for k, v in arrays.items() if isinstance(v, TorchTensor)}
     others = {name: array for name, array in arrays.items() if name not in placed}
     moved = machine.ENTRY_BYTES * sum(prod(array.shape) for array in others.values())
     plans.schedule_for(job, placed.values(), device, moved)  # refuse before anything is moved
@@ -60,14 +60,14 @@ def _run(job: Job, arrays: Mapping[str, Source], device: Any) -> list[Tensor]:
 def _moved(array: Source, device: Any, limit: int) -> Tensor:
     """A copy, even on the CPU: autograd would not notice an edit of an array."""
     tensor = torch.empty(array.shape, dtype=torch.float64, device=device)
-    for block, [values] in scanned([array], limit):
+    for block, [values] in array.blocks(limit):
         tensor[block] = torch.from_numpy(values.copy())  # it takes no reversed or read-only view
     return tensor
 
 
 def _device(job: Job, arrays: Mapping[str, Source]) -> Any:
     """The one device of the PyTorch operands, which must be able to run the job."""
-    places = {k: v.tensor.device for k, v in arrays.items() if isinstance(v, DeviceTensor)}
+    places = {k: v.tensor.device for k, v in arrays.items() if isinstance(v, TorchTensor)}
     device, *others = set(places.values()) or [torch.device("cpu")]
     if others:
         listed = ", ".join(f"{name} on {place}" for name, place in places.items())

@@ -5,15 +5,16 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from invariantc.arrays.pytorch import Tensor
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.compiler.cost import machine
 from invariantc.compiler.dense.planner import Request, check_flops
 from invariantc.compiler.ir.schedule import Schedule
 from invariantc.compiler.materialisation import plan_stored
 from invariantc.errors import MemoryLimitError
-from invariantc.runtime.device import interpreter
+from invariantc.runtime.backends import interpreter
+from invariantc.runtime.backends.torch_kernels import as_native, is_native, torch_backend
 from invariantc.runtime.plans import Job
 
 
@@ -32,15 +33,15 @@ def run(job: Job, tensors: Sequence[Tensor], device: Any, reserved: int = 0) -> 
     """The results, given a tensor for each of the job's specs, beside ``reserved`` bytes."""
     schedule, load = schedule_for(job, tensors, device, reserved)
     check_flops(schedule.flops)
-    operands = tensors if load else list(map(interpreter.as_native, tensors))
-    return interpreter.run(schedule, operands, device)
+    operands = tensors if load else list(map(as_native, tensors))
+    return interpreter.run(schedule, operands, backend=torch_backend(device))
 
 
 def schedule_for(
     job: Job, tensors: Iterable[Tensor], device: Any, reserved: int = 0
 ) -> tuple[Schedule, bool]:
     """A schedule, and whether it converts operands of another type or layout block by block."""
-    foreign = sum(tensor.numel() for tensor in tensors if not interpreter.is_native(tensor))
+    foreign = sum(tensor.numel() for tensor in tensors if not is_native(tensor))
     return _schedule(job, model_of(device), foreign, reserved)
 
 

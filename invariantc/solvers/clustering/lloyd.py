@@ -15,10 +15,10 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import Labels, filled
 from invariantc.solvers.clustering.spherical_em import Fit, Mixture, SphericalEM
 from invariantc.solvers.descents.low_rank import Ranks, TuckerForm
-from invariantc.solvers.hooi import hooi
-from invariantc.solvers.implicit import column_products
 from invariantc.solvers.multilinear import multiplied
+from invariantc.solvers.outer_products import column_products
 from invariantc.solvers.spectral import mode_svd
+from invariantc.solvers.tucker import hooi
 
 _LEAST_NOISE = 1e-12
 _TRUNCATION_SWEEPS = 3

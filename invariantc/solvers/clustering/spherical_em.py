@@ -12,7 +12,7 @@ from invariantc.graph.expression import Expression, contract
 from invariantc.runtime.context import Context
 from invariantc.runtime.program import Program
 from invariantc.solvers.alternating import alternate
-from invariantc.solvers.implicit import column_products
+from invariantc.solvers.outer_products import column_products
 
 _LEAST_VARIANCE = 1e-13  # below which distances are rounding
 _LEAST_VARIANCE_RATIO = 1e-6  # to the pooled variance, so that equal samples make no infinite peak

@@ -17,17 +17,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays import Floats
-from invariantc.arrays.moments import shape_of
+from invariantc.arrays import Floats, source_of
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.runtime.context import Context
 from invariantc.runtime.program import Program
 from invariantc.solvers.als import LeastSquares
-from invariantc.solvers.hooi import possible_ranks
-from invariantc.solvers.implicit import unit_columns
 from invariantc.solvers.multilinear import gram, mode_products, named
+from invariantc.solvers.outer_products import unit_columns
 from invariantc.solvers.spectral import compress
+from invariantc.solvers.tucker import possible_ranks
 
 Ranks = tuple[int, ...]
 """The columns of each mode's matrix."""
@@ -46,7 +45,7 @@ class Runner:
 
     def __call__(self, title: str, what: Expression, /, **operands: Any) -> Any:
         """The title must tell apart expressions whose operands are alike."""
-        shapes = {name: shape_of(each) for name, each in operands.items()}
+        shapes = {name: source_of(each).spec for name, each in operands.items()}
         key = title, *shapes.items()
         if key not in self._compiled:
             self._compiled[key] = self.context.compile(title, what, shapes)

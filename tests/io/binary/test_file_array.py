@@ -14,6 +14,7 @@ from hypothesis.extra.numpy import arrays, basic_indices
 
 import invariantc as ic
 from invariantc.arrays.conversion import as_tensor
+from invariantc.arrays.dense import Dense
 from invariantc.arrays.labels import unlabelled
 from tests.files import saved, tensor
 
@@ -155,5 +156,5 @@ def test_programs_read_a_mapped_dataset_as_the_library_does(name, kind, tmp_path
         if name == "x.mat":
             file["X"].attrs["MATLAB_class"] = np.bytes_("double")
     array, cut = ic.load(tmp_path / name), ic.melon().cut("a")
-    assert isinstance(as_tensor(array), np.ndarray) == (kind[0] in "<>")
+    assert isinstance(as_tensor(array), Dense) == (kind[0] in "<>")
     np.testing.assert_array_equal(ic.evaluate(cut, array), ic.evaluate(cut, np.asarray(array)))

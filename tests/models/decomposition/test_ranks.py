@@ -3,7 +3,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from invariantc.models import CP, ODECO, Tucker
-from invariantc.models.decomposition.spectra import count_above_noise, weigh_spectra
+from invariantc.models.decomposition.spectra import count_above_noise, spectral_ranks
 from invariantc.runtime.context import Context
 from tests.models.planted import oblique, orthonormal, outer_sum
 
@@ -51,14 +51,14 @@ def test_the_three_amino_acids_are_told_from_scatter(amino):
 def test_endless_structure_is_a_background(rng):
     weights = [100, 60, 40, *(1 / np.arange(1, 200))]
     X = outer_sum(weights, oblique((30, 30, 30), len(weights), rng))
-    evidence = weigh_spectra(X, 1e-12, Context())
+    evidence = spectral_ranks(X, 1e-12, Context())
     assert (evidence.ranks, evidence.beyond) == ((3, 3, 3), "background")
     assert CP().fit(X).rank_ == 3
 
 
 def test_centring_and_unequal_noise_are_no_signal(rng):
     X = rng.standard_normal((30, 30, 30)) * rng.uniform(0.3, 3, (30, 1, 1))
-    evidence = weigh_spectra(X - X.mean(axis=1, keepdims=True), 1e-12, Context())
+    evidence = spectral_ranks(X - X.mean(axis=1, keepdims=True), 1e-12, Context())
     assert (evidence.ranks, evidence.beyond) == ((0, 0, 0), "noise")
 
 

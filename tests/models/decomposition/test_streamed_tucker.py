@@ -9,8 +9,7 @@ import pytest
 import xarray
 
 import invariantc as ic
-from invariantc.arrays.streamed import Streamed, held
-from invariantc.arrays.views import lazy
+from invariantc.arrays.dense import source_of
 from invariantc.models import Tucker
 from invariantc.runtime.context import Context
 from invariantc.solvers.outliers import capped_outliers
@@ -118,7 +117,7 @@ def test_the_passes_are_few_and_explained():
 
 def test_the_same_entries_are_capped():
     X = np.random.default_rng(0).standard_t(2.5, (12, 9, 10, 8))
-    capped = held(capped_outliers(Streamed(lazy(X), 40_000), Context(40_000)))
+    capped = capped_outliers(source_of(X).streamed(), Context(40_000)).to_array()
     assert (capped != X).any()
     np.testing.assert_allclose(capped, capped_outliers(X, Context()))
 

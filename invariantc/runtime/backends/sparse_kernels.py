@@ -1,6 +1,6 @@
 """Running the kernels of sparse programs, with NumPy and ``scipy.sparse``."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from invariantc.arrays.patterns import (
 )
 from invariantc.arrays.sparse import Table, summed, taken
 from invariantc.compiler.cost.machine import ENTRY_BYTES
-from invariantc.compiler.ir.schedule import Compute, Ref, Schedule
+from invariantc.compiler.ir.schedule import Compute, Ref
 from invariantc.compiler.ir.sparse_kernels import (
     SORT_WORDS,
     Dense,
@@ -31,9 +31,7 @@ from invariantc.compiler.ir.sparse_kernels import (
     Sweep,
 )
 from invariantc.errors import MemoryLimitError
-
-Run = Callable[[Schedule, Sequence[Floats]], list[Floats]]
-"""Runs a dense schedule."""
+from invariantc.runtime.backends.table import Frame, Kernel
 
 
 def held_bytes(value: object) -> int:
@@ -59,47 +57,31 @@ def bytes_for(step: Compute, entries: int, counts: Sequence[int], held: int) -> 
     return held + ENTRY_BYTES * (kernel.scratch + step.target.size + more) if more > 0 else 0
 
 
-def compute(step: Compute, operands: Sequence[Any], held: int, run: Run) -> Any:
-    """The value of a step, while other values take ``held`` bytes."""
-    kernel, target, refs = step.kernel, step.target, step.operands
-    assert isinstance(kernel, SparseKernel)
+def _make_room(step: Compute, operands: Sequence[Any], frame: Frame, entries: int) -> None:
+    assert isinstance(step.kernel, SparseKernel)
+    counts = [each.pattern.count if isinstance(each, Table) else 0 for each in operands]
+    if (needed := bytes_for(step, entries, counts, frame.held_bytes())) > step.kernel.limit:
+        raise MemoryLimitError(step.kernel.limit, needed)
 
-    def make_room(entries: int) -> None:
-        counts = [each.pattern.count if isinstance(each, Table) else 0 for each in operands]
-        if (needed := bytes_for(step, entries, counts, held)) > kernel.limit:
-            raise MemoryLimitError(kernel.limit, needed)
 
-    if isinstance(kernel, Dense):
-        [value] = run(kernel.schedule, [operands[k] for k in kernel.positions])
-        [(made, order)] = kernel.schedule.results
-        return value.transpose([order.index(label) for label in made.labels])
-    if isinstance(kernel, Join):
-        return _join(target, refs, operands, make_room)
-    if isinstance(kernel, Merge):
-        return _merge(target, refs, operands, kernel.coefficients)
-    table = operands[0]
-    make_room(table.pattern.count)
-    if isinstance(kernel, Diagonal):
-        chosen, diagonal = diagonal_of(table.pattern, refs[0].labels, target.labels)
-        return Table(diagonal, table.values[chosen])
-    if isinstance(kernel, Form):
-        array = np.zeros(target.shape)
-        axes = [target.labels.index(label) for label in refs[0].labels]
-        array.transpose(axes)[table.pattern.columns] = table.values
-        return array
-    reader = _Reader(
-        table.pattern, refs[0], target, kernel.width if isinstance(kernel, Sweep) else 1
-    )
-    if isinstance(kernel, Gather):
-        values = _gather(reader, list(map(reader.of, refs, operands)))
-    else:
-        assert isinstance(kernel, Sweep)
-        values = _sweep(
-            reader, [reader.of(refs[k], operands[k]) for k in kernel.positions], kernel, run
-        )
-    if not target.keys:
-        return values.reshape(target.shape)
-    return Table(reader.result, values.reshape(len(values), *target.shape[target.keys :]))
+def _dense(kernel: Dense, step: Compute, operands: Sequence[Any], frame: Frame) -> Any:
+    [value] = frame.run_nested(kernel.schedule, [operands[k] for k in kernel.positions])
+    [(made, order)] = kernel.schedule.results
+    return value.transpose([order.index(label) for label in made.labels])
+
+
+def _diagonal(kernel: Diagonal, step: Compute, operands: Sequence[Table], frame: Frame) -> Table:
+    _make_room(step, operands, frame, (table := operands[0]).pattern.count)
+    chosen, diagonal = diagonal_of(table.pattern, step.operands[0].labels, step.target.labels)
+    return Table(diagonal, table.values[chosen])
+
+
+def _form(kernel: Form, step: Compute, operands: Sequence[Table], frame: Frame) -> Floats:
+    _make_room(step, operands, frame, (table := operands[0]).pattern.count)
+    array = np.zeros(step.target.shape)
+    axes = [step.target.labels.index(label) for label in step.operands[0].labels]
+    array.transpose(axes)[table.pattern.columns] = table.values
+    return array
 
 
 def _keys(ref: Ref) -> tuple[str, ...]:
@@ -132,9 +114,8 @@ def diagonal_of(
     return pattern.keep(("diagonal", firsts, modes), select)
 
 
-def _merge(
-    target: Ref, refs: Sequence[Ref], tables: Sequence[Table], weights: Sequence[float]
-) -> SparseTensor:
+def _merge(kernel: Merge, step: Compute, tables: Sequence[Table], frame: Frame) -> SparseTensor:
+    target, refs, weights = step.target, step.operands, kernel.coefficients
     patterns = [t.pattern.transposed(_modes(ref, target.labels)) for ref, t in zip(refs, tables)]
     parts = [Table(p, weight * t.values) for p, weight, t in zip(patterns, weights, tables)]
     first = patterns[0]
@@ -177,11 +158,9 @@ def join_entries(target: Ref, refs: Sequence[Ref], patterns: Sequence[Pattern]) 
     return _Matching(target, refs, patterns).entries()
 
 
-def _join(
-    target: Ref, refs: Sequence[Ref], tables: Sequence[Table], make_room: Callable[[int], None]
-) -> Table:
-    matching = _Matching(target, refs, [table.pattern for table in tables])
-    make_room(matching.entries())
+def _join(kernel: Join, step: Compute, tables: Sequence[Table], frame: Frame) -> Table:
+    matching = _Matching(target := step.target, step.operands, [t.pattern for t in tables])
+    _make_room(step, tables, frame, matching.entries())
     rows, columns, right, kept = matching.rows, matching.columns, matching.right, matching.kept
     first = _csr(tables[0].values[rows.order], matching.fibres, rows.starts, right.count + 1)
     second = _csr(
@@ -224,16 +203,24 @@ class _Read(NamedTuple):
 class _Reader:
     """Reads operands at the entries of a pattern, in the order in which they are to be summed."""
 
-    def __init__(self, pattern: Pattern, ref: Ref, target: Ref, width: int) -> None:
-        self._pattern, self._ref, self._width = pattern, ref, width
+    def __init__(self, step: Compute, operands: Sequence[Any], frame: Frame, width: int) -> None:
+        pattern, ref, target = operands[0].pattern, step.operands[0], step.target
+        _make_room(step, operands, frame, pattern.count)
+        self._pattern, self._ref, self._target, self._width = pattern, ref, target, width
         self.count = pattern.count
         modes = _modes(ref, _keys(target))
         self.groups = pattern.grouped(modes) if 0 < target.keys < ref.keys else None
-        self._dealing = (modes, width) if self.groups else None
+        self._chunking = (modes, width) if self.groups else None
         self.is_total = not target.keys
         self.result = self.groups.pattern if self.groups else pattern
         if target.keys == ref.keys:
             self.result = pattern.transposed(modes)
+
+    def value(self, sums: Floats) -> Table | Floats:
+        """The step's value, from a row for each group of entries."""
+        if self.is_total:
+            return sums.reshape(self._target.shape)
+        return Table(self.result, sums.reshape(len(sums), *self._target.shape[self._target.keys :]))
 
     def of(self, ref: Ref, operand: Table | Floats) -> _Read:
         """The operand, with the axes that the entries fix made one, and the others as they were."""
@@ -260,12 +247,17 @@ class _Reader:
                 rows = [np.arange(pattern.count) if found is None else found] * lead
                 flat = flat_places(rows + columns, sizes, pattern.count)
                 found = np.maximum(flat, ABSENT, out=flat)
-            return self.groups.dealt(found, self._width) if self.groups else found
+            return self.groups.in_chunks(found, self._width) if self.groups else found
 
-        return _Read(array, pattern.keep(("places", matched, modes, self._dealing), places, other))
+        return _Read(array, pattern.keep(("places", matched, modes, self._chunking), places, other))
 
 
-def _gather(reader: _Reader, reads: list[_Read]) -> Floats:
+def _gather(kernel: Gather, step: Compute, operands: Sequence[Any], frame: Frame) -> Any:
+    reader = _Reader(step, operands, frame, 1)
+    return reader.value(_segment_sums(reader, list(map(reader.of, step.operands, operands))))
+
+
+def _segment_sums(reader: _Reader, reads: list[_Read]) -> Floats:
     count = reader.count
     wide = reads.pop() if reads[-1].array.ndim > reads[-1].is_fixed else None
     weights = reads[0].at(0, count)
@@ -292,7 +284,9 @@ def _gather(reader: _Reader, reads: list[_Read]) -> Floats:
     return np.asarray(_csr(weights, places, starts, len(matrix)) @ matrix)
 
 
-def _sweep(reader: _Reader, reads: Sequence[_Read], kernel: Sweep, run: Run) -> Floats:
+def _sweep(kernel: Sweep, step: Compute, operands: Sequence[Any], frame: Frame) -> Any:
+    reader = _Reader(step, operands, frame, kernel.width)
+    reads = [reader.of(step.operands[k], operands[k]) for k in kernel.positions]
     width, chunks, groups = kernel.width, kernel.chunks, reader.groups
     lead = tuple(size for size in (chunks, width) if size > 1)
     starts = groups.chunk_starts(width) if groups else None
@@ -310,7 +304,7 @@ def _sweep(reader: _Reader, reads: Sequence[_Read], kernel: Sweep, run: Run) -> 
 
     for first in range(0, total, chunks):
         length = min(chunks, total - first)
-        [part] = run(kernel.schedule, [block(read, first) for read in reads])
+        [part] = frame.run_nested(kernel.schedule, [block(read, first) for read in reads])
         part = part.reshape(chunks, -1)[:length]
         if reader.is_total:
             result += part
@@ -322,4 +316,15 @@ def _sweep(reader: _Reader, reads: Sequence[_Read], kernel: Sweep, run: Run) -> 
             result[low - 1 : high] += (
                 _csr(np.ones(length), np.arange(length), bounds, length) @ part
             )
-    return result
+    return reader.value(result)
+
+
+SPARSE_KERNELS: dict[type, Kernel] = {
+    Dense: _dense,
+    Diagonal: _diagonal,
+    Form: _form,
+    Gather: _gather,
+    Join: _join,
+    Merge: _merge,
+    Sweep: _sweep,
+}

@@ -1,20 +1,35 @@
-"""A step's matrix products, with NumPy. Arrays may have ``lead`` axes of a batch in front."""
+"""The NumPy back end. Arrays may have the axis of a batch in front."""
 
-from math import prod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from autoray import do  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from invariantc.arrays import Floats
-from invariantc.compiler.ir.kernels import SINGLE_SUM, Matmul, Side
+from invariantc.arrays.blocks import native
+from invariantc.compiler.ir.kernels import SINGLE_SUM, Copy, Einsum, Matmul
+from invariantc.compiler.ir.schedule import Compute
+from invariantc.runtime.backends.sparse_kernels import SPARSE_KERNELS
+from invariantc.runtime.backends.table import Backend, Frame, matrices, result_shape
 
-_SAFE_MAGNITUDE = 2.0**20
+_SAFE_IN_SINGLE = 2.0**20  # products and their sums then stay far within 2⁻¹²⁶ to 2¹²⁸
 
 
-def multiply(kernel: Matmul, left: Floats, right: Floats, result: Floats, lead: int) -> None:
-    """Write the step's value into ``result``."""
+def _copy(kernel: Copy, step: Compute, arrays: Sequence[Any], frame: Frame) -> Floats:
+    return native(arrays[0].transpose([*range(frame.lead), *(frame.lead + k for k in kernel.axes)]))
+
+
+def _einsum(kernel: Einsum, step: Compute, arrays: Sequence[Any], frame: Frame) -> Floats:
+    # Later steps were planned for contiguous values, which NumPy does not otherwise promise.
+    result = np.empty(result_shape(step, arrays, frame.lead))
+    np.einsum(kernel.subscripts, *arrays, out=result)
+    return result
+
+
+def _matmul(kernel: Matmul, step: Compute, arrays: Sequence[Any], frame: Frame) -> Floats:
+    (left, right), lead = arrays, frame.lead
+    result = np.empty(result_shape(step, arrays, lead))
     rows = matrices(left, kernel.left, lead)
     # NumPy calls the symmetric BLAS routine when it is given an array and its own transpose.
     columns = rows if kernel.symmetric else matrices(right, kernel.right, lead)
@@ -29,14 +44,7 @@ def multiply(kernel: Matmul, left: Floats, right: Floats, result: Floats, lead: 
         np.matmul(rows, columns.mT, out=products)
     if kernel.summed:
         products.sum(axis=tuple(range(lead, lead + kernel.summed)), out=out)
-
-
-def matrices(array: Any, side: Side, lead: int = 0) -> Any:
-    """The operand, of any library, with axes (batch..., free, summed)."""
-    if lead:
-        side = ((0,), *(tuple(axis + 1 for axis in group) for group in side))
-    moved, shape = do("transpose", array, [axis for group in side for axis in group]), array.shape
-    return moved.reshape([prod([shape[axis] for axis in group]) for group in side])
+    return result
 
 
 def _single_products(rows: Floats, columns: Floats, out: Floats, lead: int) -> None:
@@ -59,7 +67,7 @@ def _rounded(array: Floats, lead: int) -> tuple[NDArray[np.float32], Any]:
     """The array in float32 and a power of two, so that its scale is no matter."""
     rounded = array.astype(np.float32)
     largest = _largest(rounded, lead)
-    if largest.min() > 1 / _SAFE_MAGNITUDE and largest.max() < _SAFE_MAGNITUDE:
+    if largest.min() > 1 / _SAFE_IN_SINGLE and largest.max() < _SAFE_IN_SINGLE:
         return rounded, 0
     _, exponent = np.frexp(_largest(array, lead))
     np.ldexp(array, -exponent, out=rounded)
@@ -69,3 +77,27 @@ def _rounded(array: Floats, lead: int) -> tuple[NDArray[np.float32], Any]:
 def _largest(array: NDArray[Any], lead: int) -> NDArray[Any]:
     axes = tuple(range(lead, array.ndim))
     return np.asarray(np.maximum(array.max(axes, keepdims=True), -array.min(axes, keepdims=True)))
+
+
+def _diagonal(array: Any, labels: Sequence[str]) -> Floats:
+    distinct = list(dict.fromkeys(labels))
+    view: Floats = np.einsum(
+        array, [..., *map(distinct.index, labels)], [..., *range(len(distinct))]
+    )
+    return view
+
+
+def _add(target: Floats, source: Any, coefficient: float, is_first: bool) -> None:
+    if is_first:
+        np.multiply(source, coefficient, out=target)
+    else:
+        target += source if coefficient == 1 else coefficient * source
+
+
+NUMPY = Backend(
+    "NumPy",
+    {Copy: _copy, Einsum: _einsum, Matmul: _matmul, **SPARSE_KERNELS},
+    np.zeros,
+    _diagonal,
+    _add,
+)

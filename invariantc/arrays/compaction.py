@@ -7,9 +7,6 @@ import numpy as np
 
 from invariantc.arrays import Floats, Source, SparseTensor
 from invariantc.arrays.patterns import Integers, Pattern
-from invariantc.arrays.sparse import ObservedEntries
-from invariantc.compiler.cost.machine import ENTRY_BYTES
-from invariantc.runtime.context import Context
 
 _LONG = 2**16  # slices; vectors up to this length cost little
 _SHORTEST = 2**10  # slices that a mode keeps, so that every graph has its distinct indices
@@ -28,16 +25,6 @@ class Compaction(NamedTuple):
             shape[mode] = self.shape[mode] // (len(kept) // treated[mode])
         return tuple(shape)
 
-    def expect_vectors(self, spikes: int, context: Context) -> None:
-        """Have the limit hold the full vectors of this many spikes."""
-        if self.kept:
-            context.expect_result(
-                ENTRY_BYTES * spikes * sum(self.shape),
-                "A vector has a number for every slice, empty or not, and the shape is "
-                f"{self.shape}. To number only the occupied slices, use "
-                "numpy.unique(column, return_inverse=True) on each column of the indices.",
-            )
-
     def expanded(self, mode: int, vector: Floats) -> Floats:
         """With zeros for the slices that were dropped."""
         if mode not in self.kept:
@@ -54,8 +41,7 @@ def compacted(tensor: Source) -> tuple[Source, Compaction]:
     columns, shape = list(tensor.pattern.columns), list(tensor.shape)
     for mode, slices in kept.items():
         columns[mode], shape[mode] = np.searchsorted(slices, columns[mode]), len(slices)
-    part = SparseTensor.on(Pattern(columns, shape, len(tensor.values)), tensor.values, tensor.dtype)
-    part = ObservedEntries.like(part) if isinstance(tensor, ObservedEntries) else part
+    part = tensor.with_attributes(pattern=Pattern(columns, shape, tensor.pattern.count))
     return part, Compaction(tensor.shape, kept)
 
 

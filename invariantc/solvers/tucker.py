@@ -7,16 +7,17 @@ from operator import mul
 
 import numpy as np
 
-from invariantc.arrays import SUM_ROUNDING, Floats, energy_of
-from invariantc.arrays.streamed import Data, Streamed, held
+from invariantc.arrays import SUM_ROUNDING, Floats, TensorLike, is_streamed
 from invariantc.runtime.context import Context
 from invariantc.solvers.alternating import alternate
-from invariantc.solvers.multilinear import DimensionTree, SweptTensor, mode_products, multiplied
-from invariantc.solvers.spectral import ModeSVD, compress, hosvd, mode_svd, signs_of, with_spare
+from invariantc.solvers.dimension_tree import DimensionTree, StreamedTree
+from invariantc.solvers.multilinear import mode_products, multiplied
+from invariantc.solvers.outer_products import signs_of
+from invariantc.solvers.spectral import ModeSVD, compress, hosvd, mode_svd, narrowed, with_spare
 from invariantc.solvers.streamed_spectra import most_values
 
-_WORTH_COMPRESSING = 2**18  # entries
-_SWEEPS_ON_THE_CORE = 4
+_WORTH_COMPRESSING = 2**18  # entries; below this a sweep costs about what its calls do
+_SWEEPS_ON_THE_CORE = 4  # HOOI gains most in its first few; the whole tensor does the rest
 
 
 @dataclass(frozen=True)
@@ -35,15 +36,15 @@ def possible_ranks(ranks: Sequence[int]) -> list[int]:
     return [min(rank, prod(ranks) // rank) for rank in ranks]
 
 
-def check_room(tensor: Data, ranks: Sequence[int]) -> None:
+def check_ranks(tensor: TensorLike, ranks: Sequence[int], context: Context) -> None:
     """Refuse ranks at which a streamed tensor's factors or core could not be worked on."""
-    if isinstance(tensor, Streamed):
+    if is_streamed(tensor):
         entries = max(sum(map(mul, tensor.shape, ranks)), prod(ranks))
-        tensor.reserve(entries, f"a fit of rank {tuple(ranks)}", "give a lower rank")
+        context.check_room(entries, f"a fit of rank {tuple(ranks)}", "give a lower rank")
 
 
 def hooi(
-    tensor: Data,
+    tensor: TensorLike,
     ranks: Sequence[int | None],
     context: Context,
     start: Sequence[Floats | None] | None = None,
@@ -72,33 +73,35 @@ def hooi(
     modes = [mode for mode, rank in enumerate(ranks) if rank is not None]
     if len(modes) < 2:
         factors = hosvd(tensor, ranks, context)
-        return TuckerFit(held(multiplied(tensor, factors, context, "core")), factors, 1, True)
+        return TuckerFit(
+            context.array(multiplied(tensor, factors, context, "core")), factors, 1, True
+        )
 
     factors = list(_spectral_start(tensor, ranks, context) if start is None else start)
-    swept: DimensionTree | SweptTensor
-    if isinstance(tensor, Streamed):
-        swept = SweptTensor(tensor, context, "HOOI sweep")
+    tree: DimensionTree | StreamedTree
+    if is_streamed(tensor):
+        tree = StreamedTree(tensor, context, "HOOI sweep")
     else:
         products = [mode_products(tensor.ndim, tuple(k for k in modes if k != m)) for m in modes]
-        swept = DimensionTree(tensor, products, factors, context, "HOOI sweep")
+        tree = DimensionTree(tensor, products, factors, context, "HOOI sweep")
     solvers = []
     for mode in modes:
         shape = [size if k == mode else ranks[k] or size for k, size in enumerate(tensor.shape)]
         solvers.append(ModeSVD(shape, mode, context, f"HOOI Gram matrix of mode {mode}"))
-    energy, projected = energy_of(tensor), tensor
+    energy, projected = context.energy(tensor), tensor
     weakest = np.zeros(len(modes))
 
     def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
         nonlocal projected
         for place, (mode, old) in enumerate(zip(modes, blocks)):
-            projected = swept.result(place, factors)
+            projected = tree.result(place, factors)
             values, blocks[place] = solvers[place](projected, old.shape[1], old)
             factors[mode], weakest[place] = blocks[place], len(values) * values[-1] ** 2
         return blocks, energy - float(values @ values)
 
     blocks = [factor for factor in factors if factor is not None]
     found = alternate(sweep, blocks, max_iter, tol, SUM_ROUNDING * energy, weakest=weakest.min)
-    core = held(multiplied(projected, {modes[-1]: found.blocks[-1]}, context, "core"))
+    core = context.array(multiplied(projected, {modes[-1]: found.blocks[-1]}, context, "core"))
     return TuckerFit(core, factors, found.iterations, found.converged)
 
 
@@ -115,22 +118,26 @@ def all_orthogonal(
     return core, [factor @ turn for factor, turn in zip(factors, turns)], spectra
 
 
-def _widened(tensor: Data, ranks: Sequence[int | None]) -> Sequence[int | None]:
+def _widened(
+    tensor: TensorLike, ranks: Sequence[int | None], context: Context
+) -> Sequence[int | None]:
     """With spare directions, as far as there is room."""
     wider = [rank and with_spare(rank, size) for rank, size in zip(ranks, tensor.shape)]
-    if not isinstance(tensor, Streamed):
+    if not is_streamed(tensor):
         return wider
-    found = [min(width or 0, most_values(tensor, mode)) for mode, width in enumerate(wider)]
-    return tensor.narrowed(found, [rank or 0 for rank in ranks])
+    found = [
+        min(width or 0, most_values(tensor, mode, context)) for mode, width in enumerate(wider)
+    ]
+    return narrowed(tensor.shape, found, [rank or 0 for rank in ranks], context)
 
 
 def _spectral_start(
-    tensor: Data, ranks: Sequence[int | None], context: Context
+    tensor: TensorLike, ranks: Sequence[int | None], context: Context
 ) -> list[Floats | None]:
     """A large tensor does its first sweeps on a compressed copy, where they cost little."""
     if tensor.size < _WORTH_COMPRESSING:
         return compress(tensor, ranks, context).bases
-    small = compress(tensor, _widened(tensor, ranks), context)
+    small = compress(tensor, _widened(tensor, ranks, context), context)
     start = [np.eye(size, rank) if rank else None for size, rank in zip(small.core.shape, ranks)]
     inner = hooi(small.core, ranks, context, start, _SWEEPS_ON_THE_CORE).factors
     return [None if b is None or own is None else b @ own for b, own in zip(small.bases, inner)]
