@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from invariantc.errors import FileError, InvariantError
 from invariantc.io import archives
-from invariantc.io.model_classes import class_digest, class_name, find_class, is_built_in
+from invariantc.io.model_classes import class_name, find_class, is_built_in
 from invariantc.io.results import check_destination, replacing
 from invariantc.io.typed_values import decoded, encoded
 from invariantc.models.base import ContractionEstimator
@@ -23,7 +23,7 @@ from invariantc.runtime.programs import Programs
 
 # Names that no attribute's array may take: the file's own, and the keywords of numpy.savez.
 _RESERVED = (
-    *("format_version", "contents", "model", "class_digest", "parameters", "attributes"),
+    *("format_version", "contents", "model", "parameters", "attributes"),
     *("programs", "dims", "coords", "file", "allow_pickle"),
 )
 
@@ -68,7 +68,7 @@ def load_model(path: str | os.PathLike[str], estimator: type | None = None) -> A
     unpickled. A damaged file, or one of a later format, is a :class:`FileError`.
 
     A class of your own must be defined already, since a file never causes an import. If it has
-    been renamed or moved, or was changed in a script or a notebook, give it as ``estimator``.
+    been renamed or moved, give it as ``estimator``.
     """
     path = archives.checked_path(path)
     if estimator is not None and ContractionEstimator not in getattr(estimator, "__mro__", ()):
@@ -127,7 +127,6 @@ def model_arrays(model: Any) -> archives.Arrays:
     arrays |= archives.name_arrays(getattr(model, "dims_", None), getattr(model, "coords_", {}))
     arrays["programs"] = np.array(getattr(model, "programs_", Programs()).explain())
     if is_users:
-        arrays |= archives.flattened("class_digest", class_digest(estimator))
         # JSON alone would turn their lists and arrays into tuples, and their keys into text.
         state |= {k: v for k, v in parameters.items() if isinstance(v, list | dict | np.ndarray)}
     if is_users or state:
@@ -188,7 +187,7 @@ def _class_of(path: Path, arrays: archives.Arrays, given: type | None) -> type:
     if given and name in ESTIMATORS and name != class_name(given):
         raise FileError(f"{path} holds a {name} of invariantc.models. Leave estimator out.")
     try:
-        return given or find_class(name, archives.gathered("class_digest", arrays))
+        return given or find_class(name)
     except FileError as error:
         raise FileError(f"{path} holds {error}") from None
 

@@ -187,19 +187,14 @@ def test_a_class_of_a_module_is_known_by_its_module(path, define):
     ic.save_model(define("toys")().fit(X), path)
     edited = define("toys", SOURCE.replace("+ 1", "- 1"))
     assert type(ic.load_model(path)) is edited
-    define("toys", "")
-    with pytest.raises(ic.FileError, match="a Toy of the module toys, but"):
-        ic.load_model(path)
 
 
-def test_a_class_of_a_notebook_is_known_by_its_code(path, define):
+def test_a_class_of_a_notebook_is_its_latest_definition(path, define):
     ic.save_model(define("__main__")().fit(X), path)
-    again = define("__main__", SOURCE.replace("        self.", "        'Fit.'\n        self."))
-    assert type(ic.load_model(path)) is again
     edited = define("__main__", SOURCE.replace("+ 1", "- 1"))
-    with pytest.raises(ic.FileError, match="has other code"):
-        ic.load_model(path)
-    assert type(ic.load_model(path, edited)) is edited
+    assert type(ic.load_model(path)) is edited
+    moved = define("other_toys")
+    assert type(ic.load_model(path, moved)) is moved
     with pytest.raises(ic.InvariantError, match="must be a class"):
         ic.load_model(path, edited())
 
