@@ -27,6 +27,10 @@ class DataError(InvariantError):
     """A tensor's entries cannot be used."""
 
 
+class MissingEntriesError(DataError):
+    """A tensor has missing entries, where every entry is needed."""
+
+
 class FileError(InvariantError):
     """A file cannot be read or written."""
 

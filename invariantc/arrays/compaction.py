@@ -9,7 +9,7 @@ from invariantc.arrays import Floats, Source, SparseTensor
 from invariantc.arrays.patterns import Integers, Pattern
 
 _LONG = 2**16  # slices; vectors up to this length cost little
-_SHORTEST = 2**10  # slices that a mode keeps, so that every graph has its distinct indices
+_FEWEST_SLICES = 2**10  # that a mode keeps, so that every graph has its distinct indices
 
 
 class Compaction(NamedTuple):
@@ -19,7 +19,7 @@ class Compaction(NamedTuple):
     kept: Mapping[int, Integers]
 
     def full_shape(self, treated: tuple[int, ...]) -> tuple[int, ...]:
-        """The shape that a treated tensor would have had. Differences halve a mode."""
+        """The shape that a preprocessed tensor would have had. Differences halve a mode."""
         shape = list(treated)
         for mode, kept in self.kept.items():
             shape[mode] = self.shape[mode] // (len(kept) // treated[mode])
@@ -55,7 +55,7 @@ def _kept_slices(pattern: Pattern) -> dict[int, Integers]:
     for size in sorted({size for size in pattern.shape if size > _LONG}):
         modes = [mode for mode, own in enumerate(pattern.shape) if own == size]
         occupied = np.unique(np.concatenate([pattern.columns[mode] for mode in modes]))
-        length = max(len(occupied), _SHORTEST, previous + 1)
+        length = max(len(occupied), _FEWEST_SLICES, previous + 1)
         if 2 * length > size:
             previous = size
             continue

@@ -14,7 +14,7 @@ from invariantc.arrays.adapters.xarray_variables import data_of
 from invariantc.arrays.modes import Mode, Modes, named_modes, plain_labels
 from invariantc.arrays.pytorch import is_torch
 from invariantc.arrays.sparse import SparseTensor, is_sparse
-from invariantc.errors import DataError, ShapeError
+from invariantc.errors import DataError, MissingEntriesError, ShapeError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,7 +156,7 @@ def unlabelled(given: Any, name: str = "the tensor") -> Any:
     """The data of a ``LabelledTensor`` or a ``DataArray``; anything else as it is."""
     data, gaps = data_and_gaps(given, name)
     if gaps:
-        raise DataError(
+        raise MissingEntriesError(
             f"{name} has {gaps} missing entries. Only TensorCompletion, and detect "
             "without sigma, can leave entries out."
         )

@@ -28,7 +28,7 @@ from invariantc.arrays.sparse import SparseTensor
 from invariantc.arrays.tiles import Scanned
 from invariantc.compiler.cost.chunks import tile_of
 from invariantc.compiler.cost.machine import ENTRY_BYTES
-from invariantc.errors import DataError
+from invariantc.errors import DataError, MissingEntriesError
 
 ALL = -1
 """In a place, this stands for every index of a mode."""
@@ -83,7 +83,7 @@ def check_finite(
     if unusable and np.isinf(unusable[1]):
         raise DataError(f"{name} has an infinite entry at {unusable[0]}.")
     if unusable:
-        raise DataError(f"{name} has a missing entry {refusal.format(unusable[0])}")
+        raise MissingEntriesError(f"{name} has a missing entry {refusal.format(unusable[0])}")
     return largest, missing + tensor.absent
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import invariantc as ic
 from invariantc.arrays import modes_of
 from invariantc.arrays.modes import Mode
-from invariantc.arrays.tables.reading import Question
+from invariantc.arrays.tables.reading import AmbiguousTableError
 from invariantc.arrays.tables.table import NotANumberError
 from invariantc.cli import arguments as arg
 from invariantc.cli.inputs import Reading
@@ -203,7 +203,9 @@ def _response_table(file: Path, name: str | None, reading: Reading, samples: str
     try:
         return own.load(file)
     except ic.FileError as error:
-        if _is_due_to(error, Question):  # the options that it lists would apply to the other file
+        if _is_due_to(
+            error, AmbiguousTableError
+        ):  # the options that it lists would apply to the other file
             raise ic.FileError(f"name the responses in {file} with --response-variable.") from error
         if not _is_due_to(error, NotANumberError):
             raise

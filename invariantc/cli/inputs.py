@@ -17,6 +17,7 @@ import typer
 
 import invariantc as ic
 from invariantc.cli.report import format_shape, printable
+from invariantc.errors import MissingEntriesError
 
 
 def _table(help: str, *flags: str) -> Any:
@@ -88,7 +89,7 @@ class Reading(TableOptions):
             try:
                 yield on_workers(tensor)
             except ic.DataError as error:
-                if not getattr(tensor, "missing", 0) or "missing entr" not in str(error):
+                if not getattr(tensor, "missing", 0) or not isinstance(error, MissingEntriesError):
                     raise ic.DataError(as_options(str(error))) from error
                 raise ic.DataError(
                     f"the file has no value for {tensor.missing:,} of the {prod(tensor.shape):,} "

@@ -17,7 +17,7 @@ from invariantc.compiler.ir.schedule import (
     flattened,
     step_flops,
 )
-from invariantc.compiler.ir.sparse_kernels import Merge, SparseKernel, Sweep
+from invariantc.compiler.ir.sparse_kernels import BlockedGather, Merge, SparseKernel
 from invariantc.compiler.ir.spec import Entries, TensorSpec
 from invariantc.compiler.streaming.plan import StreamingPlan, entries_read
 from invariantc.graph.expression import format_terms
@@ -179,7 +179,7 @@ def _rows(steps: Sequence[Step], names: Mapping[int, str], loops: dict[int, str]
 
 
 def _kernel_name(kernel: Kernel) -> str:
-    if isinstance(kernel, Sweep):
+    if isinstance(kernel, BlockedGather):
         return f"blocks of {kernel.chunks * kernel.width} entries"
     if isinstance(kernel, SparseKernel):
         return kernel.title

@@ -26,7 +26,7 @@ def plan_stored(request: Request, limit: int) -> Schedule:
     moments = [name for name, spec in request.specs.items() if isinstance(spec.storage, Samples)]
     if not moments:
         return plan(request, limit)
-    calls = machine.BOUND_CALLS if request.keeps_parts else 1
+    calls = machine.BOUND_CALLS if request.caches_intermediates else 1
     errors: list[LimitError] = []
     candidates = []
     for formed in _subsets(moments):

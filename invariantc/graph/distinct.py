@@ -76,7 +76,7 @@ def expand_distinct(
         For each operand, the modes whose indices must differ from each other.
     symmetries
         For each operand, the modes in which it is symmetric.
-    hollow
+    delete_diagonal
         The operands are zero wherever two indices of a class agree, so such terms are dropped.
     """
     terms = [term]

@@ -16,15 +16,21 @@ from invariantc.compiler.ir.schedule import Step, count_flops, estimate_seconds,
 from invariantc.errors import InvariantError
 from invariantc.runtime.backends import interpreter
 from invariantc.runtime.device.calls import DeviceProgram
-from invariantc.runtime.operands import Checker, check_complete, is_on_device, match, operand_modes
+from invariantc.runtime.operands import (
+    OperandChecker,
+    check_complete,
+    is_on_device,
+    match,
+    operand_modes,
+)
 from invariantc.runtime.plans import Plan, plan_for
 from invariantc.runtime.progress import progress_bar
-from invariantc.runtime.refusals import naming_enough
+from invariantc.runtime.refusals import naming_least_limit
 
 Key = TypeVar("Key")
 
 
-class Memo:
+class IncrementalRun:
     """The unchecked core of a bound program.
 
     Neither a kept value nor a check of symmetry may outlive an edit of an operand. So an operand
@@ -123,7 +129,7 @@ class Memo:
         limit = job.limit - sum(
             self._plan.operand_bytes[name] for name in self._copyable - streamed
         )
-        return plan_for(job.part(which)._replace(limit=limit, keeps_parts=False))
+        return plan_for(job.part(which)._replace(limit=limit, caches_intermediates=False))
 
     def run(
         self, which: Sequence[int], varying: Mapping[str, TensorLike] | None = None
@@ -157,12 +163,15 @@ class Memo:
 
 
 def run_checked(
-    memo: Memo, checker: Checker, which: Sequence[int], varying: Mapping[str, Source] | None = None
+    memo: IncrementalRun,
+    checker: OperandChecker,
+    which: Sequence[int],
+    varying: Mapping[str, Source] | None = None,
 ) -> list[Floats]:
     """Run, after a new look at the operands that may have changed since they were checked."""
     for name in sorted(memo.live):
         checker.check(name, memo.operands[name])
-    with naming_enough(memo.job, memo.operands, is_bound=True):
+    with naming_least_limit(memo.job, memo.operands, is_bound=True):
         return memo.run(which, varying)
 
 
@@ -172,8 +181,10 @@ class BoundProgram:
     It has state, so each thread needs its own.
     """
 
-    def __init__(self, plan: Plan, checker: Checker, on_device: DeviceProgram, copy: bool) -> None:
-        self._memo, self._checker = Memo(plan, trusted=not copy), checker
+    def __init__(
+        self, plan: Plan, checker: OperandChecker, on_device: DeviceProgram, copy: bool
+    ) -> None:
+        self._memo, self._checker = IncrementalRun(plan, trusted=not copy), checker
         self._names = list(plan.specs)
         self._named: set[str] = set()
         self._sums, self._all = plan.job.sums, range(len(plan.job.sums))

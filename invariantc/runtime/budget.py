@@ -13,7 +13,7 @@ from invariantc.errors import LimitError, MemoryLimitError
 from invariantc.graph.expression import operand_orders, terms_of
 from invariantc.runtime.plans import Job
 from invariantc.runtime.program import Compilable, Program, compile, job_for_shapes
-from invariantc.runtime.refusals import enough, rehearse
+from invariantc.runtime.refusals import dry_run, enough
 
 Request = tuple[Compilable, Mapping[str, TensorSpec]]
 """What to compile, and the specs of at least its operands."""
@@ -122,7 +122,7 @@ class MemoryBudget:
                 for job in (*self._jobs, *jobs):
                     read = {k: data[s.shape] for k, s in job.specs if s.shape in data}
                     is_bound = len(job.specs) > 1  # drivers iterate the programs that take vectors
-                    rehearse(job, read, is_bound, share)
+                    dry_run(job, read, is_bound, share)
             except MemoryLimitError as error:
                 needed = share + error.least - error.limit
                 raise MemoryLimitError(limit, -(-4 * needed // self._quarters(limit))) from None

@@ -18,6 +18,7 @@ from invariantc.arrays.system.resources import job_memory
 from invariantc.compiler.cost.chunks import contiguous_chunk, tile_of
 from invariantc.errors import DataError, InvariantError, LimitError, require, whole_number
 from invariantc.runtime.scratch import scratch_folder
+from invariantc.runtime.streaming import TASKS_PER_THREAD
 
 _PURPOSE = "running on a cluster"
 
@@ -27,9 +28,8 @@ _KEEP_TILES = {"MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_TRIM_THRESHOLD_": 2**26}
 
 _LEAST_WORKER_BYTES = 2**28  # an idle one holds half of this, and Dask pauses it at 80%
 
-_LARGEST_CHUNK = 2**23  # entries
-_SMALLEST_CHUNK = 2**16
-_CHUNKS_PER_THREAD = 4
+_LARGEST_CHUNK = 2**23  # entries; 64 MB, near the 100 MB that Dask advises
+_SMALLEST_CHUNK = 2**16  # entries; fewer are read in less time than a task takes to schedule
 
 
 @contextmanager
@@ -128,7 +128,7 @@ def _on_workers(tensor: Any) -> Any:
         shape, getattr(tensor, "order", "C") == "F"
     )
     room = min(
-        max(prod(shape) // (_CHUNKS_PER_THREAD * cluster_threads()), _SMALLEST_CHUNK),
+        max(prod(shape) // (TASKS_PER_THREAD * cluster_threads()), _SMALLEST_CHUNK),
         _LARGEST_CHUNK,
     )
     return require("dask.array", "dask", _PURPOSE).from_array(

@@ -84,7 +84,7 @@ def _storage(spec: TensorSpec) -> str:
     return "an array"
 
 
-class Checker:
+class OperandChecker:
     """The checks around a call of one program."""
 
     def __init__(self, job: Job, is_list: bool) -> None:

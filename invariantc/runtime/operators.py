@@ -13,9 +13,9 @@ from invariantc.compiler.ir.spec import TensorSpec, output_shape
 from invariantc.errors import GraphError
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Algebraic, Expression, Term, terms_of
-from invariantc.runtime.bound import Memo, run_checked
-from invariantc.runtime.operands import Checker, operand_modes
-from invariantc.runtime.plans import plan_for_keeping
+from invariantc.runtime.bound import IncrementalRun, run_checked
+from invariantc.runtime.operands import OperandChecker, operand_modes
+from invariantc.runtime.plans import plan_for_caching
 from invariantc.runtime.program import Precision, job_for_arrays
 
 PROBE = "the vector"  # no tensor's name, since those are identifiers
@@ -62,7 +62,7 @@ def linear_operator(
     job, arrays = job_for_arrays((terms,), X, operands, symmetric, memory_limit, precision)
     rows, columns = output_shape(terms, {name: spec.shape for name, spec in job.specs})
     leg_modes(terms, operand_modes(arrays))  # refuses labels that do not line up
-    checker = Checker(job, is_list=False)
+    checker = OperandChecker(job, is_list=False)
     for name, array in checker.arrays(arrays).items():
         checker.check(name, array)
 
@@ -72,13 +72,13 @@ def linear_operator(
         sums=(applied(terms).terms, applied(Expression(terms).T.terms, _LEFT_PROBE).terms),
         specs=(*job.specs, *probes.items()),
     )
-    memo = Memo(plan_for_keeping(job), varying=probes, trusted=not copy)
+    memo = IncrementalRun(plan_for_caching(job), varying=probes, trusted=not copy)
     memo.hold(arrays)
-    forward, transposed = (partial(_apply, memo, Checker(job, True), k) for k in range(2))
+    forward, transposed = (partial(_apply, memo, OperandChecker(job, True), k) for k in range(2))
     return LinearOperator((rows, columns), forward, transposed, dtype=np.float64)
 
 
-def _apply(memo: Memo, checker: Checker, direction: int, vector: Any) -> Any:
+def _apply(memo: IncrementalRun, checker: OperandChecker, direction: int, vector: Any) -> Any:
     if np.iscomplexobj(vector):
         real, imaginary = (_apply(memo, checker, direction, v) for v in (vector.real, vector.imag))
         return real + 1j * imaginary

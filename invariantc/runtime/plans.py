@@ -36,7 +36,7 @@ class Job(NamedTuple):
     specs: tuple[tuple[str, TensorSpec], ...]
     limit: int
     single: bool = False
-    keeps_parts: bool = False
+    caches_intermediates: bool = False
 
     def part(self, which: Iterable[int]) -> "Job":
         """The job for some of the results, on the operands that they need."""
@@ -69,7 +69,7 @@ class Plan:
 
     def _request(self, load: bool) -> Request:
         job = self.job
-        return Request(job.sums, dict(job.specs), load, job.single, job.keeps_parts)
+        return Request(job.sums, dict(job.specs), load, job.single, job.caches_intermediates)
 
     def _enough_to_load(self, limit: int) -> int:
         try:
@@ -154,9 +154,9 @@ def plan_for(job: Job) -> Plan:
     return Plan(job)
 
 
-def plan_for_keeping(job: Job) -> Plan:
+def plan_for_caching(job: Job) -> Plan:
     """A plan whose values can outlive a change of some operands, as far as memory allows."""
     try:
-        return plan_for(job._replace(keeps_parts=True))
+        return plan_for(job._replace(caches_intermediates=True))
     except MemoryLimitError:
         return plan_for(job)

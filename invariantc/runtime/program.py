@@ -14,10 +14,10 @@ from invariantc.compiler.streaming.subexpressions import Sums
 from invariantc.errors import GraphError, InvariantError, LimitError, ShapeError
 from invariantc.graph.expression import Algebraic, operand_orders, terms_of
 from invariantc.runtime.batches import batched_operands, result_shapes, run_batch
-from invariantc.runtime.bound import BoundProgram, Memo
+from invariantc.runtime.bound import BoundProgram, IncrementalRun
 from invariantc.runtime.device.calls import DeviceProgram
 from invariantc.runtime.operands import (
-    Checker,
+    OperandChecker,
     check_complete,
     check_known,
     is_on_device,
@@ -25,8 +25,8 @@ from invariantc.runtime.operands import (
     operand_modes,
     stored,
 )
-from invariantc.runtime.plans import Job, Plan, plan_for, plan_for_keeping
-from invariantc.runtime.refusals import naming_enough
+from invariantc.runtime.plans import Job, Plan, plan_for, plan_for_caching
+from invariantc.runtime.refusals import naming_least_limit
 
 Compilable = Algebraic | Iterable[Algebraic]
 Shape = Sequence[int] | TensorSpec
@@ -52,7 +52,7 @@ class Program:
     def __init__(self, job: Job, is_list: bool, is_default_limit: bool = False) -> None:
         self.specs = dict(job.specs)
         self.memory_limit = job.limit
-        self._plan, self._checker = plan_for(job), Checker(job, is_list)
+        self._plan, self._checker = plan_for(job), OperandChecker(job, is_list)
         self._on_device = DeviceProgram(job, is_list, is_default_limit)
 
     @property
@@ -95,7 +95,7 @@ class Program:
     def _repeated_plan(self) -> Plan:
         """Many calls can repay forming a moment tensor where one cannot."""
         has_choice = any(isinstance(spec.storage, Samples) for spec in self.specs.values())
-        return plan_for_keeping(self._plan.job) if has_choice else self._plan
+        return plan_for_caching(self._plan.job) if has_choice else self._plan
 
     def __call__(self, /, X: Given | None = None, **operands: Given) -> Any:
         """Check the operands and run. The results are those of :func:`evaluate`."""
@@ -104,7 +104,7 @@ class Program:
         names = ResultNames(self._plan.job.sums, operand_modes(arrays))
         if is_on_device(arrays.values()):
             return self._on_device.evaluate(self._checker.arrays(arrays))
-        with naming_enough(self._plan.job, stored(arrays)):
+        with naming_least_limit(self._plan.job, stored(arrays)):
             return names.on(self._evaluate(arrays))
 
     def _evaluate(self, operands: Mapping[str, Source]) -> Any:
@@ -144,16 +144,16 @@ class Program:
         >>> bound(v=[1, 2]), bound(v=[3, 4])
         (array([3., 3.]), array([7., 7.]))
         """
-        bound = BoundProgram(plan_for_keeping(self._plan.job), self._checker, self._on_device, copy)
+        bound = BoundProgram(plan_for_caching(self._plan.job), self._checker, self._on_device, copy)
         return bound.bind(X, **operands)
 
-    def memo(self, varying: Collection[str] = ()) -> Memo:
+    def memo(self, varying: Collection[str] = ()) -> IncrementalRun:
         """As :meth:`bind` without any check or copy, for drivers that never edit their data.
 
         The ``varying`` operands are given to each run. Without any, all may be replaced in turn.
         """
-        plan = self._repeated_plan() if varying else plan_for_keeping(self._plan.job)
-        return Memo(plan, varying, trusted=True)
+        plan = self._repeated_plan() if varying else plan_for_caching(self._plan.job)
+        return IncrementalRun(plan, varying, trusted=True)
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name}: {spec.shape}" for name, spec in self.specs.items())
@@ -312,5 +312,5 @@ def evaluate(
     names = ResultNames(sums, operand_modes(arrays))
     if is_on_device(arrays.values()):
         return DeviceProgram(job, is_list, memory_limit is None).evaluate(stored(arrays))
-    with naming_enough(job, stored(arrays)):
+    with naming_least_limit(job, stored(arrays)):
         return names.on(Program(job, is_list)._evaluate(arrays))

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from invariantc.compiler.explain import format_seconds
 from invariantc.runtime.backends.interpreter import Tick
 
-LONG_SECONDS = 2.0
+LONG_SECONDS = 2.0  # a bar for shorter work would only flicker
 
 _ONE_BAR = threading.Lock()
 

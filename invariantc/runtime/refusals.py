@@ -11,7 +11,7 @@ from invariantc.arrays import Source
 from invariantc.errors import MemoryLimitError
 from invariantc.runtime.backends.sparse_bounds import most_bytes
 from invariantc.runtime.batches import batched_operands, member_job
-from invariantc.runtime.operands import Checker
+from invariantc.runtime.operands import OperandChecker
 from invariantc.runtime.plans import Job, plan_for
 
 _SPARSE_CAUSE = "For sparse operands that is an upper bound, found from where their entries lie."
@@ -28,13 +28,13 @@ def enough(attempt: Callable[[int], object], limit: int) -> int:
             return limit
 
 
-def rehearse(job: Job, arrays: Mapping[str, Source], is_bound: bool, limit: int) -> None:
+def dry_run(job: Job, arrays: Mapping[str, Source], is_bound: bool, limit: int) -> None:
     """Raise what a call on these arrays could raise under ``limit``, without reading any.
 
     A program that ``is_bound`` may keep every value that it makes, and copies of its operands.
     """
     plan = plan_for(job := job._replace(limit=limit))
-    Checker(job, is_list=True).check_scans(arrays)
+    OperandChecker(job, is_list=True).check_scans(arrays)
     if batched := batched_operands({name: plan.specs[name] for name in arrays}, arrays):
         job, arrays = member_job(plan, arrays, batched)
         plan = plan_for(job)
@@ -52,12 +52,14 @@ def rehearse(job: Job, arrays: Mapping[str, Source], is_bound: bool, limit: int)
 
 
 @contextmanager
-def naming_enough(job: Job, arrays: Mapping[str, Source], is_bound: bool = False) -> Iterator[None]:
+def naming_least_limit(
+    job: Job, arrays: Mapping[str, Source], is_bound: bool = False
+) -> Iterator[None]:
     """Around a call of the job on these arrays."""
     try:
         yield
     except MemoryLimitError as error:
         start = job.limit + error.least - error.limit
-        least = enough(partial(rehearse, job, arrays, is_bound), start)
+        least = enough(partial(dry_run, job, arrays, is_bound), start)
         is_sparse = any(spec.is_sparse for _, spec in job.specs)
         raise MemoryLimitError(job.limit, least, _SPARSE_CAUSE * is_sparse) from None

@@ -28,7 +28,7 @@ from invariantc.errors import MemoryLimitError
 from invariantc.runtime.backends import interpreter
 from invariantc.runtime.progress import progress_bar
 
-_TASKS_PER_THREAD = 4  # with fewer, the last task leaves the other threads idle for too long
+TASKS_PER_THREAD = 4  # with fewer, the last task leaves the other threads idle for too long
 
 _Parts = dict[tuple[int, Span], Floats]
 """What some tasks add to blocks of the subexpressions."""
@@ -72,7 +72,7 @@ def _parallelism(streaming_plan: StreamingPlan, sweep: Sweep | None, limit: int)
         return _Parallelism()
     options, allowed = [], BLAS.threads()
     if sweep and sum(name in streaming_plan.layouts for name, _ in sweep.usual_reads) == 1:
-        most = min(allowed, sweep.task_count // _TASKS_PER_THREAD)
+        most = min(allowed, sweep.task_count // TASKS_PER_THREAD)
         options += [_Parallelism(tasks=count) for count in range(most, max(allowed // 2, 1), -1)]
     shares = max(
         schedule.shares for schedule in (sweep.schedules if sweep else [streaming_plan.rest])

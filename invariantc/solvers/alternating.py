@@ -41,7 +41,7 @@ def alternate(
         be free of constraints, and must not jump in sign or scale from one sweep to the next.
     weakest
         What the weakest component explains, as of the last sweep. If that is less than the loss,
-        falls are judged against it: a loss that is nearly all noise would hide them.
+        falls are measured against it: a loss that is nearly all noise would hide them.
 
     Examples
     --------

@@ -186,7 +186,7 @@ def compress(
 
     Parameters
     ----------
-    hollow
+    delete_diagonal
         Delete the diagonal of each Gram matrix, against heavy tails and unequal variances.
     negligible
         Leave out the directions whose singular value is below this part of the largest.

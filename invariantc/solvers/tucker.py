@@ -56,8 +56,7 @@ def hooi(
     Parameters
     ----------
     ranks
-        ``None`` leaves a mode uncompressed, as for a mode of samples, unless the tensor is
-        streamed.
+        ``None`` leaves a mode uncompressed, as for a mode of samples. The core must fit in memory.
     start
         Orthonormal columns for the compressed modes; by default, from the HOSVD.
     tol
@@ -94,7 +93,7 @@ def hooi(
     def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
         nonlocal projected
         for place, (mode, old) in enumerate(zip(modes, blocks)):
-            projected = tree.result(place, factors)
+            projected = tree.result(mode if is_streamed(tensor) else place, factors)
             values, blocks[place] = solvers[place](projected, old.shape[1], old)
             factors[mode], weakest[place] = blocks[place], len(values) * values[-1] ** 2
         return blocks, energy - float(values @ values)

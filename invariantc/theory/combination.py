@@ -29,7 +29,7 @@ from invariantc.graph.named import melon
 from invariantc.runtime.program import Program, compile
 from invariantc.runtime.progress import progress
 from invariantc.theory.law import at, checked_chances, first_crossing, upper_quantile
-from invariantc.theory.model import Model, noise_symmetry
+from invariantc.theory.model import SpikedModel, noise_symmetry
 from invariantc.theory.power import PowerCurve
 from invariantc.theory.thresholds import Threshold, growing_model
 from invariantc.theory.wick.effort import order_count
@@ -62,7 +62,7 @@ class BestInvariant(Expression):
     def threshold(self) -> Threshold:
         """The weakest spike that it detects. In the leading order, the weights follow the size."""
         symmetry = noise_symmetry(self.noise, len(self.shape))
-        model = Model([self.terms], self.shape, symmetry, spike=True)
+        model = SpikedModel([self.terms], self.shape, symmetry, spike=True)
         test = PowerCurve(model, self.terms, self.alpha)
         sizes = growing_model(model, self.terms).shape
         constant = _leading_constant(
@@ -135,7 +135,7 @@ def best_sum(
     first = melon(len(shape))
     graphs = sorted(graphs, key=lambda g: (g.degree, g.is_connected, g != first))
     statistics = [graph.terms for graph in graphs]
-    null, spiked = (Model(statistics, shape, symmetry, spike) for spike in (False, True))
+    null, spiked = (SpikedModel(statistics, shape, symmetry, spike) for spike in (False, True))
     spiked.check_effort((statistics[-1], 2))  # as its threshold will
     means = [spiked.in_beta(spiked.moment((statistic, 1))) for statistic in statistics]
     covariances = _covariances(null, [term for [term] in statistics], [m[0] for m in means])
@@ -174,7 +174,9 @@ def _leading_constant(graphs: Iterable[Graph], symmetry: Symmetry, goal: float) 
     return first_crossing(lambda c: sum(c ** (2 * d) / each for d, each in variances) - goal**2)
 
 
-def _covariances(null: Model, terms: Sequence[Term], means: Sequence[Fraction]) -> NDArray[Any]:
+def _covariances(
+    null: SpikedModel, terms: Sequence[Term], means: Sequence[Fraction]
+) -> NDArray[Any]:
     matrix = np.empty((len(terms), len(terms)), dtype=object)
     pairs = list(combinations_with_replacement(range(len(terms)), 2))
     with progress(f"Covariances of {len(terms)} graphs", len(pairs)) as tick:

@@ -18,8 +18,8 @@ from scipy.special import gammaln, logsumexp
 from invariantc.arrays import Floats
 from invariantc.graph.canonical import Symmetry
 
-_GRID = np.concatenate([[0], np.geomspace(1e-7, 1e3, 500)])
-_CERTAIN = 1e100
+_GRID = np.concatenate([[0], np.geomspace(1e-7, 1e3, 500)])  # for the tail, 50 points a decade
+_LARGEST_FIT = 1e100  # its square is still finite, and its p-value is long since zero
 
 
 def independent_entries(shape: Sequence[int], symmetry: Symmetry) -> int:
@@ -41,8 +41,8 @@ class KacRiceLaw:
 
     Examples
     --------
-    >>> ceiling = KacRiceLaw((100, 100, 100), symmetry=(0, 0, 0))
-    >>> round(ceiling.edge, 1), round(ceiling.level(0.01), 1)
+    >>> law = KacRiceLaw((100, 100, 100), symmetry=(0, 0, 0))
+    >>> round(law.edge, 1), round(law.level(0.01), 1)
     (16.2, 16.8)
     """
 
@@ -69,7 +69,7 @@ class KacRiceLaw:
         """The chance that noise has a fit this good, when its size is taken from the residual."""
         if fit <= self.edge or self.freedom < 1:
             return 1.0
-        start = self._solve(min(fit, _CERTAIN))
+        start = self._solve(min(fit, _LARGEST_FIT))
         x = start + _GRID * (1 + start)
         density = self._log_density(x)
         count = logsumexp(np.logaddexp(density[1:], density[:-1]), b=np.diff(x) / 2)
@@ -79,13 +79,13 @@ class KacRiceLaw:
         """The fit that has this p-value."""
         high = self.edge + 1
         while self.p_value(high) > chance:
-            if (high := 2 * high) > _CERTAIN:
+            if (high := 2 * high) > _LARGEST_FIT:
                 return math.inf
         return float(brentq(lambda fit: self.p_value(fit) - chance, self.edge, high, rtol=1e-6))
 
     def errors(self, fit: float) -> list[float]:
         """For a stationary fit, each mode's expected squared sine of the angle with the truth."""
-        x = np.array([self._solve(min(fit, _CERTAIN)) if fit > self.edge else self._lowest])
+        x = np.array([self._solve(min(fit, _LARGEST_FIT)) if fit > self.edge else self._lowest])
         by_class = dict(zip(self._classes, (self._feedback(x) / self._modes)[:, 0].tolist()))
         return [by_class.get(name, 0.0) for name in self.symmetry]
 
@@ -127,5 +127,5 @@ class KacRiceLaw:
 
 @lru_cache(maxsize=64)
 def kac_rice_law(shape: tuple[int, ...], symmetry: Symmetry) -> KacRiceLaw:
-    """The ceiling, made once for recent shapes."""
+    """The law, made once for recent shapes."""
     return KacRiceLaw(shape, symmetry)

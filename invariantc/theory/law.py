@@ -9,7 +9,7 @@ from scipy import special
 from scipy.optimize import brentq
 
 from invariantc.errors import GraphError, number_between
-from invariantc.theory.model import Model, Statistic
+from invariantc.theory.model import SpikedModel, Statistic
 
 # Below this the gamma is the normal law to within rounding. A negative skew is treated as none:
 # the mirrored gamma would cut the upper tail off, and so overstate the evidence.
@@ -49,7 +49,7 @@ def ratio_to_root(value: Fraction, square: Fraction) -> float:
 
 
 @dataclass(frozen=True)
-class Law:
+class ThreeCumulantLaw:
     """The mean, variance and skewness of a statistic. The last is ``None`` if out of reach."""
 
     mean: Fraction
@@ -71,17 +71,17 @@ def at(powers: Mapping[int, Fraction], beta: float) -> Fraction:
     return sum((value * Fraction(beta) ** power for power, value in powers.items()), Fraction(0))
 
 
-def laws(model: Model, statistic: Statistic) -> Callable[[float], Law]:
+def laws(model: SpikedModel, statistic: Statistic) -> Callable[[float], ThreeCumulantLaw]:
     """The law of a statistic at each beta, for a numeric shape and unit noise."""
     highest = 3 if model.reaches_skewness(statistic) else 2
     mean, variance, *third = map(model.in_beta, model.cumulants(statistic, highest))
     if not variance[0]:
         raise GraphError("this statistic is constant under the noise, so it can detect nothing.")
 
-    def law(beta: float) -> Law:
+    def law(beta: float) -> ThreeCumulantLaw:
         spread = at(variance, beta)
         skewness = ratio_to_root(at(third[0], beta), spread**3) if third else None
-        return Law(at(mean, beta), spread, skewness)
+        return ThreeCumulantLaw(at(mean, beta), spread, skewness)
 
     return law
 

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 from invariantc.errors import GraphError, ShapeError
 from invariantc.graph.expression import Term, multiply
-from invariantc.theory.model import Model, Polynomial, Statistic
+from invariantc.theory.model import Polynomial, SpikedModel, Statistic
 
 Value = TypeVar("Value")
 Pairs = Sequence[tuple[int, int]]
@@ -56,7 +56,7 @@ def joined(term: Term, pairs: Pairs) -> tuple[Term, int]:
 class OpenMoments:
     """Moments of vectors, or of square matrices, whose legs all have one size."""
 
-    def __init__(self, model: Model, statistics: Sequence[Statistic]) -> None:
+    def __init__(self, model: SpikedModel, statistics: Sequence[Statistic]) -> None:
         counts = {len(statistic[0].out) for statistic in statistics}
         if len(counts) > 1:
             raise GraphError(

@@ -67,7 +67,7 @@ def _symbolic_size(size: Any) -> Any:
     return size
 
 
-class Model:
+class SpikedModel:
     """X = beta u_1 ⊗ ... ⊗ u_k + sigma Z, with Z averaged over the orders of some modes.
 
     ``statistics`` are the expressions that will be asked about. They are checked here.
@@ -206,10 +206,10 @@ class Model:
         return expanded
 
 
-def model_of(statistics: Sequence[Statistic], shape: Any, noise: str, spike: bool) -> Model:
+def model_of(statistics: Sequence[Statistic], shape: Any, noise: str, spike: bool) -> SpikedModel:
     """The model with a named noise."""
     order = tensor_order(term for statistic in statistics for term in statistic)
-    return Model(statistics, shape, noise_symmetry(noise, order), spike)
+    return SpikedModel(statistics, shape, noise_symmetry(noise, order), spike)
 
 
 def _substituted(

@@ -9,12 +9,12 @@ import sympy
 from invariantc.errors import GraphError, InvariantError, number_between, whole_number
 from invariantc.graph.expression import Algebraic, terms_of
 from invariantc.theory.matrices import CutMoments, OpenMoments, checked_cut
-from invariantc.theory.model import Model, model_of
+from invariantc.theory.model import SpikedModel, model_of
 
 
 def _model(
     graphs: Sequence[Algebraic], noise: str, spike: bool, sigma: Any, shape: Sequence[Any] | None
-) -> Model:
+) -> SpikedModel:
     if isinstance(sigma, sympy.Expr) and sigma.is_real and not sigma.free_symbols:
         sigma = float(sigma)
     is_symbolic = isinstance(sigma, sympy.Expr) and sigma.free_symbols

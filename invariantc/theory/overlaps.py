@@ -12,7 +12,7 @@ from invariantc.graph.expression import Algebraic, Term, terms_of
 from invariantc.theory.asymptotics import leading_bisector, leading_threshold
 from invariantc.theory.law import at, checked_chances, first_crossing, ratio_to_root
 from invariantc.theory.matrices import OpenMoments, checked_cut, joined
-from invariantc.theory.model import Model, Statistic, model_of
+from invariantc.theory.model import SpikedModel, Statistic, model_of
 from invariantc.theory.power import PowerCurve
 from invariantc.theory.thresholds import Threshold, growing_model
 
@@ -22,7 +22,7 @@ class _OutlierEigenvalue:
 
     has_bulk = True
 
-    def __init__(self, model: Model, cut: Statistic) -> None:
+    def __init__(self, model: SpikedModel, cut: Statistic) -> None:
         moments = OpenMoments(model, [cut])
         parts, size = moments.parts(cut), moments.size
         self._model, self._size = model, model.shape[moments.mode]
@@ -51,7 +51,7 @@ class _Bisector:
     has_bulk = False
     method = "the law of a matrix of rank one, which holds for large n, with exact moments"
 
-    def __init__(self, model: Model, x: Statistic, y: Statistic) -> None:
+    def __init__(self, model: SpikedModel, x: Statistic, y: Statistic) -> None:
         moments = OpenMoments(model, [x, y])
         self._model = model
         inner = [moments.closed(pair, [(0, 1)]) for pair in ((x, x), (y, y), (x, y))]
@@ -77,7 +77,7 @@ def _is_gram(cut: Statistic) -> bool:
     return sum(a != b for a, b in zip(*(factor.labels for factor in cut[0].factors))) == 1
 
 
-def _law(model: Model, cut: Statistic) -> _OutlierEigenvalue | _Bisector:
+def _law(model: SpikedModel, cut: Statistic) -> _OutlierEigenvalue | _Bisector:
     if model.shape[OpenMoments(model, [cut]).mode] == 1:
         raise ShapeError("the legs have size 1, so there is no direction to recover.")
     if not model.collected(cut):

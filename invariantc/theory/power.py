@@ -11,7 +11,7 @@ from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.graph.canonical import mode_groups
 from invariantc.graph.expression import Expression
 from invariantc.theory.law import first_crossing, laws, ratio_to_root, upper_quantile, upper_tail
-from invariantc.theory.model import Model, Statistic, degree_of
+from invariantc.theory.model import SpikedModel, Statistic, degree_of
 from invariantc.theory.noise import gaussian_noise
 
 _ESTIMATE_HOLDS = 1.5  # up to this skewness of the noise
@@ -32,9 +32,9 @@ class PowerCurve:
         The law that the statistic is taken to have, in words.
     """
 
-    def __init__(self, spiked: Model, statistic: Statistic, alpha: float) -> None:
+    def __init__(self, spiked: SpikedModel, statistic: Statistic, alpha: float) -> None:
         self._spiked, self._alpha = laws(spiked, statistic), alpha
-        null = laws(Model([statistic], spiked.shape, spiked.symmetry, False), statistic)(0)
+        null = laws(SpikedModel([statistic], spiked.shape, spiked.symmetry, False), statistic)(0)
         self._null, self._critical = null, upper_quantile(alpha, null.skewness or 0)
         is_estimated = self._spiked(0).skewness is None
         is_doubtful = not null.fits_gamma or (
@@ -112,7 +112,7 @@ class PowerCurve:
         return min(max(1.5 * ratio_to_root(slope, law.variance), 0), _LARGEST_SKEW_ESTIMATE)
 
 
-def _simulation(model: Model, statistic: Statistic) -> Callable[[float], Floats] | None:
+def _simulation(model: SpikedModel, statistic: Statistic) -> Callable[[float], Floats] | None:
     """The statistic on seeded draws of the noise with a spike of any strength, if that is quick.
 
     On each draw it is a polynomial in the strength, which a few values fix.

@@ -11,7 +11,7 @@ from invariantc.graph.canonical import Symmetry
 from invariantc.graph.expression import Algebraic, common_classes, terms_of
 from invariantc.theory.asymptotics import leading_threshold
 from invariantc.theory.law import checked_chances, upper_quantile
-from invariantc.theory.model import Model, Statistic, beta, model_of
+from invariantc.theory.model import SpikedModel, Statistic, beta, model_of
 from invariantc.theory.power import PowerCurve
 
 
@@ -96,9 +96,9 @@ def size_names(statistic: Statistic, shape: Sequence[Any], symmetry: Symmetry) -
     return [f"n{mode + 1}" for mode in common_classes(statistic, symmetry)]
 
 
-def growing_model(model: Model, statistic: Statistic) -> Model:
+def growing_model(model: SpikedModel, statistic: Statistic) -> SpikedModel:
     """The model with symbols for its sizes, if these are numbers."""
     if not model.is_numeric:
         return model
     names = size_names(statistic, model.shape, model.symmetry)
-    return Model([statistic], names, model.symmetry, model.spike)
+    return SpikedModel([statistic], names, model.symmetry, model.spike)

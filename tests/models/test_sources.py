@@ -1,7 +1,7 @@
 import ast
 from pathlib import Path
 
-import invariantc.models
+import invariantc
 
 FORBIDDEN = {"einsum", "einsum_path", "tensordot", "opt_einsum", "cotengra"}
 
@@ -18,7 +18,8 @@ def test_the_models_leave_every_contraction_to_the_compiler():
         "einsum",
         "tensordot",
     }
-    paths = list(Path(invariantc.models.__file__).parent.rglob("*.py"))
+    package = Path(invariantc.__file__).parent
+    paths = [path for part in ("models", "solvers") for path in (package / part).rglob("*.py")]
     assert paths
     found = {p.name: FORBIDDEN.intersection(names_in(p.read_text("utf-8"))) for p in paths}
     assert not {name: names for name, names in found.items() if names}

@@ -46,7 +46,7 @@ def test_no_more_threads_work_than_blas_is_allowed(allowed, monkeypatch):
 
 
 def test_a_call_does_not_wait_for_a_long_one(monkeypatch):
-    monkeypatch.setattr(threads, "_PATIENCE", 0.01)
+    monkeypatch.setattr(threads, "_LONGEST_WAIT", 0.01)
     before = threadpool_info()
     with threads.BLAS.held_to_one(), ThreadPoolExecutor(1) as pool:
         assert pool.submit(ic.evaluate, ic.tetrahedron(), np.ones(SHAPE)).result(60) == 50**6

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import invariantc as ic
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term
-from invariantc.theory.model import Model
+from invariantc.theory.model import SpikedModel
 from invariantc.theory.wick import recursion as wick
 from invariantc.theory.wick.compiled import compiled
 from invariantc.theory.wick.states import state_of
@@ -38,7 +38,7 @@ def test_iid_means_against_listing(graph, spike):
 )
 def test_fully_and_partly_symmetric_means_against_listing(seed, symmetry, spike):
     graph = random_graph(np.random.default_rng(seed), len(symmetry), 4, mixed=True)
-    model = Model([graph.terms], None, symmetry, spike)
+    model = SpikedModel([graph.terms], None, symmetry, spike)
     expected = mean_by_listing(graph.vertices, model.shape, orders_of(symmetry), spike)
     assert model.expression(model.moment((graph.terms, 1))) == expected
 
@@ -110,7 +110,7 @@ def test_graphs_share_their_states(rng):
 @pytest.mark.parametrize("mixed", [False, True])
 def test_the_estimate_of_the_work_is_on_the_high_side(spike, symmetry, mixed, rng):
     graph = random_graph(rng, 3, 14, mixed)
-    estimate = Model([graph.terms], None, symmetry, spike).effort((graph.terms, 1))
+    estimate = SpikedModel([graph.terms], None, symmetry, spike).effort((graph.terms, 1))
     assert estimate / 50 < moves(wick.Wick(symmetry, spike), graph)[1] < estimate
 
 

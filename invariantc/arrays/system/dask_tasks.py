@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from invariantc.errors import DataError
 
-_FAN_IN = 8
+_FAN_IN = 8  # results that one task merges: few tasks, and few results held by any
 _FEWEST_THREADS = 2  # an adaptive cluster has no workers until it is given work
 
 

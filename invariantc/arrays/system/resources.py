@@ -17,7 +17,7 @@ THREAD_VARIABLES = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
 
 _PROCESS = Path("/proc/self")
 _MEMORY_FILES = "memory.max", "memory.high", "memory.limit_in_bytes"
-_SLURM_UNIT = 2**20
+_SLURM_UNIT = 2**20  # bytes; Slurm gives memory in megabytes
 
 
 @cache

@@ -18,7 +18,7 @@ from threadpoolctl import ThreadpoolController
 from invariantc.arrays.system.resources import thread_limit
 from invariantc.compiler.ir.schedule import shares_in_flight
 
-_PATIENCE = 2.0  # seconds
+_LONGEST_WAIT = 2.0  # seconds; a call that has held BLAS for longer counts as a long one
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -73,7 +73,7 @@ class _Blas:
         Short calls take turns, since each uses all the threads. Nobody waits for a long one.
         """
         with self._lock, ExitStack() as attempt:
-            while self._allowed and (left := self._since + _PATIENCE - time.monotonic()) > 0:
+            while self._allowed and (left := self._since + _LONGEST_WAIT - time.monotonic()) > 0:
                 self._lock.wait(left)
             allowed, restore = _blas_threads(), None
             if self._allowed is None:

@@ -28,7 +28,13 @@ from invariantc.arrays.tables.labels import (
     refuse_alike,
 )
 from invariantc.arrays.tables.layouts import reading_of
-from invariantc.arrays.tables.reading import AmbiguousReadings, Options, Question, Reading, without
+from invariantc.arrays.tables.reading import (
+    AmbiguousReadings,
+    AmbiguousTableError,
+    Options,
+    Reading,
+    without,
+)
 from invariantc.arrays.tables.table import Table
 from invariantc.errors import DataError
 
@@ -67,7 +73,7 @@ def _ambiguity_error(table: Table, ambiguity: AmbiguousReadings, options: Option
     text = f"{ambiguity.cause}. Give the options of one reading:{''.join(lines)}"
     if failures and failures[0][0] is ambiguity.readings[0]:
         text += f"\nIt has no {failures[0][0].layout} layout as it stands: {failures[0][1]}"
-    return Question(text)
+    return AmbiguousTableError(text)
 
 
 def _suggestion(table: Table, reading: Reading, options: Options) -> str:
@@ -76,7 +82,7 @@ def _suggestion(table: Table, reading: Reading, options: Options) -> str:
     if reading.layout != "hyperedges":
         try:
             tensor = assembled(table, reading, options)
-        except Question:
+        except AmbiguousTableError:
             choice += ", shared=''"
             tensor = assembled(table, reading, replace(options, shared=""))
         absent = {"long": ", absent entries missing", "edges": ", absent entries zero"}
@@ -219,7 +225,7 @@ def _shared_by_structure(table: Table, index: Sequence[Column]) -> list[list[int
             continue
         if not is_same and not (are_text(pair) and common > 1 and not loops(pair)):
             names = table.spelled([index[first], index[second]])
-            raise Question(
+            raise AmbiguousTableError(
                 f"{_names(pair)} have some labels in common. Give shared={names!r} for one list of "
                 "labels along both modes, or shared='' for a list each."
             )

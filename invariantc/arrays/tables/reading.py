@@ -61,7 +61,7 @@ class Reading:
         return f"layout={self.layout!r}, index={index!r}, value={value!r}"
 
 
-class Question(DataError):
+class AmbiguousTableError(DataError):
     """The table can be read in several ways."""
 
 

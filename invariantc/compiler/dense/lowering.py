@@ -150,7 +150,9 @@ class _ScheduleBuilder:
                 yield from self._fused(network, child, depth - 1)
 
     def _may_fuse(self, network: Network, child: Node, parent: Node) -> bool:
-        if self.policy.keeps_parts and _operands(network, child) != _operands(network, parent):
+        if self.policy.caches_intermediates and _operands(network, child) != _operands(
+            network, parent
+        ):
             return False
         work = network.size(involved(child.children))
         saves_traffic = network.size(child.legs) > machine.TILE

@@ -52,7 +52,7 @@ class Request(NamedTuple):
     specs: Mapping[str, TensorSpec]
     load: bool = False
     single: bool = False
-    keeps_parts: bool = False
+    caches_intermediates: bool = False
     formed: frozenset[str] = frozenset()
     device: machine.Device | None = None
 
@@ -76,7 +76,9 @@ def plan(request: Request, limit: int) -> Schedule:
 
     @cache
     def schedule(cap: int, threaded_blas: bool = False) -> Schedule:
-        policy = Policy(cap, threaded_blas, request.single, request.keeps_parts, request.device)
+        policy = Policy(
+            cap, threaded_blas, request.single, request.caches_intermediates, request.device
+        )
         return replace(lower(outputs, list(request.specs), policy), formed=formed)
 
     def seconds(found: Schedule) -> float:

@@ -29,7 +29,7 @@ class Policy(NamedTuple):
     """Leave the threads to BLAS, and make no loop that is not needed."""
     single: bool = False
     """Products may be done in single precision."""
-    keeps_parts: bool = False
+    caches_intermediates: bool = False
     """Do not fuse a value into one with more operands, so that a bound program can cache it."""
     device: machine.Device | None = None
     """The steps run there, and not with NumPy on threads."""

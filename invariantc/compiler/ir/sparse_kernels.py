@@ -38,7 +38,7 @@ class Diagonal(SparseKernel):
 
 
 @dataclass(frozen=True)
-class Form(SparseKernel):
+class Densify(SparseKernel):
     """Convert a table to a dense array."""
 
     title = "form"
@@ -62,7 +62,7 @@ class Gather(SparseKernel):
 
 
 @dataclass(frozen=True)
-class Sweep(SparseKernel):
+class BlockedGather(SparseKernel):
     """The general gather: a dense ``schedule`` runs on the operands at each block of entries.
 
     The entries that add to one row of the result are split into chunks of ``width``, the last
@@ -85,7 +85,7 @@ class Merge(SparseKernel):
 
 
 @dataclass(frozen=True)
-class Dense(SparseKernel):
+class NestedDense(SparseKernel):
     """A nested dense schedule, for a subexpression whose operands are all dense."""
 
     title = "dense"

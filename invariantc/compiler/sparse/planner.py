@@ -18,14 +18,14 @@ from invariantc.compiler.ir.network import Network
 from invariantc.compiler.ir.schedule import Add, Compute, Ref, Schedule, Stage, Zeros
 from invariantc.compiler.ir.sparse_kernels import (
     SORT_WORDS,
-    Dense,
+    BlockedGather,
+    Densify,
     Diagonal,
-    Form,
     Gather,
     Join,
     Merge,
+    NestedDense,
     SparseKernel,
-    Sweep,
 )
 from invariantc.compiler.ir.spec import Entries, TensorSpec, output_shape
 from invariantc.compiler.ir.storage import stored_term
@@ -200,7 +200,7 @@ class _SparseBuilder:
             return self._emit(
                 Join, target, refs, flops, node.seconds, node.entries, 4, more=sorting
             )
-        kind = Form if node.operation == "form" else Diagonal
+        kind = Densify if node.operation == "form" else Diagonal
         return self._emit(kind, target, refs, 0, node.seconds, entries, 2)
 
     def _unfused(self, network: Network, node: SparseNode) -> Iterator[SparseNode]:
@@ -221,7 +221,7 @@ class _SparseBuilder:
         target = target._replace(labels=tuple(order[k] for k in made.labels), shape=made.shape)
         more = schedule.peak_bytes() // machine.ENTRY_BYTES - target.size
         costs = schedule.flops, schedule.seconds, 0, 0
-        return self._emit(Dense, target, refs, *costs, schedule, positions, more=more)
+        return self._emit(NestedDense, target, refs, *costs, schedule, positions, more=more)
 
     def _sweep(self, network: Network, node: SparseNode, target: Ref, refs: Sequence[Ref]) -> Ref:
         driver, size = node.children[0], network.size
@@ -261,7 +261,7 @@ class _SparseBuilder:
         more += 3 * sum(prod(read[k][2]) for k in positions)
         costs = ceil(blocks * schedule.flops), node.seconds, entries, words
         return self._emit(
-            Sweep, target, refs, *costs, schedule, positions, width, chunks, more=more
+            BlockedGather, target, refs, *costs, schedule, positions, width, chunks, more=more
         )
 
     def _nested(

@@ -31,8 +31,8 @@ from invariantc.pca.noise.centring import (
 from invariantc.pca.noise.differences import differenced
 from invariantc.pca.noise.symmetry import exact_symmetry
 from invariantc.runtime.context import Context
-from invariantc.theory.law import Law, laws
-from invariantc.theory.model import Model, degree_of
+from invariantc.theory.law import ThreeCumulantLaw, laws
+from invariantc.theory.model import SpikedModel, degree_of
 from invariantc.theory.noise import gaussian_noise
 
 _MELON_SHARE = 1e-9  # of alpha; so little that the main test keeps its level
@@ -112,5 +112,7 @@ def gaussian_preprocessing(
 
 
 @lru_cache(maxsize=256)
-def _null_law(terms: tuple[Term, ...], shape: tuple[int, ...], symmetry: Symmetry) -> Law:
-    return laws(Model([terms], shape, symmetry, spike=False), terms)(0)
+def _null_law(
+    terms: tuple[Term, ...], shape: tuple[int, ...], symmetry: Symmetry
+) -> ThreeCumulantLaw:
+    return laws(SpikedModel([terms], shape, symmetry, spike=False), terms)(0)

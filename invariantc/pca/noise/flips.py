@@ -21,7 +21,7 @@ from invariantc.runtime.seeds import GOLDEN_RATIO
 Bits = NDArray[np.uint64]
 
 _SIGN = np.uint64(1 << 63)  # the sign bit of float64
-_SHIFTS = np.arange(64, dtype=np.uint64)
+_SHIFTS = np.arange(64, dtype=np.uint64)  # each brings another bit of a hash to the top
 _HASHED_ONCE = 2**16  # entries; up to one block, the hashes are kept for all 64 draws
 _BATCH_ENTRIES = 2**18  # of draws that go through a program together, and stay in cache
 

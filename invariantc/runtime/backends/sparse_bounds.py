@@ -14,7 +14,7 @@ import numpy as np
 from invariantc.arrays.patterns import Groups, Modes, Pattern
 from invariantc.compiler.cost.machine import ENTRY_BYTES
 from invariantc.compiler.ir.schedule import Compute, Free, Ref, Step, Zeros
-from invariantc.compiler.ir.sparse_kernels import Dense, Diagonal, Join, Merge, SparseKernel
+from invariantc.compiler.ir.sparse_kernels import Diagonal, Join, Merge, NestedDense, SparseKernel
 from invariantc.runtime.backends.sparse_kernels import bytes_for, diagonal_of, join_entries
 
 
@@ -50,7 +50,7 @@ def most_bytes(steps: Sequence[Step], patterns: Mapping[int, Pattern]) -> int:
         target = step.target
         if isinstance(step, Compute) and isinstance(step.kernel, SparseKernel):
             entries, table = _step(step, tables)
-            if not isinstance(step.kernel, Dense | Merge):
+            if not isinstance(step.kernel, NestedDense | Merge):
                 counts = [tables[ref.value].count(ref) if ref.keys else 0 for ref in step.operands]
                 most = max(most, bytes_for(step, entries, counts, sum(held.values())))
             if table:
@@ -63,7 +63,7 @@ def most_bytes(steps: Sequence[Step], patterns: Mapping[int, Pattern]) -> int:
 def _step(step: Compute, tables: Mapping[int, _Table]) -> tuple[int, _Table | None]:
     """The entries that a step makes room for, and the table that it gives."""
     kernel, target, refs = step.kernel, step.target, step.operands
-    if isinstance(kernel, Dense):
+    if isinstance(kernel, NestedDense):
         return 0, None
     if isinstance(kernel, Merge):  # a result, which no step reads
         total = sum(tables[ref.value].count(ref) for ref in refs)

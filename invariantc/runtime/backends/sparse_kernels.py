@@ -21,14 +21,14 @@ from invariantc.compiler.cost.machine import ENTRY_BYTES
 from invariantc.compiler.ir.schedule import Compute, Ref
 from invariantc.compiler.ir.sparse_kernels import (
     SORT_WORDS,
-    Dense,
+    BlockedGather,
+    Densify,
     Diagonal,
-    Form,
     Gather,
     Join,
     Merge,
+    NestedDense,
     SparseKernel,
-    Sweep,
 )
 from invariantc.errors import MemoryLimitError
 from invariantc.runtime.backends.table import Frame, Kernel
@@ -64,7 +64,7 @@ def _make_room(step: Compute, operands: Sequence[Any], frame: Frame, entries: in
         raise MemoryLimitError(step.kernel.limit, needed)
 
 
-def _dense(kernel: Dense, step: Compute, operands: Sequence[Any], frame: Frame) -> Any:
+def _dense(kernel: NestedDense, step: Compute, operands: Sequence[Any], frame: Frame) -> Any:
     [value] = frame.run_nested(kernel.schedule, [operands[k] for k in kernel.positions])
     [(made, order)] = kernel.schedule.results
     return value.transpose([order.index(label) for label in made.labels])
@@ -76,7 +76,7 @@ def _diagonal(kernel: Diagonal, step: Compute, operands: Sequence[Table], frame:
     return Table(diagonal, table.values[chosen])
 
 
-def _form(kernel: Form, step: Compute, operands: Sequence[Table], frame: Frame) -> Floats:
+def _form(kernel: Densify, step: Compute, operands: Sequence[Table], frame: Frame) -> Floats:
     _make_room(step, operands, frame, (table := operands[0]).pattern.count)
     array = np.zeros(step.target.shape)
     axes = [step.target.labels.index(label) for label in step.operands[0].labels]
@@ -284,7 +284,7 @@ def _segment_sums(reader: _Reader, reads: list[_Read]) -> Floats:
     return np.asarray(_csr(weights, places, starts, len(matrix)) @ matrix)
 
 
-def _sweep(kernel: Sweep, step: Compute, operands: Sequence[Any], frame: Frame) -> Any:
+def _sweep(kernel: BlockedGather, step: Compute, operands: Sequence[Any], frame: Frame) -> Any:
     reader = _Reader(step, operands, frame, kernel.width)
     reads = [reader.of(step.operands[k], operands[k]) for k in kernel.positions]
     width, chunks, groups = kernel.width, kernel.chunks, reader.groups
@@ -320,11 +320,11 @@ def _sweep(kernel: Sweep, step: Compute, operands: Sequence[Any], frame: Frame) 
 
 
 SPARSE_KERNELS: dict[type, Kernel] = {
-    Dense: _dense,
+    NestedDense: _dense,
     Diagonal: _diagonal,
-    Form: _form,
+    Densify: _form,
     Gather: _gather,
     Join: _join,
     Merge: _merge,
-    Sweep: _sweep,
+    BlockedGather: _sweep,
 }

@@ -13,10 +13,10 @@ from invariantc.arrays.blocks import BYTES_PER_SCANNED_ENTRY, SMALLEST_BLOCK
 from invariantc.arrays.pytorch import TorchTensor
 from invariantc.arrays.rounding import rounding
 from invariantc.runtime.device.plans import model_of
-from invariantc.runtime.operands import Checker
+from invariantc.runtime.operands import OperandChecker
 
 
-class DeviceChecker(Checker):
+class DeviceChecker(OperandChecker):
     """Clears PyTorch tensors where they are, and leaves the others, and the messages, to NumPy."""
 
     def check(self, name: str, array: Source, lead: int = 0) -> None:
