@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import Alike, Floats
+from invariantc.arrays import FIT_ROUNDING, Alike, Floats, energy_of, epsilon
 from invariantc.errors import DataError, ShapeError
 from invariantc.models.base import ContractionEstimator
 from invariantc.models.real_data import sample_array, sample_weights
@@ -20,10 +20,9 @@ from invariantc.models.validation import checked_tensor, rescaled
 from invariantc.runtime.context import Context
 from invariantc.solvers.slices import scaled
 
-_EPSILON = float(np.finfo(float).eps)
-
-# Noise is taken to have at least this part of the mean variance, so that densities are finite.
-_LEAST_NOISE = 1e-12
+# How many times float64's spacing the error of a computed score or singular value may be, relative
+# to the samples' spread. It is generous, as what lies below it is called no variance at all.
+_ERROR_GROWTH = 1e4
 
 
 def checked_samples(X: ArrayLike, shape: tuple[int, ...] | None = None, owner: str = "") -> Floats:
@@ -56,7 +55,7 @@ def weighted(
 
 @dataclass(frozen=True)
 class Centred:
-    """Samples less their mean, in a safe unit. A sum of squares up to ``rounding`` is nothing."""
+    """Centred samples in a safe unit. A sum of squares up to ``rounding`` counts as 0."""
 
     deviations: Floats
     mean: Floats
@@ -77,8 +76,8 @@ class Centred:
         deviations -= shift
         mean = safe[0] + shift
         varying = mean[deviations.any(axis=0)]
-        spread, offset = np.vdot(deviations, deviations), len(samples) * (varying @ varying)
-        rounding = float(_EPSILON**2 * (1e8 * spread + offset))
+        spread, offset = energy_of(deviations), len(samples) * (varying @ varying)
+        rounding = float(epsilon(safe.dtype) ** 2 * (_ERROR_GROWTH**2 * spread + offset))
         return cls(deviations, mean, unit, rounding)
 
 
@@ -106,19 +105,19 @@ class SampleProjection(
     def _deviations(self, coordinates: Floats) -> Floats:
         """The centred samples that have these coordinates, and nothing else."""
 
-    def _describe(self, data: Centred, coordinates: Floats) -> None:
+    def _set_variances(self, data: Centred, coordinates: Floats) -> None:
         """Set the attributes that follow from the coordinates of the training samples."""
         n_samples, self._n_features_out = coordinates.shape
         self.n_features_in_ = data.mean.size
         variances = coordinates.var(axis=0, ddof=1)
-        total = float(np.vdot(data.deviations, data.deviations)) / (n_samples - 1)
+        total = energy_of(data.deviations) / (n_samples - 1)
         noise = max(total - variances.sum(), 0) / max(data.mean.size - len(variances), 1)
         self.mean_ = data.mean * data.unit
         self.explained_variance_ratio_ = variances / total
         with np.errstate(over="ignore"):
             self.explained_variance_ = variances * data.unit * data.unit
             self.noise_variance_ = float(noise * data.unit * data.unit)
-        noise = max(noise, _LEAST_NOISE * total / data.mean.size)
+        noise = max(noise, FIT_ROUNDING * total / data.mean.size)  # so that densities are finite
         self._noise_scale = math.sqrt(noise) * data.unit
         self._relative_variances = np.maximum(variances / noise, 1)
 

@@ -13,29 +13,27 @@ from math import prod
 
 import numpy as np
 
-from invariantc.arrays import Floats
+from invariantc.arrays import SUM_ROUNDING, Floats, energy_of
 from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import gram, multiplied
 from invariantc.solvers.spectral import mode_svd
 
-ROUNDING = 1e-14
-
 
 @dataclass(frozen=True)
-class Slab:
-    """The Gram matrix of one mode over one block of the others, and how many fibres it sums.
+class SlabGram:
+    """The Gram matrix of one mode over one block of the others (a slab), and its number of fibres.
 
-    Fitting the other subspaces may have taken ``spent`` entries' worth of noise out of it.
+    Fitting the other subspaces may have taken ``fitted_freedom`` degrees of freedom from it.
     """
 
     gram: Floats
     fibres: int
-    spent: int
+    fitted_freedom: int
     is_outside: bool
 
 
 @dataclass(frozen=True)
-class Blocks:
+class BlockedSamples:
     """Centred samples in the orthonormal ``bases``, whose first ``ranks`` columns are inside.
 
     The basis of a long mode leaves out directions in which all the samples are zero. A sum of
@@ -51,7 +49,7 @@ class Blocks:
     @classmethod
     def principal(
         cls, centred: Floats, ranks: Sequence[int], context: Context
-    ) -> tuple[Blocks, list[Floats]]:
+    ) -> tuple[BlockedSamples, list[Floats]]:
         """In the singular vectors of each mode; and its singular values."""
         spectra = [
             mode_svd(centred, mode, min(size, max(centred.size // size, rank + 1)), context)
@@ -59,7 +57,7 @@ class Blocks:
         ]
         bases = tuple(vectors for _, vectors in spectra)
         rotated = multiplied(centred, [None, *bases], context, "rotate every mode")
-        floor = ROUNDING * float(np.vdot(centred, centred))
+        floor = SUM_ROUNDING * energy_of(centred)
         return cls(rotated, bases, tuple(ranks), floor, context), [values for values, _ in spectra]
 
     @property
@@ -77,24 +75,24 @@ class Blocks:
         """The number of entries in the residual, less one sample's for the mean."""
         return (len(self.rotated) - 1) * prod(d - r for d, r in zip(self.shape, self.ranks))
 
-    def with_ranks(self, ranks: Sequence[int]) -> Blocks:
+    def with_ranks(self, ranks: Sequence[int]) -> BlockedSamples:
         """The same coordinates, cut elsewhere."""
         return replace(self, ranks=tuple(ranks))
 
-    def turned(self, mode: int, rotation: Floats) -> Blocks:
+    def with_rotation(self, mode: int, rotation: Floats) -> BlockedSamples:
         """With the columns of ``rotation`` as the new coordinates of one mode."""
         rotated = multiplied(self.rotated, {mode + 1: rotation}, self.context, f"turn mode {mode}")
         bases = (*self.bases[:mode], self.bases[mode] @ rotation, *self.bases[mode + 1 :])
         return replace(self, rotated=rotated, bases=bases)
 
-    def slabs(self, mode: int) -> list[Slab]:
+    def slabs(self, mode: int) -> list[SlabGram]:
         """One for each block of the other modes that is not empty."""
         others = [k for k in range(len(self.bases)) if k != mode]
         choices = product((False, True), repeat=len(others))
         every = (self._slab(mode, set(compress(others, choice))) for choice in choices)
         return [slab for slab in every if slab.fibres]
 
-    def outer_slab(self, mode: int) -> Slab:
+    def outer_slab(self, mode: int) -> SlabGram:
         """The slab that is outside in all the other modes."""
         return self._slab(mode, set())
 
@@ -102,15 +100,17 @@ class Blocks:
         """The sum of squares of the residual."""
         return float(np.square(self.rotated[:, *(slice(r, None) for r in self.ranks)]).sum())
 
-    def _slab(self, mode: int, inside: set[int]) -> Slab:
+    def _slab(self, mode: int, inside: set[int]) -> SlabGram:
         parts = [slice(r) if k in inside else slice(r, None) for k, r in enumerate(self.ranks)]
         parts[mode] = slice(None)
         sizes = (len(range(d)[part]) for d, part in zip(self.shape, parts))
         fibres = (len(self.rotated) - 1) * prod(sizes) // self.shape[mode]
-        spent = sum(self.parameters) - self.parameters[mode]
+        fitted_freedom = sum(self.parameters) - self.parameters[mode]
         block = self.rotated[:, *parts]
         if not block.size:
-            return Slab(np.zeros((block.shape[mode + 1],) * 2), fibres, spent, not inside)
+            return SlabGram(
+                np.zeros((block.shape[mode + 1],) * 2), fibres, fitted_freedom, not inside
+            )
         title = f"Gram matrix of mode {mode} over a block"
         program = self.context.compile(title, gram(block.ndim, mode + 1), {"T": block.shape})
-        return Slab(program.run({"T": block})[0], fibres, spent, not inside)
+        return SlabGram(program.run({"T": block})[0], fibres, fitted_freedom, not inside)

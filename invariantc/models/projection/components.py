@@ -7,88 +7,100 @@ from an orthogonal decomposition of the stacked samples.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from invariantc.arrays import STEP_ROUNDING, Floats
+from invariantc.arrays import STEP_ROUNDING, Floats, energy_of
 from invariantc.runtime.context import Context
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.outer_products import Components, column_products, signs_of, unit_columns
 from invariantc.solvers.power import away_from, power_iteration
+from invariantc.solvers.rank_selection import Candidate, forward_selection
 from invariantc.solvers.slicing import Constraint, random_slicing_starts
 from invariantc.solvers.spectral import mode_svd
 from invariantc.theory.kac_rice import kac_rice_law
 
-_SPECTRAL_STARTS = 3
-_TRIAL_STEPS = 15
-_ROUGH_STEPS = 50
-_LOOSE = 1e-3
-_TIE = 1e-6
-_FALSE_ALARMS = 0.01
+_SPECTRAL_STARTS = 3  # singular vectors tried beside the random starts; each costs as much as one
+_RANKING_STEPS = 15  # from every start; fewer rank them less reliably, and these are the dearest
+_TESTING_STEPS = 50  # for a fit that is only tested or compared; those on noise would take long
+_LOOSE = 1e-3  # a move of a vector in such a fit; its variance then has about six digits
+_TIED_WEIGHTS = 1e-6  # a relative difference that unfinished iterations can explain
+_COMPONENT_TEST_LEVEL = 0.01  # the chance that "auto" keeps a component of white noise
 
 
 @dataclass(frozen=True)
 class PrincipalComponents:
     """Orthonormal columns for each mode of a sample, and how the search ended.
 
-    ``stands_out`` says for each component whether white noise would give it less variance.
+    ``is_significant`` says for each component whether white noise would give it less variance.
     """
 
     factors: list[Floats]
-    stands_out: list[bool]
+    is_significant: list[bool]
     iterations: int
     converged: bool
+
+    @property
+    def count(self) -> int:
+        """The number of components."""
+        return len(self.is_significant)
 
 
 def principal_components(
     centred: Floats,
     count: int | None,
     context: Context,
-    random: np.random.Generator,
     n_starts: int,
     max_iter: int,
     tol: float,
     rounding: float,
 ) -> PrincipalComponents:
-    """The first ``count`` components; for ``None``, those that stand out, and at least one.
+    """The first ``count`` components; for ``None``, the significant ones, and at least one.
 
     There are fewer if no sum of squared scores above ``rounding`` is left.
     """
     stacked = ImplicitTensor.of(centred, context)
-    most, total = count or min(centred.shape[1:]), float(np.vdot(centred, centred))
+    most, total = count or min(centred.shape[1:]), energy_of(centred)
     spectra = []
     for mode, size in enumerate(centred.shape[1:], 1):
         values, vectors = mode_svd(centred, mode, min(size, most + _SPECTRAL_STARTS), context)
         spectra.append(vectors * values)
 
-    found: list[Components] = []
     varying = int(np.count_nonzero(centred.any(axis=0)))
 
-    def is_clear(one: Components, earlier: Sequence[Components]) -> bool:
-        energies = [float(each.weights[0]) ** 2 for each in (*earlier, one)]
-        return _stands_out(energies, total, centred.shape, varying)
+    def is_significant(found: Sequence[Components]) -> bool:
+        return _is_significant([each.strength**2 for each in found], total, centred.shape, varying)
 
-    while len(found) < most:
-        allowed = partial(away_from, _bases(found, centred.shape))
-        starts = _starts(stacked, spectra, allowed, n_starts, random)
-        trials = power_iteration(stacked, starts, allowed, _TRIAL_STEPS, _LOOSE)
-        best = [factor[:, [trials.weights.argmax()]] for factor in trials.factors]
-        one = power_iteration(stacked, best, allowed, min(_ROUGH_STEPS, max_iter), _LOOSE)
-        if found and (one.weights[0] ** 2 <= rounding or not (count or is_clear(one, found))):
-            break
-        one = power_iteration(stacked, one.factors, allowed, max_iter, tol)
+    def orthogonal_to(found: Sequence[Components]) -> Constraint:
+        return partial(away_from, _bases(found, centred.shape))
+
+    def extended(found: list[Components], rough: Components) -> list[Components]:
+        one = power_iteration(stacked, rough.factors, orthogonal_to(found), max_iter, tol)
         # A direction that beats the last component was open to it too: its search had missed it.
-        while found and one.weights[0] > (1 + _TIE) * found[-1].weights[0]:
-            found.pop()
-            allowed = partial(away_from, _bases(found, centred.shape))
-            one = power_iteration(stacked, one.factors, allowed, max_iter, tol)
-        found.append(one)
+        if found and one.strength > (1 + _TIED_WEIGHTS) * found[-1].strength:
+            return extended(found[:-1], one)
+        return [*found, one]
+
+    def candidates(found: list[Components]) -> Iterator[Candidate[list[Components]]]:
+        while len(found) < most:
+            allowed, steps = orthogonal_to(found), min(_TESTING_STEPS, max_iter)
+            starts = _starts(stacked, spectra, allowed, n_starts, context.random)
+            trials = power_iteration(stacked, starts, allowed, _RANKING_STEPS, _LOOSE)
+            best = trials.taken([int(trials.weights.argmax())])
+            one = power_iteration(stacked, best.factors, allowed, steps, _LOOSE)
+            is_accepted = not found or (
+                one.strength**2 > rounding and bool(count or is_significant([*found, one]))
+            )
+            found = extended(found, one) if is_accepted else found
+            yield Candidate(found, is_accepted)
+
+    found = forward_selection([], candidates([]))
     return PrincipalComponents(
         [basis * signs_of(basis) for basis in _bases(found, centred.shape)[1:]],
-        [is_clear(one, found[:k]) for k, one in enumerate(found)],
+        [is_significant(found[: k + 1]) for k in range(len(found))],
         max(each.iterations for each in found),
         all(each.converged for each in found),
     )
@@ -120,10 +132,10 @@ def _starts(
     return starts
 
 
-def _stands_out(
+def _is_significant(
     energies: Sequence[float], total: float, shape: Sequence[int], varying: int
 ) -> bool:
-    """Whether the last sum of squares is more than noise would give, with the others taken out.
+    """The Kac–Rice test of the last sum of squares against white noise, without the others.
 
     The noise lies in the ``varying`` entries of a sample: constant ones have none.
     """
@@ -134,12 +146,12 @@ def _stands_out(
     noise = max(total - sum(energies), STEP_ROUNDING * total) / free
     # A mode with no room left counts as 2, since the noise is measured outside that room as well.
     room = tuple(max(size, 2) for size in (n_samples - 1, *(d - len(energies) + 1 for d in sizes)))
-    ceiling = kac_rice_law(room, tuple(range(len(room))))
-    return ceiling.p_value(math.sqrt(energies[-1] / noise)) < _FALSE_ALARMS
+    null_law = kac_rice_law(room, tuple(range(len(room))))
+    return null_law.p_value(math.sqrt(energies[-1] / noise)) < _COMPONENT_TEST_LEVEL
 
 
 def split_sample_shrinkage(
-    centred: Floats, factors: Sequence[Floats], context: Context, random: np.random.Generator
+    centred: Floats, factors: Sequence[Floats], context: Context
 ) -> list[Floats]:
     """For each mode and component, the cosine between the fitted vector and the true one.
 
@@ -153,7 +165,7 @@ def split_sample_shrinkage(
     if n_samples < 4:
         return [np.ones(count) for _ in factors]
     stacked = ImplicitTensor.of(centred, context)
-    members = np.eye(2)[random.permutation(n_samples) % 2]
+    members = np.eye(2)[context.random.permutation(n_samples) % 2]
     earlier = [np.empty((2, len(factor), 0)) for factor in factors]
 
     def allowed(mode: int, columns: Floats) -> Floats:
@@ -167,7 +179,7 @@ def split_sample_shrinkage(
     for k in range(count):
         twice = (allowed(mode, factor[:, [k, k]]) for mode, factor in enumerate(factors, 1))
         start = [members, *map(unit_columns, twice)]
-        pairs = power_iteration(stacked, start, allowed, _ROUGH_STEPS, _LOOSE).factors[1:]
+        pairs = power_iteration(stacked, start, allowed, _TESTING_STEPS, _LOOSE).factors[1:]
         earlier = [np.dstack([bases, pair.T]) for bases, pair in zip(earlier, pairs)]
         agreement[:, k] = [abs(pair[:, 0] @ pair[:, 1]) for pair in pairs]
     return list(np.sqrt((1 + agreement) / 2))

@@ -1,6 +1,5 @@
 """Principal components of samples of tensors, with standard errors and intervals."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
 from invariantc.errors import DataError, InvariantError, ShapeError, number_between, whole_number
-from invariantc.models.base import RandomState, generator_of
+from invariantc.models.base import RandomState
 from invariantc.models.projection.components import principal_components, split_sample_shrinkage
 from invariantc.models.projection.jackknife import jackknife_errors
 from invariantc.models.repeats import past_repeats, taken
@@ -23,7 +22,7 @@ from invariantc.solvers.multilinear import mttkrp, named, summed_outer_products
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
-# A vector whose squared error is below this is well determined, however little variance it has.
+# A squared error of about 13°. Such a vector is well determined, however little variance it has.
 _DETERMINED = 0.05
 
 
@@ -103,36 +102,28 @@ class MultiwayPCA(SampleProjection):
                 f"{shape}. Components are orthogonal in every mode, so use at most {min(shape)}."
             )
 
-        context, random = Context(), generator_of(self.random_state)
-        search = partial(
-            principal_components,
-            random=random,
-            n_starts=n_init,
-            max_iter=max_iter,
-            tol=tol,
-            rounding=data.rounding,
-        )
-        wanted = count
+        context, wanted = self._fit_context(), count
+        options = n_init, max_iter, tol, data.rounding
         if not count and (takes := past_repeats(centred, range(1, centred.ndim), context)):
-            wanted = len(search(taken(centred, takes, context), None, Context()).stands_out)
-        found = search(centred, wanted, context)
-        n_found = len(found.stands_out)
-        if count and n_found < count:
+            distinct = taken(centred, takes, context)
+            wanted = principal_components(distinct, None, context.unlisted(), *options).count
+        found = principal_components(centred, wanted, context, *options)
+        if count and found.count < count:
             raise DataError(
-                f"n_components={count} is more than the data has: after {n_found}, no orthogonal "
-                f"direction has any variance. Use n_components={n_found} or 'auto'."
+                f"n_components={count} is more than the data has: after {found.count}, no "
+                f"orthogonal direction has any variance. Use n_components={found.count} or 'auto'."
             )
-        self.programs_, self.factors_ = context, found.factors
-        self.n_components_, self.n_iter_ = n_found, found.iterations
-        self.n_samples_ = len(centred)
+        self.factors_, self.n_samples_ = found.factors, len(centred)
+        self.n_components_, self.n_iter_ = found.count, found.iterations
         scores = self._coordinates(centred, context)
-        self._describe(data, scores)
+        self._set_variances(data, scores)
         self.standard_errors_ = jackknife_errors(centred, found.factors, scores, context)
-        self._shrinkage = split_sample_shrinkage(centred, found.factors, context, random)
+        self._shrinkage = split_sample_shrinkage(centred, found.factors, context)
         self.corrected_factors_ = [u / cosine for u, cosine in zip(found.factors, self._shrinkage)]
+        self.programs_ = context.programs
 
         squared_errors = np.max([(e**2).sum(axis=0) for e in self.standard_errors_], axis=0)
-        doubtful = np.flatnonzero(~np.array(found.stands_out) & (squared_errors > _DETERMINED))
+        doubtful = np.flatnonzero(~np.array(found.is_significant) & (squared_errors > _DETERMINED))
         if doubtful.size:
             self._warn(
                 f"components {doubtful.tolist()} have no more variance than noise would give "

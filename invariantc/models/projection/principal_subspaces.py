@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
 from invariantc.errors import DataError, InvariantError, number_between, whole_number
-from invariantc.models.projection.blocks import Blocks
+from invariantc.models.projection.blocks import BlockedSamples
 from invariantc.models.projection.subspace_ranks import choose_ranks
-from invariantc.models.projection.subspaces import faint_modes, pursue
+from invariantc.models.projection.subspaces import fit_subspaces, uncertain_modes
 from invariantc.models.reports import Columns, component_columns
 from invariantc.models.samples import Centred, SampleProjection, checked_samples
 from invariantc.models.state import sizes
@@ -73,10 +73,10 @@ class PrincipalSubspaces(SampleProjection):
         """Fit to samples along axis 0. ``y`` is ignored."""
         max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
         tol = number_between(self.tol, "tol", 0)
-        data, context = Centred.of(checked_samples(X)), Context()
+        data, context = Centred.of(checked_samples(X)), self._fit_context()
         least = (1,) * data.mean.ndim
         ranks = _ranks_from_zero(self.rank, data.mean.shape)
-        blocks, spectra = Blocks.principal(data.deviations, ranks or least, context)
+        blocks, spectra = BlockedSamples.principal(data.deviations, ranks or least, context)
         if ranks is None:
             ranks = chosen if any(chosen := choose_ranks(blocks)) else least
         for mode, (rank, values) in enumerate(zip(ranks, spectra)):
@@ -87,16 +87,17 @@ class PrincipalSubspaces(SampleProjection):
                     f"{most}, or 'auto'."
                 )
 
-        found = pursue(blocks.with_ranks(ranks), max_iter, tol)
+        found = fit_subspaces(blocks.with_ranks(ranks), max_iter, tol)
         del blocks  # a copy of the samples
         factors = (basis[:, :rank] for basis, rank in zip(found.blocks.bases, ranks))
         self.factors_ = [factor * signs_of(factor) for factor in factors]
-        self.programs_, self.rank_, self.n_iter_ = context, ranks, found.iterations
-        self._describe(data, self._coordinates(data.deviations))
-        if faint := faint_modes(found.blocks):
+        self.rank_, self.n_iter_ = ranks, found.iterations
+        self._set_variances(data, self._coordinates(data.deviations))
+        self.programs_ = context.programs
+        if uncertain := uncertain_modes(found.blocks):
             self._warn(
-                f"in modes {faint}, part of the subspace has little more variance than noise would "
-                "give it, so it and the ranks are doubtful. Use a lower rank or more samples."
+                f"in modes {uncertain}, part of the subspace has little more variance than noise "
+                "would give it, so it and the ranks are doubtful. Use a lower rank or more samples."
             )
         elif not found.converged:
             self._warn(f"the subspaces were still moving after {max_iter} sweeps. Raise max_iter.")
@@ -110,14 +111,14 @@ class PrincipalSubspaces(SampleProjection):
         return self._figure([self.factors_[k] for k in modes], [k + 1 for k in modes], titles)
 
     def _coordinates(self, deviations: Floats) -> Floats:
-        return self._rotated(deviations).reshape(len(deviations), -1)[:, self._places()]
+        return self._rotated(deviations).reshape(len(deviations), -1)[:, self._coordinate_indices()]
 
     def _deviations(self, coordinates: Floats) -> Floats:
         rotated = np.zeros((len(coordinates), self.mean_.size))
-        rotated[:, self._places()] = coordinates
+        rotated[:, self._coordinate_indices()] = coordinates
         return self._rotated(rotated.reshape(-1, *self.mean_.shape), back=True)
 
-    def _places(self) -> NDArray[np.intp]:
+    def _coordinate_indices(self) -> NDArray[np.intp]:
         """Where the coordinates lie in a rotated, flattened sample. The core comes first."""
         indices = np.indices([len(factor) for factor in self.factors_], sparse=True)
         outside = np.ravel(sum(index >= rank for index, rank in zip(indices, self.rank_)))
@@ -158,7 +159,7 @@ def _ranks_from_zero(rank: Rank, shape: Sequence[int]) -> tuple[int, ...] | None
 def _rotation(factor: Floats) -> tuple[Floats, Floats]:
     """Thin L and R such that I + L Rᵀ is orthogonal, and its first columns are ``factor``.
 
-    A reflection swaps the first axes with the factor's span. No square matrix is formed.
+    A block Householder reflection swaps the first axes with its span. No square matrix is formed.
     """
     axes = np.eye(*factor.shape)
     left, _, right = np.linalg.svd(factor[: factor.shape[1]])

@@ -5,23 +5,31 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from invariantc.models.projection.blocks import Blocks
-from invariantc.models.projection.subspaces import faint_modes, generous, projection_sweeps, pursue
+from invariantc.models.projection.blocks import BlockedSamples
+from invariantc.models.projection.subspaces import (
+    fit_subspaces,
+    oversized_subspaces,
+    projection_sweeps,
+    uncertain_modes,
+)
+from invariantc.solvers.rank_selection import Candidate, forward_selection
 from invariantc.theory.kac_rice import kac_rice_law
 
-_RECOUNTS = 5
-_TRIAL_SWEEPS = 8
-_TRIAL_TOLERANCE = 1e-5
-_FALSE_ALARMS = 1e-3
-_LEAST_GAP = 1.5
+_RECOUNTS = 5  # ranks that have not settled by then are left to the weighted fit
+_COUNTING_SWEEPS = 8  # of a fit that only serves a count; "auto" makes several
+_COUNTING_TOLERANCE = 1e-5  # of such a fit: a hundred times the estimator's default
+_DIRECTION_TEST_LEVEL = 1e-3  # low, since each mode is tested again after each of those fits
+_LEAST_GAP = 1.5  # a ratio of eigenvalues; a lower one would cut a smoothly falling spectrum
 
 
-def choose_ranks(principal: Blocks) -> tuple[int, ...]:
+def choose_ranks(principal: BlockedSamples) -> tuple[int, ...]:
     """Ranks that leave no direction standing out of the residual. A mode may get 0."""
     blocks = principal.with_ranks([0] * len(principal.ranks))
 
-    def fitted(ranks: Sequence[int]) -> Blocks:
-        return pursue(principal.with_ranks(ranks), _TRIAL_SWEEPS, _TRIAL_TOLERANCE).blocks
+    def fitted(ranks: Sequence[int]) -> BlockedSamples:
+        return fit_subspaces(
+            principal.with_ranks(ranks), _COUNTING_SWEEPS, _COUNTING_TOLERANCE
+        ).blocks
 
     # A mode's spectrum also shows the other modes' terms, so count again without those.
     own = _counts(fitted(_counts(blocks)))
@@ -29,42 +37,44 @@ def choose_ranks(principal: Blocks) -> tuple[int, ...]:
     if any(own) and (settled := _by_projection(blocks)):
         return settled
     # What lay inside several subspaces at once has gone uncounted, and is now in the residual.
-    ranks = tuple(rank + more for rank, more in zip(own, _counts(fitted(own), unseen=True)))
+    ranks = tuple(rank + more for rank, more in zip(own, _counts(fitted(own), only_outside=True)))
     if not any(own):
         # Tucker factors have no term of their own. All are kept, though one mode's would do.
-        # But a long mode can also take another's term, sample by sample, in faint directions.
-        return (_by_projection(blocks) or ranks) if faint_modes(fitted(ranks)) else ranks
+        # But a long mode can also take another's term, sample by sample, in weak directions.
+        return (_by_projection(blocks) or ranks) if uncertain_modes(fitted(ranks)) else ranks
     # A surplus direction can keep itself in the count, by hiding part of another mode's term.
     for mode in np.argsort(ranks)[::-1].tolist():
         while ranks[mode]:
             fewer = tuple(rank - (k == mode) for k, rank in enumerate(ranks))
-            if any(_counts(fitted(fewer), unseen=True)):
+            if any(_counts(fitted(fewer), only_outside=True)):
                 break
             ranks = fewer
     return ranks
 
 
-def _by_projection(blocks: Blocks) -> tuple[int, ...] | None:
+def _by_projection(blocks: BlockedSamples) -> tuple[int, ...] | None:
     """Ranks that are what each outer slab shows, and leave nothing over, if such are found.
 
-    Outside generous subspaces each term shows alone. As they shrink, fainter ones show too.
+    Outside oversized subspaces each term shows alone. As they shrink, weaker ones show too.
     """
-    trial = generous(blocks)
+    trial = oversized_subspaces(blocks)
     for _ in range(_RECOUNTS):
         if not any(counts := _counts(trial)):
             break
         if counts == trial.ranks:
-            return None if any(_counts(trial, unseen=True)) else counts
+            return None if any(_counts(trial, only_outside=True)) else counts
         trial = projection_sweeps(trial.with_ranks(counts))
     return None
 
 
-def _counts(blocks: Blocks, unseen: bool = False) -> tuple[int, ...]:
-    """The directions of each mode's outer slab; with ``unseen``, those outside its own subspace."""
-    return tuple(_count(blocks, mode, rank * unseen) for mode, rank in enumerate(blocks.ranks))
+def _counts(blocks: BlockedSamples, only_outside: bool = False) -> tuple[int, ...]:
+    """The rank of each mode's outer slab, or of its part outside the mode's own subspace."""
+    return tuple(
+        _count(blocks, mode, rank * only_outside) for mode, rank in enumerate(blocks.ranks)
+    )
 
 
-def _count(blocks: Blocks, mode: int, skipped: int) -> int:
+def _count(blocks: BlockedSamples, mode: int, skipped: int) -> int:
     """How many eigenvalues stand above white noise or, if the noise is not white, above a gap."""
     slab, size = blocks.outer_slab(mode), blocks.shape[mode] - skipped
     values = np.linalg.eigvalsh(slab.gram[skipped:, skipped:])[::-1]
@@ -72,12 +82,17 @@ def _count(blocks: Blocks, mode: int, skipped: int) -> int:
     if 2 * len(values) <= most:
         return len(values)
     size -= most - len(values)  # constant or repeated channels have no noise
+
+    def is_significant(count: int) -> bool:
+        null_law = kac_rice_law((size - count, slab.fibres), (0, 1))
+        freedom = max(null_law.freedom - slab.fitted_freedom, 0)
+        statistic = math.sqrt(values[count] * freedom / values[count + 1 :].sum())
+        return null_law.p_value(statistic) <= _DIRECTION_TEST_LEVEL
+
     # Whiteness means little in a short tail, and a gap even less.
-    for count in range(min(len(values) - 1, 2 * len(values) // 3 + 1)):
-        ceiling = kac_rice_law((size - count, slab.fibres), (0, 1))
-        freedom = max(ceiling.freedom - slab.spent, 0)
-        fit = math.sqrt(values[count] * freedom / values[count + 1 :].sum())
-        if ceiling.p_value(fit) > _FALSE_ALARMS:
-            return count
+    tested = min(len(values) - 1, 2 * len(values) // 3 + 1)
+    count = forward_selection(0, (Candidate(k + 1, is_significant(k)) for k in range(tested)))
+    if count < tested:
+        return count
     gaps = (values[:-1] / values[1:])[: max(len(values) // 2, 3)]
     return int(gaps.argmax()) + 1 if gaps.max(initial=0) > _LEAST_GAP else 0

@@ -13,32 +13,33 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from invariantc.arrays import Floats
-from invariantc.models.projection.blocks import ROUNDING, Blocks, Slab
+from invariantc.arrays import SUM_ROUNDING, Floats
+from invariantc.models.projection.blocks import BlockedSamples, SlabGram
 from invariantc.solvers.eigenpairs import leading_eigenpairs
+from invariantc.theory.edge import noise_edge
 
-_GENEROUS_SWEEPS = 3
-_WEIGHTED_SWEEPS = 4
-_LEAST_WEIGHT = 1e-3
+_PROJECTION_SWEEPS = 3  # for a start or a count, which need only rough subspaces
+_WEIGHTED_SWEEPS = 4  # before a mode may go over to projection, so that its test sees a fair fit
+_LEAST_WEIGHT = 1e-3  # relative; keeps a slab's weight positive where its inside has less variance
 
 
 @dataclass(frozen=True)
-class Pursuit:
-    """The last coordinates, and how the search ended."""
+class SubspaceFit:
+    """The samples in the fitted bases, and how the iteration ended."""
 
-    blocks: Blocks
+    blocks: BlockedSamples
     iterations: int
     converged: bool
 
 
-def pursue(principal: Blocks, max_iter: int, tol: float) -> Pursuit:
+def fit_subspaces(principal: BlockedSamples, max_iter: int, tol: float) -> SubspaceFit:
     """Update each subspace in turn, until none lowers its loss by the part ``tol``."""
     blocks, floor = _start(principal), principal.floor
     modes = [mode for mode, size in enumerate(blocks.shape) if 0 < blocks.ranks[mode] < size]
     projecting: set[int] = set()
     may_project = False
     for iteration in range(1, max_iter + 1):
-        is_still = True
+        is_stationary = True
         for mode in modes:
             slabs, rank, size = blocks.slabs(mode), blocks.ranks[mode], blocks.shape[mode]
             outer = slabs[0]
@@ -51,27 +52,27 @@ def pursue(principal: Blocks, max_iter: int, tol: float) -> Pursuit:
                 rotation = _eigenvectors(matrix)
             loss = np.trace(matrix[rank:, rank:])
             fall = loss - np.vdot(rotation[:, rank:], matrix @ rotation[:, rank:])
-            is_still &= bool(abs(fall) <= tol * loss + ROUNDING * np.trace(matrix))
-            blocks = blocks.turned(mode, rotation)
-        if is_still and may_project:
-            return Pursuit(blocks, iteration, True)
-        may_project = may_project or is_still or iteration >= _WEIGHTED_SWEEPS
-    return Pursuit(blocks, max_iter, False)
+            is_stationary &= bool(abs(fall) <= tol * loss + SUM_ROUNDING * np.trace(matrix))
+            blocks = blocks.with_rotation(mode, rotation)
+        if is_stationary and may_project:
+            return SubspaceFit(blocks, iteration, True)
+        may_project = may_project or is_stationary or iteration >= _WEIGHTED_SWEEPS
+    return SubspaceFit(blocks, max_iter, False)
 
 
 def _eigenvectors(matrix: Floats) -> Floats:
-    return leading_eigenpairs(matrix, len(matrix))[1]
+    return leading_eigenpairs(matrix, len(matrix)).vectors
 
 
-def projection_sweeps(blocks: Blocks) -> Blocks:
+def projection_sweeps(blocks: BlockedSamples) -> BlockedSamples:
     """Plain alternating projection, from the shortest mode, whose spectrum says the most."""
-    for mode in np.argsort(blocks.shape, kind="stable").tolist() * _GENEROUS_SWEEPS:
+    for mode in np.argsort(blocks.shape, kind="stable").tolist() * _PROJECTION_SWEEPS:
         if (slab := blocks.outer_slab(mode)).fibres:
-            blocks = blocks.turned(mode, _eigenvectors(slab.gram))
+            blocks = blocks.with_rotation(mode, _eigenvectors(slab.gram))
     return blocks
 
 
-def generous(principal: Blocks) -> Blocks:
+def oversized_subspaces(principal: BlockedSamples) -> BlockedSamples:
     """With half of each mode inside, but too little of a long one to hold another's whole term."""
     shape, widths = principal.shape, []
     entries = (len(principal.rotated) - 1) * math.prod(shape)
@@ -81,30 +82,30 @@ def generous(principal: Blocks) -> Blocks:
     return projection_sweeps(principal.with_ranks(widths))
 
 
-def _start(principal: Blocks) -> Blocks:
+def _start(principal: BlockedSamples) -> BlockedSamples:
     """Each mode's leading vectors, unless others leave far less of a residual.
 
     A mode's own leading vectors can belong to another mode's term. That is hardly so for those of
     what is left without half of every other mode.
     """
-    blocks = generous(principal).with_ranks(principal.ranks)
+    blocks = oversized_subspaces(principal).with_ranks(principal.ranks)
     cuts, entries = list(zip(blocks.ranks, blocks.shape)), blocks.residual_entries
     if (freedom := entries - sum(blocks.parameters)) < 1:
         return principal
-    luck = sum(_luck(entries // (size - rank), rank, size) for rank, size in cuts)
-    allowed = blocks.residual_energy() * (1 + luck / freedom) + blocks.floor
+    overfit = sum(_overfit(entries // (size - rank), rank, size) for rank, size in cuts)
+    allowed = blocks.residual_energy() * (1 + overfit / freedom) + blocks.floor
     return principal if principal.residual_energy() < allowed else blocks
 
 
-def _variances(slab: Slab, rank: int, size: int) -> tuple[float, float]:
+def _variances(slab: SlabGram, rank: int, size: int) -> tuple[float, float]:
     """Of one entry inside the subspace, and of one outside."""
     energies = slab.gram.diagonal() / slab.fibres
     return float(energies[:rank].mean()), float(energies[rank:].sum() / (size - rank))
 
 
-def _weighted(slabs: Sequence[Slab], rank: int, size: int) -> Floats:
+def _weighted(slabs: Sequence[SlabGram], rank: int, size: int) -> Floats:
     """The matrix whose leading eigenvectors make the blocks most likely."""
-    floor = ROUNDING * max(np.trace(slab.gram) / slab.fibres for slab in slabs) / size
+    floor = SUM_ROUNDING * max(np.trace(slab.gram) / slab.fibres for slab in slabs) / size
     total = np.zeros_like(slabs[0].gram)
     for slab in slabs:
         inside, outside = (variance + floor for variance in _variances(slab, rank, size))
@@ -112,56 +113,58 @@ def _weighted(slabs: Sequence[Slab], rank: int, size: int) -> Floats:
     return total
 
 
-def _noise_edge(fibres: int, size: int) -> float:
-    """A level that the Gram matrix of unit noise seldom passes."""
-    return (math.sqrt(fibres) + math.sqrt(size) + 1) ** 2
+def _gram_edge(fibres: int, size: int) -> float:
+    """An eigenvalue that the Gram matrix of unit noise seldom exceeds."""
+    return noise_edge([fibres, size], deviations=1) ** 2
 
 
-def _noise_beyond(values: Floats, outer: Slab, rank: int, size: int) -> float:
+def _noise_beyond(values: Floats, outer: SlabGram, rank: int, size: int) -> float:
     """The variance of noise, from the eigenvalues after the first ``rank``, if they can tell."""
-    freedom = (outer.fibres - rank) * (size - rank) - outer.spent
-    return (
-        float(max(values[rank:].sum(), ROUNDING * values[0]) / freedom) if freedom > 0 else math.inf
-    )
+    freedom = (outer.fibres - rank) * (size - rank) - outer.fitted_freedom
+    energy = max(values[rank:].sum(), SUM_ROUNDING * values[0])
+    return float(energy / freedom) if freedom > 0 else math.inf
 
 
-def _luck(fibres: int, rank: int, size: int) -> float:
-    """The most by which a subspace fitted to unit noise holds more of it than a fixed one."""
-    return rank * (_noise_edge(fibres, size) - fibres)
+def _overfit(fibres: int, rank: int, size: int) -> float:
+    """A bound on how much more of unit noise a fitted subspace captures than a fixed one."""
+    return rank * (_gram_edge(fibres, size) - fibres)
 
 
-def _is_missed(outer: Slab, rank: int, size: int, floor: float) -> bool:
+def _is_missed(outer: SlabGram, rank: int, size: int, floor: float) -> bool:
     """Whether the outer slab has a better subspace, or a further direction, than noise would."""
     values = np.linalg.eigvalsh(outer.gram)[::-1].astype(float)
     gain = values[:rank].sum() - np.trace(outer.gram[:rank, :rank])
     noise = _noise_beyond(values, outer, rank, size)
-    if gain > noise * (_luck(outer.fibres, rank, size) + outer.spent) + floor:
+    if gain > noise * (_overfit(outer.fibres, rank, size) + outer.fitted_freedom) + floor:
         return True
     further = np.linalg.eigvalsh(outer.gram[rank:, rank:]).max(initial=0)
-    return bool(further > noise * _noise_edge(outer.fibres, size) + floor)
+    return bool(further > noise * _gram_edge(outer.fibres, size) + floor)
 
 
-def _projected(outer: Slab, weighted: Floats, rank: int, size: int) -> Floats:
+def _projected(outer: SlabGram, weighted: Floats, rank: int, size: int) -> Floats:
     """The outer slab's eigenvectors where they stand above its noise, then the weighted ones."""
     values, vectors = leading_eigenpairs(outer.gram, len(outer.gram))
     noise = _noise_beyond(values, outer, rank, size)
-    clear = np.count_nonzero(values[:rank] > noise * _noise_edge(outer.fibres, size))
+    clear = np.count_nonzero(values[:rank] > noise * _gram_edge(outer.fibres, size))
     if clear < rank:
         rest = vectors[:, clear:]
         vectors[:, clear:] = rest @ _eigenvectors(rest.T @ weighted @ rest)
     return vectors
 
 
-def _clear_level(fibres: int, size: int) -> float:
-    """The eigenvalue, in unit noise, from which its vector is within 30° of the true one."""
+def _recovery_level(fibres: int, size: int) -> float:
+    """The eigenvalue, in unit noise, from which its vector is within 30° of the true one.
+
+    It solves cos² = (1 − c/s²)/(1 + c/s) = 3/4 for the spike s of a spiked covariance model.
+    """
     ratio = size / fibres
     spike = (3 * ratio + math.sqrt(9 * ratio**2 + 16 * ratio)) / 2
-    return max(fibres * (1 + spike) * (1 + ratio / spike), _noise_edge(fibres, size))
+    return max(fibres * (1 + spike) * (1 + ratio / spike), _gram_edge(fibres, size))
 
 
-def faint_modes(blocks: Blocks) -> list[int]:
+def uncertain_modes(blocks: BlockedSamples) -> list[int]:
     """The modes in which no slab determines some direction of the subspace, nor all together."""
-    faint = []
+    uncertain = []
     for mode, (rank, size) in enumerate(zip(blocks.ranks, blocks.shape)):
         if 0 < rank < size:
             slabs = blocks.slabs(mode)
@@ -170,7 +173,7 @@ def faint_modes(blocks: Blocks) -> list[int]:
                 _variances(s, rank, size)[1] + blocks.floor / (s.fibres * size) for s in slabs
             ]
             energies = [slab.gram.diagonal()[:rank] / noise for slab, noise in zip(slabs, noises)]
-            levels = [[_clear_level(count, size)] for count in (*fibres, sum(fibres))]
+            levels = [[_recovery_level(count, size)] for count in (*fibres, sum(fibres))]
             if np.less([*energies, np.sum(energies, axis=0)], levels).all(axis=0).any():
-                faint.append(mode)
-    return faint
+                uncertain.append(mode)
+    return uncertain
