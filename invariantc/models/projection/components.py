@@ -17,14 +17,13 @@ from invariantc.arrays import STEP_ROUNDING, Floats, energy_of
 from invariantc.runtime.context import Context
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.outer_products import Components, column_products, signs_of, unit_columns
-from invariantc.solvers.power import away_from, power_iteration
+from invariantc.solvers.power import away_from, deflation, power_iteration
 from invariantc.solvers.rank_selection import Candidate, forward_selection
-from invariantc.solvers.slicing import Constraint, random_slicing_starts
+from invariantc.solvers.slicing import Constraint
 from invariantc.solvers.spectral import mode_svd
 from invariantc.theory.kac_rice import kac_rice_law
 
-_SPECTRAL_STARTS = 3  # singular vectors tried beside the random starts; each costs as much as one
-_RANKING_STEPS = 15  # from every start; fewer rank them less reliably, and these are the dearest
+_FIXED_STARTS = 3  # spectral ones, and as many random, at any n_init; each is a column to screen
 _TESTING_STEPS = 50  # for a fit that is only tested or compared; those on noise would take long
 _LOOSE = 1e-3  # a move of a vector in such a fit; its variance then has about six digits
 _TIED_WEIGHTS = 1e-6  # a relative difference that unfinished iterations can explain
@@ -66,10 +65,10 @@ def principal_components(
     most, total = count or min(centred.shape[1:]), energy_of(centred)
     spectra = []
     for mode, size in enumerate(centred.shape[1:], 1):
-        values, vectors = mode_svd(centred, mode, min(size, most + _SPECTRAL_STARTS), context)
+        values, vectors = mode_svd(centred, mode, min(size, most + _FIXED_STARTS), context)
         spectra.append(vectors * values)
 
-    varying = int(np.count_nonzero(centred.any(axis=0)))
+    varying, n_random = int(np.count_nonzero(centred.any(axis=0))), n_starts + _FIXED_STARTS
 
     def is_significant(found: Sequence[Components]) -> bool:
         return _is_significant([each.strength**2 for each in found], total, centred.shape, varying)
@@ -87,10 +86,8 @@ def principal_components(
     def candidates(found: list[Components]) -> Iterator[Candidate[list[Components]]]:
         while len(found) < most:
             allowed, steps = orthogonal_to(found), min(_TESTING_STEPS, max_iter)
-            starts = _starts(stacked, spectra, allowed, n_starts, context.random)
-            trials = power_iteration(stacked, starts, allowed, _RANKING_STEPS, _LOOSE)
-            best = trials.taken([int(trials.weights.argmax())])
-            one = power_iteration(stacked, best.factors, allowed, steps, _LOOSE)
+            guesses = _spectral_starts(len(centred), spectra, allowed)
+            one = deflation(stacked, 1, context.random, n_random, guesses, allowed, steps, _LOOSE)
             is_accepted = not found or (
                 one.strength**2 > rounding and bool(count or is_significant([*found, one]))
             )
@@ -114,22 +111,15 @@ def _bases(found: Sequence[Components], shape: Sequence[int]) -> list[Floats]:
     ]
 
 
-def _starts(
-    stacked: ImplicitTensor,
-    spectra: Sequence[Floats],
-    allowed: Constraint,
-    count: int,
-    random: np.random.Generator,
+def _spectral_starts(
+    n_samples: int, spectra: Sequence[Floats], allowed: Constraint
 ) -> list[Floats]:
-    """Random slices, the first few replaced by what is left of each mode's singular vectors."""
-    starts = random_slicing_starts(stacked, count + _SPECTRAL_STARTS, random, allowed)
-    for mode, spectrum in enumerate(spectra, 1):
-        leading = np.linalg.svd(allowed(mode, spectrum), full_matrices=False)[0]
-        leading = allowed(mode, leading[:, :_SPECTRAL_STARTS])
-        width = leading.shape[1]
-        guesses = unit_columns(leading, starts[mode][:, :width])
-        starts[mode] = np.hstack([guesses, starts[mode][:, width:]])
-    return starts
+    """What is left of each mode's singular vectors. The first step replaces those of mode 0."""
+    width = min(_FIXED_STARTS, *map(len, spectra))
+    lefts = (
+        np.linalg.svd(allowed(k, own), full_matrices=False).U for k, own in enumerate(spectra, 1)
+    )
+    return [np.ones((n_samples, width)), *(left[:, :width] for left in lefts)]
 
 
 def _is_significant(

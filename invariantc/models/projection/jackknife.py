@@ -55,9 +55,7 @@ def jackknife_errors(
 
     errors = []
     for of_mode in influences:
-        squares = np.column_stack(
-            [n_samples * influence.var(axis=0, ddof=1) for influence in of_mode]
-        )
+        squares = np.column_stack([n_samples * each.var(axis=0, ddof=1) for each in of_mode])
         excess = np.maximum(squares.sum(axis=0) / _MOST_SQUARED_ERROR, 1)
         errors.append(np.sqrt(squares / excess))
     return errors
@@ -91,37 +89,29 @@ def _influences(
                 response += bases[p].T @ couplings[p, q]
             corrections[q] += constrained[p] @ response
 
-    free_jacobians = [tangent(mode, jacobians[mode]) for mode in modes]
+    free = [tangent(mode, jacobians[mode]) for mode in modes]
     free_couplings = {
         (p, q): tangent(q, tangent(p, matrix.T).T) for (p, q), matrix in couplings.items()
     }
-    right_sides = [
-        np.vstack([free_jacobians[mode], tangent(mode, corrections[mode])]) for mode in modes
-    ]
-    solved = [
-        np.vsplit(each, 2)
-        for each in _newton_steps(energy, free_jacobians, free_couplings, right_sides)
-    ]
+    sides = [np.vstack([free[mode], tangent(mode, corrections[mode])]) for mode in modes]
+    solved = [np.vsplit(each, 2) for each in _newton_steps(energy, free, free_couplings, sides)]
 
     # Without a sample the Hessian changes too, by its leverage and its share of the variance.
-    leverages = sum(
-        (jacobian * own).sum(axis=1) for jacobian, (own, _) in zip(free_jacobians, solved)
-    )
+    leverages = sum((jacobian * own).sum(axis=1) for jacobian, (own, _) in zip(free, solved))
     inflated = scores / np.maximum(1 + leverages - scores**2 / energy, 1 / len(scores))
     influences = []
     for (own, correction), along_earlier, basis in zip(solved, constrained, bases):
         influence = inflated[:, None] * own + correction + along_earlier @ basis.T
         # No sample can move a unit vector further than this, however flat the variance is.
-        influences.append(
-            influence / np.maximum(np.linalg.norm(influence, axis=1, keepdims=True) / 2, 1)
-        )
+        lengths = np.linalg.norm(influence, axis=1, keepdims=True)
+        influences.append(influence / np.maximum(lengths / 2, 1))
     return influences
 
 
 def _newton_steps(
-    energy: float, jacobians: Sequence[Floats], couplings: Couplings, right_sides: Sequence[Floats]
+    energy: float, jacobians: Sequence[Floats], couplings: Couplings, sides: Sequence[Floats]
 ) -> list[Floats]:
-    """Each row of ``right_sides`` times the inverse of the Hessian λI − GᵀG − couplings.
+    """Each row of ``sides`` times the inverse of the Hessian λI − GᵀG − couplings.
 
     A long mode takes part only through the span of its Jacobian and couplings.
     """
@@ -139,8 +129,6 @@ def _newton_steps(
         interactions[places[p], places[q]] += spans[p].T @ matrix @ spans[q]
     values, vectors = np.linalg.eigh(interactions)
     gains = 1 / np.maximum(energy - values, FIT_ROUNDING * energy) - 1 / energy
-    within = np.hstack([side @ span for side, span in zip(right_sides, spans)])
+    within = np.hstack([side @ span for side, span in zip(sides, spans)])
     extra = within @ ((vectors * gains) @ vectors.T)
-    return [
-        side / energy + extra[:, at] @ span.T for side, at, span in zip(right_sides, places, spans)
-    ]
+    return [side / energy + extra[:, at] @ span.T for side, at, span in zip(sides, places, spans)]

@@ -22,7 +22,7 @@ from invariantc.solvers.multilinear import mttkrp, named, summed_outer_products
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
-# A squared error of about 13°. Such a vector is well determined, however little variance it has.
+# The squared error of a vector that is 13° off. Below it, even a weak one is well determined.
 _DETERMINED = 0.05
 
 
@@ -35,7 +35,7 @@ class MultiwayPCA(SampleProjection):
         At most the smallest dimension of a sample. ``"auto"`` takes those that have more variance
         than white noise would give them.
     n_init
-        Random starts for each component, beside the spectral ones.
+        Random starts for each component, beside three spectral and three random ones.
     max_iter, tol
         Each component gets up to ``max_iter`` sweeps, until no vector moves by ``tol``.
     random_state
