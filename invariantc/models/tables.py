@@ -7,15 +7,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import Floats
+from invariantc.arrays import Floats, epsilon
 from invariantc.errors import DataError
 from invariantc.models.real_data import sample_array
 from invariantc.models.validation import checked_tensor
 
-_ROUNDINGS = 4
+_ROUNDINGS = 4  # that an entry is taken to have been through; more would hide faint channels
 
 
-class Table(NamedTuple):
+class SampleMatrix(NamedTuple):
     """Finite samples in contiguous float64. They may be the user's own, so never write to them."""
 
     values: Floats
@@ -31,7 +31,7 @@ class Table(NamedTuple):
         return np.flatnonzero(varies)
 
 
-def training_table(estimator: BaseEstimator, given: ArrayLike) -> Table:
+def training_samples(estimator: BaseEstimator, given: ArrayLike) -> SampleMatrix:
     """The data of ``fit``, whose number of features the estimator remembers."""
     table = _validated(estimator, given, least=2)
     estimator.n_features_in_ = table.values.shape[1]
@@ -50,9 +50,9 @@ def new_samples(estimator: BaseEstimator, given: ArrayLike) -> Floats:
     return values
 
 
-def _validated(estimator: BaseEstimator, given: ArrayLike, least: int) -> Table:
+def _validated(estimator: BaseEstimator, given: ArrayLike, least: int) -> SampleMatrix:
     if isinstance(given, np.ma.MaskedArray):  # scikit-learn would drop the mask
         checked_tensor(given, "X")
     kept_types = [np.float64, np.float32, np.float16]
     array = sample_array(given, dtype=kept_types, ensure_min_samples=least, estimator=estimator)
-    return Table(checked_tensor(array, "X"), _ROUNDINGS * float(np.finfo(array.dtype).eps))
+    return SampleMatrix(checked_tensor(array, "X"), _ROUNDINGS * epsilon(array.dtype))

@@ -9,14 +9,14 @@ from invariantc.runtime.context import Context
 from invariantc.runtime.moments import MomentTensor
 from invariantc.solvers.implicit import ImplicitTensor
 
-_SLICES = 3
+_SLICES = 3  # each costs a pass over the samples, and lowers the chance of tied eigenvalues
 
 i, j, k, m, r = indices("i j k m r")
 _U, _S = Tensor(2, name="U"), Tensor(2, name="S")
 _GAUSSIAN_MOMENT = delta(i, j) * delta(k, m) + delta(i, k) * delta(j, m) + delta(i, m) * delta(j, k)
 _FOURTH = Tensor(4, name="M")[i, j, k, m] - _GAUSSIAN_MOMENT
 _SLICE = contract(_FOURTH * _S[k, m], out=(i, j))
-_IMAGES = {
+_MTTKRPS = {
     3: contract(Tensor(3, name="M")[i, j, k] * _U[j, r] * _U[k, r], out=(i, r)),
     4: contract(_FOURTH * _U[j, r] * _U[k, r] * _U[m, r], out=(i, r)),
 }
@@ -35,7 +35,7 @@ def cumulant_of(white: Floats, order: int, context: Context, once: bool = False)
     """
     moment, size = MomentTensor(white, order), white.shape[1]
     title = f"iteration on the cumulant of order {order}"
-    program = context.compile(title, _IMAGES[order], {"M": moment.spec, "U": (size, size)})
+    program = context.compile(title, _MTTKRPS[order], {"M": moment.spec, "U": (size, size)})
     if once:
         return ImplicitTensor.from_symmetric(lambda U: program(M=moment, U=U), size, order)
     memo = program.memo(varying=["U"])
@@ -43,9 +43,7 @@ def cumulant_of(white: Floats, order: int, context: Context, once: bool = False)
     return ImplicitTensor.from_symmetric(lambda U: memo.run([0], {"U": U})[0], size, order)
 
 
-def sliced_basis(
-    white: Floats, cumulant: ImplicitTensor, random: np.random.Generator, context: Context
-) -> Floats:
+def sliced_basis(white: Floats, cumulant: ImplicitTensor, context: Context) -> Floats:
     """The eigenvectors of the best of a few random slices: a start for all components at once.
 
     Every slice has the components as its eigenvectors, but noise mixes those whose eigenvalues
@@ -54,7 +52,7 @@ def sliced_basis(
     moment, size = MomentTensor(white, 4), white.shape[1]
     program = context.compile("random slice", _SLICE, {"M": moment.spec, "S": (size, size)})
     bases = [
-        np.linalg.eigh(program(M=moment, S=random.standard_normal((size, size))))[1]
+        np.linalg.eigh(program(M=moment, S=context.random.standard_normal((size, size))))[1]
         for _ in range(_SLICES)
     ]
     return max(bases, key=lambda basis: float(np.square(cumulant.values([basis] * 4)).sum()))

@@ -1,4 +1,4 @@
-"""The stages of ICA on white data, from a random slice of the cumulant to the robust finish."""
+"""The stages of ICA on white data, from a random slice of the cumulant to fitted scores."""
 
 from dataclasses import dataclass
 
@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invariantc.arrays import Floats
-from invariantc.models.ica.contrast import rotate
+from invariantc.models.ica.contrast import lbfgs_rotation
 from invariantc.models.ica.cumulant import cumulant_of, sliced_basis
-from invariantc.models.ica.fixed_point import log_cosh_iteration
+from invariantc.models.ica.fastica import fastica
 from invariantc.models.ica.gaussianity import look_gaussian, negentropies
 from invariantc.runtime.context import Context
 from invariantc.solvers.outer_products import Components
 from invariantc.solvers.power import orthogonal_iteration
 
-_ROUGH_STEPS = 20
-_ROUGH_TOLERANCE = 0.05
-_SIGNIFICANT = 4  # standard errors
+_CUMULANT_STEPS = 20  # where the cumulant only gives a start to the robust stages
+_CUMULANT_TOLERANCE = 0.05  # a move of a column there: about 3°
+_SKEWNESS_ERRORS = 4  # standard errors, which independent sources pass in one pair of 16,000
 _MOST_LOST = 0.05  # of the negentropy, beside what a search over all angles can add by chance
 
 
@@ -33,55 +33,52 @@ class Separation:
 
 
 def separate(
-    white: Floats,
-    robust: bool,
-    random: np.random.Generator,
-    context: Context,
-    max_iter: int,
-    tol: float,
+    white: Floats, robust: bool, context: Context, max_iter: int, tol: float
 ) -> Separation:
     """The rotation that makes the columns of ``white`` most independent."""
     (length, size), cumulant = white.shape, cumulant_of(white, 4, context)
-    basis = sliced_basis(white, cumulant, random, context)
+    basis = sliced_basis(white, cumulant, context)
     if robust:
         # With fewer samples the cumulant's top eigenvectors are single samples, not sources.
         if length >= size**2:
-            rough = orthogonal_iteration(cumulant, [basis] * 4, _ROUGH_STEPS, _ROUGH_TOLERANCE)
+            start = [basis] * 4
+            rough = orthogonal_iteration(cumulant, start, _CUMULANT_STEPS, _CUMULANT_TOLERANCE)
             basis = rough.factors[0]
-        basis = log_cosh_iteration(white, basis, context, max_iter)
-        basis = _mended_by_skewness(white, basis, context)
-        last = _finish(white, basis, context, max_iter, tol)
+        basis = fastica(white, basis, context, max_iter)
+        basis = _unmixed_by_skewness(white, basis, context)
+        last = _maximum_likelihood(white, basis, context, max_iter, tol)
     else:
         last = orthogonal_iteration(cumulant, [basis] * 4, max_iter, tol)
     basis = last.factors[0]
-    kurtoses, departures = cumulant.values([basis] * 4), negentropies(white @ basis)
+    kurtoses, negentropy = cumulant.values([basis] * 4), negentropies(white @ basis)
     # A source without kurtosis is as good as Gaussian to a search that sees nothing else.
-    seen = departures if robust else np.minimum(departures, kurtoses**2 / 48)
+    seen = negentropy if robust else np.minimum(negentropy, kurtoses**2 / 48)
     is_gaussian = look_gaussian(seen, length)
-    return Separation(basis, kurtoses, departures, is_gaussian, last.iterations, last.converged)
+    return Separation(basis, kurtoses, negentropy, is_gaussian, last.iterations, last.converged)
 
 
-def _mended_by_skewness(white: Floats, basis: Floats, context: Context) -> Floats:
+def _unmixed_by_skewness(white: Floats, basis: Floats, context: Context) -> Floats:
     """Even contrasts are blind to some skewed sources, and leave them mixed.
 
-    Mixtures of those have third moments with each other, and the third cumulant parts them.
+    Mixtures of those have third moments with each other, and the third cumulant separates them.
     """
     sources, identity = white @ basis, np.eye(len(basis))
     crossed = cumulant_of(sources, 3, context, once=True).apply(0, [identity] * 3) * (1 - identity)
     errors = np.sqrt((np.square(sources).var(axis=0) + 1) / len(white))
-    is_tied = np.abs(crossed) > _SIGNIFICANT * errors
+    is_tied = np.abs(crossed) > _SKEWNESS_ERRORS * errors
     mixed = is_tied.any(axis=0) | is_tied.any(axis=1)
     if not mixed.any():
         return basis
     part = sources.compress(mixed, axis=1)
     third, start = cumulant_of(part, 3, context), [np.eye(part.shape[1])] * 3
-    turn = orthogonal_iteration(third, start, _ROUGH_STEPS, _ROUGH_TOLERANCE / 100).factors[0]
-    if negentropies(part @ turn).sum() <= negentropies(part).sum():
+    found = orthogonal_iteration(third, start, _CUMULANT_STEPS, _CUMULANT_TOLERANCE / 100)
+    rotation = found.factors[0]
+    if negentropies(part @ rotation).sum() <= negentropies(part).sum():
         return basis
-    return np.hstack([basis[:, ~mixed], basis[:, mixed] @ turn])
+    return np.hstack([basis[:, ~mixed], basis[:, mixed] @ rotation])
 
 
-def _finish(
+def _maximum_likelihood(
     white: Floats, basis: Floats, context: Context, max_iter: int, tol: float
 ) -> Components:
     """With a cubic score for each source, unless that shows the sources not to be independent.
@@ -90,9 +87,9 @@ def _finish(
     If it instead gives up much negentropy, the model does not hold, and log-cosh is the safer.
     """
     (length, size), before = white.shape, negentropies(white @ basis)
-    idle = look_gaussian(before, length)
-    fitted = rotate(white, basis, 3, idle, context, max_iter, tol)
+    is_gaussian = look_gaussian(before, length)
+    fitted = lbfgs_rotation(white, basis, 3, is_gaussian, context, max_iter, tol)
     lost = before.sum() - negentropies(white @ fitted.factors[0]).sum()
     if lost > _MOST_LOST * before.sum() + size**2 / length:
-        return rotate(white, basis, 1, idle, context, max_iter, tol)
+        return lbfgs_rotation(white, basis, 1, is_gaussian, context, max_iter, tol)
     return fitted

@@ -11,15 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
 from invariantc.errors import DataError, InvariantError, ShapeError, number_between, whole_number
-from invariantc.models.base import ContractionEstimator, RandomState, generator_of
+from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.ica.gaussianity import negentropies
 from invariantc.models.ica.separation import separate
 from invariantc.models.ica.whitening import whiten
 from invariantc.models.real_data import sample_weights
 from invariantc.models.reports import Columns, component_columns
-from invariantc.models.tables import new_samples, training_table
+from invariantc.models.tables import new_samples, training_samples
 from invariantc.models.validation import checked_rank, checked_tensor
-from invariantc.runtime.context import Context
 from invariantc.solvers.outer_products import signs_of
 
 if TYPE_CHECKING:
@@ -101,18 +100,16 @@ class TensorICA(
         """Find the sources of ``X``, which has a row for each sample and a column a channel."""
         wanted = self.n_components
         count = None if wanted is None else checked_rank(wanted, "n_components")
-        is_auto = isinstance(wanted, str)
         if not isinstance(self.contrast, str) or self.contrast not in ("robust", "kurtosis"):
             raise InvariantError(f"contrast must be 'robust' or 'kurtosis'; got {self.contrast!r}.")
         max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        tol, random = number_between(self.tol, "tol", 0), generator_of(self.random_state)
+        tol, context = number_between(self.tol, "tol", 0), self._fit_context()
 
-        context = Context()
-        data = whiten(training_table(self, X), count, context)
-        found = separate(data.white, self.contrast == "robust", random, context, max_iter, tol)
+        data = whiten(training_samples(self, X), count, context)
+        found = separate(data.white, self.contrast == "robust", context, max_iter, tol)
         length, size = data.white.shape
         kept = np.argsort(-found.negentropies, kind="stable")
-        if is_auto and not len(kept := kept[~found.is_gaussian[kept]]):
+        if wanted == "auto" and not len(kept := kept[~found.is_gaussian[kept]]):
             raise DataError(
                 f"no source can be told from Gaussian with {length} samples, and Gaussian sources "
                 "cannot be separated. Use more samples, fewer channels, or PCA."
@@ -124,7 +121,7 @@ class TensorICA(
         self.kurtosis_, self.negentropy_ = found.kurtoses[kept], found.negentropies[kept]
         self.is_gaussian_ = found.is_gaussian[kept]
         self.n_iter_, self.converged_ = found.iterations, found.converged
-        self.programs_ = context
+        self.programs_ = context.programs
 
         if size > 1 and length < _SAMPLES_PER_SOURCE * size:
             self._warn(

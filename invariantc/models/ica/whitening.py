@@ -5,15 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays import Floats
+from invariantc.arrays import STEP_ROUNDING, Floats
 from invariantc.errors import DataError
-from invariantc.models.tables import Table
+from invariantc.models.tables import SampleMatrix
 from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import multiplied
 from invariantc.solvers.spectral import mode_svd
 
-_LEAST_SPREAD = 1e-13  # of the largest: what the decomposition itself can resolve
-_MOST_NAMED = 8
+_MOST_NAMED = 8  # channels in a message, which should stay a line or two
 
 
 @dataclass(frozen=True)
@@ -29,13 +28,13 @@ class Whitening:
     backward: Floats
 
 
-def whiten(table: Table, count: int | None, context: Context) -> Whitening:
+def whiten(table: SampleMatrix, count: int | None, context: Context) -> Whitening:
     """Keep the ``count`` directions of most variance, or all in which the data vary.
 
     Examples
     --------
     >>> twice = np.array([[1.0, 2.0], [2.0, 4.0], [6.0, 12.0]])
-    >>> whiten(Table(twice, 1e-15), None, Context()).white.shape
+    >>> whiten(SampleMatrix(twice, 1e-15), None, Context()).white.shape
     (3, 1)
     """
     (length, width), varying = table.values.shape, table.varying()
@@ -48,18 +47,18 @@ def whiten(table: Table, count: int | None, context: Context) -> Whitening:
     standard -= standard.mean(axis=0)  # what rounding left of a large offset
     standard /= (deviations := standard.std(axis=0))
 
-    spreads, axes = mode_svd(standard, 1, min(length - 1, len(varying)), context)
-    spreads /= np.sqrt(length)
+    values, axes = mode_svd(standard, 1, min(length - 1, len(varying)), context)
+    values /= np.sqrt(length)
     # Entries were rounded in proportion to their size, which includes the offset.
     roundings = table.rounding * np.hypot(1, centre / deviations)
-    is_real = spreads > np.linalg.norm(roundings[:, None] * axes, axis=0)
-    is_real &= spreads > _LEAST_SPREAD * spreads[0]
+    is_real = values > np.linalg.norm(roundings[:, None] * axes, axis=0)
+    is_real &= values > STEP_ROUNDING * values[0]  # what the decomposition itself can resolve
     is_real[0] = True
     if count is not None and count > is_real.sum():
         raise DataError(_why_too_few(count, table, varying, axes[:, is_real]))
 
     scales = (units * deviations)[:, None]
-    forward, backward = axes[:, is_real] / spreads[is_real], axes[:, is_real] * spreads[is_real]
+    forward, backward = axes[:, is_real] / values[is_real], axes[:, is_real] * values[is_real]
     if count is not None and count < is_real.sum():
         leading = np.linalg.svd(backward * (scales / scales.max()), full_matrices=False)[2][:count]
         forward, backward = forward @ leading.T, backward @ leading.T
@@ -68,7 +67,7 @@ def whiten(table: Table, count: int | None, context: Context) -> Whitening:
     return Whitening(multiplied(standard, {1: forward}, context, "whitening"), mean, *padded)
 
 
-def _why_too_few(count: int, table: Table, varying: NDArray[np.intp], span: Floats) -> str:
+def _why_too_few(count: int, table: SampleMatrix, varying: NDArray[np.intp], span: Floats) -> str:
     (length, width), rank = table.values.shape, span.shape[1]
     causes = [f"X has only {width} channels"] * (count > width)
     if constant := sorted(set(range(width)) - set(varying.tolist())):

@@ -15,7 +15,7 @@ from invariantc.models.base import RandomState, generator_of
 from invariantc.models.mixture.base import MixtureEstimator, supported_count
 from invariantc.models.mixture.moments import Spectrum
 from invariantc.models.mixture.split_merge import Search
-from invariantc.models.tables import Table, new_samples, training_table
+from invariantc.models.tables import SampleMatrix, new_samples, training_samples
 from invariantc.models.validation import checked_rank, rescaled
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.spherical_em import SphericalEM
@@ -100,7 +100,7 @@ class MomentMixture(MixtureEstimator):
         max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
         tol, random = number_between(self.tol, "tol", 0), generator_of(self.random_state)
 
-        table = training_table(self, X)
+        table = training_samples(self, X)
         features, sources = _distinct_columns(table)
         samples, centre, unit = _standardised(table.values.take(features, axis=1))
         distinct = supported_count(samples, count, _MOST_BY_AUTO + 1)
@@ -160,7 +160,7 @@ class MomentMixture(MixtureEstimator):
         return super()._summary_rows() | {"variances": self.variances_}
 
 
-def _distinct_columns(table: Table) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _distinct_columns(table: SampleMatrix) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The columns that vary and repeat no other, and which of them each column is, or −1.
 
     Noise cannot be spherical across the others, and the mixture would try to explain that.
