@@ -86,8 +86,8 @@ class Device(NamedTuple):
     speedup: float
 
 
-PROCESSOR = Device(tile=2**19, speedup=CORES)
-ACCELERATOR = Device(tile=2**25, speedup=200)
+PROCESSOR = Device(tile=2**19, speedup=CORES)  # 4 MB: all cores share one tile, in the last cache
+ACCELERATOR = Device(tile=2**25, speedup=200)  # 256 MB tiles repay a launch; 7 Tflop/s
 
 
 def step_seconds(device: Device | None) -> float:
