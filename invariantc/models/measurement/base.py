@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
 from invariantc.errors import InvariantError, ShapeError, number_between, whole_number
-from invariantc.models.base import ContractionEstimator, RandomState, generator_of
+from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.decomposition.outer_products import in_standard_form
-from invariantc.models.measurement.held_out import Folds, Schedule, Trial
+from invariantc.models.measurement.held_out import Folds, PathOptions, Trial
 from invariantc.models.measurement.rank_search import RankSearch
 from invariantc.models.measurement.sketching import importance_sketching
 from invariantc.models.state import Declarations, optional, sizes
@@ -28,7 +28,7 @@ from invariantc.solvers.descents.objective import Descent, Objective
 from invariantc.solvers.descents.projected import projected_descent
 from invariantc.solvers.descents.proximal import Penalty, proximal_descent
 from invariantc.solvers.descents.riemannian import riemannian_descent
-from invariantc.solvers.outer_products import unit_columns
+from invariantc.solvers.outer_products import Components
 from invariantc.solvers.spectral import compress
 from invariantc.solvers.tucker import all_orthogonal
 
@@ -45,13 +45,13 @@ SOLVERS: dict[str, Solver[LowRank]] = {
 _KINDS: dict[str, type[LowRank]] = {"tucker": TuckerForm, "cp": CPForm}
 _ONLY_TUCKER = "riemannian", "islet"
 
-_TRIAL_ITERATIONS = 40
-_CONVEX_TRIAL_ITERATIONS = 200
-_USELESS = 0.98
+_FOLD_ITERATIONS = 40  # at each penalty of a path, where the next fit carries on from the last
+_CONVEX_FOLD_ITERATIONS = 200  # the same for proximal steps, which are cheaper and gain less
+_USELESS = 0.98  # of a constant's held-out error; a fit above it is reported at any size
 _LUCK = 4  # the held-out targets' worth of error that the search can remove by chance
-_ONE_SLICE = 0.99
-_FAR_BETTER = 0.5
-_NEGLIGIBLE = 1e-7
+_ONE_SLICE = 0.99  # the leverage from which a slice all but has a direction to itself
+_FAR_BETTER = 0.5  # of a held-out error; only so clear a gain overrules the rank that was given
+_NEGLIGIBLE_VALUE = 1e-7  # of a convex fit's top singular value: the root of SUM_ROUNDING
 
 
 def one_of(value: object, name: str, choices: Collection[str]) -> str:
@@ -77,8 +77,8 @@ class Units:
     alpha: float
 
 
-class MeasuredTensor(ContractionEstimator):
-    """A tensor of low rank, or of small norm, whose penalty and rank held-out data choose."""
+class LinearMeasurementModel(ContractionEstimator):
+    """A tensor of low rank or small norm, with the penalty and rank chosen by cross-validation."""
 
     rank: Rank
     decomposition: str
@@ -113,10 +113,8 @@ class MeasuredTensor(ContractionEstimator):
 
     def _check_options(self, is_convex: bool) -> None:
         one_of(self.decomposition, "decomposition", _KINDS)
-        if (
-            one_of(self.solver, "solver", self._solvers) in _ONLY_TUCKER
-            and self.decomposition == "cp"
-        ):
+        solver = one_of(self.solver, "solver", self._solvers)
+        if solver in _ONLY_TUCKER and self.decomposition == "cp":
             raise InvariantError(
                 f"solver={self.solver!r} needs decomposition='tucker'. For CP use 'alternating', "
                 "'factored' or 'projected'."
@@ -137,40 +135,40 @@ class MeasuredTensor(ContractionEstimator):
     def _solve(
         self, objective: Objective, penalty: Penalty | None, units: Units, ranks: Ranks | None
     ) -> tuple[Descent[Any], list[str]]:
-        """Set the attributes that both models have. Returns the fit, and its troubles."""
-        random = generator_of(self.random_state)
-        folds = Folds(objective, random)
+        """Set the attributes that both models have. Returns the fit, and its diagnostics."""
+        folds = Folds(objective)
         alpha = None if isinstance(self.alpha, str) else self.alpha / units.alpha
         trial: Trial[Any]
-        schedule: Schedule[Any]
-        troubles: list[str]
+        options: PathOptions[Any]
+        diagnostics: list[str]
         if penalty:
             solver = partial(proximal_descent, penalty)
-            schedule = Schedule(solver, alpha, min(self.max_iter, _CONVEX_TRIAL_ITERATIONS), True)
+            options = PathOptions(solver, alpha, min(self.max_iter, _CONVEX_FOLD_ITERATIONS), True)
             gradient = objective.dense_adjoint(objective.slopes(objective.at_constant().predictor))
             starts = [np.zeros(objective.shape)] * len(folds.objectives)
-            trial, troubles = folds.path(schedule, starts, penalty.silencing(gradient) or 1.0), []
+            trial, diagnostics = folds.path(options, starts, penalty.alpha_max(gradient) or 1.0), []
         else:
-            schedule = Schedule(SOLVERS[self.solver], alpha, min(self.max_iter, _TRIAL_ITERATIONS))
-            search = RankSearch(folds, _KINDS[self.decomposition], schedule, random)
-            trial, troubles = self._searched(search, folds, ranks)
-        found = folds.refitted(schedule, trial, self.max_iter, self.tol)
+            options = PathOptions(SOLVERS[self.solver], alpha, min(self.max_iter, _FOLD_ITERATIONS))
+            search = RankSearch(folds, _KINDS[self.decomposition], options)
+            trial, diagnostics = self._searched(search, folds, ranks)
+        found = folds.refitted(options, trial, self.max_iter, self.tol)
 
         unexplained = 0.0 if folds.is_exact(trial) else trial.error / folds.baseline
         if unexplained > min(_USELESS, max(1 - _LUCK / folds.held_count, _FAR_BETTER)):
-            troubles = [
+            diagnostics = [
                 f"the fit predicts held-out {self._targets} no better than a constant does. There "
                 "may be too few of them for a tensor of this shape, or no such tensor behind them."
             ]
         if not found.converged:
-            troubles.append(
+            diagnostics.append(
                 f"the fit had not settled after {found.iterations} iterations. Raise max_iter or "
                 "alpha, or lower the rank."
             )
         self.alpha_, self.validation_score_ = trial.alpha * units.alpha, 1 - unexplained
         self.n_iter_, self.converged_ = found.iterations, bool(found.converged)
-        self._adopt(found.last.point, units.tensor)
-        return found, troubles
+        self._keep_decomposition(found.last.point, units.tensor, objective.context)
+        self.programs_ = objective.context.programs
+        return found, diagnostics
 
     def _searched(
         self, search: RankSearch, folds: Folds, ranks: Ranks | None
@@ -179,11 +177,8 @@ class MeasuredTensor(ContractionEstimator):
             return search.by_auto_rank(self.n_init - 1), []
         trial = search.improved(search.started(ranks), self.n_init - 1)
         is_exact = folds.is_exact(trial)
-        if _may_hide(trial.points) if is_exact else not search.is_needed(trial):
-            lower = search.pruned(trial, once=True)
-        else:
-            lower = trial
-        if lower is trial:
+        is_doubtful = _may_hide(trial.points) if is_exact else not search.is_needed(trial)
+        if not is_doubtful or (lower := search.pruned(trial, once=True)) is trial:
             return trial, []
         # Spare components can keep a fit from ever becoming exact, or hide in one that is.
         if is_replaced := lower.error < _FAR_BETTER * trial.error or folds.is_exact(lower):
@@ -196,23 +191,21 @@ class MeasuredTensor(ContractionEstimator):
             f"high, or there are too few {self._targets} to find the weakest component."
         ]
 
-    def _adopt(self, point: LowRank | Floats, unit: float) -> None:
+    def _keep_decomposition(self, point: LowRank | Floats, unit: float, context: Context) -> None:
         for stale in "core_", "weights_":
             self.__dict__.pop(stale, None)
         self.rank_: int | Ranks
         if isinstance(point, CPForm):
-            units = [unit_columns(block, np.eye(len(block), 1)) for block in point.blocks]
-            self.weights_, self.factors_ = in_standard_form(point.weights * unit, units)
+            found = Components.of(point.blocks)
+            self.weights_, self.factors_ = in_standard_form(found.weights * unit, found.factors)
             self.rank_ = len(self.weights_)
             return
         if isinstance(point, LowRank):
             *factors, core = point.normalised().blocks
         else:
-            small = compress(
-                point, point.shape, cast(Context, self.programs_), negligible=_NEGLIGIBLE
-            )
+            small = compress(point, point.shape, context, negligible=_NEGLIGIBLE_VALUE)
             factors, core = [basis for basis in small.bases if basis is not None], small.core
-        core, self.factors_, _ = all_orthogonal(core, factors, cast(Context, self.programs_))
+        core, self.factors_, _ = all_orthogonal(core, factors, context)
         self.core_, self.rank_ = core * unit, core.shape
 
     def plot(self) -> Figure:

@@ -14,25 +14,27 @@ from scipy.sparse.linalg import LinearOperator, cg
 from invariantc.arrays import Floats, SparseTensor
 from invariantc.graph.dsl import Tensor
 from invariantc.graph.expression import Expression, contract
-from invariantc.solvers.descents.low_rank import Layout, LowRank
+from invariantc.solvers.descents.low_rank import Layout, LowRank, run
 from invariantc.solvers.descents.objective import Objective
 from invariantc.solvers.outer_products import column_products
 from invariantc.solvers.spectral import ModeSVD
 
 # From this part of all entries, matrix products over whole arrays beat visits to single entries.
 _DENSE_FROM = 0.1
-_SIGNS_BELOW = 5  # entries in a fibre
-_OFF_CENTRE = 3  # standard errors
-_START_TOLERANCE = 1e-2
-_DAMPING = 1e-10
-_BRAKE = 5
-_CORE_STEPS = 10
-_CORE_TOLERANCE = 0.1
+_SIGNS_BELOW = 5  # entries in a fibre; with fewer, the largest few decide the Gram matrix
+_OFF_CENTRE = 3  # standard errors of the mean slope, which chance exceeds 3 times in 1,000
+_START_TOLERANCE = 1e-2  # of Lanczos's method; the descent refines the start anyway
+_SLICE_DAMPING = 1e-10  # of the mean diagonal: far above rounding, and far below any signal
+_NOISE_DAMPING = 5  # times what a column explains of noise; more slows weak components too
+_CORE_STEPS = 10  # of conjugate gradients, on a system that is nearly the identity
+_CORE_TOLERANCE = 0.1  # of its residual; the next sweep changes the system anyway
 
 
 @cache
-def _sampled(layout: Layout) -> Expression:
-    return contract(Tensor(layout.order, name="W")[layout.entry] * layout.product(), layout.entry)
+def _sampled(layout: Layout, is_dense: bool = False) -> Expression:
+    """The blocks' product, or the dense tensor ``T``, at the stored entries of the mask ``W``."""
+    tensor = Tensor(layout.order)[layout.entry] if is_dense else layout.product()
+    return contract(Tensor(layout.order, name="W")[layout.entry] * tensor, layout.entry)
 
 
 @cache
@@ -51,8 +53,11 @@ def dense_positions(pattern: SparseTensor) -> NDArray[np.intp] | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entries(Objective):
-    """``pattern`` has a 1 at the place of each target, and ``positions`` are its dense ones."""
+class CompletionObjective(Objective):
+    """``pattern`` has a 1 at the place of each target.
+
+    With ``positions``, its places in the flattened tensor, the arithmetic is on dense arrays.
+    """
 
     pattern: SparseTensor
     positions: NDArray[np.intp] | None
@@ -73,13 +78,17 @@ class Entries(Objective):
         if self.positions is not None:
             return self.measure_dense(point.form())
         expression = _sampled(point.layout)
-        sampled = self.run("observed entries", expression, W=self.pattern, **point.operands())
+        sampled = run(
+            self.context, "observed entries", expression, W=self.pattern, **point.operands()
+        )
         return np.asarray(sampled.values)
 
     def measure_dense(self, tensor: Floats) -> Floats:
-        if self.positions is None:
-            return np.asarray(tensor[tuple(self.pattern.indices.T)])
-        return tensor.take(self.positions)
+        if self.positions is not None:
+            return tensor.take(self.positions)
+        expression = _sampled(Layout(tensor.ndim, False), is_dense=True)
+        sampled = run(self.context, "observed entries", expression, W=self.pattern, T=tensor)
+        return np.asarray(sampled.values)
 
     def adjoint(self, values: Floats) -> Any:
         if self.positions is None:
@@ -92,9 +101,9 @@ class Entries(Objective):
         return 1 / prod(self.shape)
 
     def directions(self, slopes: Floats, mode: int, count: int) -> Floats:
-        """From the U-statistic: the Gram matrix in which no entry meets itself.
+        """From the diagonal-deleted Gram matrix, a U-statistic that sampling does not bias.
 
-        On few entries it is led astray by the largest, so their signs are taken instead. The mean
+        On few entries it is dominated by the largest, so their signs are taken instead. The mean
         would decide all of those, and so is set aside as a direction of its own.
         """
         size, used = self.shape[mode], self.weights > 0
@@ -105,13 +114,13 @@ class Entries(Objective):
             values = np.sign(values)
         values = values / (np.abs(values).max() or 1)
         title = f"U-statistic of mode {mode}"
-        solver = ModeSVD(self.shape, mode, self.run.context, title, True, _START_TOLERANCE)
-        lengths, vectors = solver(self._paired(values, mode), count)
+        solver = ModeSVD(self.shape, mode, self.context, title, True, _START_TOLERANCE)
+        lengths, vectors = solver(self._without_singletons(values, mode), count)
         longest = lengths[0] or 1.0
-        vectors = vectors * np.maximum(lengths, _DAMPING * longest)
+        vectors = vectors * np.maximum(lengths, _SLICE_DAMPING * longest)
         return np.column_stack([vectors, np.full(size, is_off_centre * longest / sqrt(size))])
 
-    def _paired(self, values: Floats, mode: int) -> Any:
+    def _without_singletons(self, values: Floats, mode: int) -> Any:
         """Without entries that are alone in their fibre, if those are most: they add nothing."""
         if len(values) * self.shape[mode] > prod(self.shape):
             return self.adjoint(values)
@@ -125,41 +134,38 @@ class Entries(Objective):
         return SparseTensor(self.pattern.indices[kept], values[kept], self.shape)
 
     def best_block(self, point: LowRank, block: int) -> Floats:
+        """Damped least squares for each row of a mode's matrix, on the entries of its slice."""
         old = point.blocks[block]
         if block == point.layout.order:
             return old - self._core_step(point)
-        title, expression = (
-            f"normal matrices of mode {block}",
-            _normal_matrices(point.layout, block),
-        )
-        normal = self.run(title, expression, W=self._mask, **point.operands(block))
-        data, fitted = point.pull(self._data, block), (normal * old[:, None, :]).sum(axis=2)
+        title, what = f"normal matrices of mode {block}", _normal_matrices(point.layout, block)
+        normal = run(self.context, title, what, W=self._mask, **point.operands(block))
+        data, fitted = point.gradient(self._data, block), (normal * old[:, None, :]).sum(axis=2)
         metric = point.metric(block)
-        pulled = data - fitted - self.alpha * old @ metric
+        downhill = data - fitted - self.alpha * old @ metric
         if self.alpha and self.anchor:
-            pulled += self.alpha * point.overlap(self.centre(point), block)
+            downhill += self.alpha * point.gradient(self.centre(point), block)
         # A needless column would soon gather on a few rows and fit single entries, with wild values
         # between them. So columns move slowly while they explain no more than noise would.
         error = max(self._mean_square - np.vdot(old, 2 * data - fitted), 0)
         lengths = np.maximum(column_products(old, old), np.finfo(float).tiny ** 0.5)
-        brake = _BRAKE * error * len(old) / len(self.targets) / lengths
+        column_damping = _NOISE_DAMPING * error * len(old) / len(self.targets) / lengths
         # What a slice's entries leave open stays as it was.
         typical = np.maximum(normal.mean(axis=0).diagonal(), 0)
-        damping = _DAMPING * (typical + _DAMPING * typical.max()) + (not typical.any())
-        normal = normal + self.alpha * metric + np.diag(brake + damping)
-        return np.asarray(old + np.linalg.solve(normal, pulled[..., None])[..., 0])
+        damping = _SLICE_DAMPING * (typical + _SLICE_DAMPING * typical.max()) + (not typical.any())
+        normal = normal + self.alpha * metric + np.diag(column_damping + damping)
+        return np.asarray(old + np.linalg.solve(normal, downhill[..., None])[..., 0])
 
     def _core_step(self, point: LowRank) -> Floats:
         """By conjugate gradients. Orthonormal factors make the system nearly the identity."""
         last, core = point.layout.order, point.blocks[-1]
 
-        def image(flat: Floats) -> Floats:
+        def hessian_times(flat: Floats) -> Floats:
             measured = self.measure(point.with_block(last, flat.reshape(core.shape)))
-            return (
-                point.pull(self.adjoint(self.weights * measured), last).ravel() + self.alpha * flat
-            )
+            weighted = self.adjoint(self.weights * measured)
+            return point.gradient(weighted, last).ravel() + self.alpha * flat
 
         gradient = self.partial(point, self.adjoint(self.slopes(self.measure(point))), last)
-        system = LinearOperator((core.size, core.size), image, dtype=np.float64)
+        system = LinearOperator((core.size, core.size), hessian_times, dtype=np.float64)
         step, _ = cg(system, gradient.ravel(), rtol=_CORE_TOLERANCE, maxiter=_CORE_STEPS)
         return np.asarray(step).reshape(core.shape)

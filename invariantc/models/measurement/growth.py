@@ -11,11 +11,11 @@ from invariantc.solvers.descents.objective import Objective
 from invariantc.solvers.outer_products import unit_columns
 from invariantc.solvers.tucker import hooi
 
-_SWEEPS = 30
-_TOLERANCE = 1e-3
+# The compressed gradient is only a start, which the descent refines, so a rough fit of it will do.
+_GRADIENT_SWEEPS, _GRADIENT_FALL = 30, 1e-3
 
 
-def _along(objective: Objective, predictor: Floats, change: LowRank) -> float:
+def _newton_length(objective: Objective, predictor: Floats, change: LowRank) -> float:
     """Newton's step for the misfit along a tensor, for a start: the ridge only shortens it."""
     measured = objective.measure(change)
     bend = objective.curvatures(predictor) @ measured**2 + objective.alpha * change.inner(change)
@@ -34,8 +34,8 @@ def _extended(objective: Objective, slopes: Floats, mode: int, known: Floats, mo
 
 def _gradient_within(objective: Objective, slopes: Floats, bases: list[Floats]) -> TuckerForm:
     """The gradient's part in these subspaces, with norm 1."""
-    frame = TuckerForm([*bases, np.empty(0)], objective.run)
-    core = frame.pull(objective.adjoint(slopes), len(bases))
+    frame = TuckerForm([*bases, np.empty(0)], objective.context)
+    core = frame.gradient(objective.adjoint(slopes), len(bases))
     largest = np.abs(core).max()
     core = core / largest if largest else np.ones_like(core)
     return frame.with_blocks([*bases, core / np.sqrt(energy_of(core))])
@@ -46,14 +46,13 @@ def grown(
     kind: type[LowRank],
     point: LowRank | None,
     ranks: Ranks,
-    random: np.random.Generator,
     spare: int = 0,
 ) -> LowRank:
     """A point with higher ranks, or without one a start, from the gradient's leading directions.
 
-    Of ``spare`` more directions in each mode, those are kept that the gradient joins best.
+    Of ``spare`` more directions in each mode, those are kept that best approximate the gradient.
     """
-    shape, run = objective.shape, objective.run
+    shape, context = objective.shape, objective.context
     point = point and point.normalised()
     at = replace(objective, alpha=0.0).at(point) if point else objective.at_constant()
     slopes, own = objective.slopes(at.predictor), point.ranks if point else (0,) * len(shape)
@@ -65,18 +64,18 @@ def grown(
     gradient = _gradient_within(objective, slopes, bases)
     if kind is CPForm:
         width = ranks[0] - own[0]
-        start = [unit_columns(random.standard_normal((count, width))) for count in counts]
-        problem = LeastSquares(gradient.blocks[-1], run.context, "CP of the compressed gradient")
-        small = problem.descend(start, _SWEEPS, _TOLERANCE).blocks
-        new = CPForm([basis @ block for basis, block in zip(bases, small)], run)
-        new = new.scaled(_along(objective, at.predictor, new))
+        start = [unit_columns(context.random.standard_normal((count, width))) for count in counts]
+        problem = LeastSquares(gradient.blocks[-1], context, "CP of the compressed gradient")
+        small = problem.descend(start, _GRADIENT_SWEEPS, _GRADIENT_FALL).blocks
+        new = CPForm([basis @ block for basis, block in zip(bases, small)], context)
+        new = new.scaled(_newton_length(objective, at.predictor, new))
         pairs = zip(point.blocks if point else known, new.blocks)
         return new.with_blocks([np.hstack(pair) for pair in pairs]).normalised()
-    core = gradient.blocks[-1] * _along(objective, at.predictor, gradient)
+    core = gradient.blocks[-1] * _newton_length(objective, at.predictor, gradient)
     if point:
         core[tuple(map(slice, own))] += point.blocks[-1]
     if core.shape == ranks:
         return gradient.with_block(len(shape), core)
-    fit = hooi(core, ranks, run.context, max_iter=_SWEEPS, tol=_TOLERANCE)
+    fit = hooi(core, ranks, context, max_iter=_GRADIENT_SWEEPS, tol=_GRADIENT_FALL)
     factors = [basis @ turn for basis, turn in zip(bases, fit.factors) if turn is not None]
     return gradient.with_blocks([*factors, fit.core])

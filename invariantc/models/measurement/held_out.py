@@ -1,4 +1,4 @@
-"""Fits to part of the data, judged on the rest, along a path of falling penalties."""
+"""Cross-validation along a regularisation path, with warm starts."""
 
 from __future__ import annotations
 
@@ -14,19 +14,19 @@ from invariantc.solvers.descents.families import Binomial
 from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.descents.objective import Descent, Iterate, Objective, Point
 
-_MOST_FOLDS = 5
-_ENOUGH_HELD = 1000
-_MOST_HELD = 20_000
+_MOST_FOLDS = 5  # as is usual in cross-validation; each costs a fit
+_ENOUGH_HELD = 1000  # targets over all folds, at which an error is known to sqrt(2/1000), or 4%
+_MOST_HELD = 20_000  # targets in one fold, for 1%; more would only be lost to the fit
 _FEW_TARGETS = 200  # below this a fold holds a fifth of them, and from it a tenth
-_STEADY_FOLD = 20
-_EXACT = 1e4  # times the loss that rounding explains
-_TRIAL_TOLERANCE = 1e-3
-_FIRST_BATCH = 2
-_PROGRESS = 0.98
-_RATIO = 4
-_NOTABLE = 0.999
-_PATIENCE = 2
-_DEPTH = 1e-8
+_STEADY_FOLD = 20  # targets; a smaller fold's error can be near zero by luck
+_EXACT_LOSS = 1e4  # times the loss that rounding explains: two digits of the predictions
+_FOLD_TOLERANCE = 1e-3  # a fold's fit only has to rank penalties and ranks
+_FIRST_BATCH = 2  # iterations before early stopping first looks; later ones add half of all so far
+_STILL_LEARNING = 0.98  # of the held-out error before a batch; a smaller gain is not worth the next
+_PATH_RATIO = 4  # between penalties; a finer path costs fits, and a coarser one skips the best
+_PATH_GAIN = 0.999  # of an error; a change of less than this is within the tolerance of a fold
+_PATH_PATIENCE = 2  # penalties that bring no gain, since one may fail by chance
+_PATH_DEPTH = 1e-8  # of the first penalty; its squared bias is then at float64's rounding
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class Trial(Generic[Point]):
 
 
 @dataclass(frozen=True)
-class Schedule(Generic[Point]):
-    """How to walk a path.
+class PathOptions(Generic[Point]):
+    """The solver of a regularisation path, and the most iterations for each fit on it.
 
     Attributes
     ----------
@@ -70,10 +70,10 @@ class Folds:
         The held-out misfit without a tensor.
     """
 
-    def __init__(self, objective: Objective, random: np.random.Generator) -> None:
+    def __init__(self, objective: Objective) -> None:
         count = len(objective.targets)
         parts = max(10, count // _MOST_HELD) if count >= _FEW_TARGETS else min(_MOST_FOLDS, count)
-        order = random.permutation(count)
+        order = objective.context.random.permutation(count)
         if isinstance(objective.family, Binomial):  # each fold gets its share of each class
             order = order[np.argsort(objective.targets[order], kind="stable")]
         folds = min(_MOST_FOLDS, parts, ceil(_ENOUGH_HELD * parts / count))
@@ -92,7 +92,7 @@ class Folds:
         return float(whole.family.losses(whole.targets[held], predictor[held]).mean())
 
     def _average(self, errors: list[float]) -> float:
-        least = _EXACT * self.whole.floor
+        least = _EXACT_LOSS * self.whole.floor
         if not self.whole.family.is_quadratic or len(self._held[0]) < _STEADY_FOLD:
             return least if np.median(errors) <= least else max(float(np.mean(errors)), least)
         # A fold that is stuck in a poor minimum must not outvote those that found the signal.
@@ -100,7 +100,7 @@ class Folds:
 
     def is_exact(self, trial: Trial[Point]) -> bool:
         """Whether it predicts held-out targets to within rounding."""
-        return trial.error <= _EXACT * self.whole.floor
+        return trial.error <= _EXACT_LOSS * self.whole.floor
 
     def error_of(self, points: list[LowRank]) -> float:
         """The held-out misfit of a tensor for each fold, as they are."""
@@ -108,65 +108,66 @@ class Folds:
         return self._average([self._error(fold, each) for fold, each in enumerate(predictors)])
 
     def _rough_fit(
-        self, schedule: Schedule[Point], objective: Objective, fold: int, start: Point
+        self, options: PathOptions[Point], objective: Objective, fold: int, start: Point
     ) -> Iterate[Point]:
-        """One large fold tells surely when further iterations only overfit, and so ends them."""
-        if len(self._held) > 1 or schedule.is_convex:
-            return schedule.solver(objective, start, schedule.iterations, _TRIAL_TOLERANCE).last
+        """With early stopping if there is one fold: that is large enough to show overfitting."""
+        if len(self._held) > 1 or options.is_convex:
+            return options.solver(objective, start, options.iterations, _FOLD_TOLERANCE).last
         error, done, batch = np.inf, 0, _FIRST_BATCH
         while True:
-            batch = min(batch, schedule.iterations - done)
-            found = schedule.solver(objective, start, batch, _TRIAL_TOLERANCE)
+            batch = min(batch, options.iterations - done)
+            found = options.solver(objective, start, batch, _FOLD_TOLERANCE)
             before, error = error, self._error(fold, found.last.predictor)
             start, done = found.last.point, done + batch
-            if found.converged or done == schedule.iterations or error > _PROGRESS * before:
+            if found.converged or done == options.iterations or error > _STILL_LEARNING * before:
                 return found.last
             batch = max(done // 2, 1)
 
-    def trial(self, schedule: Schedule[Point], starts: list[Point], alpha: float) -> Trial[Point]:
+    def trial(self, options: PathOptions[Point], starts: list[Point], alpha: float) -> Trial[Point]:
         """A rough fit of each fold."""
         points, errors, misfits = [], [], []
         for fold, (objective, start) in enumerate(zip(self.objectives, starts)):
-            last = self._rough_fit(schedule, replace(objective, alpha=alpha), fold, start)
+            last = self._rough_fit(options, replace(objective, alpha=alpha), fold, start)
             points.append(last.point)
             errors.append(self._error(fold, last.predictor))
             misfits.append(last.misfit)
         return Trial(points, alpha, self._average(errors), self._average(misfits))
 
-    def path(self, schedule: Schedule[Point], starts: list[Point], top: float) -> Trial[Point]:
+    def path(self, options: PathOptions[Point], starts: list[Point], top: float) -> Trial[Point]:
         """The best fit as the penalty falls from ``top``, each begun where the last one ended.
 
         Even if the penalty is given, a path leads to it: strong ones have fewer poor minima.
         """
-        end = schedule.alpha or 0.0
-        can_vanish = self.whole.family.is_quadratic and not schedule.is_convex
-        best = last = self.trial(schedule, starts, max(top, end))
-        ratio, failures = float(_RATIO), 0
-        while last.alpha > end and (schedule.alpha is not None or failures < _PATIENCE):
+        end = options.alpha or 0.0
+        can_vanish = self.whole.family.is_quadratic and not options.is_convex
+        best = last = self.trial(options, starts, max(top, end))
+        ratio, failures = float(_PATH_RATIO), 0
+        while last.alpha > end and (options.alpha is not None or failures < _PATH_PATIENCE):
             alpha = max(last.alpha / ratio, end)
-            if alpha < _DEPTH * top or self.is_exact(last):
-                if schedule.alpha is None and not can_vanish:
+            if alpha < _PATH_DEPTH * top or self.is_exact(last):
+                if options.alpha is None and not can_vanish:
                     break
                 alpha = end
-            before, last = last, self.trial(schedule, last.points, alpha)
-            failures = 0 if last.error < _NOTABLE * min(best.error, before.error) else failures + 1
-            if last.training > _NOTABLE * before.training:  # the penalty no longer matters
-                failures = _PATIENCE
-            if schedule.alpha is not None or last.error <= best.error:
+            before, last = last, self.trial(options, last.points, alpha)
+            has_gained = last.error < _PATH_GAIN * min(best.error, before.error)
+            failures = 0 if has_gained else failures + 1
+            if last.training > _PATH_GAIN * before.training:  # the penalty no longer matters
+                failures = _PATH_PATIENCE
+            if options.alpha is not None or last.error <= best.error:
                 best = last
-            if can_vanish:  # while the error is nearly all the penalty's bias, hurry
-                ratio = max(_RATIO, before.error / last.error)
+            if can_vanish:  # while the error is nearly all the penalty's bias, take longer steps
+                ratio = max(_PATH_RATIO, before.error / last.error)
         return best
 
     def refitted(
-        self, schedule: Schedule[Point], trial: Trial[Point], most: int, tol: float
+        self, options: PathOptions[Point], trial: Trial[Point], max_iter: int, tol: float
     ) -> Descent[Point]:
         """The fit to all targets, from the most promising fold."""
         objective, start = replace(self.whole, alpha=trial.alpha), trial.points[0]
-        if len(trial.points) > 1 and not schedule.is_convex:
+        if len(trial.points) > 1 and not options.is_convex:
             rough = (
-                schedule.solver(objective, point, schedule.iterations, _TRIAL_TOLERANCE).last
+                options.solver(objective, point, options.iterations, _FOLD_TOLERANCE).last
                 for point in trial.points
             )
             start = min(rough, key=lambda last: last.loss).point
-        return schedule.solver(objective, start, most, tol)
+        return options.solver(objective, start, max_iter, tol)

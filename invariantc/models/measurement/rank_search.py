@@ -7,24 +7,22 @@ from itertools import islice
 from math import sqrt
 from operator import attrgetter
 
-import numpy as np
-
 from invariantc.models.measurement.growth import grown
-from invariantc.models.measurement.held_out import Folds, Schedule, Trial
+from invariantc.models.measurement.held_out import Folds, PathOptions, Trial
 from invariantc.solvers.descents.low_rank import CPForm, LowRank, Ranks
+from invariantc.solvers.rank_selection import Candidate, forward_selection
 
-MOST_RANK = 32
-
-_BETTER = 0.99
-_SLACK = 1.002
-_PATIENCE = 2
-_REWIND = 2
-_TOP = 2
-_SPARE = 2
-_POOR = 0.5
-_OVERFITTED = 1.5
-_PLAINLY = 2
-_MOST_FREEDOM = 0.8  # parameters for each target, where the rank is chosen
+_HIGHEST_RANK = 32  # that "auto" tries; a Tucker core of order 3 then has 32,768 entries
+_CLEAR_GAIN = 0.99  # of the held-out error; a smaller gain does not pay for a rank or a restart
+_PRUNING_SLACK = 1.002  # on the held-out error: twice the tolerance to which folds are fitted
+_RANK_PATIENCE = 2  # ranks that bring no gain, since a component may need the next to show
+_REWIND = 2  # times the last penalty, where a path resumes: new components may need a stronger one
+_FIRST_RIDGE = 2  # times curvature * sqrt(load); less may start past the best, more wastes fits
+_SPARE_DIRECTIONS = 2  # of the gradient in each mode, since noise may outrank a true one
+_POOR_FIT = 0.5  # of a constant's held-out error; a fit above it may have missed the signal
+_OVERFITTED = 1.5  # times the expected held-out error; less would restart sound fits by chance
+_PLAINLY_NEEDED = 2  # times the held-out error, without a direction; below it a refit must tell
+_MOST_LOAD = 0.8  # parameters for each target; towards 1 a fit interpolates any data
 
 _error = attrgetter("error")
 
@@ -32,14 +30,8 @@ _error = attrgetter("error")
 class RankSearch:
     """Fits of one kind of decomposition to some folds."""
 
-    def __init__(
-        self,
-        folds: Folds,
-        kind: type[LowRank],
-        schedule: Schedule[LowRank],
-        random: np.random.Generator,
-    ) -> None:
-        self._folds, self._kind, self._schedule, self._random = folds, kind, schedule, random
+    def __init__(self, folds: Folds, kind: type[LowRank], options: PathOptions[LowRank]) -> None:
+        self._folds, self._kind, self._options = folds, kind, options
         self._shape, self._curvature = folds.whole.shape, folds.whole.typical_curvature()
 
     def _load(self, ranks: Ranks) -> float:
@@ -52,15 +44,15 @@ class RankSearch:
 
     def _top(self, ranks: Ranks) -> float:
         """A ridge at which even a signal that can only just be found is shrunk too much."""
-        return _TOP * self._curvature * sqrt(min(self._load(ranks), 1))
+        return _FIRST_RIDGE * self._curvature * sqrt(min(self._load(ranks), 1))
 
     def _resumed(self, points: list[LowRank], alpha: float) -> Trial[LowRank]:
         top = min(_REWIND * alpha, self._top(points[0].ranks))
-        return self._folds.path(self._schedule, points, top)
+        return self._folds.path(self._options, points, top)
 
-    def _grown(self, trial: Trial[LowRank], ranks: Ranks, spare: int) -> list[LowRank]:
+    def _grown(self, trial: Trial[LowRank], ranks: Ranks) -> list[LowRank]:
         return [
-            grown(objective, self._kind, point, ranks, self._random, spare)
+            grown(objective, self._kind, point, ranks, _SPARE_DIRECTIONS)
             for objective, point in zip(self._folds.objectives, trial.points)
         ]
 
@@ -72,11 +64,12 @@ class RankSearch:
         starts, top = [], self._top(ranks)
         for objective in self._folds.objectives:
             if attempt:
-                weights = objective.weights * self._random.uniform(0, 2, len(objective.weights))
+                draws = objective.context.random.uniform(0, 2, len(objective.weights))
+                weights = objective.weights * draws
                 objective = replace(objective, weights=weights / weights.sum())
             objective = replace(objective, alpha=top)
-            starts.append(grown(objective, self._kind, None, ranks, self._random, _SPARE + attempt))
-        return self._folds.path(self._schedule, starts, top)
+            starts.append(grown(objective, self._kind, None, ranks, _SPARE_DIRECTIONS + attempt))
+        return self._folds.path(self._options, starts, top)
 
     def _replaced(self, trial: Trial[LowRank], count: int) -> Trial[LowRank]:
         """With the weakest components dropped, and found anew in what the others leave.
@@ -87,28 +80,28 @@ class RankSearch:
         if (lower := self._wider(ranks, -count)) == ranks:
             return trial
         strong = self._resumed([point.truncated(lower) for point in trial.points], trial.alpha)
-        return self._resumed(self._grown(strong, ranks, _SPARE), strong.alpha)
+        return self._resumed(self._grown(strong, ranks), strong.alpha)
 
     def _challenged(self, trial: Trial[LowRank]) -> Trial[LowRank]:
         """Let a component from the residual compete with those there are; keep the strongest."""
         ranks = trial.points[0].ranks
         if (wider := self._wider(ranks, 1)) == ranks:
             return trial
-        wide = self._folds.trial(self._schedule, self._grown(trial, wider, _SPARE), trial.alpha)
+        wide = self._folds.trial(self._options, self._grown(trial, wider), trial.alpha)
         return self._resumed([point.truncated(ranks) for point in wide.points], trial.alpha)
 
     def _is_suspect(self, trial: Trial[LowRank]) -> bool:
         """At the right minimum, the parameters explain why held-out errors exceed fitted ones."""
         load = self._load(trial.points[0].ranks)
         is_overfitted = trial.error * (1 - load) ** 2 > _OVERFITTED * trial.training
-        return is_overfitted or trial.error > _POOR * self._folds.baseline
+        return is_overfitted or trial.error > _POOR_FIT * self._folds.baseline
 
     def is_needed(self, trial: Trial[LowRank]) -> bool:
         """Whether even the weakest directions plainly help to predict."""
         ranks = trial.points[0].ranks
         return all(
             self._folds.error_of([point.truncated(lower) for point in trial.points])
-            > _PLAINLY * trial.error
+            > _PLAINLY_NEEDED * trial.error
             for lower in {self._narrower(ranks, mode) for mode in range(len(ranks))} - {ranks}
         )
 
@@ -128,7 +121,7 @@ class RankSearch:
                 other = self._replaced(best, 1 + failures // 3)
             else:
                 other = self.started(ranks, number) if failures % 3 == 1 else self._challenged(best)
-            is_better = other.error < _BETTER * best.error
+            is_better = other.error < _CLEAR_GAIN * best.error
             best, failures = other if is_better else best, failures + (not is_better)
             if failures >= attempts or not (is_better or self._is_suspect(best)):
                 break
@@ -140,7 +133,7 @@ class RankSearch:
         return self._kind.feasible(lower, self._shape)
 
     def _lowered(
-        self, best: Trial[LowRank], judge: Callable[[list[LowRank]], Trial[LowRank]], slack: bool
+        self, best: Trial[LowRank], assess: Callable[[list[LowRank]], Trial[LowRank]], slack: bool
     ) -> Iterator[Trial[LowRank]]:
         """Ever lower ranks that predict no worse, or with ``slack`` no worse than by chance."""
         modes = [0] if self._kind is CPForm else list(range(len(self._shape)))
@@ -149,8 +142,8 @@ class RankSearch:
             mode, ranks = modes.pop(0), best.points[0].ranks
             if (lower := self._narrower(ranks, mode)) == ranks or lower in refused:
                 continue
-            other = judge([point.truncated(lower) for point in best.points])
-            if other.error > least * (_SLACK + self._chance(lower, ranks) if slack else 1):
+            other = assess([point.truncated(lower) for point in best.points])
+            if other.error > least * (_PRUNING_SLACK + self._chance(lower, ranks) if slack else 1):
                 refused.add(lower)
                 continue
             best, least = other, min(least, other.error)
@@ -175,31 +168,36 @@ class RankSearch:
         if once and best is not trial and best.error <= trial.error:
             return best
         best = trial if once else best
-        refit = partial(self._folds.trial, self._schedule, alpha=best.alpha)
+        refit = partial(self._folds.trial, self._options, alpha=best.alpha)
         if not (lower := list(islice(self._lowered(best, refit, not once), 1 if once else None))):
             return best
         return min(lower[-1], self._resumed(lower[-1].points, best.alpha), key=_error)
 
-    def by_auto_rank(self, attempts: int) -> Trial[LowRank]:
-        """Grow the ranks while that predicts better, and then lower each that can be."""
-        best = last = self.started((1,) * len(self._shape))
-        failures = 0
-        while failures < _PATIENCE and not self._folds.is_exact(best):
+    def _candidates(
+        self, best: Trial[LowRank], attempts: int
+    ) -> Iterator[Candidate[Trial[LowRank]]]:
+        """Fits of ever higher ranks, each accepted if it predicts clearly better than the best."""
+        last = best
+        while not self._folds.is_exact(best):
             ranks = last.points[0].ranks
-            more = [min(rank + 1 + rank // 6, MOST_RANK) for rank in ranks]
+            more = [min(rank + 1 + rank // 6, _HIGHEST_RANK) for rank in ranks]
             wider = self._kind.feasible(more, self._shape)
-            if wider == ranks or (failures and self._load(wider) > _MOST_FREEDOM):
-                break
-            last = self._resumed(self._grown(last, wider, _SPARE), last.alpha)
-            if last.error > _POOR * self._folds.baseline and attempts:
+            if wider == ranks or (last is not best and self._load(wider) > _MOST_LOAD):
+                return
+            last = self._resumed(self._grown(last, wider), last.alpha)
+            if last.error > _POOR_FIT * self._folds.baseline and attempts:
                 last = min(last, self.started(wider), key=_error)
             leaner = min(last, self._trimmed(last, slack=False), key=_error)
-            if leaner.error < _BETTER * best.error:
-                best, last, failures = leaner, leaner, 0
+            if is_accepted := leaner.error < _CLEAR_GAIN * best.error:
+                best = last = leaner
             elif last.error > _OVERFITTED * best.error and not self._is_suspect(best):
-                break
-            else:
-                failures += 1
+                return
+            yield Candidate(last, is_accepted)
+
+    def by_auto_rank(self, attempts: int) -> Trial[LowRank]:
+        """Forward selection of the ranks, and then backward elimination in each mode."""
+        first = self.started((1,) * len(self._shape))
+        best = forward_selection(first, self._candidates(first, attempts), _RANK_PATIENCE)
         pruned = self.pruned(best)
         improved = self.improved(pruned, attempts)
         return pruned if improved is pruned else self.pruned(improved)

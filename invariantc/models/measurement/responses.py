@@ -7,18 +7,16 @@ from functools import cache
 
 import numpy as np
 
-from invariantc.arrays import Floats, energy_of
+from invariantc.arrays import FIT_ROUNDING, STEP_ROUNDING, Floats, energy_of
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
-from invariantc.solvers.descents.low_rank import Layout, LowRank
+from invariantc.solvers.descents.low_rank import Layout, LowRank, run
 from invariantc.solvers.descents.objective import Objective
 from invariantc.solvers.dimension_tree import DimensionTree
 from invariantc.solvers.spectral import mode_svd
 
 _SAMPLE = Index("n")
-_DAMPING = 1e-13
-_HALVINGS = 30
-_NEGLIGIBLE = 1e-24  # of the largest eigenvalue of a metric
+_NEWTON_HALVINGS = 30  # of a step that raises the loss; a billionth of it would gain nothing
 
 
 @cache
@@ -48,7 +46,7 @@ def _designs(layout: Layout) -> list[Expression]:
 def metric_roots(metric: Floats) -> tuple[Floats, Floats]:
     """R with R Rᵀ = ``metric``, and the transpose of its pseudo-inverse."""
     values, vectors = np.linalg.eigh(metric)
-    kept = values > _NEGLIGIBLE * values[-1]
+    kept = values > FIT_ROUNDING**2 * values[-1]
     roots = np.sqrt(np.where(kept, values, 1))
     return vectors * (kept * roots), vectors * (kept / roots)
 
@@ -57,44 +55,43 @@ def _ridge_solution(design: Floats, responses: Floats, alpha: float, old: Floats
     """Least squares with a ridge, by the smaller Gram matrix. What is left open stays ``old``."""
     if design.shape[1] <= len(design):
         products = design.T @ design
-        ridge = alpha + _DAMPING * products.diagonal() + np.finfo(float).tiny
-        pulled = design.T @ (responses - design @ old) - alpha * old
-        return old + np.linalg.solve(products + np.diag(ridge), pulled)
+        ridge = alpha + STEP_ROUNDING * products.diagonal() + np.finfo(float).tiny
+        downhill = design.T @ (responses - design @ old) - alpha * old
+        return old + np.linalg.solve(products + np.diag(ridge), downhill)
     products = design @ design.T
-    ridge = alpha + _DAMPING * products.diagonal().max() + np.finfo(float).tiny
+    ridge = alpha + STEP_ROUNDING * products.diagonal().max() + np.finfo(float).tiny
     solution: Floats = design.T @ np.linalg.solve(products + ridge * np.eye(len(design)), responses)
     return solution
 
 
 @dataclass(frozen=True, kw_only=True)
-class Responses(Objective):
+class RegressionObjective(Objective):
     """``samples`` has one tensor for each target, along axis 0."""
 
     samples: Floats
-    held: dict[object, DimensionTree] = field(default_factory=dict)
+    trees: dict[object, DimensionTree] = field(default_factory=dict)
 
     def design(self, point: LowRank, block: int) -> Floats:
-        """The derivative of each measurement by a block. All of these share one bound program."""
+        """The derivative of each measurement by a block. All share one dimension tree."""
         key = point.layout, point.ranks
-        if key not in self.held:
-            self.held.clear()
+        if key not in self.trees:
+            self.trees.clear()
             expressions, title = _designs(point.layout), "design of each block, and predictions"
-            context = self.run.context
-            self.held[key] = DimensionTree(self.samples, expressions, point.blocks, context, title)
-        return self.held[key].result(block, point.blocks)
+            tree = DimensionTree(self.samples, expressions, point.blocks, self.context, title)
+            self.trees[key] = tree
+        return self.trees[key].result(block, point.blocks)
 
     def measure(self, point: LowRank) -> Floats:
         return self.design(point, len(point.blocks))
 
     def measure_dense(self, tensor: Floats) -> Floats:
         products = inner_products(tensor.ndim)
-        measured: Floats = self.run("predictions", products, T=self.samples, B=tensor)
+        measured: Floats = run(self.context, "predictions", products, T=self.samples, B=tensor)
         return measured
 
     def adjoint(self, values: Floats) -> Floats:
-        total: Floats = self.run(
-            "gradient", _weighted_sum(len(self.shape)), T=self.samples, w=values
-        )
+        expression = _weighted_sum(len(self.shape))
+        total: Floats = run(self.context, "gradient", expression, T=self.samples, w=values)
         return total
 
     def typical_curvature(self) -> float:
@@ -108,7 +105,7 @@ class Responses(Objective):
         return float(curvatures @ self.measure_dense(gradient) ** 2) / energy_of(gradient)
 
     def directions(self, slopes: Floats, mode: int, count: int) -> Floats:
-        values, vectors = mode_svd(self.adjoint(slopes), mode, count, self.run.context)
+        values, vectors = mode_svd(self.adjoint(slopes), mode, count, self.context)
         return vectors * values
 
     def best_block(self, point: LowRank, block: int) -> Floats:
@@ -122,12 +119,12 @@ class Responses(Objective):
         return old + (new - old @ root) @ inverse.T
 
     def newton_step(self, design: Floats, old: Floats) -> Floats:
-        """Better coefficients for a matrix of features: the best ones, for a Gaussian response."""
+        """One step of iteratively reweighted least squares, which is exact for a Gaussian."""
         before = self.assess(old, design @ old, self.alpha * energy_of(old) / 2)
         used = np.flatnonzero(self.weights)
         slopes = self.slopes(before.predictor)[used]
         curvatures = self.curvatures(before.predictor)[used]
-        curvatures += _DAMPING * (curvatures.max() + _DAMPING)
+        curvatures += STEP_ROUNDING * (curvatures.max() + STEP_ROUNDING)
         features, roots = design[used], np.sqrt(curvatures)
         if self.has_intercept:
             features -= curvatures @ features / curvatures.sum()
@@ -135,7 +132,7 @@ class Responses(Objective):
         new = _ridge_solution(features, features @ old - slopes / roots, self.alpha, old)
         if self.family.is_quadratic:
             return new
-        for _ in range(_HALVINGS):
+        for _ in range(_NEWTON_HALVINGS):
             if self.assess(new, design @ new, self.alpha * energy_of(new) / 2).loss <= before.loss:
                 return new
             new = (new + old) / 2

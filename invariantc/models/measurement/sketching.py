@@ -4,16 +4,16 @@ import numpy as np
 
 from invariantc.arrays import Floats
 from invariantc.errors import InvariantError
-from invariantc.models.measurement.responses import Responses, metric_roots
+from invariantc.models.measurement.responses import RegressionObjective, metric_roots
 from invariantc.solvers.descents.descent import repeated
 from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.descents.objective import Descent, Iterate, Objective
 from invariantc.solvers.descents.riemannian import retracted
 
-_HALVINGS = 20
+_SKETCH_HALVINGS = 20  # each costs a retraction, and a millionth of the step would gain nothing
 
 
-def _sketched_regression(objective: Responses, point: LowRank) -> list[Floats]:
+def _sketched_regression(objective: RegressionObjective, point: LowRank) -> list[Floats]:
     """The change of each block that one regression on all their sketches asks for.
 
     The features are the samples' coordinates in an orthonormal basis of the tangent space: a body
@@ -42,25 +42,25 @@ def _assembled(point: LowRank, direction: list[Floats]) -> LowRank:
     body = point.with_block(len(direction) - 1, point.blocks[-1] + direction[-1])
     factors = []
     for mode, basis in enumerate(point.factors):
-        crossed = basis.T @ point.overlap(body, mode)
+        crossed = basis.T @ point.gradient(body, mode)
         factors.append(basis + direction[mode] @ point.metric(mode) @ np.linalg.pinv(crossed))
     return point.with_blocks([*factors, body.blocks[-1]]).normalised()
 
 
 def importance_sketching(
-    objective: Objective, start: LowRank, most: int, tol: float
+    objective: Objective, start: LowRank, max_iter: int, tol: float
 ) -> Descent[LowRank]:
     """One iteration is ISLET with the start's subspaces. The next sketches along its result."""
-    if not isinstance(objective, Responses):
+    if not isinstance(objective, RegressionObjective):
         raise InvariantError("importance sketching is a method for regression.")
 
     def step(current: Iterate[LowRank]) -> Iterate[LowRank]:
         direction = _sketched_regression(objective, current.point)
         reached = objective.at(_assembled(current.point, direction))
-        for halvings in range(1, _HALVINGS):  # from poor sketches, only part of the way is safe
+        for halvings in range(1, _SKETCH_HALVINGS):  # poor sketches overshoot
             if reached.loss <= current.loss:
                 break
             reached = objective.at(retracted(current.point, direction, 0.5**halvings))
         return reached
 
-    return repeated(step, objective.at(start.normalised()), objective.floor, most, tol)
+    return repeated(step, objective.at(start.normalised()), objective.floor, max_iter, tol)

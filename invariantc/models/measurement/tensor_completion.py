@@ -12,14 +12,14 @@ from sklearn.metrics import r2_score
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import Floats, SparseTensor, energy_of
+from invariantc.arrays import FIT_ROUNDING, Floats, SparseTensor, energy_of
 from invariantc.arrays.modes import Modes
 from invariantc.arrays.tables import unstacked
 from invariantc.errors import InvariantError, LimitError
 from invariantc.models.base import RandomState
 from invariantc.models.frames import Labels, check_order, labels_along
-from invariantc.models.measurement.base import MeasuredTensor, Units, one_of
-from invariantc.models.measurement.entries import Entries, dense_positions
+from invariantc.models.measurement.base import LinearMeasurementModel, Units, one_of
+from invariantc.models.measurement.entries import CompletionObjective, dense_positions
 from invariantc.models.measurement.observed import (
     checked_indices,
     entry_weights,
@@ -31,16 +31,15 @@ from invariantc.models.state import optional, sizes
 from invariantc.models.validation import Rank, rescaled
 from invariantc.runtime.context import Context
 from invariantc.solvers.descents.families import FAMILIES
-from invariantc.solvers.descents.low_rank import CPForm, LowRank, Runner, TuckerForm
-from invariantc.solvers.descents.objective import ROUNDING
+from invariantc.solvers.descents.low_rank import CPForm, LowRank, TuckerForm
 from invariantc.solvers.descents.proximal import NuclearNorms
 
-MOST_FORMED = 2**24
+_MOST_FORMED = 2**24  # entries: 128 MB a copy, and these methods hold about ten
 
 _VALUES = ()  # stands for y where indices come without theirs
 
 
-class TensorCompletion(MeasuredTensor):
+class TensorCompletion(LinearMeasurementModel):
     """Estimates every entry of a tensor from the observed ones, which may be noisy.
 
     Time and memory follow the number of observed entries, not the size of the tensor.
@@ -94,7 +93,7 @@ class TensorCompletion(MeasuredTensor):
     _targets = "entries"
     _free_mode, _is_dense = None, False
     __metadata_request__predict: ClassVar = {"indices": UNUSED}  # they are data, not metadata
-    _stored = *MeasuredTensor._stored, sizes("shape_"), *optional("n_features_in_")
+    _stored = *LinearMeasurementModel._stored, sizes("shape_"), *optional("n_features_in_")
 
     def __init__(
         self,
@@ -137,30 +136,29 @@ class TensorCompletion(MeasuredTensor):
         entries = observed_entries(X, y, self.shape)
         shape, count = tuple(entries.shape), len(entries.values)
         ranks, counts = self._checked_ranks(shape), slice_counts(entries)
-        if (is_convex or self.solver == "projected") and prod(shape) > MOST_FORMED:
+        if (is_convex or self.solver == "projected") and prod(shape) > _MOST_FORMED:
             raise LimitError(
-                f"this method forms the tensor, but the shape {shape} has over {MOST_FORMED} "
+                f"this method forms the tensor, but the shape {shape} has over {_MOST_FORMED} "
                 "entries. Use the default solver, without a penalty."
             )
         values, unit = rescaled(entries.values) if entries.values.any() else (entries.values, 1.0)
 
-        self.programs_ = Context()
-        objective = Entries(
+        objective = CompletionObjective(
             shape=shape,
             pattern=entries.with_values(np.ones(count)),
-            positions=dense_positions(entries),
+            positions=None if is_convex else dense_positions(entries),
             targets=values,
             weights=np.full(count, 1 / count),
             family=FAMILIES["gaussian"],
-            run=Runner(self.programs_),
-            floor=ROUNDING**2 * (energy_of(values) / count or 1.0),
+            context=self._fit_context(),
+            floor=FIT_ROUNDING**2 * (energy_of(values) / count or 1.0),
             anchor=float(values.mean()),
         )
         units = Units(unit, unit if is_convex else prod(shape))
-        _, troubles = self._solve(objective, NuclearNorms() if is_convex else None, units, ranks)
+        _, diagnostics = self._solve(objective, NuclearNorms() if is_convex else None, units, ranks)
         self.shape_, self.n_features_in_ = shape, shape[1] if y is None else len(shape)
-        for trouble in troubles + self._open_parts(entries, counts):
-            self._warn(trouble)
+        for diagnostic in diagnostics + self._undetermined(entries, counts):
+            self._warn(diagnostic)
         return self
 
     def _unstacked(self, X: Any, y: Any) -> Any:
@@ -185,8 +183,8 @@ class TensorCompletion(MeasuredTensor):
             check_order(labels_along(X, 1), names, "the columns of indices", "the modes of the fit")
         return super()._matched_table(X, y)
 
-    def _open_parts(self, entries: SparseTensor, counts: list[NDArray[np.intp]]) -> list[str]:
-        """What no fit can know. Held-out entries would not show it."""
+    def _undetermined(self, entries: SparseTensor, counts: list[NDArray[np.intp]]) -> list[str]:
+        """Diagnostics of entries that the data do not determine, which no fold would show."""
         if (groups := group_count(entries)) > 1:
             return [
                 f"the slices fall into {groups} groups that share no observed entry, so the "
@@ -205,10 +203,10 @@ class TensorCompletion(MeasuredTensor):
 
     def _point(self) -> LowRank:
         check_is_fitted(self)
-        run, (first, *others) = Runner(Context()), self.factors_
+        first, *others = self.factors_
         if hasattr(self, "weights_"):
-            return CPForm([first * self.weights_, *others], run)
-        return TuckerForm([*self.factors_, self.core_], run)
+            return CPForm([first * self.weights_, *others], Context())
+        return TuckerForm([*self.factors_, self.core_], Context())
 
     def predict(self, indices: ArrayLike) -> Floats:
         """The fitted entry at each row of ``indices``."""

@@ -14,11 +14,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from invariantc.arrays import Floats, energy_of
+from invariantc.arrays import FIT_ROUNDING, Floats, energy_of
 from invariantc.errors import DataError, InvariantError, ShapeError
 from invariantc.models.base import RandomState
-from invariantc.models.measurement.base import MeasuredTensor, Units, one_of
-from invariantc.models.measurement.responses import Responses, inner_products
+from invariantc.models.measurement.base import LinearMeasurementModel, Units, one_of
+from invariantc.models.measurement.responses import RegressionObjective, inner_products
 from invariantc.models.named_data import plain_responses
 from invariantc.models.real_data import own_errors, regular_array, sample_weights
 from invariantc.models.reports import Columns, component_columns
@@ -27,8 +27,7 @@ from invariantc.models.state import Stored
 from invariantc.models.validation import Rank, checked_tensor, rescaled
 from invariantc.runtime.context import Context
 from invariantc.solvers.descents.families import FAMILIES
-from invariantc.solvers.descents.low_rank import LowRank, Runner
-from invariantc.solvers.descents.objective import ROUNDING
+from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.descents.proximal import FibreNorms, NuclearNorms, Penalty
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ def _is_binomial(model: TensorRegression) -> bool:
     return model.family == "binomial"
 
 
-class TensorRegression(MeasuredTensor):
+class TensorRegression(LinearMeasurementModel):
     """Linear, logistic or Poisson regression of a response on ``intercept_ + ⟨X, coef_⟩``.
 
     Parameters
@@ -95,7 +94,7 @@ class TensorRegression(MeasuredTensor):
     _targets = "responses"
     _first_axis = "sample"
     _stored = (
-        *MeasuredTensor._stored,
+        *LinearMeasurementModel._stored,
         *("coef_", "intercept_", "n_features_in_"),
         Stored("classes_", is_labels=True, if_absent="omit"),
     )
@@ -153,27 +152,28 @@ class TensorRegression(MeasuredTensor):
         if len(shape) == 1:  # a vector is a matrix with one column
             samples, ranks = samples[..., None], ranks and (1, 1)
 
-        self.programs_ = Context()
-        objective = Responses(
+        objective = RegressionObjective(
             shape=samples.shape[1:],
             samples=samples,
             targets=targets - shift,
             weights=np.full(count, 1 / count),
             family=family,
-            run=Runner(self.programs_),
-            floor=ROUNDING**2 * spread,
+            context=self._fit_context(),
+            floor=FIT_ROUNDING**2 * spread,
             has_intercept=bool(self.fit_intercept),
         )
         units = Units(y_unit / x_unit, x_unit * (y_unit if penalty else x_unit))
-        found, troubles = self._solve(objective, penalty, units, ranks)
+        found, diagnostics = self._solve(objective, penalty, units, ranks)
         point = found.last.point
         coefficients = (point.form() if isinstance(point, LowRank) else point).reshape(shape)
         self.coef_, self.n_features_in_ = coefficients * units.tensor, coefficients.size
         self.intercept_ = float(found.last.intercept + shift - np.vdot(mean, coefficients)) * y_unit
         if _is_binomial(self) and not self.alpha_ and found.last.misfit < log(2) / count:
-            troubles.append("the classes are separable, so no best fit exists. Use alpha='auto'.")
-        for trouble in troubles:
-            self._warn(trouble)
+            diagnostics.append(
+                "the classes are separable, so no best fit exists. Use alpha='auto'."
+            )
+        for diagnostic in diagnostics:
+            self._warn(diagnostic)
         return self
 
     def _checked_penalty(self, order: int) -> Penalty | None:
@@ -182,9 +182,9 @@ class TensorRegression(MeasuredTensor):
             "fibres": FibreNorms((order - 1,)),
             "nuclear": NuclearNorms(),
         }
-        return (
-            None if self.penalty is None else penalties[one_of(self.penalty, "penalty", penalties)]
-        )
+        if self.penalty is None:
+            return None
+        return penalties[one_of(self.penalty, "penalty", penalties)]
 
     def _checked_responses(self, y: ArrayLike | None, count: int, warn: bool) -> NDArray[Any]:
         """A number or a class for each sample. ``warn`` is scikit-learn's, about a column."""
@@ -278,10 +278,8 @@ class TensorRegression(MeasuredTensor):
         tags.target_tags.required = True
         tags.target_tags.positive_only = self.family == "poisson"
         if _is_binomial(self):
-            tags.estimator_type, tags.classifier_tags = (
-                "classifier",
-                ClassifierTags(multi_class=False),
-            )
+            tags.estimator_type = "classifier"
+            tags.classifier_tags = ClassifierTags(multi_class=False)
         else:
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags

@@ -7,14 +7,17 @@ from invariantc.solvers.descents.descent import repeated, with_momentum
 from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.descents.objective import Descent, Iterate, Objective
 
-# Momentum only slows down a descent that needs no more sweeps than these.
-_PLAIN_SWEEPS = 6
+_PLAIN_SWEEPS = 6  # momentum only slows down a descent that needs no more than these
 
 
 def blockwise_descent(
-    objective: Objective, start: LowRank, most: int, tol: float
+    objective: Objective, start: LowRank, max_iter: int, tol: float
 ) -> Descent[LowRank]:
-    """Replace each block in turn by the best one given the others."""
+    """Alternating minimisation: replace each block in turn by the best one given the others.
+
+    It stops after ``max_iter`` sweeps, or at one that gains less than the part ``tol`` of the
+    misfit. From the seventh sweep on it uses momentum.
+    """
 
     def swept(point: LowRank) -> Iterate[LowRank]:
         point = point.normalised()
@@ -26,9 +29,9 @@ def blockwise_descent(
         reached = swept(start.with_blocks(blocks))
         return reached.point.blocks, reached
 
-    floor, plain = objective.floor, min(most, _PLAIN_SWEEPS)
+    floor, plain = objective.floor, min(max_iter, _PLAIN_SWEEPS)
     found = repeated(lambda at: swept(at.point), objective.at(start), floor, plain, tol)
-    if found.converged or most == plain:
+    if found.converged or max_iter == plain:
         return found
-    found = with_momentum(from_blocks, found.last.point.blocks, floor, most - plain, tol)
+    found = with_momentum(from_blocks, found.last.point.blocks, floor, max_iter - plain, tol)
     return replace(found, iterations=plain + found.iterations)

@@ -18,32 +18,32 @@ Step = Callable[[Iterate[LowRank]], Iterate[LowRank]]
 Direction = list[Floats]
 """A change of each block of a point."""
 
-_TRIALS = 12
-_CLOSE = 0.3
-_WIDEST = 10
+_LINE_TRIALS = 12  # each may shorten the step tenfold, after which only rounding is left
+_NEAR_VERTEX = 0.3  # of the length; a step this near a parabola's vertex gains over 80% of its fall
+_MOST_RESCALING = 10  # of the length by one parabola, which is a poor model further away
 
 
 def repeated(
-    step: Step, first: Iterate[LowRank], floor: float, most: int, tol: float
+    step: Step, first: Iterate[LowRank], floor: float, max_iter: int, tol: float
 ) -> Descent[LowRank]:
     """Take steps until one lowers the loss by less than the part ``tol`` of the misfit."""
     current = first
-    for iteration in range(1, most + 1):
+    for iteration in range(1, max_iter + 1):
         before, after = current, step(current)
         current = after if after.loss <= before.loss else before
         if not before.loss - current.loss > tol * current.misfit + floor:
             return Descent(current, iteration, True)
-    return Descent(current, most, False)
+    return Descent(current, max_iter, False)
 
 
 def with_momentum(
     sweep: Callable[[list[Floats]], tuple[list[Floats], Iterate[Point]]],
     start: Sequence[Floats],
     floor: float,
-    most: int,
+    max_iter: int,
     tol: float,
 ) -> Descent[Point]:
-    """The same, with each sweep begun further along the last as long as that pays."""
+    """The same with Nesterov's momentum, which is restarted whenever the loss stops falling."""
     best: list[Iterate[Point]] = []
 
     def tracked(blocks: list[Floats]) -> tuple[list[Floats], float]:
@@ -52,12 +52,12 @@ def with_momentum(
             best[:] = [reached]
         return blocks, reached.loss
 
-    found = alternate(tracked, start, most, tol, floor, True, lambda: best[0].misfit)
+    found = alternate(tracked, start, max_iter, tol, floor, True, lambda: best[0].misfit)
     return Descent(best[0], found.iterations, found.converged)
 
 
 class LineSearch:
-    """Finds a step's length from parabolas through the loss, beginning with the last length."""
+    """A line search by quadratic interpolation, which begins with the last length it accepted."""
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
@@ -66,72 +66,82 @@ class LineSearch:
     def __call__(
         self, origin: Iterate[LowRank], move: Callable[[float], LowRank], fall: float
     ) -> Iterate[LowRank]:
-        """The best point found on a curve along which the loss first sinks at rate ``fall``."""
+        """The best point found on a curve along which the loss first falls at the rate ``fall``."""
         best, length = origin, self._length
-        for trial in range(_TRIALS if fall > 0 else 0):
+        for trial in range(_LINE_TRIALS if fall > 0 else 0):
             reached = self._objective.at(move(length))
             bend = reached.loss - origin.loss + fall * length
-            ratio = (
-                np.clip(fall * length / (2 * bend), 1 / _WIDEST, _WIDEST) if bend > 0 else _WIDEST
-            )
+            vertex = fall * length / (2 * bend) if bend > 0 else np.inf
+            ratio = np.clip(vertex, 1 / _MOST_RESCALING, _MOST_RESCALING)
             if reached.loss < best.loss:
                 best, self._length = reached, length
-            if best is not origin and (trial or abs(ratio - 1) < _CLOSE):
+            if best is not origin and (trial or abs(ratio - 1) < _NEAR_VERTEX):
                 break
             length *= float(ratio)
         return best
 
 
-def paired(partials: Sequence[Floats], direction: Direction) -> float:
+def derivative_along(partials: Sequence[Floats], direction: Direction) -> float:
     """The derivative along a direction."""
     return sum(float(np.vdot(first, second)) for first, second in zip(partials, direction))
 
 
-def steepest(point: LowRank, partials: Sequence[Floats]) -> Direction:
-    """The gradient, when the length of a change is that of the change in the tensor.
+def scaled_gradient(point: LowRank, partials: Sequence[Floats]) -> Direction:
+    """The gradient in the metric in which a block's change has the norm of the tensor's change.
 
     Weak components then move as fast as strong ones. For Tucker this is the projection on the
     tangent space: the core takes what lies within the subspaces, and they only turn.
     """
     direction = list(partials)
     for mode, factor in enumerate(point.factors):
-        pulled = partials[mode]
+        own = partials[mode]
         if point.layout.has_core:
-            pulled = pulled - factor @ (factor.T @ pulled)
-        direction[mode] = least_squares_columns(pulled, point.metric(mode), np.zeros_like(pulled))
+            own = own - factor @ (factor.T @ own)
+        direction[mode] = least_squares_columns(own, point.metric(mode), np.zeros_like(own))
     return direction
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """How to follow a direction for a length, and how to carry one from a point to another."""
+    """The two operations that a descent on a manifold needs. A direction is an array a block.
 
-    move: Callable[[LowRank, Direction, float], LowRank]
-    carry: Callable[[LowRank, Direction, LowRank], Direction]
+    Parameters
+    ----------
+    retract
+        ``retract(point, direction, length)`` is the point that such a step leads to.
+    transport
+        ``transport(origin, direction, point)`` is a direction at ``origin`` as one at ``point``.
+    """
+
+    retract: Callable[[LowRank, Direction, float], LowRank]
+    transport: Callable[[LowRank, Direction, LowRank], Direction]
 
 
 def conjugate_descent(
-    geometry: Geometry, objective: Objective, start: LowRank, most: int, tol: float
+    geometry: Geometry, objective: Objective, start: LowRank, max_iter: int, tol: float
 ) -> Descent[LowRank]:
-    """Gradient descent along the conjugate directions of Polak and Ribière."""
+    """Nonlinear conjugate gradients on a manifold, with Polak and Ribière's coefficient.
+
+    It stops after ``max_iter`` steps, or when one gains under the part ``tol`` of the misfit.
+    """
     search = LineSearch(objective)
-    memory: tuple[LowRank, Direction, Direction, float] | None = None
+    previous: tuple[LowRank, Direction, Direction, float] | None = None
 
     def step(current: Iterate[LowRank]) -> Iterate[LowRank]:
-        nonlocal memory
+        nonlocal previous
         point, partials = current.point, objective.partials(current)
-        direction = gradient = steepest(point, partials)
-        steepness = paired(partials, gradient)
-        if memory:
-            origin, old_gradient, old_direction, old_steepness = memory
-            repeated_part = paired(partials, geometry.carry(origin, old_gradient, point))
-            share = max(steepness - repeated_part, 0) / old_steepness
-            carried = geometry.carry(origin, old_direction, point)
-            bent = [new + share * old for new, old in zip(gradient, carried)]
-            if paired(partials, bent) > steepness / 2:
-                direction = bent
-        memory = point, gradient, direction, steepness
-        fall = paired(partials, direction)
-        return search(current, lambda length: geometry.move(point, direction, -length), fall)
+        direction = gradient = scaled_gradient(point, partials)
+        squared_norm = derivative_along(partials, gradient)
+        if previous:
+            origin, old_gradient, old_direction, old_squared_norm = previous
+            with_old = derivative_along(partials, geometry.transport(origin, old_gradient, point))
+            beta = max(squared_norm - with_old, 0) / old_squared_norm
+            transported = geometry.transport(origin, old_direction, point)
+            conjugate = [new + beta * old for new, old in zip(gradient, transported)]
+            if derivative_along(partials, conjugate) > squared_norm / 2:
+                direction = conjugate
+        previous = point, gradient, direction, squared_norm
+        fall = derivative_along(partials, direction)
+        return search(current, lambda length: geometry.retract(point, direction, -length), fall)
 
-    return repeated(step, objective.at(start.normalised()), objective.floor, most, tol)
+    return repeated(step, objective.at(start.normalised()), objective.floor, max_iter, tol)

@@ -5,13 +5,16 @@ from scipy.special import expit, logit, logsumexp, xlogy
 
 from invariantc.arrays import Floats
 
-_TINY = 1e-12
-_NEWTON_STEPS = 50
-_LARGEST_EXPONENT = 600.0
+_TINY = 1e-12  # the least mean response or curvature, so that a logarithm or a step stays finite
+_INTERCEPT_STEPS = 50  # Newton's method needs a few; as many bisections resolve 15 digits
+_LARGEST_EXPONENT = 600.0  # exp overflows from 709.8, and sums of rates need room too
 
 
 class Family:
-    """The Gaussian family, which the others amend. ``weights`` always add up to 1."""
+    """An exponential family of a generalised linear model, with its canonical link.
+
+    This class is the Gaussian family, which the others override. ``weights`` add up to 1.
+    """
 
     is_quadratic = True
 
@@ -28,7 +31,7 @@ class Family:
         return np.square(predictor - y) / 2
 
     def intercept(self, y: Floats, predictor: Floats, weights: Floats) -> float:
-        """What is best added to every predictor."""
+        """The number that minimises the mean deviance when it is added to every predictor."""
         return float(weights @ (y - predictor))
 
 
@@ -49,12 +52,12 @@ class Binomial(Family):
         return losses
 
     def intercept(self, y: Floats, predictor: Floats, weights: Floats) -> float:
-        share = float(np.clip(weights @ y, _TINY, 1 - _TINY))
-        shift = float(logit(share) - weights @ predictor)
-        low, high = logit(share) - predictor.max(), logit(share) - predictor.min()
-        for _ in range(_NEWTON_STEPS):
-            excess = float(weights @ self.mean(predictor + shift)) - share
-            if abs(excess) < _TINY * share:
+        rate = float(np.clip(weights @ y, _TINY, 1 - _TINY))
+        shift = float(logit(rate) - weights @ predictor)
+        low, high = logit(rate) - predictor.max(), logit(rate) - predictor.min()
+        for _ in range(_INTERCEPT_STEPS):
+            excess = float(weights @ self.mean(predictor + shift)) - rate
+            if abs(excess) < _TINY * rate:
                 break
             low, high = (low, shift) if excess > 0 else (shift, high)
             shift -= excess / max(float(weights @ self.curvature(predictor + shift)), _TINY)

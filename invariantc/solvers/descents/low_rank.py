@@ -13,6 +13,7 @@ from functools import cache, reduce
 from math import prod
 from operator import mul
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,32 +25,30 @@ from invariantc.runtime.context import Context
 from invariantc.runtime.program import Program
 from invariantc.solvers.als import LeastSquares
 from invariantc.solvers.multilinear import gram, mode_products, named
-from invariantc.solvers.outer_products import unit_columns
+from invariantc.solvers.outer_products import hadamard_gram, unit_columns
 from invariantc.solvers.spectral import compress
 from invariantc.solvers.tucker import possible_ranks
 
 Ranks = tuple[int, ...]
 """The columns of each mode's matrix."""
 
-_ROWS_AT_ONCE = 2**15
-_PROJECTION_SWEEPS = 10
-_PROJECTION_TOLERANCE = 1e-6
+_ROWS_AT_ONCE = 2**15  # enough to repay a program's call; more only enlarge the gathered rows
+_PROJECTION_SWEEPS = 10  # of ALS, which starts one gradient step from its answer
+_PROJECTION_FALL = 1e-6  # of the loss in such a sweep; the default of CP itself
+
+_compiled: WeakKeyDictionary[Context, dict[tuple[object, ...], Program]] = WeakKeyDictionary()
 
 
-class Runner:
-    """Runs expressions on checked data. Each is compiled once for its operands' shapes."""
+def run(context: Context, title: str, what: Expression, /, **operands: Any) -> Any:
+    """As ``context.evaluate`` for an inner loop: it checks nothing, and compiles once a shape.
 
-    def __init__(self, context: Context) -> None:
-        self.context = context
-        self._compiled: dict[tuple[object, ...], Program] = {}
-
-    def __call__(self, title: str, what: Expression, /, **operands: Any) -> Any:
-        """The title must tell apart expressions whose operands are alike."""
-        shapes = {name: source_of(each).spec for name, each in operands.items()}
-        key = title, *shapes.items()
-        if key not in self._compiled:
-            self._compiled[key] = self.context.compile(title, what, shapes)
-        return self._compiled[key].run(operands)[0]
+    The title must tell apart expressions whose operands have the same names and shapes.
+    """
+    specs = {name: source_of(each).spec for name, each in operands.items()}
+    programs, key = _compiled.setdefault(context, {}), (title, *specs.items())
+    if (program := programs.get(key)) is None:
+        program = programs[key] = context.compile(title, what, specs)
+    return program.run(operands)[0]
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Layout:
 
     Examples
     --------
-    >>> Layout(order=2, has_core=True).pull(0)
+    >>> Layout(order=2, has_core=True).gradient(0)
     (T[i0,i1]*U1[i1,r1]*U2[r0,r1] -> i0,r0)
     """
 
@@ -98,22 +97,27 @@ class Layout:
         return contract(reduce(mul, rows) * core, row)
 
     @cache  # noqa: B019
-    def pull(self, block: int) -> Expression:
-        """The derivative by one block of the inner product with the tensor ``T``."""
-        return contract(Tensor(self.order)[self.entry] * self.product(block), self.legs(block))
-
-    @cache  # noqa: B019
-    def overlap(self, block: int) -> Expression:
-        """The same for a tensor that is itself held as blocks, named ``Vk``."""
-        return contract(self.product(block) * self.product(None, "V", "s"), self.legs(block))
+    def gradient(self, block: int, of_blocks: bool = False) -> Expression:
+        """The gradient by one block of the inner product with ``T``, or with the blocks ``Vk``."""
+        other = self.product(None, "V", "s") if of_blocks else Tensor(self.order)[self.entry]
+        own = self.product(block)
+        return contract(own * other if of_blocks else other * own, self.legs(block))
 
 
 @dataclass(frozen=True)
 class LowRank(ABC):
-    """A tensor as its blocks. They are never edited in place."""
+    """A tensor held as the blocks of a decomposition: a :class:`TuckerForm` or a :class:`CPForm`.
+
+    Parameters
+    ----------
+    blocks
+        A matrix for each mode and then, for Tucker, the core. They are never edited in place.
+    context
+        It compiles and lists the contractions of the blocks.
+    """
 
     blocks: list[Floats]
-    run: Runner
+    context: Context
 
     @property
     @abstractmethod
@@ -126,7 +130,7 @@ class LowRank(ABC):
 
     @abstractmethod
     def metric(self, mode: int) -> Floats:
-        """M such that the squared norm is tr(U M Uᵀ) for this mode's U. It must be normalised."""
+        """For a normalised tensor, M such that its squared norm is tr(U M Uᵀ) for this mode's U."""
 
     @abstractmethod
     def truncated(self, ranks: Ranks) -> Self:
@@ -138,7 +142,7 @@ class LowRank(ABC):
 
     @classmethod
     @abstractmethod
-    def constant(cls, value: float, shape: Sequence[int], run: Runner) -> Self:
+    def constant(cls, value: float, shape: Sequence[int], context: Context) -> Self:
         """The tensor of rank one with this value everywhere."""
 
     @classmethod
@@ -179,7 +183,9 @@ class LowRank(ABC):
 
     def form(self) -> Floats:
         """The dense tensor."""
-        tensor: Floats = self.run("form the tensor", self.layout.whole(), **self.operands())
+        tensor: Floats = run(
+            self.context, "form the tensor", self.layout.whole(), **self.operands()
+        )
         return tensor
 
     def entries(self, indices: NDArray[np.intp]) -> Floats:
@@ -188,31 +194,37 @@ class LowRank(ABC):
         for start in range(0, len(indices), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
             rows = [factor[column] for factor, column in zip(self.factors, indices[part].T)]
-            values[part] = self.run(
-                "entries", self.layout.rowwise(), **self.operands() | named(rows)
-            )
+            operands = self.operands() | named(rows)
+            values[part] = run(self.context, "entries", self.layout.rowwise(), **operands)
         return values
 
-    def pull(self, tensor: Any, block: int) -> Floats:
-        """The derivative by one block of the inner product with a dense or sparse tensor."""
-        title, expression = f"gradient by block {block}", self.layout.pull(block)
-        pulled: Floats = self.run(title, expression, T=tensor, **self.operands(block))
-        return pulled
+    def gradient(self, other: Any, block: int) -> Floats:
+        """The gradient by one block of the inner product with another tensor; for CP, the MTTKRP.
 
-    def overlap(self, other: Self, block: int) -> Floats:
-        """The derivative by one block of the inner product with a tensor of the same kind."""
-        theirs = {f"V{k}": each for k, each in enumerate(other.blocks)}
-        title, expression = f"inner product by block {block}", self.layout.overlap(block)
-        pulled: Floats = self.run(title, expression, **self.operands(block), **theirs)
-        return pulled
+        That tensor is an array, a ``SparseTensor``, or blocks of the same decomposition.
+        """
+        if of_blocks := isinstance(other, LowRank):
+            title, theirs = "inner product", {f"V{k}": each for k, each in enumerate(other.blocks)}
+        else:
+            title, theirs = "gradient", {"T": other}
+        title, what = f"{title} by block {block}", self.layout.gradient(block, of_blocks)
+        gradient: Floats = run(self.context, title, what, **theirs, **self.operands(block))
+        return gradient
 
     def inner(self, other: Self) -> float:
         """The inner product."""
-        return float(np.vdot(self.overlap(other, len(self.blocks) - 1), self.blocks[-1]))
+        return float(np.vdot(self.gradient(other, len(self.blocks) - 1), self.blocks[-1]))
 
 
 class TuckerForm(LowRank):
-    """Normalised, its matrices have orthonormal columns."""
+    """A core times a matrix in each mode. Normalised, those have orthonormal columns.
+
+    Examples
+    --------
+    >>> TuckerForm([np.ones((2, 1)), np.ones((3, 1)), np.array([[5.0]])], Context()).form()
+    array([[5., 5., 5.],
+           [5., 5., 5.]])
+    """
 
     @property
     def layout(self) -> Layout:
@@ -230,26 +242,29 @@ class TuckerForm(LowRank):
             signs = np.where(triangle.diagonal() < 0, -1.0, 1.0)
             factors[mode], triangles[mode] = basis * signs, triangle * signs[:, None]
         products = mode_products(core.ndim, modes, expand=True)
-        core = self.run(f"orthonormalise modes {modes}", products, T=core, **named(triangles))
+        core = run(
+            self.context, f"orthonormalise modes {modes}", products, T=core, **named(triangles)
+        )
         return self.with_blocks([*factors, core])
 
     def metric(self, mode: int) -> Floats:
         title, core = f"Gram matrix of the core's mode {mode}", self.blocks[-1]
-        products: Floats = self.run(title, gram(core.ndim, mode), T=core)
+        products: Floats = run(self.context, title, gram(core.ndim, mode), T=core)
         return products
 
     def truncated(self, ranks: Ranks) -> Self:
         *factors, core = self.normalised().blocks
-        small = compress(core, ranks, self.run.context)
+        small = compress(core, ranks, self.context)
         return self.with_blocks([*map(np.dot, factors, small.bases), small.core])  # type: ignore[arg-type]
 
     def nearest_to(self, tensor: Floats) -> Self:
-        small = compress(tensor, self.ranks, self.run.context)
+        small = compress(tensor, self.ranks, self.context)
         return self.with_blocks([*(b for b in small.bases if b is not None), small.core])
 
     @classmethod
-    def constant(cls, value: float, shape: Sequence[int], run: Runner) -> Self:
-        return cls([*(np.ones((size, 1)) for size in shape), np.full([1] * len(shape), value)], run)
+    def constant(cls, value: float, shape: Sequence[int], context: Context) -> Self:
+        core = np.full([1] * len(shape), value)
+        return cls([*(np.ones((size, 1)) for size in shape), core], context)
 
     @classmethod
     def feasible(cls, ranks: Sequence[int], shape: Sequence[int]) -> Ranks:
@@ -261,7 +276,7 @@ class TuckerForm(LowRank):
 
 
 class CPForm(LowRank):
-    """Normalised, each component's columns have the same length."""
+    """A sum of outer products. Normalised, each component's columns have the same length."""
 
     @property
     def layout(self) -> Layout:
@@ -281,22 +296,20 @@ class CPForm(LowRank):
         return self.with_blocks([unit_columns(each) * lengths for each in self.blocks])
 
     def metric(self, mode: int) -> Floats:
-        grams = [block.T @ block for k, block in enumerate(self.blocks) if k != mode]
-        products: Floats = np.prod(grams, axis=0)
-        return products
+        return hadamard_gram(self.blocks[:mode] + self.blocks[mode + 1 :])
 
     def truncated(self, ranks: Ranks) -> Self:
         strongest = np.argsort(-self.weights, kind="stable")[: ranks[0]]
         return self.with_blocks([block[:, strongest] for block in self.blocks])
 
     def nearest_to(self, tensor: Floats) -> Self:
-        problem = LeastSquares(tensor, self.run.context, "projection by ALS")
-        found = problem.descend(self.blocks, _PROJECTION_SWEEPS, _PROJECTION_TOLERANCE)
+        problem = LeastSquares(tensor, self.context, "projection by ALS")
+        found = problem.descend(self.blocks, _PROJECTION_SWEEPS, _PROJECTION_FALL)
         return self.with_blocks(found.blocks).normalised()
 
     @classmethod
-    def constant(cls, value: float, shape: Sequence[int], run: Runner) -> Self:
-        return cls([np.ones((size, 1)) for size in shape], run).scaled(value)
+    def constant(cls, value: float, shape: Sequence[int], context: Context) -> Self:
+        return cls([np.ones((size, 1)) for size in shape], context).scaled(value)
 
     @classmethod
     def feasible(cls, ranks: Sequence[int], shape: Sequence[int]) -> Ranks:

@@ -10,13 +10,11 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from invariantc.arrays import Floats
+from invariantc.runtime.context import Context
 from invariantc.solvers.descents.families import Family
-from invariantc.solvers.descents.low_rank import LowRank, Runner
+from invariantc.solvers.descents.low_rank import LowRank
 
 Point = TypeVar("Point", LowRank, Floats)
-
-ROUNDING = 1e-12
-"""The relative error of a fit that counts as none."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Iterate(Generic[Point]):
 
 @dataclass(frozen=True)
 class Descent(Generic[Point]):
-    """Where a solver stopped, and how."""
+    """A solver's last iterate, the iterations that it did, and whether it converged."""
 
     last: Iterate[Point]
     iterations: int
@@ -43,23 +41,34 @@ class Descent(Generic[Point]):
 class Objective(ABC):
     """Half the mean deviance of the targets, plus ``alpha / 2 * ‖T − anchor‖²``.
 
-    The intercept is always the best one for the tensor, so solvers need not know of it.
+    A subclass says how a tensor is measured: it gives the linear map and its adjoint. The
+    intercept is always the best one for the tensor, so solvers need not know of it.
 
     Attributes
     ----------
+    shape
+        That of the unknown tensor.
+    targets
+        The observed value of each measurement.
     weights
         They add up to 1. A target that is held out has weight zero, and is still predicted.
-    anchor
-        The number towards which every entry is shrunk.
+    family
+        The distribution of a target given its measurement.
+    context
+        It compiles and lists the contractions.
     floor
         The loss that the rounding of the data explains.
+    has_intercept
+        Whether one free number is added to all measurements.
+    alpha, anchor
+        The weight of the penalty, and the number towards which the ridge shrinks every entry.
     """
 
     shape: tuple[int, ...]
     targets: Floats
     weights: Floats
     family: Family
-    run: Runner
+    context: Context
     floor: float
     has_intercept: bool = False
     alpha: float = 0.0
@@ -79,15 +88,15 @@ class Objective(ABC):
 
     @abstractmethod
     def best_block(self, point: LowRank, block: int) -> Floats:
-        """One block of a normalised point, as good as it readily gets given the others."""
+        """The update of one block of a normalised point that lowers the loss, given the others."""
 
     @abstractmethod
     def directions(self, slopes: Floats, mode: int, count: int) -> Floats:
-        """At least so many leading directions of the gradient, each as long as it is important."""
+        """At least ``count`` leading singular vectors of the gradient, each times its value."""
 
     @abstractmethod
     def typical_curvature(self) -> float:
-        """The misfit's second derivative along a unit tensor that the targets draw a fit to."""
+        """The misfit's second derivative along a typical unit step: the scale of ``alpha``."""
 
     def assess(self, point: Point, measured: Floats, penalty: float) -> Iterate[Point]:
         """The iterate whose measurements and penalty these are."""
@@ -111,7 +120,7 @@ class Objective(ABC):
 
     def centre(self, like: LowRank) -> LowRank:
         """The anchor as a tensor."""
-        return like.constant(self.anchor, self.shape, self.run)
+        return like.constant(self.anchor, self.shape, self.context)
 
     def slopes(self, predictor: Floats) -> Floats:
         """The derivative of the misfit by each measurement."""
@@ -128,12 +137,12 @@ class Objective(ABC):
 
     def partial(self, point: LowRank, gradient: Any, block: int) -> Floats:
         """The derivative of the loss by a block, from the gradient of the misfit by the tensor."""
-        pulled = point.pull(gradient, block)
+        partial = point.gradient(gradient, block)
         if self.alpha:
-            pulled = pulled + self.alpha * point.overlap(point, block)
+            partial = partial + self.alpha * point.gradient(point, block)
         if self.alpha and self.anchor:
-            pulled = pulled - self.alpha * point.overlap(self.centre(point), block)
-        return pulled
+            partial = partial - self.alpha * point.gradient(self.centre(point), block)
+        return partial
 
     def partials(self, at: Iterate[LowRank]) -> list[Floats]:
         """The derivative of the loss by each block."""

@@ -2,7 +2,12 @@
 
 import numpy as np
 
-from invariantc.solvers.descents.descent import Direction, Geometry, conjugate_descent, steepest
+from invariantc.solvers.descents.descent import (
+    Direction,
+    Geometry,
+    conjugate_descent,
+    scaled_gradient,
+)
 from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.descents.objective import Descent, Objective
 
@@ -23,13 +28,18 @@ def retracted(point: LowRank, direction: Direction, length: float) -> LowRank:
     return _tangent(point, direction, length, own=1).truncated(point.ranks)
 
 
-def _carried(origin: LowRank, direction: Direction, point: LowRank) -> Direction:
+def _transported(origin: LowRank, direction: Direction, point: LowRank) -> Direction:
     tangent = _tangent(origin, direction)
-    return steepest(point, [point.overlap(tangent, block) for block in range(len(point.blocks))])
+    return scaled_gradient(
+        point, [point.gradient(tangent, block) for block in range(len(point.blocks))]
+    )
 
 
 def riemannian_descent(
-    objective: Objective, start: LowRank, most: int, tol: float
+    objective: Objective, start: LowRank, max_iter: int, tol: float
 ) -> Descent[LowRank]:
-    """Steps within the tangent space of a Tucker tensor, which is never formed."""
-    return conjugate_descent(Geometry(retracted, _carried), objective, start, most, tol)
+    """Riemannian conjugate gradients for a Tucker tensor, with the HOSVD as the retraction.
+
+    The tensor is never formed. It stops as :func:`conjugate_descent` does.
+    """
+    return conjugate_descent(Geometry(retracted, _transported), objective, start, max_iter, tol)

@@ -95,6 +95,8 @@ def test_the_nuclear_norm_completes_a_small_tensor(rng):
     truth = outer_sum([1], [1 + rng.random((size, 1)) for size in (6, 7, 8)])
     model = TensorCompletion(penalty="nuclear", alpha=1e-7).fit(with_gaps(truth, 0.7, rng))
     assert relative_error(truth, model.reconstruct()) < 1e-4
+    for title in "observed entries", "adjoint", "Gram matrix of unfolding 2", "cap the singular":
+        assert f"== {title}" in model.explain()
 
 
 def warnings_of(model, X):
