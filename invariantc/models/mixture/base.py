@@ -13,7 +13,7 @@ from invariantc.models.base import ContractionEstimator
 from invariantc.models.samples import weighted_mean
 from invariantc.models.state import Declarations
 from invariantc.runtime.context import Context
-from invariantc.solvers.clustering.spherical_em import Fit, Mixture, SphericalEM
+from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalEM, SphericalMixture
 
 
 class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore[misc]
@@ -29,26 +29,27 @@ class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore
     def _rows(self, X: ArrayLike) -> Floats:
         """New samples, checked, as rows of the features that were fitted."""
 
-    def _adopt(self, fit: Fit, centre: Floats, unit: float) -> NDArray[np.intp]:
+    def _set_mixture(self, fit: MixtureFit, centre: Floats, unit: float) -> NDArray[np.intp]:
         """Keep a fit to (rows − centre) / unit. Returns its components' order, heaviest first."""
         found = fit.mixture
         order = np.argsort(-found.weights, kind="stable")
         self._scaled_means, self._scaled_variances = found.means[:, order], found.variances[order]
         self._centre, self._unit = centre, unit
-        self.weights_, self.labels_ = found.weights[order], fit.shares[order].argmax(axis=0)
+        self.weights_ = found.weights[order]
+        self.labels_ = fit.responsibilities[order].argmax(axis=0)
         self.n_components_, self.n_iter_, self.converged_ = fit.count, fit.iterations, fit.converged
         return order
 
     def _expectation(self, X: ArrayLike) -> tuple[Floats, Floats]:
         rows = self._rows(X)
-        mixture = Mixture(self.weights_, self._scaled_means, self._scaled_variances)
+        mixture = SphericalMixture(self.weights_, self._scaled_means, self._scaled_variances)
         with np.errstate(all="ignore"):
             rows = rows - self._centre
             rows /= self._unit
-            shares, densities = SphericalEM(rows, Context()).expectation(mixture)
+            responsibilities, densities = SphericalEM(rows, Context()).expectation(mixture)
         if not np.isfinite(densities).all():
             raise DataError("X is too far from the training data for float64. Check its units.")
-        return shares.T, densities - len(self._centre) * np.log(self._unit)
+        return responsibilities.T, densities - len(self._centre) * np.log(self._unit)
 
     def predict(self, X: ArrayLike) -> NDArray[np.intp]:
         """The likeliest component of each sample."""

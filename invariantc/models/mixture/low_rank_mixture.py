@@ -1,5 +1,6 @@
 """Clusters of matrices or tensors, around centres of low rank."""
 
+from collections.abc import Iterator
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,25 +11,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
 from invariantc.errors import InvariantError, number_between, whole_number
-from invariantc.models.base import RandomState, generator_of
+from invariantc.models.base import RandomState
 from invariantc.models.mixture.base import MixtureEstimator, supported_count
 from invariantc.models.mixture.cluster_starts import starting_labels
 from invariantc.models.repeats import past_repeats, taken
 from invariantc.models.samples import Centred, checked_samples
 from invariantc.models.validation import Rank, checked_rank, checked_ranks
 from invariantc.runtime.context import Context
-from invariantc.solvers.clustering.lloyd import LowRankEM, lloyd, stands_out
-from invariantc.solvers.clustering.spherical_em import Fit
+from invariantc.solvers.clustering.k_means import MOST_CLUSTERS
+from invariantc.solvers.clustering.low_rank_em import LowRankEM, improves_on
+from invariantc.solvers.clustering.spherical_em import MixtureFit
 from invariantc.solvers.outer_products import signs_of
+from invariantc.solvers.rank_selection import Candidate, forward_selection
 from invariantc.solvers.spectral import mode_svd
 
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
-_MOST_AUTOMATIC = 20
-_PATIENCE = 2
-_FINALISTS = 3
-_BY_MERIT = attrgetter("merit")
+_CENTRES_PATIENCE = 2  # numbers tried past the best: each is a whole fit, and one may fail by luck
+_FINALISTS = 3  # starts that EM finishes, since Lloyd's iterations may rank close ones wrongly
+_BY_OBJECTIVE = attrgetter("objective")
 
 
 class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
@@ -98,61 +100,62 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
         n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
         max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
         tol = number_between(self.tol, "tol", 0)
-        data, random = Centred.of(checked_samples(X)), generator_of(self.random_state)
-        ranks = checked_ranks(self.rank, data.mean.shape)
+        data, context = Centred.of(checked_samples(X)), self._fit_context()
+        centred, ranks = data.deviations, checked_ranks(self.rank, data.mean.shape)
         # A cluster for each sample would fit perfectly, and say nothing.
-        most = min(
-            supported_count(data.deviations, count, _MOST_AUTOMATIC), len(data.deviations) // 2
-        )
+        most = min(supported_count(centred, count, MOST_CLUSTERS), len(centred) // 2)
 
-        def fitted(cloud: LowRankEM, count: int, rival: Fit | None = None) -> Fit:
-            starts = starting_labels(cloud, count, n_init, random)
-            hard = [lloyd(cloud, labels, count, max_iter) for labels in starts]
-            hard.sort(key=_BY_MERIT, reverse=True)
-            first = cloud.em(hard[0].shares, True, max_iter, tol)
-            if rival and not stands_out(first, rival):
+        def fitted(em: LowRankEM, count: int, rival: MixtureFit | None = None) -> MixtureFit:
+            hard = [em.lloyd(each, count, max_iter) for each in starting_labels(em, count, n_init)]
+            finalists = sorted(hard, key=_BY_OBJECTIVE, reverse=True)[:_FINALISTS]
+            fits = (em.run(each.responsibilities, True, max_iter, tol) for each in finalists)
+            first = next(fits)
+            if rival and not improves_on(first, rival):
                 return first  # a surplus centre, which EM is slowest to settle
-            others = (cloud.em(each.shares, True, max_iter, tol) for each in hard[1:_FINALISTS])
-            return max([first, *others], key=_BY_MERIT)
+            return max([first, *fits], key=_BY_OBJECTIVE)
 
-        def searched(cloud: LowRankEM) -> Fit:
-            best = fitted(cloud, 1)
+        def candidates(em: LowRankEM, best: MixtureFit) -> Iterator[Candidate[MixtureFit]]:
             for more in range(2, most + 1):
-                if more > best.count + _PATIENCE:
-                    break
-                best = max(best, fitted(cloud, more, best), key=_BY_MERIT)
-            return best
+                fit = fitted(em, more, best)
+                best = max(best, fit, key=_BY_OBJECTIVE)
+                yield Candidate(fit, fit is best)
 
-        cloud = LowRankEM(data.deviations, data.mean, ranks)
+        def selected(em: LowRankEM) -> MixtureFit:
+            single = fitted(em, 1)
+            return forward_selection(single, candidates(em, single), _CENTRES_PATIENCE)
+
+        em = LowRankEM(centred, data.mean, ranks, context)
         if count:
-            best = fitted(cloud, count)
-        elif takes := past_repeats(data.deviations, range(1, data.deviations.ndim), cloud.context):
-            mean = taken(data.mean[np.newaxis], takes, cloud.context)[0]
+            best = fitted(em, count)
+        elif takes := past_repeats(centred, range(1, centred.ndim), context):
+            distinct = taken(centred, takes, context)
+            mean = taken(data.mean[np.newaxis], takes, context)[0]
             fewer = ranks and tuple(map(min, ranks, mean.shape))
-            plain = searched(LowRankEM(taken(data.deviations, takes, cloud.context), mean, fewer))
-            best = cloud.em(plain.shares, True, max_iter, tol)
+            start = selected(LowRankEM(distinct, mean, fewer, context.unlisted()))
+            best = em.run(start.responsibilities, True, max_iter, tol)
         else:
-            best = searched(cloud)
+            best = selected(em)
 
-        order = self._adopt(best, data.mean.ravel() * data.unit, data.unit)
-        self.programs_, self.n_features_in_ = cloud.context, data.mean.size
+        order = self._set_mixture(best, data.mean.ravel() * data.unit, data.unit)
+        self.n_features_in_ = data.mean.size
         self.means_ = (self._scaled_means.T.reshape(-1, *data.mean.shape) + data.mean) * data.unit
         self.ranks_ = np.array(best.mixture.ranks)[order]
         self.noise_variance_ = float(best.mixture.variances[0]) * data.unit * data.unit
+        self.programs_ = context.programs
 
         if (used := len(np.unique(self.labels_))) < len(order):
             self._warn(
                 f"only {used} of the {len(order)} centres are the likeliest for any sample. Use "
                 "fewer components, or a higher rank."
             )
-        elif len(order) > 1 and not stands_out(best, fitted(cloud, 1)):
+        elif len(order) > 1 and not improves_on(best, fitted(em, 1)):
             self._warn(
                 "the clusters fit no better than clusters of pure noise would. There may be none; "
                 "or use fewer components, a lower rank or more samples."
             )
         elif not best.converged:
             self._warn(f"the likelihood was still rising after {max_iter} steps. Raise max_iter.")
-        elif count is None and len(order) == _MOST_AUTOMATIC:
+        elif count is None and len(order) == MOST_CLUSTERS:
             self._warn(f"'auto' stopped at {len(order)} components. Give n_components a number.")
         return self
 

@@ -11,21 +11,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
 from invariantc.errors import InvariantError, number_between, whole_number
-from invariantc.models.base import RandomState, generator_of
+from invariantc.models.base import RandomState
 from invariantc.models.mixture.base import MixtureEstimator, supported_count
-from invariantc.models.mixture.moments import Spectrum
-from invariantc.models.mixture.split_merge import Search
+from invariantc.models.mixture.moments import CovarianceSpectrum
+from invariantc.models.mixture.split_merge import SplitMergeSearch
 from invariantc.models.tables import SampleMatrix, new_samples, training_samples
 from invariantc.models.validation import checked_rank, rescaled
-from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.spherical_em import SphericalEM
 
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
 _VARIANCES = "auto", "shared", "separate"
-_MOST_BY_AUTO = 50
-_SAMPLES_PER_COMPONENT = 5
+_MOST_BY_AUTO = 50  # components; clusters that are not spherical would take ever more
+_SAMPLES_PER_COMPONENT = 5  # for "auto"; with fewer, components fit single samples
 
 
 class MomentMixture(MixtureEstimator):
@@ -98,31 +97,32 @@ class MomentMixture(MixtureEstimator):
             raise InvariantError(f"variance must be one of {_VARIANCES}; got {self.variance!r}.")
         n_init = whole_number(self.n_init, "n_init", 0, InvariantError)
         max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        tol, random = number_between(self.tol, "tol", 0), generator_of(self.random_state)
+        tol, context = number_between(self.tol, "tol", 0), self._fit_context()
 
         table = training_samples(self, X)
         features, sources = _distinct_columns(table)
         samples, centre, unit = _standardised(table.values.take(features, axis=1))
         distinct = supported_count(samples, count, _MOST_BY_AUTO + 1)
 
-        cloud = SphericalEM(samples, Context())
-        search = Search(cloud, Spectrum.of(cloud), self.variance == "shared", random)
-        most = max(min(distinct, _MOST_BY_AUTO, cloud.length // _SAMPLES_PER_COMPONENT), 1)
+        em = SphericalEM(samples, context)
+        search = SplitMergeSearch(em, CovarianceSpectrum.of(em), self.variance == "shared")
+        most = max(min(distinct, _MOST_BY_AUTO, em.length // _SAMPLES_PER_COMPONENT), 1)
         first_count = count or min(search.spectrum.count_signals() + 1, most)
         self.start_, rough = search.best_start(first_count, n_init)
         rough = search.repaired(rough)
         rough = rough if count else search.resized(rough, most)
-        fit = cloud.em(rough.shares, search.is_shared, max_iter, tol)
+        fit = em.run(rough.responsibilities, search.is_shared, max_iter, tol)
         if self.variance == "auto":
-            fit = min(cloud.em(fit.shares, True, max_iter, tol), fit, key=lambda each: each.bic)
+            shared = em.run(fit.responsibilities, True, max_iter, tol)
+            fit = min(shared, fit, key=lambda each: each.bic)
 
-        self._adopt(fit, centre, unit)
+        self._set_mixture(fit, centre, unit)
         self.features_, self._free_parameters = features, fit.parameters
         means = self._scaled_means.T * unit + centre
         self.means_ = np.where(sources >= 0, means[:, sources], table.values[0])
         with np.errstate(over="ignore"):
             self.variances_ = self._scaled_variances * unit * unit
-        self.programs_ = cloud.context
+        self.programs_ = context.programs
 
         if count and search.without_spare(fit):
             self._warn(

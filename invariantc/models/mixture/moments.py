@@ -19,23 +19,25 @@ from invariantc.graph.expression import contract
 from invariantc.runtime.bound import BoundProgram
 from invariantc.runtime.moments import MomentTensor
 from invariantc.runtime.program import Shape
-from invariantc.solvers.clustering.spherical_em import Mixture, SphericalEM
+from invariantc.solvers.clustering.spherical_em import SphericalEM, SphericalMixture
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.outer_products import column_products
 from invariantc.solvers.power import deflation, orthogonal_iteration
+from invariantc.solvers.rank_selection import Candidate, forward_selection
 from invariantc.solvers.spectral import mode_svd
+from invariantc.theory.edge import noise_edge
 
-_MOST_STEPS = 50
-_TOLERANCE = 1e-3
+_MOMENT_STEPS = 50  # of power iteration, which takes far fewer where the model holds
+_MOMENT_TOLERANCE = 1e-3  # a move of a column; EM removes that with the sampling error
 
 i, j, k, r = indices("i j k r")
 _N, _U, _m = Tensor(2, name="N"), Tensor(2, name="U"), Tensor(1, name="m")
 _THIRD = Tensor(3, name="M")[i, j, k] - _m[i] * _N[j, k] - _m[j] * _N[i, k] - _m[k] * _N[i, j]
-_IMAGE = contract(_THIRD * _U[j, r] * _U[k, r], out=(i, r))
+_MTTKRP = contract(_THIRD * _U[j, r] * _U[k, r], out=(i, r))
 
 
 @dataclass(frozen=True)
-class Spectrum:
+class CovarianceSpectrum:
     """The eigenvalues of the samples' covariance in falling order, and the eigenvectors."""
 
     values: Floats
@@ -43,10 +45,10 @@ class Spectrum:
     length: int
 
     @classmethod
-    def of(cls, cloud: SphericalEM) -> "Spectrum":
+    def of(cls, em: SphericalEM) -> "CovarianceSpectrum":
         """Eigenvalues past the number of samples are zero, and are left out."""
-        roots, vectors = mode_svd(cloud.samples, 1, min(cloud.samples.shape), cloud.context)
-        return cls(roots**2 / cloud.length, vectors, cloud.length)
+        roots, vectors = mode_svd(em.samples, 1, min(em.samples.shape), em.context)
+        return cls(roots**2 / em.length, vectors, em.length)
 
     def noise(self, signals: int) -> float:
         """The mean variance outside the leading directions."""
@@ -54,17 +56,15 @@ class Spectrum:
 
     def count_signals(self) -> int:
         """The eigenvalues that stand above the Marchenko–Pastur edge of those after them."""
-        size = len(self.vectors)
-        edge = (1 + np.sqrt(size / self.length) + 2 / np.sqrt(self.length)) ** 2
-        for count, value in enumerate(self.values):
-            if value <= edge * self.noise(count) + FIT_ROUNDING * self.values[0]:
-                return count
-        return len(self.values)
+        edge = noise_edge([self.length, len(self.vectors)], deviations=2) ** 2 / self.length
+        floor = FIT_ROUNDING * self.values[0]
+        tests = (value > edge * self.noise(k) + floor for k, value in enumerate(self.values))
+        return forward_selection(0, (Candidate(*each) for each in enumerate(tests, 1)))
 
 
 def moment_mixture(
-    cloud: SphericalEM, spectrum: Spectrum, count: int, random: np.random.Generator
-) -> Mixture | None:
+    em: SphericalEM, spectrum: CovarianceSpectrum, count: int
+) -> SphericalMixture | None:
     """The mixture that has the samples' moments, or ``None`` where they cannot determine it."""
     signals = count - 1
     if not 0 < signals < len(spectrum.values):
@@ -73,30 +73,30 @@ def moment_mixture(
     between, axes = spectrum.values[:signals] - noise, spectrum.vectors[:, :signals]
     if between[-1] <= FIT_ROUNDING * between[0]:
         return None
-    coordinates = cloud.projections(axes)
-    lifted = np.column_stack([coordinates.T / np.sqrt(between), np.ones(cloud.length)])
+    coordinates = em.projections(axes)
+    lifted = np.column_stack([coordinates.T / np.sqrt(between), np.ones(em.length)])
     # Outside the span there is only noise, whose size tells each sample's own variance.
-    outside = cloud.squares - column_products(coordinates, coordinates)
+    outside = em.squares - column_products(coordinates, coordinates)
     third = MomentTensor(lifted, 3)
     operands: dict[str, Given] = {
         "M": third,
-        "m": outside @ lifted / (cloud.length * (cloud.size - signals)),
+        "m": outside @ lifted / (em.length * (em.size - signals)),
         "N": np.diag(np.append(1 / between, 0)),
     }
     shapes: dict[str, Shape] = {"M": third.spec, "m": (count,), "N": (count, count)}
     held: dict[int, BoundProgram] = {}
 
-    def image(columns: Floats) -> Floats:
+    def mttkrp(columns: Floats) -> Floats:
         if (width := columns.shape[1]) not in held:
-            program = cloud.context.compile("third moment", _IMAGE, shapes | {"U": columns.shape})
+            program = em.context.compile("third moment", _MTTKRP, shapes | {"U": columns.shape})
             held[width] = program.bind(None, copy=False, **operands)
         result: Floats = held[width](U=columns)
         return result
 
-    tensor = ImplicitTensor.from_symmetric(image, count, order=3)
-    one_by_one = deflation(tensor, count, random, max_iter=_MOST_STEPS, tol=_TOLERANCE)
-    found = orthogonal_iteration(tensor, one_by_one.factors, _MOST_STEPS, _TOLERANCE)
+    tensor, random = ImplicitTensor.from_symmetric(mttkrp, count, order=3), em.context.random
+    one_by_one = deflation(tensor, count, random, max_iter=_MOMENT_STEPS, tol=_MOMENT_TOLERANCE)
+    found = orthogonal_iteration(tensor, one_by_one.factors, _MOMENT_STEPS, _MOMENT_TOLERANCE)
     # No weight is above 1, so no true eigenvalue is below it.
     values = np.copysign(np.maximum(np.abs(found.weights), 1), found.weights)
     means = axes * np.sqrt(between) @ (found.factors[0] * values)[:-1]
-    return Mixture(values**-2 / (values**-2).sum(), means, np.full(count, noise))
+    return SphericalMixture(values**-2 / (values**-2).sum(), means, np.full(count, noise))

@@ -16,7 +16,7 @@ from invariantc.models.network.relations import Relation, without_isolated
 from invariantc.models.state import Declarations
 from invariantc.models.validation import checked_rank
 from invariantc.runtime.context import Context
-from invariantc.solvers.clustering.k_means import MOST_AUTOMATIC, Labels
+from invariantc.solvers.clustering.k_means import MOST_CLUSTERS, Labels
 
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
@@ -76,8 +76,8 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
                 "the communities describe the network no better than its degrees alone, so many "
                 "labels may be arbitrary. There may be none; or use fewer clusters, or more edges."
             )
-        if count is None and self.n_clusters_ == MOST_AUTOMATIC:
-            return f"'auto' stopped at {MOST_AUTOMATIC} communities. Give n_clusters a number."
+        if count is None and self.n_clusters_ == MOST_CLUSTERS:
+            return f"'auto' stopped at {MOST_CLUSTERS} communities. Give n_clusters a number."
         return None
 
     def _classes(self) -> tuple[Labels, int]:

@@ -14,20 +14,20 @@ from scipy.spatial.distance import cdist
 from invariantc.arrays import FIT_ROUNDING, Floats, energy_of
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import (
+    RESTARTS,
     Labels,
-    centres_of,
-    counted_labels,
-    filled,
-    in_order,
+    auto_k_means,
+    centroids,
     k_means,
     label_cost,
+    renumbered,
+    without_empty_clusters,
 )
 from invariantc.solvers.dimension_tree import DimensionTree
 from invariantc.solvers.multilinear import mode_products, multiplied, unfolded
 from invariantc.solvers.spectral import mode_svd
 from invariantc.solvers.tucker import hooi, possible_ranks
 
-_SEEDINGS = 5
 _SWEEPS = 20
 _ROUNDS = 5
 _MARGIN = 3
@@ -56,8 +56,8 @@ def _explained(rows: Floats, labels: Labels) -> float:
 
 
 def _nearest(rows: Floats, labels: Labels, count: int) -> Labels:
-    distances = cdist(rows, centres_of(rows, labels), "sqeuclidean")
-    return filled(distances.argmin(axis=1), count, distances.min(axis=1))
+    distances = cdist(rows, centroids(rows, labels), "sqeuclidean")
+    return without_empty_clusters(distances.argmin(axis=1), count, distances.min(axis=1))
 
 
 @dataclass(frozen=True)
@@ -99,9 +99,9 @@ class BlockSearch:
         features = [[self._scores(bases, m) for m in range(len(counts))] for bases in subspaces]
         runs: dict[bytes, Blocking] = {}
         for run in range(self.n_init):
-            seedings = _SEEDINGS if run < len(features) else 1
+            seedings = RESTARTS if run < len(features) else 1
             pairs = zip(features[run % len(features)], counts)
-            labels = [k_means(rows, count, seedings, self.random) for rows, count in pairs]
+            labels = [k_means(rows, count, self.random, seedings) for rows, count in pairs]
             if (key := np.concatenate(labels).tobytes()) not in runs:
                 runs[key] = self.lloyd(labels, counts)
         return max(runs.values(), key=lambda each: each.explained)
@@ -115,7 +115,8 @@ class BlockSearch:
         """Move each slice to its nearest cluster. When none moves, try new seeds in each mode."""
         order, floor = len(counts), FIT_ROUNDING * energy_of(self.tensor)
         labels = [
-            filled(each, count, self.random.random(len(each))) for each, count in zip(start, counts)
+            without_empty_clusters(each, count, self.random.random(len(each)))
+            for each, count in zip(start, counts)
         ]
         bases = list(map(indicators, labels))
         products = [mode_products(order, (*range(m), *range(m + 1, order))) for m in range(order)]
@@ -126,15 +127,15 @@ class BlockSearch:
             for mode, count in enumerate(counts):
                 rows, new = unfolded(held.result(mode, bases), mode), labels[mode]
                 explained = _explained(rows, new)
-                new = k_means(rows, count, _SEEDINGS, self.random) if was_still else new
+                new = k_means(rows, count, self.random) if was_still else new
                 new = _nearest(rows, new, count)
                 if (more := _explained(rows, new)) > explained + floor:
                     labels[mode], bases[mode] = new, indicators(new)
                     explained, is_still = more, False
             if is_still and was_still:
-                return Blocking(list(map(in_order, labels)), explained, iteration, True)
+                return Blocking(list(map(renumbered, labels)), explained, iteration, True)
             was_still = is_still
-        return Blocking(list(map(in_order, labels)), explained, self.max_iter, False)
+        return Blocking(list(map(renumbered, labels)), explained, self.max_iter, False)
 
     def fit_counts(self, start: Sequence[Floats]) -> Blocking:
         """Count each mode's clusters along the other modes' directions, and then their blocks."""
@@ -144,9 +145,7 @@ class BlockSearch:
         noise = max(energy - energy_of(core), FIT_ROUNDING * energy) / tensor.size
         for _ in range(_ROUNDS):
             modes = (profiles(tensor, bases, mode, self.context) for mode in range(tensor.ndim))
-            counts = tuple(
-                int(counted_labels(rows, noise, self.random).max()) + 1 for rows in modes
-            )
+            counts = tuple(int(auto_k_means(rows, noise, self.random).max()) + 1 for rows in modes)
             if counts in seen:
                 break
             seen.add(counts)

@@ -13,7 +13,13 @@ from invariantc.models.network.degree_corrected import BlockLikelihood, Partitio
 from invariantc.models.network.embeddings import Embeddings
 from invariantc.models.network.relations import Relation
 from invariantc.runtime.context import Context
-from invariantc.solvers.clustering.k_means import MOST_AUTOMATIC, Labels, filled, in_order, k_means
+from invariantc.solvers.clustering.k_means import (
+    MOST_CLUSTERS,
+    Labels,
+    k_means,
+    renumbered,
+    without_empty_clusters,
+)
 from invariantc.solvers.outer_products import unit_columns
 
 DECISIVE = 5  # a Bayes factor of 150
@@ -53,7 +59,7 @@ def consensus(chains: Sequence[Partition]) -> Partition:
         for chain in kept
     ]
     chances = np.mean(matched, axis=0)
-    labels = filled(chances.argmax(axis=1), count, -chances.max(axis=1))
+    labels = without_empty_clusters(chances.argmax(axis=1), count, -chances.max(axis=1))
     return Partition(labels, chances, float(np.mean([chain.merit for chain in kept])))
 
 
@@ -70,7 +76,7 @@ def find_communities(
     alone = np.tile([1.0, 0.0], (size, 1))
     single = Partition(np.zeros(size, np.intp), alone[:, :1], likelihood.merit(alone))
     best = Communities(single, np.ones((size, 1)), single.labels, 0.0)
-    most = count or min(MOST_AUTOMATIC, size // 2)
+    most = count or min(MOST_CLUSTERS, size // 2)
     if most == 1:
         return best
     embeddings = Embeddings(relations, random, context)
@@ -82,7 +88,7 @@ def find_communities(
         found = {}
         for basis in bases:
             rows = unit_columns(basis.T).T  # a row's length only tells the node's degree
-            labels = k_means(rows, count, _SEEDINGS, random)
+            labels = k_means(rows, count, random, _SEEDINGS)
             if (key := labels.tobytes()) not in found:
                 partition = likelihood.refined(labels, count, min(_TRIAL_SWEEPS, sweeps))
                 found[key] = Communities(partition, rows, labels, partition.merit - single.merit)
@@ -101,7 +107,7 @@ def find_communities(
     chains = [likelihood.refined(best.partition.labels, count, sweeps)]
     chains += [likelihood.refined(best.start, count, (sweeps + 1) // 2) for _ in range(more)]
     final = consensus(chains)
-    labels = in_order(final.labels)
+    labels = renumbered(final.labels)
     columns = final.labels[np.unique(labels, return_index=True)[1]]
     final = Partition(labels, final.chances[:, columns], final.merit)
     return Communities(final, best.embedding, best.start, final.merit - single.merit)

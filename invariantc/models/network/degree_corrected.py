@@ -26,7 +26,7 @@ from invariantc.graph.dsl import Tensor, indices
 from invariantc.graph.expression import contract
 from invariantc.models.network.relations import Numbers, Relation, row_numbers
 from invariantc.runtime.context import Context
-from invariantc.solvers.clustering.k_means import Labels, filled
+from invariantc.solvers.clustering.k_means import Labels, without_empty_clusters
 
 _SHAPES = np.geomspace(0.03, 1e4, 12)
 _CONCENTRATIONS = np.geomspace(0.1, 1e5, 9)
@@ -258,5 +258,5 @@ class BlockLikelihood:
             drawn = (chances.cumsum(axis=1)[:, :-1] < self._random.random((size, 1))).sum(axis=1)
             labels = np.where(self._random.random(size) < 0.5, drawn, labels)
         among_all, inside = (each / each.sum(axis=1, keepdims=True) for each in (among_all, inside))
-        labels = filled(inside.argmax(axis=1), count, -inside.max(axis=1))
+        labels = without_empty_clusters(inside.argmax(axis=1), count, -inside.max(axis=1))
         return Partition(labels, inside, self.merit(among_all))

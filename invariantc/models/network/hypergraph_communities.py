@@ -19,7 +19,7 @@ from invariantc.models.network.relations import Relation, windows
 from invariantc.models.real_data import check_not_complex, is_missing
 from invariantc.models.state import Stored
 from invariantc.models.validation import checked_rank
-from invariantc.solvers.clustering.k_means import MOST_AUTOMATIC
+from invariantc.solvers.clustering.k_means import MOST_CLUSTERS
 
 Hyperedges = Iterable[Iterable[Hashable]]
 
@@ -79,7 +79,7 @@ class HypergraphCommunities(NetworkModel):
         count, random = checked_rank(self.n_clusters, "n_clusters"), generator_of(self.random_state)
         edges = _listed(X)
         nodes, order = _names(edges), _LARGEST_ORDER
-        while order > 2 and (count or MOST_AUTOMATIC) ** order > _MOST_AFFINITIES:
+        while order > 2 and (count or MOST_CLUSTERS) ** order > _MOST_AFFINITIES:
             order -= 1
         trouble = self._find(_relations(edges, nodes, order, random), random)
         self.nodes_, self._largest_order = nodes, order

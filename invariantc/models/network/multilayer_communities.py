@@ -19,11 +19,11 @@ from invariantc.models.state import optional
 from invariantc.models.validation import checked_rank
 from invariantc.solvers.clustering.k_means import (
     Labels,
-    are_apart,
-    counted_labels,
-    filled,
-    in_order,
+    are_separated,
+    auto_k_means,
     k_means,
+    renumbered,
+    without_empty_clusters,
 )
 
 _BYTES_PER_NODE = 64  # at the least: a few numbers for each, with or without edges
@@ -213,10 +213,12 @@ def _layer_clusters(
     totals = counts.sum(axis=1)
     shares = 2 * np.sqrt(counts / totals[:, None])
     if count is None:
-        return counted_labels(shares, noise, random, totals), True
-    labels = k_means(shares, count, _SEEDINGS, random, totals)
-    if labels.max() + 1 == count and are_apart(shares, labels, noise, totals):
+        return auto_k_means(shares, noise, random, totals), True
+    labels = k_means(shares, count, random, _SEEDINGS, totals)
+    if labels.max() + 1 == count and are_separated(shares, labels, noise, totals):
         return labels, True
     roots = 2 * np.sqrt(counts)
-    labels = in_order(filled(k_means(roots, count, _SEEDINGS, random), count, totals))
-    return labels, are_apart(roots, labels, noise)
+    labels = renumbered(
+        without_empty_clusters(k_means(roots, count, random, _SEEDINGS), count, totals)
+    )
+    return labels, are_separated(roots, labels, noise)

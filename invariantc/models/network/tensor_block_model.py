@@ -18,7 +18,7 @@ from invariantc.models.samples import checked_samples, weighted, weighted_mean
 from invariantc.models.state import sizes
 from invariantc.models.validation import Rank, checked_ranks, rescaled
 from invariantc.runtime.context import Context
-from invariantc.solvers.clustering.k_means import MOST_AUTOMATIC, Labels, are_apart
+from invariantc.solvers.clustering.k_means import MOST_CLUSTERS, Labels, are_separated
 
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
@@ -104,7 +104,9 @@ class TensorBlockModel(ContractionEstimator):
 
         bases, noise = list(map(indicators, found.labels)), search.noise(found.labels)
         rows = [profiles(centred, bases, mode, context) for mode in range(tensor.ndim)]
-        close = [m for m, each in enumerate(rows) if not are_apart(each, found.labels[m], noise)]
+        close = [
+            m for m, each in enumerate(rows) if not are_separated(each, found.labels[m], noise)
+        ]
         if not found.converged:
             self._warn(f"slices were still moving after {max_iter} sweeps. Raise max_iter.")
         elif means.size > 1 and not found.stands_out(noise):
@@ -117,8 +119,8 @@ class TensorBlockModel(ContractionEstimator):
                 f"two clusters of mode {close[0]} differ no more than noise would make them, so "
                 "the split between them may be arbitrary. Use fewer clusters there."
             )
-        elif counts is None and max(means.shape) == MOST_AUTOMATIC:
-            self._warn(f"'auto' stopped at {MOST_AUTOMATIC} clusters. Give n_clusters a number.")
+        elif counts is None and max(means.shape) == MOST_CLUSTERS:
+            self._warn(f"'auto' stopped at {MOST_CLUSTERS} clusters. Give n_clusters a number.")
         return self
 
     def reconstruct(self) -> Floats:

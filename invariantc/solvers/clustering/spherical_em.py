@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from invariantc.arrays import Floats
+from invariantc.arrays import STEP_ROUNDING, Floats
 from invariantc.graph.dsl import Tensor, indices
 from invariantc.graph.expression import Expression, contract
 from invariantc.runtime.context import Context
@@ -14,11 +14,10 @@ from invariantc.runtime.program import Program
 from invariantc.solvers.alternating import alternate
 from invariantc.solvers.outer_products import column_products
 
-_LEAST_VARIANCE = 1e-13  # below which distances are rounding
 _LEAST_VARIANCE_RATIO = 1e-6  # to the pooled variance, so that equal samples make no infinite peak
-_LEAST_OWN_SAMPLES = 3  # for a variance of a component's own
-_LEAST_MASS = 1e-10
-_LEAST_EXPONENT = -200.0  # far smaller shares would be subnormal numbers, which are slow
+_LEAST_OWN_SAMPLES = 3  # for a variance of a component's own: two lie equally far from their mean
+_LEAST_MASS = 1e-10  # in samples; any tiny value keeps an empty component's log-weight finite
+_LEAST_EXPONENT = -200.0  # far lower ones would lead to subnormal numbers, which are slow
 
 s, i, r = indices("s i r")
 _X, _R, _U = (Tensor(2, name=name) for name in "XRU")
@@ -27,10 +26,17 @@ _WEIGHTED_SUMS = contract(_X[s, i] * _R[r, s], out=(i, r))
 
 
 @dataclass(frozen=True)
-class Mixture:
-    """Weights, a column of ``means`` for each component, and its variance in every direction.
+class SphericalMixture:
+    """The parameters of a mixture of spherical Gaussians.
 
-    Means that were truncated have ``ranks``, and a ``penalty`` in log-likelihood for those.
+    Attributes
+    ----------
+    weights, variances
+        Of each component. A variance is that in every direction.
+    means
+        A column for each component.
+    ranks, penalty
+        Where the means were truncated, the ranks of each, and their cost in log-likelihood.
     """
 
     weights: Floats
@@ -41,11 +47,19 @@ class Mixture:
 
 
 @dataclass(frozen=True)
-class Fit:
-    """A mixture, the ``shares`` of each sample (a column) among its components, and their worth."""
+class MixtureFit:
+    """A mixture, its likelihood on the samples, and how EM ended.
 
-    mixture: Mixture
-    shares: Floats
+    Attributes
+    ----------
+    responsibilities
+        The posterior probability of each component (a row) for each sample (a column).
+    is_shared
+        Whether all components have one variance.
+    """
+
+    mixture: SphericalMixture
+    responsibilities: Floats
     log_likelihood: float
     is_shared: bool
     iterations: int = 1
@@ -54,10 +68,10 @@ class Fit:
     @property
     def count(self) -> int:
         """The number of components."""
-        return len(self.shares)
+        return len(self.responsibilities)
 
     @property
-    def merit(self) -> float:
+    def objective(self) -> float:
         """What EM raises: the log-likelihood less the mixture's penalty."""
         return self.log_likelihood - self.mixture.penalty
 
@@ -69,11 +83,26 @@ class Fit:
     @property
     def bic(self) -> float:
         """The Bayesian information criterion: lower is better."""
-        return float(self.parameters * np.log(self.shares.shape[1]) - 2 * self.log_likelihood)
+        n_samples = self.responsibilities.shape[1]
+        return float(self.parameters * np.log(n_samples) - 2 * self.log_likelihood)
 
 
 class SphericalEM:
-    """Samples, and the steps of EM on them for any number of components."""
+    """The EM algorithm for mixtures of spherical Gaussians, with any number of components.
+
+    Parameters
+    ----------
+    samples
+        A row for each. They should be centred, with a mean square of about 1: distances are
+        computed from inner products, and variances are kept above 1e-13.
+
+    Examples
+    --------
+    >>> em = SphericalEM(np.array([[-1.1], [-0.9], [0.9], [1.1]]), Context())
+    >>> fit = em.run(np.array([[1.0, 0, 0, 0], [0, 1, 1, 1]]))
+    >>> fit.mixture.means.round(2), fit.mixture.variances.round(2)
+    (array([[-1.,  1.]]), array([0.01, 0.01]))
+    """
 
     def __init__(self, samples: Floats, context: Context) -> None:
         self.samples, self.context = samples, context
@@ -81,7 +110,7 @@ class SphericalEM:
         self.squares = column_products(samples.T, samples.T)
         self._compiled: dict[tuple[str, int], Program] = {}
 
-    def _run(self, title: str, what: Expression, count: int, **operands: Floats) -> Floats:
+    def _product(self, title: str, what: Expression, count: int, **operands: Floats) -> Floats:
         operands["X"] = self.samples
         if (title, count) not in self._compiled:
             shapes = {name: operand.shape for name, operand in operands.items()}
@@ -90,57 +119,65 @@ class SphericalEM:
 
     def projections(self, columns: Floats) -> Floats:
         """A row for each column, with its inner product with each sample."""
-        return self._run("E-step", _PROJECTIONS, columns.shape[1], U=columns)
+        return self._product("E-step", _PROJECTIONS, columns.shape[1], U=columns)
 
     def weighted_sums(self, weights: Floats) -> Floats:
         """A column for each row of weights."""
-        return self._run("M-step", _WEIGHTED_SUMS, len(weights), R=weights)
+        return self._product("M-step", _WEIGHTED_SUMS, len(weights), R=weights)
 
-    def closeness(self, means: Floats) -> Floats:
+    def log_kernel(self, means: Floats) -> Floats:
         """Minus half the squared distance, with a row for each mean."""
         halves = np.ascontiguousarray(self.projections(means))
         halves -= self.squares / 2
         halves -= column_products(means, means)[:, None] / 2
         return halves
 
-    def expectation(self, mixture: Mixture) -> tuple[Floats, Floats]:
-        """The posterior shares of each sample, and its log-density."""
+    def expectation(self, mixture: SphericalMixture) -> tuple[Floats, Floats]:
+        """The E-step: the responsibilities, a column for each sample, and its log-density."""
         weights, variances = mixture.weights, mixture.variances
-        logs = self.closeness(mixture.means)
+        logs = self.log_kernel(mixture.means)
         logs /= variances[:, None]
         logs += (np.log(weights) - self.size * np.log(2 * np.pi * variances) / 2)[:, None]
         logs -= (peaks := logs.max(axis=0))
-        shares = np.exp(np.maximum(logs, _LEAST_EXPONENT, out=logs), out=logs)
-        shares /= (totals := shares.sum(axis=0))
-        return shares, peaks + np.log(totals)
+        responsibilities = np.exp(np.maximum(logs, _LEAST_EXPONENT, out=logs), out=logs)
+        responsibilities /= (totals := responsibilities.sum(axis=0))
+        return responsibilities, peaks + np.log(totals)
 
-    def averages(self, shares: Floats) -> tuple[Floats, Floats]:
+    def averages(self, responsibilities: Floats) -> tuple[Floats, Floats]:
         """How many samples each component has, and their mean as a column."""
-        masses = np.maximum(shares.sum(axis=1), _LEAST_MASS)
-        return masses, self.weighted_sums(shares) / masses
+        masses = np.maximum(responsibilities.sum(axis=1), _LEAST_MASS)
+        return masses, self.weighted_sums(responsibilities) / masses
 
-    def maximisation(self, shares: Floats, is_shared: bool) -> Mixture:
-        """The likeliest mixture for these shares. The samples' mean square must be about 1."""
-        masses, means = self.averages(shares)
-        variances = (shares @ self.squares / masses - column_products(means, means)) / self.size
-        pooled = max(float(variances @ masses) / self.length, _LEAST_VARIANCE)
-        variances = np.maximum(variances, max(_LEAST_VARIANCE_RATIO * pooled, _LEAST_VARIANCE))
+    def maximisation(self, responsibilities: Floats, is_shared: bool) -> SphericalMixture:
+        """The M-step: the likeliest mixture for these responsibilities."""
+        masses, means = self.averages(responsibilities)
+        mean_squares = responsibilities @ self.squares / masses
+        variances = (mean_squares - column_products(means, means)) / self.size
+        pooled = max(float(variances @ masses) / self.length, STEP_ROUNDING)
+        variances = np.maximum(variances, max(_LEAST_VARIANCE_RATIO * pooled, STEP_ROUNDING))
         variances[is_shared | (masses < _LEAST_OWN_SAMPLES)] = pooled
-        return Mixture(masses / masses.sum(), means, variances)
+        return SphericalMixture(masses / masses.sum(), means, variances)
 
-    def judged(self, mixture: Mixture, is_shared: bool) -> Fit:
-        """The mixture, with its shares and its likelihood."""
-        shares, densities = self.expectation(mixture)
-        return Fit(mixture, shares, float(densities.sum()), is_shared)
+    def evaluated(self, mixture: SphericalMixture, is_shared: bool) -> MixtureFit:
+        """The mixture, with its responsibilities and its likelihood."""
+        responsibilities, densities = self.expectation(mixture)
+        return MixtureFit(mixture, responsibilities, float(densities.sum()), is_shared)
 
-    def em(self, shares: Floats, is_shared: bool, max_iter: int, tol: float) -> Fit:
-        """Alternate the two steps until the merit gains less than ``tol`` a sample."""
-        recent: deque[Fit] = deque(maxlen=2)  # a step that changes ranks can lose merit
+    def run(
+        self, start: Floats, is_shared: bool = True, max_iter: int = 300, tol: float = 1e-6
+    ) -> MixtureFit:
+        """EM from the responsibilities ``start``, until it gains less than ``tol`` a sample.
+
+        With ``is_shared`` all components have one variance.
+        """
+        recent: deque[MixtureFit] = deque(
+            maxlen=2
+        )  # a step that changes ranks can lower the objective
 
         def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
-            recent.append(self.judged(self.maximisation(blocks[0], is_shared), is_shared))
-            return [recent[-1].shares], -recent[-1].merit
+            recent.append(self.evaluated(self.maximisation(blocks[0], is_shared), is_shared))
+            return [recent[-1].responsibilities], -recent[-1].objective
 
-        found = alternate(sweep, [shares], max_iter, tol=0, floor=tol * self.length)
-        best = max(reversed(recent), key=attrgetter("merit"))
+        found = alternate(sweep, [start], max_iter, tol=0, floor=tol * self.length)
+        best = max(reversed(recent), key=attrgetter("objective"))
         return replace(best, iterations=found.iterations, converged=found.converged)

@@ -11,7 +11,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from invariantc.errors import DataError, ShapeError
 from invariantc.models import LowRankMixture
-from invariantc.solvers.clustering import lloyd
+from invariantc.runtime.context import Context
+from invariantc.solvers.clustering import low_rank_em
 from tests.models.planted_samples import clustered
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -93,7 +94,8 @@ def test_constant_and_repeated_channels_add_no_cluster(rng):
 
 def test_a_cluster_that_has_settled_is_not_truncated_again(rng, monkeypatch):
     X, _, labels = clustered(rng, (5, 6), 2, 1, 60, 12.0)
-    cloud, shares = lloyd.LowRankEM(X - X.mean(0), X.mean(0), None), np.eye(2)[:, labels]
-    first = cloud.maximisation(shares)
-    monkeypatch.setattr(lloyd, "truncated", Mock(side_effect=AssertionError))
-    np.testing.assert_array_equal(cloud.em(shares, True, 5, 1e-6).mixture.means, first.means)
+    em = low_rank_em.LowRankEM(X - X.mean(0), X.mean(0), None, Context())
+    start = np.eye(2)[:, labels]
+    first = em.maximisation(start)
+    monkeypatch.setattr(low_rank_em, "low_rank_approximation", Mock(side_effect=AssertionError))
+    np.testing.assert_array_equal(em.run(start, True, 5, 1e-6).mixture.means, first.means)

@@ -16,8 +16,8 @@ from sklearn.preprocessing import FunctionTransformer
 
 import invariantc as ic
 from invariantc.models import MomentMixture
-from invariantc.models.mixture.moments import Spectrum, moment_mixture
-from invariantc.models.mixture.split_merge import Search
+from invariantc.models.mixture.moments import CovarianceSpectrum, moment_mixture
+from invariantc.models.mixture.split_merge import SplitMergeSearch
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.spherical_em import SphericalEM
 from tests.helpers import seeds
@@ -41,8 +41,8 @@ def test_exact_moments_give_the_exact_mixture_without_em(seed):
     # These ten points have the first three moments of a standard Gaussian.
     noise = np.sqrt(5) * np.vstack([np.eye(5), -np.eye(5)])
     X = np.vstack(np.repeat(means[:, None] + deviations[:, None, None] * noise, repeats, axis=0))
-    cloud = SphericalEM(X - X.mean(axis=0), Context())
-    found = moment_mixture(cloud, Spectrum.of(cloud), 3, rng)
+    em = SphericalEM(X - X.mean(axis=0), Context(rng=rng))
+    found = moment_mixture(em, CovarianceSpectrum.of(em), 3)
     order = np.argsort(found.weights)
     np.testing.assert_allclose(found.weights[order], np.divide(repeats, 7), atol=1e-3)
     np.testing.assert_allclose(found.means.T[order] + X.mean(axis=0), means, atol=0.02)
@@ -85,12 +85,12 @@ def test_more_features_than_samples(rng):
 
 def test_a_lost_component_is_repaired(rng):
     X, labels, _ = spherical_mixture(rng, 8 * AXES[:4], 800)
-    cloud = SphericalEM(X - X.mean(axis=0), Context())
-    search = Search(cloud, Spectrum.of(cloud), False, rng)
+    em = SphericalEM(X - X.mean(axis=0), Context(rng=rng))
+    search = SplitMergeSearch(em, CovarianceSpectrum.of(em), False)
     wrong = np.where(labels == 3, 2, np.where((labels == 0) & (X[:, 7] > 0), 3, labels))
     stuck = search.trial((wrong == np.arange(4)[:, None]) * 1.0)
-    assert adjusted_rand_score(labels, stuck.shares.argmax(axis=0)) < 0.8
-    assert adjusted_rand_score(labels, search.repaired(stuck).shares.argmax(axis=0)) == 1
+    assert adjusted_rand_score(labels, stuck.responsibilities.argmax(axis=0)) < 0.8
+    assert adjusted_rand_score(labels, search.repaired(stuck).responsibilities.argmax(axis=0)) == 1
 
 
 def test_densities_and_the_optimum_by_other_routes(three):
