@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.arrays import Floats
 from invariantc.errors import DataError, InvariantError, LimitError, ShapeError, whole_number
 from invariantc.models.base import ContractionEstimator, RandomState
-from invariantc.models.network.communities import DECISIVE, find_communities
-from invariantc.models.network.degree_corrected import Tally
+from invariantc.models.network.communities import find_communities
+from invariantc.models.network.degree_corrected import BlockCounts
 from invariantc.models.network.relations import Relation, without_isolated
 from invariantc.models.state import Declarations
 from invariantc.models.validation import checked_rank
@@ -21,9 +21,9 @@ from invariantc.solvers.clustering.k_means import MOST_CLUSTERS, Labels
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
-ISOLATED = -1
+NO_COMMUNITY = -1  # the label of a node or layer without an edge, as of noise in scikit-learn
 
-_MOST_CELLS = 10**8
+_MOST_CELLS = 10**8  # of a table of affinities: 800 MB, of which a sweep holds several
 
 
 class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
@@ -31,7 +31,6 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
 
     _is_dense = False
     _stored: Declarations = "n_clusters_", "labels_", "memberships_", "embedding_"
-    _transient = ("_is_unclear",)
 
     def __init__(
         self, n_clusters: int | str = "auto", *, sweeps: int = 40, random_state: RandomState = None
@@ -40,8 +39,8 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
         self.sweeps = sweeps
         self.random_state = random_state
 
-    def _find(self, relations: Sequence[Relation], random: np.random.Generator) -> str | None:
-        """Set the nodes' attributes, and say what is wrong with them, if anything."""
+    def _fit_nodes(self, relations: Sequence[Relation], context: Context) -> float:
+        """Set the nodes' attributes. Returns the log Bayes factor against a single community."""
         count = checked_rank(self.n_clusters, "n_clusters")
         sweeps = whole_number(self.sweeps, "sweeps", 1, InvariantError)
         if not relations:
@@ -57,26 +56,28 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
                 f"n_clusters={count} needs more than {_MOST_CELLS:,} affinities, one for each pair "
                 "of communities in each layer. Ask for fewer clusters, or merge layers."
             )
-        self.programs_ = Context()
-        found = find_communities(relations, count, sweeps, random, self.programs_)
+        found = find_communities(relations, count, sweeps, context)
 
         def of_all_nodes(rows: Floats) -> Floats:
             full = np.zeros((len(linked), rows.shape[1]))
             full[linked] = rows
             return full
 
-        self.labels_ = np.full(len(linked), ISOLATED)
+        self.labels_ = np.full(len(linked), NO_COMMUNITY)
         self.labels_[linked] = found.partition.labels
-        self.memberships_ = of_all_nodes(found.partition.chances)
+        self.memberships_ = of_all_nodes(found.partition.probabilities)
         self.embedding_ = of_all_nodes(found.embedding)
         self.n_clusters_: int = self.memberships_.shape[1]
-        self._is_unclear = count != 1 and found.gain <= DECISIVE
-        if self.n_clusters_ > 1 and found.gain <= 0:
+        return found.gain
+
+    def _diagnostic(self, gain: float) -> str | None:
+        """What is wrong with the communities, if anything."""
+        if self.n_clusters_ > 1 and gain <= 0:
             return (
                 "the communities describe the network no better than its degrees alone, so many "
                 "labels may be arbitrary. There may be none; or use fewer clusters, or more edges."
             )
-        if count is None and self.n_clusters_ == MOST_CLUSTERS:
+        if self.n_clusters == "auto" and self.n_clusters_ == MOST_CLUSTERS:
             return f"'auto' stopped at {MOST_CLUSTERS} communities. Give n_clusters a number."
         return None
 
@@ -87,14 +88,14 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
     def _score(self, relations: Sequence[Relation]) -> float:
         if not relations:
             raise DataError("the network has no edge between different nodes of the fit to score.")
-        evidence = sum(Tally.of(relation, *self._classes()).evidence for relation in relations)
+        evidence = sum(BlockCounts.of(each, *self._classes()).evidence for each in relations)
         return evidence / float(sum(relation.weights.sum() for relation in relations))
 
     def plot(self) -> "Figure":
         """The nodes' spectral coordinates and memberships, with the nodes sorted by community."""
         check_is_fitted(self)
         order = np.lexsort([-self.memberships_.max(axis=1), self.labels_])
-        order = order[self.labels_[order] != ISOLATED]
+        order = order[self.labels_[order] != NO_COMMUNITY]
         titles = ["coordinates of the sorted nodes", "their chance of each community"]
         return self._figure([self.embedding_, self.memberships_], [0, 0], titles, rows=[order] * 2)
 

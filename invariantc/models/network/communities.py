@@ -1,8 +1,8 @@
-"""The search for a network's communities: spectral starts, judged and refined by the likelihood."""
+"""A network's communities: spectral starts, compared and refined by the marginal likelihood."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -16,24 +16,25 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import (
     MOST_CLUSTERS,
     Labels,
+    hard_labels,
     k_means,
     renumbered,
-    without_empty_clusters,
 )
 from invariantc.solvers.outer_products import unit_columns
+from invariantc.solvers.rank_selection import Candidate, forward_selection
 
-DECISIVE = 5  # a Bayes factor of 150
+DECISIVE = 5  # the log of a Bayes factor of 150: "very strong" on the scale of Kass and Raftery
 
-_SEEDINGS = 10
-_TRIAL_SWEEPS = 6
-_PATIENCE = 3
-_MORE_CHAINS = 5
-_NODES_IN_MORE_CHAINS = 2000  # in a larger network, the luck of one chain averages out
+_NODE_RESTARTS = 10  # of k-means, which is cheap beside the Gibbs sweeps that follow it
+_TRIAL_GIBBS_SWEEPS = 6  # from each start, of which half are burn-in
+_COUNT_PATIENCE = 3  # numbers tried past the best, since one more alone may not be decisive
+_MORE_CHAINS = 5  # at most; each costs half as much as the first
+_NODES_IN_MORE_CHAINS = 2000  # in a larger network, one chain's sampling error averages out
 
 
 @dataclass(frozen=True)
 class Communities:
-    """A partition, the coordinates and labels it started from, and its merit over one community."""
+    """A partition, the coordinates and labels it started from, and its gain over one community."""
 
     partition: Partition
     embedding: Floats
@@ -41,73 +42,67 @@ class Communities:
     gain: float
 
 
-def _better(plainer: Communities, other: Communities) -> Communities:
-    """Merits are themselves sampled, so the plainer holds unless the evidence is decisive."""
-    return other if other.gain > plainer.gain + DECISIVE else plainer
+def _better(simpler: Communities, other: Communities) -> Communities:
+    """Gains are themselves sampled, so the simpler stays unless the evidence is decisive."""
+    return other if other.gain > simpler.gain + DECISIVE else simpler
 
 
 def consensus(chains: Sequence[Partition]) -> Partition:
-    """The mean of the chains' chances, with their communities matched to those of the best.
+    """The mean of the chains' probabilities, with their communities matched to those of the best.
 
-    A chain is left out if its merit is lower by more than the luck of a sum over the nodes.
+    A chain is left out if its objective is lower by more than a sum over the nodes fluctuates.
     """
-    best = max(chains, key=lambda chain: chain.merit)
-    size, count = best.chances.shape
-    kept = [chain for chain in chains if chain.merit >= best.merit - DECISIVE - math.sqrt(size)]
+    best = max(chains, key=lambda chain: chain.objective)
+    least = best.objective - DECISIVE - math.sqrt(len(best.labels))
+    kept = [chain for chain in chains if chain.objective >= least]
     matched = [
-        chain.chances[:, linear_sum_assignment(best.chances.T @ chain.chances, maximize=True)[1]]
-        for chain in kept
+        each[:, linear_sum_assignment(best.probabilities.T @ each, maximize=True)[1]]
+        for each in (chain.probabilities for chain in kept)
     ]
-    chances = np.mean(matched, axis=0)
-    labels = without_empty_clusters(chances.argmax(axis=1), count, -chances.max(axis=1))
-    return Partition(labels, chances, float(np.mean([chain.merit for chain in kept])))
+    mean = np.mean(matched, axis=0)
+    return Partition(hard_labels(mean), mean, float(np.mean([chain.objective for chain in kept])))
 
 
 def find_communities(
-    relations: Sequence[Relation],
-    count: int | None,
-    sweeps: int,
-    random: np.random.Generator,
-    context: Context,
+    relations: Sequence[Relation], count: int | None, sweeps: int, context: Context
 ) -> Communities:
-    """``count`` communities, or with ``None`` as many as have the most merit."""
-    size = relations[0].n_nodes
-    likelihood = BlockLikelihood(relations, random, context)
+    """``count`` communities, or with ``None`` as many as the evidence supports."""
+    size, likelihood = relations[0].n_nodes, BlockLikelihood(relations, context)
     alone = np.tile([1.0, 0.0], (size, 1))
-    single = Partition(np.zeros(size, np.intp), alone[:, :1], likelihood.merit(alone))
+    single = Partition(np.zeros(size, np.intp), alone[:, :1], likelihood.objective(alone))
     best = Communities(single, np.ones((size, 1)), single.labels, 0.0)
     most = count or min(MOST_CLUSTERS, size // 2)
     if most == 1:
         return best
-    embeddings = Embeddings(relations, random, context)
+    embeddings = Embeddings(relations, context)
     starts = embeddings.starts(most)
 
     def tried(count: int) -> Communities:
         bases = [np.ascontiguousarray(start[:, :count]) for start in starts]
-        bases += [basis for basis in map(embeddings.iterated, bases[:]) if basis is not None]
+        bases += [each for each in map(embeddings.regularised_hooi, bases[:]) if each is not None]
         found = {}
         for basis in bases:
             rows = unit_columns(basis.T).T  # a row's length only tells the node's degree
-            labels = k_means(rows, count, random, _SEEDINGS)
+            labels = k_means(rows, count, context.random, _NODE_RESTARTS)
             if (key := labels.tobytes()) not in found:
-                partition = likelihood.refined(labels, count, min(_TRIAL_SWEEPS, sweeps))
-                found[key] = Communities(partition, rows, labels, partition.merit - single.merit)
+                trial = likelihood.gibbs_sampled(labels, count, min(_TRIAL_GIBBS_SWEEPS, sweeps))
+                found[key] = Communities(trial, rows, labels, trial.objective - single.objective)
         return reduce(_better, found.values())
 
-    if count:
-        best = tried(count)
-    for more in range(2, 0 if count else most + 1):
-        if more > best.partition.chances.shape[1] + _PATIENCE:
-            break
-        best = _better(best, tried(more))
-    count = best.partition.chances.shape[1]
-    # Nodes that vouch for each other can hold a chain for longer than it runs, so more chains set
-    # out from the start, where none of the first one's luck is shared.
+    def candidates(best: Communities) -> Iterator[Candidate[Communities]]:
+        for found in map(tried, range(2, most + 1)):
+            best = _better(best, found)
+            yield Candidate(found, found is best)
+
+    best = tried(count) if count else forward_selection(best, candidates(best), _COUNT_PATIENCE)
+    count = best.partition.probabilities.shape[1]
+    # Nodes that confirm each other's labels can hold a chain for longer than it runs, so more
+    # chains set out from the start, independently of the first.
     more = min(_MORE_CHAINS, _NODES_IN_MORE_CHAINS // size) if count > 1 else 0
-    chains = [likelihood.refined(best.partition.labels, count, sweeps)]
-    chains += [likelihood.refined(best.start, count, (sweeps + 1) // 2) for _ in range(more)]
+    chains = [likelihood.gibbs_sampled(best.partition.labels, count, sweeps)]
+    chains += [likelihood.gibbs_sampled(best.start, count, (sweeps + 1) // 2) for _ in range(more)]
     final = consensus(chains)
     labels = renumbered(final.labels)
     columns = final.labels[np.unique(labels, return_index=True)[1]]
-    final = Partition(labels, final.chances[:, columns], final.merit)
-    return Communities(final, best.embedding, best.start, final.merit - single.merit)
+    final = Partition(labels, final.probabilities[:, columns], final.objective)
+    return replace(best, partition=final, gain=final.objective - single.objective)

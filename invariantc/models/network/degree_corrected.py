@@ -26,16 +26,18 @@ from invariantc.graph.dsl import Tensor, indices
 from invariantc.graph.expression import contract
 from invariantc.models.network.relations import Numbers, Relation, row_numbers
 from invariantc.runtime.context import Context
-from invariantc.solvers.clustering.k_means import Labels, without_empty_clusters
+from invariantc.solvers.clustering.k_means import Labels, hard_labels
 
-_SHAPES = np.geomspace(0.03, 1e4, 12)
-_CONCENTRATIONS = np.geomspace(0.1, 1e5, 9)
-_OUTSIDERS = 0.03  # fixed, so that a large group without preferences is still a community
-_BURN_IN = 3
-_CERTAIN = 1e-3
+# Grids for empirical Bayes. Each runs from a very wide prior to one that pools nearly completely.
+_SHAPES = np.geomspace(0.03, 1e4, 12)  # of the gamma priors
+_CONCENTRATIONS = np.geomspace(0.1, 1e5, 9)  # of the Dirichlet prior
+
+_OUTSIDERS = 0.03  # prior odds; fixed, so that a large group without preferences is a community
+_BURN_IN = 3  # sweeps; few, since a chain starts from spectral labels
+_MOVING_SHARE = 1e-3  # of the nodes; if fewer are expected to move, more sweeps would add nothing
 
 _i, _e, _a = indices("i e a")
-_SUPPORT = contract(Tensor(2, name="H")[_i, _e] * Tensor(2, name="G")[_e, _a], (_i, _a))
+_EDGE_SUMS = contract(Tensor(2, name="H")[_i, _e] * Tensor(2, name="G")[_e, _a], (_i, _a))
 
 
 @cache
@@ -46,7 +48,7 @@ def _blocks(count: int, order: int) -> tuple[Numbers, Numbers]:
     return blocks, tuples[:, np.unique(blocks, return_index=True)[1]]
 
 
-def _places(labels: Sequence[Labels], count: int) -> Numbers:
+def _flat_indices(labels: Sequence[Labels], count: int) -> Numbers:
     return np.ravel_multi_index(tuple(labels), (count,) * len(labels))
 
 
@@ -54,7 +56,7 @@ def _membership(labels: Labels, count: int) -> csr_array:
     return csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))), (count, len(labels)))
 
 
-def _by_degrees(relation: Relation, labels: Labels, count: int) -> Floats:
+def _expected_counts(relation: Relation, labels: Labels, count: int) -> Floats:
     """Each layer's weight, shared among the blocks as are products of different nodes' degrees."""
     members, tuples = _membership(labels, count), _blocks(count, relation.order)[1]
     powers = [(members @ relation.degrees.power(k + 1)).toarray() for k in range(relation.order)]
@@ -69,7 +71,7 @@ def _by_degrees(relation: Relation, labels: Labels, count: int) -> Floats:
     return expected
 
 
-def _shrunk(counts: Floats, expected: Floats) -> tuple[Floats, float]:
+def _gamma_poisson(counts: Floats, expected: Floats) -> tuple[Floats, float]:
     """The ratios of Poisson counts to what was expected, drawn towards 1, and their evidence.
 
     The ratios have a gamma prior of mean 1, whose shape is that of the most evidence.
@@ -85,7 +87,7 @@ def _shrunk(counts: Floats, expected: Floats) -> tuple[Floats, float]:
 
 
 @dataclass(frozen=True)
-class Tally:
+class BlockCounts:
     """By block and layer, the weight of a relation's edges, and what the degrees alone predict."""
 
     counts: Floats
@@ -96,16 +98,16 @@ class Tally:
     """The log of the marginal likelihood, over that of the degrees alone."""
 
     @classmethod
-    def of(cls, relation: Relation, labels: Labels, count: int) -> Tally:
+    def of(cls, relation: Relation, labels: Labels, count: int) -> BlockCounts:
         """For labels of ``count`` classes, the last of which is that of the outsiders."""
         blocks, tuples = _blocks(count, relation.order)
-        cells = blocks[_places([labels[member] for member in relation.members], count)]
+        cells = blocks[_flat_indices([labels[member] for member in relation.members], count)]
         layers = relation.n_layers
         cells = cells * layers + relation.layers
         counts = np.bincount(cells, relation.weights, tuples.shape[1] * layers).astype(float)
         counts = counts.reshape(-1, layers)
         volumes = (_membership(labels, count) @ relation.degrees).toarray()
-        expected = _by_degrees(relation, labels, count)
+        expected = _expected_counts(relation, labels, count)
         # Blocks with as many orderings are of one kind, such as those within a single community.
         kinds = np.unique(np.bincount(blocks), return_inverse=True)[1][:, None]
         own, layer = np.arange(len(kinds))[:, None], np.arange(layers)
@@ -116,11 +118,11 @@ class Tally:
             pools = np.broadcast_to(level, counts.shape)
             parts = counts * is_free, expected * affinities * is_free
             pooled = (np.bincount(pools.ravel(), part.ravel()).astype(float) for part in parts)
-            ratios, more = _shrunk(*pooled)
+            ratios, more = _gamma_poisson(*pooled)
             affinities, evidence = np.where(is_free, affinities * ratios[pools], 1), evidence + more
         return cls(counts, expected, volumes, affinities, evidence)
 
-    def support(self, relation: Relation, labels: Labels, context: Context) -> Floats:
+    def log_likelihoods(self, relation: Relation, labels: Labels, context: Context) -> Floats:
         """The log-likelihood of each node's edges in each community, the other nodes staying."""
         count, title = len(self.volumes), f"likelihood of edges of {relation.order}"
         blocks, tuples = _blocks(count, relation.order)
@@ -132,17 +134,17 @@ class Tally:
         own = [labels[member] for member in relation.members]
         offsets = relation.layers * count ** (relation.order - 1)
         for slot, incidence in enumerate(relation.incidence):
-            rows = table.take(offsets + _places(own[:slot] + own[slot + 1 :], count), axis=0)
-            program = context.compile(title, _SUPPORT, {"H": incidence.spec, "G": rows.shape})
+            rows = table.take(offsets + _flat_indices(own[:slot] + own[slot + 1 :], count), axis=0)
+            program = context.compile(title, _EDGE_SUMS, {"H": incidence.spec, "G": rows.shape})
             total += program.run({"H": incidence, "G": rows})[0]
         return total
 
 
-class Activity:
+class LayerActivity:
     """How the nodes divide their edges among the layers and sizes.
 
-    That is Dirichlet-multinomial about the habit of a node's community. With the concentration
-    fitted, a layer that only one community uses is evidence, and a node's own taste is not.
+    That is Dirichlet-multinomial about the proportions of a node's community. With a fitted
+    concentration, a layer that only one community uses is evidence, but a single node's is not.
     """
 
     def __init__(self, relations: Sequence[Relation]) -> None:
@@ -152,18 +154,18 @@ class Activity:
         self._overall = self._degrees.sum(axis=0) / self._totals.sum()
         self._free = int(np.count_nonzero(self._overall)) - 1
 
-    def _habits(self, labels: Labels, count: int) -> Floats:
+    def _proportions(self, labels: Labels, count: int) -> Floats:
         volumes = (_membership(labels, count) @ self._degrees).toarray()
         volumes += self._overall * self._totals.mean()  # as from one more, average node
-        habits: Floats = volumes / volumes.sum(axis=1, keepdims=True)
-        return habits
+        proportions: Floats = volumes / volumes.sum(axis=1, keepdims=True)
+        return proportions
 
     def fitted(self, labels: Labels, count: int) -> tuple[float, float]:
-        """The concentration, and the log-likelihood there less a price for the habits."""
+        """The concentration, and the log-likelihood there less a penalty for the proportions."""
         if not self._free:
             return 1.0, 0.0
         entries = self._entries
-        own = self._habits(labels, count)[labels[entries.row], entries.col]
+        own = self._proportions(labels, count)[labels[entries.row], entries.col]
         likelihoods = [
             (gammaln(entries.data + c * own) - gammaln(c * own)).sum()
             - (gammaln(self._totals + c) - gammaln(c)).sum()
@@ -171,92 +173,90 @@ class Activity:
         ]
         best = int(np.argmax(likelihoods))
         concentration = float(_CONCENTRATIONS[best])
-        worth = (1 + concentration) / (self._totals + concentration)  # of an edge, as a new draw
-        edges = np.bincount(labels, self._totals * worth)
+        # Of each edge, as a number of independent draws.
+        effective = (1 + concentration) / (self._totals + concentration)
+        edges = np.bincount(labels, self._totals * effective)
         price = np.log1p(np.outer(edges, self._overall)).sum() * self._free / (self._free + 1) / 2
         return concentration, float(likelihoods[best] - price)
 
     def dispersion(self, labels: Labels, count: int) -> float:
-        """How many times the nodes' own tastes raise the variance of a layer's counts."""
+        """The overdispersion of a layer's counts that is due to the nodes' own proportions."""
         concentration = self.fitted(labels, count)[0] if self._free else math.inf
         excess = np.maximum(self._totals - 1, 0) / (1 + concentration)
         return 1 + 2 * float(np.average(excess, weights=self._totals))
 
-    def support(self, labels: Labels, count: int, concentration: float) -> Floats | float:
+    def log_likelihoods(self, labels: Labels, count: int, concentration: float) -> Floats | float:
         """The log-likelihood of each node's division in each community."""
         if not self._free:
             return 0.0
-        priors = concentration * self._habits(labels, count).T
+        priors = concentration * self._proportions(labels, count).T
         priors[self._overall == 0] = 1
         columns = self._entries.col
         terms = gammaln(self._entries.data[:, None] + priors[columns]) - gammaln(priors)[columns]
-        support: Floats = self._by_node @ terms
-        return support
+        log_likelihoods: Floats = self._by_node @ terms
+        return log_likelihoods
 
 
 @dataclass(frozen=True)
 class Partition:
-    """Labels, with the chance of each community for each node, and how well they describe."""
+    """Labels, each node's probability of each community, and ``BlockLikelihood.objective``."""
 
     labels: Labels
-    chances: Floats
-    merit: float
+    probabilities: Floats
+    objective: float
 
 
 class BlockLikelihood:
     """The likelihood of the partitions of one network, all of whose nodes have an edge."""
 
-    def __init__(
-        self, relations: Sequence[Relation], random: np.random.Generator, context: Context
-    ) -> None:
-        self._relations, self._random, self._context = relations, random, context
-        self._activity = Activity(relations)
+    def __init__(self, relations: Sequence[Relation], context: Context) -> None:
+        self._relations, self._context = relations, context
+        self._activity = LayerActivity(relations)
 
-    def _field(self, labels: Labels, count: int, concentration: float) -> Floats:
+    def _log_conditionals(self, labels: Labels, count: int, concentration: float) -> Floats:
         """The log-probability of each class for each node, given the others, but for a constant."""
         sizes = np.bincount(labels, minlength=count + 1)[:count] + 1
-        field: Floats = np.log(np.append(sizes / sizes.sum(), _OUTSIDERS))
-        field = field + self._activity.support(labels, count + 1, concentration)
+        logs: Floats = np.log(np.append(sizes / sizes.sum(), _OUTSIDERS))
+        logs = logs + self._activity.log_likelihoods(labels, count + 1, concentration)
         for relation in self._relations:
-            map_reduce = Tally.of(relation, labels, count + 1)
-            field = field + map_reduce.support(relation, labels, self._context)
-        return field
+            blocks = BlockCounts.of(relation, labels, count + 1)
+            logs = logs + blocks.log_likelihoods(relation, labels, self._context)
+        return logs
 
-    def merit(self, chances: Floats) -> float:
+    def objective(self, probabilities: Floats) -> float:
         """The log-probability of the network and its likeliest labels, and half of their entropy.
 
         Without the entropy, weak communities would cost more than they explain. With all of it,
         a split of pure noise would cost nothing.
         """
-        labels, (size, classes) = chances.argmax(axis=1), chances.shape
-        edges = sum(Tally.of(relation, labels, classes).evidence for relation in self._relations)
-        *sizes, outsiders = chances.sum(axis=0)
-        naming = entr(sizes).sum() - entr(sum(sizes)) - outsiders * math.log(_OUTSIDERS)
-        naming += (classes - 2) * math.log(size) / 2
+        labels, (size, classes) = probabilities.argmax(axis=1), probabilities.shape
+        edges = sum(BlockCounts.of(each, labels, classes).evidence for each in self._relations)
+        *sizes, outsiders = probabilities.sum(axis=0)
+        label_cost = entr(sizes).sum() - entr(sum(sizes)) - outsiders * math.log(_OUTSIDERS)
+        label_cost += (classes - 2) * math.log(size) / 2
         activity = self._activity.fitted(labels, classes)[1]
-        return float(edges + activity - naming + entr(chances).sum() / 2)
+        return float(edges + activity - label_cost + entr(probabilities).sum() / 2)
 
-    def refined(self, labels: Labels, count: int, sweeps: int) -> Partition:
+    def gibbs_sampled(self, labels: Labels, count: int, sweeps: int) -> Partition:
         """Gibbs sampling from these labels, and then each node's likeliest community.
 
-        Greedy moves would stop at the first labels that vouch for each other. Half of the nodes
-        move at a time, since all together would oscillate where communities repel.
+        Greedy moves would stop at the first local optimum. Half of the nodes move at a time, since
+        all together would oscillate where communities repel.
         """
-        size, concentration = len(labels), 1.0
+        size, concentration, random = len(labels), 1.0, self._context.random
         among_all, inside = np.zeros((size, count + 1)), np.zeros((size, count))
         for sweep in range(sweeps):
             if not sweep & (sweep - 1):  # it changes slowly, so only at powers of two
                 concentration = self._activity.fitted(labels, count + 1)[0]
-            field = self._field(labels, count, concentration)
-            chances = softmax(field, axis=1)
-            is_settled = chances[np.arange(size), labels].mean() > 1 - _CERTAIN
+            logs = self._log_conditionals(labels, count, concentration)
+            probabilities = softmax(logs, axis=1)
+            is_settled = probabilities[np.arange(size), labels].mean() > 1 - _MOVING_SHARE
             if is_settled or sweep >= min(sweeps // 2, _BURN_IN):
-                among_all += chances
-                inside += softmax(field[:, :count], axis=1)
+                among_all += probabilities
+                inside += softmax(logs[:, :count], axis=1)
             if is_settled:
                 break
-            drawn = (chances.cumsum(axis=1)[:, :-1] < self._random.random((size, 1))).sum(axis=1)
-            labels = np.where(self._random.random(size) < 0.5, drawn, labels)
+            drawn = (probabilities.cumsum(axis=1)[:, :-1] < random.random((size, 1))).sum(axis=1)
+            labels = np.where(random.random(size) < 0.5, drawn, labels)
         among_all, inside = (each / each.sum(axis=1, keepdims=True) for each in (among_all, inside))
-        labels = without_empty_clusters(inside.argmax(axis=1), count, -inside.max(axis=1))
-        return Partition(labels, inside, self.merit(among_all))
+        return Partition(hard_labels(inside), inside, self.objective(among_all))

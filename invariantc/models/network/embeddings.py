@@ -1,11 +1,11 @@
 """Spectral starts for communities: coordinates for the nodes of a network.
 
 Entries are divided by the roots of their nodes' degrees plus the mean degree, so that neither hubs
-nor stragglers take the leading vectors. No one matrix shows every kind of community:
+nor nodes of low degree take the leading vectors. No one matrix shows every kind of community:
 
 - The sum over all pairs in an edge has the least noise, but effects of opposite sign cancel in it.
   Communities that attract are at the top of its spectrum, and those that repel at the bottom.
-- The Gram matrix of the unfoldings without its diagonal loses nothing, but needs more edges.
+- The diagonal-deleted Gram matrix of the unfoldings loses nothing, but needs more edges.
 - Regularised HOOI improves either, by projecting the other modes before it unfolds.
 """
 
@@ -16,46 +16,28 @@ from itertools import combinations
 from operator import mul
 
 import numpy as np
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from invariantc.arrays import Floats, SparseTensor
 from invariantc.graph.dsl import Index, Tensor, indices
 from invariantc.graph.expression import Expression, contract
 from invariantc.models.network.relations import Relation, added_up, node_degrees, row_numbers
 from invariantc.runtime.context import Context
-from invariantc.solvers.eigenpairs import leading_eigenpairs
+from invariantc.solvers.eigenpairs import lanczos_eigenpairs, leading_eigenpairs
 from invariantc.solvers.multilinear import mode_products
 from invariantc.solvers.spectral import mode_svd
 
-_FORMED_UP_TO = 300
-_TOLERANCE = 1e-2
-_COMPARABLE = 0.7
-_HOOI_SWEEPS = 3
-_SETTLED = 0.95  # the cosine of the largest turn
-_WIDEST = 256  # columns of a projected unfolding
-_LONGEST_ROW = 2  # over the root mean square
+_FORMED_UP_TO = 300  # nodes; so small a matrix costs less to form than ARPACK's many products
+_EMBEDDING_TOLERANCE = 1e-2  # of ARPACK; k-means needs only rough vectors
+_COMPARABLE = 0.7  # of the last top eigenvalue; a bottom one below that is not worth a start
+_REGULARISED_SWEEPS = 3  # HOOI gains most in its first few, and Gibbs sampling does the rest
+_SETTLED_COSINE = 0.95  # of the largest principal angle of a sweep: 18°
+_WIDEST_UNFOLDING = 256  # columns once projected; it is dense, with a row for each node
+_LONGEST_ROW = 2  # over the root mean square; a lower cap would distort ordinary nodes
 
 _B, _V = Tensor(2, name="B"), Tensor(2, name="V")
 _i, _j, _r = indices("i j r")
 _TIMES = contract(_B[_i, _j] * _V[_j, _r], (_i, _r))
 _TRANSPOSE_TIMES = contract(_B[_i, _j] * _V[_i, _r], (_j, _r))
-
-
-def _eigenpairs(
-    apply: Callable[[Floats], Floats], size: int, count: int, random: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """The ``count`` largest eigenvalues of a symmetric operator, roughly, and their vectors."""
-    if size <= max(_FORMED_UP_TO, 3 * count):
-        return leading_eigenpairs(apply(np.eye(size)), count)
-    operator = LinearOperator((size, size), lambda v: apply(v.reshape(-1, 1)), dtype=float)
-    start, width = random.standard_normal(size), min(2 * count + 20, size)
-    try:
-        values, vectors = eigsh(operator, count, which="LA", v0=start, ncv=width, tol=_TOLERANCE)
-    except ArpackError:  # as for an operator of very low rank, whose range one step finds
-        basis = np.linalg.qr(apply(random.standard_normal((size, width)))).Q
-        values, vectors = leading_eigenpairs(basis.T @ apply(basis), count)
-        return values, basis @ vectors
-    return values[::-1], np.ascontiguousarray(vectors[:, ::-1])
 
 
 @cache
@@ -71,15 +53,13 @@ def _projected_unfolding(order: int, slot: int) -> Expression:
 class Embeddings:
     """The spectral coordinates of one network's nodes, all of which have an edge."""
 
-    def __init__(
-        self, relations: Sequence[Relation], random: np.random.Generator, context: Context
-    ) -> None:
-        self._relations, self._random, self._context = relations, random, context
+    def __init__(self, relations: Sequence[Relation], context: Context) -> None:
+        self._relations, self._context = relations, context
         degrees = node_degrees(relations)
         self._size, self._scales = len(degrees), np.sqrt(degrees.sum() / (degrees + degrees.mean()))
-        self._tensors = [self._whitened(relation) for relation in relations]
+        self._tensors = [self._standardised(relation) for relation in relations]
 
-    def _whitened(self, relation: Relation) -> SparseTensor:
+    def _standardised(self, relation: Relation) -> SparseTensor:
         """Each entry over about its standard deviation, so that all sizes and layers compare."""
         spread = np.sqrt(math.factorial(relation.order) * relation.totals)[relation.layers]
         scales = reduce(mul, (self._scales[member] for member in relation.members))
@@ -94,11 +74,26 @@ class Embeddings:
 
         return apply
 
+    def _eigenpairs(self, apply: Callable[[Floats], Floats], count: int) -> tuple[Floats, Floats]:
+        """The ``count`` largest eigenvalues of a symmetric operator, roughly, and their vectors."""
+        size, random = self._size, self._context.random
+        if size <= max(_FORMED_UP_TO, 3 * count):
+            return leading_eigenpairs(apply(np.eye(size)), count)
+        start, width = random.standard_normal(size), min(2 * count + 20, size)
+        if found := lanczos_eigenpairs(
+            lambda v: apply(v.reshape(-1, 1)), start, count, _EMBEDDING_TOLERANCE, width=width
+        ):
+            return found
+        # ARPACK fails on an operator of very low rank, whose range one step finds.
+        basis = np.linalg.qr(apply(random.standard_normal((size, width)))).Q
+        values, vectors = leading_eigenpairs(basis.T @ apply(basis), count)
+        return values, basis @ vectors
+
     def starts(self, count: int) -> list[Floats]:
-        """``count`` orthonormal columns from each matrix, the most telling first."""
+        """``count`` orthonormal columns from each matrix, the strongest first."""
         pairs = self._product("sum over pairs", _TIMES, self._pair_matrix())
-        highs, attracting = _eigenpairs(pairs, self._size, count, self._random)
-        lows, repelling = _eigenpairs(lambda V: -pairs(V), self._size, count - 1, self._random)
+        highs, attracting = self._eigenpairs(pairs, count)
+        lows, repelling = self._eigenpairs(lambda V: -pairs(V), count - 1)
         found = [attracting]
         if lows[0] > _COMPARABLE * highs[-1]:
             # The first vector only follows the degrees, and belongs to every start.
@@ -107,8 +102,8 @@ class Embeddings:
             if 1 < np.count_nonzero(strongest < count) < count:
                 found.append(np.hstack([attracting, repelling])[:, strongest])
         is_a_graph = [(r.order, r.n_layers) for r in self._relations] == [(2, 1)]
-        if not is_a_graph and (gram := self._hollow_gram()):
-            found.append(_eigenpairs(gram, self._size, count, self._random)[1])
+        if not is_a_graph and (gram := self._diagonal_deleted_gram()):
+            found.append(self._eigenpairs(gram, count)[1])
         return found
 
     def _pair_matrix(self) -> SparseTensor:
@@ -124,8 +119,8 @@ class Embeddings:
         places = np.column_stack([np.append(rows, columns), np.append(columns, rows)])
         return SparseTensor(places, np.tile(weights, 2), (self._size,) * 2)
 
-    def _hollow_gram(self) -> Callable[[Floats], Floats] | None:
-        """Its action, unless hardly any two edges differ in just one node."""
+    def _diagonal_deleted_gram(self) -> Callable[[Floats], Floats] | None:
+        """Its product with a matrix, unless hardly any two edges differ in just one node."""
         parts, width = [], 0
         for relation, tensor in zip(self._relations, self._tensors):
             members, slots = relation.members, range(relation.order)
@@ -153,13 +148,13 @@ class Embeddings:
 
         return apply
 
-    def iterated(self, start: Floats) -> Floats | None:
+    def regularised_hooi(self, start: Floats) -> Floats | None:
         """After regularised HOOI, or ``None`` if that has nothing to add or would be too wide."""
         count, basis = start.shape[1], start
-        tensors = [t for t in self._tensors if count ** (len(t.shape) - 2) <= _WIDEST]
+        tensors = [t for t in self._tensors if count ** (len(t.shape) - 2) <= _WIDEST_UNFOLDING]
         if all(tensor.shape[2:] == (1,) for tensor in tensors):
             return None
-        for _ in range(_HOOI_SWEEPS):
+        for _ in range(_REGULARISED_SWEEPS):
             # Capping the rows keeps the iteration from settling on a few nodes.
             cap = _LONGEST_ROW * math.sqrt(count / self._size)
             lengths = np.linalg.norm(basis, axis=1, keepdims=True)
@@ -167,13 +162,13 @@ class Embeddings:
             unfoldings = np.hstack([self._unfolded(tensor, basis) for tensor in tensors])
             right = mode_svd(unfoldings, 1, count, self._context)[1]
             old, basis = basis, np.linalg.qr(unfoldings @ right).Q
-            if np.linalg.svd(old.T @ basis, compute_uv=False).min() > _SETTLED:
+            if np.linalg.svd(old.T @ basis, compute_uv=False).min() > _SETTLED_COSINE:
                 break
         return basis
 
     def _unfolded(self, tensor: SparseTensor, basis: Floats) -> Floats:
         order, layers, count = len(tensor.shape) - 1, tensor.shape[-1], basis.shape[1]
-        width = min(count + 1, max(_WIDEST // count ** (order - 1), 1))
+        width = min(count + 1, max(_WIDEST_UNFOLDING // count ** (order - 1), 1))
         mix = np.eye(layers) if layers <= width else self._layer_basis(tensor, basis, width)
         products = [_projected_unfolding(order, slot) for slot in range(order)]
         title = f"HOOI on edges of {order}"

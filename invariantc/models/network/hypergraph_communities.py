@@ -10,21 +10,21 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import is_sparse, unlabelled
+from invariantc.arrays import Floats, is_sparse, unlabelled
 from invariantc.arrays.modes import Modes
 from invariantc.errors import DataError
-from invariantc.models.base import generator_of
 from invariantc.models.network.base import NetworkModel
-from invariantc.models.network.relations import Relation, windows
+from invariantc.models.network.relations import Numbers, Relation, windows
 from invariantc.models.real_data import check_not_complex, is_missing
 from invariantc.models.state import Stored
 from invariantc.models.validation import checked_rank
+from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import MOST_CLUSTERS
 
 Hyperedges = Iterable[Iterable[Hashable]]
 
-_LARGEST_ORDER = 4
-_MOST_AFFINITIES = 10**6
+_LARGEST_ORDER = 4  # of an edge kept whole; k communities have k to this power affinities
+_MOST_AFFINITIES = 10**6  # in the table that each sweep makes; beyond it the order is lowered
 _FORM = (
     "Give a list with a tuple of node names for each hyperedge, as [('a', 'b'), ('a', 'c', 'd')]."
 )
@@ -53,7 +53,7 @@ class HypergraphCommunities(NetworkModel):
     labels_ : array
         The community of each of ``nodes_``, or −1 if it shares no hyperedge with another node.
     memberships_ : array of shape (nodes, n_clusters_)
-        The chance of each community.
+        The probability of each community.
     embedding_ : array of shape (nodes, n_clusters_)
         The spectral coordinates of the best start.
     n_clusters_ : int
@@ -76,15 +76,15 @@ class HypergraphCommunities(NetworkModel):
 
         A hyperedge that is repeated counts each time.
         """
-        count, random = checked_rank(self.n_clusters, "n_clusters"), generator_of(self.random_state)
+        count, context = checked_rank(self.n_clusters, "n_clusters"), self._fit_context()
         edges = _listed(X)
         nodes, order = _names(edges), _LARGEST_ORDER
         while order > 2 and (count or MOST_CLUSTERS) ** order > _MOST_AFFINITIES:
             order -= 1
-        trouble = self._find(_relations(edges, nodes, order, random), random)
-        self.nodes_, self._largest_order = nodes, order
-        if trouble:
-            self._warn(trouble)
+        gain = self._fit_nodes(_relations(edges, nodes, order, context.random), context)
+        self.nodes_, self._largest_order, self.programs_ = nodes, order, context.programs
+        if diagnostic := self._diagnostic(gain):
+            self._warn(diagnostic)
         return self
 
     def score(self, X: Hyperedges, y: object = None) -> float:
@@ -97,7 +97,7 @@ class HypergraphCommunities(NetworkModel):
         edges = _listed(X)
         known.intersection_update(_names(edges))
         edges = [tuple(node for node in edge if node in known) for edge in edges]
-        return self._score(_relations(edges, self.nodes_, self._largest_order, generator_of(None)))
+        return self._score(_relations(edges, self.nodes_, self._largest_order, Context().random))
 
     def _unstacked(self, X: Any, y: Any) -> Any:
         return X
@@ -157,21 +157,21 @@ def _relations(
     for edge in edges:
         members = {numbers[name] for name in edge}
         by_size[len(members)].extend(members)
+
+    def relation_of(rows: Numbers, weights: Floats) -> Relation:
+        return Relation.of(rows, np.zeros(len(rows), np.intp), weights, len(nodes), 1)
+
     relations, pieces, weights = [], [], []
     for size in sorted(by_size.keys() - {0, 1}):
         rows = np.reshape(by_size[size], (-1, size))
-        relation = Relation.of(
-            rows, np.zeros(len(rows), np.intp), np.ones(len(rows)), len(nodes), 1
-        )
+        relation = relation_of(rows, np.ones(len(rows)))
         if size <= most:
             relations.append(relation.as_counts())
         else:
             pieces.append(windows(np.column_stack(relation.members), most, random))
             weights.append(np.repeat(relation.weights, size))
     if pieces:
-        rows = np.concatenate(pieces)
-        layers = np.zeros(len(rows), np.intp)
-        cut = Relation.of(rows, layers, np.concatenate(weights), len(nodes), 1).as_counts()
+        cut = relation_of(np.concatenate(pieces), np.concatenate(weights)).as_counts()
         # A node is in that many pieces of a hyperedge, which is still one piece of evidence.
         relations.append(replace(cut, weights=cut.weights / most))
     return relations

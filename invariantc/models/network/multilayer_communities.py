@@ -8,11 +8,12 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.arrays import Floats, SparseTensor, is_frame, is_sparse, modes_of, unlabelled
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.errors import DataError, LimitError, ShapeError
-from invariantc.models.base import RandomState, generator_of
+from invariantc.models.base import RandomState
 from invariantc.models.frames import check_order, labels_along
 from invariantc.models.named_data import positions, rearranged
-from invariantc.models.network.base import ISOLATED, NetworkModel
-from invariantc.models.network.degree_corrected import Activity, Tally
+from invariantc.models.network.base import NO_COMMUNITY, NetworkModel
+from invariantc.models.network.communities import DECISIVE
+from invariantc.models.network.degree_corrected import BlockCounts, LayerActivity
 from invariantc.models.network.relations import Relation
 from invariantc.models.real_data import real_array
 from invariantc.models.state import optional
@@ -27,7 +28,7 @@ from invariantc.solvers.clustering.k_means import (
 )
 
 _BYTES_PER_NODE = 64  # at the least: a few numbers for each, with or without edges
-_SEEDINGS = 10
+_LAYER_RESTARTS = 10  # of k-means; layers are few, so runs are cheap
 
 
 class MultilayerCommunities(NetworkModel):
@@ -55,7 +56,7 @@ class MultilayerCommunities(NetworkModel):
     labels_, layer_labels_ : array
         The cluster of each node, and of each layer, or −1 if it has no edge.
     memberships_ : array of shape (nodes, n_clusters_)
-        The chance of each community.
+        The probability of each community.
     embedding_ : array of shape (nodes, n_clusters_)
         The spectral coordinates of the best start.
     n_clusters_, n_layer_clusters_ : int
@@ -95,7 +96,7 @@ class MultilayerCommunities(NetworkModel):
         Negative weights are edges of another kind.
         """
         count = checked_rank(self.n_layer_clusters, "n_layer_clusters")
-        random, (given, n_layers) = generator_of(self.random_state), _relation(X)
+        context, (given, n_layers) = self._fit_context(), _relation(X)
         used = given.totals.reshape(-1, n_layers).any(axis=0)
         if count and count > used.sum() > 0:
             raise ShapeError(
@@ -103,20 +104,22 @@ class MultilayerCommunities(NetworkModel):
                 "Ask for fewer clusters."
             )
         relation, self._is_capped = given.as_counts(), False
-        trouble = self._find([relation] if used.any() else [], random)
+        gain = self._fit_nodes([relation] if used.any() else [], context)
         # A few heavy edges can drown the rest. Caps are a second try, as they also blunt contrasts.
-        if self._is_unclear and ((capped := given.capped()).weights < given.weights).any():
+        is_unclear = self.n_clusters != 1 and gain <= DECISIVE
+        if is_unclear and ((capped := given.capped()).weights < given.weights).any():
             relation, self._is_capped = capped.as_counts(), True
-            trouble = self._find([relation], random)
+            gain = self._fit_nodes([relation], context)
         # A row for each layer, and a column for each sign and pair of communities.
-        counts = Tally.of(relation, *self._classes()).counts.reshape(-1, n_layers).T[used]
-        noise = Activity([relation]).dispersion(*self._classes())
-        labels, is_clear = _layer_clusters(counts[:, counts.any(axis=0)], count, noise, random)
-        self.layer_labels_ = np.full(n_layers, ISOLATED)
+        counts = BlockCounts.of(relation, *self._classes()).counts.reshape(-1, n_layers).T[used]
+        noise = LayerActivity([relation]).dispersion(*self._classes())
+        counts = counts[:, counts.any(axis=0)]
+        labels, is_clear = _layer_clusters(counts, count, noise, context.random)
+        self.layer_labels_ = np.full(n_layers, NO_COMMUNITY)
         self.layer_labels_[used], self.n_layer_clusters_ = labels, int(labels.max()) + 1
-        self.n_features_in_ = given.n_nodes
-        if trouble:
-            self._warn(trouble)
+        self.n_features_in_, self.programs_ = given.n_nodes, context.programs
+        if diagnostic := self._diagnostic(gain):
+            self._warn(diagnostic)
         elif not is_clear:
             self._warn(
                 "two clusters of layers differ no more than noise would make them, so the split "
@@ -200,7 +203,7 @@ def _relation(given: Any) -> tuple[Relation, int]:
     layers = (places[:, 2] if rest[1:] else 0) + n_layers * negative
     width = n_layers * (1 + bool(negative.any()))
     relation = Relation.of(places[:, :2], layers, np.abs(values) / 2, size, width)
-    return relation.without_floors(), n_layers
+    return relation.without_offsets(), n_layers
 
 
 def _layer_clusters(
@@ -211,14 +214,13 @@ def _layer_clusters(
     Twice the root of a count has the variance ``noise``, and that of a share this over the total.
     """
     totals = counts.sum(axis=1)
-    shares = 2 * np.sqrt(counts / totals[:, None])
+    root_shares = 2 * np.sqrt(counts / totals[:, None])
     if count is None:
-        return auto_k_means(shares, noise, random, totals), True
-    labels = k_means(shares, count, random, _SEEDINGS, totals)
-    if labels.max() + 1 == count and are_separated(shares, labels, noise, totals):
+        return auto_k_means(root_shares, noise, random, totals), True
+    labels = k_means(root_shares, count, random, _LAYER_RESTARTS, totals)
+    if labels.max() + 1 == count and are_separated(root_shares, labels, noise, totals):
         return labels, True
     roots = 2 * np.sqrt(counts)
-    labels = renumbered(
-        without_empty_clusters(k_means(roots, count, random, _SEEDINGS), count, totals)
-    )
+    labels = k_means(roots, count, random, _LAYER_RESTARTS)
+    labels = renumbered(without_empty_clusters(labels, count, totals))
     return labels, are_separated(roots, labels, noise)

@@ -16,9 +16,9 @@ from invariantc.arrays import Floats, SparseTensor
 
 Numbers = NDArray[np.intp]
 
-_LEAST_DISPERSION = 1e-3
-_HEAVIEST = 3
-_CAPPINGS = 10
+_LEAST_DISPERSION = 1e-3  # of the mean square; where degrees explain all, weights stay finite
+_HEAVIEST = 3  # times the usual weight; a lower cap blunts contrasts, and a higher one helps little
+_CAPPINGS = 10  # rounds in which the caps rise; each is a pass over the edges
 
 
 def row_numbers(columns: Sequence[Numbers]) -> Numbers:
@@ -89,20 +89,20 @@ class Relation:
             SparseTensor(np.column_stack([m, edges]), self.weights, shape) for m in self.members
         ]
 
-    def without_floors(self) -> Relation:
+    def without_offsets(self) -> Relation:
         """Less nearly all of the offset of a layer whose every possible edge has a weight."""
         least, largest = np.full(self.n_layers, np.inf), np.zeros(self.n_layers)
         np.minimum.at(least, self.layers, self.weights)
         np.maximum.at(largest, self.layers, self.weights)
         sizes = np.bincount(self.layers, minlength=self.n_layers)
         is_raised = (sizes == math.comb(self.n_nodes, self.order)) & (least < largest)
-        floors = np.where(is_raised, least - (largest - least) / 10, 0).clip(0)
-        return replace(self, weights=self.weights - floors[self.layers])
+        offsets = np.where(is_raised, least - (largest - least) / 10, 0).clip(0)
+        return replace(self, weights=self.weights - offsets[self.layers])
 
     def capped(self) -> Relation:
         """With no weight above a few times its layer's median, or what the degrees predict.
 
-        A heavy edge would vouch for itself through its nodes' degrees, so the caps rise from below.
+        A heavy edge raises its own prediction through the degrees, so the caps rise from below.
         """
         medians = np.asarray(median(self.weights, self.layers, np.arange(self.n_layers)))
         usual = medians[self.layers]

@@ -23,7 +23,7 @@ from invariantc.solvers.clustering.k_means import MOST_CLUSTERS, Labels, are_sep
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
-_EXACT = 1e-6  # above the rounding of single precision
+_NOISELESS = 1e-6  # a relative error that counts as none: above the rounding of single precision
 
 
 class TensorBlockModel(ContractionEstimator):
@@ -89,18 +89,18 @@ class TensorBlockModel(ContractionEstimator):
         if given.min() == given.max():
             raise DataError("X is constant, so it has no clusters to find.")
         tensor, unit = rescaled(given, "X")
-        centred, random = rescaled(tensor - tensor.mean())[0], context.random
+        centred = rescaled(tensor - tensor.mean())[0]
 
-        search = BlockSearch(centred, n_init, max_iter, random, context)
+        search = BlockSearch(centred, n_init, max_iter, context)
         if counts:
-            found = search.fit(counts, spectral_ranks(centred, _EXACT, context).ranks)
+            found = search.fit(counts, spectral_ranks(centred, _NOISELESS, context).ranks)
         else:
-            found = search.fit_counts(multilinear_start(centred, _EXACT, context))
+            found = search.fit_counts(multilinear_start(centred, _NOISELESS, context))
         means = block_means(tensor, found.labels, context)
         loss = energy_of(tensor - means[np.ix_(*found.labels)])
         self.labels_, self.means_, self.n_clusters_ = found.labels, means * unit, means.shape
         self.relative_error_, self.n_iter_ = math.sqrt(loss / energy_of(tensor)), found.iterations
-        self.programs_, self.n_features_in_, self._unit = context, tensor[0].size, unit
+        self.programs_, self.n_features_in_, self._unit = context.programs, tensor[0].size, unit
 
         bases, noise = list(map(indicators, found.labels)), search.noise(found.labels)
         rows = [profiles(centred, bases, mode, context) for mode in range(tensor.ndim)]
@@ -109,7 +109,7 @@ class TensorBlockModel(ContractionEstimator):
         ]
         if not found.converged:
             self._warn(f"slices were still moving after {max_iter} sweeps. Raise max_iter.")
-        elif means.size > 1 and not found.stands_out(noise):
+        elif means.size > 1 and not found.is_significant(noise):
             self._warn(
                 "the blocks explain no more than blocks of pure noise would. There may be none; or "
                 "use fewer clusters."

@@ -15,7 +15,7 @@ from invariantc import SparseTensor
 from invariantc.errors import InvariantError
 from invariantc.models import HypergraphCommunities, MultilayerCommunities
 from invariantc.models.network.communities import consensus
-from invariantc.models.network.degree_corrected import Partition, Tally
+from invariantc.models.network.degree_corrected import BlockCounts, Partition
 from invariantc.models.network.embeddings import Embeddings
 from invariantc.models.network.relations import Relation, row_numbers
 from invariantc.runtime.context import Context
@@ -54,15 +54,15 @@ def test_sparse_arithmetic_is_that_of_the_dense_symmetric_tensor(rng, order):
     np.testing.assert_allclose(
         relation.degrees.toarray(), dense.reshape(7, -1, 2).sum(axis=1) / orderings
     )
-    map_reduce = Tally.of(relation, labels, 4)
-    np.testing.assert_allclose(map_reduce.expected.sum(axis=0), map_reduce.counts.sum(axis=0))
+    blocks = BlockCounts.of(relation, labels, 4)
+    np.testing.assert_allclose(blocks.expected.sum(axis=0), blocks.counts.sum(axis=0))
 
-    embeddings = Embeddings([relation], rng, Context())
+    embeddings = Embeddings([relation], Context(rng=rng))
     [stored] = embeddings._tensors
     whole = sum(stored.form().transpose(*p, order) for p in permutations(range(order)))
     gram = whole.reshape(7, -1) @ whole.reshape(7, -1).T
     np.fill_diagonal(gram, 0)
-    found = embeddings._hollow_gram()(np.eye(7))
+    found = embeddings._diagonal_deleted_gram()(np.eye(7))
     np.testing.assert_allclose(found / found.sum(), gram / gram.sum(), atol=1e-12)
     basis = rng.standard_normal((7, 2))
     for mode in range(1, order):
@@ -99,12 +99,12 @@ def test_auto_counts_communities_and_finds_none_in_noise(rng):
 
 
 def test_a_consensus_matches_communities_and_drops_a_stuck_chain():
-    def chain(first, merit):
+    def chain(first, objective):
         chances = np.column_stack([first, 1 - np.array(first)])
-        return Partition(chances.argmax(axis=1), chances, merit)
+        return Partition(chances.argmax(axis=1), chances, objective)
 
     found = consensus([chain([1, 0, 0.6], 0), chain([0, 1, 0.8], -2), chain([1, 1, 1], -50)])
-    np.testing.assert_allclose(found.chances[:, 0], [1, 0, 0.4])
+    np.testing.assert_allclose(found.probabilities[:, 0], [1, 0, 0.4])
     assert found.labels.tolist() == [0, 1, 1]
 
 
