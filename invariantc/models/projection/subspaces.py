@@ -18,7 +18,7 @@ from invariantc.models.projection.blocks import BlockedSamples, SlabGram
 from invariantc.solvers.eigenpairs import leading_eigenpairs
 from invariantc.theory.edge import noise_edge
 
-_PROJECTION_SWEEPS = 3  # for a start or a count, which need only rough subspaces
+_OUTER_SLAB_SWEEPS = 3  # for a start or a count, which need only rough subspaces
 _WEIGHTED_SWEEPS = 4  # before a mode may go over to projection, so that its test sees a fair fit
 _LEAST_WEIGHT = 1e-3  # relative; keeps a slab's weight positive where its inside has less variance
 
@@ -66,7 +66,7 @@ def _eigenvectors(matrix: Floats) -> Floats:
 
 def projection_sweeps(blocks: BlockedSamples) -> BlockedSamples:
     """Plain alternating projection, from the shortest mode, whose spectrum says the most."""
-    for mode in np.argsort(blocks.shape, kind="stable").tolist() * _PROJECTION_SWEEPS:
+    for mode in np.argsort(blocks.shape, kind="stable").tolist() * _OUTER_SLAB_SWEEPS:
         if (slab := blocks.outer_slab(mode)).fibres:
             blocks = blocks.with_rotation(mode, _eigenvectors(slab.gram))
     return blocks
