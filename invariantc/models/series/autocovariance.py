@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from invariantc.arrays import FIT_ROUNDING, Floats, energy_of
+from invariantc.arrays import FIT_ROUNDING, SUM_ROUNDING, Floats, energy_of
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.runtime.context import Context
@@ -18,17 +18,18 @@ from invariantc.solvers.dimension_tree import DimensionTree
 from invariantc.solvers.eigenpairs import leading_eigenpairs
 from invariantc.solvers.multilinear import mode_products, multiplied
 from invariantc.solvers.outer_products import signs_of
+from invariantc.solvers.rank_selection import Candidate, forward_selection
 
-_MOST_AUTOMATIC = 20
-_FEW = 4
-_ROUNDS = 3
-_TRIAL_SWEEPS = 5
+_MOST_FACTORS = 20  # that "auto" finds in a mode; each costs a test of up to 200 draws
+_ALWAYS_TESTED = 4  # directions; beyond these, half of a mode is left to stand for the noise
+_RANK_ROUNDS = 3  # of testing each mode again along the others, each at the cost of a fit
+_PROJECTING_SWEEPS = 5  # for loadings that only serve to shed noise, and need not have settled
 
-_LEVEL = 0.01
-_DOUBT = 0.15
-_DEFEATS = 2
-_LEAST_DRAWS = 15
-_DEVIATIONS = 6
+_RANK_LEVEL = 0.01  # of the test that adds a factor; low, since a series takes several tests
+_WARNING_LEVEL = 0.15  # of the test of a given rank; lax, so that weak factors draw no warning
+_ENDING_EXCEEDANCES = 2  # with more, each test of a true factor would need more draws
+_DECISIVE_SCORE = 6  # standard deviations above the draws, which more would hardly reach
+_LEAST_DRAWS = 15  # before that shortcut; they give the standard deviation to about a fifth
 
 
 @cache
@@ -84,44 +85,46 @@ class LaggedProducts:
         """Each mode's leading directions, then up to ``max_iter`` sweeps of the iterated method.
 
         A sweep finds them again with the other modes projected on theirs, which sheds noise. It
-        climbs no objective, so it ends when no subspace turns by more than ``tol``.
+        optimises no objective, so it ends when no subspace turns by more than ``tol``.
         """
         modes = range(len(ranks))
         bases = [self._leading(series, m, ranks[m], f"lagged products of mode {m}") for m in modes]
         if not max_iter or len(ranks) == 1:
             return Loadings(bases, 1, True)
         others = [mode_products(series.ndim, tuple(k + 1 for k in modes if k != m)) for m in modes]
-        held = DimensionTree(
+        tree = DimensionTree(
             series, others, [None, *bases], self.context, "project the other modes"
         )
         for iteration in range(1, max_iter + 1):
             turn = 0.0
             for mode, old in enumerate(bases):
-                projected, title = held.result(mode, [None, *bases]), f"iteration on mode {mode}"
+                projected, title = tree.result(mode, [None, *bases]), f"iteration on mode {mode}"
                 new = bases[mode] = self._leading(projected, mode, ranks[mode], title, old)
                 turn = max(turn, float(np.linalg.norm(new - old @ (old.T @ new))))
             if turn <= tol:
                 return Loadings(bases, iteration, True)
         return Loadings(bases, max_iter, False)
 
+    def rough_loadings(self, series: Floats, ranks: Sequence[int]) -> list[Floats]:
+        """Those after a few sweeps, which are good enough to project on."""
+        return self.loadings(series, ranks, _PROJECTING_SWEEPS, 1e-3).bases
+
     def _leading(
         self, series: Floats, mode: int, rank: int, title: str, old: Floats | None = None
     ) -> Floats:
         matrix = self.gram(series, mode, title)
         if old is not None:  # directions that the data leave open stay where they were
-            matrix = matrix + 1e-14 * matrix.trace() * (old @ old.T)
+            matrix = matrix + SUM_ROUNDING * matrix.trace() * (old @ old.T)
         vectors = leading_eigenpairs(matrix, rank)[1]
         return vectors * signs_of(vectors)
 
-    def ranks(self, series: Floats, random: np.random.Generator) -> tuple[int, ...]:
+    def ranks(self, series: Floats) -> tuple[int, ...]:
         """How many directions of each mode are serially dependent, and at least one."""
         modes = range(series.ndim - 1)
-        ranks = [max(self.count(series, mode, random), 1) for mode in modes]
-        for _ in range(_ROUNDS if len(ranks) > 1 else 0):
-            bases, before = self.loadings(series, ranks, _TRIAL_SWEEPS, 1e-3).bases, ranks
-            ranks = [
-                max(ranks[m], self.count(self._along(series, bases, m), m, random)) for m in modes
-            ]
+        ranks = [max(self.count(series, mode), 1) for mode in modes]
+        for _ in range(_RANK_ROUNDS if len(ranks) > 1 else 0):
+            bases, before = self.rough_loadings(series, ranks), ranks
+            ranks = [max(ranks[m], self.count(self._along(series, bases, m), m)) for m in modes]
             if ranks == before:
                 break
         return tuple(ranks)
@@ -130,63 +133,64 @@ class LaggedProducts:
         others = {k + 1: basis for k, basis in enumerate(bases) if k != mode}
         return multiplied(series, others, self.context, f"series along mode {mode}")
 
-    def count(self, series: Floats, mode: int, random: np.random.Generator) -> int:
+    def count(self, series: Floats, mode: int) -> int:
         """Take away a mode's leading directions until the rest could be white noise."""
         size: int = series.shape[mode + 1]
         values, vectors = leading_eigenpairs(self.gram(series, mode, "test of the rank"), size)
-        most = min(max(size // 2, _FEW), _MOST_AUTOMATIC)
-        for count in range(min(most + 1, size)):
-            if not self._depends(series, mode, vectors[:, count:], _LEVEL, random):
-                return count
-        if size <= most:
-            return size
-        # The noise is not white either, so only a gap can tell the factors from it.
+        most = min(max(size // 2, _ALWAYS_TESTED), _MOST_FACTORS)
+        tests = (
+            Candidate(k + 1, self._is_autocorrelated(series, mode, vectors[:, k:], _RANK_LEVEL))
+            for k in range(min(most + 1, size))
+        )
+        if (count := forward_selection(0, tests)) <= most:
+            return count
+        # The noise is not white either, so take the largest ratio of successive eigenvalues.
         values = np.maximum(values[: most + 1], FIT_ROUNDING * values[0])
         return 1 + int(np.argmax(values[:-1] / values[1:]))
 
-    def shows(self, series: Floats, mode: int, rank: int, random: np.random.Generator) -> bool:
+    def is_significant(self, series: Floats, mode: int, rank: int) -> bool:
         """Whether the last of ``rank`` directions is more autocorrelated than noise often is."""
         matrix = self.gram(series, mode, "test of the rank")
         rest = leading_eigenpairs(matrix, len(matrix))[1][:, rank - 1 :]
-        return bool(rest.size) and self._depends(series, mode, rest, _DOUBT, random)
+        return bool(rest.size) and self._is_autocorrelated(series, mode, rest, _WARNING_LEVEL)
 
-    def faint_modes(
-        self, series: Floats, bases: Sequence[Floats], random: np.random.Generator
-    ) -> list[int]:
-        """The modes whose last loading shows neither in the series nor along the other modes'."""
+    def is_white(self, series: Floats) -> bool:
+        """Whether not even the first direction of any mode is significant."""
+        return not any(self.is_significant(series, mode, 1) for mode in range(series.ndim - 1))
+
+    def insignificant_modes(self, series: Floats, bases: Sequence[Floats]) -> list[int]:
+        """The modes whose last loading is significant neither alone nor along the other modes'."""
         ranks = [basis.shape[1] for basis in bases]
-        faint = [m for m, rank in enumerate(ranks) if not self.shows(series, m, rank, random)]
-        if len(faint) == len(ranks) and not any(self.shows(series, m, 1, random) for m in faint):
-            return faint  # loadings fitted to noise would vouch for each other
+        weak = [m for m, rank in enumerate(ranks) if not self.is_significant(series, m, rank)]
+        if len(weak) == len(ranks) and self.is_white(series):
+            return weak  # along loadings fitted to noise, the tests would be biased
         return [
-            m for m in faint if not self.shows(self._along(series, bases, m), m, ranks[m], random)
+            m for m in weak if not self.is_significant(self._along(series, bases, m), m, ranks[m])
         ]
 
-    def _depends(
-        self, series: Floats, mode: int, basis: Floats, level: float, random: np.random.Generator
-    ) -> bool:
-        """Whether these directions are more autocorrelated than with each step's sign drawn anew.
+    def _is_autocorrelated(self, series: Floats, mode: int, basis: Floats, level: float) -> bool:
+        """A sign-flip randomisation test of these directions, with a random sign for each step.
 
         New signs keep the correlations within a step, the tails, and any change of variance over
-        time. The draws stop once they have settled the matter.
+        time. It is a sequential Monte Carlo test: the draws stop once the outcome is clear.
         """
         projector = basis @ basis.T  # it keeps the shape, so one program serves all the tests
         rest = multiplied(series, {mode + 1: projector}, self.context, "untested directions")
         if energy_of(rest) <= FIT_ROUNDING * energy_of(series):
             return False
 
-        def strength(data: Floats) -> float:
+        def statistic(data: Floats) -> float:
             top = np.linalg.eigvalsh(self.gram(data, mode, "test of the rank"))[-1]
             return float(np.sqrt(max(top, 0)))
 
-        observed = strength(rest)
+        observed = statistic(rest)
         drawn: list[float] = []
-        while len(drawn) < _DEFEATS / level:
-            signs = random.choice([-1.0, 1.0], (len(rest),) + (1,) * (rest.ndim - 1))
-            drawn.append(strength(rest * signs))
-            if sum(each >= observed for each in drawn) == _DEFEATS:
+        while len(drawn) < _ENDING_EXCEEDANCES / level:
+            signs = self.context.random.choice([-1.0, 1.0], (len(rest),) + (1,) * (rest.ndim - 1))
+            drawn.append(statistic(rest * signs))
+            if sum(each >= observed for each in drawn) == _ENDING_EXCEEDANCES:
                 return False
-            is_far_above = observed > np.mean(drawn) + _DEVIATIONS * np.std(drawn)
+            is_far_above = observed > np.mean(drawn) + _DECISIVE_SCORE * np.std(drawn)
             if is_far_above and len(drawn) >= _LEAST_DRAWS:
                 break
         return True

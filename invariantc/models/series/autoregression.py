@@ -18,11 +18,11 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.als import least_squares_columns
 from invariantc.solvers.alternating import Alternation, alternate
 
-_ROUNDING = 1e-15
-_TRIAL_SWEEPS = 20
-_TRIAL_TOLERANCE = 1e-6
-_POWER_STEPS = 10
-_LARGEST_SYSTEM = 1000
+_LOSS_ROUNDING = 1e-15  # of the energy, from which the loss is a difference: a few units of float64
+# Each start is only ranked, so it gets few sweeps and a loose tolerance. The best one goes on.
+_AR_START_SWEEPS, _AR_START_FALL = 20, 1e-6
+_KRONECKER_STEPS = 10  # of power iteration; its result is only a start for least squares
+_LARGEST_SYSTEM = 1000  # unknowns in the start's Cholesky factorisation, which costs their cube
 
 
 def legs(order: int, *front: str, **renamed: str) -> list[Index]:
@@ -47,7 +47,7 @@ def propagation(order: int, skipped: int | None = None) -> Expression:
 
 
 @cache
-def pull(order: int, mode: int, by_step: bool = False) -> Expression:
+def cross_products(order: int, mode: int, by_step: bool = False) -> Expression:
     """``Y`` times a mode's regressors ``Z``, summed over the other modes, and over time or not."""
     own, Z = f"i{mode}", Tensor(order + 2, name="Z")
     product = Tensor(order + 1, name="Y")[legs(order, "t", **{own: "a"})]
@@ -56,7 +56,7 @@ def pull(order: int, mode: int, by_step: bool = False) -> Expression:
 
 
 @cache
-def overlaps(order: int, mode: int) -> Expression:
+def regressor_gram(order: int, mode: int) -> Expression:
     """The Gram matrix of a mode's regressors ``Z``, by lag and index on each side."""
     own, Z = f"i{mode}", Tensor(order + 2, name="Z")
     product = Z[legs(order, "l", "t", **{own: "a"})] * Z[legs(order, "m", "t", **{own: "b"})]
@@ -108,64 +108,56 @@ def nearest_kronecker(
     dual = solve(gram + ridge * np.eye(len(gram)), narrow.T, assume_a="pos")
     dual = np.moveaxis((dual.T if width <= steps else dual).reshape(by_time.shape), 0, 1).copy()
     found = list(start)
-    for _ in range(_POWER_STEPS):
+    for _ in range(_KRONECKER_STEPS):
         for mode in range(len(found)):
             found = [each / _lengths(each) for each in found]
             regressors = propagated(dual, found, context, mode)
-            product = pull(len(found), mode)
-            found[mode] = context.evaluate(
-                "nearest Kronecker product", product, Y=present, Z=regressors
-            )
+            title, product = "nearest Kronecker product", cross_products(len(found), mode)
+            found[mode] = context.evaluate(title, product, Y=present, Z=regressors)
     return found
 
 
-def _starts(
-    present: Floats, past: Floats, random: np.random.Generator, context: Context
-) -> Iterator[list[Floats]]:
+def _starts(present: Floats, past: Floats, context: Context) -> Iterator[list[Floats]]:
     """The nearest Kronecker products from the identity and at random, and then those starts."""
     shapes = [(len(past), size, size) for size in present.shape[1:]]
     identity = [np.tile(np.eye(size), (lags, 1, 1)) for lags, size, _ in shapes]
     yield nearest_kronecker(present, past, identity, context)
-    yield nearest_kronecker(present, past, list(map(random.standard_normal, shapes)), context)
+    yield nearest_kronecker(
+        present, past, list(map(context.random.standard_normal, shapes)), context
+    )
     yield identity
     while True:
-        yield list(map(random.standard_normal, shapes))
+        yield list(map(context.random.standard_normal, shapes))
 
 
 def least_squares(
-    present: Floats,
-    past: Floats,
-    n_init: int,
-    max_iter: int,
-    tol: float,
-    random: np.random.Generator,
-    context: Context,
+    present: Floats, past: Floats, n_init: int, max_iter: int, tol: float, context: Context
 ) -> Alternation:
-    """Solve for one mode's matrices at a time, all lags at once, from ``n_init`` starts."""
+    """Alternating least squares over the modes, for all lags at once, from ``n_init`` starts."""
     order, energy = present.ndim - 1, energy_of(present)
 
     def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
         for mode, size in enumerate(present.shape[1:]):
-            pulled, gram = context.evaluate(
+            products, gram = context.evaluate(
                 f"normal equations of mode {mode}",
-                [pull(order, mode), overlaps(order, mode)],
+                [cross_products(order, mode), regressor_gram(order, mode)],
                 Y=present,
                 Z=propagated(past, blocks, context, mode),
             )
-            pulled = np.hstack(pulled)
-            gram = gram.reshape(pulled.shape[1], -1)
-            rows = least_squares_columns(pulled, gram, np.zeros_like(pulled))
+            products = np.hstack(products)
+            gram = gram.reshape(products.shape[1], -1)
+            rows = least_squares_columns(products, gram, np.zeros_like(products))
             blocks[mode] = np.stack(np.hsplit(rows, rows.shape[1] // size))
-        return blocks, energy - float(np.vdot(rows, 2 * pulled - rows @ gram))
+        return blocks, energy - float(np.vdot(rows, 2 * products - rows @ gram))
 
     def descend(start: Sequence[Floats], sweeps: int, tolerance: float) -> Alternation:
-        return alternate(sweep, start, sweeps, tolerance, _ROUNDING * energy, accelerate=True)
+        return alternate(sweep, start, sweeps, tolerance, _LOSS_ROUNDING * energy, accelerate=True)
 
     if order == 1:
         return Alternation(*sweep([past]), 1, True)
-    starts = zip(range(n_init), _starts(present, past, random, context))
-    sweeps = min(_TRIAL_SWEEPS, max_iter)
-    first, *others = (descend(start, sweeps, max(tol, _TRIAL_TOLERANCE)) for _, start in starts)
+    starts = zip(range(n_init), _starts(present, past, context))
+    sweeps = min(_AR_START_SWEEPS, max_iter)
+    first, *others = (descend(start, sweeps, max(tol, _AR_START_FALL)) for _, start in starts)
     best = min([first, *others], key=lambda trial: trial.loss)
     # The theory is about the minimum beside the consistent first start. Among minima that the
     # data cannot tell apart, keeping that one also makes the answer independent of the seed.

@@ -11,7 +11,7 @@ from invariantc.models.base import RandomState
 from invariantc.models.reports import Columns, component_columns
 from invariantc.models.series.autocovariance import LaggedProducts
 from invariantc.models.series.base import training_series
-from invariantc.models.series.factor_series import FactorSeries
+from invariantc.models.series.factor_series import FactorModel
 from invariantc.models.series.instruments import factors_of, flat_core, rank_one_loadings
 from invariantc.models.validation import checked_rank
 from invariantc.runtime.context import Context
@@ -19,11 +19,11 @@ from invariantc.solvers.als import ALSOptions
 from invariantc.solvers.multilinear import summed_outer_products
 from invariantc.solvers.outer_products import signs_of
 
-_CANCELLING = 10
-_PARALLEL = 0.99
+_MOST_FACTOR_ENERGY = 10  # times that of the series; factors three times too large mostly cancel
+_PARALLEL_LOADINGS = 0.99  # the cosine, 8 degrees, from which two count as the same direction
 
 
-class CPFactorModel(FactorSeries):
+class CPFactorModel(FactorModel):
     """Each step is the mean, plus a few factors times fixed outer products, plus noise.
 
     The noise is white in time, but may be correlated within a step. Unlike those of
@@ -81,9 +81,8 @@ class CPFactorModel(FactorSeries):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to equally spaced steps along axis 0. ``y`` is ignored."""
         rank, context = checked_rank(self.rank), self._fit_context()
-        random = context.random
         max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        search = ALSOptions(max_iter=max_iter, tol=number_between(self.tol, "tol", 0))
+        options = ALSOptions(max_iter=max_iter, tol=number_between(self.tol, "tol", 0))
         data, lags = training_series(X, self.lags)
         series, most = data.deviations, data.deviations.size // max(data.deviations.shape)
         if series.ndim < 3:
@@ -97,21 +96,21 @@ class CPFactorModel(FactorSeries):
                 "tell apart. Lower the rank."
             )
 
-        self.programs_ = context.programs
         products = LaggedProducts(True, lags, context)
         if rank is None:
-            flat = flat_core(series, products.ranks(series, random), products)
-            rank = min(max(products.count(flat, 0, random), 1), most)
-        found = rank_one_loadings(series, rank, products, search, random)
+            flat = flat_core(series, products.ranks(series), products)
+            rank = min(max(products.count(flat, 0), 1), most)
+        found = rank_one_loadings(series, rank, products, options)
         order = np.argsort(-factors_of(series, found.bases, context).var(axis=0))
         self.loadings_ = [(each * signs_of(each))[:, order] for each in found.bases]
         self.rank_, self.n_iter_ = len(order), found.iterations
-        self._describe(data, lags)
+        self._fit_factors(data, lags)
+        self.programs_ = context.programs
 
         if self.rank_ < rank:
             self._warn(f"{self.rank_} factors fit exactly, so rank_ is that. Lower the rank.")
-        elif trouble := self._trouble(series, products, random):
-            self._warn(trouble)
+        elif diagnostic := self._diagnostic(series, products):
+            self._warn(diagnostic)
         elif not found.converged:
             self._warn(
                 f"the loadings were still moving after {max_iter} rounds. Raise max_iter, or "
@@ -124,20 +123,19 @@ class CPFactorModel(FactorSeries):
         tags.input_tags.two_d_array = False
         return tags
 
-    def _trouble(
-        self, series: Floats, products: LaggedProducts, random: np.random.Generator
-    ) -> str | None:
+    def _diagnostic(self, series: Floats, products: LaggedProducts) -> str | None:
         cosines = [np.triu(np.abs(each.T @ each), 1) for each in self.loadings_]
-        apart = np.sum([each < _PARALLEL for each in cosines], axis=0)
-        if apart.min() < 2 or energy_of(self._states(series)) > _CANCELLING * energy_of(series):
+        apart = np.sum([each < _PARALLEL_LOADINGS for each in cosines], axis=0)
+        most = _MOST_FACTOR_ENERGY * energy_of(series)
+        if apart.min() < 2 or energy_of(self._states(series)) > most:
             return (
                 "some loadings are nearly parallel, so their factors cannot be told apart. Try a "
                 "lower rank, or TensorFactorModel."
             )
         flat = flat_core(series, [min(self.rank_, size) for size in series.shape[1:]], products)
-        # The core of pure noise was chosen for its autocorrelation, so the series is asked too.
-        is_white = not any(products.shows(series, m, 1, random) for m in range(series.ndim - 1))
-        if is_white or (self.rank != "auto" and not products.shows(flat, 0, self.rank_, random)):
+        # The core of pure noise was chosen for its autocorrelation, so the series is tested too.
+        is_white = products.is_white(series)
+        if is_white or (self.rank != "auto" and not products.is_significant(flat, 0, self.rank_)):
             return (
                 "the last factor is no more autocorrelated than noise, so its loadings may be "
                 "arbitrary. Try a lower rank or more lags. For steps that are independent, use CP."

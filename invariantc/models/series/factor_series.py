@@ -18,9 +18,9 @@ from invariantc.models.state import sizes
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
-_USUAL_MEMORY = 4
-_STEPS_A_LAG = 10
-_PENALTIES = np.geomspace(1e-8, 1e2, 21)  # for each step of the series
+_USUAL_MEMORY = 4  # lags that the factors' autoregression tries; each costs a ridge regression
+_STEPS_A_LAG = 10  # of the series, for each lag tried: the usual ten observations a coefficient
+_PENALTIES = np.geomspace(1e-8, 1e2, 21)  # for each step; from no shrinkage to nearly full
 
 
 def _rows(past: Floats) -> Floats:
@@ -44,15 +44,15 @@ def _autoregression(factors: Floats, lags: int) -> tuple[Floats, int]:
     return np.atleast_2d(fits[memory - 1].coef_) / np.tile(scales, memory), memory
 
 
-class FactorSeries(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SeriesModel):  # type: ignore[misc]
+class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SeriesModel):  # type: ignore[misc]
     """A series that is its mean, plus fixed loadings times a few factors, plus white noise."""
 
     loadings_: list[Floats]
     rank_: int | tuple[int, ...]
     _stored = sizes("rank_"), "loadings_", "factors_", "_transition"
 
-    def _describe(self, data: Centred, lags: int) -> None:
-        """Set what follows from the loadings."""
+    def _fit_factors(self, data: Centred, lags: int) -> None:
+        """Set the factors, the error and the autoregression, which follow from the loadings."""
         factors = self._states(data.deviations)
         residual = data.deviations - self._deviations(factors)
         self.factors_ = factors * data.unit

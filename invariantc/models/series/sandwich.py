@@ -10,15 +10,14 @@ from itertools import accumulate, combinations, pairwise
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from invariantc.arrays import Floats
+from invariantc.arrays import FIT_ROUNDING, Floats
 from invariantc.graph.dsl import Tensor
 from invariantc.graph.expression import Expression, contract
-from invariantc.models.series.autoregression import legs, overlaps, propagated, pull
+from invariantc.models.series.autoregression import cross_products, legs, propagated, regressor_gram
 from invariantc.runtime.context import Context
 
-_DAMPING = 1e-12
-_SINGULAR = 1e-10
-_SCORES_AT_ONCE = 2**22
+_SINGULAR = 1e-10  # an eigenvalue of the scaled curvature: 100 times the damping, FIT_ROUNDING
+_SCORES_AT_ONCE = 2**22  # entries; 32 MB repays the solver's call, and bounds the memory
 
 
 @cache
@@ -34,7 +33,7 @@ def _curvature(regressors: Sequence[Floats], places: Sequence[slice], context: C
     """The Gram matrix of the derivatives of the expected present by all coefficients."""
     order, matrix = len(places), np.zeros((places[-1].stop,) * 2)
     for mode, (own, place) in enumerate(zip(regressors, places)):
-        gram = context.evaluate(f"curvature in mode {mode}", overlaps(order, mode), Z=own)
+        gram = context.evaluate(f"curvature in mode {mode}", regressor_gram(order, mode), Z=own)
         lags, size = gram.shape[:2]
         entries = np.arange(place.start, place.stop).reshape(lags, size, size)
         for row in range(size):  # each row of the matrices is a regression of its own
@@ -69,7 +68,7 @@ def standard_errors(
             own = slice(place.start + lag * matrix.size, place.start + (lag + 1) * matrix.size)
             normal = matrix.ravel() / scales[own]
             curvature[own, own] += np.outer(normal, normal) / (normal @ normal or 1)
-    curvature[np.diag_indices_from(curvature)] += _DAMPING
+    curvature[np.diag_indices_from(curvature)] += FIT_ROUNDING
     factored = cho_factor(curvature.T, overwrite_a=True, check_finite=False)
 
     variances, batch = np.zeros(len(scales)), max(_SCORES_AT_ONCE // len(scales), 1)
@@ -77,12 +76,14 @@ def standard_errors(
         steps, scores = residual[start : start + batch], []
         for mode, own_regressors in enumerate(regressors):
             title, part = f"scores of mode {mode}", own_regressors[:, start : start + batch]
-            score = context.evaluate(title, pull(order, mode, by_step=True), Y=steps, Z=part)
+            score = context.evaluate(
+                title, cross_products(order, mode, by_step=True), Y=steps, Z=part
+            )
             scores.append(score.reshape(len(steps), -1))
         variances += np.square(cho_solve(factored, (np.hstack(scores) / scales).T)).sum(axis=1)
     free = len(scales) - lags * (order - 1)
     errors = np.sqrt(variances * residual.size / max(residual.size - free, 1)) / scales
-    # Only the damping resists a push along a direction that the data leave open.
-    pushed = cho_solve(factored, np.random.default_rng(0).standard_normal((len(scales), 4)))
-    errors[np.abs(pushed).max(axis=1) * _SINGULAR > 1] = np.inf
+    # Along a direction that the data leave open, only the damping bounds a random solution.
+    probes = cho_solve(factored, np.random.default_rng(0).standard_normal((len(scales), 4)))
+    errors[np.abs(probes).max(axis=1) * _SINGULAR > 1] = np.inf
     return [errors[place].reshape(each.shape) for place, each in zip(places, coefficients)]

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats, energy_of
 from invariantc.errors import InvariantError, ShapeError, number_between, whole_number
-from invariantc.models.base import RandomState, generator_of
+from invariantc.models.base import RandomState
 from invariantc.models.reports import Columns
 from invariantc.models.series.autoregression import least_squares, propagated, standardised
 from invariantc.models.series.base import SeriesModel, lagged, training_series
@@ -20,12 +20,12 @@ from invariantc.runtime.context import Context
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
-_MOST_WITH_ERRORS = 5000
-_STRETCH = 50
-_FEW_VALUES = 3  # for each coefficient
-_EXACT = 1e-6
-_EXPLOSIVE = 1.01
-_ERRORS_IN_A_BAND = 1.96
+_MOST_WITH_ERRORS = 5000  # coefficients, whose curvature matrix then takes 200 MB
+_GROWTH_STEPS = 100  # of power iteration, and ten more a lag; the first half is a transient
+_FEW_VALUES = 3  # for each coefficient; below it, the fit takes over a third of the noise with it
+_EXACT_RECURSION = 1e-6  # a relative error; the loss, its square, is then at FIT_ROUNDING
+_EXPLOSIVE = 1.01  # growth a step; the margin keeps a unit root, as estimated, from counting
+_ERRORS_IN_A_BAND = 1.96  # the 97.5% point of the normal law
 
 
 class TensorAR(SeriesModel):
@@ -91,7 +91,7 @@ class TensorAR(SeriesModel):
         """Fit to equally spaced steps along axis 0. ``y`` is ignored."""
         n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
         max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        tol, random = number_between(self.tol, "tol", 0), generator_of(self.random_state)
+        tol, context = number_between(self.tol, "tol", 0), self._fit_context()
         data, lags = training_series(X, self.lags)
         series, shape = data.deviations, data.mean.shape
         count = lags * sum(size**2 for size in shape)
@@ -102,25 +102,26 @@ class TensorAR(SeriesModel):
                 "longer series, or TensorFactorModel."
             )
 
-        present, past, context = series[lags:], lagged(series, lags), Context()
-        found = least_squares(present, past, n_init, max_iter, tol, random, context)
+        present, past = series[lags:], lagged(series, lags)
+        found = least_squares(present, past, n_init, max_iter, tol, context)
         coefficients = standardised(found.blocks)
         residual = present - propagated(past, coefficients, context)
-        self.programs_, self.n_iter_, self.coef_ = context, found.iterations, _by_lag(coefficients)
+        self.n_iter_, self.coef_ = found.iterations, _by_lag(coefficients)
         self.relative_error_ = math.sqrt(energy_of(residual) / (energy_of(present) or 1))
         self.standard_errors_ = None
         if count <= _MOST_WITH_ERRORS:
             self.standard_errors_ = _by_lag(standard_errors(residual, past, coefficients, context))
         self._remember(data, series, lags)
+        self.programs_ = context.programs
 
         if not found.converged:
             self._warn(f"the error was still falling after {max_iter} sweeps. Raise max_iter.")
-        elif residual.size < _FEW_VALUES * count and self.relative_error_ > _EXACT:
+        elif residual.size < _FEW_VALUES * count and self.relative_error_ > _EXACT_RECURSION:
             self._warn(
                 f"{residual.size} values are few for {count} coefficients, so the fit follows the "
                 "noise and its errors are too small. Use fewer lags, or TensorFactorModel."
             )
-        elif (growth := self._growth(random)) > _EXPLOSIVE:
+        elif (growth := self._growth(context.random)) > _EXPLOSIVE:
             self._warn(
                 f"the fit is not stationary: forecasts grow by {growth - 1:.0%} a step, and the "
                 "standard errors do not hold. Try differences of the series, or fewer lags."
@@ -136,10 +137,10 @@ class TensorAR(SeriesModel):
         return propagated(past, [np.stack(mode) for mode in zip(*self.coef_)], Context())
 
     def _growth(self, random: np.random.Generator) -> float:
-        """The factor by which a random state comes to grow in a step."""
+        """The spectral radius of the recursion, from the growth of a random state."""
         state = random.standard_normal(self._latest.shape)
         logs: list[float] = []
-        while len(logs) < 2 * _STRETCH + 10 * len(state):
+        while len(logs) < _GROWTH_STEPS + 10 * len(state):
             state = np.concatenate([state[1:], self._continued(state, 1)])
             if not (length := math.sqrt(energy_of(state))):
                 return 0.0

@@ -6,16 +6,16 @@ from numpy.typing import ArrayLike
 
 from invariantc.arrays import Floats
 from invariantc.errors import InvariantError, number_between, whole_number
-from invariantc.models.base import RandomState, generator_of
+from invariantc.models.base import RandomState
 from invariantc.models.series.autocovariance import LaggedProducts
 from invariantc.models.series.base import training_series
-from invariantc.models.series.factor_series import FactorSeries
+from invariantc.models.series.factor_series import FactorModel
 from invariantc.models.validation import Rank, checked_ranks
 from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import multiplied
 
 
-class TensorFactorModel(FactorSeries):
+class TensorFactorModel(FactorModel):
     """Each step is the mean, plus a small tensor of factors times a matrix a mode, plus noise.
 
     The noise is white in time, but may be correlated within a step. The loadings are the leading
@@ -85,21 +85,21 @@ class TensorFactorModel(FactorSeries):
         if self.iterate not in (True, False):
             raise InvariantError(f"iterate must be True or False; got {self.iterate!r}.")
         max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        tol, random = number_between(self.tol, "tol", 0), generator_of(self.random_state)
+        tol, context = number_between(self.tol, "tol", 0), self._fit_context()
         data, lags = training_series(X, self.lags)
         series, ranks = data.deviations, checked_ranks(self.rank, data.mean.shape)
 
-        self.programs_ = Context()
-        products = LaggedProducts(self.method == "topup", lags, self.programs_)
-        self.rank_ = ranks or products.ranks(series, random)
-        found = products.loadings(series, self.rank_, max_iter if self.iterate else 0, tol)
-        self.loadings_, self.n_iter_ = found.bases, found.iterations
-        self._describe(data, lags)
+        products = LaggedProducts(self.method == "topup", lags, context)
+        ranks = ranks or products.ranks(series)
+        found = products.loadings(series, ranks, max_iter if self.iterate else 0, tol)
+        self.rank_, self.loadings_, self.n_iter_ = ranks, found.bases, found.iterations
+        self._fit_factors(data, lags)
+        self.programs_ = context.programs
 
-        if faint := products.faint_modes(series, found.bases, random):
+        if weak := products.insignificant_modes(series, found.bases):
             other = "" if products.outer else ", or method='topup' in case autocovariances cancel"
             self._warn(
-                f"the last loading of {self._mode_name(faint[0])} is no more autocorrelated than "
+                f"the last loading of {self._mode_name(weak[0])} is no more autocorrelated than "
                 f"noise, so it may be arbitrary. Try a lower rank or more lags{other}. For steps "
                 "that are independent, use Tucker or MultiwayPCA."
             )

@@ -33,8 +33,8 @@ Ranks = tuple[int, ...]
 """The columns of each mode's matrix."""
 
 _ROWS_AT_ONCE = 2**15  # enough to repay a program's call; more only enlarge the gathered rows
-_PROJECTION_SWEEPS = 10  # of ALS, which starts one gradient step from its answer
-_PROJECTION_FALL = 1e-6  # of the loss in such a sweep; the default of CP itself
+_NEAREST_CP_SWEEPS = 10  # of ALS, which starts one gradient step from its answer
+_NEAREST_CP_FALL = 1e-6  # of the loss in such a sweep; the default of CP itself
 
 _compiled: WeakKeyDictionary[Context, dict[tuple[object, ...], Program]] = WeakKeyDictionary()
 
@@ -304,7 +304,7 @@ class CPForm(LowRank):
 
     def nearest_to(self, tensor: Floats) -> Self:
         problem = LeastSquares(tensor, self.context, "projection by ALS")
-        found = problem.descend(self.blocks, _PROJECTION_SWEEPS, _PROJECTION_FALL)
+        found = problem.descend(self.blocks, _NEAREST_CP_SWEEPS, _NEAREST_CP_FALL)
         return self.with_blocks(found.blocks).normalised()
 
     @classmethod
