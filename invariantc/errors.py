@@ -1,6 +1,7 @@
 """The exceptions that bad input raises, and the checks of plain arguments and of extras."""
 
 import math
+from collections.abc import Collection
 from importlib import import_module
 from numbers import Integral, Real
 from textwrap import shorten
@@ -97,3 +98,11 @@ def require(module: str, extra: str, purpose: str) -> Any:
             f"{purpose} needs {module}, which cannot be imported ({error}). Install invariantc "
             f'with its extra "{extra}": in its source folder, run pip install ".[{extra}]".'
         ) from error
+
+
+def one_of(value: object, name: str, choices: Collection[str]) -> str:
+    """The value, which must be among the choices."""
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise InvariantError(f"{name} must be one of {listed}; got {value!r}.")
+    return value

@@ -23,6 +23,7 @@ from invariantc.arrays.modes import Modes, dims_and_coords, mode_title, named_mo
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.arrays.system.threads import BLAS
 from invariantc.arrays.tables import unstacked
+from invariantc.errors import InvariantError, number_between, whole_number
 from invariantc.models.frames import (
     Labels,
     check_order,
@@ -42,12 +43,12 @@ from invariantc.models.reports import ReportMixin
 from invariantc.models.state import Declarations, Stored
 from invariantc.runtime.context import Context
 from invariantc.runtime.programs import Programs
-from invariantc.runtime.seeds import Seed, generator, side_generator
+from invariantc.runtime.seeds import Seed, generator
 
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
-__all__ = ["ContractionEstimator", "Programs", "RandomState", "generator_of"]
+__all__ = ["ContractionEstimator", "Programs", "RandomState"]
 
 RandomState = Seed | np.random.RandomState
 
@@ -99,6 +100,10 @@ class ContractionEstimator(ReportMixin, BaseEstimator):  # type: ignore[misc]
     """Whether they take data that stay in a file or on a cluster, within its ``memory_limit``."""
     _takes_tensors = True
     """Whether ``X`` may have more than two axes."""
+    _least_n_init = 1
+    """The fewest random starts that it can do with."""
+    _takes_zero_tol = False
+    """Whether its iteration ends by itself, where only rounding is left."""
     _reads_y = False
     """Whether ``y`` is paired with the samples, and not ignored."""
 
@@ -177,7 +182,11 @@ class ContractionEstimator(ReportMixin, BaseEstimator):  # type: ignore[misc]
         return dense_data(X, owner, None) if self._is_dense else for_host(X)
 
     def _fit_context(self) -> Context:
-        """With its memory limit and seed. A fit keeps its ``programs`` as ``programs_``."""
+        """With the fit's memory limit and seed, once its iteration settings have been checked."""
+        for name, least in ("n_init", self._least_n_init), ("max_iter", 1):
+            whole_number(getattr(self, name, least), name, least, InvariantError)
+        if hasattr(self, "tol") and not (self._takes_zero_tol and self.tol == 0):
+            number_between(self.tol, "tol", 0)
         seed = getattr(self, "random_state", None)
         if isinstance(seed, np.random.RandomState):
             seed = int(seed.randint(2**31))
@@ -302,10 +311,3 @@ def _inverting(invert: Callable[..., Any]) -> Callable[..., Any]:
         return invert(self, X, *arguments, **options)
 
     return method
-
-
-def generator_of(random_state: RandomState) -> np.random.Generator:
-    """The stream that ``random_state`` names. ``None`` is seed 0, so that fits repeat."""
-    if isinstance(random_state, np.random.RandomState):
-        return side_generator(int(random_state.randint(2**31)))
-    return side_generator(random_state)

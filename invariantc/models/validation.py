@@ -47,7 +47,7 @@ def checked_tensor(
     --------
     >>> checked_tensor([[1, 2], [3, np.nan]])
     Traceback (most recent call last):
-    invariantc.errors.DataError: the tensor has a missing entry (NaN or masked) at (1, 1). ...
+    invariantc.errors.MissingEntriesError: the tensor has a missing entry (NaN or masked) at ...
     """
     source = dense_source(given, name, least_order)
     array = source[whole(source.shape)]

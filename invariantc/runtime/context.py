@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,7 +16,7 @@ from invariantc.arrays.system.memory import resolve_limit
 from invariantc.arrays.system.threads import BLAS
 from invariantc.arrays.tiles import Scanned
 from invariantc.runtime.budget import MemoryBudget, Request
-from invariantc.runtime.program import Program
+from invariantc.runtime.program import Compilable, Program
 from invariantc.runtime.programs import Programs
 from invariantc.runtime.progress import progress
 from invariantc.runtime.seeds import Seed, side_generator
@@ -54,6 +55,8 @@ class Context(MemoryBudget, Programs):
     ) -> None:
         Programs.__init__(self)
         MemoryBudget.__init__(self, 2 * resolve_limit(None) if limit is None else limit, data)
+        self._compiled: dict[tuple[object, ...], Program] = {}
+        self._energies: WeakKeyDictionary[Source, float] = WeakKeyDictionary()
         if rng is not None:
             self.random = side_generator(rng)
 
@@ -81,10 +84,20 @@ class Context(MemoryBudget, Programs):
         self._by_title[title] = program
         return program
 
+    def run(self, title: str, what: Compilable, /, **operands: TensorLike) -> Any:
+        """As :meth:`evaluate` for an inner loop: it checks nothing, and compiles once a shape.
+
+        The title must tell apart expressions whose operands have the same names and shapes.
+        """
+        specs = {name: source_of(each).spec for name, each in operands.items()}
+        if (program := self._compiled.get(key := (title, *specs.items()))) is None:
+            program = self._compiled[key] = self.compile(title, what, specs)
+        return program.run(operands)[0]
+
     def unlisted(self) -> "Context":
         """For a side computation with the same limit and seed, whose programs are not listed."""
         side = copy(self)
-        side.random, side._by_title = self.random, {}
+        side.random, side._by_title, side._compiled = self.random, {}, {}
         return side
 
     def with_data(self, data: Source) -> "Context":
@@ -118,10 +131,6 @@ class Context(MemoryBudget, Programs):
             return merge(start, measure(whole(tensor.shape), tensor))
         source = source_of(tensor)
         return source.map_reduce(measure, self.scan_bytes, start, merge, others, is_enough)
-
-    @cached_property
-    def _energies(self) -> WeakKeyDictionary[Source, float]:
-        return WeakKeyDictionary()
 
     def energy(self, tensor: TensorLike) -> float:
         """The sum of squares. A source is read for it only once."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from invariantc.arrays import Floats
 
+CANCELLING = 10  # the components' energies over the tensor's: each about three times too long
 _SHORTEST = 1e-150  # of a column; below it the squares of its entries start to underflow
 
 

@@ -10,4 +10,5 @@ def test_the_page_is_that_of_the_docstrings():
 def test_the_page_has_every_public_name():
     lines = build_api.PAGE.read_text(encoding="utf-8").splitlines()
     shown = {line.split()[-1] for line in lines if line.startswith("### ")}
-    assert {*ic.__all__, *ic.models.__all__} - shown == {"models"}
+    public = {*ic.__all__, *ic.models.__all__, *ic.solvers.__all__}
+    assert public - shown == {"models", "solvers"}

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
-_WIDTHS = dict(enumerate((1, 1, 2, 4, 4, 8, 1, 2, 4, 8, 8), start=1))  # of each type, in bytes
+_TYPE_BYTES = dict(enumerate((1, 1, 2, 4, 4, 8, 1, 2, 4, 8, 8), start=1))  # by type code
 _FIRST_TYPES = 6  # the others came with CDF-5
 _LONGEST_NAME = 256  # NC_MAX_NAME
 _MOST_DIMENSIONS = 1024  # NC_MAX_VAR_DIMS
@@ -32,7 +32,9 @@ def check_header(file: BinaryIO) -> None:
         return checked(number(8 if version == 5 else 4), least, greatest)
 
     def width() -> int:
-        return _WIDTHS[checked(number(4), 1, len(_WIDTHS) if version == 5 else _FIRST_TYPES)]
+        return _TYPE_BYTES[
+            checked(number(4), 1, len(_TYPE_BYTES) if version == 5 else _FIRST_TYPES)
+        ]
 
     def skip(size: int) -> None:
         file.seek(min(_padded(size), length), os.SEEK_CUR)

@@ -13,7 +13,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import FIT_ROUNDING, Floats, TensorLike, epsilon, is_stored
-from invariantc.errors import DataError, InvariantError, ShapeError, number_between, whole_number
+from invariantc.errors import DataError, InvariantError, ShapeError
 from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.decomposition.fits import (
     CONCENTRATED,
@@ -57,6 +57,7 @@ class Decomposition(
     random_state: RandomState
     factors_: list[Floats]
     rank_: int | tuple[int, ...]
+    _takes_zero_tol = True
     _stored: Declarations = (
         "n_features_in_",
         # A model from from_tensorly has none of these.
@@ -98,9 +99,6 @@ class Decomposition(
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Decompose the tensor ``X``, of any order from 2. ``y`` is ignored."""
-        whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        if self.tol != 0:
-            number_between(self.tol, "tol", 0)
         if not isinstance(self.heavy_tails, bool | np.bool_ | None):
             raise InvariantError(
                 f"heavy_tails must be True, False or None; got {self.heavy_tails!r}."

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from invariantc.errors import InvariantError, ShapeError, whole_number
+from invariantc.errors import InvariantError, ShapeError
 from invariantc.models.base import RandomState
 from invariantc.models.decomposition.fits import DecompositionProblem
 from invariantc.models.decomposition.outer_products import (
@@ -17,12 +17,11 @@ from invariantc.models.decomposition.perturbation import freedom
 from invariantc.models.decomposition.ranks import cp_by_auto_rank
 from invariantc.models.validation import checked_rank, checked_ranks
 from invariantc.solvers.als import ALSOptions, CompressedALS, components_of
-from invariantc.solvers.outer_products import hadamard_gram
+from invariantc.solvers.outer_products import CANCELLING, hadamard_gram
 from invariantc.solvers.truncated_power import sparse_components
 
 _OPPOSED = -0.85  # the triple cosine that marks a degenerate pair, as in the PARAFAC literature
 _PARALLEL = 0.99  # the triple cosine from which two components are one that was split
-_CANCELLING = 10  # the squared weights over the tensor's energy: about three times too long
 
 
 class CP(OuterProducts):
@@ -106,8 +105,7 @@ class CP(OuterProducts):
     def _solve(self, problem: DecompositionProblem, delete_diagonal: bool) -> ComponentFit:
         tensor, context = problem.tensor, problem.context
         rank, counts = checked_rank(problem.rank), self._counts(tensor.shape)
-        n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
-        options = ALSOptions(n_init, self.max_iter, self.tol, problem.exact)
+        options = ALSOptions(self.n_init, self.max_iter, self.tol, problem.exact)
         if rank is None:
             found = cp_by_auto_rank(tensor, context, options, delete_diagonal)
             rank = found.blocks[0].shape[1]
@@ -133,7 +131,7 @@ class CP(OuterProducts):
         if diagnostics or not noise:
             return diagnostics
         cosines = hadamard_gram(fit.factors) - np.eye(self.rank_)
-        if cosines.min() < _OPPOSED or fit.weights @ fit.weights > _CANCELLING * problem.energy:
+        if cosines.min() < _OPPOSED or fit.weights @ fit.weights > CANCELLING * problem.energy:
             first, second = np.unravel_index(cosines.argmin(), cosines.shape)
             diagnostics.append(
                 f"components {first} and {second} largely cancel (cosine {cosines.min():.2f}), so "

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from invariantc.arrays import FIT_ROUNDING, Floats, energy_of, source_of
-from invariantc.errors import DataError, InvariantError, ShapeError, whole_number
+from invariantc.errors import DataError, InvariantError, ShapeError
 from invariantc.models.base import RandomState
 from invariantc.models.decomposition.base import Decomposition
 from invariantc.models.decomposition.fits import DecompositionProblem
@@ -123,7 +123,6 @@ class ODECO(OuterProducts):
     def _solve(self, problem: DecompositionProblem, delete_diagonal: bool) -> ComponentFit:
         tensor, context = problem.tensor, problem.context
         shape, order, rank = tensor.shape, tensor.ndim, checked_rank(problem.rank)
-        n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
         if rank and rank > min(shape):
             raise ShapeError(
                 f"rank {rank} is above the dimension {min(shape)} of mode {np.argmin(shape)}, "
@@ -140,7 +139,7 @@ class ODECO(OuterProducts):
             if symmetric
             else tensor
         )
-        find = partial(_deflated, tensor, symmetric, delete_diagonal, n_init, context)
+        find = partial(_deflated, tensor, symmetric, delete_diagonal, self.n_init, context)
         starts = []
         if rank is None:
             evidence = spectral_ranks(tensor, problem.exact, context)

@@ -10,7 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
-from invariantc.errors import DataError, InvariantError, ShapeError, number_between, whole_number
+from invariantc.errors import DataError, ShapeError, one_of
 from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.ica.gaussianity import negentropies
 from invariantc.models.ica.separation import separate
@@ -100,13 +100,11 @@ class TensorICA(
         """Find the sources of ``X``, which has a row for each sample and a column a channel."""
         wanted = self.n_components
         count = None if wanted is None else checked_rank(wanted, "n_components")
-        if not isinstance(self.contrast, str) or self.contrast not in ("robust", "kurtosis"):
-            raise InvariantError(f"contrast must be 'robust' or 'kurtosis'; got {self.contrast!r}.")
-        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        tol, context = number_between(self.tol, "tol", 0), self._fit_context()
+        one_of(self.contrast, "contrast", ["robust", "kurtosis"])
+        context = self._fit_context()
 
         data = whiten(training_samples(self, X), count, context)
-        found = separate(data.white, self.contrast == "robust", context, max_iter, tol)
+        found = separate(data.white, self.contrast == "robust", context, self.max_iter, self.tol)
         length, size = data.white.shape
         kept = np.argsort(-found.negentropies, kind="stable")
         if wanted == "auto" and not len(kept := kept[~found.is_gaussian[kept]]):
@@ -135,7 +133,9 @@ class TensorICA(
                 "n_components='auto' leaves them out."
             )
         elif not found.converged:
-            self._warn(f"the sources were still turning after {max_iter} steps. Raise max_iter.")
+            self._warn(
+                f"the sources were still turning after {self.max_iter} steps. Raise max_iter."
+            )
         return self
 
     @property

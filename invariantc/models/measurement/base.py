@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
-from invariantc.errors import InvariantError, ShapeError, number_between, whole_number
+from invariantc.errors import InvariantError, ShapeError, number_between, one_of
 from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.decomposition.outer_products import in_standard_form
 from invariantc.models.measurement.held_out import Folds, PathOptions, Trial
@@ -54,14 +54,6 @@ _FAR_BETTER = 0.5  # of a held-out error; only so clear a gain overrules the ran
 _NEGLIGIBLE_VALUE = 1e-7  # of a convex fit's top singular value: the root of SUM_ROUNDING
 
 
-def one_of(value: object, name: str, choices: Collection[str]) -> str:
-    """The value, which must be among the choices."""
-    if not isinstance(value, str) or value not in choices:
-        listed = ", ".join(map(repr, choices))
-        raise InvariantError(f"{name} must be one of {listed}; got {value!r}.")
-    return value
-
-
 def _may_hide(points: list[LowRank]) -> bool:
     """Whether a direction is a single slice. Such a component can lie where nothing is measured."""
     factors = (factor for point in points for factor in point.factors)
@@ -92,6 +84,7 @@ class LinearMeasurementModel(ContractionEstimator):
     _reads_y = True
     _targets: str
     """In words, what is measured."""
+    _takes_zero_tol = True
     _stored: Declarations = (
         *("factors_", sizes("rank_"), "alpha_", "validation_score_", "n_iter_", "converged_"),
         *optional("core_", "weights_"),
@@ -119,10 +112,6 @@ class LinearMeasurementModel(ContractionEstimator):
                 f"solver={self.solver!r} needs decomposition='tucker'. For CP use 'alternating', "
                 "'factored' or 'projected'."
             )
-        whole_number(self.n_init, "n_init", 1, InvariantError)
-        whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        if self.tol != 0:
-            number_between(self.tol, "tol", 0)
         if isinstance(self.alpha, str):
             one_of(self.alpha, "alpha, unless a number,", ["auto"])
         elif is_convex or self.alpha != 0:

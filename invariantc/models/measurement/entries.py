@@ -14,7 +14,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from invariantc.arrays import Floats, SparseTensor
 from invariantc.graph.dsl import Tensor
 from invariantc.graph.expression import Expression, contract
-from invariantc.solvers.descents.low_rank import Layout, LowRank, run
+from invariantc.solvers.descents.low_rank import Layout, LowRank
 from invariantc.solvers.descents.objective import Objective
 from invariantc.solvers.outer_products import column_products
 from invariantc.solvers.spectral import ModeSVD
@@ -78,8 +78,8 @@ class CompletionObjective(Objective):
         if self.positions is not None:
             return self.measure_dense(point.form())
         expression = _sampled(point.layout)
-        sampled = run(
-            self.context, "observed entries", expression, W=self.pattern, **point.operands()
+        sampled = self.context.run(
+            "observed entries", expression, W=self.pattern, **point.operands()
         )
         return np.asarray(sampled.values)
 
@@ -87,7 +87,7 @@ class CompletionObjective(Objective):
         if self.positions is not None:
             return tensor.take(self.positions)
         expression = _sampled(Layout(tensor.ndim, False), is_dense=True)
-        sampled = run(self.context, "observed entries", expression, W=self.pattern, T=tensor)
+        sampled = self.context.run("observed entries", expression, W=self.pattern, T=tensor)
         return np.asarray(sampled.values)
 
     def adjoint(self, values: Floats) -> Any:
@@ -139,7 +139,7 @@ class CompletionObjective(Objective):
         if block == point.layout.order:
             return old - self._core_step(point)
         title, what = f"normal matrices of mode {block}", _normal_matrices(point.layout, block)
-        normal = run(self.context, title, what, W=self._mask, **point.operands(block))
+        normal = self.context.run(title, what, W=self._mask, **point.operands(block))
         data, fitted = point.gradient(self._data, block), (normal * old[:, None, :]).sum(axis=2)
         metric = point.metric(block)
         downhill = data - fitted - self.alpha * old @ metric

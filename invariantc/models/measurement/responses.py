@@ -10,7 +10,7 @@ import numpy as np
 from invariantc.arrays import FIT_ROUNDING, STEP_ROUNDING, Floats, energy_of
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
-from invariantc.solvers.descents.low_rank import Layout, LowRank, run
+from invariantc.solvers.descents.low_rank import Layout, LowRank
 from invariantc.solvers.descents.objective import Objective
 from invariantc.solvers.dimension_tree import DimensionTree
 from invariantc.solvers.spectral import mode_svd
@@ -86,12 +86,12 @@ class RegressionObjective(Objective):
 
     def measure_dense(self, tensor: Floats) -> Floats:
         products = inner_products(tensor.ndim)
-        measured: Floats = run(self.context, "predictions", products, T=self.samples, B=tensor)
+        measured: Floats = self.context.run("predictions", products, T=self.samples, B=tensor)
         return measured
 
     def adjoint(self, values: Floats) -> Floats:
         expression = _weighted_sum(len(self.shape))
-        total: Floats = run(self.context, "gradient", expression, T=self.samples, w=values)
+        total: Floats = self.context.run("gradient", expression, T=self.samples, w=values)
         return total
 
     def typical_curvature(self) -> float:

@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.arrays import FIT_ROUNDING, Floats, SparseTensor, energy_of
 from invariantc.arrays.modes import Modes
 from invariantc.arrays.tables import unstacked
-from invariantc.errors import InvariantError, LimitError
+from invariantc.errors import InvariantError, LimitError, one_of
 from invariantc.models.base import RandomState
 from invariantc.models.frames import Labels, check_order, labels_along
-from invariantc.models.measurement.base import LinearMeasurementModel, Units, one_of
+from invariantc.models.measurement.base import LinearMeasurementModel, Units
 from invariantc.models.measurement.entries import CompletionObjective, dense_positions
 from invariantc.models.measurement.observed import (
     checked_indices,

@@ -15,9 +15,9 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from invariantc.arrays import FIT_ROUNDING, Floats, energy_of
-from invariantc.errors import DataError, InvariantError, ShapeError
+from invariantc.errors import DataError, InvariantError, ShapeError, one_of
 from invariantc.models.base import RandomState
-from invariantc.models.measurement.base import LinearMeasurementModel, Units, one_of
+from invariantc.models.measurement.base import LinearMeasurementModel, Units
 from invariantc.models.measurement.responses import RegressionObjective, inner_products
 from invariantc.models.named_data import plain_responses
 from invariantc.models.real_data import own_errors, regular_array, sample_weights

@@ -10,7 +10,6 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
-from invariantc.errors import InvariantError, number_between, whole_number
 from invariantc.models.base import RandomState
 from invariantc.models.mixture.base import MixtureEstimator, supported_count
 from invariantc.models.mixture.cluster_starts import starting_labels
@@ -97,18 +96,20 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to samples along axis 0. ``y`` is ignored."""
         count = checked_rank(self.n_components, "n_components")
-        n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
-        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        tol = number_between(self.tol, "tol", 0)
         data, context = Centred.of(checked_samples(X)), self._fit_context()
         centred, ranks = data.deviations, checked_ranks(self.rank, data.mean.shape)
         # A cluster for each sample would fit perfectly, and say nothing.
         most = min(supported_count(centred, count, MOST_CLUSTERS), len(centred) // 2)
 
         def fitted(em: LowRankEM, count: int, rival: MixtureFit | None = None) -> MixtureFit:
-            hard = [em.lloyd(each, count, max_iter) for each in starting_labels(em, count, n_init)]
+            hard = [
+                em.lloyd(each, count, self.max_iter)
+                for each in starting_labels(em, count, self.n_init)
+            ]
             finalists = sorted(hard, key=_BY_OBJECTIVE, reverse=True)[:_FINALISTS]
-            fits = (em.run(each.responsibilities, True, max_iter, tol) for each in finalists)
+            fits = (
+                em.run(each.responsibilities, True, self.max_iter, self.tol) for each in finalists
+            )
             first = next(fits)
             if rival and not improves_on(first, rival):
                 return first  # a surplus centre, which EM is slowest to settle
@@ -132,7 +133,7 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
             mean = taken(data.mean[np.newaxis], takes, context)[0]
             fewer = ranks and tuple(map(min, ranks, mean.shape))
             start = selected(LowRankEM(distinct, mean, fewer, context.unlisted()))
-            best = em.run(start.responsibilities, True, max_iter, tol)
+            best = em.run(start.responsibilities, True, self.max_iter, self.tol)
         else:
             best = selected(em)
 
@@ -154,7 +155,9 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
                 "or use fewer components, a lower rank or more samples."
             )
         elif not best.converged:
-            self._warn(f"the likelihood was still rising after {max_iter} steps. Raise max_iter.")
+            self._warn(
+                f"the likelihood was still rising after {self.max_iter} steps. Raise max_iter."
+            )
         elif count is None and len(order) == MOST_CLUSTERS:
             self._warn(f"'auto' stopped at {len(order)} components. Give n_components a number.")
         return self

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
-from invariantc.errors import InvariantError, number_between, whole_number
+from invariantc.errors import one_of
 from invariantc.models.base import RandomState
 from invariantc.models.mixture.base import MixtureEstimator, supported_count
 from invariantc.models.mixture.moments import CovarianceSpectrum
@@ -73,6 +73,8 @@ class MomentMixture(MixtureEstimator):
     _takes_tensors = False
     _stored = *MixtureEstimator._stored, "variances_", "features_", "start_", "_free_parameters"
 
+    _least_n_init = 0  # the moments give a start
+
     def __init__(
         self,
         n_components: int | Literal["auto"] = "auto",
@@ -93,11 +95,8 @@ class MomentMixture(MixtureEstimator):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit the mixture to ``X``, which has a row for each sample."""
         count = checked_rank(self.n_components, "n_components")
-        if not isinstance(self.variance, str) or self.variance not in _VARIANCES:
-            raise InvariantError(f"variance must be one of {_VARIANCES}; got {self.variance!r}.")
-        n_init = whole_number(self.n_init, "n_init", 0, InvariantError)
-        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        tol, context = number_between(self.tol, "tol", 0), self._fit_context()
+        one_of(self.variance, "variance", _VARIANCES)
+        context = self._fit_context()
 
         table = training_samples(self, X)
         features, sources = _distinct_columns(table)
@@ -108,12 +107,12 @@ class MomentMixture(MixtureEstimator):
         search = SplitMergeSearch(em, CovarianceSpectrum.of(em), self.variance == "shared")
         most = max(min(distinct, _MOST_BY_AUTO, em.length // _SAMPLES_PER_COMPONENT), 1)
         first_count = count or min(search.spectrum.count_signals() + 1, most)
-        self.start_, rough = search.best_start(first_count, n_init)
+        self.start_, rough = search.best_start(first_count, self.n_init)
         rough = search.repaired(rough)
         rough = rough if count else search.resized(rough, most)
-        fit = em.run(rough.responsibilities, search.is_shared, max_iter, tol)
+        fit = em.run(rough.responsibilities, search.is_shared, self.max_iter, self.tol)
         if self.variance == "auto":
-            shared = em.run(fit.responsibilities, True, max_iter, tol)
+            shared = em.run(fit.responsibilities, True, self.max_iter, self.tol)
             fit = min(shared, fit, key=lambda each: each.bic)
 
         self._set_mixture(fit, centre, unit)
@@ -135,7 +134,7 @@ class MomentMixture(MixtureEstimator):
                 "may be more, or not spherical. Give n_components as a number."
             )
         elif not fit.converged:
-            self._warn(f"EM was still improving after {max_iter} steps. Raise max_iter.")
+            self._warn(f"EM was still improving after {self.max_iter} steps. Raise max_iter.")
         return self
 
     def _rows(self, X: ArrayLike) -> Floats:

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats, energy_of
-from invariantc.errors import DataError, InvariantError, whole_number
+from invariantc.errors import DataError
 from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.decomposition.ranks import multilinear_start
 from invariantc.models.decomposition.spectra import spectral_ranks
@@ -82,8 +82,6 @@ class TensorBlockModel(ContractionEstimator):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to a tensor of order 2 or more. ``y`` is ignored."""
-        n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
-        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
         given, context = checked_samples(X), self._fit_context()
         counts = checked_ranks(self.n_clusters, given.shape, "n_clusters")
         if given.min() == given.max():
@@ -91,7 +89,7 @@ class TensorBlockModel(ContractionEstimator):
         tensor, unit = rescaled(given, "X")
         centred = rescaled(tensor - tensor.mean())[0]
 
-        search = BlockSearch(centred, n_init, max_iter, context)
+        search = BlockSearch(centred, self.n_init, self.max_iter, context)
         if counts:
             found = search.fit(counts, spectral_ranks(centred, _NOISELESS, context).ranks)
         else:
@@ -108,7 +106,7 @@ class TensorBlockModel(ContractionEstimator):
             m for m, each in enumerate(rows) if not are_separated(each, found.labels[m], noise)
         ]
         if not found.converged:
-            self._warn(f"slices were still moving after {max_iter} sweeps. Raise max_iter.")
+            self._warn(f"slices were still moving after {self.max_iter} sweeps. Raise max_iter.")
         elif means.size > 1 and not found.is_significant(noise):
             self._warn(
                 "the blocks explain no more than blocks of pure noise would. There may be none; or "

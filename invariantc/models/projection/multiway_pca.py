@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
-from invariantc.errors import DataError, InvariantError, ShapeError, number_between, whole_number
+from invariantc.errors import DataError, ShapeError, number_between
 from invariantc.models.base import RandomState
 from invariantc.models.projection.components import principal_components, split_sample_shrinkage
 from invariantc.models.projection.jackknife import jackknife_errors
@@ -91,9 +91,6 @@ class MultiwayPCA(SampleProjection):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to samples along axis 0. ``y`` is ignored."""
         count = checked_rank(self.n_components, "n_components")
-        n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
-        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        tol = number_between(self.tol, "tol", 0)
         data = Centred.of(checked_samples(X))
         centred, shape = data.deviations, data.mean.shape
         if count and count > min(shape):
@@ -103,7 +100,7 @@ class MultiwayPCA(SampleProjection):
             )
 
         context, wanted = self._fit_context(), count
-        options = n_init, max_iter, tol, data.rounding
+        options = self.n_init, self.max_iter, self.tol, data.rounding
         if not count and (takes := past_repeats(centred, range(1, centred.ndim), context)):
             distinct = taken(centred, takes, context)
             wanted = principal_components(distinct, None, context.unlisted(), *options).count
@@ -131,7 +128,9 @@ class MultiwayPCA(SampleProjection):
                 "more samples."
             )
         elif not found.converged:
-            self._warn(f"a component was still moving after {max_iter} sweeps. Raise max_iter.")
+            self._warn(
+                f"a component was still moving after {self.max_iter} sweeps. Raise max_iter."
+            )
         return self
 
     def confidence_intervals(self, level: float = 0.95) -> tuple[list[Floats], list[Floats]]:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
-from invariantc.errors import DataError, InvariantError, number_between, whole_number
+from invariantc.errors import DataError
 from invariantc.models.projection.blocks import BlockedSamples
 from invariantc.models.projection.subspace_ranks import choose_ranks
 from invariantc.models.projection.subspaces import fit_subspaces, uncertain_modes
@@ -71,8 +71,6 @@ class PrincipalSubspaces(SampleProjection):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to samples along axis 0. ``y`` is ignored."""
-        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        tol = number_between(self.tol, "tol", 0)
         data, context = Centred.of(checked_samples(X)), self._fit_context()
         least = (1,) * data.mean.ndim
         ranks = _ranks_from_zero(self.rank, data.mean.shape)
@@ -87,7 +85,7 @@ class PrincipalSubspaces(SampleProjection):
                     f"{most}, or 'auto'."
                 )
 
-        found = fit_subspaces(blocks.with_ranks(ranks), max_iter, tol)
+        found = fit_subspaces(blocks.with_ranks(ranks), self.max_iter, self.tol)
         del blocks  # a copy of the samples
         factors = (basis[:, :rank] for basis, rank in zip(found.blocks.bases, ranks))
         self.factors_ = [factor * signs_of(factor) for factor in factors]
@@ -100,7 +98,9 @@ class PrincipalSubspaces(SampleProjection):
                 "would give it, so it and the ranks are doubtful. Use a lower rank or more samples."
             )
         elif not found.converged:
-            self._warn(f"the subspaces were still moving after {max_iter} sweeps. Raise max_iter.")
+            self._warn(
+                f"the subspaces were still moving after {self.max_iter} sweeps. Raise max_iter."
+            )
         return self
 
     def plot(self) -> "Figure":

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from invariantc.arrays import Floats, energy_of
-from invariantc.errors import InvariantError, ShapeError, number_between, whole_number
+from invariantc.errors import ShapeError
 from invariantc.models.base import RandomState
 from invariantc.models.reports import Columns, component_columns
 from invariantc.models.series.autocovariance import LaggedProducts
@@ -17,9 +17,8 @@ from invariantc.models.validation import checked_rank
 from invariantc.runtime.context import Context
 from invariantc.solvers.als import ALSOptions
 from invariantc.solvers.multilinear import summed_outer_products
-from invariantc.solvers.outer_products import signs_of
+from invariantc.solvers.outer_products import CANCELLING, signs_of
 
-_MOST_FACTOR_ENERGY = 10  # times that of the series; factors three times too large mostly cancel
 _PARALLEL_LOADINGS = 0.99  # the cosine, 8 degrees, from which two count as the same direction
 
 
@@ -81,8 +80,7 @@ class CPFactorModel(FactorModel):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to equally spaced steps along axis 0. ``y`` is ignored."""
         rank, context = checked_rank(self.rank), self._fit_context()
-        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        options = ALSOptions(max_iter=max_iter, tol=number_between(self.tol, "tol", 0))
+        options = ALSOptions(max_iter=self.max_iter, tol=self.tol)
         data, lags = training_series(X, self.lags)
         series, most = data.deviations, data.deviations.size // max(data.deviations.shape)
         if series.ndim < 3:
@@ -113,7 +111,7 @@ class CPFactorModel(FactorModel):
             self._warn(diagnostic)
         elif not found.converged:
             self._warn(
-                f"the loadings were still moving after {max_iter} rounds. Raise max_iter, or "
+                f"the loadings were still moving after {self.max_iter} rounds. Raise max_iter, or "
                 "lower the rank."
             )
         return self
@@ -126,7 +124,7 @@ class CPFactorModel(FactorModel):
     def _diagnostic(self, series: Floats, products: LaggedProducts) -> str | None:
         cosines = [np.triu(np.abs(each.T @ each), 1) for each in self.loadings_]
         apart = np.sum([each < _PARALLEL_LOADINGS for each in cosines], axis=0)
-        most = _MOST_FACTOR_ENERGY * energy_of(series)
+        most = CANCELLING * energy_of(series)
         if apart.min() < 2 or energy_of(self._states(series)) > most:
             return (
                 "some loadings are nearly parallel, so their factors cannot be told apart. Try a "

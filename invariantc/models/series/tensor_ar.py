@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats, energy_of
-from invariantc.errors import InvariantError, ShapeError, number_between, whole_number
+from invariantc.errors import ShapeError
 from invariantc.models.base import RandomState
 from invariantc.models.reports import Columns
 from invariantc.models.series.autoregression import least_squares, propagated, standardised
@@ -89,9 +89,7 @@ class TensorAR(SeriesModel):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to equally spaced steps along axis 0. ``y`` is ignored."""
-        n_init = whole_number(self.n_init, "n_init", 1, InvariantError)
-        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        tol, context = number_between(self.tol, "tol", 0), self._fit_context()
+        context = self._fit_context()
         data, lags = training_series(X, self.lags)
         series, shape = data.deviations, data.mean.shape
         count = lags * sum(size**2 for size in shape)
@@ -103,7 +101,7 @@ class TensorAR(SeriesModel):
             )
 
         present, past = series[lags:], lagged(series, lags)
-        found = least_squares(present, past, n_init, max_iter, tol, context)
+        found = least_squares(present, past, self.n_init, self.max_iter, self.tol, context)
         coefficients = standardised(found.blocks)
         residual = present - propagated(past, coefficients, context)
         self.n_iter_, self.coef_ = found.iterations, _by_lag(coefficients)
@@ -115,7 +113,7 @@ class TensorAR(SeriesModel):
         self.programs_ = context.programs
 
         if not found.converged:
-            self._warn(f"the error was still falling after {max_iter} sweeps. Raise max_iter.")
+            self._warn(f"the error was still falling after {self.max_iter} sweeps. Raise max_iter.")
         elif residual.size < _FEW_VALUES * count and self.relative_error_ > _EXACT_RECURSION:
             self._warn(
                 f"{residual.size} values are few for {count} coefficients, so the fit follows the "

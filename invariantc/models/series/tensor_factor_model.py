@@ -5,7 +5,7 @@ from typing import Self
 from numpy.typing import ArrayLike
 
 from invariantc.arrays import Floats
-from invariantc.errors import InvariantError, number_between, whole_number
+from invariantc.errors import InvariantError, one_of
 from invariantc.models.base import RandomState
 from invariantc.models.series.autocovariance import LaggedProducts
 from invariantc.models.series.base import training_series
@@ -80,18 +80,16 @@ class TensorFactorModel(FactorModel):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to equally spaced steps along axis 0. ``y`` is ignored."""
-        if self.method not in ("tipup", "topup"):
-            raise InvariantError(f"method must be 'tipup' or 'topup'; got {self.method!r}.")
+        one_of(self.method, "method", ["tipup", "topup"])
         if self.iterate not in (True, False):
             raise InvariantError(f"iterate must be True or False; got {self.iterate!r}.")
-        max_iter = whole_number(self.max_iter, "max_iter", 1, InvariantError)
-        tol, context = number_between(self.tol, "tol", 0), self._fit_context()
+        context = self._fit_context()
         data, lags = training_series(X, self.lags)
         series, ranks = data.deviations, checked_ranks(self.rank, data.mean.shape)
 
         products = LaggedProducts(self.method == "topup", lags, context)
         ranks = ranks or products.ranks(series)
-        found = products.loadings(series, ranks, max_iter if self.iterate else 0, tol)
+        found = products.loadings(series, ranks, self.max_iter if self.iterate else 0, self.tol)
         self.rank_, self.loadings_, self.n_iter_ = ranks, found.bases, found.iterations
         self._fit_factors(data, lags)
         self.programs_ = context.programs
@@ -105,7 +103,7 @@ class TensorFactorModel(FactorModel):
             )
         elif not found.converged:
             self._warn(
-                f"the loadings were still turning after {max_iter} sweeps. Raise max_iter, or "
+                f"the loadings were still turning after {self.max_iter} sweeps. Raise max_iter, or "
                 "lower the rank."
             )
         return self

@@ -13,16 +13,14 @@ from functools import cache, reduce
 from math import prod
 from operator import mul
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays import Floats, source_of
+from invariantc.arrays import Floats
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.runtime.context import Context
-from invariantc.runtime.program import Program
 from invariantc.solvers.als import LeastSquares
 from invariantc.solvers.multilinear import gram, mode_products, named
 from invariantc.solvers.outer_products import hadamard_gram, unit_columns
@@ -35,20 +33,6 @@ Ranks = tuple[int, ...]
 _ROWS_AT_ONCE = 2**15  # enough to repay a program's call; more only enlarge the gathered rows
 _NEAREST_CP_SWEEPS = 10  # of ALS, which starts one gradient step from its answer
 _NEAREST_CP_FALL = 1e-6  # of the loss in such a sweep; the default of CP itself
-
-_compiled: WeakKeyDictionary[Context, dict[tuple[object, ...], Program]] = WeakKeyDictionary()
-
-
-def run(context: Context, title: str, what: Expression, /, **operands: Any) -> Any:
-    """As ``context.evaluate`` for an inner loop: it checks nothing, and compiles once a shape.
-
-    The title must tell apart expressions whose operands have the same names and shapes.
-    """
-    specs = {name: source_of(each).spec for name, each in operands.items()}
-    programs, key = _compiled.setdefault(context, {}), (title, *specs.items())
-    if (program := programs.get(key)) is None:
-        program = programs[key] = context.compile(title, what, specs)
-    return program.run(operands)[0]
 
 
 @dataclass(frozen=True)
@@ -183,9 +167,7 @@ class LowRank(ABC):
 
     def form(self) -> Floats:
         """The dense tensor."""
-        tensor: Floats = run(
-            self.context, "form the tensor", self.layout.whole(), **self.operands()
-        )
+        tensor: Floats = self.context.run("form the tensor", self.layout.whole(), **self.operands())
         return tensor
 
     def entries(self, indices: NDArray[np.intp]) -> Floats:
@@ -195,7 +177,7 @@ class LowRank(ABC):
             part = slice(start, start + _ROWS_AT_ONCE)
             rows = [factor[column] for factor, column in zip(self.factors, indices[part].T)]
             operands = self.operands() | named(rows)
-            values[part] = run(self.context, "entries", self.layout.rowwise(), **operands)
+            values[part] = self.context.run("entries", self.layout.rowwise(), **operands)
         return values
 
     def gradient(self, other: Any, block: int) -> Floats:
@@ -208,7 +190,7 @@ class LowRank(ABC):
         else:
             title, theirs = "gradient", {"T": other}
         title, what = f"{title} by block {block}", self.layout.gradient(block, of_blocks)
-        gradient: Floats = run(self.context, title, what, **theirs, **self.operands(block))
+        gradient: Floats = self.context.run(title, what, **theirs, **self.operands(block))
         return gradient
 
     def inner(self, other: Self) -> float:
@@ -242,14 +224,14 @@ class TuckerForm(LowRank):
             signs = np.where(triangle.diagonal() < 0, -1.0, 1.0)
             factors[mode], triangles[mode] = basis * signs, triangle * signs[:, None]
         products = mode_products(core.ndim, modes, expand=True)
-        core = run(
-            self.context, f"orthonormalise modes {modes}", products, T=core, **named(triangles)
+        core = self.context.run(
+            f"orthonormalise modes {modes}", products, T=core, **named(triangles)
         )
         return self.with_blocks([*factors, core])
 
     def metric(self, mode: int) -> Floats:
         title, core = f"Gram matrix of the core's mode {mode}", self.blocks[-1]
-        products: Floats = run(self.context, title, gram(core.ndim, mode), T=core)
+        products: Floats = self.context.run(title, gram(core.ndim, mode), T=core)
         return products
 
     def truncated(self, ranks: Ranks) -> Self:

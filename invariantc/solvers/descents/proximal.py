@@ -12,7 +12,7 @@ from invariantc.graph.dsl import Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.runtime.context import Context
 from invariantc.solvers.descents.descent import with_momentum
-from invariantc.solvers.descents.low_rank import Layout, run
+from invariantc.solvers.descents.low_rank import Layout
 from invariantc.solvers.descents.objective import Descent, Iterate, Objective
 from invariantc.solvers.eigenpairs import leading_eigenpairs
 from invariantc.solvers.multilinear import gram, mode_products, unfolded
@@ -77,7 +77,7 @@ def _capped(tensor: Floats, mode: int, level: float, context: Context) -> Floats
     is_tall = len(matrix) > matrix.shape[1]
     right = matrix.T if is_tall else matrix
     if level > _LEAST_GRAM_LEVEL * sqrt(energy_of(tensor)):
-        products = run(context, f"Gram matrix of unfolding {mode}", gram(2, 0), T=right)
+        products = context.run(f"Gram matrix of unfolding {mode}", gram(2, 0), T=right)
         squares, vectors = leading_eigenpairs(products, len(products))
         values = np.sqrt(np.maximum(squares, 0))
         left = (vectors * (level / np.maximum(values, level))) @ vectors.T
@@ -85,7 +85,7 @@ def _capped(tensor: Floats, mode: int, level: float, context: Context) -> Floats
         columns, values, rows = np.linalg.svd(right.T, full_matrices=False)
         left, right = rows.T * np.minimum(values, level), columns.T
     title, product = f"cap the singular values of unfolding {mode}", mode_products(2, (0,), True)
-    capped: Floats = run(context, title, product, T=right, U0=left)
+    capped: Floats = context.run(title, product, T=right, U0=left)
     shape = np.moveaxis(tensor, mode, 0).shape
     return np.moveaxis((capped.T if is_tall else capped).reshape(shape), 0, mode)
 
@@ -122,7 +122,7 @@ def _gradient_step(tensor: Floats, gradient: Any, curvature: float, context: Con
     if isinstance(gradient, np.ndarray):
         return np.asarray(tensor - gradient / curvature)
     title, step = "adjoint, in a gradient step", gradient.holding(gradient.values / curvature)
-    return np.asarray(run(context, title, _difference(tensor.ndim), T=tensor, G=step))
+    return np.asarray(context.run(title, _difference(tensor.ndim), T=tensor, G=step))
 
 
 def proximal_descent(
