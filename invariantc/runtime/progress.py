@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 from invariantc.compiler.explain import format_seconds
 from invariantc.runtime.backends.interpreter import Tick
@@ -14,21 +14,22 @@ LONG_SECONDS = 2.0  # a bar for shorter work would only flicker
 _ONE_BAR = threading.Lock()
 
 
-@contextmanager
-def progress_bar(flops: float, seconds: float) -> Iterator[Tick | None]:
+def progress_bar(flops: float, seconds: float) -> AbstractContextManager[Tick | None]:
     """For a run that is estimated to be long: that estimate, and a bar from the start."""
-    with _terminal(seconds >= LONG_SECONDS) as is_ours:
-        if not is_ours:
-            yield None
-            return
-        with _bar(f"{flops:.2g} flops, about {format_seconds(seconds)}", flops) as advance:
-            yield advance
+    return _estimated_bar(flops, seconds) if seconds >= LONG_SECONDS else nullcontext()
+
+
+@contextmanager
+def _estimated_bar(flops: float, seconds: float) -> Iterator[Tick | None]:
+    title = f"{flops:.2g} flops, about {format_seconds(seconds)}"
+    with _terminal() as is_ours, _bar(title, flops) if is_ours else nullcontext() as advance:
+        yield advance
 
 
 @contextmanager
 def progress(description: str, total: float) -> Iterator[Tick]:
     """For work of unknown length: a bar once it has turned out long. Call with each part done."""
-    with _terminal(True) as is_ours, ExitStack() as stack:
+    with _terminal() as is_ours, ExitStack() as stack:
         start, unshown = time.monotonic(), 0.0
         advance: Tick | None = None
 
@@ -45,11 +46,9 @@ def progress(description: str, total: float) -> Iterator[Tick]:
 
 
 @contextmanager
-def _terminal(is_wanted: bool) -> Iterator[bool]:
+def _terminal() -> Iterator[bool]:
     """Whether a bar may be shown: in a terminal, and not beside or within other long work."""
-    is_ours = bool(
-        is_wanted and sys.stderr and sys.stderr.isatty() and _ONE_BAR.acquire(blocking=False)
-    )
+    is_ours = bool(sys.stderr and sys.stderr.isatty() and _ONE_BAR.acquire(blocking=False))
     try:
         yield is_ours
     finally:

@@ -34,7 +34,13 @@ def _matrix(mode: int) -> Tensor:
 
 def unfolded(tensor: Floats, mode: int) -> Floats:
     """The matrix with a row for each slice of a mode."""
-    return np.moveaxis(tensor, mode, 0).reshape(tensor.shape[mode], -1)
+    size = tensor.shape[mode]
+    return tensor.reshape(prod(tensor.shape[:mode]), size, -1).swapaxes(0, 1).reshape(size, -1)
+
+
+def folded(matrix: Floats, mode: int, shape: Sequence[int]) -> Floats:
+    """The tensor of this shape that has this unfolding."""
+    return matrix.reshape(len(matrix), prod(shape[:mode]), -1).swapaxes(0, 1).reshape(shape)
 
 
 def by_mode(factors: Factors) -> dict[int, Floats]:

@@ -102,10 +102,13 @@ class Team:
     def __init__(self, size: int) -> None:
         self.size = size
         self.is_dismissed = False
-        self._exit = ExitStack()
+        self._exit: ExitStack | None = None
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> "Team":
+        if self.size == 1 and not thread_limit():
+            return self
+        self._exit = ExitStack()
         self._exit.enter_context(BLAS.capped())
         if self.size > 1 and self._exit.enter_context(BLAS.held_to_one()):
             # Under OpenMP the limit is each thread's own.
@@ -117,7 +120,8 @@ class Team:
 
     def __exit__(self, *error: object) -> None:
         self.is_dismissed = True  # tasks look at this, so that an interrupt need not wait for them
-        self._exit.close()
+        if self._exit:
+            self._exit.close()
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """The results in order, with only a few of them in memory at once."""

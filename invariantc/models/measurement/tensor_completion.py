@@ -146,7 +146,7 @@ class TensorCompletion(LinearMeasurementModel):
         objective = CompletionObjective(
             shape=shape,
             pattern=entries.with_values(np.ones(count)),
-            positions=None if is_convex else dense_positions(entries),
+            positions=dense_positions(entries),
             targets=values,
             weights=np.full(count, 1 / count),
             family=FAMILIES["gaussian"],

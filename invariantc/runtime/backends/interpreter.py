@@ -7,14 +7,13 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from autoray import do  # type: ignore[import-untyped]
 
 from invariantc.arrays import Floats, Source
 from invariantc.arrays.system.threads import Team
 from invariantc.compiler.ir.schedule import Add, Compute, Free, Loop, Ref, Schedule, Step, Zeros
 from invariantc.runtime.backends.numpy_kernels import NUMPY
 from invariantc.runtime.backends.sparse_kernels import held_bytes
-from invariantc.runtime.backends.table import Backend
+from invariantc.runtime.backends.table import Backend, transposed
 
 Tick = Callable[[float], None]
 """Is told the flops of each step once it is done, from any thread."""
@@ -57,7 +56,7 @@ def arranged(value: Any, ref: Ref, order: Sequence[str]) -> Any:
     if ref.keys or not ref.labels:
         return value
     lead = value.ndim - len(ref.labels)
-    return do("transpose", value, [*range(lead), *(lead + ref.labels.index(k) for k in order)])
+    return transposed(value, [*range(lead), *(lead + ref.labels.index(k) for k in order)])
 
 
 class State:

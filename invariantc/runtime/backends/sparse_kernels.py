@@ -235,7 +235,9 @@ class _Reader:
         matched, modes = _modes(self._ref, _keys(ref)), _modes(self._ref, list(fixed.values()))
         axes = [*range(lead), *fixed]
         sizes = [array.shape[axis] for axis in axes]
-        array = np.ascontiguousarray(np.moveaxis(array, axes, range(len(axes))))
+        array = np.ascontiguousarray(
+            array.transpose(*axes, *(k for k in range(array.ndim) if k not in axes))
+        )
         array = array.reshape(prod(sizes), *array.shape[len(axes) :])
 
         def places() -> Integers | None:

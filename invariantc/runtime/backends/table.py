@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from autoray import do  # type: ignore[import-untyped]
 
 from invariantc.compiler.ir.kernels import Side
@@ -58,9 +59,14 @@ def result_shape(step: Compute, arrays: Sequence[Any], lead: int = 0) -> list[in
     return batch + [extents[label] for label in step.kernel.labels]
 
 
+def transposed(array: Any, axes: Sequence[int]) -> Any:
+    """A view of an array of any library."""
+    return array.transpose(axes) if isinstance(array, np.ndarray) else do("transpose", array, axes)
+
+
 def matrices(array: Any, side: Side, lead: int = 0) -> Any:
     """The operand, of any library, with axes (batch..., free, summed)."""
     if lead:
         side = ((0,), *(tuple(axis + 1 for axis in group) for group in side))
-    moved, shape = do("transpose", array, [axis for group in side for axis in group]), array.shape
+    moved, shape = transposed(array, [axis for group in side for axis in group]), array.shape
     return moved.reshape([prod([shape[axis] for axis in group]) for group in side])

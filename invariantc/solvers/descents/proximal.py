@@ -15,7 +15,7 @@ from invariantc.solvers.descents.descent import with_momentum
 from invariantc.solvers.descents.low_rank import Layout
 from invariantc.solvers.descents.objective import Descent, Iterate, Objective
 from invariantc.solvers.eigenpairs import leading_eigenpairs
-from invariantc.solvers.multilinear import gram, mode_products, unfolded
+from invariantc.solvers.multilinear import folded, gram, mode_products, unfolded
 
 _MOST_BACKTRACKS = 60  # each doubles the curvature, and 2**60 is beyond float64's 53 bits
 _CURVATURE_DECAY = 0.95  # a step, so that steps can grow again; it costs one retry in 14
@@ -86,8 +86,7 @@ def _capped(tensor: Floats, mode: int, level: float, context: Context) -> Floats
         left, right = rows.T * np.minimum(values, level), columns.T
     title, product = f"cap the singular values of unfolding {mode}", mode_products(2, (0,), True)
     capped: Floats = context.run(title, product, T=right, U0=left)
-    shape = np.moveaxis(tensor, mode, 0).shape
-    return np.moveaxis((capped.T if is_tall else capped).reshape(shape), 0, mode)
+    return folded(capped.T if is_tall else capped, mode, tensor.shape)
 
 
 class NuclearNorms(Penalty):

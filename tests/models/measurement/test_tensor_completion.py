@@ -95,8 +95,16 @@ def test_the_nuclear_norm_completes_a_small_tensor(rng):
     truth = outer_sum([1], [1 + rng.random((size, 1)) for size in (6, 7, 8)])
     model = TensorCompletion(penalty="nuclear", alpha=1e-7).fit(with_gaps(truth, 0.7, rng))
     assert relative_error(truth, model.reconstruct()) < 1e-4
-    for title in "observed entries", "adjoint", "Gram matrix of unfolding 2", "cap the singular":
+    for title in "Gram matrix of unfolding 2", "cap the singular":
         assert f"== {title}" in model.explain()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_with_few_entries_it_reads_them_by_sparse_programs(rng):
+    X = with_gaps(np.ones((12, 12, 12)), 0.08, rng)
+    text = TensorCompletion(penalty="nuclear", alpha=1e-6, max_iter=3).fit(X).explain()
+    assert "== observed entries" in text
+    assert "== adjoint" in text
 
 
 def warnings_of(model, X):
