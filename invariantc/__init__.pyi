@@ -12,6 +12,7 @@ from .errors import GraphError as GraphError
 from .errors import InvariantError as InvariantError
 from .errors import LimitError as LimitError
 from .errors import MemoryLimitError as MemoryLimitError
+from .errors import MissingEntriesError as MissingEntriesError
 from .errors import MissingExtraError as MissingExtraError
 from .errors import ShapeError as ShapeError
 from .experiments.atlas import Atlas as Atlas

@@ -71,7 +71,9 @@ Alike = TypeVar("Alike", Floats, Source, TensorLike)
 
 def source_of(tensor: TensorLike) -> Source:
     """Without any check. Users' data go through :func:`as_source`."""
-    return Dense(tensor) if isinstance(tensor, np.ndarray) else tensor
+    if isinstance(tensor, np.ndarray):
+        return Dense(tensor)
+    return tensor if isinstance(tensor, Source) else Dense(np.asarray(tensor))
 
 
 def is_streamed(tensor: TensorLike) -> bool:

@@ -12,8 +12,13 @@ class SampleMoment(Source):
     """The mean of x ⊗ … ⊗ x over the rows x of a matrix. Only programs read it."""
 
     def __init__(self, samples: Source, order: int) -> None:
-        self._samples, self.order = samples, order
+        self._samples = samples
         self.shape, self.backend = samples.shape[1:] * order, samples.backend
+
+    @property
+    def order(self) -> int:
+        """The number of modes."""
+        return self.ndim
 
     @property
     def spec(self) -> TensorSpec:

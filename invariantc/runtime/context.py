@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from copy import copy
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 import numpy as np
 
@@ -51,12 +51,12 @@ class Context(MemoryBudget, Programs):
     progress = staticmethod(progress)
 
     def __init__(
-        self, limit: int | None = None, rng: Seed = None, data: Source | None = None
+        self, limit: float | None = None, rng: Seed = None, data: Source | None = None
     ) -> None:
         Programs.__init__(self)
-        MemoryBudget.__init__(self, 2 * resolve_limit(None) if limit is None else limit, data)
+        MemoryBudget.__init__(self, resolve_limit(limit) * (2 if limit is None else 1), data)
         self._compiled: dict[tuple[object, ...], Program] = {}
-        self._energies: WeakKeyDictionary[Source, float] = WeakKeyDictionary()
+        self._energies: dict[int, tuple[ref[Source], float]] = {}
         if rng is not None:
             self.random = side_generator(rng)
 
@@ -136,9 +136,11 @@ class Context(MemoryBudget, Programs):
         """The sum of squares. A source is read for it only once."""
         if isinstance(tensor, np.ndarray):
             return energy_of(tensor)
-        if tensor not in self._energies:
-            self._energies[tensor] = self.map_reduce(lambda _, v: energy_of(v), tensor, 0.0)
-        return self._energies[tensor]
+        known = self._energies.get(id(tensor))  # a user's source may have no hash
+        if known is None or known[0]() is not tensor:
+            energy = self.map_reduce(lambda _, values: energy_of(values), tensor, 0.0)
+            known = self._energies[id(tensor)] = ref(tensor), energy
+        return known[1]
 
     def map_blocks(self, compute: Compute, tensor: Alike) -> Alike:
         """As :meth:`Source.map_blocks`. An array gives an array."""

@@ -103,7 +103,8 @@ def refined_components(
 
     def update(_: int, products: Floats, grams: Floats, old: Floats) -> Floats:
         nonlocal weights
-        columns = least_squares_columns(products, grams, old * weights if weights.size else old)
+        # Of least norm: components that coincide then share a weight, and do not cancel.
+        columns = np.asarray(np.linalg.lstsq(grams, products.T)[0].T, float)
         weights = np.linalg.norm(columns, axis=0)
         return unit_columns(columns, old)
 

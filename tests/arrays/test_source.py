@@ -1,5 +1,7 @@
 """Every kind agrees with the array that it stands for, and a new kind is one class."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,7 +12,7 @@ from invariantc.arrays.differences import differences
 from invariantc.arrays.reductions import check_finite, fibre_sums
 from invariantc.arrays.symmetry import averaged
 from invariantc.arrays.views import selected, transposed
-from invariantc.models import Tucker
+from invariantc.models import MultilayerCommunities, Tucker
 from tests.helpers import einsum, overlaps, seeds
 from tests.streaming import Chunked
 
@@ -46,6 +48,30 @@ def test_a_new_kind_may_have_labels():
     X, _ = ic.spiked_tensor((8, 9, 10), 30, rng=1)
     named = ic.LabelledTensor(Quantised(X), ("a", "b", "c"))
     assert ic.recover(named).dims == Tucker(1).fit(named).dims_ == ("a", "b", "c")
+
+
+@dataclass
+class Blocks(ic.Source):
+    """Two communities in each layer. As a plain data class it has no hash."""
+
+    shape: tuple
+
+    def __getitem__(self, block):
+        i, j, layer = np.ogrid[block]
+        return 1.0 * (i % 2 == j % 2) * (i != j) + 0 * layer
+
+
+def test_a_new_kind_needs_no_hash_and_suits_networks():
+    toy = Blocks((12, 12, 3))
+    assert ic.Context(limit=1e5).energy(toy) == 12 * 5 * 3
+    labels = MultilayerCommunities(2).fit(toy).labels_
+    assert set(labels[::2]).isdisjoint(labels[1::2])
+
+
+@pytest.mark.parametrize("limit", [-1, "x"])
+def test_a_context_checks_its_limit(limit):
+    with pytest.raises(ic.InvariantError, match="memory_limit"):
+        ic.Context(limit)
 
 
 KINDS = {

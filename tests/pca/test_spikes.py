@@ -120,3 +120,9 @@ def test_a_limit_below_the_size_of_the_tensor():
 def test_bad_ranks(rank, message):
     with pytest.raises(ic.InvariantError, match=message):
         ic.recover_all(np.ones((3, 4, 5)), rank)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_spikes_to_spare_do_not_cancel(seed):
+    found = ic.recover_all(np.ones((6, 6, 6)), 3, rng=seed)
+    assert sum(abs(spike.beta) for spike in found) == pytest.approx(6**1.5)

@@ -5,7 +5,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import Floats, SparseTensor, is_frame, is_sparse, modes_of, unlabelled
+from invariantc.arrays import (
+    Floats,
+    SparseTensor,
+    in_memory,
+    is_frame,
+    is_sparse,
+    modes_of,
+    unlabelled,
+)
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.errors import DataError, LimitError, ShapeError
 from invariantc.models.base import RandomState
@@ -162,7 +170,7 @@ def _weights(given: Any) -> SparseTensor:
         return _stacked(list(map(SparseTensor.of, data)))
     if is_frame(data):
         check_order(labels_along(data, 1), labels_along(data, 0), "the columns of X", "its rows")
-    tensor = SparseTensor.of(real_array(data, "X"))
+    tensor = SparseTensor.of(real_array(in_memory(data, "X"), "X"))
     if modes[1:] and tensor.shape[0] == tensor.shape[1]:
         take = positions(modes[1], modes[0], f"{modes[0].name!r}, the other mode of nodes")
         return tensor if take is None else rearranged(tensor, range(len(modes)), {1: take})
