@@ -157,7 +157,7 @@ def unlabelled(given: Any, name: str = "the tensor") -> Any:
     data, gaps = data_and_gaps(given, name)
     if gaps:
         raise MissingEntriesError(
-            f"{name} has {gaps} missing entries. Only TensorCompletion, and detect "
+            f"{name} has {gaps} missing entries. Only TensorCompletion, recover, and detect "
             "without sigma, can leave entries out."
         )
     return data

@@ -68,7 +68,7 @@ def check_finite(
     limit: int,
     name: str = "the tensor",
     allow_missing: bool = False,
-    refusal: str = "(NaN) at {}. Only detect without sigma can leave entries out.",
+    refusal: str = "(NaN) at {}. Only recover, and detect without sigma, can leave entries out.",
     finds_first: bool = False,
 ) -> tuple[float, int]:
     """The largest magnitude and the number of missing entries. Raises at an unusable entry.

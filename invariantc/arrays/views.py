@@ -6,6 +6,8 @@ Reading a block takes ``limit`` bytes at most beside the block itself.
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import prod
+from shutil import disk_usage
+from tempfile import TemporaryFile, gettempdir
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from invariantc.arrays.sparse import SparseTensor
 from invariantc.arrays.system.dask_tasks import unique_name
 from invariantc.compiler.cost.chunks import ChunkLayout
 from invariantc.compiler.cost.machine import ENTRY_BYTES
+from invariantc.errors import LimitError
 
 Takes = Mapping[int, NDArray[np.intp]]
 """For some modes, the positions to take."""
@@ -117,6 +120,24 @@ def projected(tensor: Source, bases: Mapping[int, Floats], limit: int) -> Source
     else:
         view = _view(tensor, shape, read, list(bases))
     return view.with_attributes(projection=(tensor, bases))
+
+
+def spilled(tensor: Source, limit: int, is_streamed: bool) -> Source:
+    """Computed once: into the workers' memory, or a temporary file that goes with the result."""
+    if isinstance(tensor, Remote):
+        return Remote(tensor.array.persist())
+    if (needed := ENTRY_BYTES * tensor.size) > disk_usage(gettempdir()).free:
+        # A mapped file that outgrows its disk would end the process.
+        raise LimitError(
+            f"this needs {needed:,} bytes in {gettempdir()}, which has less free. Set TMPDIR to "
+            "another folder, or raise memory_limit."
+        )
+    with TemporaryFile() as file:
+        array = np.memmap(file, np.float64, "w+", shape=tensor.shape)
+    for block, [values] in tensor.blocks(limit):
+        array[block] = values
+    stored = Dense(np.asarray(array))
+    return stored.within(0).streamed() if is_streamed else stored
 
 
 def _chunk_product(matrices: Mapping[int, Floats], chunk: Any) -> Floats:

@@ -23,6 +23,7 @@ from .eigenpairs import lanczos_eigenpairs as lanczos_eigenpairs
 from .eigenpairs import leading_eigenpairs as leading_eigenpairs
 from .eigenpairs import lobpcg_eigenpairs as lobpcg_eigenpairs
 from .implicit import ImplicitTensor as ImplicitTensor
+from .masked import masked_components as masked_components
 from .multilinear import gram as gram
 from .multilinear import mode_products as mode_products
 from .multilinear import mttkrp as mttkrp

@@ -1,6 +1,7 @@
 """The leading eigenvectors of a symmetric matrix, and orthonormal columns."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -34,9 +35,10 @@ def leading_eigenpairs(
     """
     if only_those and not by_magnitude:
         wanted = max(len(matrix) - count, 0), len(matrix) - 1
-        values, vectors = eigh(matrix, subset_by_index=wanted, check_finite=False)
-        if len(values) == min(count, len(matrix)):  # it can lose some among equal eigenvalues
-            return _highest(values, vectors, count, False)
+        with suppress(np.linalg.LinAlgError):  # among equal eigenvalues it can fail, or lose some
+            values, vectors = eigh(matrix, subset_by_index=wanted, check_finite=False)
+            if len(values) == min(count, len(matrix)):
+                return _highest(values, vectors, count, False)
     return _highest(*np.linalg.eigh(matrix), count, by_magnitude)
 
 

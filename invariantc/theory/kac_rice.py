@@ -54,13 +54,13 @@ class KacRiceLaw:
         self._directions = np.array([[shape[c] - 1.0] for c in self._classes]).reshape(-1, 1)
         self._modes = np.array([[float(classes[c])] for c in self._classes]).reshape(-1, 1)
         self.freedom = self.entries - 1 - int(self._directions.sum())
-        self._lowest = 0.0
+        self._lowest, self._levels = 0.0, dict[float, float]()
         if self._slope(np.zeros(1))[0] < -1e-9:
             far = 2 * len(shape) * math.sqrt(max(shape))
             self._lowest = brentq(lambda x: self._slope(np.array([x]))[0], 0, far)
         self.edge = float(self._level(np.array([self._lowest]))[0])
 
-    def shortfall(self, earlier: int) -> float:
+    def shortfall(self, earlier: float) -> float:
         """By what factor a residual understates sigma, if this many more spikes were fitted."""
         left = self.freedom - earlier * (self.entries - self.freedom)
         return math.sqrt(self.freedom / left) if left > 0 else math.inf if earlier else 1.0
@@ -77,17 +77,30 @@ class KacRiceLaw:
 
     def level(self, chance: float) -> float:
         """The fit that has this p-value."""
+        if chance not in self._levels:
+            self._levels[chance] = self._level_of(chance)
+        return self._levels[chance]
+
+    def _level_of(self, chance: float) -> float:
         high = self.edge + 1
         while self.p_value(high) > chance:
             if (high := 2 * high) > _LARGEST_FIT:
                 return math.inf
         return float(brentq(lambda fit: self.p_value(fit) - chance, self.edge, high, rtol=1e-6))
 
+    def dispersed(self, fit: float, dispersion: float) -> float:
+        """What a fit counts as, if the variance along it is this many times the noise's."""
+        return fit / math.sqrt(dispersion)
+
     def errors(self, fit: float) -> list[float]:
         """For a stationary fit, each mode's expected squared sine of the angle with the truth."""
         x = np.array([self._solve(min(fit, _LARGEST_FIT)) if fit > self.edge else self._lowest])
         by_class = dict(zip(self._classes, (self._feedback(x) / self._modes)[:, 0].tolist()))
         return [by_class.get(name, 0.0) for name in self.symmetry]
+
+    def strength(self, fit: float) -> float:
+        """The spike whose mean best fit is this, above the edge."""
+        return self._solve(fit) / math.prod(math.sqrt(1 - error) for error in self.errors(fit))
 
     def _resolvents(self, x: Floats) -> Floats:
         return np.asarray(2 / (x + np.sqrt(x * x + 4 * self._directions / self._modes)))
@@ -114,15 +127,24 @@ class KacRiceLaw:
             - ((d * g) ** 2 / (2 * k) + d * np.log(g) + np.log1p(d * g * g / k) / 2).sum(0)
             + np.log(np.maximum(self._slope(x), 1e-300)) / 2
         )
-        # Student's density takes the place of the Gaussian, since sigma is estimated.
+        return np.asarray(math.log(2 / math.pi) / 2 + volume + determinant + self._log_height(x))
+
+    def _log_height(self, x: Floats) -> Floats:
+        """Student's density takes the place of the Gaussian, since sigma is estimated."""
         total, left = self.entries, self.freedom
-        height = (
+        return np.asarray(
             gammaln(total / 2)
             - gammaln(left / 2)
             + (total - left) / 2 * math.log(2 / left)
             - total / 2 * np.log1p(self._level(x) ** 2 / left)
         )
-        return np.asarray(math.log(2 / math.pi) / 2 + volume + determinant + height)
+
+
+class KnownSigmaLaw(KacRiceLaw):
+    """The same where the size of the noise is known."""
+
+    def _log_height(self, x: Floats) -> Floats:
+        return -(self._level(x) ** 2) / 2
 
 
 @lru_cache(maxsize=64)

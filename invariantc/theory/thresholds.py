@@ -1,18 +1,23 @@
 """The weakest spike that a graph detects."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import sympy
 
 from invariantc.errors import GraphError, ShapeError
 from invariantc.graph.canonical import Symmetry
 from invariantc.graph.expression import Algebraic, common_classes, terms_of
+from invariantc.graph.named import melon
 from invariantc.theory.asymptotics import leading_threshold
+from invariantc.theory.kac_rice import KacRiceLaw, KnownSigmaLaw
 from invariantc.theory.law import checked_chances, upper_quantile
 from invariantc.theory.model import SpikedModel, Statistic, beta, model_of
 from invariantc.theory.power import PowerCurve
+
+_NEARLY_INFINITE = 10**9  # times the sizes; a threshold's constant then has four digits
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +50,7 @@ class Threshold:
 
 
 def threshold(
-    g: Algebraic,
+    g: Algebraic | Literal["fit"],
     shape: Sequence[Any] | None = None,
     noise: str = "iid",
     alpha: float = 0.01,
@@ -55,6 +60,8 @@ def threshold(
 
     Parameters
     ----------
+    g
+        A graph, or ``"fit"`` for ``detect(X, statistic="fit")``, if its search finds the best fit.
     shape
         Integers or symbols; by default every dimension is ``ic.n``. For integers, the asymptotic
         form is in ``n`` if they are equal, and in ``n1``, ``n2``, ... if not.
@@ -70,6 +77,8 @@ def threshold(
     Threshold(beta=71.5..., asymptotic=2.259*n**0.75)
     """
     alpha, power = checked_chances(alpha, power)
+    if isinstance(g, str) and g == "fit":
+        return _fit_threshold(shape, noise, alpha, power)
     statistic = terms_of(g)
     model = model_of([statistic], shape, noise, spike=True)
 
@@ -87,6 +96,33 @@ def threshold(
         if finite is None:
             raise
         return Threshold(sympy.oo, method, finite)
+
+
+def _fit_threshold(shape: Any, noise: str, alpha: float, power: float) -> Threshold:
+    """A spike's best fit is nearly Gaussian with deviation sigma, and must pass the noise's."""
+    statistic = melon(len(shape) if isinstance(shape, Sized) and len(shape) > 1 else 3).terms
+    model = model_of([statistic], shape, noise, spike=True)
+    if len(model.shape) < 3:
+        raise ShapeError(f"the best fit is a test for a tensor of order 3 or more; got {shape}.")
+    if not model.is_numeric and len(set(model.shape)) > 1:
+        raise ShapeError("the best fit's threshold needs numeric sizes, or one symbol for all.")
+
+    def strength(law: KacRiceLaw) -> float:
+        level = law.level(alpha)
+        if not math.isfinite(level) or law.freedom < 1:
+            raise ShapeError(f"no fit is significant in a tensor of shape {model.shape}.")
+        spread = math.sqrt(1 + level**2 / (2 * law.freedom))  # sigma is estimated
+        return law.strength(max(level - spread * upper_quantile(power, 0), law.edge * (1 + 1e-9)))
+
+    sizes = tuple(map(int, model.shape)) if model.is_numeric else (1,) * len(model.shape)
+    large = tuple(size * _NEARLY_INFINITE for size in sizes)
+    constant = sympy.Float(
+        strength(KnownSigmaLaw(large, model.symmetry)) / math.sqrt(sum(large)), 4
+    )
+    growing = growing_model(model, statistic)
+    asymptotic = (constant * sympy.sqrt(sum(growing.shape))).evalf(4)
+    finite = strength(KacRiceLaw(sizes, model.symmetry)) if model.is_numeric else None
+    return Threshold(asymptotic, "the Kac-Rice law, and a normal law of the spike's fit", finite)
 
 
 def size_names(statistic: Statistic, shape: Sequence[Any], symmetry: Symmetry) -> list[str]:
