@@ -48,7 +48,7 @@ def habitual(habit, beta=15):
     if habit == "centred twice":
         X -= X.mean(0, keepdims=True)
     if habit == "missing":
-        X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
+        X[np.random.default_rng(1).random(X.shape) < 0.2] = np.nan
     if habit == "uneven":
         X[:, 5] *= 6
     return X * 1e-200 if habit == "tiny" else X

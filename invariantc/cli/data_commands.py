@@ -13,6 +13,35 @@ from invariantc.cli.report import TEXT_FORMATS, Report, Writers, aligned, format
 
 _ARRAY_FORMATS = (".npz", ".json", ".csv")
 _SHOWN_ENTRIES = 5  # of a labelled vector: about one line of a terminal
+_STATISTICS = {"eigenvalue": "top eigenvalues", "fit": "the best rank-one fit"}
+
+Correlated = Annotated[
+    str, typer.Option(help="The modes of correlated noise, such as 0,2 or time; auto or none.")
+]
+Beyond = Annotated[
+    str | None,
+    typer.Option(help="Of no interest: mean, main-effects, or the .npz of a fit or of spikes."),
+]
+
+
+def _fit_files(beyond: str | None) -> list[Path]:
+    return [Path(beyond)] if beyond and beyond.lower().endswith(".npz") else []
+
+
+def _noise_options(tensor: Any, correlated: str, beyond: str | None) -> dict[str, Any]:
+    """``correlated`` and ``beyond``, as the functions take them."""
+    from invariantc.arrays import modes_of
+    from invariantc.io.archives import reading_archive
+
+    names, word = [mode.name for mode in modes_of(tensor)], correlated.strip().lower()
+    modes: Any = [each.strip() for each in correlated.split(",") if each.strip()]
+    modes = [int(m) if m.removeprefix("-").isdecimal() and m not in names else m for m in modes]
+    known: Any = {"main-effects": "main effects"}.get(beyond or "", beyond)
+    for path in _fit_files(beyond):
+        with reading_archive(path) as arrays:
+            is_model = "model" in arrays
+        known = ic.load_model(path) if is_model else ic.load_recovery(path)
+    return {"correlated": {"auto": "auto", "none": ()}.get(word, modes), "beyond": known}
 
 
 def _load(
@@ -94,6 +123,11 @@ def detect(
     eigenvalue: Annotated[
         bool, typer.Option("--eigenvalue", help="Test the top eigenvalues of the graph's cuts.")
     ] = False,
+    statistic: Annotated[
+        str | None, typer.Option(help="Test only this: fit, invariant or eigenvalue.")
+    ] = None,
+    correlated: Correlated = "auto",
+    beyond: Beyond = None,
     sigma: Annotated[
         float | None, typer.Option(help="The size of the noise, if it is Gaussian and known.")
     ] = None,
@@ -105,23 +139,35 @@ def detect(
     plot: arg.Plot = None,
 ) -> None:
     """Test a tensor for a signal."""
-    report = Report(as_json, output, [file, *arg.graph_files(graph)], figure=plot)
+    report = Report(
+        as_json, output, [file, *arg.graph_files(graph), *_fit_files(beyond)], figure=plot
+    )
     tensor, g = _load(reading, file, graph, cut)
-    statistic: Any = "eigenvalue" if eigenvalue else None
+    if eigenvalue and statistic not in (None, "eigenvalue"):
+        raise ic.InvariantError("give --eigenvalue or --statistic, not both.")
+    options = _noise_options(tensor, correlated, beyond)
+    options["statistic"] = "eigenvalue" if eigenvalue else statistic
     limit, given = arg.read_bytes(memory_limit), Input.of(tensor)
     with reading.placed(tensor) as X:
-        result = ic.detect(X, g, sigma, alpha, seed, limit, statistic=statistic)
+        result = ic.detect(X, g, sigma, alpha, seed, limit, **options)
     graphs = result.graphs
     rows = {
         **given.rows(),
         "null hypothesis": printable(result.null_hypothesis),
-        "statistic": "top eigenvalues" if result.statistic == "eigenvalue" else None,
-        "graphs": "  ".join(graphs) if len(graphs) <= 4 else f"{len(graphs)}; --json lists them",
+        "statistic": _STATISTICS.get(result.statistic),
+        "graphs": f"{len(graphs)}; --json lists them" if graphs[4:] else "  ".join(graphs) or None,
         "p-value from": result.calibration,
         "missing entries": result.missing if result.missing and not given.absent_count else None,
     }
     report.emit({**asdict(given), **detection_record(result)}, [printable(result), *aligned(rows)])
     report.draw(result.plot)
+
+
+def _correlated_row(result: "ic.Recovery") -> str | None:
+    from invariantc.arrays.modes import mode_title
+
+    titles = [printable(mode_title(result.dims, mode)) for mode in result.correlated_modes]
+    return f"along {', '.join(titles)}" if titles else None
 
 
 def _spike_rows(result: "ic.Recovery") -> dict[str, str]:
@@ -168,6 +214,8 @@ def recover(
     ] = None,
     refine: Annotated[bool, typer.Option(help="Continue by power iteration.")] = True,
     symmetric: arg.OneVector = None,
+    correlated: Correlated = "auto",
+    beyond: Beyond = None,
     seed: arg.Seed = 0,
     memory_limit: arg.MemoryLimit = None,
     as_json: arg.Json = False,
@@ -175,12 +223,15 @@ def recover(
     plot: arg.Plot = None,
 ) -> None:
     """Estimate the strongest spike in a tensor: its strength and a vector for each mode."""
-    report = Report(as_json, output, [file, *arg.graph_files(graph)], _ARRAY_FORMATS, plot)
+    report = Report(
+        as_json, output, [file, *arg.graph_files(graph), *_fit_files(beyond)], _ARRAY_FORMATS, plot
+    )
     tensor, g = _load(reading, file, graph, cut)
     named: Any = method and method.lower()
+    options = _noise_options(tensor, correlated, beyond)
     limit, given = arg.read_bytes(memory_limit), Input.of(tensor)
     with reading.placed(tensor) as X:
-        result = ic.recover(X, g, refine, symmetric, seed, limit, method=named)
+        result = ic.recover(X, g, refine, symmetric, seed, limit, method=named, **options)
     ending = "converged" if result.converged else "did NOT converge"
     rows = {
         "beta": f"{result.beta:.9g}",
@@ -190,6 +241,7 @@ def recover(
         "fitted with": "noisy slices weighted down, outliers clipped"
         if result.reweighted
         else None,
+        "correlated noise": _correlated_row(result),
         **_spike_rows(result),
     }
     record = {"graph": g and g.einsum, "method": named, **asdict(given), **asdict(result)}
@@ -206,6 +258,8 @@ def recover_all(
         int | None, typer.Option(help="The number of spikes; by default, as many as stand out.")
     ] = None,
     symmetric: arg.OneVector = None,
+    correlated: Correlated = "auto",
+    beyond: Beyond = None,
     seed: arg.Seed = 0,
     memory_limit: arg.MemoryLimit = None,
     as_json: arg.Json = False,
@@ -217,11 +271,14 @@ def recover_all(
     from invariantc.arrays import modes_of
     from invariantc.arrays.modes import dims_and_coords
 
-    report = Report(as_json, output, [file], _ARRAY_FORMATS)
+    report = Report(as_json, output, [file, *_fit_files(beyond)], _ARRAY_FORMATS)
     tensor, _ = _load(reading, file, None)
+    options = _noise_options(tensor, correlated, beyond)
     limit, given = arg.read_bytes(memory_limit), Input.of(tensor)
     with reading.placed(tensor) as X:
-        spikes = ic.recover_all(X, "auto" if rank is None else rank, symmetric, seed, limit)
+        spikes = ic.recover_all(
+            X, "auto" if rank is None else rank, symmetric, seed, limit, **options
+        )
     record = {**asdict(given), "coords": dims_and_coords(modes_of(tensor))[1], "rank": len(spikes)}
     record |= {f.name: [getattr(spike, f.name) for spike in spikes] for f in fields(ic.Recovery)}
     record["vectors"] = [
@@ -230,6 +287,8 @@ def recover_all(
     ]
     lines = [f"{len(spikes)} spike{'s' * (len(spikes) != 1)} in {given.rows()['shape']}"]
     lines += given.remarks()
+    if spikes and spikes[0].correlated_modes:
+        lines.append(f"correlated noise {_correlated_row(spikes[0])}")
     for spike in spikes:
         lines += ["", printable(spike), *aligned(_spike_rows(spike))]
     report.emit(record, lines, _spike_writers(record))

@@ -28,6 +28,9 @@ Multiples = Annotated[
 Shapes = Annotated[
     list[str] | None, typer.Option("--shape", help="Sizes, such as 5,40,60. It may be repeated.")
 ]
+Then = Annotated[
+    str, typer.Option(help="Steps for signal and noise together, such as ar90on1+uneven2.")
+]
 
 _FOLDER = Path("invariantc-experiment")
 _CHECKED_SHAPES = ["30,30,30", "5,40,60", "6,6,6", "12,12,12,12"]
@@ -81,8 +84,13 @@ def detection(
     betas: Betas = None,
     multiples: Multiples = None,
     tests: Annotated[
-        str, typer.Option(help="Of melon, default, default-sigma, eigenvalue, eigenvalue-sigma.")
+        str,
+        typer.Option(
+            help="Of melon, default, fit, invariant, recover, default-sigma, eigenvalue, "
+            "eigenvalue-sigma."
+        ),
     ] = "melon,default",
+    then: Then = "",
     alpha: arg.Alpha = 0.01,
     runs: Runs = 200,
     seed: arg.Seed = 0,
@@ -93,7 +101,14 @@ def detection(
     from invariantc.experiments.detection import Power
 
     sizes = _shape(shape, order)
-    study = Power(sizes, noise, _strengths(betas, multiples, sizes), _words(tests), alpha)
+    study = Power(
+        sizes,
+        noise,
+        _strengths(betas, multiples, sizes),
+        _words(tests),
+        alpha,
+        "+".join(_words(then)),
+    )
     _run(study, runs, seed, folder, as_json)
 
 
@@ -104,7 +119,9 @@ def false_alarms(
     noises: Annotated[
         str | None, typer.Option(help="Recipes, such as t3,laplace+uneven0+centred1+rounded.")
     ] = None,
-    test: Annotated[str, typer.Option(help="default or eigenvalue.")] = "default",
+    test: Annotated[
+        str, typer.Option(help="default, fit, invariant, eigenvalue or recover.")
+    ] = "default",
     alpha: arg.Alpha = 0.01,
     runs: Runs = 2000,
     seed: arg.Seed = 0,
@@ -153,6 +170,7 @@ def spikes(
     noise: arg.Noise = "iid",
     most: Annotated[int, typer.Option(help="Plant from 0 up to this many spikes.")] = 4,
     multiple: Annotated[float, typer.Option(help="Their strength, in units of n^(order/4).")] = 2,
+    then: Then = "",
     runs: Runs = 100,
     seed: arg.Seed = 0,
     folder: Folder = _FOLDER,
@@ -162,4 +180,10 @@ def spikes(
     from invariantc.experiments.recovery import SpikeCounts
 
     sizes = [_shape(text, order) for text in shapes or ["40"]]
-    _run(SpikeCounts(sizes, noise, most, multiple), runs, seed, folder, as_json)
+    _run(
+        SpikeCounts(sizes, noise, most, multiple, "+".join(_words(then))),
+        runs,
+        seed,
+        folder,
+        as_json,
+    )

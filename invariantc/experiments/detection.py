@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from invariantc.errors import InvariantError, number_between
-from invariantc.experiments.noises import draw_noise, suits
+from invariantc.experiments.noises import draw_noise, later_steps, prepared, suits
 from invariantc.experiments.trials import (
     Cell,
     Row,
@@ -20,16 +20,22 @@ from invariantc.experiments.trials import (
     shape_text,
 )
 from invariantc.graph.named import melon
+from invariantc.pca.detect.best_fit import normal_score
 from invariantc.pca.detect.detection import detect
+from invariantc.pca.recover.recovery import recover
 from invariantc.pca.spiked import check_fits_memory, spiked_tensor
 
 TESTS = {
     "melon": "melon, given σ",
     "default": "default",
+    "fit": "best fit",
+    "invariant": "invariants",
+    "recover": "recover",
     "default-sigma": "default, given σ",
     "eigenvalue": "eigenvalue",
     "eigenvalue-sigma": "eigenvalue, given σ",
 }
+_WITHOUT_SIGMA = "default", "fit", "invariant", "eigenvalue", "recover"
 
 _SHOWN = math.sqrt(10)  # times the unit of beta; that is 100 for 100 x 100 x 100
 # The default strengths, in the same unit: from undetectable to certain for the melon, whose
@@ -43,13 +49,17 @@ def unit_of_beta(shape: Sequence[int]) -> float:
 
 
 def _tested(test: str, X: Any, alpha: float, seed: int) -> Row:
+    if test == "recover":
+        p_value = recover(X, rng=seed).p_value
+        return {"z_score": normal_score(p_value), "p_value": p_value, "detected": p_value <= alpha}
+    statistic: Any = test.removesuffix("-sigma")
     result = detect(
         X,
         graph=melon(X.ndim) if test == "melon" else None,
         sigma=1 if test == "melon" or test.endswith("sigma") else None,
         alpha=alpha,
         rng=seed,
-        statistic="eigenvalue" if test.startswith("eigenvalue") else None,
+        statistic=None if statistic in ("melon", "default") else statistic,
     )
     return {"z_score": result.z_score, "p_value": result.p_value, "detected": result.detected}
 
@@ -78,17 +88,20 @@ class Power(Study):
         betas: Sequence[float] | None,
         tests: Sequence[str],
         alpha: float,
+        then: str = "",
     ) -> None:
         self.methods, self._unit = chosen(tests, TESTS, "a test"), unit_of_beta(shape)
         betas = betas or [float(f"{multiple * self._unit:.3g}") for multiple in _MULTIPLES]
         alpha = number_between(alpha, "alpha", 0, 1)
         self.settings = [
             {"shape": shape_text(shape), "noise": noise, "alpha": alpha, "beta": beta}
+            | later_steps(then, shape)
             for beta in sorted({0.0, *betas})
         ]
 
     def draw(self, setting: Row, random: np.random.Generator) -> Any:
-        return spiked_tensor(shape_of(setting), setting["beta"], setting["noise"], rng=random)[0]
+        X, _ = spiked_tensor(shape_of(setting), setting["beta"], setting["noise"], rng=random)
+        return prepared(X, setting.get("then", "gaussian"), random)
 
     def measure(self, method: str, data: Any, setting: Row, seed: int) -> Row:
         return _tested(method, data, setting["alpha"], seed)
@@ -135,7 +148,7 @@ class FalseAlarms(Study):
     def __init__(
         self, shapes: Sequence[tuple[int, ...]], noises: Sequence[str], test: str, alpha: float
     ) -> None:
-        self.methods = chosen([test], ("default", "eigenvalue"), "a test for unknown noise")
+        self.methods = chosen([test], _WITHOUT_SIGMA, "a test for unknown noise")
         alpha = number_between(alpha, "alpha", 0, 1)
         for shape in shapes:
             check_fits_memory(shape)

@@ -9,6 +9,7 @@ from invariantc.arrays import source_of
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.errors import InvariantError, number_between, whole_number
 from invariantc.experiments.detection import unit_of_beta
+from invariantc.experiments.noises import later_steps, prepared
 from invariantc.experiments.trials import (
     Cell,
     Row,
@@ -126,7 +127,12 @@ class SpikeCounts(Study):
     methods = ("recover_all",)
 
     def __init__(
-        self, shapes: Sequence[tuple[int, ...]], noise: str, most: int, multiple: float
+        self,
+        shapes: Sequence[tuple[int, ...]],
+        noise: str,
+        most: int,
+        multiple: float,
+        then: str = "",
     ) -> None:
         if whole_number(most, "the most spikes", 0, InvariantError) >= MOST_FOUND:
             raise InvariantError(f"the most spikes must be below {MOST_FOUND}; got {most}.")
@@ -137,6 +143,7 @@ class SpikeCounts(Study):
                 "noise": noise,
                 "beta": round(multiple * unit_of_beta(shape), 3),
                 "spikes": count,
+                **later_steps(then, shape),
             }
             for count in range(most + 1)
             for shape in dict.fromkeys(shapes)
@@ -144,7 +151,8 @@ class SpikeCounts(Study):
 
     def draw(self, setting: Row, random: np.random.Generator) -> Any:
         strengths = [setting["beta"]] * setting["spikes"]
-        return spiked_tensor(shape_of(setting), strengths, setting["noise"], rng=random)[0]
+        X, _ = spiked_tensor(shape_of(setting), strengths, setting["noise"], rng=random)
+        return prepared(X, setting.get("then", "gaussian"), random)
 
     def measure(self, method: str, data: Any, setting: Row, seed: int) -> Row:
         return {"found": len(recover_all(data, rng=seed))}

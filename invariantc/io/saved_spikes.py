@@ -13,6 +13,7 @@ from invariantc.io import archives
 from invariantc.pca.recover.recovery import Recovery
 
 _SCALARS = "beta", "significant", "p_value", "converged", "iterations", "symmetric", "reweighted"
+_OF_THE_NOISE = "correlated_modes", "ordered_modes", "identifiable"  # which a file may lack
 
 
 def write_spikes(path: Path, record: Mapping[str, Any]) -> None:
@@ -38,11 +39,15 @@ def load_recovery(path: str | os.PathLike[str]) -> Recovery | list[Recovery]:
         modes = named_modes(*archives.gathered_names(arrays))
 
         def spike(row: int | tuple[()]) -> Recovery:
+            fields = {name: arrays[name][row].item() for name in _SCALARS}
+            for name in filter(arrays.__contains__, _OF_THE_NOISE):
+                value = arrays[name][row].tolist()
+                fields[name] = tuple(value) if isinstance(value, list) else value
             return Recovery(
                 vectors=tuple(arrays[f"vector_{m}"][row] for m in range(len(arrays["shape"]))),
                 overlaps=tuple(arrays["overlaps"][row].tolist()) if "overlaps" in arrays else None,
                 modes=modes,
-                **{name: arrays[name][row].item() for name in _SCALARS},
+                **fields,
             )
 
         return list(map(spike, range(len(arrays["beta"])))) if arrays["beta"].ndim else spike(())

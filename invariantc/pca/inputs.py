@@ -1,11 +1,17 @@
 """The tensor that a driver works on."""
 
-from invariantc.arrays import Given, Source, as_source, source_of
-from invariantc.errors import LimitError, ShapeError
+import numpy as np
+
+from invariantc.arrays import Given, Source, as_source, source_of, zero_filled
+from invariantc.arrays.reductions import check_finite
+from invariantc.errors import DataError, LimitError, ShapeError
 from invariantc.runtime.context import Context
 
 _ALWAYS_FORMED = 2**12  # entries; dense programs on so few are quicker than sorting coordinates
 _SAFE_MAGNITUDE = 2.0**16  # its powers up to the 32nd, and their sums, stay within float64
+_SIMULATED = (
+    "given sigma, this statistic is compared with dense noise {}. Call detect without sigma."
+)
 
 
 def data_tensor(given: Given, driver: str, limit: int, allow_absent: bool = False) -> Source:
@@ -34,14 +40,30 @@ def in_safe_scale(tensor: Source, largest: float, context: Context) -> tuple[Sou
     return context.map(lambda values: values / largest, tensor), largest
 
 
-def formed(tensor: Source, context: Context) -> tuple[Source, Context]:
-    """For the tests that compare a tensor with simulated Gaussian ones, which are dense."""
+def formed(tensor: Source, context: Context, why: str = _SIMULATED) -> tuple[Source, Context]:
+    """A sparse tensor as an array, for what cannot do without one."""
     if not tensor.is_sparse:
         return tensor, context
     if not context.can_copy((2, *tensor.shape)):
         raise LimitError(
-            f"given sigma, this statistic is compared with dense noise of shape {tensor.shape}, "
-            "which does not fit in the memory limit. Call detect without sigma."
+            why.format(f"of shape {tensor.shape}, which does not fit in the memory limit")
         )
     dense = source_of(tensor.to_array())
     return dense, context.with_data(dense)
+
+
+def check_observed(data: Source, context: Context) -> tuple[float, int]:
+    """The largest magnitude, and the number of missing entries, which must not be all."""
+    largest, missing = check_finite(data, context.scan_bytes, allow_missing=True)
+    if missing == data.size:
+        raise DataError("every entry of the tensor is missing (NaN).")
+    return largest, missing
+
+
+def without_gaps(data: Source, context: Context) -> tuple[Source, Source, Context]:
+    """The tensor with zeros for its missing entries, and one that is 1 at all the others."""
+    if not data.absent:
+        data, context = formed(data, context, "NaN beside absent zeros needs a dense tensor {}.")
+    data = data.with_attributes(has_gaps=False) if data.absent else data
+    filled = context.map(zero_filled, data)
+    return filled, context.map(lambda values: 1.0 * ~np.isnan(values), data), context

@@ -70,7 +70,7 @@ def test_filled_entries_are_missing(opened):
     np.testing.assert_allclose(*(fit.predict([[0, 1, 2], [5, 4, 3]]) for fit in completed), 1e-6)
     for refuses in (
         lambda X: ic.evaluate(ic.melon(), X),
-        ic.recover,
+        lambda X: ic.detect(X, sigma=1),
         ic.models.Tucker((2, 2, 2)).fit,
         ic.models.MultiwayPCA(1).fit,
     ):

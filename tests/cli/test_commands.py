@@ -229,3 +229,14 @@ def test_recover_all(betas):
     with np.load("all.npz") as saved:
         assert saved["beta"] == pytest.approx(betas, rel=0.1)
         assert saved["vector_2"].shape == (len(betas), 11)
+
+
+def test_the_options_of_the_noise():
+    X = ic.spiked_tensor((15, 16, 17), 60, rng=1)[0].cumsum(axis=2)
+    np.save("x.npy", X)
+    assert "correlated noise" in run("recover x.npy -o spike.npz").stdout
+    assert ic.load_recovery("spike.npz").correlated_modes == (2,)
+    assert record("detect x.npy --statistic fit --correlated 0,2")["correlated_modes"] == [0, 2]
+    assert not record("detect x.npy --beyond spike.npz")["detected"]
+    assert record("detect x.npy --beyond spike.npz --correlated none")["detected"]
+    assert record("recover-all x.npy --beyond main-effects")["rank"] == 1

@@ -50,7 +50,8 @@ def test_entries_that_a_long_table_lacks_are_missing():
     found = record("detect long.csv")
     assert (found["absent"], found["absent_count"], found["missing"]) == ("missing", 2, 2)
     assert "2 of 990, taken as missing" in run("detect long.csv").stdout
-    for command in "recover", "evaluate melon", "fit cp":
+    assert record("recover long.csv")["absent_count"] == 2
+    for command in "evaluate melon", "fit cp":
         assert "2 of the 990 entries. Those are missing" in refusal(f"{command} long.csv")
 
 

@@ -10,6 +10,9 @@ from invariantc.experiments.noises import STANDARD, draw_noise
 from tests.helpers import distinct_by_listing, einsum, least_memory, melon_ring, traced_peak
 from tests.noises import centre, partly_symmetric, symmetrize
 
+INVARIANTS = {"statistic": "invariant", "correlated": ()}
+by_invariants = partial(ic.detect, **INVARIANTS)
+
 
 @pytest.mark.parametrize("noise", ["iid", "symmetric"])
 def test_the_z_score_with_sigma_uses_the_exact_moments(noise):
@@ -35,20 +38,26 @@ def test_the_z_score_without_sigma_against_listing(graph, symmetric, relabelling
     assert ic.detect(X, graph).z_score == pytest.approx(total / np.sqrt(relabellings * squares))
 
 
-def test_the_default_z_score_has_mean_zero_and_variance_one_over_all_signs(rng):
+def test_the_invariants_z_score_has_mean_zero_and_variance_one_over_all_signs(rng):
     sizes = rng.uniform(1, 2, (2, 2, 2))
     scores = [
-        ic.detect(sizes * np.reshape(signs, (2, 2, 2))).z_score
+        by_invariants(sizes * np.reshape(signs, (2, 2, 2))).z_score
         for signs in product((1, -1), repeat=8)
     ]
     assert (np.mean(scores), np.var(scores)) == pytest.approx((0, 1), abs=1e-9)
 
 
 @pytest.mark.parametrize(
-    "recipe", [*STANDARD, "outlier", "symmetric01+standardised0", "centred1+missing25"]
+    "recipe",
+    [
+        *STANDARD[: STANDARD.index("ar10on1")],
+        "outlier",
+        "symmetric01+standardised0",
+        "centred1+missing25",
+    ],
 )
-def test_pure_noise_is_not_a_signal(recipe, rng):
-    results = [ic.detect(draw_noise(recipe, (24, 24, 24), rng), alpha=0.05) for _ in range(40)]
+def test_independent_noise_is_no_signal_to_the_invariants(recipe, rng):
+    results = [by_invariants(draw_noise(recipe, (24, 24, 24), rng), alpha=0.05) for _ in range(40)]
     scores = [result.z_score for result in results]
     assert sum(result.detected for result in results) <= 6
     assert abs(np.mean(scores)) < 0.55
@@ -58,7 +67,7 @@ def test_pure_noise_is_not_a_signal(recipe, rng):
 @pytest.mark.parametrize(
     ("draw", "options"),
     [
-        (partial(draw_noise, "laplace", (4, 5, 6)), {}),
+        (partial(draw_noise, "laplace", (4, 5, 6)), INVARIANTS),
         (partial(draw_noise, "symmetric", (6, 6, 6)), {"graph": ic.tadpole()}),
         (partial(draw_noise, "gaussian", (4, 4, 4, 4)), {"graph": ic.pillow(0, 4)}),
         (partial(draw_noise, "gaussian", (8, 9, 10)), {"sigma": 1}),
@@ -97,11 +106,12 @@ def test_spikes_are_found(shape, noise, sigma):
 
 def test_an_outlier_does_not_hide_a_spike():
     X, _ = ic.spiked_tensor((30, 30, 30), 30, rng=1)
-    clean = ic.detect(X).z_score
+    clean = by_invariants(X).z_score
     for outlier, place in product([1e4, 1e12, 1e300], [(3, 4, 5), (0, 0, 0)]):
         Y = X.copy()
         Y[place] = outlier
-        assert ic.detect(Y).z_score == pytest.approx(clean, rel=0.1)
+        assert by_invariants(Y).z_score == pytest.approx(clean, rel=0.1)
+        assert ic.detect(Y).p_value < 1e-20
 
 
 def test_overstating_sigma_raises_no_alarm(rng):
@@ -132,7 +142,8 @@ def test_missing_entries_count_as_zero_and_are_reported(rng):
     gaps = rng.random(X.shape) < 0.3
     result = ic.detect(np.where(gaps, np.nan, X))
     assert (result.detected, result.missing) == (True, gaps.sum())
-    assert result.z_score == pytest.approx(ic.detect(np.where(gaps, 0, X)).z_score)
+    scores = [by_invariants(np.where(gaps, filling, X)).z_score for filling in (np.nan, 0)]
+    assert scores[0] == pytest.approx(scores[1])
     assert ic.detect(np.ma.masked_array(X, gaps)) == result
 
 
@@ -162,7 +173,7 @@ def test_centring_with_other_steps_raises_no_alarm(draw, rng):
 @pytest.mark.parametrize("shape", [(4, 70, 70), (20, 20, 20)])
 @pytest.mark.parametrize("steps", ["standardised0", "standardised0+standardised1"])
 def test_standardising_uneven_slices_raises_no_alarm_and_keeps_a_spike(steps, shape, rng):
-    results = [ic.detect(draw_noise(f"uneven0+{steps}", shape, rng)) for _ in range(12)]
+    results = [by_invariants(draw_noise(f"uneven0+{steps}", shape, rng)) for _ in range(12)]
     assert np.mean([result.z_score for result in results]) < 0.8
     assert all(0 in result.centred_modes for result in results)
     X = ic.spiked_tensor(shape, 60, rng=rng)[0] * np.geomspace(0.5, 2, shape[0])[:, None, None]
@@ -196,7 +207,7 @@ def test_a_signal_that_sums_to_zero_is_not_lost_as_centring(pattern, strength, s
 
 @pytest.mark.parametrize("shape", [(2, 2, 500), (3, 3, 3)])
 def test_a_strong_signal_that_looks_symmetric_is_found_in_a_thin_tensor(shape, rng):
-    assert ic.detect(100 + rng.standard_normal(shape)).detected
+    assert ic.detect(100 + rng.standard_normal(shape), correlated=()).detected
 
 
 def test_a_graph_may_come_in_its_distinct_form(rng):
@@ -250,8 +261,10 @@ def test_treatments_and_sign_flips_are_the_same_when_nothing_can_be_copied(rng):
 
 @pytest.mark.parametrize("shape", [(2, 2, 500), (3, 3, 200), (2, 30, 30), (8, 8, 8), (6, 6, 6, 6)])
 def test_no_treatment_loses_a_strong_spike(shape, rng):
+    # A spike in four long fibres is much like a correlation between them.
+    correlated = () if shape[:2] == (2, 2) else "auto"
     for beta in 2.0 ** np.arange(6, 16):
-        assert ic.detect(ic.spiked_tensor(shape, beta, rng=rng)[0]).detected
+        assert ic.detect(ic.spiked_tensor(shape, beta, rng=rng)[0], correlated=correlated).detected
 
 
 @pytest.mark.parametrize(

@@ -89,9 +89,8 @@ def test_absent_entries_that_are_missing_count_as_nan(shape, rng):
         found = ic.detect(X, ic.pillow())
         assert found.missing == np.isnan(holed).sum()
         assert (found.z_score, found.p_value) == pytest.approx((expected.z_score, expected.p_value))
-        for refuses in ic.recover, ic.recover_all, lambda X: ic.detect(X, sigma=1):
-            with pytest.raises(DataError, match=r"missing entr.*detect without sigma"):
-                refuses(X)
+        with pytest.raises(DataError, match=r"missing entr.*detect without sigma"):
+            ic.detect(X, sigma=1)
 
 
 def symmetric(noise, seen):

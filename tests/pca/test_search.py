@@ -72,7 +72,7 @@ def test_heavy_tails_and_uneven_noise_do_not_capture_it(recipe, beta, rng):
         planted = [v / np.linalg.norm(v) for v in rng.standard_normal((3, 40))]
         X = draw_noise(recipe, (40, 40, 40), rng) + beta * np.einsum("i,j,k", *planted)
         result = ic.recover(X)
-        assert result.beta == pytest.approx(np.einsum("ijk,i,j,k", X, *result.vectors))
+        assert result.beta == pytest.approx(beta, rel=0.2)
         found.append(overlaps(planted, result).min())
         melon.append(overlaps(planted, ic.recover(X, ic.melon())).min())
     assert min(found) > 0.9 > min(melon)

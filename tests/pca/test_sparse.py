@@ -56,7 +56,8 @@ def with_blocks(rng, size, count, blocks, symmetric=False):
 @pytest.mark.parametrize(
     ("share", "change", "options"),
     [
-        (0.15, np.copy, {}),
+        (0.15, np.copy, {"statistic": "invariant"}),
+        (0.03, np.copy, {}),
         (0.15, with_gaps, {"graph": ic.pillow()}),
         (0.3, centred, {"graph": ic.pillow()}),
         (0.03, symmetrised, {"graph": ic.tetrahedron()}),

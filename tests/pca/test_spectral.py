@@ -32,11 +32,12 @@ def test_p_values_of_noise_are_uniform(recipe, options, rng):
         assert stats.binomtest(int(np.sum(p_values <= level)), 50, level).pvalue > 0.002
 
 
-def test_it_sees_weaker_spikes_than_the_default(rng):
+def test_it_sees_weaker_spikes_than_the_invariants(rng):
     tensors = [ic.spiked_tensor((40, 40, 40), 1.3 * 40**0.75, rng=rng)[0] for _ in range(4)]
     results = [eigenvalue(X) for X in tensors]
     assert sum(result.detected for result in results) >= 4
-    assert np.mean([r.z_score for r in results]) > np.mean([ic.detect(X).z_score for X in tensors])
+    invariants = [ic.detect(X, statistic="invariant").z_score for X in tensors]
+    assert np.mean([result.z_score for result in results]) > np.mean(invariants)
     assert (results[0].statistic, len(results[0].graphs)) == ("eigenvalue", 6)
 
 

@@ -126,3 +126,9 @@ def test_bad_ranks(rank, message):
 def test_spikes_to_spare_do_not_cancel(seed):
     found = ic.recover_all(np.ones((6, 6, 6)), 3, rng=seed)
     assert sum(abs(spike.beta) for spike in found) == pytest.approx(6**1.5)
+
+
+@pytest.mark.parametrize(("count", "beta"), [(4, 5000), (6, 200)])
+def test_more_strong_spikes_than_a_thin_mode_has_room_for(count, beta):
+    spikes = ic.recover_all(ic.spiked_tensor((5, 40, 60), [beta] * count, rng=1)[0])
+    assert [spike.beta for spike in spikes] == pytest.approx([beta] * count, rel=0.05)

@@ -22,9 +22,10 @@ LIMIT = 700_000  # too little for copies of the tensor
     + [(habit, None, "F") for habit in ("symmetric", "centred twice")],
 )
 def test_detect_agrees_with_memory(habit, chunks, order):
-    X = habitual(habit)
-    found = ic.detect(Chunked(X, chunks, order), memory_limit=LIMIT)
-    assert_same_detection(found, ic.detect(X))
+    for beta, options in (15, {"statistic": "invariant", "correlated": ()}), (40, {}):
+        X = habitual(habit, beta)
+        found = ic.detect(Chunked(X, chunks, order), memory_limit=LIMIT, **options)
+        assert_same_detection(found, ic.detect(X, **options))
 
 
 @pytest.mark.parametrize("habit", ["plain", "symmetric", "centred"])

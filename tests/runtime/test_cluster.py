@@ -11,6 +11,7 @@ import pytest
 from distributed import Client
 
 import invariantc as ic
+from invariantc.experiments.noises import prepared
 from invariantc.runtime.cluster import local_cluster
 from tests.models.planted import orthonormal, outer_sum
 from tests.streaming import assert_same_detection, assert_same_recovery, habitual
@@ -72,9 +73,16 @@ def test_a_persisted_array_with_other_operands_and_a_batch(received):
 
 @pytest.mark.parametrize("habit", ["plain", "symmetric", "centred", "missing"])
 def test_detect(received, habit):
-    X = habitual(habit)
-    assert_same_detection(ic.detect(on_workers(X, (16, 32, 16))), ic.detect(X))
+    X, detect = habitual(habit), partial(ic.detect, statistic="invariant", correlated=())
+    assert_same_detection(detect(on_workers(X, (16, 32, 16))), detect(X))
     assert max(received) < X.size  # the most are the sums of fibres
+
+
+def test_correlated_noise_is_whitened_on_the_workers(received):
+    X = prepared(habitual("plain", beta=40), "ar80on1", None)
+    found = ic.detect(on_workers(X, (16, 32, 32)))
+    assert (found.detected, found.correlated_modes) == (True, (1,))
+    assert max(received) <= 32**2
 
 
 @pytest.mark.parametrize("graph", [None, ic.melon()])
@@ -113,11 +121,11 @@ def test_the_input_checks_hold(client):
     with pytest.raises(ic.DataError, match="not symmetric"):
         ic.evaluate(ic.melon(), on_workers(X, 16), symmetric=True)
     X[20, 3, 17] = np.nan
-    for run in ic.recover, partial(ic.evaluate, ic.pillow()):
+    for run in partial(ic.detect, sigma=1), partial(ic.evaluate, ic.pillow()):
         with pytest.raises(ic.DataError, match=r"NaN\) at \(20, 3, 17\)"):
             run(on_workers(X, 16))
     masked = da.ma.masked_invalid(on_workers(X, 16))
-    assert ic.detect(masked).missing == 1
+    assert ic.detect(masked, ic.pillow()).missing == 1
     unknown = on_workers(X, 16)
     with pytest.raises(ic.ShapeError, match="compute_chunk_sizes"):
         ic.detect(unknown[unknown[:, 0, 0] > 0])

@@ -1,28 +1,26 @@
 """``detect``: is there a signal in this tensor?"""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, get_args
 
 import numpy as np
 
 from invariantc.arrays import Given
-from invariantc.arrays.compaction import Compaction, compacted
 from invariantc.arrays.modes import check_modes
+from invariantc.arrays.reductions import check_finite
 from invariantc.arrays.system.memory import resolve_limit
-from invariantc.errors import GraphError, InvariantError, number_between
+from invariantc.errors import GraphError, InvariantError, number_between, one_of
 from invariantc.graph.expression import Algebraic, terms_of
+from invariantc.pca.beyond import Nuisance, beyond_of
 from invariantc.pca.cuts import legs_of
 from invariantc.pca.detect.calibration import Evidence
-from invariantc.pca.detect.energy import energy_test, is_melon
-from invariantc.pca.detect.known_noise import gaussian_test
-from invariantc.pca.detect.spectral import eigenvalue_test
-from invariantc.pca.detect.unknown_noise import independence_test
+from invariantc.pca.detect.selection import Statistic, Terms, graph_test, modelled_test
 from invariantc.pca.inputs import data_tensor
+from invariantc.pca.noise.model import Correlated, NoiseModel, given_modes
+from invariantc.pca.recover.whitening import TOO_SMALL, WhitenedProblem
 from invariantc.runtime.context import Context
 from invariantc.runtime.seeds import Seed
 from invariantc.theory.law import upper_quantile
-
-Statistic = Literal["invariant", "eigenvalue"]
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,8 @@ class Detection(Evidence):
     symmetric_modes, centred_modes : tuple
         The structure that was recognised and allowed for.
     statistic : str
-        ``"invariant"`` or ``"eigenvalue"``.
+        ``"invariant"``, ``"eigenvalue"`` or ``"fit"``. By default, the one with the stronger
+        evidence, to which the z-score and the calibration belong.
     null_scores : tuple of float
         The z-scores of the sign flips or simulated tensors, if any were drawn.
     null_skewness : float or None
@@ -55,6 +54,12 @@ class Detection(Evidence):
         The number of missing entries, which were left out.
     dims : tuple of str, or None
         The name of each mode, if the tensor has names.
+    correlated_modes : tuple of int
+        The modes along which the noise was allowed to be correlated.
+    ordered_modes : tuple of int
+        Those of them in which that correlation must be stationary, in the order of the slices.
+    identifiable : bool
+        False if the tensor is too small to tell a signal from such noise. Nothing is then detected.
     """
 
     detected: bool
@@ -63,8 +68,13 @@ class Detection(Evidence):
     statistic: Statistic
     missing: int
     dims: tuple[str, ...] | None = None
+    correlated_modes: tuple[int, ...] = ()
+    ordered_modes: tuple[int, ...] = ()
+    identifiable: bool = True
 
     def __str__(self) -> str:
+        if not self.identifiable:
+            return f"no verdict: {TOO_SMALL}"
         outcome = "signal detected" if self.detected else "no signal detected"
         p_value = f"p = {self.p_value:.3g}" if self.p_value > 1e-300 else "p < 1e-300"
         return f"{outcome} at alpha = {self.alpha:g} ({p_value}, z = {self.z_score:.4g})"
@@ -93,6 +103,8 @@ def detect(
     memory_limit: float | None = None,
     *,
     statistic: Statistic | None = None,
+    correlated: Correlated = "auto",
+    beyond: Any = None,
 ) -> Detection:
     """Test a tensor of order 3 or more for a signal.
 
@@ -103,19 +115,26 @@ def detect(
     graph
         A graph or a sum of them. By default, several of degree up to 4 are combined.
     sigma
-        If given, the null hypothesis is Gaussian noise of this size. If not, it is independent
-        entries of mean zero, of any distribution and any variances; then a mean other than zero,
-        or correlated noise, is a signal too.
+        If given, the null hypothesis is Gaussian noise of this size. If not, it is noise of
+        mean zero and any distribution, which may be ``correlated``.
     alpha
         The chance of a false alarm.
     rng
-        A seed or a NumPy ``Generator``, for the cases that are calibrated by simulation.
+        A seed or a NumPy ``Generator``, for the search and for any simulation.
     memory_limit
         Working memory in bytes beside the input.
     statistic
         ``"invariant"`` tests the graph's value. ``"eigenvalue"`` tests the top eigenvalue of its
         cut in every mode, by default the pillows': that sees weaker spikes, but takes about 200
-        evaluations. ``None`` is the first, unless ``graph`` is a cut.
+        evaluations. ``"fit"`` tests the best rank-one fit, and sees the weakest single spike.
+        ``None`` joins the fit and the invariants. With ``sigma`` or a ``graph`` it is the
+        invariant, or the eigenvalue if the graph is a cut.
+    correlated
+        The modes along which noise may be correlated, by position or by name; ``()`` for none.
+        ``"auto"`` finds them from the data, unless ``sigma`` or a ``graph`` is given.
+    beyond
+        What is of no interest: ``"mean"``, ``"main effects"``, a fitted decomposition, or what
+        :func:`recover` or :func:`recover_all` gave. Only the rest is tested.
 
     Examples
     --------
@@ -129,50 +148,77 @@ def detect(
     alpha = number_between(alpha, "alpha", 0, 1)
     terms = None if graph is None else terms_of(graph)
     check_modes(data.modes, terms)
-    dims, absent = tuple(mode.name for mode in data.modes) or None, data.absent
+    dims = tuple(mode.name for mode in data.modes) or None
     sigma = None if sigma is None else number_between(sigma, "sigma", 0)
-    legs = legs_of(terms, data.shape) if terms else ()
-    statistic = ("eigenvalue" if legs else "invariant") if statistic is None else statistic
+    statistic = _checked_statistic(statistic, terms, data.shape, sigma)
+    given = given_modes(correlated, data, can_seek=sigma is None and terms is None)
+    if given and sigma is not None:
+        raise InvariantError("sigma is the size of independent noise; leave it or correlated out.")
 
-    # Given sigma, empty slices are data. Without it they say nothing.
-    data, compaction = compacted(data) if sigma is None else (data, Compaction(data.shape, {}))
-    context = Context(limit, rng, data)
-    missing = 0
-    with context.running():
-        if statistic == "eigenvalue":
-            evidence, missing = eigenvalue_test(data, terms, sigma, alpha, context)
-        elif statistic != "invariant":
-            raise InvariantError(
-                f"statistic must be 'invariant' or 'eigenvalue'; got {statistic!r}."
-            )
-        elif legs:
-            raise GraphError("an invariant needs a closed graph; this one has open legs.")
-        elif sigma is None:
-            evidence, missing = independence_test(data, compaction, terms, alpha, context)
-        elif terms and is_melon(terms, data.ndim):
-            evidence = energy_test(data, sigma, context)
-        else:
-            evidence = gaussian_test(data, terms, sigma, alpha, context)
-    missing += absent - data.absent  # those of the slices that were dropped
-
-    if sigma is None:
-        null = "the entries are independent with mean zero, of any distribution and any variances"
+    if given == () and statistic not in ("fit", None):
+        data, nuisance = beyond_of(data, beyond, limit)
+        evidence, missing = graph_test(data, terms, statistic, sigma, alpha, rng, limit)
+        noise = NoiseModel.independent(data)
     else:
-        null = f"the entries are independent Gaussian noise with mean zero and sigma = {sigma:g}"
-    allowed_for = [f"symmetrising {_listed(group, dims)}" for group in evidence.symmetric_modes]
-    if centred := evidence.centred_modes:
-        allowed_for.append(f"any centring along {_listed(centred, dims)}")
-    if allowed_for:
-        null += f", before {' and '.join(allowed_for)}"
+        if sigma is not None:
+            check_finite(data, Context(limit, data=data).scan_bytes)
+        problem = WhitenedProblem(data, given, beyond, None, rng, limit)
+        statistic, evidence, modes = modelled_test(
+            problem, terms, statistic, sigma, alpha, given is None
+        )
+        missing, nuisance = problem.data.missing, problem.nuisance
+        noise = replace(problem.noise, modes=modes)
     return Detection(
         **vars(evidence),
         detected=evidence.p_value <= alpha,
         alpha=alpha,
-        null_hypothesis=null,
+        null_hypothesis=_null_hypothesis(evidence, noise, nuisance, sigma, dims),
         statistic=statistic,
         missing=missing,
         dims=dims,
+        correlated_modes=noise.modes,
+        ordered_modes=noise.white.stationary,
+        identifiable=noise.white.is_identifiable,
     )
+
+
+def _checked_statistic(
+    statistic: Statistic | None, terms: Terms, shape: tuple[int, ...], sigma: float | None
+) -> Statistic | None:
+    """``None`` stands for the fit and the invariants together."""
+    legs = legs_of(terms, shape) if terms else ()
+    if statistic is None:
+        return "eigenvalue" if legs else None if terms is None and sigma is None else "invariant"
+    one_of(statistic, "statistic", get_args(Statistic))
+    if statistic == "invariant" and legs:
+        raise GraphError("an invariant needs a closed graph; this one has open legs.")
+    if statistic == "fit" and terms is not None:
+        raise InvariantError("the best fit needs no graph; give a graph or statistic='fit'.")
+    return statistic
+
+
+def _null_hypothesis(
+    evidence: Evidence,
+    noise: NoiseModel,
+    nuisance: Nuisance | None,
+    sigma: float | None,
+    dims: tuple[str, ...] | None,
+) -> str:
+    if sigma is None:
+        null = "the entries are independent with mean zero, of any distribution and any variances"
+    else:
+        null = f"the entries are independent Gaussian noise with mean zero and sigma = {sigma:g}"
+    ordered = noise.white.stationary
+    allowed_for = [f"symmetrising {_listed(group, dims)}" for group in evidence.symmetric_modes]
+    for what, modes in [
+        ("any linear map", tuple(mode for mode in noise.modes if mode not in ordered)),
+        ("any stationary filter", ordered),
+        ("any centring", tuple(m for m in evidence.centred_modes if m not in noise.modes)),
+    ]:
+        allowed_for += [f"{what} along {_listed(modes, dims)}"] * bool(modes)
+    if allowed_for:
+        null += f", before {' and '.join(allowed_for)}"
+    return f"beyond {nuisance.description}, {null}" if nuisance else null
 
 
 def _listed(modes: tuple[int, ...], dims: tuple[str, ...] | None) -> str:

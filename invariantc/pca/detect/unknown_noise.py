@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from invariantc.pca.detect.calibration import (
 from invariantc.pca.detect.families import assignments, quartic_graphs, repeats_an_entry, spec_of
 from invariantc.pca.noise.flips import flipped_values
 from invariantc.pca.noise.preprocessing import reads_a_fibre_twice, recognise
+from invariantc.pca.noise.scales import clipped
 from invariantc.runtime.context import Context
 from invariantc.solvers.slices import slice_totals
 from invariantc.theory.law import upper_tail
@@ -204,21 +205,16 @@ def _resolve(
     """
     level = _largest_below(tensor, math.inf, context)
     while level:
-        clipped = context.map(partial(_clipped, level), tensor)
-        profile = _EnergyProfile.of(clipped, context)
-        variance = variance_of(clipped)
+        cut = clipped(tensor, level, context, level)
+        profile = _EnergyProfile.of(cut, context)
+        variance = variance_of(cut)
         level = _largest_below(tensor, level / _CLIP_STEP, context)
         # With nothing left to clip, only a variance that is mere rounding is given up.
         floor = _CLEAR_VARIANCE if level else _CLEAR_VARIANCE / 1000
         if variance > floor * profile.fourth_powers ** (statistic.degree / 2):
-            return clipped, profile, variance
-        del clipped
+            return cut, profile, variance
+        del cut
     return tensor, _EnergyProfile(0.0, 0.0, 1.0), 0.0
-
-
-def _clipped(level: float, values: Floats) -> Floats:
-    clipped: Floats = values.clip(-level, level) / level
-    return clipped
 
 
 def _largest_below(tensor: Source, bound: float, context: Context) -> float:

@@ -6,11 +6,10 @@ from itertools import combinations
 from typing import TypeVar
 
 from invariantc.arrays import Floats, Slices, Source, positions, zero_filled
-from invariantc.arrays.reductions import check_finite
-from invariantc.errors import DataError, ShapeError
+from invariantc.errors import ShapeError
 from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.graph.expression import Term, common_classes
-from invariantc.pca.inputs import in_safe_scale
+from invariantc.pca.inputs import check_observed, in_safe_scale
 from invariantc.pca.noise.centring import find_centring, whole_classes
 from invariantc.pca.noise.differences import differenced
 from invariantc.pca.noise.standardising import Weights, lost_scales, mean_squares, stays_correlated
@@ -81,10 +80,8 @@ def recognise(
     context: Context,
 ) -> tuple[Source, Preprocessing, Statistic]:
     """The rescaled tensor, and the first preprocessing that leaves enough of it for a statistic."""
-    largest, missing = check_finite(data, context.scan_bytes, allow_missing=True)
+    largest, missing = check_observed(data, context)
     gaps = missing / data.size
-    if missing == data.size:
-        raise DataError("every entry of the tensor is missing (NaN).")
     tensor, _ = in_safe_scale(data, largest, context)
     energies = mean_squares(tensor, context, bool(missing))
     for correlation, ratio in _BOUNDS:

@@ -9,7 +9,7 @@ from operator import or_
 import numpy as np
 from scipy.special import chdtri, ndtri
 
-from invariantc.arrays import Floats, Slices, Source, positions
+from invariantc.arrays import Floats, Slices, Source, energy_of, positions
 from invariantc.runtime.context import Context
 from invariantc.solvers.slices import slice_means
 from invariantc.theory.kac_rice import KacRiceLaw
@@ -22,6 +22,7 @@ _CORRECTIONS = 3  # damped steps after the first, each of which takes a pass
 _COLLAPSED = 0.5  # a variance that one more clipping halves has no fixed point above zero
 _MOST_OUTLIERS = 500  # that are set aside for a first bound, so that merging them stays cheap
 _MOST_TAKEN = 0.8  # of a slice's noise, so that the correction for a fit stays bounded
+_MEAN_BY_CHANCE = 4  # standard errors; a count of rare events passes that once in 10,000
 _RESOLUTION = 1e-15  # of the largest entry: a few units in its last place
 
 
@@ -83,9 +84,30 @@ class NoiseScales:
         clip = self.clip if is_clipped else math.inf
         if self.is_even and clip == math.inf:
             return tensor
-        return context.held(
-            context.map_blocks(lambda b, v: _over(scales, v, b).clip(-clip, clip), tensor)
-        )
+        even = context.map_blocks(lambda block, values: _over(scales, values, block), tensor)
+        return clipped(even, clip, context) if is_clipped else context.held(even)
+
+
+def clipped(tensor: Source, level: float, context: Context, unit: float = 1.0) -> Source:
+    """Cut to a level, in this unit, without giving it a mean that it did not have.
+
+    Rare events of one sign are balanced by the other entries, which alone would pass for a signal.
+    """
+
+    def sums(_: Slices, values: Floats) -> Floats:
+        kept = values.clip(-level, level)
+        cut, kept = values - kept, kept / level
+        return np.array([cut.sum(), energy_of(cut), kept.sum(), energy_of(kept)])
+
+    shift = 0.0
+    if not tensor.is_sparse:
+        cut, cut_energy, kept, energy = context.map_reduce(sums, tensor, np.zeros(4))
+        if cut * kept < 0 and kept**2 > _MEAN_BY_CHANCE**2 * energy:
+            # The sum's variance, had there been as many events as balance the rest.
+            variance = energy * level**2 + cut_energy * max(-kept * level / cut, 1)
+            if (cut + kept * level) ** 2 <= _MEAN_BY_CHANCE**2 * variance:
+                shift = kept * level / tensor.size
+    return context.map(lambda values: (values.clip(-level, level) - shift) / unit, tensor)
 
 
 def _over(scales: Sequence[Floats], values: Floats, block: Slices) -> Floats:
@@ -99,8 +121,12 @@ def noise_scales(
     largest: float,
     context: Context,
     fitted: Sequence[Floats] = (),
+    is_rare: bool = False,
 ) -> NoiseScales:
-    """Estimate them from what a ``fitted`` spike left of entries up to ``largest``."""
+    """Estimate them from what a ``fitted`` spike left of entries up to ``largest``.
+
+    Slices of rare events are not scaled: dividing each by its own count would give them a mean.
+    """
     size = noise.size
     to_sigma = size / max(null_law.freedom, 1)
     clip = max(null_law.edge / 3, _LOWEST_CLIP)
@@ -128,7 +154,7 @@ def noise_scales(
         scales = [s**0 if _are_even(s * s, m, null_law) else s for m, s in enumerate(scales)]
         energies, peak = _clipped_energies(noise, scales, bound, context)
         variance, has_outliers = float(energies[0].mean()) * to_sigma, peak >= bound * bound
-        if outlier**2 * variance < _COLLAPSED * bound * bound:
+        if is_rare or outlier**2 * variance < _COLLAPSED * bound * bound:
             # The noise is mostly zeros, so clipping it again and again would leave nothing.
             scales, variance = [s**0 for s in scales], unclipped
     sigma = max(math.sqrt(variance), _RESOLUTION * largest)

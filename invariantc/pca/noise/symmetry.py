@@ -1,10 +1,9 @@
 """Symmetric modes, which make entries copies of each other: recognising them, and imposing them."""
 
 from collections.abc import Callable
-from functools import partial
-from itertools import combinations, pairwise
+from itertools import chain, combinations, pairwise
 from operator import add, or_
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +11,13 @@ from invariantc.arrays import Floats, Slices, Source, positions, zero_filled
 from invariantc.arrays.rounding import rounding
 from invariantc.arrays.symmetry import averaged, is_symmetric
 from invariantc.graph.canonical import Symmetry, joined_modes, mode_groups
+from invariantc.graph.dsl import Index, Tensor, indices
+from invariantc.graph.expression import contract
 from invariantc.runtime.context import Context
 
 _ENOUGH_PAIRS = 50_000  # a correlation is then known to 0.005
+_LEAST_TIE = 0.1  # a correlation of mirror images; weak symmetric spikes give less
+_TIE_BY_CHANCE = 4  # standard errors; noise passes them less than once in 10,000
 _SIGN_SLACK = 0.9  # of the agreement in sign that Gaussian entries would have
 
 
@@ -47,16 +50,31 @@ def symmetry_tolerance(dtype: np.dtype[Any]) -> float:
     return max(rounding(dtype), rounding(np.dtype(np.float32)))
 
 
-def near_symmetry(tensor: Source, correlation: float, context: Context) -> Symmetry:
-    """The modes whose exchange leaves the tensor correlated with itself by more than this.
+class MirrorSums(NamedTuple):
+    """Over the pairs of mirror images that two modes' exchange gives.
 
     Entries on the diagonal, and those whose mirror image is missing, say nothing either way.
-    The signs must agree as well, or a few large entries could outvote all the others.
     """
 
-    is_sparse = tensor.is_sparse
+    products: float
+    squares: float
+    agreement: float
+    pairs: float
 
-    def sums(first: int, second: int, block: Slices, values: Floats, mirror: Floats) -> Floats:
+    def are_correlated(self, correlation: float) -> bool:
+        """Beyond this, on its side of zero. The signs must agree, lest a few entries decide."""
+        side, of_signs = np.sign(correlation), _SIGN_SLACK * 2 / np.pi * np.arcsin(correlation)
+        margins = self.products - correlation * self.squares, self.agreement - of_signs * self.pairs
+        return all(side * margin > 0 for margin in margins)
+
+
+def mirror_sums(
+    tensor: Source, modes: tuple[int, int], least: float, context: Context
+) -> MirrorSums:
+    """It stops reading once the correlation is plainly below ``least`` in magnitude."""
+    is_sparse, (first, second) = tensor.is_sparse, modes
+
+    def sums(block: Slices, values: Floats, mirror: Floats) -> Floats:
         index, both = positions(block), values * mirror
         counted = (index[first] != index[second]) & ~np.isnan(both)
         # Mirror images that a sparse tensor does not store count too.
@@ -66,16 +84,59 @@ def near_symmetry(tensor: Source, correlation: float, context: Context) -> Symme
 
     def is_hopeless(totals: Floats) -> bool:
         products, squares, _, pairs = totals
-        return bool(pairs > _ENOUGH_PAIRS and products < correlation * squares / 2)
+        return bool(pairs > _ENOUGH_PAIRS and abs(products) < least * squares / 2)
 
-    def are_alike(first: int, second: int) -> bool:
-        measure, mirror = partial(sums, first, second), [tensor.mirrored(first, second)]
-        totals = context.map_reduce(measure, tensor, np.zeros(4), add, mirror, is_hopeless)
-        products, squares, agreement, pairs = totals
-        of_signs = _SIGN_SLACK * 2 / np.pi * np.arcsin(correlation)  # as for Gaussian entries
-        return bool(products > correlation * squares and agreement > of_signs * pairs)
+    mirror = [tensor.mirrored(first, second)]
+    return MirrorSums(*context.map_reduce(sums, tensor, np.zeros(4), add, mirror, is_hopeless))
 
-    return alike_modes(tensor.shape, are_alike)
+
+def near_symmetry(tensor: Source, correlation: float, context: Context) -> Symmetry:
+    """The modes whose exchange leaves the tensor correlated with itself by more than this."""
+    return alike_modes(
+        tensor.shape,
+        lambda i, j: mirror_sums(tensor, (i, j), correlation, context).are_correlated(correlation),
+    )
+
+
+def tied_modes(tensor: Source, symmetry: Symmetry, context: Context) -> tuple[int, ...]:
+    """Those in which entries depend on each other by more than ``symmetry`` says.
+
+    Their mirror images are correlated, as antisymmetric ones are, or they form symmetric matrices
+    with a skewed spectrum.
+    """
+
+    def are_tied(first: int, second: int) -> bool:
+        if symmetry[first] == symmetry[second]:
+            is_matrix = matrix_modes(symmetry) == (first, second)
+            return is_matrix and bool(spectral_skewness(tensor, (first, second), context))
+        sums = mirror_sums(tensor, (first, second), _LEAST_TIE, context)
+        least = max(_LEAST_TIE, _TIE_BY_CHANCE * np.sqrt(2 / max(sums.pairs, 1)))
+        return least < 1 and (sums.are_correlated(least) or sums.are_correlated(-least))
+
+    return tuple(sorted(chain(*mode_groups(alike_modes(tensor.shape, are_tied)))))
+
+
+def matrix_modes(symmetry: Symmetry) -> tuple[int, ...]:
+    """The rows and the columns, if the tensor is a stack of symmetric matrices."""
+    groups = mode_groups(symmetry)
+    return groups[0] if [len(group) for group in groups] == [2] else ()
+
+
+def spectral_skewness(tensor: Source, pair: tuple[int, ...], context: Context) -> float:
+    """That of the eigenvalues of the matrices in two symmetric modes, less what chance gives."""
+    if tensor.is_sparse or not (variance := context.energy(tensor) / tensor.size):
+        return 0.0
+    own, size = {mode: Index(f"m{mode}") for mode in range(tensor.ndim)}, tensor.shape[pair[0]]
+    i, j, k = indices("i j k")
+    T = Tensor(tensor.ndim)
+    first, second, third = (
+        T[list((own | dict(zip(pair, ends))).values())] for ends in [(i, j), (j, k), (k, i)]
+    )
+    [program] = context.reserve([(contract(first * second * third), {"T": tensor.spec})])
+    cubes = float(program.run({"T": tensor})[0])
+    skewness = cubes * size / tensor.size / (size * variance) ** 1.5
+    by_chance = _TIE_BY_CHANCE * np.sqrt(12 / tensor.size)
+    return float(skewness - np.clip(skewness, -by_chance, by_chance))
 
 
 def symmetrized(tensor: Source, symmetry: Symmetry, context: Context) -> Source:

@@ -10,6 +10,7 @@ from invariantc.arrays import Source
 from invariantc.pca.recover.problem import SpikeProblem
 from invariantc.pca.recover.significance import Significance, rescaled, significance_of
 from invariantc.pca.recover.spikes import MOST_FOUND
+from invariantc.pca.recover.whitening import WhitenedProblem
 from invariantc.runtime.context import Context
 from invariantc.solvers.outer_products import Components
 from invariantc.solvers.power import explore, power_step
@@ -25,7 +26,8 @@ _STEPS_ON_THE_TENSOR = 10  # enough to win back what the copy lost of a spike
 
 def compressed_spikes(tensor: Source, limit: int, context: Context) -> Components:
     """The significant ones, by deflation. Their tests keep to ``limit``, within the context's."""
-    problem = SpikeProblem(tensor.within(limit), None, context.random, limit)
+    whitened = WhitenedProblem(tensor.within(limit), None, None, None, context.random, limit)
+    problem = whitened.working
     none = Components.empty(problem.shape)
 
     def candidates() -> Iterator[Candidate[Components]]:
@@ -35,7 +37,7 @@ def compressed_spikes(tensor: Source, limit: int, context: Context) -> Component
             yield Candidate(found := found.joined(test.fit), test.is_significant)
 
     with problem.context.running():
-        return forward_selection(none, candidates())
+        return whitened.back(forward_selection(none, candidates()))
 
 
 def _strongest(

@@ -16,16 +16,18 @@ from invariantc.arrays.modes import (
     named_array,
 )
 from invariantc.arrays.system.memory import resolve_limit
-from invariantc.errors import DataError, InvariantError
+from invariantc.errors import InvariantError
 from invariantc.graph.expression import Algebraic, terms_of
 from invariantc.pca.cuts import legs_of
 from invariantc.pca.inputs import data_tensor
+from invariantc.pca.noise.model import Correlated, given_modes
 from invariantc.pca.recover.baselines import METHODS, from_graph
 from invariantc.pca.recover.problem import SpikeProblem
+from invariantc.pca.recover.refit import finished
 from invariantc.pca.recover.search import MultistartSearch
 from invariantc.pca.recover.significance import Significance, peak_shares, significance_of
+from invariantc.pca.recover.whitening import TOO_SMALL, WhitenedProblem
 from invariantc.runtime.seeds import Seed
-from invariantc.solvers.outer_products import Components
 
 Method = Literal["unfolding", "homotopy", "power", "amp"]
 
@@ -40,8 +42,8 @@ class Recovery:
         A unit vector for each mode. Each has its largest entry positive, except where the sign of
         ``beta`` needs otherwise. For an xarray, each is a ``DataArray`` along its mode.
     beta : float
-        The tensor contracted with the vectors. It is negative only for a symmetric spike of even
-        order, whose sign no choice of vector can absorb.
+        The strength of the fit: in even, independent noise, the tensor contracted with the vectors.
+        It is negative only for a symmetric spike of even order, whose sign no vector can absorb.
     significant : bool
         False if the fit is no better than noise would give: ``p_value`` is above 1%.
     p_value : float
@@ -57,6 +59,8 @@ class Recovery:
         Whether one vector was fitted for all modes.
     reweighted : bool
         Whether noisy slices were weighted down and outliers clipped for the fit.
+    correlated_modes, ordered_modes, identifiable
+        As for a :class:`Detection`.
     """
 
     vectors: tuple[Floats, ...]
@@ -69,6 +73,9 @@ class Recovery:
     symmetric: bool
     reweighted: bool
     modes: InitVar[Modes] = ()  # no field: they describe the tensor, and the fields its spike
+    correlated_modes: tuple[int, ...] = ()
+    ordered_modes: tuple[int, ...] = ()
+    identifiable: bool = True
 
     def __post_init__(self, modes: Modes) -> None:
         self._names: tuple[tuple[str, ...] | None, Coords]
@@ -86,7 +93,9 @@ class Recovery:
 
     def __str__(self) -> str:
         columns = [np.asarray(vector)[:, np.newaxis] for vector in self.vectors]
-        if not self.significant and peak_shares(columns)[0] > 0.5:
+        if not self.identifiable:
+            outcome = TOO_SMALL
+        elif not self.significant and peak_shares(columns)[0] > 0.5:
             outcome = "mostly one entry, so no better than noise with an outlier would give"
         elif not self.significant:
             outcome = f"no better than noise would give (p = {self.p_value:.2g})"
@@ -119,6 +128,8 @@ def recover(
     memory_limit: float | None = None,
     *,
     method: Method | None = None,
+    correlated: Correlated = "auto",
+    beyond: Any = None,
 ) -> Recovery:
     """Estimate the strongest spike in a tensor of order 3 or more.
 
@@ -128,7 +139,7 @@ def recover(
     Parameters
     ----------
     X
-        Real entries, dense or sparse, of which none is missing.
+        Real entries, dense or sparse. NaN marks a missing one.
     graph
         Start from this alone: a closed graph, which is cut once for each mode, or one cut, from
         whose vector the other modes follow by contraction. A graph that mixes colours, such as the
@@ -145,6 +156,8 @@ def recover(
     method
         Start from a method of the literature instead: ``"unfolding"``, ``"power"``, ``"amp"``, or
         ``"homotopy"``, which fits one vector.
+    correlated, beyond
+        As for :func:`detect`.
 
     Examples
     --------
@@ -165,26 +178,26 @@ def recover(
             if symmetric is False:
                 raise InvariantError("homotopy fits one vector for all modes.")
             symmetric = True
-    data = data_tensor(X, "recover", limit := resolve_limit(memory_limit))
+    data = data_tensor(X, "recover", limit := resolve_limit(memory_limit), allow_absent=True)
     check_modes(data.modes, None if graph is None else terms_of(graph), symmetric)
-    problem = SpikeProblem(data, symmetric, rng, limit)
     if graph is not None:
-        legs_of(terms_of(graph), problem.compaction.shape)
-    if not problem.largest:
-        raise DataError("every entry of the tensor is zero, so it has no spike to recover.")
-    problem.expect_vectors(1)
+        legs_of(terms_of(graph), data.shape)
+    given = given_modes(correlated, data, can_seek=graph is None)
+    whitened = WhitenedProblem(data, given, beyond, symmetric, rng, limit)
+    if not whitened.data.largest:
+        raise whitened.emptiness()
+    whitened.data.expect_vectors(1)
 
-    with problem.context.running():
+    def search(problem: SpikeProblem) -> Significance:
         if graph is not None:
-            outcome = _from_start(problem, from_graph(problem, graph), refine)
+            found = _from_start(problem, from_graph(problem, graph), refine)
         elif method is not None:
-            outcome = _from_start(problem, METHODS[method](problem), refine)
+            found = _from_start(problem, METHODS[method](problem), refine)
         else:
-            outcome = MultistartSearch(problem, refine).strongest(problem.tensor)
-    fit = outcome.fit
-    if outcome.is_reweighted:
-        fit = replace(fit, weights=problem.implicit(problem.tensor).values(fit.factors))
-    return recovery_of(problem, fit, outcome, data.modes, refine)
+            found = MultistartSearch(problem, refine).strongest(problem.tensor)
+        return finished(problem, found, refine)
+
+    return recovery_of(whitened, whitened.strongest(search), data.modes, refine)
 
 
 def _from_start(problem: SpikeProblem, start: Sequence[Floats], refine: bool) -> Significance:
@@ -193,15 +206,16 @@ def _from_start(problem: SpikeProblem, start: Sequence[Floats], refine: bool) ->
         # At even order the sign of a symmetric start may mislead; otherwise it is as good as any.
         signs = (1, -1) if problem.symmetric and problem.order % 2 == 0 else (1,)
         starts = (replace(fit, weights=np.copysign([1.0], fit.weights) * sign) for sign in signs)
-        fits = (problem.refined(problem.tensor, each) for each in starts)
+        fits = (problem.climbed(problem.tensor, each) for each in starts)
         fit = max(fits, key=lambda fit: fit.strength)
     return significance_of(problem, problem.tensor, fit)
 
 
 def recovery_of(
-    problem: SpikeProblem, fit: Components, outcome: Significance, modes: Modes, refine: bool = True
+    whitened: WhitenedProblem, outcome: Significance, modes: Modes, refine: bool = True
 ) -> Recovery:
     """A single spike as the user sees it."""
+    problem, fit, noise = whitened.data, outcome.fit, whitened.noise
     vectors, value = [c[:, 0] for c in fit.factors], float(fit.weights[0])
     # The first entry that is nearly the largest, so that rounding does not decide between ties.
     signs = [np.sign(v[np.argmax(np.abs(v) > 0.999 * np.abs(v).max())]) for v in vectors]
@@ -222,4 +236,7 @@ def recovery_of(
         symmetric=problem.symmetric,
         reweighted=outcome.is_reweighted,
         modes=modes,
+        correlated_modes=noise.modes,
+        ordered_modes=noise.white.stationary,
+        identifiable=noise.white.is_identifiable,
     )

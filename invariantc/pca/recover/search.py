@@ -32,6 +32,7 @@ _QUICK_STEPS = 8  # enough for a spike that a start already points to
 _CLIMBING_STEPS = 40  # in which a random start reaches its maximum, when the modes take turns
 _WANDERING_STEPS = 120  # of the symmetric step, which is one pass and not one for each mode
 _SIZE_PER_ROUND = 16  # of a mode, for each round of starts: larger noise has more maxima
+_ARTEFACTS = 6  # that are set aside; scikit-learn's digits need about half as many
 _SEARCH_FLOPS = 3e11  # for the tetrahedron's cuts, and again for the rounds: seconds each
 
 Bases = dict[int, Floats]
@@ -48,23 +49,43 @@ class MultistartSearch:
         # One mode's vector follows from the others', so the longest needs no matrix.
         self._free = None if problem.symmetric else int(np.argmax(shape))
         self._melons = self._spectra(melon(problem.order))
-        required = [
+        self._required = [
             *problem.requests(self._width),
             *(each.request for each in self._melons.values()),
         ]
-        problem.reserve(required, self._width)
 
-    def strongest(self, tensor: Source, earlier: int = 0) -> Significance:
+    def expect(self) -> None:
+        """Tell of what it will need, so that an earlier refusal of a limit allows for that."""
+        self._problem.expect([*self._required, *self._problem.requests(1)], self._width)
+
+    def quick(self, tensor: Source, is_hasty: bool = False) -> Components:
+        """The best fit that the cheap starts lead to."""
+        self._problem.reserve(self._required, self._width)
+        starts = self._starts(self._bases(self._melons, tensor), tensor, self._traces(tensor))
+        found = self._explored(tensor, starts, _QUICK_STEPS, math.inf)
+        return found if is_hasty else self._refined(tensor, found)
+
+    def strongest(self, tensor: Source, earlier: int = 0, is_hasty: bool = False) -> Significance:
         """The best fit, unless an outlier or a noisy slice made it and another is significant.
 
-        ``earlier`` is the number of spikes that were already taken from the tensor.
+        ``earlier`` is the number of spikes that were already taken from the tensor. A search that
+        ``is_hasty`` takes a few dozen passes, and so may miss a weak spike.
         """
+        problem, rest = self._problem, tensor
+        first = found = self._best(tensor, earlier, is_hasty)
+        # Whitening raises every local artefact to a large fit, and a spike may lie behind those.
+        for _ in range(_ARTEFACTS if problem.noise.white.maps else 0):
+            if found.is_significant or problem.null_law.p_value(found.raw_score) > SIGNIFICANT:
+                break
+            rest = problem.context.held(problem.less(rest, found.fit))
+            found = significance_of(problem, rest, self.quick(rest, is_hasty), earlier=earlier)
+        return found if found.is_significant else first
+
+    def _best(self, tensor: Source, earlier: int, is_hasty: bool) -> Significance:
         problem = self._problem
         tested = partial(significance_of, problem, tensor, earlier=earlier)
-        starts = self._starts(self._bases(self._melons, tensor), tensor, self._traces(tensor))
-        quick = self._explored(tensor, starts, _QUICK_STEPS, math.inf)
-        first = tested(self._refined(tensor, quick))
-        if first.is_dominant or (first.is_significant and first.noise.is_plain):
+        first = tested(self.quick(tensor, is_hasty))
+        if is_hasty or first.is_dominant or (first.is_significant and first.noise.is_plain):
             return first
 
         winsorised = first.noise.winsorised(tensor, problem.context)
@@ -177,4 +198,4 @@ class MultistartSearch:
     def _refined(self, tensor: Source, start: Components) -> Components:
         if not self._refine:
             return Components(start.weights, start.factors)
-        return self._problem.refined(tensor, start)
+        return self._problem.climbed(tensor, start)
