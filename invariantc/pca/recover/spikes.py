@@ -156,7 +156,7 @@ def _deflated(
         return retested(found, others, rest) if retested and is_auto else found
 
     def is_unmasked(fit: Components, is_robust: bool) -> bool:
-        """Whether the newest spike counts, now that the others are no longer bent towards it."""
+        """Whether the newest spike counts, once the others' errors no longer pass for noise."""
         others, own = fit.taken(range(fit.rank - 1)), fit.taken([fit.rank - 1])
         test = partial(
             significance_of, problem, fit=own, is_reweighted=is_robust, earlier=others.rank
@@ -184,7 +184,7 @@ def _deflated(
             needs_robust |= test.is_reweighted
             _reserve(problem, fit.rank + 1)
             fit, is_robust = joint_fit(problem, fit, test)
-            counts = counts or (is_auto and is_unmasked(fit, is_robust))
+            counts = counts or (is_auto and test.is_dominant and is_unmasked(fit, is_robust))
             is_accepted = not is_auto or (counts and not _diverges(fit))
             yield Candidate((fit, is_robust), is_accepted, may_be_masked=not counts)
             rejected = [] if is_accepted else [*rejected, test.raw_score]
