@@ -69,6 +69,7 @@ STANDARD = (
     "ar95on2",
     "ar95on01",
     "ar95on012",
+    "ar50on0+ar90on1+uneven2",
     "t5",
     "t5+ar90on012",
     "detrended2",

@@ -215,3 +215,10 @@ def test_a_few_events_more_or_less_than_their_rate_are_no_signal(count, rng):
     assert not ic.detect(X).detected
     X[:6, 10:16, 20:26] += 1
     assert ic.detect(X).detected
+
+
+@pytest.mark.parametrize("loudness", [8, 30, 300])
+def test_a_loud_slice_of_correlated_noise_is_no_spike(loudness, rng):
+    for X in (draw_noise("ar50on0+ar90on1", (20, 20, 20), rng) for _ in range(4)):
+        X[:, :, 3] *= loudness
+        assert ic.recover(X).p_value > 1e-3

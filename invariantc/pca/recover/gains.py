@@ -17,9 +17,10 @@ from invariantc.pca.recover.problem import SpikeProblem
 from invariantc.pca.recover.significance import SIGNIFICANT
 from invariantc.solvers.multilinear import multiplied
 from invariantc.solvers.outer_products import Components
-from invariantc.solvers.slices import slice_energies
+from invariantc.solvers.slices import scaled, slice_energies
 
 _LEAST_SLICE_GAIN = 1.0  # a fit takes noise from its own slices, which then look too quiet
+_QUIETEST_SLICE = 1e-3  # of the mean energy; raising a quieter one might raise only its rounding
 
 
 class NoiseAlong(NamedTuple):
@@ -40,6 +41,14 @@ def noise_along(
     """For a single spike in this tensor. The other modes gain only by the sizes of their slices."""
     context, residual = problem.context, problem.context.held(problem.less(tensor, fit))
     modes = [mode for mode in correlated if tensor.shape[mode] > 1]
+    gains, scales = np.ones(tensor.ndim), {}
+    for mode, slices in enumerate(slice_energies(residual, context)):
+        if mode not in modes and slices.any():
+            relative = slices / slices.mean()
+            gains[mode] = max(relative @ fit.factors[mode][:, 0] ** 2, _LEAST_SLICE_GAIN)
+            # A loud slice that holds the fit has no noise left along it, so all count alike.
+            scales[mode] = np.maximum(relative, _QUIETEST_SLICE) ** -0.5
+    residual = context.held(scaled(residual, scales, context))
     energies: dict[tuple[int, ...], float] = {(): context.energy(residual)}
     # Along all vectors but one, a stationary fit leaves nothing.
     for count in range(1, min(len(modes), tensor.ndim - 2) + 1):
@@ -57,12 +66,7 @@ def noise_along(
             sum(terms) / count, (problem.precision * fit.strength) ** 2 / tensor.size
         ) or 1.0, count
 
-    (rest, _), gains = variance(), np.ones(tensor.ndim)
-    for mode, slices in enumerate(slice_energies(residual, context)):
-        if mode not in modes and slices.any():
-            gain = slices @ fit.factors[mode][:, 0] ** 2 / slices.mean()
-            gains[mode] = max(gain, _LEAST_SLICE_GAIN)
-    margin = 1.0
+    (rest, _), margin = variance(), 1.0
     for mode in modes:
         own, count = variance(mode)
         gains[mode], margin = own / rest, margin * count / chdtri(count, 1 - SIGNIFICANT)
