@@ -7,7 +7,7 @@ directions are gone. The block's remaining modes are whitened, so that its fibre
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ from invariantc.theory.edge import noise_edge
 
 _ANY_PATTERN = 3.1  # deviations; chance passes it once in 1,000, which costs only some power
 _SERIAL = 3.5  # deviations of either sign, for each of two statistics: about once in 1,000
+_FEW_ENTRIES = 600  # in fewer, one mode's correlation often hides another's, which raises alarms
 _WEAK_SPIKES = 6  # deviations that ten spikes add to each mode; a whitened fit sees stronger ones
 _RARE = 0.05  # of the entries; an array then takes five times the memory of their coordinates
 _RANK_PROBES = 128  # fibres of a long mode; a rank of over half as many goes unseen, and harms less
@@ -206,18 +207,30 @@ def _test(rows: Floats, lengths: Floats, fibres: float, rank: int) -> ModeTest:
     )
 
 
-def correlated_modes(tests: Mapping[int, ModeTest], long: Collection[int]) -> Iterator[int]:
-    """Those whose slices are more alike than chance, and weak spikes, make them.
+def correlated_modes(
+    tests: Mapping[int, ModeTest], long: Collection[int], known: set[int], entries: int
+) -> set[int]:
+    """The ``known`` ones, and those whose slices are more alike than chance makes them.
 
-    Spikes that are too weak to be cut away add the same to the pattern of every mode. That of a
-    ``long`` mode shows any structure in the other modes, so only its neighbours count.
+    Spikes that are too weak to be cut away add the same to the pattern of every mode. That is
+    allowed for unless some mode is correlated anyway, since whitening it then hides them. The
+    pattern of a ``long`` mode shows any structure in the other modes, so only its neighbours count.
     """
-    for mode, test in tests.items():
-        others = (each.pattern for other, each in tests.items() if other != mode)
-        shared = np.clip(min(others, default=test.pattern), 0, _WEAK_SPIKES)
-        is_correlated = test.pattern - shared > _ANY_PATTERN or abs(test.serial) > _SERIAL
-        if abs(test.lagged) > _SERIAL if mode in long else is_correlated:
-            yield mode
+
+    def is_correlated(mode: int, most_shared: float) -> bool:
+        test, others = tests[mode], (each.pattern for k, each in tests.items() if k != mode)
+        if mode in long:
+            return abs(test.lagged) > _SERIAL
+        shared = np.clip(min(others, default=test.pattern), 0, most_shared)
+        return bool(test.pattern - shared > _ANY_PATTERN or abs(test.serial) > _SERIAL)
+
+    is_any = known or any(is_correlated(mode, _WEAK_SPIKES) for mode in tests)
+    is_small = entries < _FEW_ENTRIES
+    return known | {
+        mode
+        for mode in tests
+        if is_any and (is_correlated(mode, 0) or (is_small and mode not in long))
+    }
 
 
 def is_white_in_range(test: ModeTest) -> bool:

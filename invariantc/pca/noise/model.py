@@ -130,10 +130,12 @@ def noise_model(
     long = {k for k, size in enumerate(tensor.shape) if size * size > tensor.size and not given}
     deficient |= {mode for mode in long if mode in tests and tests[mode].is_low_rank}
     long -= deficient
-    found = {*deficient, *correlated_modes(tests, long)} if given is None else set(given)
+    # Rounding leaves a centred mode its full rank.
+    known = deficient | {summed[0] for summed in centring if len(summed) == 1} & {*axes}
+    found = correlated_modes(tests, long, known, tensor.size) if given is None else set(given)
     fibres = independent_fibres(tensor, context) & found if len(found) > 1 else found
     if given is None and len(fibres) == 1:  # unlike fibres made the other modes look correlated
-        found = deficient | fibres
+        found = known | fibres
     # A slice that outweighs the others would mislead the whitening of the other modes.
     uneven = {mode for mode, test in tests.items() if test.unevenness > 1} - found
     if not (found or (uneven and evens_slices)):
