@@ -27,7 +27,6 @@ from invariantc.theory.edge import noise_edge
 
 _ANY_PATTERN = 3.1  # deviations; chance passes it once in 1,000, which costs only some power
 _SERIAL = 3.5  # deviations of either sign, for each of two statistics: about once in 1,000
-_FEW_ENTRIES = 600  # in fewer, one mode's correlation often hides another's, which raises alarms
 _WEAK_SPIKES = 6  # deviations that ten spikes add to each mode; a whitened fit sees stronger ones
 _RARE = 0.05  # of the entries; an array then takes five times the memory of their coordinates
 _RANK_PROBES = 128  # fibres of a long mode; a rank of over half as many goes unseen, and harms less
@@ -208,7 +207,7 @@ def _test(rows: Floats, lengths: Floats, fibres: float, rank: int) -> ModeTest:
 
 
 def correlated_modes(
-    tests: Mapping[int, ModeTest], long: Collection[int], known: set[int], entries: int
+    tests: Mapping[int, ModeTest], long: Collection[int], known: set[int]
 ) -> set[int]:
     """The ``known`` ones, and those whose slices are more alike than chance makes them.
 
@@ -225,12 +224,7 @@ def correlated_modes(
         return bool(test.pattern - shared > _ANY_PATTERN or abs(test.serial) > _SERIAL)
 
     is_any = known or any(is_correlated(mode, _WEAK_SPIKES) for mode in tests)
-    is_small = entries < _FEW_ENTRIES
-    return known | {
-        mode
-        for mode in tests
-        if is_any and (is_correlated(mode, 0) or (is_small and mode not in long))
-    }
+    return known | {mode for mode in tests if is_any and is_correlated(mode, 0)}
 
 
 def is_white_in_range(test: ModeTest) -> bool:

@@ -32,8 +32,9 @@ from invariantc.solvers.outliers import capped_outliers
 Correlated = str | int | Sequence[str | int]
 """``"auto"``, or modes by position or by name."""
 
+_SMALL_TENSOR = 600  # entries; in fewer, the correlation of one mode often hides that of another
 _FEWEST_ENTRIES = 200  # in fewer, a correlation that raises alarms often goes unseen itself
-_TOO_FEW_ENTRIES = 50  # for that: whitening every mode leaves noise that any spike fits
+_TOO_SMALL_TENSOR = 50  # for that: whitening every mode leaves noise that any spike fits
 _FEW_SLICES = 4  # a slice's entries over their number, from which its lost mean moves no fit
 
 
@@ -122,7 +123,7 @@ def noise_model(
         return independent
     if given is None and tensor.size < _FEWEST_ENTRIES:
         given = tuple(mode for mode, size in enumerate(tensor.shape) if size > 1)
-        if tensor.size < _TOO_FEW_ENTRIES:
+        if tensor.size < _TOO_SMALL_TENSOR:
             return NoiseModel(Whitened(tensor, is_identifiable=False), given, ())
     tests = mode_tests(tensor, axes, near, context)
     deficient = {mode for mode, each in axes.items() if each.is_deficient}
@@ -132,10 +133,12 @@ def noise_model(
     long -= deficient
     # Rounding leaves a centred mode its full rank.
     known = deficient | {summed[0] for summed in centring if len(summed) == 1} & {*axes}
-    found = correlated_modes(tests, long, known, tensor.size) if given is None else set(given)
+    found = correlated_modes(tests, long, known) if given is None else set(given)
     fibres = independent_fibres(tensor, context) & found if len(found) > 1 else found
     if given is None and len(fibres) == 1:  # unlike fibres made the other modes look correlated
         found = known | fibres
+    if given is None and found and tensor.size < _SMALL_TENSOR:
+        found |= tests.keys() - long
     # A slice that outweighs the others would mislead the whitening of the other modes.
     uneven = {mode for mode, test in tests.items() if test.unevenness > 1} - found
     if not (found or (uneven and evens_slices)):
