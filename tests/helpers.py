@@ -33,6 +33,10 @@ def random_graph(rng, order, degree, mixed=False):
     return ic.Graph.parse(text_of(labels.reshape(slots.shape)))
 
 
+def random_unitary_graph(rng, order, pairs):
+    return ic.Graph.from_permutations([rng.permutation(pairs) for _ in range(order)])
+
+
 def melon_ring(degree):
     """Its value is the trace of a power of the Gram matrix of mode 0."""
     pairs = degree // 2
@@ -77,7 +81,8 @@ def random_shape(graph, rng, largest=4):
 
 def einsum(graph, tensor):
     """The graph's value by a general engine: exact, if the tensor is of integers."""
-    arguments = [part for labels in graph.vertices for part in (tensor, labels)]
+    copies = (tensor.conj() if star else tensor for star in graph.conjugated)
+    arguments = [part for pair in zip(copies, graph.vertices) for part in pair]
     return opt_einsum.contract(*arguments, graph.legs, optimize="greedy")
 
 

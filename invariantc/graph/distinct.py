@@ -51,9 +51,9 @@ def distinct(what: Algebraic, symmetric: bool = False) -> Expression:
 def index_classes(term: Term, classes: Mapping[str, Symmetry]) -> list[list[str]]:
     """Group the labels that run over the same mode, given the modes that count as one."""
     modes: dict[str, list[tuple[str, int]]] = {label: [] for label in term.labels}
-    for name, labels in term.factors:
-        for label, mode in zip(labels, classes[name]):
-            modes[label].append((name, mode))
+    for factor in term.factors:
+        for label, mode in zip(factor.labels, classes[factor.operand]):
+            modes[label].append((factor.operand, mode))
     names = list(modes)
     return [[names[member] for member in members] for members in components(list(modes.values()))]
 

@@ -2,32 +2,49 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from numbers import Rational, Real
 from typing import NamedTuple
 
 from invariantc.errors import GraphError, whole_number
-from invariantc.graph.notation import WORD
+from invariantc.graph.coefficients import (
+    Coefficient,
+    as_coefficient,
+    format_sum,
+    reciprocal,
+    simplified,
+)
+from invariantc.graph.notation import STAR, WORD
 
 DELTA = "δ()"
 """The operand name of the identity. No ``Tensor`` can have it."""
 
 DEFAULT_NAME = "T"
 
-Coefficient = Fraction | float
-
 
 class Factor(NamedTuple):
-    """An operand with a label in each slot."""
+    """An operand with a label in each slot. The name of its conjugate ends in a star."""
 
     name: str
     labels: tuple[str, ...]
 
+    @property
+    def operand(self) -> str:
+        """The name of the array that it reads."""
+        return self.name.removesuffix(STAR)
+
+    @property
+    def is_conjugate(self) -> bool:
+        """Whether it stands for the complex conjugate."""
+        return self.name.endswith(STAR)
+
+    def conj(self) -> Factor:
+        """The complex conjugate."""
+        return Factor(self.operand if self.is_conjugate else self.name + STAR, self.labels)
+
     def __str__(self) -> str:
-        return f"{self.name}[{','.join(self.labels)}]"
+        return f"{self.operand}{'.conj()' * self.is_conjugate}[{','.join(self.labels)}]"
 
 
 @dataclass(frozen=True)
@@ -82,14 +99,19 @@ class Tensor:
 
     order: int
     name: str = DEFAULT_NAME
+    is_conjugate: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         whole_number(self.order, "a tensor's order", 0, GraphError)
         if not isinstance(self.name, str) or not self.name.isidentifier():
             raise GraphError(f"a tensor's name must be a Python identifier; got {self.name!r}.")
 
+    def conj(self) -> Tensor:
+        """The complex conjugate, which reads the same array."""
+        return replace(self, is_conjugate=not self.is_conjugate)
+
     def __getitem__(self, given: Index | Iterable[Index]) -> Product:
-        factor = Factor(self.name, labels_of(given))
+        factor = Factor(self.name + STAR * self.is_conjugate, labels_of(given))
         if len(factor.labels) != self.order:
             raise GraphError(
                 f"{factor} has {len(factor.labels)} indices, "
@@ -101,32 +123,6 @@ class Tensor:
 def delta(first: Index, second: Index) -> Product:
     """The identity matrix, as a factor of a product."""
     return Product(((Fraction(1), (Factor(DELTA, labels_of((first, second))),)),))
-
-
-def as_coefficient(value: object) -> Coefficient | None:
-    """Integers and fractions stay exact. ``None`` if ``value`` is not a real number."""
-    if not isinstance(value, Real):
-        return None
-    coefficient: Coefficient
-    if isinstance(value, Rational):
-        coefficient = Fraction(int(value.numerator), int(value.denominator))
-    else:
-        coefficient = float(value)
-    if not -sys.float_info.max < coefficient < sys.float_info.max:
-        raise GraphError("a coefficient must be finite, and within the range of float64.")
-    return coefficient
-
-
-def format_sum(terms: Iterable[tuple[Coefficient, Iterable[object]]]) -> str:
-    """Write coefficients and their factors as ``a*b - 2*c``."""
-    text = ""
-    for coefficient, factors in terms:
-        parts = list(map(str, factors))
-        if abs(coefficient) != 1 or not parts:
-            parts.insert(0, str(abs(coefficient)))
-        sign = "-" if coefficient < 0 else "+" * bool(text)
-        text += (f" {sign} " if text else sign) + "*".join(parts)
-    return text or "0"
 
 
 @dataclass(frozen=True)
@@ -143,17 +139,21 @@ class Product:
             if scale is None:
                 return NotImplemented
             other = Product(((scale, ()),))
-        return Product(tuple((a * b, f + g) for a, f in self.terms for b, g in other.terms))
+        return Product(
+            tuple((simplified(a * b), f + g) for a, f in self.terms for b, g in other.terms)
+        )
 
     __rmul__ = __mul__
 
-    def __truediv__(self, other: float) -> Product:
-        return self * reciprocal(other)
+    def __truediv__(self, other: Coefficient) -> Product:
+        return self.__mul__(reciprocal(other))
 
-    def __add__(self, other: Product) -> Product:
+    def __add__(self, other: Product | int) -> Product:
         if not isinstance(other, Product):
-            return NotImplemented
+            return self if other == 0 else NotImplemented  # which lets sum() start
         return Product(self.terms + other.terms)
+
+    __radd__ = __add__
 
     def __neg__(self) -> Product:
         return self * -1
@@ -163,11 +163,3 @@ class Product:
 
     def __repr__(self) -> str:
         return format_sum(self.terms).replace(DELTA, "delta")
-
-
-def reciprocal(value: object) -> Coefficient:
-    """One over a number, exactly if it is exact."""
-    divisor = as_coefficient(value)
-    if not divisor:
-        raise GraphError(f"can only divide by a real number other than zero; got {value!r}.")
-    return 1 / divisor

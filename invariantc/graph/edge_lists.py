@@ -65,6 +65,24 @@ def from_colors(edges: EdgesByColor) -> list[list[str]]:
     return slots.vertices()
 
 
+def from_permutations(permutations: Iterable[Iterable[int]]) -> list[list[str]]:
+    """The labels of each vertex, and then those of each conjugate."""
+    try:
+        images = [[whole_number(k, "a vertex", 0, GraphError) for k in p] for p in permutations]
+    except TypeError:
+        raise GraphError(
+            f"give a permutation for each colour, as in [(1, 0), (0, 1)]; got {permutations!r}."
+        ) from None
+    if len(images) < 2 or not images[0]:
+        raise GraphError("a graph needs a vertex, and permutations for two colours or more.")
+    count, fresh = len(images[0]), fresh_labels()
+    for color, image in enumerate(images):
+        if sorted(image) != list(range(count)):
+            raise GraphError(f"colour {color} has {image}, not a permutation of 0 to {count - 1}.")
+    plain = [[next(fresh) for _ in images] for _ in range(count)]
+    return plain + [[plain[p.index(k)][c] for c, p in enumerate(images)] for k in range(count)]
+
+
 def from_networkx(network: Any) -> tuple[list[list[str]], list[str]]:
     """The labels of each node, and the open legs."""
     import networkx

@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import mul
+from typing import Any
 
-from invariantc.errors import GraphError
+from invariantc.errors import GraphError, whole_number
 from invariantc.graph.canonical import (
     CanonicalForm,
     Mark,
@@ -19,18 +21,18 @@ from invariantc.graph.canonical import (
     joined_modes,
     mode_groups,
 )
-from invariantc.graph.dsl import (
-    DELTA,
+from invariantc.graph.coefficients import (
     Coefficient,
-    Factor,
-    Index,
-    Product,
     as_coefficient,
     format_sum,
-    labels_of,
+    is_symbolic,
+    loop_size,
+    numeric,
     reciprocal,
+    simplified,
 )
-from invariantc.graph.notation import format_einsum, renaming_apart
+from invariantc.graph.dsl import DELTA, Factor, Index, Product, labels_of
+from invariantc.graph.notation import STAR, format_einsum, renaming_apart
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,30 @@ class Term:
     @property
     def einsum(self) -> str:
         """The labels as einsum text."""
-        return format_einsum([factor.labels for factor in self.factors], self.out)
+        stars = [factor.is_conjugate for factor in self.factors]
+        return format_einsum([factor.labels for factor in self.factors], self.out, stars)
 
     @property
     def is_graph(self) -> bool:
         """Whether each label has two ends, which makes the term invariant under rotations."""
         ends = Counter(label for factor in self.factors for label in factor.labels)
         return set((ends + Counter(self.out)).values()) <= {2}
+
+    @property
+    def is_unitary(self) -> bool:
+        """Whether it is a graph whose edges each join a factor to a conjugated one."""
+        ends = [(k, factor.is_conjugate) for factor in self.factors for k in factor.labels]
+        return self.is_graph and len(set(ends)) == len(ends)
+
+    def conj(self) -> Term:
+        """The complex conjugate. Coefficients are real."""
+        return replace(self, factors=tuple(factor.conj() for factor in self.factors))
+
+    def real(self) -> Term:
+        """The term as it is on real operands, which are their own conjugates."""
+        if not any(factor.is_conjugate for factor in self.factors):
+            return self
+        return replace(self, factors=tuple(Factor(f.operand, f.labels) for f in self.factors))
 
     def renamed(self, names: Mapping[str, str]) -> Term:
         """The term with some labels replaced. Labels given one name become one label."""
@@ -78,7 +97,7 @@ class Term:
     ) -> CanonicalForm[str]:
         """The canonical form, without the coefficient. The output counts as one more factor."""
         output = [Factor("", self.out)] if self.out else []
-        return canonical_form([*self.factors, *output], marks, symmetries)
+        return canonical_form([*self.factors, *output], marks, with_conjugates(symmetries or {}))
 
     def open_part(self) -> Term:
         """The term without its closed components, which only scale it."""
@@ -100,6 +119,11 @@ class Term:
         return joined_modes(len(self.factors[0].labels), modes.values())
 
 
+def with_conjugates(symmetries: Mapping[str, Symmetry]) -> dict[str, Symmetry]:
+    """A conjugate has its operand's symmetry."""
+    return {name + star: each for name, each in symmetries.items() for star in ("", STAR)}
+
+
 def common_classes(terms: Iterable[Term], symmetry: Symmetry) -> Symmetry:
     """The classes of modes that a tensor's symmetry, or any of the terms, joins."""
     joined = [symmetry, *(term.joined_modes() for term in terms if term.factors)]
@@ -117,6 +141,9 @@ def collect(
         like[key] = (
             replace(known, coefficient=known.coefficient + term.coefficient) if known else term
         )
+    for code, term in like.items():
+        if not isinstance(term.coefficient, Fraction | float):
+            like[code] = replace(term, coefficient=simplified(term.coefficient))
     return {key: term for key, term in like.items() if term.coefficient}
 
 
@@ -142,10 +169,10 @@ class Algebraic(ABC):
         return Expression(replace(term, coefficient=-term.coefficient) for term in self.terms)
 
     def __sub__(self, other: Algebraic | Coefficient) -> Expression:
-        return self + -other
+        return self.__add__(-other)
 
     def __rsub__(self, other: Coefficient) -> Expression:
-        return -self + other
+        return (-self).__add__(other)
 
     def __mul__(self, other: Algebraic | Coefficient) -> Algebraic:
         terms = _terms_of(other)
@@ -156,7 +183,11 @@ class Algebraic(ABC):
     __rmul__ = __mul__
 
     def __truediv__(self, other: Coefficient) -> Algebraic:
-        return self * reciprocal(other)
+        return self.__mul__(reciprocal(other))
+
+    def __pow__(self, power: int) -> Algebraic:
+        copies = [self] * whole_number(power, "the power", 0, GraphError)
+        return reduce(mul, copies) if copies else Expression([Term(Fraction(1), ())])
 
 
 def _terms_of(value: object) -> tuple[Term, ...] | None:
@@ -210,6 +241,29 @@ class Expression(Algebraic):
         """The expression with its axes reversed."""
         return Expression(replace(term, out=term.out[::-1]) for term in self.terms)
 
+    def conj(self) -> Expression:
+        """The complex conjugate."""
+        return Expression(term.conj() for term in self.terms)
+
+    def subs(self, *pairs: Any, **by_name: Any) -> Expression:
+        """Give values to the coefficients' symbols, as in SymPy or by name.
+
+        Examples
+        --------
+        >>> import invariantc as ic
+        >>> (ic.melon() / ic.n**2).subs(n=3)
+        1/9*T[a,b,c]*T[a,b,c]
+        """
+
+        def valued(formula: Coefficient) -> Coefficient:
+            named = {s: by_name[s.name] for s in formula.free_symbols if s.name in by_name}
+            return (formula.subs(*pairs) if pairs else formula).subs(named)
+
+        return Expression(
+            replace(t, coefficient=valued(t.coefficient)) if is_symbolic(t.coefficient) else t
+            for t in self.terms
+        )
+
     def __eq__(self, other: object) -> bool:
         return self._key == other._key if isinstance(other, Expression) else NotImplemented
 
@@ -224,8 +278,9 @@ def _shape_sources(terms: Iterable[Term]) -> set[str | int]:
     """The operands that terms name, and the axes whose size follows from them."""
     covered: set[str | int] = set()
     for term in terms:
-        for name, labels in term.factors:
-            covered.update([name], (axis for axis, label in enumerate(term.out) if label in labels))
+        for factor in term.factors:
+            axes = (axis for axis, label in enumerate(term.out) if label in factor.labels)
+            covered.update([factor.operand], axes)
     return covered
 
 
@@ -246,10 +301,10 @@ def operand_orders(terms: Iterable[Term]) -> dict[str, int]:
     orders: dict[str, int] = {}
     for term in terms:
         for factor in term.factors:
-            if orders.setdefault(factor.name, len(factor.labels)) != len(factor.labels):
+            if orders.setdefault(name := factor.operand, len(factor.labels)) != len(factor.labels):
                 raise GraphError(
-                    f"{factor} has order {len(factor.labels)}, but {factor.name} also appears with "
-                    f"order {orders[factor.name]}. Give different tensors different names."
+                    f"{factor} has order {len(factor.labels)}, but {name} also appears with "
+                    f"order {orders[name]}. Give different tensors different names."
                 )
     return orders
 
@@ -266,6 +321,21 @@ def terms_of(what: object) -> tuple[Term, ...]:
     elif callable(what):
         hint = " A named graph must be called, as in melon()."
     raise GraphError(f"expected a graph or an expression, not {type(what).__name__}.{hint}")
+
+
+def numeric_terms(what: object) -> tuple[Term, ...]:
+    """The same with numbers for coefficients, as a program needs them."""
+    return tuple(
+        t
+        if isinstance(t.coefficient, Fraction | float)
+        else replace(t, coefficient=numeric(t.coefficient))
+        for t in terms_of(what)
+    )
+
+
+def real_terms(what: object) -> tuple[Term, ...]:
+    """The same, as a statistic of real data."""
+    return tuple(term.real() for term in numeric_terms(what))
 
 
 def tensor_order(terms: Iterable[Term]) -> int:
@@ -285,7 +355,8 @@ def contract(product: Product, out: Index | Iterable[Index] = ()) -> Expression:
     ----------
     product
         Indexed tensors, multiplied, scaled and added. An index may be on any number of them.
-        In a sum, each product is summed over its own indices.
+        In a sum, each product is summed over its own indices. A closed loop of ``delta`` is the
+        symbol ``ic.n``.
     out
         The indices that stay open, in the order of the result's axes.
 
@@ -317,7 +388,5 @@ def _without_identities(term: Term) -> Term:
         if name == DELTA:
             term = term.renamed({labels[1]: labels[0]})
     bare = replace(term, factors=tuple(factor for factor in term.factors if factor.name != DELTA))
-    for label in term.labels:
-        if label not in bare.labels:
-            raise GraphError(f"index {label!r} is summed, but no tensor gives it a size.")
-    return bare
+    loops = len(term.labels) - len(bare.labels)
+    return replace(bare, coefficient=bare.coefficient * loop_size() ** loops) if loops else bare

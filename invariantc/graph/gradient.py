@@ -5,14 +5,15 @@ from fractions import Fraction
 from invariantc.errors import GraphError
 from invariantc.graph.dsl import Factor, Tensor
 from invariantc.graph.expression import Algebraic, Expression, Term, operand_orders, terms_of
-from invariantc.graph.notation import fresh_labels
+from invariantc.graph.notation import STAR, fresh_labels
 
 
 def gradient(g: Algebraic, by: Tensor | str | None = None) -> Expression:
     """The derivative by each entry of the tensor, as an expression to evaluate or compile.
 
     Its axes are the open legs of ``g``, if any, and then the tensor's modes. Entries count as
-    independent: for the derivative among symmetric tensors, symmetrise the result.
+    independent: for the derivative among symmetric tensors, symmetrise the result. So do a complex
+    entry and its conjugate (the Wirtinger derivative), and ``by`` may be ``T.conj()``.
 
     Parameters
     ----------
@@ -33,10 +34,11 @@ def gradient(g: Algebraic, by: Tensor | str | None = None) -> Expression:
     if not isinstance(name, str) or name not in orders:
         raise GraphError(f"by must be one of the operands {list(orders)}; got {name!r}.")
 
+    varied = name + STAR * (isinstance(by, Tensor) and by.is_conjugate)
     derivatives, shapes = [], []
     for term in terms:
         for position, removed in enumerate(term.factors):
-            if removed.name == name:
+            if removed.name == varied:
                 rest = term.factors[:position] + term.factors[position + 1 :]
                 derivatives.append(Term(term.coefficient, rest, term.out + removed.labels))
         # A term of coefficient zero keeps every operand, and the size of an axis that has lost its

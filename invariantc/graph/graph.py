@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple, overload
@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, overload
 from invariantc.errors import GraphError
 from invariantc.graph import edge_lists, topology
 from invariantc.graph.canonical import CanonicalForm, components
-from invariantc.graph.dsl import DEFAULT_NAME, DELTA, Coefficient, Factor, Index, Product, labels_of
+from invariantc.graph.coefficients import Coefficient
+from invariantc.graph.dsl import DEFAULT_NAME, DELTA, Factor, Index, Product, labels_of
 from invariantc.graph.expression import Algebraic, Term, multiply
 from invariantc.graph.files import read_graph_file
-from invariantc.graph.notation import format_einsum, fresh_labels, parse_einsum
+from invariantc.graph.notation import STAR, format_einsum, fresh_labels, parse_einsum
 from invariantc.graph.validation import validate
 
 
@@ -36,7 +37,7 @@ class Edge(NamedTuple):
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Graph(Algebraic):
-    """Copies of one tensor, with each index used twice or left as an open leg.
+    """Copies of one tensor or its conjugate, with each index used twice or left as an open leg.
 
     A vertex is a copy of the tensor, and its slots are its colours. Graphs are immutable, and
     equal when they differ only in their labels and in the order of their vertices.
@@ -63,6 +64,7 @@ class Graph(Algebraic):
     vertices: tuple[tuple[str, ...], ...]
     legs: tuple[str, ...]
     operand: str
+    conjugated: tuple[bool, ...]
 
     def __init__(self, product: Product, out: Index | Iterable[Index] = ()) -> None:
         if not isinstance(product, Product):
@@ -71,7 +73,7 @@ class Graph(Algebraic):
                 "Read einsum text with Graph.parse(text)."
             )
         (coefficient, factors), *others = product.terms
-        names = {factor.name for factor in factors}
+        names = {factor.operand for factor in factors}
         if others or coefficient != 1 or len(names) > 1 or DELTA in names:
             raise GraphError(
                 f"{product!r} is not a plain product of copies of one tensor. Use contract()."
@@ -80,7 +82,7 @@ class Graph(Algebraic):
         if max(map(len, vertices)) < 2:
             raise GraphError(f"{factors[0]} has order below 2; graphs need order 2 or more.")
         validate(parse_einsum(format_einsum(vertices, legs)))
-        vars(self).update(vertices=vertices, legs=legs, operand=names.pop())
+        vars(self).update(vars(from_term(Term(Fraction(1), factors, legs))))
 
     @classmethod
     def _of(
@@ -88,20 +90,24 @@ class Graph(Algebraic):
         vertices: Iterable[Sequence[str]],
         legs: Sequence[str] = (),
         operand: str = DEFAULT_NAME,
+        conjugated: Iterable[bool] = (),
     ) -> Graph:
         """Build from parts that are known to be valid."""
         graph = object.__new__(cls)
-        vars(graph).update(vertices=tuple(map(tuple, vertices)), legs=tuple(legs), operand=operand)
+        rows = tuple(map(tuple, vertices))
+        stars = tuple(conjugated) or (False,) * len(rows)
+        vars(graph).update(vertices=rows, legs=tuple(legs), operand=operand, conjugated=stars)
         return graph
 
     @classmethod
     def parse(cls, text: str) -> Graph:
-        """Read einsum text: ``"abc,abc"``, ``"ajk,bjk->ab"`` or ``"i1 j k, i1 j k"``."""
+        """Read einsum text: ``"abc,abc"``, ``"ajk,bjk*->ab"`` or ``"i1 j k, i1 j k"``."""
         parsed = parse_einsum(text)
         validate(parsed)
         return cls._of(
             ([token.label for token in tokens] for tokens in parsed.vertices),
             [token.label for token in parsed.legs],
+            conjugated=parsed.conjugated,
         )
 
     @classmethod
@@ -121,12 +127,26 @@ class Graph(Algebraic):
         return cls._of(edge_lists.from_colors(edges))
 
     @classmethod
+    def from_permutations(cls, permutations: Iterable[Iterable[int]]) -> Graph:
+        """The unitary graph in which colour c joins vertex i to conjugate ``permutations[c][i]``.
+
+        Examples
+        --------
+        >>> Graph.from_permutations([(1, 0), (0, 1), (0, 1)])
+        Graph.parse('abc,def,dbc*,aef*')
+        """
+        vertices = edge_lists.from_permutations(permutations)
+        return cls._of(vertices, conjugated=(2 * k >= len(vertices) for k in range(len(vertices))))
+
+    @classmethod
     def from_networkx(cls, network: Any) -> Graph:
         """Build from a networkx graph whose edges have a ``color``; see :meth:`to_networkx`.
 
         In a directed graph, ``color=(c, d)`` runs from slot ``c`` of the source to slot ``d``.
         """
-        return cls.parse(format_einsum(*edge_lists.from_networkx(network)))
+        vertices, legs = edge_lists.from_networkx(network)
+        stars = [bool(star) for _, star in network.nodes(data="conjugate")]
+        return cls.parse(format_einsum(vertices, legs, stars))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Graph:
@@ -141,13 +161,15 @@ class Graph(Algebraic):
         """A ``networkx.MultiGraph`` that :meth:`from_networkx` reads back.
 
         An edge has a ``label`` and a ``color``, which is a pair if the edge mixes colours. A node
-        has its ``indices``, which tell the ends of such an edge apart, and the graph its ``legs``.
+        has its ``indices``, which tell the ends of such an edge apart, and is marked if it is a
+        ``conjugate``. The graph has its ``legs``.
         """
         import networkx
 
         network = networkx.MultiGraph(legs=self.legs)
         for vertex, labels in enumerate(self.vertices):
-            network.add_node(vertex, indices=labels)
+            marks = {"conjugate": True} if self.conjugated[vertex] else {}
+            network.add_node(vertex, indices=labels, **marks)
         for label, first, second in self.edges:
             color = first.slot if first.slot == second.slot else (first.slot, second.slot)
             network.add_edge(first.vertex, second.vertex, label=label, color=color)
@@ -166,7 +188,7 @@ class Graph(Algebraic):
     @property
     def einsum(self) -> str:
         """The graph as text, which :meth:`parse` reads back."""
-        return format_einsum(self.vertices, self.legs)
+        return format_einsum(self.vertices, self.legs, self.conjugated)
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:
@@ -180,13 +202,32 @@ class Graph(Algebraic):
     @cached_property
     def terms(self) -> tuple[Term, ...]:
         """The graph as the one contraction of an expression."""
-        factors = tuple(Factor(self.operand, labels) for labels in self.vertices)
+        names = (self.operand + STAR * star for star in self.conjugated)
+        factors = tuple(map(Factor, names, self.vertices))
         return (Term(Fraction(1), factors, self.legs),)
 
     @property
     def is_connected(self) -> bool:
         """Whether edges join all vertices."""
         return len(components(self.vertices)) == 1
+
+    @property
+    def components(self) -> tuple[Graph, ...]:
+        """The connected parts, in the order of their first vertices. Each keeps its open legs."""
+        [term], parts = self.terms, []
+        for members in components(self.vertices):
+            part = Term(term.coefficient, tuple(term.factors[member] for member in members))
+            parts.append(replace(part, out=tuple(k for k in self.legs if k in part.labels)))
+        return tuple(map(from_term, parts))
+
+    @property
+    def is_unitary(self) -> bool:
+        """Whether every edge joins a copy of the tensor to one of its conjugate."""
+        return self.terms[0].is_unitary
+
+    def conj(self) -> Graph:
+        """The complex conjugate."""
+        return from_term(self.terms[0].conj())
 
     @property
     def automorphism_count(self) -> int:
@@ -225,7 +266,13 @@ class Graph(Algebraic):
 
     @cached_property
     def _form(self) -> CanonicalForm[str]:
-        return Graph._of(self.vertices, self.legs).terms[0].form()
+        return self._unnamed().form()
+
+    def _unnamed(self) -> Term:
+        return Graph._of(self.vertices, self.legs, DEFAULT_NAME, self.conjugated).terms[0]
+
+    def _with_legs(self, legs: Sequence[str]) -> Graph:
+        return Graph._of(self.vertices, legs, self.operand, self.conjugated)
 
     def canonical(self, symmetric: bool = False) -> Graph:
         """The same graph, written in the one way that all graphs equal to it share.
@@ -233,13 +280,10 @@ class Graph(Algebraic):
         With ``symmetric``, slots are not told apart: two graphs then have the same canonical
         form exactly when they agree on every symmetric tensor.
         """
-        form = self._form
-        if symmetric:
-            term = Graph._of(self.vertices, self.legs).terms[0]
-            form = term.form({DEFAULT_NAME: (0,) * self.order})
+        form = self._unnamed().form({DEFAULT_NAME: (0,) * self.order}) if symmetric else self._form
         names: dict[tuple[int, int], str] = {}
         fresh = fresh_labels()
-        vertices, legs = [], []
+        vertices, legs, stars = [], [], []
         for part, (rows, _) in enumerate(form.codes):
             for name, numbers in sorted(rows, key=lambda row: not row[0]):
                 for number in numbers:
@@ -248,12 +292,13 @@ class Graph(Algebraic):
                 labels = [names[part, number] for number in numbers]
                 if name:
                     vertices.append(labels)
+                    stars.append(name.endswith(STAR))
                 else:
                     legs = labels
-        return Graph._of(vertices, legs, self.operand)
+        return Graph._of(vertices, legs, self.operand, stars)
 
     def cut(self, label: str | Index | Edge) -> Graph:
-        """Open an edge into two legs. The leg of its first end comes first."""
+        """Open an edge into two legs: that of its first end, or of its unconjugated one, first."""
         if isinstance(label, Index | Edge):
             label = label.name if isinstance(label, Index) else label.label
         edge = next((edge for edge in self.edges if edge.label == label), None)
@@ -265,7 +310,9 @@ class Graph(Algebraic):
         fresh = next(fresh_labels(self.terms[0].labels))
         vertices = [list(labels) for labels in self.vertices]
         vertices[edge.second.vertex][edge.second.slot] = fresh
-        return Graph._of(vertices, (*self.legs, edge.label, fresh), self.operand)
+        is_reversed = self.conjugated[edge.first.vertex] > self.conjugated[edge.second.vertex]
+        legs = (fresh, edge.label) if is_reversed else (edge.label, fresh)
+        return Graph._of(vertices, (*self.legs, *legs), self.operand, self.conjugated)
 
     def cuts(self) -> list[Graph]:
         """One cut of each kind, up to isomorphism and the swap of the two new legs."""
@@ -274,13 +321,13 @@ class Graph(Algebraic):
         for edge in self.edges:
             if (cut := self.cut(edge)) not in seen:
                 found.append(cut)
-                seen |= {cut, Graph._of(cut.vertices, (*self.legs, cut.legs[-1], cut.legs[-2]))}
+                seen |= {cut, cut._with_legs((*self.legs, cut.legs[-1], cut.legs[-2]))}
         return found
 
     @property
     def T(self) -> Graph:
         """The graph with its open legs reversed, which evaluates to the transpose."""
-        return Graph._of(self.vertices, self.legs[::-1], self.operand)
+        return self._with_legs(self.legs[::-1])
 
     @overload
     def __mul__(self, other: Graph) -> Graph: ...
@@ -312,18 +359,20 @@ class Graph(Algebraic):
     def _repr_svg_(self) -> str | None:
         from invariantc.plot.drawing import graph_svg
 
-        return graph_svg(self.vertices, self.legs)
+        return graph_svg(self.vertices, self.legs, conjugated=self.conjugated)
 
 
 def from_term(term: Term) -> Graph:
     """The graph of a term in one tensor whose labels all have two ends."""
-    return Graph._of((factor.labels for factor in term.factors), term.out, term.factors[0].name)
+    vertices, stars = zip(*((factor.labels, factor.is_conjugate) for factor in term.factors))
+    return Graph._of(vertices, term.out, term.factors[0].operand, stars)
 
 
-def from_partners(partners: Sequence[int], order: int) -> Graph:
+def from_partners(partners: Sequence[int], order: int, conjugated: Iterable[bool] = ()) -> Graph:
     """The closed graph that joins each half-edge ``vertex * order + slot`` to its partner."""
     labels: list[str] = []
     fresh = fresh_labels()
     for half_edge, partner in enumerate(partners):
         labels.append(next(fresh) if partner > half_edge else labels[partner])
-    return Graph._of(labels[start : start + order] for start in range(0, len(labels), order))
+    vertices = (labels[start : start + order] for start in range(0, len(labels), order))
+    return Graph._of(vertices, conjugated=conjugated)

@@ -63,3 +63,38 @@ def tetrahedron() -> Graph:
     Graph.parse('abc,ade,fbe,fdc')
     """
     return Graph.parse("abc,ade,fbe,fdc")
+
+
+def k33() -> Graph:
+    """The complete bipartite graph K₃,₃, whose colours are the three rotations. It has genus 1.
+
+    Examples
+    --------
+    >>> k33()
+    Graph.parse('abc,ade,fbg,hic,hdg,fie')
+    """
+    return Graph.parse("abc,ade,fbg,hic,hdg,fie")
+
+
+def prism() -> Graph:
+    """Two triangles joined by three edges.
+
+    Examples
+    --------
+    >>> prism()
+    Graph.parse('abc,ade,fbg,hdc,fie,hig')
+    """
+    return Graph.parse("abc,ade,fbg,hdc,fie,hig")
+
+
+def cube() -> Graph:
+    """The eight corners of a cube, with a colour for each direction.
+
+    Examples
+    --------
+    >>> cube().faces
+    {(0, 1): 2, (0, 2): 2, (1, 2): 2}
+    """
+    return Graph.from_edges(
+        [[(corner, corner | bit) for corner in range(8) if not corner & bit] for bit in (1, 2, 4)]
+    ).canonical()

@@ -10,6 +10,9 @@ from typing import NamedTuple
 from invariantc.errors import GraphError
 
 WORD = re.compile(r"[^\W\d]\w*'*")
+STAR = "*"
+"""Marks a conjugated vertex, after its labels in text and after the name in a factor."""
+
 _LETTER = re.compile(r"[^\W\d_]")
 _CONTEXT = 60  # characters shown before an error, and half as many after: one terminal line
 
@@ -28,6 +31,7 @@ class Parsed:
     text: str
     vertices: tuple[tuple[Token, ...], ...]
     legs: tuple[Token, ...]
+    conjugated: tuple[bool, ...]
 
 
 def parse_einsum(text: str) -> Parsed:
@@ -38,17 +42,19 @@ def parse_einsum(text: str) -> Parsed:
         raise GraphError("the einsum text is empty. Write one group a vertex, as in 'abc,abc'.")
     inputs, arrow, output = text.partition("->")
     groups = inputs.split(",")
-    pattern = WORD if any(len(group.split()) > 1 for group in groups) else _LETTER
+    labelled = [group.rstrip().removesuffix(STAR) for group in groups]
+    pattern = WORD if any(len(part.split()) > 1 for part in labelled) else _LETTER
     vertices: list[tuple[Token, ...]] = []
     start = 0
-    for group in groups:
-        tokens = _tokens(text, start, start + len(group), pattern)
+    for group, part in zip(groups, labelled):
+        tokens = _tokens(text, start, start + len(part), pattern)
         if not tokens:
             raise error_at(f"vertex {len(vertices)} has no indices.", text, [Token(" ", start)])
         vertices.append(tokens)
         start += len(group) + 1
     legs = _tokens(text, len(text) - len(output), len(text), pattern) if arrow else ()
-    return Parsed(text, tuple(vertices), legs)
+    conjugated = tuple(group.rstrip().endswith(STAR) for group in groups)
+    return Parsed(text, tuple(vertices), legs, conjugated)
 
 
 def _tokens(text: str, position: int, end: int, pattern: re.Pattern[str]) -> tuple[Token, ...]:
@@ -62,7 +68,8 @@ def _tokens(text: str, position: int, end: int, pattern: re.Pattern[str]) -> tup
         else:
             raise error_at(
                 f"unexpected {text[position]!r} at column {position + 1}. Labels are letters "
-                "('abc,abc') or words separated by spaces ('i1 j k, i1 j k').",
+                "('abc,abc') or words separated by spaces ('i1 j k, i1 j k'). A star after "
+                "a vertex conjugates it.",
                 text,
                 [Token(" ", position)],
             )
@@ -79,11 +86,14 @@ def error_at(message: str, text: str, tokens: Sequence[Token]) -> GraphError:
     return GraphError(f"{message}\n    {shown}\n    {''.join(carets[window]).rstrip()}")
 
 
-def format_einsum(vertices: Sequence[Sequence[str]], legs: Sequence[str] = ()) -> str:
+def format_einsum(
+    vertices: Sequence[Sequence[str]], legs: Sequence[str] = (), conjugated: Sequence[bool] = ()
+) -> str:
     """The text that :func:`parse_einsum` reads back."""
     letters = all(_LETTER.fullmatch(label) for labels in vertices for label in labels)
     space = "" if letters else " "
-    text = f",{space}".join(space.join(labels) for labels in vertices)
+    starred = zip(vertices, conjugated or [False] * len(vertices))
+    text = f",{space}".join(space.join(labels) + STAR * star for labels, star in starred)
     return f"{text}{space}->{space}{space.join(legs)}" if legs else text
 
 

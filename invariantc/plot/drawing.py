@@ -16,10 +16,15 @@ MAX_DRAWN_SLOTS = 160  # that many vertices of order 4
 # Okabe and Ito's colours for colour-blind readers, less the yellow and with grey for the black.
 _COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8a8a8a")
 _INK = "#777c85"
+_FILLED, _ON_FILLED = ' fill="#222"', ' fill="#fff"'
 
 
 def graph_svg(
-    vertices: Sequence[Sequence[str]], legs: Sequence[str] = (), *, colored: bool = True
+    vertices: Sequence[Sequence[str]],
+    legs: Sequence[str] = (),
+    *,
+    colored: bool = True,
+    conjugated: Sequence[bool] = (),
 ) -> str | None:
     """Draw a graph, always in the same way, or return ``None`` if it is too large to be quick.
 
@@ -31,6 +36,8 @@ def graph_svg(
         The labels that are open.
     colored
         Whether each end of an edge has the colour of its slot.
+    conjugated
+        For each vertex, whether it is drawn filled.
 
     Examples
     --------
@@ -40,6 +47,7 @@ def graph_svg(
     if len(vertices) > MAX_DRAWN_VERTICES or sum(map(len, vertices)) > MAX_DRAWN_SLOTS:
         return None
     scene = arrange(vertices, legs)
+    filled = {vertex for vertex, is_conjugate in enumerate(conjugated) if is_conjugate}
     width, height = ceil(scene.size.real), ceil(scene.size.imag)
     return "".join(
         [
@@ -51,11 +59,15 @@ def graph_svg(
             *(_strand(strand, colored) for strand in scene.strands),
             f'</g><g fill="#fff" stroke="{_INK}" stroke-width="1.5">',
             *(
-                f'<circle cx="{at.real:.1f}" cy="{at.imag:.1f}" r="{RADIUS}"/>'
-                for at in scene.discs.values()
+                f'<circle cx="{at.real:.1f}" cy="{at.imag:.1f}" r="{RADIUS}"'
+                f"{_FILLED * (k in filled)}/>"
+                for k, at in scene.discs.items()
             ),
             '</g><g fill="#222" font-size="9">',
-            *(_text(str(vertex), at + 3.2j) for vertex, at in scene.discs.items()),
+            *(
+                _text(str(k), at + 3.2j, _ON_FILLED * (k in filled))
+                for k, at in scene.discs.items()
+            ),
             f'</g><g fill="{_INK}" font-size="13" font-style="italic">',
             *(_text(tag.text, tag.centre + 4j) for tag in scene.tags),
             "</g></svg>",
@@ -99,8 +111,8 @@ def _path(points: Iterable[complex], stroke: str) -> str:
     return f'<path d="M{start}C{" ".join(rest)}" {stroke}/>'
 
 
-def _text(text: str, at: complex) -> str:
-    return f'<text x="{at.real:.1f}" y="{at.imag:.1f}">{_escaped(text)}</text>'
+def _text(text: str, at: complex, style: str = "") -> str:
+    return f'<text x="{at.real:.1f}" y="{at.imag:.1f}"{style}>{_escaped(text)}</text>'
 
 
 def _escaped(text: str) -> str:

@@ -46,7 +46,7 @@ def test_identities(rng):
     [
         (lambda: ic.contract(A[i, j], out=(k,)), "'k' is in out but not in"),
         (lambda: ic.contract(A[i, j], out=(i, i)), "twice in out"),
-        (lambda: ic.contract(A[i, j] * ic.delta(k, k)), "no tensor gives it a size"),
+        (lambda: ic.compile(ic.contract(A[i, j] * ic.delta(k, k)), (2, 2)), "a value for n"),
         (lambda: ic.melon() + ic.melon().cut("a"), "0 open indices to one with 2"),
         (lambda: ic.melon() + ic.melon(4), "different names"),
         (lambda: ic.melon() * float("nan"), "finite"),

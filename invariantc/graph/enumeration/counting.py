@@ -74,13 +74,14 @@ def _recolorings(family: Family) -> dict[Twist, int]:
 @lru_cache(maxsize=256)
 def _connected(family: Family, degree: int) -> _Counts:
     twists = list(_recolorings(family))
-    swapping = [Twist(twist.colors, True) for twist in twists if family.is_bipartite]
+    can_swap = family.is_bipartite and not family.is_unitary
+    swapping = [Twist(twist.colors, True) for twist in twists if can_swap]
     counts: _Counts
     if family.restriction == "melonic":
         counts = {t: fixed_melonic_classes(family.kind, t, degree) for t in twists + swapping}
     else:
         counts = _components({t: fixed_classes(family, t, degree) for t in twists + swapping})
-    if not family.is_bipartite:
+    if not can_swap:
         return counts
     # A connected bipartite graph has its sides in just two ways, which the swap exchanges.
     return {

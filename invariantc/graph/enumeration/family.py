@@ -5,7 +5,7 @@ from typing import Literal
 
 from invariantc.errors import GraphError, whole_number
 
-KINDS = ("colored", "mixed", "symmetric")
+KINDS = ("colored", "mixed", "symmetric", "unitary")
 
 Restriction = Literal["none", "loopless", "bipartite", "melonic"]
 """Each implies those before it, so any combination of options comes down to one."""
@@ -16,12 +16,16 @@ Partners = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Family:
-    """Graphs of any degree, and what makes two of them the same."""
+    """Graphs of any degree, and what makes two of them the same.
+
+    Unitary graphs are bipartite colored ones whose sides are told apart.
+    """
 
     order: int
     kind: str
     restriction: Restriction
     permute_colors: bool
+    is_unitary: bool = False
 
     @property
     def is_bipartite(self) -> bool:
@@ -58,8 +62,10 @@ def family_of(
     restriction: Restriction = "none"
     if melonic and order > 2:
         restriction = "melonic"
-    elif melonic or bipartite:  # at order 2 both mean that every cycle is even
+    elif melonic or bipartite or kind == "unitary":  # at order 2, melonic means even cycles
         restriction = "bipartite"
     elif not loops and kind != "colored":
         restriction = "loopless"
+    if kind == "unitary":
+        return Family(order, "colored", restriction, bool(permute_colors), is_unitary=True)
     return Family(order, kind, restriction, bool(permute_colors) and kind != "symmetric")

@@ -9,7 +9,7 @@ from invariantc.errors import GraphError, LimitError, whole_number
 from invariantc.graph.enumeration.counting import count
 from invariantc.graph.enumeration.family import Family, Partners, family_of
 from invariantc.graph.enumeration.melonic import melonic_graphs
-from invariantc.graph.enumeration.recoloring import is_least_recoloring
+from invariantc.graph.enumeration.recoloring import is_least_recoloring, sides_of, with_either_side
 from invariantc.graph.enumeration.slotted import slotted_graphs
 from invariantc.graph.enumeration.unslotted import multigraphs
 from invariantc.graph.graph import Graph, from_partners
@@ -38,7 +38,8 @@ def enumerate_graphs(
         The number of slots of a vertex, and the number of vertices.
     kind
         ``"colored"``: edges join equal colours. ``"mixed"``: they join any two slots.
-        ``"symmetric"``: any two slots, and slots are not told apart.
+        ``"symmetric"``: any two slots, and slots are not told apart. ``"unitary"``: they join
+        equal colours of the tensor and its conjugate.
     connected
         ``False`` includes the disconnected graphs, after the connected ones.
     permute_colors
@@ -69,7 +70,10 @@ def enumerate_graphs(
         return iter(())
     _check_work(family, degree, connected, total)
     graphs = chain(_connected(family, degree), () if connected else _disconnected(family, degree))
-    return (from_partners(partners, family.order) for partners in graphs)
+    return (
+        from_partners(each, order, sides_of(each, order) if family.is_unitary else ())
+        for each in graphs
+    )
 
 
 def _check_work(family: Family, degree: int, connected: bool, total: int) -> None:
@@ -85,10 +89,10 @@ def _check_work(family: Family, degree: int, connected: bool, total: int) -> Non
             f"there are {total:,} such graphs, but order {family.order} is past the limit of "
             f"{MAX_PERMUTED_MIXED_ORDER} for listing mixed graphs up to permutation of colours."
         )
-    # Melonic and disconnected graphs are picked from among all their recolourings.
+    # Melonic, unitary and disconnected graphs are picked from among all their recolourings.
     plain = replace(family, permute_colors=False)
     built = count(plain, degree, connected)
-    if family.restriction != "melonic":
+    if family.restriction != "melonic" and not family.is_unitary:
         built += count(family, degree, True) - count(plain, degree, True)
     if built > MAX_LISTED_GRAPHS:
         raise LimitError(
@@ -100,19 +104,23 @@ def _check_work(family: Family, degree: int, connected: bool, total: int) -> Non
 def _connected(family: Family, degree: int) -> Iterator[Partners]:
     if not family.has_parity_for(degree):
         return
-    if family.restriction == "melonic":
-        for partners in melonic_graphs(family, degree):
-            if not family.permute_colors or is_least_recoloring([partners], family.order):
-                yield partners
-    elif family.kind == "symmetric":
-        yield from multigraphs(family, degree)
+    graphs: Iterable[Partners]
+    if family.is_unitary:
+        unsided = _connected(replace(family, permute_colors=False, is_unitary=False), degree)
+        graphs = (each for partners in unsided for each in with_either_side(partners, family.order))
+    elif family.restriction == "melonic":
+        graphs = melonic_graphs(family, degree)
     else:
-        yield from slotted_graphs(family, degree)
+        yield from (multigraphs if family.kind == "symmetric" else slotted_graphs)(family, degree)
+        return
+    for partners in graphs:
+        if not family.permute_colors or is_least_recoloring([partners], family):
+            yield partners
 
 
 def _disconnected(family: Family, degree: int) -> Iterator[Partners]:
     for parts in _unions(replace(family, permute_colors=False), degree):
-        if not family.permute_colors or is_least_recoloring(parts, family.order):
+        if not family.permute_colors or is_least_recoloring(parts, family):
             partners: list[int] = []
             for part in parts:
                 partners += [len(partners) + partner for partner in part]

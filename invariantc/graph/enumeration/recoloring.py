@@ -1,19 +1,21 @@
-"""Choosing one graph among those that differ by a permutation of the colours."""
+"""Choosing one graph among those that differ by a permutation of the colours, or by their sides."""
 
 from collections.abc import Sequence
 
-from invariantc.graph.enumeration.family import Partners
+from invariantc.graph.enumeration.family import Family, Partners
 
 
-def is_least_recoloring(components: Sequence[Partners], order: int) -> bool:
+def is_least_recoloring(components: Sequence[Partners], family: Family) -> bool:
     """Whether no permutation of the colours, the same in each component, gives a lesser code.
 
     A swap and a rotation generate all permutations. Following those two visits each different
     recolouring once, and at high orders there are far fewer of them than permutations.
     """
 
+    order, side = family.order, False if family.is_unitary else None
+
     def code(parts: Sequence[Partners], slots: Sequence[int]) -> tuple[Partners, ...]:
-        return tuple(sorted(_least_code(part, slots) for part in parts))
+        return tuple(sorted(_least_code(part, slots, side) for part in parts))
 
     moves = (1, 0, *range(2, order)), (*range(1, order), 0)
     ours = code(components, range(order))
@@ -28,8 +30,30 @@ def is_least_recoloring(components: Sequence[Partners], order: int) -> bool:
     return True
 
 
-def _least_code(partners: Partners, slots: Sequence[int]) -> Partners:
-    """A connected graph with its slots in this order, numbered breadth first from the best root."""
+def sides_of(partners: Partners, order: int) -> list[bool]:
+    """Whether each vertex of a bipartite graph is across from the first of its component."""
+    sides: dict[int, bool] = {}
+    for root in range(len(partners) // order):
+        queue = [] if root in sides else [root]
+        for vertex in queue:
+            side = sides.setdefault(vertex, False)
+            for half in partners[vertex * order : (vertex + 1) * order]:
+                if half // order not in sides:
+                    sides[half // order] = not side
+                    queue.append(half // order)
+    return [sides[vertex] for vertex in sorted(sides)]
+
+
+def with_either_side(partners: Partners, order: int) -> list[Partners]:
+    """A connected bipartite graph, from a root on each side if the sides differ."""
+    return sorted({_least_code(partners, range(order), side) for side in (False, True)})
+
+
+def _least_code(partners: Partners, slots: Sequence[int], side: bool | None) -> Partners:
+    """A connected graph with its slots in this order, numbered breadth first from the best root.
+
+    That is on the given ``side``, or for ``None`` anywhere.
+    """
     order = len(slots)
     rows = [
         [
@@ -39,7 +63,8 @@ def _least_code(partners: Partners, slots: Sequence[int]) -> Partners:
         for base in range(0, len(partners), order)
     ]
     best: list[int] = []
-    for root in range(len(rows)):
+    sides = [None] * len(rows) if side is None else sides_of(partners, order)
+    for root in (vertex for vertex, own in enumerate(sides) if own == side):
         queue, bases, is_tied = [root], {root: 0}, bool(best)
         code: list[int] = []
         for vertex in queue:
