@@ -43,7 +43,11 @@ class Chunked(Source):
         room = max(prod(extents(block)), decoded, _LEAST_DECODED)
         if not decoded or prod(extents(touched)) <= room:
             return fetched(self.array, block)
-        result = np.empty(extents(block), order="F" if self.layout.is_reversed else "C")
+        result = np.empty(
+            extents(block),
+            complex if self.dtype.kind == "c" else float,
+            order="F" if self.layout.is_reversed else "C",
+        )
         for part in cover(block, tile_within(touched, chunk, max(room // 2, decoded))):
             result[shifted(part, block, -1)] = fetched(self.array, part)
         return result

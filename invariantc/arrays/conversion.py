@@ -10,9 +10,10 @@ from invariantc.arrays.adapters.netcdf_variables import sliced_array
 from invariantc.arrays.adapters.sequences import other_contents, regular
 from invariantc.arrays.blocks import whole
 from invariantc.arrays.chunked import Chunked
-from invariantc.arrays.dense import Dense
+from invariantc.arrays.complex_tensor import ComplexTensor
+from invariantc.arrays.dense import source_of
 from invariantc.arrays.labels import data_and_gaps, modes_of, unlabelled
-from invariantc.arrays.pytorch import TorchTensor, complex_values, is_torch
+from invariantc.arrays.pytorch import TorchTensor, is_torch
 from invariantc.arrays.remote import Remote
 from invariantc.arrays.source import LazyTensor, Source
 from invariantc.arrays.sparse import SparseTensor, is_sparse
@@ -40,7 +41,8 @@ def as_source(
     name
         What errors call it.
     is_operand
-        For a program: a PyTorch tensor stays in its graph, and a frame of numbers is a matrix.
+        For a program: entries may be complex, a PyTorch tensor stays in its graph, and a frame of
+        numbers is a matrix.
     allow_absent
         Take a table or a sparse array whose absent entries are missing, and not zero.
 
@@ -51,7 +53,7 @@ def as_source(
     ((2, 3), 6.0)
     """
     if type(given) is np.ndarray:
-        return _checked(given, name)
+        return _checked(given, name, is_operand)
     if is_operand and isinstance(given, Source):
         return given
     given = unstacked(given, name, numbers_are_a_matrix=is_operand)
@@ -61,11 +63,11 @@ def as_source(
     elif is_operand and isinstance(data, Source):
         source = data
     else:
-        source = as_tensor(data, name, on_device=is_operand)
+        source = as_tensor(data, name, is_operand)
     return source.with_attributes(modes=modes) if (modes := modes_of(given)) else source
 
 
-def as_tensor(given: Given, name: str = "the tensor", on_device: bool = False) -> Source:
+def as_tensor(given: Given, name: str = "the tensor", is_operand: bool = False) -> Source:
     """The same without labels, for a tensor that must be dense."""
     data = given if type(given) is np.ndarray else unlabelled(given, name)
     if is_sparse(data):
@@ -75,19 +77,19 @@ def as_tensor(given: Given, name: str = "the tensor", on_device: bool = False) -
     if isinstance(data, Source) and data.stored is data:
         return data
     if is_torch(data):
-        return TorchTensor(data, name) if on_device else TorchTensor(data, name).for_host()
+        return TorchTensor(data, name) if is_operand else TorchTensor(data, name).for_host()
     if hasattr(data, "_as_operand"):
         data = data._as_operand()
     if isinstance(data, list | tuple) and data and is_stored(data[0]):
         data = [in_memory(member, name) for member in data]
     data = sliced_array(data, name) or data
-    return _checked(data if is_stored(data) else regular(data, name), name)
+    return _checked(data if is_stored(data) else regular(data, name), name, is_operand)
 
 
-def _checked(array: Any, name: str) -> Source:
-    if array.dtype.kind == "c":
+def _checked(array: Any, name: str, is_operand: bool) -> Source:
+    if array.dtype.kind == "c" and not is_operand:
         raise complex_values(name)
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biufc":
         raise DataError(f"{name} must hold real numbers, but {other_contents(array)}.")
     if not all(size > 0 for size in array.shape):
         if any(size != size for size in array.shape):
@@ -95,6 +97,11 @@ def _checked(array: Any, name: str) -> Source:
                 f"the shape of {name} is not known yet. Call its compute_chunk_sizes()."
             )
         checked_shape(array.shape)
+    source = _source(array)
+    return ComplexTensor(source) if array.dtype.kind == "c" and not source.is_complex else source
+
+
+def _source(array: Any) -> Source:
     if hasattr(array, "__dask_graph__"):
         remote = Remote(array)
         return remote if remote.is_remote else Chunked(remote.array, remote.layout.chunk)
@@ -104,7 +111,7 @@ def _checked(array: Any, name: str) -> Source:
     if isinstance(array, ma.MaskedArray) and ma.is_masked(array):
         mask = ma.getmaskarray(array)
         return LazyTensor(array.shape, lambda b: np.where(mask[b], np.nan, values[b]), array.dtype)
-    return Dense(values)
+    return source_of(values)
 
 
 def is_stored(data: Any) -> bool:
@@ -132,3 +139,11 @@ def in_memory(data: Any, name: str = "the tensor") -> Any:
 def for_host(data: Any, name: str = "X") -> Any:
     """The same for a PyTorch tensor. Data in a file or on a cluster stay there."""
     return in_memory(data, name) if is_torch(data) else data
+
+
+def complex_values(name: str) -> DataError:
+    """The error for a tensor that has them."""
+    return DataError(
+        f"{name} has complex values, but statistics and estimators need a real tensor. Take their "
+        "real part or their modulus."
+    )

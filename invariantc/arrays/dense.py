@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from invariantc.arrays.blocks import Floats, Slices, native
+from invariantc.arrays.complex_tensor import ComplexTensor
 from invariantc.arrays.source import FLOAT64, Source
 from invariantc.arrays.tiles import contiguous_layout
 from invariantc.compiler.cost.chunks import ChunkLayout
@@ -72,7 +73,10 @@ Alike = TypeVar("Alike", Floats, Source, TensorLike)
 def source_of(tensor: TensorLike) -> Source:
     """Without any check. Users' data go through :func:`as_source`."""
     if isinstance(tensor, np.ndarray):
-        return Dense(tensor)
+        if tensor.dtype.kind != "c":
+            return Dense(tensor)
+        is_native = tensor.dtype == np.complex128 and tensor.flags.c_contiguous
+        return ComplexTensor(Dense(tensor), is_native and tensor.flags.aligned)
     return tensor if isinstance(tensor, Source) else Dense(np.asarray(tensor))
 
 

@@ -98,7 +98,7 @@ def leg_modes(terms: Sequence[Term], operands: Mapping[str, Modes]) -> dict[int,
     legs: dict[int, list[tuple[str, Mode]]] = defaultdict(list)
     for term in terms:
         joined: dict[str, list[tuple[str, Mode]]] = defaultdict(list)
-        for name, labels in term.factors:
+        for name, labels in term.real().factors:
             modes = operands.get(name, ())
             owner = "the tensor" if len(operands) == 1 else f"operand {name}"
             if len(modes) == len(labels) + 1:

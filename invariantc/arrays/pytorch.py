@@ -32,7 +32,7 @@ class TorchTensor(Source):
                 "to_dense(), or make a SparseTensor of its indices and values."
             )
         if tensor.is_complex():
-            raise complex_values(name)
+            raise DataError(f"{name} has complex values, which programs take only in NumPy arrays.")
         # NumPy lacks most short floats. To a check of rounding, all are as rough as its own.
         self._is_short = tensor.is_floating_point() and tensor.element_size() < 4
         dtype = "float16" if self._is_short else str(tensor.dtype).removeprefix("torch.")
@@ -49,11 +49,3 @@ class TorchTensor(Source):
         if self.tensor.device.type == "cpu" and not self._is_short:
             return Dense(np.asarray(self.tensor.numpy(force=True)))
         return self.with_attributes(backend="numpy")
-
-
-def complex_values(name: str) -> DataError:
-    """The error for a tensor that has them."""
-    return DataError(
-        f"{name} has complex values; only real tensors are supported. Take their real part or "
-        "their modulus."
-    )

@@ -89,6 +89,9 @@ class Source(ABC):
     is_lazy: bool = True
     """Whether reading a block fetches or computes it."""
 
+    is_complex: bool = False
+    """Whether its entries are read as complex numbers, which only programs can do."""
+
     is_native: bool = False
     """Whether kernels can read it in place."""
 
@@ -128,6 +131,11 @@ class Source(ABC):
     def stored(self) -> Source:
         """The tensor that schedules read in its place, such as a moment tensor's samples."""
         return self
+
+    @property
+    def real_parts(self) -> tuple[Source, ...]:
+        """What checks of its entries scan: itself, or its real and its imaginary part."""
+        return (self,)
 
     def operand(self, load: bool = False) -> Any:
         """What kernels read: all of it in float64, unless they ``load`` it block by block."""

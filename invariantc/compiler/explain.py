@@ -147,7 +147,11 @@ def _rows(steps: Sequence[Step], names: Mapping[int, str], loops: dict[int, str]
     def show(ref: Ref) -> str:
         blocks = ref.blocks or [None] * len(ref.labels)
         axes = [f"{k}:{loops[block.loop]}" if block else k for k, block in zip(ref.labels, blocks)]
-        return names[ref.value] + (f"[{','.join(axes)}]" if axes else "")
+        return (
+            names[ref.value]
+            + ".conj()" * ref.is_conjugate
+            + (f"[{','.join(axes)}]" if axes else "")
+        )
 
     def shape(ref: Ref) -> str:
         entries = [f"{ref.entries} entries"] * bool(ref.keys)

@@ -70,7 +70,7 @@ def load(path: Any, variable: str | None = None, **options: Any) -> Any:
     Raises
     ------
     FileError
-        If the file is damaged, holds no real tensor, or can be read in several ways.
+        If the file is damaged, holds no tensor, or can be read in several ways.
     MissingExtraError
         If the format's library is not installed.
 

@@ -117,6 +117,8 @@ def plain(value: Any) -> Any:
         return list(map(plain, value))
     if isinstance(value, float | np.longdouble):
         return float(value) if math.isfinite(value) else None
+    if isinstance(value, complex):
+        return {"real": plain(value.real), "imag": plain(value.imag)}
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return value if isinstance(value, int | str | None) else str(value)

@@ -25,7 +25,7 @@ def stacked_files(paths: Sequence[Path], read: Callable[[Path], Any], sort: bool
     first = _dense(paths[0], read)
     modes, shape = modes_of(first), (len(paths), *first.shape)
     check_fits(paths[0], shape, np.dtype(float), "Load fewer of these files.")
-    data = np.empty(shape)
+    data: Any = np.empty(shape)
     for at, path in enumerate(paths):
         tensor = _dense(path, read) if at else first
         own, array = modes_of(tensor), np.asarray(tensor)
@@ -44,6 +44,7 @@ def stacked_files(paths: Sequence[Path], read: Callable[[Path], Any], sort: bool
                     f"{first_difference(wanted, given)}."
                 ) from None
             array = array if order is None else array.take(order, axis)
+        data = data.astype(complex, copy=False) if np.iscomplexobj(array) else data
         data[at] = array
     names = [_stem(path) for path in paths]
     names = names if len(set(names)) == len(names) else list(map(str, paths))

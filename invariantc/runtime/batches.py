@@ -7,9 +7,7 @@ from math import ceil, prod
 
 import numpy as np
 
-from invariantc.arrays import Floats, Source
-from invariantc.arrays.blocks import native
-from invariantc.arrays.dense import Dense
+from invariantc.arrays import Floats, Source, source_of
 from invariantc.arrays.system.threads import BLAS, Team
 from invariantc.compiler.cost import machine
 from invariantc.compiler.dense.planner import check_flops
@@ -32,7 +30,7 @@ def result_shapes(job: Job) -> list[tuple[int, ...]]:
 
 def results_bytes(job: Job, length: int) -> int:
     """The memory for the results of a batch, beside which each member is computed."""
-    return machine.ENTRY_BYTES * length * sum(map(prod, result_shapes(job)))
+    return job.entry_bytes * length * sum(map(prod, result_shapes(job)))
 
 
 def batched_operands(specs: Mapping[str, TensorSpec], arrays: Mapping[str, Source]) -> list[str]:
@@ -62,7 +60,8 @@ def member_job(
 
 def _is_streamed(plan: Plan, arrays: Mapping[str, Source]) -> bool:
     is_streamed = any(array.within(plan.limit).layout for array in arrays.values())
-    return is_streamed and not any(spec.is_sparse for spec in plan.specs.values())
+    has_sparse = any(spec.is_sparse for spec in plan.specs.values())
+    return is_streamed and not (has_sparse or plan.job.is_complex)
 
 
 def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]) -> list[Floats]:
@@ -77,7 +76,7 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
             result if result.ndim > len(shape) else np.repeat(result[np.newaxis], length, axis=0)
             for result, shape in zip(results, result_shapes(plan.job))
         ]
-    held = results_bytes(plan.job, length)
+    held, arrays = results_bytes(plan.job, length), {k: plan.adapted(a) for k, a in arrays.items()}
     each = schedule.peak_bytes() + sum(plan.operand_bytes[name] for name in batched)
     shared = {name: array for name, array in arrays.items() if name not in batched}
     copied = sum(plan.operand_bytes[name] for name in shared if not shared[name].is_native)
@@ -91,7 +90,10 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
     # Otherwise they go one by one, under a plan of their own if this one might leave too little.
     if together < 1 and plan.limit - held < each + copied + schedule.peak_bytes(threads):
         plan = plan_for(member_job(plan, arrays, batched)[0])
-    results = [np.empty((length, *shape)) for shape in result_shapes(plan.job)]
+    results = [
+        np.empty((length, *shape), complex if plan.job.is_complex else float)
+        for shape in result_shapes(plan.job)
+    ]
 
     with progress_bar(length * schedule.flops, length * schedule.seconds) as tick:
 
@@ -103,7 +105,7 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
 
         if together < 1:
             for index in range(length):
-                own = {name: Dense(arrays[name].members(index)) for name in batched}
+                own = {name: source_of(arrays[name].members(index)) for name in batched}
                 store(slice(index, index + 1), plan.run(shared | own, is_quiet=True))
             return results
 
@@ -111,9 +113,15 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
 
         def work(start: int) -> None:
             part = slice(start, min(start + together, length))
-            operands = common | {name: native(arrays[name].members(part)) for name in batched}
+            members = {name: source_of(arrays[name].members(part)) for name in batched}
+            operands = common | {
+                name: plan.adapted(each).to_array() for name, each in members.items()
+            }
             given = [operands[name] for name in plan.specs]
-            store(part, interpreter.run(schedule, given, batch=part.stop - start))
+            store(
+                part,
+                interpreter.run(schedule, given, batch=part.stop - start, backend=plan.backend),
+            )
 
         starts = range(0, length, together)
         with Team(min(threads, len(starts))) as team:

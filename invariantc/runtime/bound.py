@@ -7,10 +7,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from invariantc.arrays import Floats, Given, Source, TensorLike, source_of
-from invariantc.arrays.dense import Dense
 from invariantc.arrays.modes import Modes, ResultNames
 from invariantc.arrays.tiles import least_scan_bytes
-from invariantc.compiler.cost import machine
 from invariantc.compiler.dense.planner import check_flops
 from invariantc.compiler.ir.schedule import Step, count_flops, estimate_seconds, insert_frees, reads
 from invariantc.errors import InvariantError
@@ -18,12 +16,13 @@ from invariantc.runtime.backends import interpreter
 from invariantc.runtime.device.calls import DeviceProgram
 from invariantc.runtime.operands import (
     OperandChecker,
+    are_complex,
     check_complete,
     is_on_device,
     match,
     operand_modes,
 )
-from invariantc.runtime.plans import Plan, plan_for
+from invariantc.runtime.plans import Job, Plan, plan_for, plan_for_caching
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.refusals import naming_least_limit
 
@@ -64,7 +63,7 @@ class IncrementalRun:
         )
         lasting = [s for s in schedule.stages if self._sources[s.value.value].isdisjoint(varying)]
         lasting.sort(key=lambda stage: stage.value.size / estimate_seconds(stage.steps))
-        sizes = {stage.value.value: machine.ENTRY_BYTES * stage.value.size for stage in lasting}
+        sizes = {stage.value.value: plan.job.entry_bytes * stage.value.size for stage in lasting}
         self._keepable = self._reserve(sizes.items(), plan.threads(schedule, self._reserved))
 
     def _reserve(self, sizes: Iterable[tuple[Key, int]], threads: int) -> set[Key]:
@@ -86,7 +85,7 @@ class IncrementalRun:
             self._kept = {k: v for k, v in self._kept.items() if name not in self._sources[k]}
             self.operands.pop(name, None)
             array, free = (
-                source_of(given).stored.within(self._plan.limit),
+                self._plan.adapted(source_of(given).stored).within(self._plan.limit),
                 self._plan.limit - self._reserved,
             )
             can_copy = name in self._copyable and not array.is_remote
@@ -97,7 +96,7 @@ class IncrementalRun:
             if self._plan.specs[name].is_sparse:
                 is_safe = True  # since it never changes
             elif can_copy and not (is_safe and array.is_native):
-                array, is_safe = Dense(array.copied(free)), True
+                array, is_safe = source_of(array.copied(free)), True
             (self.live.discard if is_safe else self.live.add)(name)
             self.operands[name] = array
 
@@ -136,7 +135,8 @@ class IncrementalRun:
     ) -> list[Floats]:
         """These results, as arrays of the caller's own."""
         operands = self.operands | {
-            name: source_of(source_of(array).operand()) for name, array in (varying or {}).items()
+            name: source_of(self._plan.adapted(source_of(array)).operand())
+            for name, array in (varying or {}).items()
         }
         if plan := self._streaming(which):
             return plan.run(operands)
@@ -151,7 +151,9 @@ class IncrementalRun:
         given = {self._names.index(k): array.operand(load=True) for k, array in operands.items()}
         threads = self._plan.threads(self._schedule, self._reserved, operands.values())
         with progress_bar(flops, seconds) as tick:
-            values = interpreter.execute(steps, given | self._kept, threads, tick)
+            values = interpreter.execute(
+                steps, given | self._kept, threads, tick, backend=self._plan.backend
+            )
         self._kept = {value: array for value, array in values.items() if value in keep}
         shared = keep - {ref.value for ref, _ in wanted if ref.keys}
         return [
@@ -182,8 +184,9 @@ class BoundProgram:
     """
 
     def __init__(
-        self, plan: Plan, checker: OperandChecker, on_device: DeviceProgram, copy: bool
+        self, job: Job, checker: OperandChecker, on_device: DeviceProgram, copy: bool
     ) -> None:
+        self._job, self._copy, plan = job, copy, plan_for_caching(job.on_numbers(False))
         self._memo, self._checker = IncrementalRun(plan, trusted=not copy), checker
         self._names = list(plan.specs)
         self._named: set[str] = set()
@@ -200,6 +203,11 @@ class BoundProgram:
         placed = {name: array for name, array in arrays.items() if is_on_device([array])}
         for name, array in arrays.items():
             (self._checker.check_shape if name in placed else self._checker.check)(name, array)
+        is_on_device((self._memo.operands | self._placed | arrays).values())  # may refuse
+        if are_complex(arrays.values()) and not self._memo.job.is_complex:  # and it stays so
+            held, plan = self._memo.operands, plan_for_caching(self._job.on_numbers(True))
+            self._memo = IncrementalRun(plan, trusted=not self._copy)
+            self._memo.hold(held)
         self._modes |= operand_modes(sources)
         self._memo.hold({name: array for name, array in arrays.items() if name not in placed})
         self._placed = {k: array for k, array in self._placed.items() if k not in arrays} | placed

@@ -5,6 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from invariantc.arrays import Floats, as_tensor
+from invariantc.arrays.conversion import complex_values
 from invariantc.arrays.moments import SampleMoment
 from invariantc.errors import ShapeError, whole_number
 from invariantc.graph.dsl import Index, Tensor
@@ -35,7 +36,9 @@ class MomentTensor(SampleMoment):
     """
 
     def __init__(self, samples: ArrayLike, order: int) -> None:
-        source = as_tensor(samples, "the array of samples", on_device=True)
+        source = as_tensor(samples, "the array of samples", is_operand=True)
+        if source.is_complex:
+            raise complex_values("the array of samples")
         if source.ndim != 2:
             raise ShapeError(
                 f"samples must be a matrix with one sample a row, but the shape is {source.shape}."

@@ -58,7 +58,15 @@ def stored(operands: Mapping[str, Source]) -> dict[str, Source]:
 
 def is_on_device(operands: Iterable[Source]) -> bool:
     """Whether these call for another library's arrays as results."""
-    return any(operand.backend != "numpy" for operand in operands)
+    given = list(operands)
+    if (is_placed := any(operand.backend != "numpy" for operand in given)) and are_complex(given):
+        raise DataError("a complex operand cannot meet a PyTorch tensor. Give NumPy arrays.")
+    return is_placed
+
+
+def are_complex(operands: Iterable[Source]) -> bool:
+    """Whether any is."""
+    return any(operand.is_complex for operand in operands)
 
 
 def check_known(names: Sequence[str], given: Collection[str]) -> None:
@@ -93,7 +101,7 @@ class OperandChecker:
         self._limit, self._is_list = job.limit, is_list
         # An entry that is not finite shows in the results if some factor reads all entries.
         self._read_in_full = {
-            factor.name
+            factor.operand
             for terms in job.sums
             for term in terms
             for factor in term.factors
@@ -135,8 +143,11 @@ class OperandChecker:
     def check(self, name: str, array: Source, lead: int = 0) -> None:
         """Refuse an array that breaks anything that was promised of it."""
         self.check_shape(name, array, lead)
+        for part in array.within(self._limit).real_parts:
+            self._check_entries(name, part, lead)
+
+    def _check_entries(self, name: str, array: Source, lead: int) -> None:
         spec, described = self._specs[name], describe(name, self._specs)
-        array = array.within(self._limit)
         self.check_scans({name: array})
         if name not in self._read_in_full:
             check_finite(array, self._limit, described)
@@ -150,15 +161,19 @@ class OperandChecker:
                 )
 
     def values(self, results: Sequence[Floats], arrays: Mapping[str, Source]) -> list[Any]:
-        """The results with floats for scalars, or an error that says why one is not finite."""
-        numbers = (each.values if isinstance(each, SparseTensor) else each for each in results)
+        """The results, with Python's numbers for scalars; or why one is not finite, as an error."""
+        held = (each.values if isinstance(each, SparseTensor) else each for each in results)
+        numbers = (
+            part for n in held for part in ((n.real, n.imag) if n.dtype.kind == "c" else (n,))
+        )
         if not all(
             np.isfinite(n.min(initial=0)) and np.isfinite(n.max(initial=0)) for n in numbers
         ):
             for name, array in arrays.items():
-                check_finite(array.within(self._limit), self._limit, describe(name, self._specs))
+                for part in array.within(self._limit).real_parts:
+                    check_finite(part, self._limit, describe(name, self._specs))
             raise DataError("the result is too large for float64. Scale the data down.")
-        return [result if result.shape else float(result) for result in results]
+        return [result if result.shape else result.item() for result in results]
 
     def answer(self, results: Sequence[Floats], arrays: Mapping[str, Source]) -> Any:
         """What a call returns: a list only if a list was compiled."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from invariantc.arrays import Floats, Source
 from invariantc.arrays.blocks import SCAN_BYTES
+from invariantc.arrays.complex_tensor import ComplexTensor
 from invariantc.arrays.system.threads import BLAS
 from invariantc.compiler.cost import machine
 from invariantc.compiler.dense.planner import Request, check_flops
@@ -22,9 +23,11 @@ from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.compiler.materialisation import plan_stored
 from invariantc.compiler.streaming.plan import StreamingPlan
 from invariantc.compiler.streaming.subexpressions import Sums
-from invariantc.errors import MemoryLimitError
+from invariantc.errors import DataError, MemoryLimitError
 from invariantc.graph.expression import format_terms, operand_orders
 from invariantc.runtime.backends import interpreter
+from invariantc.runtime.backends.complex_kernels import COMPLEX
+from invariantc.runtime.backends.numpy_kernels import NUMPY
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.streaming import peak_bytes, run_streaming_plan, streaming_plan_for
 
@@ -37,6 +40,21 @@ class Job(NamedTuple):
     limit: int
     single: bool = False
     caches_intermediates: bool = False
+    is_complex: bool = False
+
+    @property
+    def entry_bytes(self) -> int:
+        """Of an operand, an intermediate or a result."""
+        return machine.ENTRY_BYTES * (1 + self.is_complex)
+
+    def on_numbers(self, are_complex: bool) -> "Job":
+        """For complex operands, or for real ones, which are their own conjugates."""
+        if not are_complex:
+            sums = tuple(tuple(term.real() for term in terms) for terms in self.sums)
+            return self._replace(sums=sums, is_complex=False)
+        if any(spec.is_sparse for _, spec in self.specs):
+            raise DataError("a complex operand cannot meet a sparse one. Call that one's form().")
+        return self._replace(single=False, is_complex=True)
 
     def part(self, which: Iterable[int]) -> "Job":
         """The job for some of the results, on the operands that they need."""
@@ -54,9 +72,10 @@ class Plan:
     def __init__(self, job: Job) -> None:
         self.job, self.limit = job, job.limit
         self.specs = {name: spec.stored for name, spec in job.specs}
+        self.backend = COMPLEX if job.is_complex else NUMPY
         self._schedules: dict[bool, Schedule] = {}
         self.operand_bytes = {
-            name: 0 if spec.is_sparse else machine.ENTRY_BYTES * prod(spec.shape)
+            name: 0 if spec.is_sparse else job.entry_bytes * prod(spec.shape)
             for name, spec in self.specs.items()
         }
         # Refuse now, not at a call, unless operands that need converting would fit as well.
@@ -69,7 +88,14 @@ class Plan:
 
     def _request(self, load: bool) -> Request:
         job = self.job
-        return Request(job.sums, dict(job.specs), load, job.single, job.caches_intermediates)
+        return Request(
+            job.sums,
+            dict(job.specs),
+            load,
+            job.single,
+            job.caches_intermediates,
+            is_complex=job.is_complex,
+        )
 
     def _enough_to_load(self, limit: int) -> int:
         try:
@@ -77,6 +103,10 @@ class Plan:
         except MemoryLimitError as error:
             return error.least
         return limit
+
+    def adapted(self, operand: Source) -> Source:
+        """A real operand as a complex job reads it."""
+        return ComplexTensor(operand) if self.job.is_complex and not operand.is_complex else operand
 
     def schedule(self, load: bool = False) -> Schedule:
         """The second kind is made when it is first needed."""
@@ -106,7 +136,11 @@ class Plan:
         layouts = tuple(
             (name, layout) for name, layout in streamed if layout and name in self.specs
         )
-        if not layouts or any(spec.is_sparse for spec in self.specs.values()):
+        if (
+            not layouts
+            or self.job.is_complex
+            or any(spec.is_sparse for spec in self.specs.values())
+        ):
             return None
         return streaming_plan_for(
             self.job.sums, self.job.specs, layouts, self.job.single, self.limit
@@ -117,6 +151,7 @@ class Plan:
     ) -> str:
         """What is computed from what, with a note on some inputs, and then the steps."""
         lines = [f"compute: {format_terms(terms)}" for terms in self.job.sums]
+        lines += ["numbers: complex"] * self.job.is_complex
         if isinstance(schedule, StreamingPlan):
             lines += [describe_streamed(name, schedule) for name in self.specs]
             return "\n".join(
@@ -131,21 +166,22 @@ class Plan:
         if streaming_plan := self.streaming_plan(operands):
             return run_streaming_plan(streaming_plan, operands, self.limit, is_quiet)
         check_flops(self.schedule().flops)
-        tensors = [operands[name] for name in self.specs]
+        tensors = [self.adapted(operands[name]) for name in self.specs]
         schedule, load, copied = self._prepare(tensors)
         threads = self.threads(schedule, copied, tensors if load else ())
         with progress_bar(schedule.flops, 0 if is_quiet else schedule.seconds) as tick:
-            return interpreter.run(schedule, [t.operand(load) for t in tensors], threads, tick)
+            arrays = [tensor.operand(load) for tensor in tensors]
+            return interpreter.run(schedule, arrays, threads, tick, backend=self.backend)
 
     def _prepare(self, tensors: Sequence[Source]) -> tuple[Schedule, bool, int]:
         """A schedule, whether it loads blocks, and the bytes of the whole copies that it needs."""
         foreign = sum(tensor.size for tensor in tensors if not tensor.is_native)
-        if foreign > machine.TILE or foreign * machine.ENTRY_BYTES > self.room:
+        if foreign > machine.TILE or foreign * self.job.entry_bytes > self.room:
             try:
                 return self.schedule(load=True), True, 0
             except MemoryLimitError:
                 pass  # then whole copies fit, or the plan would have been refused
-        return self.schedule(), False, foreign * machine.ENTRY_BYTES
+        return self.schedule(), False, foreign * self.job.entry_bytes
 
 
 @lru_cache(maxsize=256)

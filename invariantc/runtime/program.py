@@ -12,12 +12,13 @@ from invariantc.compiler.ir.schedule import Compute, flattened
 from invariantc.compiler.ir.spec import Samples, TensorSpec
 from invariantc.compiler.streaming.subexpressions import Sums
 from invariantc.errors import GraphError, InvariantError, LimitError, ShapeError
-from invariantc.graph.expression import Algebraic, operand_orders, terms_of
+from invariantc.graph.expression import Algebraic, numeric_terms, operand_orders
 from invariantc.runtime.batches import batched_operands, result_shapes, run_batch
 from invariantc.runtime.bound import BoundProgram, IncrementalRun
 from invariantc.runtime.device.calls import DeviceProgram
 from invariantc.runtime.operands import (
     OperandChecker,
+    are_complex,
     check_complete,
     check_known,
     is_on_device,
@@ -41,6 +42,8 @@ class Program:
     several threads at once. PyTorch tensors are computed on where they live, and give PyTorch
     tensors that can be differentiated.
 
+    Operands may be real or complex. Its costs are those for complex ones if it has a conjugate.
+
     Attributes
     ----------
     specs : dict
@@ -52,8 +55,15 @@ class Program:
     def __init__(self, job: Job, is_list: bool, is_default_limit: bool = False) -> None:
         self.specs = dict(job.specs)
         self.memory_limit = job.limit
-        self._plan, self._checker = plan_for(job), OperandChecker(job, is_list)
-        self._on_device = DeviceProgram(job, is_list, is_default_limit)
+        self._job, self._checker = job, OperandChecker(job, is_list)
+        real = job.on_numbers(are_complex=False)
+        self._plan = plan_for(job.on_numbers(True) if job.is_complex else real)
+        self._on_device = DeviceProgram(real, is_list, is_default_limit)
+
+    def _plan_for(self, arrays: Mapping[str, Source]) -> Plan:
+        if (is_complex := are_complex(arrays.values())) == self._job.is_complex:
+            return self._plan
+        return plan_for(self._job.on_numbers(is_complex))
 
     @property
     def flops(self) -> int:
@@ -86,11 +96,12 @@ class Program:
         arrays = self._checker.arrays(match(list(self.specs), X, operands))
         for name, array in arrays.items():
             self._checker.check_shape(name, array)
-        if streaming_plan := self._plan.streaming_plan(arrays):
-            return self._plan.explain(streaming_plan)
-        schedule = self._plan.schedule()
+        plan = self._plan_for(arrays) if arrays else self._plan
+        if streaming_plan := plan.streaming_plan(arrays):
+            return plan.explain(streaming_plan)
+        schedule = plan.schedule()
         formed_later = self._repeated_plan().schedule().formed - schedule.formed
-        return self._plan.explain(schedule, dict.fromkeys(formed_later, ", unless bound"))
+        return plan.explain(schedule, dict.fromkeys(formed_later, ", unless bound"))
 
     def _repeated_plan(self) -> Plan:
         """Many calls can repay forming a moment tensor where one cannot."""
@@ -104,21 +115,21 @@ class Program:
         names = ResultNames(self._plan.job.sums, operand_modes(arrays))
         if is_on_device(arrays.values()):
             return self._on_device.evaluate(self._checker.arrays(arrays))
-        with naming_least_limit(self._plan.job, stored(arrays)):
+        with naming_least_limit(self._plan_for(arrays).job, stored(arrays)):
             return names.on(self._evaluate(arrays))
 
     def _evaluate(self, operands: Mapping[str, Source]) -> Any:
-        arrays = self._checker.arrays(operands)
-        batched = batched_operands(self._plan.specs, arrays)
+        arrays, plan = self._checker.arrays(operands), self._plan_for(operands)
+        batched = batched_operands(plan.specs, arrays)
         for name, array in arrays.items():
             self._checker.check(name, array, lead=int(name in batched))
-        results = run_batch(self._plan, arrays, batched) if batched else self._plan.run(arrays)
+        results = run_batch(plan, arrays, batched) if batched else plan.run(arrays)
         return self._checker.answer(results, arrays)
 
     def run(self, operands: Mapping[str, TensorLike]) -> list[Floats]:
         """The results as arrays, without any check, for drivers that have checked their data."""
         arrays = {name: source_of(operands[name]).stored for name in self.specs}
-        return self._on_device.run(arrays) or self._plan.run(arrays)
+        return self._on_device.run(arrays) or self._plan_for(arrays).run(arrays)
 
     def bind(
         self, /, X: Given | None = None, *, copy: bool = True, **operands: Given
@@ -144,7 +155,7 @@ class Program:
         >>> bound(v=[1, 2]), bound(v=[3, 4])
         (array([3., 3.]), array([7., 7.]))
         """
-        bound = BoundProgram(plan_for_caching(self._plan.job), self._checker, self._on_device, copy)
+        bound = BoundProgram(self._job, self._checker, self._on_device, copy)
         return bound.bind(X, **operands)
 
     def memo(self, varying: Collection[str] = ()) -> IncrementalRun:
@@ -162,11 +173,11 @@ class Program:
 
 def _sums(what: Compilable) -> tuple[Sums, bool]:
     if isinstance(what, Iterable) and not isinstance(what, str):
-        sums = tuple(map(terms_of, what))
+        sums = tuple(map(numeric_terms, what))
         if not sums:
             raise GraphError("the list of graphs is empty.")
         return sums, True
-    return (terms_of(what),), False
+    return (numeric_terms(what),), False
 
 
 def _orders(sums: Sums) -> dict[str, int]:
@@ -189,7 +200,9 @@ def _job(
         if not shape.storage and prod(shape.shape) > sys.maxsize:
             raise LimitError(f"no array can have the shape {shape.shape}: it has too many entries.")
         specs.append((name, shape))
-    return Job(sums, tuple(specs), resolve_limit(limit), precision == "single")
+    job = Job(sums, tuple(specs), resolve_limit(limit), precision == "single")
+    has_conjugates = any(f.is_conjugate for terms in sums for term in terms for f in term.factors)
+    return job._replace(is_complex=has_conjugates and not any(spec.storage for _, spec in specs))
 
 
 def job_for_shapes(what: Compilable, shapes: Mapping[str, Shape]) -> Job:
@@ -217,7 +230,8 @@ def job_for_arrays(
         if not batched:
             raise ShapeError(f"a batch needs one more axis in front, but the shapes are {shapes}.")
         specs |= {name: TensorSpec(shapes[name][1:]) for name in batched}
-    return _job(sums, specs, symmetric, limit, precision), arrays
+    job = _job(sums, specs, symmetric, limit, precision)
+    return job.on_numbers(are_complex(arrays.values())), arrays
 
 
 def compile(
@@ -287,9 +301,9 @@ def evaluate(
     Returns
     -------
     float, numpy.ndarray or list
-        A float for a closed graph, an array for an open one, and a list of these for a list. A
-        result that has exactly the indices of a sparse operand is a ``SparseTensor``. PyTorch
-        operands give float64 tensors on their device.
+        A float for a closed graph, an array for an open one, and a list of these for a list. They
+        are complex if an operand is. A result that has exactly the indices of a sparse operand is
+        a ``SparseTensor``. PyTorch operands give float64 tensors on their device.
 
     Examples
     --------

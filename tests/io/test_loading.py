@@ -46,9 +46,16 @@ def test_every_real_type_is_read(tmp_path, name, dtype):
 
 
 @pytest.mark.parametrize("name", ["x.npy", "x.npz", "v5.mat", "v73.mat", "x.h5", "v3.zarr"])
-def test_complex_arrays_are_refused(tmp_path, name):
-    with pytest.raises(ic.FileError, match="complex values"):
-        ic.load(saved(tmp_path, name, X + 1j))
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_complex_arrays_load_for_programs_and_not_for_statistics(tmp_path, name, dtype):
+    given = (X + 1j * X[::-1]).astype(dtype)
+    loaded = ic.load(path := saved(tmp_path, name, given))
+    np.testing.assert_array_equal(np.asarray(loaded), given, strict=True)
+    assert ic.evaluate(ic.Graph.parse("abc,abc*"), loaded) == pytest.approx(np.vdot(given, given))
+    np.testing.assert_array_equal(ic.load([path, path]).data, [given, given])
+    for needs_real in ic.detect, ic.recover, ic.models.Tucker(1).fit:
+        with pytest.raises(ic.DataError, match="omplex"):
+            needs_real(loaded)
 
 
 @pytest.mark.parametrize("name", ["x.npy", "x.npz", "x.h5", "v2.zarr"])

@@ -58,7 +58,6 @@ def test_entries_that_are_not_finite_are_located(graph, value, name):
 @pytest.mark.parametrize(
     ("X", "message"),
     [
-        (np.ones((2, 2, 2), complex), "complex"),
         (np.ones((2, 0, 2)), "empty"),
         (np.ones((2, 2)), "must have order 3.*has order 2"),
         (np.full((2, 2, 2), "a"), "real numbers"),

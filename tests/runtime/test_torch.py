@@ -164,7 +164,6 @@ def with_entry(value, shape=(3, 3, 3)):
         (ic.melon(), with_entry(1.001), {"symmetric": True}),
         (ic.melon(), 1e-200 * with_entry(1.001), {"symmetric": True, "memory_limit": 2000}),
         (ic.melon(), with_entry(2, (4, 3, 3, 3)), {"symmetric": True, "batch": True}),
-        (ic.melon(), np.ones((3, 3, 3), complex), {}),
         (ic.melon(), np.ones((3, 0, 3)), {}),
         (ic.melon(), np.ones((2, 3, 3, 3)), {}),
         (ic.tadpole(), np.ones((2, 3, 4)), {}),
@@ -178,6 +177,8 @@ def test_bad_input_gets_the_message_that_an_array_does(what, X, options):
 
 
 def test_what_only_pytorch_can_get_wrong():
+    with pytest.raises(ic.DataError, match="complex values"):
+        ic.evaluate(ic.melon(), torch.ones((3, 3, 3), dtype=torch.complex128))
     tensor = torch.ones(3, 3, 3)
     with pytest.raises(ic.DataError, match="different devices: T on cpu, v on meta"):
         ic.evaluate(STEP, T=tensor, v=torch.ones(3, device="meta"))

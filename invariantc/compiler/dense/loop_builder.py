@@ -11,6 +11,7 @@ from math import factorial, prod
 
 from invariantc.compiler.dense.selection import Selection, select_kernel
 from invariantc.compiler.ir.kernels import Kernel, Labels, Matmul, Policy, copy_kernel
+from invariantc.compiler.ir.network import Twin
 from invariantc.compiler.ir.schedule import Block, Compute, Ref, Repeats, Step
 
 _MANY_BLOCKS = 2000  # past this many blocks, ragged ones change a trip count negligibly
@@ -98,17 +99,17 @@ class LoopBuilder:
 
     def load(self, ref: Ref, assignment: LoopAssignment) -> Ref:
         """Bring a block of an operand into contiguous float64 memory."""
-        return self._compute(copy_kernel(ref.view), [ref], assignment)
+        return self._copied(copy_kernel(ref.view), ref, assignment).conjugated(ref.is_conjugate)
 
     def contract(
         self,
         given: Sequence[Ref],
         legs: Labels,
-        twin: Mapping[str, str] | None,
+        twin: Twin | None,
         assignment: LoopAssignment,
         consumer_cost: ConsumerCost | None,
     ) -> Ref:
-        """The product of the given values, or of one and itself under the names in ``twin``."""
+        """The product of the given values, or of one and its ``twin``."""
         found, operands = self.select(given, legs, twin, assignment)
         kernel = found.kernel
         self.overflows |= kernel.overflows(self.policy.cap)
@@ -132,7 +133,7 @@ class LoopBuilder:
         self,
         given: Sequence[Ref],
         legs: Labels,
-        twin: Mapping[str, str] | None,
+        twin: Twin | None,
         assignment: LoopAssignment,
     ) -> tuple[Selection, Sequence[Ref]]:
         """The best kernel, on the values as given or on existing copies of them."""
@@ -141,7 +142,8 @@ class LoopBuilder:
         copy_weights = tuple([each / most if most else 1 for each in runs])
         options = []
         for operands in product(*map(self._layouts, given)):
-            operands += (operands[0].relabelled(twin),) if twin else ()
+            if twin:
+                operands += (operands[0].relabelled(twin.labels).conjugated(twin.is_conjugate),)
             views = tuple([operand.view for operand in operands])
             found = select_kernel(
                 views, legs, bool(twin), (copy_weights * 2)[: len(views)], self.policy
@@ -154,15 +156,20 @@ class LoopBuilder:
     def _layouts(self, ref: Ref) -> list[Ref]:
         layouts = [ref]
         for axes, copy in self._copies.get((ref.value, ref.blocks), {}).items():
-            layouts.append(copy._replace(labels=tuple([ref.labels[axis] for axis in axes])))
+            labels = tuple([ref.labels[axis] for axis in axes])
+            layouts.append(copy._replace(labels=labels, is_conjugate=ref.is_conjugate))
         return layouts
 
     def _copy(self, ref: Ref, order: Labels, assignment: LoopAssignment) -> Ref:
         kernel = copy_kernel(ref.view, order)
         copies = self._copies.setdefault((ref.value, ref.blocks), {})
         if kernel.axes not in copies:
-            copies[kernel.axes] = self._compute(kernel, [ref], assignment)
-        return copies[kernel.axes]._replace(labels=order)
+            copies[kernel.axes] = self._copied(kernel, ref, assignment)
+        return copies[kernel.axes]._replace(labels=order, is_conjugate=ref.is_conjugate)
+
+    def _copied(self, kernel: Kernel, ref: Ref, assignment: LoopAssignment) -> Ref:
+        """A copy is of the value as it is held, so that its conjugate can share it."""
+        return self._compute(kernel, [ref.conjugated(ref.is_conjugate)], assignment)
 
     def _compute(self, kernel: Kernel, operands: Sequence[Ref], assignment: LoopAssignment) -> Ref:
         ref = self.new(kernel.labels, _extents(operands))

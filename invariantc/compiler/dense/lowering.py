@@ -50,6 +50,7 @@ def lower(outputs: Sequence[Output], operands: Sequence[str], policy: Policy) ->
         tuple(builder.stages),
         tuple(results),
         tuple((value, 1 + times) for value, times in sorted(builder.reuses.items())),
+        entry_bytes=machine.ENTRY_BYTES * (1 + policy.is_complex),
     )
 
 
@@ -90,7 +91,7 @@ class _ScheduleBuilder:
         if len(sources) == 1 and (ref := sources[0]):
             term = output.terms[0][0].term
             is_all = term.coefficient == 1 and len(ref.labels) == len(output.shape)
-            if is_all and ref.value not in self._returned:
+            if is_all and not ref.is_conjugate and ref.value not in self._returned:
                 self._emit(ref.value)
                 self._returned.add(ref.value)
                 return ref, term.out
@@ -123,7 +124,8 @@ class _ScheduleBuilder:
         """Choose the loop nest that computes all of ``node``, unless its value is shared."""
         if not node.children:
             shape = tuple(network.sizes[label] for label in node.legs)
-            return Ref(self.operands.index(network.operand(node)), node.legs, shape)
+            held = Ref(self.operands.index(network.operand(node)), node.legs, shape)
+            return held.conjugated(network.identify(node).is_conjugate)
         identity = network.identify(node)
         if ref := self._table.find(identity, node):
             return ref
@@ -240,4 +242,4 @@ def _ranking(candidate: _Candidate) -> tuple[bool, float]:
 
 
 def _operands(network: Network, node: Node) -> set[str]:
-    return {network.term.factors[member].name for member in node.members}
+    return {network.term.factors[member].operand for member in node.members}

@@ -42,13 +42,14 @@ class ValueTable:
         self._known: dict[Hashable, tuple[Ref, tuple[str, ...]]] = {}
 
     def add(self, identity: Identity, ref: Ref) -> None:
-        self._known[identity.key] = ref, identity.legs
+        self._known[identity.key] = ref.conjugated(identity.is_conjugate), identity.legs
 
     def find(self, identity: Identity, node: Node) -> Ref | None:
         """The value, with the labels of ``node`` on its axes."""
         if identity.key not in self._known:
             return None
         ref, legs = self._known[identity.key]
+        ref = ref.conjugated(identity.is_conjugate)
         if node.is_load:
             return ref._replace(labels=node.legs)
         return ref.relabelled(dict(zip(legs, identity.legs)))
@@ -120,10 +121,10 @@ class LoopNest:
     def _accumulate(self, level: Level, assignments: Sequence[LoopAssignment]) -> None:
         """Add the root's block for each assignment, in one step for equal blocks."""
         network, root = self._network, self._root
-        alike: dict[Hashable, dict[tuple[str, ...], list[LoopAssignment]]] = {}
+        alike: dict[Hashable, dict[Identity, list[LoopAssignment]]] = {}
         for assignment in assignments:
-            key, legs = network.identify(root, assignment)
-            alike.setdefault(key, {}).setdefault(legs, []).append(assignment)
+            identity = network.identify(root, assignment)
+            alike.setdefault(identity.key, {}).setdefault(identity, []).append(assignment)
         for by_legs in alike.values():
             # Any of these gives the block for all; take the one that needs the least new work.
             assignment, *others = chain(*by_legs.values())
@@ -176,7 +177,7 @@ class LoopNest:
         if ref := self._table.find(identity, node):
             self._record_reuse(node, ref)
             return ref
-        twin = self._network.twin_labels(node, assignment) if len(node.children) == 2 else None
+        twin = self._network.twin(node, assignment) if len(node.children) == 2 else None
         children = node.children[:1] if twin else node.children
         operands = {
             child: self._input(child, node, assignment)

@@ -55,6 +55,7 @@ class Request(NamedTuple):
     caches_intermediates: bool = False
     formed: frozenset[str] = frozenset()
     device: machine.Device | None = None
+    is_complex: bool = False
 
 
 def plan(request: Request, limit: int) -> Schedule:
@@ -77,7 +78,12 @@ def plan(request: Request, limit: int) -> Schedule:
     @cache
     def schedule(cap: int, threaded_blas: bool = False) -> Schedule:
         policy = Policy(
-            cap, threaded_blas, request.single, request.caches_intermediates, request.device
+            cap,
+            threaded_blas,
+            request.single,
+            request.caches_intermediates,
+            request.device,
+            request.is_complex,
         )
         return replace(lower(outputs, list(request.specs), policy), formed=formed)
 
@@ -153,7 +159,9 @@ def plan_outputs(request: Request) -> tuple[list[Output], float]:
         check_factors(max(len(stored_term(term, specs)[0].factors) for term in terms))
         output_shapes.append(output_shape(terms, shapes))
         rewritten = (stored_term(term, specs) for term in collect(terms, symmetries).values())
-        networks.append([Network(term, stored, groups) for term, groups in rewritten])
+        networks.append(
+            [Network(term, stored, groups, request.is_complex) for term, groups in rewritten]
+        )
 
     trees, seconds = choose_trees(
         [n for own in networks for n in own if n.term.factors], request.load, request.formed

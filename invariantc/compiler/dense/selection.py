@@ -22,6 +22,9 @@ from invariantc.compiler.ir.kernels import (
 
 _Run = tuple[str, ...]
 
+_COMPLEX_FLOPS = 4  # real ones, for each of a sum of complex products
+_LEAST_HERMITIAN = 24  # rows and terms; with fewer, parting real from imaginary costs what it saves
+
 
 class Selection(NamedTuple):
     """A kernel, the order of axes into which each operand is first copied, if any, and the time."""
@@ -48,6 +51,13 @@ def select_kernel(
     einsum = einsum_kernel(views, legs, extents)
     if policy.device:
         einsum = _with_device_copies(einsum, views, extents)
+    if policy.is_complex:
+        einsum = replace(
+            einsum,
+            flops=_COMPLEX_FLOPS * einsum.flops,
+            scratch=einsum.scratch + _conjugated(views),
+            seconds=2 * einsum.seconds,
+        )
     found = [Selection(einsum.seconds, einsum, (None,) * len(views))]
     if len(views) == 2:
         found.extend(
@@ -56,6 +66,11 @@ def select_kernel(
             ).selections()
         )
     return min(found, key=lambda each: (each.kernel.overflows(policy.cap), each.seconds))
+
+
+def _conjugated(views: Sequence[View]) -> int:
+    """The entries that may be copied to conjugate them: those of the smaller of two operands."""
+    return min(prod(view.shape) for view in views) * (len(views) - 1)
 
 
 def _with_device_copies(einsum: Einsum, views: Sequence[View], extents: dict[str, int]) -> Einsum:
@@ -171,11 +186,18 @@ class _MatmulMappings:
         device = self.policy.device  # has no routine for a symmetric product
         symmetric = symmetric and copies[0] == copies[1] and not device
 
+        if self.policy.is_complex:
+            symmetric = symmetric and (m == 1 or min(m, k) >= _LEAST_HERMITIAN)
+
         flops = m * (m + 1) * k if symmetric else 2 * m * n * k
+        if self.policy.is_complex:
+            flops *= _COMPLEX_FLOPS - symmetric
         is_split = self.policy.threaded_blas and flops > machine.THREADED_FLOPS
         blas = calls * flops * machine.FLOP + machine.write_seconds(entries)
         seconds = calls * machine.BLAS_CALL + symmetric * entries * machine.MIRROR
         scratch = read = 0
+        if self.policy.is_complex and not (symmetric and m == 1):
+            scratch = _conjugated(self.views) + 2 * entries * symmetric
         if summed:
             seconds += 2 * machine.write_seconds(entries) + calls * machine.ROW
             scratch += entries + buffer_entries(entries, 1)

@@ -65,7 +65,7 @@ class Region:
                     tuple(involved(node.children)),
                     frozenset(label for part in below for label in involved(part.children)),
                     tuple(inputs.get(child, child.legs) for child in node.children),
-                    len(node.children) == 2 and bool(network.twin_labels(node, {})),
+                    len(node.children) == 2 and bool(network.twin(node, {})),
                 )
             )
 

@@ -33,6 +33,8 @@ class Policy(NamedTuple):
     """Do not fuse a value into one with more operands, so that a bound program can cache it."""
     device: machine.Device | None = None
     """The steps run there, and not with NumPy on threads."""
+    is_complex: bool = False
+    """All values are complex128."""
 
 
 class View(NamedTuple):

@@ -30,7 +30,8 @@ class Block(NamedTuple):
 class Ref(NamedTuple):
     """A value with a label on each axis. An axis with a block is read only within it.
 
-    A sparse value stores about ``entries`` coordinates over its first ``keys`` axes.
+    A sparse value stores about ``entries`` coordinates over its first ``keys`` axes. A complex
+    one may be read as its conjugate.
     """
 
     value: int
@@ -39,6 +40,7 @@ class Ref(NamedTuple):
     blocks: tuple[Block | None, ...] = ()
     keys: int = 0
     entries: int = 0
+    is_conjugate: bool = False
 
     @property
     def extents(self) -> tuple[int, ...]:
@@ -63,6 +65,10 @@ class Ref(NamedTuple):
         if self.keys:
             return self.entries * (prod(self.shape[self.keys :]) + self.keys)
         return prod(self.extents)
+
+    def conjugated(self, when: bool = True) -> Ref:
+        """Its conjugate, or itself."""
+        return self._replace(is_conjugate=not self.is_conjugate) if when else self
 
     def relabelled(self, names: Mapping[str, str]) -> Ref:
         """The same value under other labels."""
@@ -159,6 +165,7 @@ class Schedule:
     """Values that stand for several isomorphic sub-contractions, and for how many."""
     formed: frozenset[str] = frozenset()
     """The moment tensors that the steps materialise from their samples."""
+    entry_bytes: int = machine.ENTRY_BYTES
 
     @cached_property
     def sources(self) -> dict[int, frozenset[int]]:
@@ -193,7 +200,7 @@ class Schedule:
 
     def peak_bytes(self, threads: int = 1) -> int:
         """The most memory held at once beside the operands."""
-        return machine.ENTRY_BYTES * _peak(self.steps, {}, threads)
+        return self.entry_bytes * _peak(self.steps, {}, threads)
 
 
 def flattened(steps: Iterable[Step]) -> Iterator[Step]:
@@ -249,7 +256,10 @@ def _peak(steps: Sequence[Step], live: dict[int, int], threads: int) -> int:
             case Zeros():
                 live[step.target.value] = step.target.size
             case Add():
-                scaled = step.source.size if step.source and step.coefficient != 1 else 0
+                source = step.source
+                scaled = (
+                    source.size * ((step.coefficient != 1) + source.is_conjugate) if source else 0
+                )
                 extra = buffer_entries(step.target.size, 3) + scaled
             case Loop():
                 extra = _peak(step.body, {}, 1)

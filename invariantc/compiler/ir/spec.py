@@ -134,7 +134,7 @@ def label_sizes(term: Term, shapes: Mapping[str, Sequence[Size]]) -> dict[str, S
     is_graph = len(orders) == 1 and term.is_graph
     first: dict[str, tuple[Size, str]] = {}
     for vertex, factor in enumerate(term.factors):
-        for slot, (label, size) in enumerate(zip(factor.labels, shapes[factor.name])):
+        for slot, (label, size) in enumerate(zip(factor.labels, shapes[factor.operand])):
             place = f"slot {slot} of {f'vertex {vertex}' if is_graph else factor} (size {size})"
             known, other_place = first.setdefault(label, (size, place))
             if known != size:

@@ -25,11 +25,11 @@ def stored_term(term: Term, specs: Mapping[str, TensorSpec]) -> tuple[Term, list
     coefficient, groups = term.coefficient, []
     factors: list[Factor] = []
     for factor in term.factors:
-        match specs[factor.name].storage:
+        match specs[factor.operand].storage:
             case Samples(samples):
                 sample, first = next(fresh), len(factors)
                 factors += [Factor(factor.name, (sample, label)) for label in factor.labels]
-                groups.append(Group(factor.name, frozenset(range(first, len(factors)))))
+                groups.append(Group(factor.operand, frozenset(range(first, len(factors)))))
                 coefficient /= samples
             case _:
                 factors.append(factor)

@@ -170,7 +170,7 @@ class _SparseBuilder:
     def _value(self, network: Network, node: SparseNode) -> Ref:
         if node.operation == "operand":
             return self._compute(network, node)
-        key, legs = identify(network, node)
+        key, legs, _ = identify(network, node)
         if key in self._values:
             ref, own = self._values[key]
             self.reuses[ref.value] += 1

@@ -45,7 +45,7 @@ def split(
             return factors
         if parent and (network.size(node.legs) > cap or _shrinks(network, node, parent, streamed)):
             return factors
-        key, legs = network.identify(node)
+        key, legs, _ = network.identify(node)
         if key not in subexpressions:
             name, shape = f"#{len(subexpressions)}", tuple(network.sizes[label] for label in legs)
             levels[name] = 1 + max(levels.get(factor.name, 0) for factor in factors)

@@ -36,6 +36,25 @@ class Decoding(Protocol):
         """The values of a block, which may be overwritten."""
 
 
+@dataclass(frozen=True)
+class ComplexPairs:
+    """Complex numbers that are stored as records of two fields, as MATLAB's are."""
+
+    dtype: np.dtype[Any]
+
+    @classmethod
+    def of(cls, stored: np.dtype[Any]) -> "ComplexPairs | None":
+        """If that is what the type holds."""
+        if stored.names != ("real", "imag") or not {stored[0].kind, stored[1].kind} <= set("iuf"):
+            return None
+        return cls(np.result_type(stored[0], stored[1], np.complex64))
+
+    def unpack(self, block: NDArray[Any]) -> NDArray[Any]:
+        values = block["real"].astype(self.dtype)
+        values.imag = block["imag"]
+        return values
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class FileArray:
     """A read-only array in an HDF5, MATLAB v7.3, NetCDF or Zarr file, from :func:`invariantc.load`.

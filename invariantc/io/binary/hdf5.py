@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from invariantc.arrays.adapters.packing import Packing, names_packing
 from invariantc.errors import FileError
 from invariantc.io.binary.dimensions import decoded_labels, labelled
-from invariantc.io.binary.file_array import Decoding, FileArray
+from invariantc.io.binary.file_array import ComplexPairs, Decoding, FileArray
 from invariantc.io.binary.matlab import mat73_variables
 from invariantc.io.binary.netcdf import netcdf_variables
 from invariantc.io.binary.variables import (
@@ -87,7 +87,9 @@ def _datasets(path: Path, file: Any) -> Variables:
         is_auxiliary = node.is_scale or node.id in seen
         seen.add(node.id)
         shape = (0,) if node.shape is None else node.shape
-        variable = array_variable(shape, node.dtype, partial(_labelled_array, path, node))
+        variable = array_variable(
+            shape, (ComplexPairs.of(node.dtype) or node).dtype, partial(_labelled_array, path, node)
+        )
         return replace(variable, auxiliary=is_auxiliary)
 
     while pending:
@@ -101,7 +103,15 @@ def _labelled_array(path: Path, dataset: Any) -> Any:
     packing = Packing.of(dataset.dtype, dataset.attrs) if names_packing(dataset.attrs) else None
     name = _checked(path, dataset).name
     array = FileArray(
-        path, name, dataset.shape, dataset.dtype, dataset.chunks, _open, "C", packing, _map
+        path,
+        name,
+        dataset.shape,
+        dataset.dtype,
+        dataset.chunks,
+        _open,
+        "C",
+        packing or ComplexPairs.of(dataset.dtype),
+        _map,
     )
 
     def scale_of(mode: int) -> Any:

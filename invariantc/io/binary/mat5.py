@@ -55,7 +55,7 @@ class _Header(NamedTuple):
     @property
     def dtype(self) -> np.dtype[Any]:
         if self.flags & _COMPLEX:
-            return np.dtype(complex)
+            return np.dtype(np.complex64 if _NUMBER_CLASSES.get(self.kind) == "f4" else complex)
         return np.dtype(bool if self.flags & _LOGICAL else _NUMBER_CLASSES.get(self.kind, "f8"))
 
 
@@ -229,7 +229,9 @@ def _node(path: Path, header: _Header, contents: Callable[[], _Cursor]) -> Varia
     if header.kind == _CHAR:
         return text(lambda: _code_units(header, cursor()))
     if header.kind == _SPARSE:
-        return array_variable(header.shape, header.dtype, lambda: _sparse(header, cursor()))
+        return array_variable(
+            header.shape, header.dtype, lambda: _sparse(header, cursor()), is_sparse=True
+        )
     return array_variable(header.shape, header.dtype, lambda: _dense(path, header, cursor()))
 
 
@@ -265,11 +267,14 @@ def _dense(path: Path, header: _Header, cursor: _Cursor) -> NDArray[Any]:
     """MATLAB stores whole numbers in the smallest type that holds them, whatever their class."""
     if not (size := math.prod(header.shape)):
         return np.empty(0, header.dtype)
-    if len(numbers := cursor.numbers(cursor.element())) != size:
-        raise ValueError(f"it has {len(numbers)} entries for the shape {header.shape}")
+    numbers, *imaginary = parts = [cursor.numbers(cursor.element()) for _ in range(header.parts)]
+    if lengths := set(map(len, parts)) - {size}:
+        raise ValueError(f"it has {min(lengths)} entries for the shape {header.shape}")
     check_fits(path, header.shape, header.dtype, "Save it with -v7.3.")
     with np.errstate(invalid="ignore", over="ignore"):
         values = numbers.astype(header.dtype, copy=False)
+    if imaginary:
+        values.imag = imaginary[0]
     may_differ = values.dtype.kind in "iu" and not np.can_cast(numbers.dtype, values.dtype)
     if may_differ and not np.array_equal(values, numbers):
         raise ValueError(f"its entries do not suit its class, {values.dtype}")

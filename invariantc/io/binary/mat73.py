@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.io.binary.file_array import Decoding, FileArray
+from invariantc.io.binary.file_array import ComplexPairs, Decoding, FileArray
 from invariantc.io.binary.mat_tree import KIND, Cells, Node, Struct, opaque, sparse_matrix, text
 from invariantc.io.binary.variables import Variable, array_variable, attempt
 
@@ -52,7 +52,9 @@ def mat73_tree(file: Any, array_of: ArrayOf) -> Struct:
             )
             return sparse_matrix(shape, starts, rows, values.astype(dtype))
 
-        return array_variable(shape, group["data"].dtype if "data" in group else dtype, read)
+        return array_variable(
+            shape, group["data"].dtype if "data" in group else dtype, read, is_sparse=True
+        )
 
     def node_of(node: Any) -> Node:
         kind = node.attrs.get("MATLAB_class", "")
@@ -76,7 +78,9 @@ def mat73_tree(file: Any, array_of: ArrayOf) -> Struct:
                 layout=node.shape[::-1],
                 member=lambda at: member(file, node[np.unravel_index(at, node.shape)]),
             )
-        decoding = _Logical() if kind == "logical" else None
-        return array_variable(node.shape[::-1], node.dtype, partial(array_of, node, decoding))
+        decoding = _Logical() if kind == "logical" else ComplexPairs.of(node.dtype)
+        return array_variable(
+            node.shape[::-1], (decoding or node).dtype, partial(array_of, node, decoding)
+        )
 
     return fields(file)

@@ -61,9 +61,11 @@ def _mat4_tree(file: BinaryIO) -> Struct:
         if value.dtype.kind == "U":
             return text(lambda: np.ascontiguousarray(value).view(np.uint32))
         if isinstance(value, np.ndarray):
-            return array_variable(value.shape, value.dtype, partial(value.astype, np.float64))
+            return array_variable(
+                value.shape, value.dtype, partial(value.astype, np.result_type(value, np.float64))
+            )
         read = partial(checked_entries, value.shape, value.row, value.col, value.data)
-        return array_variable(value.shape, value.dtype, read)
+        return array_variable(value.shape, value.dtype, read, is_sparse=True)
 
     return {name: attempt(partial(variable, name), KIND) for name, _, _ in whosmat(file)}
 

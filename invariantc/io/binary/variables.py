@@ -55,15 +55,15 @@ def require_h5py() -> Any:
 
 
 def array_variable(
-    shape: tuple[int, ...], dtype: np.dtype[Any], read: Callable[[], Any]
+    shape: tuple[int, ...], dtype: np.dtype[Any], read: Callable[[], Any], is_sparse: bool = False
 ) -> Variable:
-    """An array of any type, which is refused unless it holds real numbers."""
-    if dtype.kind == "c" or dtype.names in (("real", "imag"), ("r", "i")):
-        return Variable(shape, read, "has complex values; only real tensors are supported.")
+    """An array of any type, which is refused unless it holds numbers."""
+    if is_sparse and (dtype.kind == "c" or dtype.names):
+        return Variable(shape, read, "has complex values, but a sparse tensor must be real.")
     if dtype.kind in "SUT":
         return Variable((), read, "holds text, not numbers.")
-    if dtype.kind not in "biuf":
-        return Variable((), read, f"must hold real numbers, but its type is {dtype}.")
+    if dtype.kind not in "biufc":
+        return Variable((), read, f"must hold numbers, but its type is {dtype}.")
     if min(shape, default=0) < 0:
         raise ValueError(f"its shape is {shape}")
     if 0 in shape:

@@ -172,4 +172,4 @@ class State:
         source = arranged(self._read(ref), ref, [label for label in labels if label in own])
         if len(own) < len(labels):
             source = source[(..., *(slice(None) if label in own else None for label in labels))]
-        return source
+        return source.conj() if ref.is_conjugate else source

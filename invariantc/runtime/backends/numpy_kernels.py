@@ -1,6 +1,6 @@
 """The NumPy back end. Arrays may have the axis of a batch in front."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,28 +20,44 @@ def _copy(kernel: Copy, step: Compute, arrays: Sequence[Any], frame: Frame) -> F
     return native(arrays[0].transpose([*range(frame.lead), *(frame.lead + k for k in kernel.axes)]))
 
 
+def _type_of(operand: Any) -> type:
+    return np.complex128 if operand.dtype.kind == "c" else np.float64
+
+
 def _einsum(kernel: Einsum, step: Compute, arrays: Sequence[Any], frame: Frame) -> Floats:
     # Later steps were planned for contiguous values, which NumPy does not otherwise promise.
-    result = np.empty(result_shape(step, arrays, frame.lead))
+    result: Floats = np.empty(result_shape(step, arrays, frame.lead), _type_of(arrays[0]))
     np.einsum(kernel.subscripts, *arrays, out=result)
     return result
 
 
-def _matmul(kernel: Matmul, step: Compute, arrays: Sequence[Any], frame: Frame) -> Floats:
+def _products(rows: Any, columns: Any, out: Any) -> None:
+    if out.size == 1:  # for one number matmul keeps the GIL, so threads would take turns
+        out[...] = np.dot(rows.reshape(-1), columns.reshape(-1))
+    else:
+        np.matmul(rows, columns.mT, out=out)
+
+
+def batched_product(
+    kernel: Matmul,
+    step: Compute,
+    arrays: Sequence[Any],
+    frame: Frame,
+    multiply: Callable[[Any, Any, Any], None] = _products,
+) -> Any:
+    """The step as a batch of matrices, whose products ``multiply`` writes to its third argument."""
     (left, right), lead = arrays, frame.lead
-    result = np.empty(result_shape(step, arrays, lead))
+    result: Any = np.empty(result_shape(step, arrays, lead), dtype := _type_of(left))
     rows = matrices(left, kernel.left, lead)
     # NumPy calls the symmetric BLAS routine when it is given an array and its own transpose.
     columns = rows if kernel.symmetric else matrices(right, kernel.right, lead)
     shape = [*map(max, rows.shape[:-2], columns.shape[:-2]), rows.shape[-2], columns.shape[-2]]
     out = result.reshape(shape[:lead] + shape[lead + kernel.summed :])
-    products = np.empty(shape) if kernel.summed else out
+    products = np.empty(shape, dtype) if kernel.summed else out
     if kernel.single:
         _single_products(rows, columns, products, lead)
-    elif products.size == 1:  # for one number matmul keeps the GIL, so threads would take turns
-        products[...] = np.dot(rows.reshape(-1), columns.reshape(-1))
     else:
-        np.matmul(rows, columns.mT, out=products)
+        multiply(rows, columns, products)
     if kernel.summed:
         products.sum(axis=tuple(range(lead, lead + kernel.summed)), out=out)
     return result
@@ -96,7 +112,7 @@ def _add(target: Floats, source: Any, coefficient: float, is_first: bool) -> Non
 
 NUMPY = Backend(
     "NumPy",
-    {Copy: _copy, Einsum: _einsum, Matmul: _matmul, **SPARSE_KERNELS},
+    {Copy: _copy, Einsum: _einsum, Matmul: batched_product, **SPARSE_KERNELS},
     np.zeros,
     _diagonal,
     _add,

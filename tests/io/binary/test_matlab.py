@@ -206,7 +206,9 @@ def test_files_that_matlab_saved_agree_with_scipy(path):
     tops = [name for name in stored if not name.startswith("__")]
     leaves = [leaf for top in tops for leaf in _numeric_leaves(top, stored[top], classed[top])]
     for name, expected in leaves:
-        if expected.dtype.kind == "c":
+        if expected.dtype.kind == "c" and not scipy.sparse.issparse(expected):
+            np.testing.assert_array_equal(ic.load(path, name), expected)
+        elif expected.dtype.kind == "c":
             with pytest.raises(ic.FileError, match="complex"):
                 ic.load(path, name)
         elif scipy.sparse.issparse(expected):

@@ -64,7 +64,7 @@ def test_a_vector_is_an_array_too(save, other):
 
 
 def test_a_complex_tensor_is_not_passed_over_for_a_real_matrix(save):
-    with pytest.raises(ic.FileError, match=r"(?s)several.*complex"):
+    with pytest.raises(ic.FileError, match=r"several"):
         ic.load(save(X=X + 1j, mask=X[0]))
 
 
