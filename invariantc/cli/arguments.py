@@ -9,7 +9,7 @@ import typer
 import invariantc as ic
 from invariantc.errors import whole_number
 
-_NAMES = "melon, tadpole, pillow0, pillow1, ..., tetrahedron"
+_NAMES = "melon, tadpole, pillow0, pillow1, ..., tetrahedron, k33, prism, cube"
 _GRAPH_HELP = f"A name ({_NAMES}), einsum text such as abc,abc, or a .toml file."
 _FILE_HELP = "A NumPy, MATLAB, HDF5, Zarr, NetCDF or .tns file, a table, or a quoted 'scans/*.csv'."
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -35,7 +35,7 @@ Sizes = Annotated[
 ]
 Power = Annotated[float, typer.Option(help="The chance of detecting the spike.")]
 Latex = Annotated[bool, typer.Option("--latex", help="Write formulas in LaTeX.")]
-Kind = Annotated[str, typer.Option(help="colored, mixed or symmetric.")]
+Kind = Annotated[str, typer.Option(help="colored, mixed, symmetric or unitary.")]
 Connected = Annotated[
     bool, typer.Option("--connected/--all", help="Whether to leave out disconnected graphs.")
 ]
@@ -48,6 +48,9 @@ Loops = Annotated[
     bool, typer.Option("--loops/--no-loops", help="Whether to keep graphs with loops.")
 ]
 Noise = Annotated[str, typer.Option(help="iid or symmetric.")]
+Ensemble = Annotated[
+    str, typer.Option(help="iid, symmetric, antisymmetric, traceless, complex or haar.")
+]
 Alpha = Annotated[float, typer.Option(help="The chance of a false alarm.")]
 Single = Annotated[
     bool, typer.Option("--single", help="Multiply in single precision, and add up in double.")
@@ -74,8 +77,8 @@ OneVector = Annotated[
 def read_graph(text: str, order: int | None, cut: str | None = None) -> "ic.Graph":
     """A graph from its name, its einsum text or its file. ``order`` applies to names only."""
     name, order = text.strip().lower(), 3 if order is None else order
-    if name == "tetrahedron":
-        graph = ic.tetrahedron()
+    if name in ("tetrahedron", "k33", "prism", "cube"):
+        graph: ic.Graph = getattr(ic, name)()
     elif name in ("melon", "tadpole"):
         graph = ic.melon(order) if name == "melon" else ic.tadpole(order)
     elif match := re.fullmatch(r"pillow[-_]?(\d{0,3})", name):

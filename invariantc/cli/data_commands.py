@@ -88,7 +88,7 @@ def evaluate(
     if isinstance(value, ic.SparseTensor):
         value = value.form()
     terms = terms_of(g)
-    legs = leg_modes(terms, {terms[0].factors[0].name: modes_of(tensor)})
+    legs = leg_modes(terms, {g.operand: modes_of(tensor)})
     axes = [legs[leg][0] for leg in range(len(g.legs)) if given.dims]
     names = tuple(mode.name for mode in axes) or None
     if g.legs:

@@ -14,7 +14,7 @@ Fields = dict[str, Any]
 def moments(
     graph: arg.GraphText,
     shape: arg.Shape = None,
-    noise: arg.Noise = "iid",
+    noise: arg.Ensemble = "iid",
     spike: Annotated[bool, typer.Option("--spike", help="Add a spike of strength beta.")] = False,
     sigma: Annotated[float, typer.Option(help="The size of the noise.")] = 1,
     other: Annotated[
@@ -26,7 +26,7 @@ def moments(
     as_json: arg.Json = False,
     output: arg.Output = None,
 ) -> None:
-    """Give a graph's exact mean and variance under Gaussian noise."""
+    """Give a graph's exact mean and variance in noise."""
     report = Report(as_json, output, arg.graph_files(graph, other))
     g, sizes = arg.read_graph_and_shape(graph, shape, order, cut)
     h = None if other is None else arg.read_graph(other, g.order)
@@ -64,7 +64,7 @@ def _described(found: "ic.Threshold", is_numeric: bool, latex: bool) -> tuple[Fi
 def threshold(
     graph: arg.GraphText,
     shape: arg.Shape = None,
-    noise: arg.Noise = "iid",
+    noise: arg.Ensemble = "iid",
     alpha: arg.Alpha = 0.01,
     power: arg.Power = 0.9,
     cut: arg.Cut = None,

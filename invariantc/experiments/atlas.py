@@ -17,9 +17,12 @@ from invariantc.graph.enumeration.family import check_kind
 from invariantc.graph.graph import Graph
 from invariantc.io import results, tables
 from invariantc.runtime.progress import progress
+from invariantc.theory.ensembles import ensemble_of
 from invariantc.theory.law import checked_chances
-from invariantc.theory.model import model_of, noise_symmetry
+from invariantc.theory.model import SpikedModel
+from invariantc.theory.wick.effort import check_moves
 
+_MOVES_PER_GRAPH = 2e8  # of the Wick recursion, as estimated beforehand: a few minutes
 FORMATS = (".html", ".csv", ".json")
 
 
@@ -115,8 +118,8 @@ def atlas(
     shape
         Where thresholds and costs are taken: a size for each mode, or one for all.
     noise
-        By default ``"symmetric"`` for that kind, and otherwise ``"iid"``. With symmetric noise,
-        the cost is that of the program for a symmetric tensor.
+        A name. By default ``"symmetric"`` for that kind, ``"complex"`` for unitary graphs, and
+        otherwise ``"iid"``. The cost is that of the program for a tensor of that noise.
     alpha, power
         As for ``threshold``.
 
@@ -143,7 +146,17 @@ def atlas(
     }
     order = whole_number(order, "order", 2, GraphError)
     degree = None if degree is None else whole_number(degree, "degree", 1, GraphError)
-    settings = Settings(order, degree, kind, options, sizes, _noise(noise, kind), alpha, power)
+    is_unitary = degree is None and all(any(entry.graph.conjugated) for entry in own)
+    settings = Settings(
+        order,
+        degree,
+        kind,
+        options,
+        sizes,
+        _noise(noise, "unitary" if is_unitary else kind),
+        alpha,
+        power,
+    )
     entries = _entries(own, settings)
 
     rows = []
@@ -156,9 +169,10 @@ def atlas(
 
 def _noise(noise: str | None, kind: str) -> str:
     if noise is None:
-        return "symmetric" if kind == "symmetric" else "iid"
-    noise_symmetry(noise, 2)
-    if kind == "symmetric" and noise != "symmetric":
+        return {"symmetric": "symmetric", "unitary": "complex"}.get(kind, "iid")
+    if not isinstance(noise, str):
+        raise InvariantError(f"an atlas takes a noise by its name; got {noise!r}.")
+    if any(ensemble_of(noise, 2).unsigned_symmetry) and kind == "symmetric":
         raise InvariantError(
             "graphs of the symmetric kind are for symmetric tensors, so their noise is symmetric. "
             f"For {noise} noise, use the mixed kind."
@@ -186,15 +200,17 @@ def _entries(own: list[Entry], settings: Settings) -> list[Entry]:
 
 def _check(graph: Graph, settings: Settings) -> None:
     shape = settings.shape_of(graph)
-    TensorSpec(shape, symmetric=settings.noise == "symmetric")
+    TensorSpec(shape, symmetric=settings.is_symmetric)
     try:
         label_sizes(graph.terms[0], {graph.operand: shape})
     except ShapeError as error:
         raise ShapeError(f"{graph} does not fit the shape {shape}: {error}") from None
     if not graph.legs:
-        model = model_of([graph.terms], shape, settings.noise, spike=True)
+        is_tested = not ensemble_of(settings.noise, graph.order).is_complex
+        model = SpikedModel([graph.terms], shape, settings.noise, spike=is_tested)
         try:
-            model.check_effort((graph.terms, 2))
+            model.check_size((graph.terms, 2))
+            check_moves(model.effort((graph.terms, 2)), 2 * graph.degree, _MOVES_PER_GRAPH)
         except LimitError as error:
             raise LimitError(
                 f"the threshold of a graph of order {graph.order} and degree {graph.degree} "

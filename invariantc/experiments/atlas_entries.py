@@ -11,8 +11,8 @@ from invariantc.errors import GraphError, LimitError
 from invariantc.graph.enumeration.counting import count_graphs
 from invariantc.graph.enumeration.listing import enumerate_graphs
 from invariantc.graph.files import read_graph_file
-from invariantc.graph.graph import Graph
-from invariantc.graph.named import melon, pillow, tadpole, tetrahedron
+from invariantc.graph.graph import Graph, from_term
+from invariantc.graph.named import cube, k33, melon, pillow, prism, tadpole, tetrahedron
 
 MAX_ATLAS_GRAPHS = 2000  # each adds a drawing and formulas to one page, which a browser must sort
 
@@ -95,12 +95,14 @@ def _class(graph: Graph, symmetric: bool) -> Graph:
 
 
 def _usual_name(graph: Graph, symmetric: bool) -> str:
-    return _named(graph.order, symmetric).get(_class(graph, symmetric), "")
+    real = from_term(graph.terms[0].real()) if graph.is_unitary else graph
+    return _named(graph.order, symmetric).get(_class(real, symmetric), "")
 
 
 @cache
 def _named(order: int, symmetric: bool) -> dict[Graph, str]:
     names = {tadpole(order): "tadpole", melon(order): "melon", tetrahedron(): "tetrahedron"}
+    names |= {k33(): "k33", prism(): "prism", cube(): "cube"}
     for color in range(order):
         names[pillow(color, order)] = "pillow" if symmetric or order == 2 else f"pillow {color}"
     return {_class(graph, symmetric): name for graph, name in names.items()}

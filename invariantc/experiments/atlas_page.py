@@ -71,7 +71,9 @@ def _drawings(rows: Sequence[Row], colored: bool) -> list[Markup]:
     drawings = []
     with progress(f"Drawing {len(rows):,} graphs", len(rows)) as tick:
         for row in rows:
-            svg = graph_svg(row.graph.vertices, row.graph.legs, colored=colored)
+            svg = graph_svg(
+                row.graph.vertices, row.graph.legs, colored=colored, conjugated=row.graph.conjugated
+            )
             drawings.append(Markup(svg or ""))
             tick(1)
     return drawings

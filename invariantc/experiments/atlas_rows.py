@@ -10,6 +10,7 @@ from invariantc.errors import GraphError, LimitError
 from invariantc.experiments.atlas_entries import Entry
 from invariantc.graph.graph import Graph
 from invariantc.runtime.program import compile
+from invariantc.theory.ensembles import ensemble_of
 from invariantc.theory.formulas import to_latex, value_at
 from invariantc.theory.moments import mean, variance
 from invariantc.theory.thresholds import size_names, threshold
@@ -30,6 +31,11 @@ class Settings:
     alpha: float
     power: float
 
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether a tensor of this noise is."""
+        return not any(ensemble_of(self.noise, 2).unsigned_symmetry)
+
     def shape_of(self, graph: Graph) -> tuple[int, ...]:
         """The size of each mode of this graph's tensor."""
         return (self.shape,) * graph.order if isinstance(self.shape, int) else self.shape
@@ -45,7 +51,7 @@ class Row:
         1 if no other graph of the same order is as good in both ``beta`` and ``flops``, and better
         in one; 2 if that holds once the first front is taken away, and so on.
     mean, variance
-        Under noise of unit size, as SymPy polynomials in the dimensions.
+        Under noise of unit size, as SymPy expressions in the dimensions.
     mean_value, variance_value
         The same at the atlas's shape.
     beta, asymptotic, method
@@ -148,6 +154,8 @@ def _statistics(graph: Graph, settings: Settings) -> dict[str, Any]:
     shape, noise = settings.shape_of(graph), settings.noise
     facts: dict[str, Any]
     try:
+        if ensemble_of(noise, graph.order).is_complex:
+            raise GraphError("tests are for real tensors, but this noise is complex.")
         found = threshold(graph, shape, noise, settings.alpha, settings.power)
         facts = {"beta": found.beta, "asymptotic": found.asymptotic, "method": found.method}
     except GraphError as error:
@@ -161,7 +169,7 @@ def _statistics(graph: Graph, settings: Settings) -> dict[str, Any]:
 
 def _cost(graph: Graph, settings: Settings) -> dict[str, Any]:
     try:
-        program = compile(graph, settings.shape_of(graph), settings.noise == "symmetric")
+        program = compile(graph, settings.shape_of(graph), settings.is_symmetric)
     except LimitError as error:
         return {"no_cost": str(error)}
     return {"flops": program.flops, "flops_exponent": program.exponent}

@@ -28,8 +28,8 @@ from invariantc.pca.recover.problem import SpikeProblem
 from invariantc.pca.recover.recovery import recover
 from invariantc.pca.recover.spikes import MOST_FOUND, recover_all
 from invariantc.pca.spiked import spiked_tensor
+from invariantc.theory.ensembles import noise_symmetry
 from invariantc.theory.kac_rice import kac_rice_law
-from invariantc.theory.model import noise_symmetry
 
 _GRAPHS: dict[str, Callable[[int], Graph]] = {
     "melon": melon,

@@ -12,7 +12,7 @@ import sympy
 
 from invariantc.errors import GraphError, ShapeError
 from invariantc.theory.law import first_crossing
-from invariantc.theory.model import beta
+from invariantc.theory.symbols import beta
 
 
 class first_root(sympy.Function):  # type: ignore[misc]
@@ -26,34 +26,50 @@ class first_root(sympy.Function):  # type: ignore[misc]
 
 
 class _GrowthOrders:
-    """Polynomials in beta and the sizes, taken apart by their order of growth."""
+    """Polynomials in beta and the sizes, taken apart by their order of growth.
+
+    One that is divided by a polynomial in the sizes is taken as divided by its leading terms.
+    """
 
     def __init__(self, *expressions: Any) -> None:
         symbols = set().union(*(expression.free_symbols for expression in expressions))
         self.sizes = sorted(symbols - {beta}, key=str)
         try:
-            self._terms = {e: sympy.Poly(e, beta, *self.sizes).terms() for e in expressions}
+            ratios = {e: e.as_numer_denom() if _is_ratio(e) else (e, 1) for e in expressions}
+            self._polynomials = {
+                e: [sympy.Poly(part, beta, *self.sizes).terms() for part in parts]
+                for e, parts in ratios.items()
+            }
         except sympy.PolynomialError as error:
             raise ShapeError(f"each size must be a polynomial in its symbols ({error}).") from error
         self.strength = sympy.Symbol("b", positive=True)
         self.positive = [sympy.Dummy(positive=True) for _ in self.sizes]  # so that roots simplify
 
     def order(self, expression: Any, growth: Fraction) -> Fraction:
-        return max(_order(powers, growth) for powers, _ in self._terms[expression])
+        return max(spikes * growth + sizes for spikes, sizes in self._degrees(expression))
+
+    def _degrees(self, expression: Any) -> set[tuple[int, int]]:
+        """Of each monomial: in beta, and in the sizes together."""
+        above, below = self._polynomials[expression]
+        lost = max(sum(powers) for powers, _ in below)
+        return {(powers[0], sum(powers[1:]) - lost) for powers, _ in above}
 
     def leading(self, expression: Any, growth: Fraction) -> Any:
-        top = self.order(expression, growth)
-        kept = {k: value for k, value in self._terms[expression] if _order(k, growth) == top}
-        return sympy.Poly.from_dict(kept, self.strength, *self.positive).as_expr()
+        parts = []
+        for terms in self._polynomials[expression]:
+            top = max(_order(powers, growth) for powers, _ in terms)
+            kept = {k: value for k, value in terms if _order(k, growth) == top}
+            parts.append(sympy.Poly.from_dict(kept, self.strength, *self.positive).as_expr())
+        return parts[0] / parts[1]
 
     def balance(self, shift: Any, variance: Any) -> Fraction:
         """The least growth at which the shift is of the order of the standard deviation."""
         if shift == 0 or variance == 0:
             raise GraphError("this statistic does not change with the spike, so it sees nothing.")
         crossings = {
-            Fraction(sum(below[1:]) - 2 * sum(above[1:]), 2 * above[0] - below[0])
-            for above, _ in self._terms[shift]
-            for below, _ in self._terms[variance]
+            Fraction(below[1] - 2 * above[1], 2 * above[0] - below[0])
+            for above in self._degrees(shift)
+            for below in self._degrees(variance)
             if 2 * above[0] > below[0]
         }
         for growth in sorted(crossings):
@@ -70,6 +86,10 @@ class _GrowthOrders:
 
     def restored(self, expression: Any) -> Any:
         return expression.subs(dict(zip(self.positive, self.sizes)))
+
+
+def _is_ratio(expression: Any) -> bool:
+    return any(power.exp.is_negative for power in expression.atoms(sympy.Pow))
 
 
 def _order(powers: tuple[int, ...], growth: Fraction) -> Fraction:

@@ -8,9 +8,7 @@ its variance, at the weakest spike that the sum detects.
 
 from collections.abc import Iterable, Sequence
 from decimal import Decimal, localcontext
-from fractions import Fraction
 from functools import cached_property
-from itertools import combinations_with_replacement
 from math import prod
 from typing import Any
 
@@ -18,23 +16,23 @@ import numpy as np
 import sympy
 from numpy.typing import NDArray
 
-from invariantc.compiler.ir.spec import checked_shape
-from invariantc.errors import GraphError, LimitError, ShapeError, whole_number
-from invariantc.graph.canonical import Symmetry
+from invariantc.compiler.ir.spec import TensorSpec, checked_shape
+from invariantc.errors import GraphError, whole_number
+from invariantc.graph.canonical import Symmetry, mode_groups
 from invariantc.graph.enumeration.counting import count_graphs
 from invariantc.graph.enumeration.listing import enumerate_graphs
-from invariantc.graph.expression import Expression, Term, multiply
+from invariantc.graph.expression import Expression, Term
 from invariantc.graph.graph import Graph, from_term
 from invariantc.graph.named import melon
 from invariantc.runtime.program import Program, compile
-from invariantc.runtime.progress import progress
+from invariantc.theory.ensembles import Ensemble, NoiseLike, noise_symmetry, order_count
 from invariantc.theory.law import at, checked_chances, first_crossing, upper_quantile
-from invariantc.theory.model import SpikedModel, noise_symmetry
+from invariantc.theory.low_degree import check_graph_count, check_order, second_moments
+from invariantc.theory.model import SpikedModel
 from invariantc.theory.power import PowerCurve
 from invariantc.theory.thresholds import Threshold, growing_model
-from invariantc.theory.wick.effort import order_count
+from invariantc.theory.wick.effort import check_moves
 
-MAX_COMBINED_GRAPHS = 160  # every pair needs an exact covariance: 12,880 of them at this limit
 _SPARE_DIGITS = 60  # beyond those lost to cancellation, so that rounding stays far below _DEPENDENT
 # A residual variance below this is rounding: the graph is a sum of earlier ones.
 _DEPENDENT = Decimal("1e-20")
@@ -48,9 +46,16 @@ class BestInvariant(Expression):
     """
 
     def __init__(
-        self, terms: Sequence[Term], shape: tuple[int, ...], noise: str, alpha: float, power: float
+        self,
+        terms: Sequence[Term],
+        degree: int,
+        shape: tuple[int, ...],
+        noise: NoiseLike,
+        alpha: float,
+        power: float,
     ) -> None:
         super().__init__(terms)
+        self.degree = degree
         self.shape, self.noise, self.alpha, self.power = shape, noise, alpha, power
 
     @property
@@ -62,11 +67,13 @@ class BestInvariant(Expression):
     def threshold(self) -> Threshold:
         """The weakest spike that it detects. In the leading order, the weights follow the size."""
         symmetry = noise_symmetry(self.noise, len(self.shape))
-        model = SpikedModel([self.terms], self.shape, symmetry, spike=True)
+        model = SpikedModel([self.terms], self.shape, self.noise, spike=True)
         test = PowerCurve(model, self.terms, self.alpha)
         sizes = growing_model(model, self.terms).shape
         constant = _leading_constant(
-            self.weights, symmetry, _required_shift(self.alpha, self.power)
+            invariants_up_to(self.degree, symmetry),
+            symmetry,
+            _required_shift(self.alpha, self.power),
         )
         leading = constant * prod(size ** sympy.Rational(1, 4) for size in sizes)
         return Threshold(leading, test.method, test.strength(self.power))
@@ -74,22 +81,25 @@ class BestInvariant(Expression):
     @cached_property
     def program(self) -> Program:
         """The sum, compiled for its shape."""
-        return compile(self, self.shape, symmetric=self.noise == "symmetric")
+        return compile(
+            self, TensorSpec(self.shape, mode_groups(noise_symmetry(self.noise, len(self.shape))))
+        )
 
 
 def best_invariant(
     order: int,
     degree: int,
     shape: Sequence[int],
-    noise: str = "iid",
+    noise: NoiseLike = "iid",
     alpha: float = 0.01,
     power: float = 0.9,
 ) -> BestInvariant:
     """The sum of all graphs up to a degree that detects the weakest spike.
 
     The graphs are the colored ones for iid noise, and the symmetric ones for symmetric noise.
-    Only even degrees are used, so that a spike of either sign is seen. ``shape`` must be
-    numeric; it and the arguments after it are those of :func:`threshold`.
+    Only even degrees are used, so that a spike of either sign is seen. On a small tensor the
+    highest are left out if that does better. ``shape`` must be numeric; it and the
+    arguments after it are those of :func:`threshold`.
 
     Examples
     --------
@@ -100,13 +110,20 @@ def best_invariant(
     """
     degree = whole_number(degree, "degree", 2, GraphError)
     sizes = checked_shape(shape)
-    if len(sizes) != whole_number(order, "order", 2, GraphError):
-        raise ShapeError(f"the shape {sizes} has order {len(sizes)}, not {order}.")
+    check_order(sizes, whole_number(order, "order", 2, GraphError))
     alpha, power = checked_chances(alpha, power)
     symmetry = noise_symmetry(noise, order)
     graphs = invariants_up_to(degree, symmetry)
-    terms = best_sum(graphs, sizes, symmetry, alpha, power)
-    return BestInvariant(terms, sizes, noise, alpha, power)
+
+    def up_to(highest: int) -> BestInvariant:
+        terms = best_sum([g for g in graphs if g.degree <= highest], sizes, symmetry, alpha, power)
+        return BestInvariant(terms, degree, sizes, noise, alpha, power)
+
+    # The weights are best for a normal law. On a small tensor the highest degrees are too skewed:
+    # degree 6 overtakes degree 4 at about 200 entries.
+    if prod(sizes) >= degree**4:
+        return up_to(degree)
+    return min(map(up_to, range(degree - degree % 2, 0, -2)), key=lambda each: each.threshold.beta)
 
 
 def invariants_up_to(degree: int, symmetry: Symmetry) -> list[Graph]:
@@ -114,13 +131,8 @@ def invariants_up_to(degree: int, symmetry: Symmetry) -> list[Graph]:
     order, kind = len(symmetry), "colored" if any(symmetry) else "symmetric"
     total = 0
     for part in range(2, degree + 1, 2):
-        if (
-            total := total + count_graphs(order, part, kind, connected=False)
-        ) > MAX_COMBINED_GRAPHS:
-            raise LimitError(
-                f"there are {total:,} graphs up to degree {part}, "
-                f"past the limit of {MAX_COMBINED_GRAPHS} for combining them."
-            )
+        total += count_graphs(order, part, kind, connected=False)
+        check_graph_count(total, f"up to degree {part}")
     return [g for d in range(2, degree + 1, 2) for g in enumerate_graphs(order, d, kind, False)]
 
 
@@ -135,10 +147,13 @@ def best_sum(
     first = melon(len(shape))
     graphs = sorted(graphs, key=lambda g: (g.degree, g.is_connected, g != first))
     statistics = [graph.terms for graph in graphs]
-    null, spiked = (SpikedModel(statistics, shape, symmetry, spike) for spike in (False, True))
-    spiked.check_effort((statistics[-1], 2))  # as its threshold will
+    null, spiked = (
+        SpikedModel(statistics, shape, Ensemble(symmetry), spike) for spike in (False, True)
+    )
+    check_moves(spiked.effort((statistics[-1], 2)), 2 * graphs[-1].degree)  # as its threshold will
     means = [spiked.in_beta(spiked.moment((statistic, 1))) for statistic in statistics]
-    covariances = _covariances(null, [term for [term] in statistics], [m[0] for m in means])
+    null_means = np.array([mean[0] for mean in means])
+    covariances = np.array(second_moments(null, statistics)) - np.outer(null_means, null_means)
     goal = _required_shift(alpha, power)
 
     # The parts that matter are differences of huge numbers, and exact fractions grow too long.
@@ -172,19 +187,6 @@ def _leading_constant(graphs: Iterable[Graph], symmetry: Symmetry, goal: float) 
             ways = graph.terms[0].form({graph.operand: symmetry}).automorphisms * 2**loops
             variances.append((graph.degree, ways / order_count(symmetry) ** graph.degree))
     return first_crossing(lambda c: sum(c ** (2 * d) / each for d, each in variances) - goal**2)
-
-
-def _covariances(
-    null: SpikedModel, terms: Sequence[Term], means: Sequence[Fraction]
-) -> NDArray[Any]:
-    matrix = np.empty((len(terms), len(terms)), dtype=object)
-    pairs = list(combinations_with_replacement(range(len(terms)), 2))
-    with progress(f"Covariances of {len(terms)} graphs", len(pairs)) as tick:
-        for i, j in pairs:
-            joint = null.in_beta(null.expectation([multiply(terms[i], terms[j])]))[0]
-            matrix[i, j] = matrix[j, i] = joint - means[i] * means[j]
-            tick(1)
-    return matrix
 
 
 def _decimals(fractions: Any) -> Any:

@@ -1,83 +1,114 @@
 """Exact means, variances and cumulants, as SymPy expressions."""
 
-from collections.abc import Sequence
-from numbers import Real
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import sympy
 
-from invariantc.errors import GraphError, InvariantError, number_between, whole_number
-from invariantc.graph.expression import Algebraic, terms_of
+from invariantc.errors import GraphError, InvariantError, whole_number
+from invariantc.graph.dsl import Product
+from invariantc.graph.expression import Algebraic, contract, terms_of
+from invariantc.theory.ensembles import NoiseLike
 from invariantc.theory.matrices import CutMoments, OpenMoments, checked_cut
-from invariantc.theory.model import SpikedModel, model_of
+from invariantc.theory.model import SpikedModel, Statistic
+
+Noises = NoiseLike | Mapping[str, NoiseLike]
+Shapes = Sequence[Any] | Mapping[str, Sequence[Any]] | None
+Observable = Algebraic | Product
 
 
-def _model(
-    graphs: Sequence[Algebraic], noise: str, spike: bool, sigma: Any, shape: Sequence[Any] | None
-) -> SpikedModel:
-    if isinstance(sigma, sympy.Expr) and sigma.is_real and not sigma.free_symbols:
-        sigma = float(sigma)
-    is_symbolic = isinstance(sigma, sympy.Expr) and sigma.free_symbols
-    if not is_symbolic and not (isinstance(sigma, Real) and sigma == 0):
-        number_between(sigma, "sigma", 0)
-    return model_of([terms_of(graph) for graph in graphs], shape, noise, bool(spike))
+def statistic_of(what: Observable) -> Statistic:
+    """The terms of a graph or an expression, or of a product in which no index stands alone."""
+    if isinstance(what, Product) and all(
+        1 not in Counter(label for factor in factors for label in factor.labels).values()
+        for _, factors in what.terms
+    ):
+        what = contract(what)
+    return terms_of(what)
 
 
 def cumulant(
-    g: Algebraic,
-    m: int,
+    g: Observable | Iterable[Observable],
+    m: int | None = None,
     *,
-    noise: str = "iid",
-    spike: bool = False,
+    noise: Noises = "iid",
+    spike: Any = False,
     sigma: Any = 1,
-    shape: Sequence[Any] | None = None,
+    shape: Shapes = None,
 ) -> Any:
-    """The ``m``-th cumulant of a graph, or a sum of them, under Gaussian noise.
+    """The ``m``-th cumulant of a graph or a sum of them, or the joint cumulant of a list.
 
     A graph with one or two open legs has a :func:`mean` and a :func:`variance` only.
 
     Parameters
     ----------
     noise
-        ``"iid"``, or ``"symmetric"`` for its average over all orders of the indices.
+        ``"iid"``, ``"symmetric"``, ``"antisymmetric"``, ``"traceless"``, ``"complex"``, ``"haar"``
+        or a :class:`Noise`. Operands are independent, and a dict by name gives each its own.
     spike
-        Add a spike of strength ``ic.beta``.
+        ``True`` adds a spike of strength ``ic.beta``. A number or a symbol is its strength, and a
+        list of those adds orthogonal spikes.
     sigma
         The size of the noise, as a number or a symbol.
     shape
-        Integers, symbols or names of symbols. By default every dimension is ``ic.n``.
+        Integers, symbols or names of symbols, or a dict of shapes by operand. By default every
+        dimension is ``ic.n``.
 
     Examples
     --------
     >>> import invariantc as ic
     >>> ic.cumulant(ic.melon(), 3)
     8*n**3
+    >>> ic.cumulant([ic.melon(), ic.melon(), ic.tetrahedron()])
+    72*n**4
     """
-    m = whole_number(m, "m", 1, InvariantError)
-    model = _model([g], noise, spike, sigma, shape)
-    if not g.terms[0].out:
-        return model.expression(model.cumulants(g.terms, m)[-1], sigma)
-    if m > 2:
-        raise GraphError(f"cumulant {m} needs a closed graph, but this one has open legs.")
-    moments = OpenMoments(model, [g.terms])
-    if m == 2:
-        return model.expression(moments.covariance(g.terms, g.terms), sigma)
-    a, theta = (model.expression(part, sigma) for part in moments.mean(g.terms))
-    v = sympy.MatrixSymbol("v", model.shape[moments.mode], 1)
-    return theta * v if moments.legs == 1 else a * sympy.Identity(v.rows) + theta * v * v.T
+    is_list = isinstance(g, list | tuple)
+    if is_list and (m is not None or not g):
+        raise InvariantError("a joint cumulant takes a list of one graph or more, and no m.")
+    count = 1 if is_list else whole_number(m, "m", 1, InvariantError)
+    given: Any = g if is_list else [g]
+    powers = Counter(tuple(statistic_of(each)) for each in given)
+    statistics, counts = list(powers), tuple(count * each for each in powers.values())
+    model = SpikedModel(statistics, shape, noise, spike, sigma)
+    if not any(statistic[0].out for statistic in statistics):
+        return model.expression(model.joint_cumulants(*zip(statistics, counts))[counts])
+    if sum(counts) > 2:
+        raise GraphError(
+            f"cumulant {sum(counts)} needs a closed graph, but this one has open legs."
+        )
+    moments = OpenMoments(model, statistics)
+    if sum(counts) == 2:
+        return model.expression(moments.covariance(statistics[0], statistics[-1]))
+    return _matrix_mean(moments, statistics[0])
+
+
+def _matrix_mean(moments: OpenMoments, statistic: Statistic) -> Any:
+    model, (identity, along) = moments.model, moments.mean(statistic)
+    names = ["v"] if len(along) == 1 else [f"v{k + 1}" for k in range(len(model.strengths))]
+    vectors = [sympy.MatrixSymbol(name, moments.length, 1) for name in names]
+    is_complex = any(tensor.ensemble.is_complex for tensor in model.tensors.values())
+    parts = [model.expression(identity) * sympy.Identity(moments.length)] * (moments.legs == 2)
+    for (first, *others), multiple in along.items():
+        part = model.expression(multiple) * vectors[first]
+        for other in others:
+            part *= vectors[other].adjoint() if is_complex else vectors[other].T
+        parts.append(part)
+    return sum(parts[1:], parts[0])
 
 
 def mean(
-    g: Algebraic,
+    g: Observable,
     *,
-    noise: str = "iid",
-    spike: bool = False,
+    noise: Noises = "iid",
+    spike: Any = False,
     sigma: Any = 1,
-    shape: Sequence[Any] | None = None,
+    shape: Shapes = None,
 ) -> Any:
     """The exact mean. The keywords are those of :func:`cumulant`.
 
-    For an open graph it is a SymPy matrix expression, in which ``v`` is the spike's vector.
+    For an open graph it is a SymPy matrix expression, in which ``v`` is the spike's vector, or
+    ``v1``, ``v2``, ... those of several.
 
     Examples
     --------
@@ -91,14 +122,14 @@ def mean(
 
 
 def variance(
-    g: Algebraic,
+    g: Observable,
     *,
-    noise: str = "iid",
-    spike: bool = False,
+    noise: Noises = "iid",
+    spike: Any = False,
     sigma: Any = 1,
-    shape: Sequence[Any] | None = None,
+    shape: Shapes = None,
 ) -> Any:
-    """The exact variance. The keywords are those of :func:`cumulant`.
+    """The exact variance, E|g - E g|². The keywords are those of :func:`cumulant`.
 
     For an open graph it is the sum over the entries: the expected squared distance from the mean.
 
@@ -108,21 +139,21 @@ def variance(
     >>> ic.variance(ic.tetrahedron())
     4*n**6 + 72*n**5 + 12*n**4 + 8*n**3
     """
-    return cumulant(g, 2, noise=noise, spike=spike, sigma=sigma, shape=shape)
+    return covariance(g, g, noise=noise, spike=spike, sigma=sigma, shape=shape)
 
 
 def covariance(
-    g: Algebraic,
-    h: Algebraic,
+    g: Observable,
+    h: Observable,
     *,
-    noise: str = "iid",
-    spike: bool = False,
+    noise: Noises = "iid",
+    spike: Any = False,
     sigma: Any = 1,
-    shape: Sequence[Any] | None = None,
+    shape: Shapes = None,
 ) -> Any:
     """The exact covariance of two graphs. The keywords are those of :func:`cumulant`.
 
-    For open graphs it is the sum over corresponding entries.
+    For open graphs it is the sum over corresponding entries. In complex noise, ``h`` is conjugated.
 
     Examples
     --------
@@ -130,18 +161,19 @@ def covariance(
     >>> ic.covariance(ic.melon(), ic.tetrahedron())
     12*n**4
     """
-    model = _model([g, h], noise, spike, sigma, shape)
-    moments = OpenMoments(model, [g.terms, h.terms]) if g.terms[0].out or h.terms[0].out else model
-    return model.expression(moments.covariance(g.terms, h.terms), sigma)
+    both = [statistic_of(g), statistic_of(h)]
+    model = SpikedModel(both, shape, noise, spike, sigma)
+    moments = OpenMoments(model, both) if both[0][0].out or both[1][0].out else model
+    return model.expression(moments.covariance(*both))
 
 
 def cut_moments(
     cut: Algebraic,
     *,
-    noise: str = "iid",
-    spike: bool = False,
+    noise: Noises = "iid",
+    spike: Any = False,
     sigma: Any = 1,
-    shape: Sequence[Any] | None = None,
+    shape: Shapes = None,
 ) -> CutMoments[Any]:
     """The mean of a symmetrised edge-cut matrix, and its fluctuation in each direction.
 
@@ -154,8 +186,8 @@ def cut_moments(
     >>> parts.identity, parts.spike, parts.across.factor(), parts.bulk.factor()
     (n**2, beta**2, (beta**2 + n**2)*(n - 1), n**2*(n - 1))
     """
-    model = _model([cut], noise, spike, sigma, shape)
+    model = SpikedModel([terms_of(cut)], shape, noise, spike, sigma)
     moments = OpenMoments(model, [checked_cut(cut.terms)])
-    parts = {k: model.expression(v, sigma) for k, v in vars(moments.parts(cut.terms)).items()}
-    parts["bulk"] = sympy.expand(parts["bulk"] / model.shape[moments.mode])
+    parts = {k: model.expression(v) for k, v in vars(moments.parts(cut.terms)).items()}
+    parts["bulk"] = sympy.expand(parts["bulk"] / moments.length)
     return CutMoments(**parts)

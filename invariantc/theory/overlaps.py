@@ -1,20 +1,31 @@
 """The overlap of a cut's top eigenvector with the spike: laws for large n, on exact moments."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from numbers import Real
 from typing import Any, Literal
 
+import sympy
+
 from invariantc.errors import GraphError, InvariantError, ShapeError, number_between
-from invariantc.graph.canonical import components
-from invariantc.graph.expression import Algebraic, Term, terms_of
+from invariantc.graph.canonical import components, mode_groups
+from invariantc.graph.chains import chain_of, symmetric_root
+from invariantc.graph.expression import Algebraic, Term, real_terms
 from invariantc.theory.asymptotics import leading_bisector, leading_threshold
+from invariantc.theory.ensembles import NoiseLike
 from invariantc.theory.law import at, checked_chances, first_crossing, ratio_to_root
 from invariantc.theory.matrices import OpenMoments, checked_cut, joined
-from invariantc.theory.model import SpikedModel, Statistic, model_of
+from invariantc.theory.model import SpikedModel, Statistic, degree_of, spiked_model
 from invariantc.theory.power import PowerCurve
+from invariantc.theory.series import leading
+from invariantc.theory.symbols import n
 from invariantc.theory.thresholds import Threshold, growing_model
+
+_MOST_SCATTER = 0.28  # of the spike's eigenvalue; simulation then puts thresholds 5% higher
+_LARGE_SIZE = 100  # from which a user would trust a law for large n
 
 
 class _OutlierEigenvalue:
@@ -25,19 +36,48 @@ class _OutlierEigenvalue:
     def __init__(self, model: SpikedModel, cut: Statistic) -> None:
         moments = OpenMoments(model, [cut])
         parts, size = moments.parts(cut), moments.size
-        self._model, self._size = model, model.shape[moments.mode]
-        self._parts = parts.spike, parts.across.exquo(size - 1), parts.bulk.exquo(size - 1)
+        self._model, self._size = model, moments.length
+        self._parts = (
+            parts.spike,
+            *(model.algebra.quotient(part, size - 1) for part in (parts.across, parts.bulk)),
+        )
         self._in_beta = list(map(model.in_beta, self._parts)) if model.is_numeric else []
-        self._is_gram = len(set(model.symmetry)) == model.order and _is_gram(cut)
-        law = "spiked-matrix law" if self._is_gram else "law of an eigenvalue that leaves the bulk"
+        self._is_classical = _is_gram(model, cut) or degree_of(cut) == 1
+        law = (
+            "spiked-matrix law"
+            if self._is_classical
+            else "law of an eigenvalue that leaves the bulk"
+        )
         self.method = f"the {law}, which holds for large n, with exact moments"
+        self._along = parts.along
+
+    def doubt(self, strength: float) -> str:
+        """Why the law fails at this size, if it does: it takes theta as certain."""
+        theta, along = (
+            at(self._in_beta[0], strength),
+            at(self._model.in_beta(self._along), strength),
+        )
+        if not theta or along <= (_MOST_SCATTER * theta) ** 2:
+            return ""
+        return (
+            f"the law does not apply at this size, where the spike's eigenvalue scatters by "
+            f"{math.sqrt(along / theta**2):.0%}, and the true threshold is higher"
+        )
 
     def overlap(self, strength: float) -> float:
+        margin, scatter = self._margin(strength)
+        return math.sqrt(margin / (margin + scatter)) if margin > 0 else 0.0
+
+    def excess(self, strength: float, overlap: float) -> float:
+        """Passes zero where the overlap is reached, or for none where the eigenvalue leaves."""
+        margin, scatter = self._margin(strength)
+        return float(margin / (abs(margin) + scatter or 1)) - overlap**2
+
+    def _margin(self, strength: float) -> tuple[Fraction, Fraction]:
         theta, across, bulk = (at(part, strength) for part in self._in_beta)
         size = int(self._size)
-        others = size if self._is_gram else size - 1  # the spiked-matrix law counts v's own too
-        margin = theta * abs(theta) - bulk * Fraction(others, size)
-        return math.sqrt(margin / (margin + across * others)) if margin > 0 else 0.0
+        others = size if self._is_classical else size - 1  # that law counts v's own direction too
+        return theta * abs(theta) - bulk * Fraction(others, size), across * others
 
     def asymptotic(self, overlap: float) -> Any:
         odds = Fraction(str(overlap)) ** 2 / (1 - Fraction(str(overlap)) ** 2)
@@ -63,7 +103,15 @@ class _Bisector:
         length = math.sqrt(2 + 2 * ratio_to_root(xy, xx * yy))
         return (ratio_to_root(x, xx) + ratio_to_root(y, yy)) / length
 
+    def excess(self, strength: float, overlap: float) -> float:
+        return self.overlap(strength) - overlap
+
+    def doubt(self, strength: float) -> str:
+        return ""
+
     def asymptotic(self, overlap: float) -> Any:
+        if not overlap:  # with no bulk to leave, any spike turns the eigenvector a little
+            return sympy.Integer(0)
         x, y, xx, yy, xy = map(self._model.expression, self._parts)
         if xx == yy == xy:
             odds = overlap / math.sqrt(1 - overlap**2)
@@ -71,26 +119,27 @@ class _Bisector:
         return leading_bisector((x, y), (xx, yy), xy, overlap)
 
 
-def _is_gram(cut: Statistic) -> bool:
-    if len(cut) > 1 or len(cut[0].factors) != 2:
+def _is_gram(model: SpikedModel, cut: Statistic) -> bool:
+    if mode_groups(model.ensemble.symmetry) or len(cut) > 1 or len(cut[0].factors) != 2:
         return False
     return sum(a != b for a, b in zip(*(factor.labels for factor in cut[0].factors))) == 1
 
 
 def _law(model: SpikedModel, cut: Statistic) -> _OutlierEigenvalue | _Bisector:
-    if model.shape[OpenMoments(model, [cut]).mode] == 1:
+    if OpenMoments(model, [cut]).length == 1:
         raise ShapeError("the legs have size 1, so there is no direction to recover.")
-    if not model.collected(cut):
+    if not (cut := [term for term in model.collected(cut) if term.factors]):
         raise GraphError("the expression is zero, so it says nothing of the spike.")
     if len(cut) > 1:
-        return _OutlierEigenvalue(model, cut)
+        return _outlier_law(model, cut)
     term = cut[0].open_part()
     sides = [
         tuple(term.factors[member] for member in members)
         for members in components([factor.labels for factor in term.factors])
     ]
     if len(sides) == 1:
-        return _OutlierEigenvalue(model, [term])
+        symmetries = dict.fromkeys(model.tensors, model.ensemble.unsigned_symmetry)
+        return _outlier_law(model, [symmetric_root(term, symmetries)])  # the same eigenvectors
     if term.coefficient <= 0:
         raise GraphError(
             "this matrix is not a positive multiple of a cut, so the spike is not on top."
@@ -99,18 +148,57 @@ def _law(model: SpikedModel, cut: Statistic) -> _OutlierEigenvalue | _Bisector:
     return _Bisector(model, _with_own_leg(x), _with_own_leg(y))
 
 
+def _outlier_law(model: SpikedModel, cut: Statistic) -> _OutlierEigenvalue:
+    """The law needs a semicircle, which a matrix has if no single edge splits it.
+
+    A product keeps that only if its other factors are nearly multiples of the identity.
+    """
+    for term in () if _is_gram(model, cut) else cut:
+        if term.out[0] == term.out[1] or not term.open_part().factors:
+            continue
+        is_whole = len(components([factor.labels for factor in term.open_part().factors])) == 1
+        chain = chain_of(term.open_part()) if is_whole else []
+        if not chain or (chain[1:] and sum(not _is_near_identity(model, k) for k in chain) > 1):
+            raise GraphError(
+                f"the law of the overlap does not apply to {term.einsum}: it is a product of "
+                "random matrices, whose eigenvalues do not fill a semicircle. Find its threshold "
+                "by simulation, with spiked_tensor and recover."
+            )
+    return _OutlierEigenvalue(model, cut)
+
+
+def _is_near_identity(model: SpikedModel, matrix: Term) -> bool:
+    """Whether its mean in pure noise outgrows its fluctuation."""
+    null = SpikedModel([[matrix]], None, model.ensemble)
+    parts = OpenMoments(null, [[matrix]]).parts([matrix])
+    identity, bulk = map(null.expression, (parts.identity, parts.bulk))
+    return bool(identity != 0 and leading(bulk / (n * identity**2)).as_coeff_exponent(n)[1] < 0)
+
+
 def _with_own_leg(side: Term) -> Statistic:
     labels = {label for factor in side.factors for label in factor.labels}
     return [replace(side, out=tuple(leg for leg in side.out if leg in labels))]
 
 
+def _checked_overlap(overlap: float) -> float:
+    return (
+        0.0
+        if isinstance(overlap, Real) and overlap == 0
+        else number_between(overlap, "overlap", 0, 1)
+    )
+
+
 def recovery_threshold(
-    cut: Algebraic, shape: Sequence[Any] | None = None, noise: str = "iid", overlap: float = 0.9
+    cut: Algebraic,
+    shape: Sequence[Any] | None = None,
+    noise: NoiseLike = "iid",
+    overlap: float = 0.9,
 ) -> Threshold:
     """The beta at which the top eigenvector of a symmetrised cut has this overlap with the spike.
 
     That is the start of ``recover``, before any refinement, in the mode of the cut's legs.
-    ``shape`` and ``noise`` are as for :func:`threshold`.
+    ``overlap=0`` gives the transition at which the eigenvalue leaves the bulk. ``shape`` and
+    ``noise`` are as for :func:`threshold`. A cut that no law here describes is refused.
 
     Examples
     --------
@@ -118,14 +206,19 @@ def recovery_threshold(
     >>> ic.recovery_threshold(ic.melon().cut("a"), shape=(100, 100, 100))
     Threshold(beta=50.17..., asymptotic=1.515*n**0.75)
     """
-    overlap = number_between(overlap, "overlap", 0, 1)
-    model = model_of([checked_cut(terms_of(cut))], shape, noise, spike=True)
-    law = _law(model, cut.terms)
+    overlap, terms = _checked_overlap(overlap), checked_cut(real_terms(cut))
+    model = spiked_model([terms], shape, noise)
+    law = _law(model, terms)
     if not model.is_numeric:
         return Threshold(law.asymptotic(overlap), law.method, None)
-    finite = first_crossing(lambda strength: law.overlap(strength) - overlap)
-    growing = _law(growing_model(model, cut.terms), cut.terms)
-    return Threshold(growing.asymptotic(overlap), law.method, finite)
+    finite = first_crossing(lambda strength: law.excess(strength, overlap))
+    growing = _law(growing_model(model, terms), terms)
+    doubt = law.doubt(finite) if overlap else ""
+    if doubt and min(model.shape) >= _LARGE_SIZE:
+        warnings.warn(f"For this cut {doubt}.", stacklevel=2)
+    return Threshold(
+        growing.asymptotic(overlap), "; ".join(filter(None, [law.method, doubt])), finite
+    )
 
 
 @dataclass(frozen=True)
@@ -158,7 +251,7 @@ def phase(
     cut: Algebraic,
     beta: float,
     shape: Sequence[int],
-    noise: str = "iid",
+    noise: NoiseLike = "iid",
     alpha: float = 0.01,
     power: float = 0.9,
     overlap: float = 0.9,
@@ -177,15 +270,15 @@ def phase(
     if (beta := number_between(beta, "beta", -math.inf)) < 0:
         raise InvariantError(f"beta must not be negative; got {beta:g}.")
     alpha, power = checked_chances(alpha, power)
-    overlap = number_between(overlap, "overlap", 0, 1)
-    model = model_of([checked_cut(terms_of(cut))], shape, noise, spike=True)
+    overlap, terms = _checked_overlap(overlap), checked_cut(real_terms(cut))
+    model = spiked_model([terms], shape, noise)
     if not model.is_numeric:
         raise ShapeError("a phase needs a numeric shape, such as shape=(100, 100, 100).")
-    law = _law(model, cut.terms)
-    trace = [joined(term, [(0, 1)])[0] for term in cut.terms if term.factors]
+    law = _law(model, terms)
+    trace = [joined(term, [(0, 1)])[0] for term in terms if term.factors]
     found_power, found_overlap = PowerCurve(model, trace, alpha).power(beta), law.overlap(beta)
     stands_out = law.has_bulk and found_overlap > 0
-    if found_overlap >= overlap:
+    if found_overlap >= overlap and found_overlap > 0:
         return Phase("recovery", found_power, stands_out, found_overlap)
     is_seen = stands_out or found_power >= power
     return Phase("detection only" if is_seen else "nothing", found_power, stands_out, found_overlap)

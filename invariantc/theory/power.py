@@ -12,7 +12,7 @@ from invariantc.graph.canonical import mode_groups
 from invariantc.graph.expression import Expression
 from invariantc.theory.law import first_crossing, laws, ratio_to_root, upper_quantile, upper_tail
 from invariantc.theory.model import SpikedModel, Statistic, degree_of
-from invariantc.theory.noise import gaussian_noise
+from invariantc.theory.noise import noise_of
 
 _ESTIMATE_HOLDS = 1.5  # up to this skewness of the noise
 _LARGEST_SKEW_ESTIMATE = 2.0  # that of the exponential law; a first-order estimate fails beyond
@@ -34,7 +34,7 @@ class PowerCurve:
 
     def __init__(self, spiked: SpikedModel, statistic: Statistic, alpha: float) -> None:
         self._spiked, self._alpha = laws(spiked, statistic), alpha
-        null = laws(SpikedModel([statistic], spiked.shape, spiked.symmetry, False), statistic)(0)
+        null = laws(SpikedModel([statistic], spiked.shape, spiked.ensemble), statistic)(0)
         self._null, self._critical = null, upper_quantile(alpha, null.skewness or 0)
         is_estimated = self._spiked(0).skewness is None
         is_doubtful = not null.fits_gamma or (
@@ -120,13 +120,14 @@ def _simulation(model: SpikedModel, statistic: Statistic) -> Callable[[float], F
     from invariantc.runtime.program import compile  # thresholds seldom need the compiler
 
     shape, degree = tuple(map(int, model.shape)), degree_of(statistic)
-    if math.prod(shape) > _LARGEST_SIMULATED:
+    if math.prod(shape) > _LARGEST_SIMULATED or model.ensemble.cumulants:
         return None
-    program = compile(Expression(statistic), TensorSpec(shape, mode_groups(model.symmetry)))
+    program = compile(
+        Expression(statistic), TensorSpec(shape, mode_groups(model.ensemble.unsigned_symmetry))
+    )
     if program.flops * _SIMULATED_TENSORS * (degree + 1) > _SIMULATION_FLOPS:
         return None
-    symmetry = (0, *(mode + 1 for mode in model.symmetry))
-    tensors = gaussian_noise((_SIMULATED_TENSORS, *shape), symmetry, np.random.default_rng(0))
+    tensors = noise_of(model.ensemble, shape, np.random.default_rng(0), [_SIMULATED_TENSORS])
     # A graph is invariant under rotations, so the spike may lie along the axes.
     corner = tensors.reshape(_SIMULATED_TENSORS, -1)[:, 0]
     noise, reach = corner.copy(), 3 * math.prod(shape) ** 0.25

@@ -9,13 +9,15 @@ import sympy
 
 from invariantc.errors import GraphError, ShapeError
 from invariantc.graph.canonical import Symmetry
-from invariantc.graph.expression import Algebraic, common_classes, terms_of
+from invariantc.graph.expression import Algebraic, common_classes, real_terms
 from invariantc.graph.named import melon
 from invariantc.theory.asymptotics import leading_threshold
+from invariantc.theory.ensembles import NoiseLike, noise_symmetry
 from invariantc.theory.kac_rice import KacRiceLaw, KnownSigmaLaw
 from invariantc.theory.law import checked_chances, upper_quantile
-from invariantc.theory.model import SpikedModel, Statistic, beta, model_of
+from invariantc.theory.model import SpikedModel, Statistic, spiked_model
 from invariantc.theory.power import PowerCurve
+from invariantc.theory.symbols import beta
 
 _NEARLY_INFINITE = 10**9  # times the sizes; a threshold's constant then has four digits
 
@@ -52,7 +54,7 @@ class Threshold:
 def threshold(
     g: Algebraic | Literal["fit"],
     shape: Sequence[Any] | None = None,
-    noise: str = "iid",
+    noise: NoiseLike = "iid",
     alpha: float = 0.01,
     power: float = 0.9,
 ) -> Threshold:
@@ -66,7 +68,7 @@ def threshold(
         Integers or symbols; by default every dimension is ``ic.n``. For integers, the asymptotic
         form is in ``n`` if they are equal, and in ``n1``, ``n2``, ... if not.
     noise
-        ``"iid"`` or ``"symmetric"``.
+        Any real one, as for :func:`mean`. For ``"fit"`` it is Gaussian, and at most symmetrised.
     alpha
         The chance of a false alarm.
 
@@ -79,8 +81,8 @@ def threshold(
     alpha, power = checked_chances(alpha, power)
     if isinstance(g, str) and g == "fit":
         return _fit_threshold(shape, noise, alpha, power)
-    statistic = terms_of(g)
-    model = model_of([statistic], shape, noise, spike=True)
+    statistic = real_terms(g)
+    model = spiked_model([statistic], shape, noise)
 
     growing = growing_model(model, statistic)
     mean, variance = map(growing.expression, growing.cumulants(statistic, 2))
@@ -89,7 +91,7 @@ def threshold(
         test = PowerCurve(model, statistic, alpha)
         finite, method = test.strength(power), test.method
     z_alpha, z_power = upper_quantile(alpha, 0), -upper_quantile(power, 0)
-    shift = mean - mean.subs(beta, 0)
+    shift = sympy.expand(mean - mean.subs(beta, 0))
     try:
         return Threshold(leading_threshold(shift, variance, z_alpha, z_power), method, finite)
     except GraphError:
@@ -98,10 +100,11 @@ def threshold(
         return Threshold(sympy.oo, method, finite)
 
 
-def _fit_threshold(shape: Any, noise: str, alpha: float, power: float) -> Threshold:
+def _fit_threshold(shape: Any, noise: NoiseLike, alpha: float, power: float) -> Threshold:
     """A spike's best fit is nearly Gaussian with deviation sigma, and must pass the noise's."""
     statistic = melon(len(shape) if isinstance(shape, Sized) and len(shape) > 1 else 3).terms
-    model = model_of([statistic], shape, noise, spike=True)
+    model = spiked_model([statistic], shape, noise)
+    symmetry = noise_symmetry(noise, len(model.shape))
     if len(model.shape) < 3:
         raise ShapeError(f"the best fit is a test for a tensor of order 3 or more; got {shape}.")
     if not model.is_numeric and len(set(model.shape)) > 1:
@@ -116,12 +119,10 @@ def _fit_threshold(shape: Any, noise: str, alpha: float, power: float) -> Thresh
 
     sizes = tuple(map(int, model.shape)) if model.is_numeric else (1,) * len(model.shape)
     large = tuple(size * _NEARLY_INFINITE for size in sizes)
-    constant = sympy.Float(
-        strength(KnownSigmaLaw(large, model.symmetry)) / math.sqrt(sum(large)), 4
-    )
+    constant = sympy.Float(strength(KnownSigmaLaw(large, symmetry)) / math.sqrt(sum(large)), 4)
     growing = growing_model(model, statistic)
     asymptotic = (constant * sympy.sqrt(sum(growing.shape))).evalf(4)
-    finite = strength(KacRiceLaw(sizes, model.symmetry)) if model.is_numeric else None
+    finite = strength(KacRiceLaw(sizes, symmetry)) if model.is_numeric else None
     return Threshold(asymptotic, "the Kac-Rice law, and a normal law of the spike's fit", finite)
 
 
@@ -136,5 +137,5 @@ def growing_model(model: SpikedModel, statistic: Statistic) -> SpikedModel:
     """The model with symbols for its sizes, if these are numbers."""
     if not model.is_numeric:
         return model
-    names = size_names(statistic, model.shape, model.symmetry)
-    return SpikedModel([statistic], names, model.symmetry, model.spike)
+    names = size_names(statistic, model.shape, model.ensemble.symmetry)
+    return SpikedModel([statistic], names, model.ensemble, model.strengths)

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 
 import invariantc as ic
-from invariantc.theory import model
+from invariantc.theory.wick import expectations
 from invariantc.theory.wick import recursion as wick
 from tests.benchmarks.timing import timed
 from tests.helpers import random_graph
@@ -28,7 +28,7 @@ def connected_graphs(degree, count, mixed=False):
 
 def forget():
     wick.recursion.cache_clear()
-    model._counts.cache_clear()
+    expectations._counts.cache_clear()
 
 
 def from_nothing(graph, **options):
@@ -60,7 +60,7 @@ def main():
     print(f"Listing: {each * 1e9:.0f} ns a pairing at degree 8\n")
 
     print("| Variance | From nothing | Listing, extrapolated | Ratio |\n|---|---|---|---|")
-    for degree, count in (8, 9), (10, 21), (12, 5), (14, 3):
+    for degree, count in (8, 9), (10, 21), (12, 5), (14, 3), (16, 3):
         times = [from_nothing(graph) for graph in connected_graphs(degree, count)]
         listing = each * pairings(degree)
         ratio = f"{listing / median(times):,.0f}× (least {listing / max(times):,.0f}×)"

@@ -72,6 +72,14 @@ def graphs():
     yield "The slowest of them, against the best of those", "0.91×", f"{worst:.2f}×"
 
 
+def unitary():
+    listed = [graph for degree in (4, 6) for graph in ic.enumerate_graphs(3, degree, "unitary")]
+    races = [race(graph, cube_for(graph), 5, shared=True) for graph in listed]
+    worst = min(each[PEERS] for each in races)
+    work = f"The {len(listed)} unitary graphs of degree 4 and 6, geometric mean"
+    yield work, "2× the peers", f"{versus(means(races))}; the least is {worst:.2f}×"
+
+
 def melon():
     X = noise((700,) * 3)
     program = ic.compile(ic.melon(), X.shape)
@@ -220,7 +228,7 @@ def options():
     )
 
 
-SECTIONS = [graphs, melon, cuts, tetrahedron, together, eigenvector, flop_rate, planning]
+SECTIONS = [graphs, unitary, melon, cuts, tetrahedron, together, eigenvector, flop_rate, planning]
 SECTIONS += [other_shapes, options]
 
 

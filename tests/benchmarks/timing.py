@@ -18,12 +18,14 @@ _AT_LEAST = 0.2  # seconds; the margin keeps the best of several turns above 0.1
 
 
 def equation(graph):
-    return graph.einsum if graph.legs else f"{graph.einsum}->"
+    text = graph.einsum.replace("*", "")
+    return text if graph.legs else f"{text}->"
 
 
 def peers(graph, X, shared=False, tblis=False):
-    """A call for each peer, with its optimal path already found."""
-    text, shapes, copies = equation(graph), [X.shape] * graph.degree, [X] * graph.degree
+    """A call for each peer, with its optimal path already found and the conjugate at hand."""
+    text, shapes, conjugate = equation(graph), [X.shape] * graph.degree, X.conj()
+    copies = [conjugate if star else X for star in graph.conjugated]
     by_opt_einsum = opt_einsum.contract_expression(text, *shapes, optimize="optimal")
     by_cotengra = cotengra.einsum_expression(text, *shapes, optimize="optimal")
 
@@ -71,18 +73,19 @@ def fastest_peer(times):
     return min(times[name] for name in PEERS)
 
 
-def noise(shape):
-    return np.random.default_rng(0).standard_normal(shape)
+def noise(shape, is_complex=False):
+    real = (rng := np.random.default_rng(0)).standard_normal(shape)
+    return real + 1j * rng.standard_normal(shape) if is_complex else real
 
 
 def cube_for(graph):
     """The smallest of a ladder of tensors on which the faster peer takes long enough to time."""
-    n = 12
+    n, is_complex = 12, any(graph.conjugated)
     while True:
-        calls = peers(graph, np.ones((n,) * graph.order))
+        calls = peers(graph, np.ones((n,) * graph.order, complex if is_complex else float))
         seconds = timed(calls[PEERS[1]])[0]
         if seconds >= _AT_LEAST and fastest_peer(turns(calls, 1, 0)[0]) >= _AT_LEAST:
-            return noise((n,) * graph.order)
+            return noise((n,) * graph.order, is_complex)
         n += max(1, n // (3 if seconds < _AT_LEAST / 10 else 9))
 
 

@@ -146,7 +146,7 @@ def test_demo():
         ("detect header.npy", "not a complete .npy"),
         ("detect type.npy", "not a complete .npy"),
         pytest.param(f"detect x.npy -o {'a' * 300}.json", "cannot write", id="long name"),
-        ("detect objects.npy", "must hold real numbers"),
+        ("detect objects.npy", "must hold numbers"),
         ("detect x.npy --seed -1", "--seed must be"),
         ("detect empty.npy", "empty"),
         ("recover vector.npy", "order 3 or more"),

@@ -101,3 +101,11 @@ def test_graphs_that_coincide_on_a_tiny_tensor(shape):
 def test_bad_requests(arguments, message):
     with pytest.raises(ic.InvariantError, match=message):
         ic.best_invariant(*arguments)
+
+
+def test_a_higher_degree_is_never_worse_on_a_small_tensor():
+    for shape in (2, 2, 2), (3, 3, 3), (2, 9, 9):
+        found = [ic.best_invariant(3, degree, shape).threshold for degree in (6, 4, 2)]
+        assert found[0].beta <= found[1].beta <= found[2].beta
+    leading = {ic.best_invariant(3, 6, (size,) * 3).threshold.asymptotic for size in (2, 3, 30)}
+    assert len(leading) == 1

@@ -105,3 +105,37 @@ def test_phases_change_at_the_thresholds():
 def test_bad_requests(call, message):
     with pytest.raises(ic.InvariantError, match=message):
         call()
+
+
+@pytest.mark.parametrize("text", ["ab->ab", "ac,cb->ab", "ac,cd,db->ab", "ac,cd,de,ef,fb->ab"])
+def test_powers_of_a_matrix_have_its_threshold(text):
+    cut, shape = ic.Graph.parse(text), (400, 400)
+    # The squared overlap of a Wigner matrix's top eigenvector is 1 - n / (2 beta²).
+    assert ic.recovery_threshold(cut, shape, "symmetric", 0.5).beta == pytest.approx(
+        (200 / 0.75) ** 0.5
+    )
+    assert ic.recovery_threshold(cut, shape, "symmetric", 0).beta == pytest.approx(200**0.5)
+    assert ic.phase(cut, 20, shape, "symmetric").overlap == pytest.approx(0.5**0.5)
+    assert not ic.phase(cut, 14, shape, "symmetric", overlap=0).stands_out
+
+
+def test_powers_of_a_gram_matrix_have_its_threshold():
+    for text, shape in ("ac,dc,de,be->ab", (100, 900)), ("abc,dbc,def,gef->ag", (100, 30, 30)):
+        assert ic.recovery_threshold(ic.Graph.parse(text), shape, overlap=0).beta == pytest.approx(
+            90_000**0.25
+        )
+
+
+@pytest.mark.parametrize("text", ["ac,cb->ab", "ac,dc,db->ab", "abc,bdd,cef,ggf->ae"])
+def test_other_products_of_random_matrices_are_refused(text):
+    cut = ic.Graph.parse(text)
+    with pytest.raises(ic.GraphError, match="does not apply"):
+        ic.recovery_threshold(cut, (100,) * cut.order)
+
+
+def test_a_cut_whose_eigenvalue_scatters_says_so():
+    with pytest.warns(UserWarning, match="does not apply at this size"):
+        found = ic.recovery_threshold(
+            ic.Graph.parse("abc,bde,dff,egg->ac"), (100,) * 3, "symmetric"
+        )
+    assert "does not apply" in found.method

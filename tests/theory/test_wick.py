@@ -11,9 +11,13 @@ from hypothesis import strategies as st
 import invariantc as ic
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term
+from invariantc.theory.ensembles import Ensemble
 from invariantc.theory.model import SpikedModel
+from invariantc.theory.wick import effort as effort_module
+from invariantc.theory.wick import expectations
 from invariantc.theory.wick import recursion as wick
 from invariantc.theory.wick.compiled import compiled
+from invariantc.theory.wick.effort import Effort
 from invariantc.theory.wick.states import state_of
 from tests.helpers import graphs, melon_ring, mode_classes, random_graph, relabelled, seeds
 from tests.pairings import listed_mean, mean_by_listing
@@ -38,7 +42,7 @@ def test_iid_means_against_listing(graph, spike):
 )
 def test_fully_and_partly_symmetric_means_against_listing(seed, symmetry, spike):
     graph = random_graph(np.random.default_rng(seed), len(symmetry), 4, mixed=True)
-    model = SpikedModel([graph.terms], None, symmetry, spike)
+    model = SpikedModel([graph.terms], None, Ensemble(symmetry), spike)
     expected = mean_by_listing(graph.vertices, model.shape, orders_of(symmetry), spike)
     assert model.expression(model.moment((graph.terms, 1))) == expected
 
@@ -89,16 +93,22 @@ def test_a_high_order_with_a_symbol_for_each_mode():
     )
 
 
+def counting(tick):
+    effort = Effort(lambda left: left, lambda left: 1)
+    effort.tick = tick
+    return effort
+
+
 def moves(recursion, graph):
     ticks = []
-    counts = recursion.expectation({state_of(graph.vertices): 1}, (0, 0, 0), ticks.append)
+    counts = recursion.expectation({state_of(graph.vertices): 1}, (0, 0, 0), counting(ticks.append))
     return counts, sum(ticks)
 
 
 def test_graphs_share_their_states(rng):
     first, second = (random_graph(rng, 3, 14) for _ in range(2))
-    shared = wick.Wick((0, 1, 2), False)
-    counts, alone = moves(wick.Wick((0, 1, 2), False), second)
+    shared = wick.Wick(Ensemble((0, 1, 2)), False, True)
+    counts, alone = moves(wick.Wick(Ensemble((0, 1, 2)), False, True), second)
     moves(shared, first)
     assert alone < prod(range(1, 14, 2)) / 20
     assert moves(shared, second)[1] < alone
@@ -110,8 +120,8 @@ def test_graphs_share_their_states(rng):
 @pytest.mark.parametrize("mixed", [False, True])
 def test_the_estimate_of_the_work_is_on_the_high_side(spike, symmetry, mixed, rng):
     graph = random_graph(rng, 3, 14, mixed)
-    estimate = SpikedModel([graph.terms], None, symmetry, spike).effort((graph.terms, 1))
-    assert estimate / 50 < moves(wick.Wick(symmetry, spike), graph)[1] < estimate
+    estimate = SpikedModel([graph.terms], None, Ensemble(symmetry), spike).effort((graph.terms, 1))
+    assert estimate / 50 < moves(wick.Wick(Ensemble(symmetry), spike, False), graph)[1] < estimate
 
 
 def test_loops_are_compiled_where_no_cache_can_be_written():
@@ -121,8 +131,8 @@ def test_loops_are_compiled_where_no_cache_can_be_written():
 
 
 def test_an_interruption_leaves_the_recursion_usable(rng, monkeypatch):
-    graph, recursion = random_graph(rng, 3, 12), wick.Wick((0, 1, 2), False)
-    expected = moves(wick.Wick((0, 1, 2), False), graph)[0]
+    graph, recursion = random_graph(rng, 3, 12), wick.Wick(Ensemble((0, 1, 2)), False, True)
+    expected = moves(wick.Wick(Ensemble((0, 1, 2)), False, True), graph)[0]
     monkeypatch.setattr(wick, "_CHUNK", 20)
 
     def interrupt(done):
@@ -130,5 +140,44 @@ def test_an_interruption_leaves_the_recursion_usable(rng, monkeypatch):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        recursion.expectation({state_of(graph.vertices): 1}, (0, 0, 0), interrupt)
+        recursion.expectation({state_of(graph.vertices): 1}, (0, 0, 0), counting(interrupt))
     assert moves(recursion, graph)[0] == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"spike": True}, {"noise": "antisymmetric"}])
+def test_states_too_many_to_remember_give_the_same_counts(options, rng, monkeypatch):
+    graph = random_graph(rng, 3, 12)
+    expected = ic.mean(graph, **options)
+    for name, value in ("_REMEMBERED_STATES", 5), ("_CHUNK", 50), ("_WORTH_THREADS", 60):
+        monkeypatch.setattr(wick, name, value)
+    wick.recursion.cache_clear()
+    expectations._counts.cache_clear()
+    assert ic.mean(graph, **options) == expected
+    wick.recursion.cache_clear()
+
+
+def test_the_limit_counts_the_work_and_not_the_copies():
+    assert ic.cumulant(ic.melon(), 16) == 2**15 * factorial(15) * ic.n**3
+    # At size 1 every graph is a power of one Gaussian.
+    assert (
+        ic.variance(melon_ring(30)).subs(ic.n, 1)
+        == prod(range(1, 60, 2)) - prod(range(1, 30, 2)) ** 2
+    )
+    assert ic.leading(ic.cumulant(ic.tetrahedron(), 8)).as_coeff_exponent(ic.n)[1] == 15
+
+
+@pytest.mark.parametrize("options", [{}, {"spike": [1, 2]}, {"noise": ic.Noise(cumulants=[1, 1])}])
+def test_hopeless_work_is_refused(options, rng):
+    with pytest.raises(ic.LimitError, match="48 copies"):
+        ic.variance(random_graph(rng, 3, 24), **options)
+
+
+def test_the_progress_adds_up_to_one(rng, monkeypatch):
+    monkeypatch.setattr(effort_module, "_UNWATCHED", 100)
+    shown, graph = [], random_graph(rng, 3, 16)
+    effort = Effort(lambda left: left - 1, lambda left: 1e6, shown.append)
+    wick.Wick(Ensemble((0, 1, 2)), False, True).expectation(
+        {state_of(graph.vertices): 1}, (0, 0, 0), effort
+    )
+    assert min(shown) >= 0
+    assert sum(shown) == pytest.approx(1)

@@ -10,7 +10,7 @@ from invariantc.arrays.modes import check_modes
 from invariantc.arrays.reductions import check_finite
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.errors import GraphError, InvariantError, number_between, one_of
-from invariantc.graph.expression import Algebraic, terms_of
+from invariantc.graph.expression import Algebraic, real_terms
 from invariantc.pca.beyond import Nuisance, beyond_of
 from invariantc.pca.cuts import legs_of
 from invariantc.pca.detect.calibration import Evidence
@@ -146,7 +146,7 @@ def detect(
     limit = resolve_limit(memory_limit)
     data = data_tensor(X, "detect", limit, allow_absent=sigma is None)
     alpha = number_between(alpha, "alpha", 0, 1)
-    terms = None if graph is None else terms_of(graph)
+    terms = None if graph is None else real_terms(graph)
     check_modes(data.modes, terms)
     dims = tuple(mode.name for mode in data.modes) or None
     sigma = None if sigma is None else number_between(sigma, "sigma", 0)

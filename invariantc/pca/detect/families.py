@@ -15,6 +15,7 @@ from invariantc.graph.named import melon, pillow
 from invariantc.graph.notation import fresh_labels
 from invariantc.runtime.program import compile
 from invariantc.theory.combination import best_sum, invariants_up_to
+from invariantc.theory.ensembles import Ensemble
 from invariantc.theory.model import SpikedModel
 
 _GRAPH_FLOPS = 1e11  # that one graph may always cost: a second or two
@@ -114,7 +115,7 @@ def gaussian_combination(shape: tuple[int, ...], symmetry: Symmetry) -> tuple[Te
     for graphs in choices:
         kept = [graph for graph in graphs if _flops(graph.terms[0], shape) <= budget]
         terms = [graph.terms[0] for graph in kept]
-        if SpikedModel([terms], shape, symmetry, spike=False).reaches_skewness(terms):
+        if SpikedModel([terms], shape, Ensemble(symmetry)).reaches_skewness(terms):
             return tuple(best_sum(kept, shape, symmetry))
     return melon(order).terms
 

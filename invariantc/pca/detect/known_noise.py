@@ -31,6 +31,7 @@ from invariantc.pca.noise.centring import (
 from invariantc.pca.noise.differences import differenced
 from invariantc.pca.noise.symmetry import exact_symmetry
 from invariantc.runtime.context import Context
+from invariantc.theory.ensembles import Ensemble
 from invariantc.theory.law import ThreeCumulantLaw, laws
 from invariantc.theory.model import SpikedModel, degree_of
 from invariantc.theory.noise import gaussian_noise
@@ -115,4 +116,4 @@ def gaussian_preprocessing(
 def _null_law(
     terms: tuple[Term, ...], shape: tuple[int, ...], symmetry: Symmetry
 ) -> ThreeCumulantLaw:
-    return laws(SpikedModel([terms], shape, symmetry, spike=False), terms)(0)
+    return laws(SpikedModel([terms], shape, Ensemble(symmetry)), terms)(0)

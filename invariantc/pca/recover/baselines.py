@@ -11,7 +11,7 @@ from invariantc.compiler.cost.machine import ENTRY_BYTES
 from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.errors import DataError
 from invariantc.graph.dsl import Factor
-from invariantc.graph.expression import Algebraic, Expression, Term, terms_of
+from invariantc.graph.expression import Algebraic, Expression, Term, real_terms
 from invariantc.graph.named import melon, tadpole
 from invariantc.pca.cuts import TENSOR, starting_matrices, vector_name
 from invariantc.pca.eigenvectors import LANCZOS_VECTORS, top_of_operator
@@ -25,7 +25,7 @@ _HOMOTOPY_STEPS = 30  # levels of blur, with one power step at each
 
 def from_graph(problem: SpikeProblem, graph: Algebraic) -> Sequence[Floats]:
     """The top eigenvectors of a graph's cuts, one mode after another."""
-    matrices = starting_matrices(terms_of(graph), problem.order, problem.symmetric)
+    matrices = starting_matrices(real_terms(graph), problem.order, problem.symmetric)
     spectra = {mode: problem.spectrum(matrix) for mode, matrix in matrices.items()}
     problem.reserve(spectrum.request for spectrum in spectra.values())
     operands: dict[str, TensorLike] = {TENSOR: problem.tensor}

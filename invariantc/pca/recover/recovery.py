@@ -17,7 +17,7 @@ from invariantc.arrays.modes import (
 )
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.errors import InvariantError
-from invariantc.graph.expression import Algebraic, terms_of
+from invariantc.graph.expression import Algebraic, real_terms
 from invariantc.pca.cuts import legs_of
 from invariantc.pca.inputs import data_tensor
 from invariantc.pca.noise.model import Correlated, given_modes
@@ -179,9 +179,9 @@ def recover(
                 raise InvariantError("homotopy fits one vector for all modes.")
             symmetric = True
     data = data_tensor(X, "recover", limit := resolve_limit(memory_limit), allow_absent=True)
-    check_modes(data.modes, None if graph is None else terms_of(graph), symmetric)
+    check_modes(data.modes, None if graph is None else real_terms(graph), symmetric)
     if graph is not None:
-        legs_of(terms_of(graph), data.shape)
+        legs_of(real_terms(graph), data.shape)
     given = given_modes(correlated, data, can_seek=graph is None)
     whitened = WhitenedProblem(data, given, beyond, symmetric, rng, limit)
     if not whitened.data.largest:

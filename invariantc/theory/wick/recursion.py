@@ -8,137 +8,222 @@ propagated from the full graph down, so that it still has few terms where the st
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
-from itertools import permutations
+from functools import lru_cache, partial
 from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 
-from invariantc.graph.canonical import Symmetry
-from invariantc.runtime.backends.interpreter import Tick
-from invariantc.theory.wick.rewiring import NOTHING, SPIKE, Bytes, Integers, rewire
+from invariantc.arrays.system.threads import BLAS, Team
+from invariantc.graph.canonical import Symmetry, mode_groups
+from invariantc.theory.ensembles import Ensemble
+from invariantc.theory.wick.effort import Effort
+from invariantc.theory.wick.rewiring import (
+    FIRST_SLOT,
+    NO_MOVE,
+    NOTHING,
+    SPIKE,
+    Bytes,
+    Integers,
+    rewire,
+)
 from invariantc.theory.wick.states import Counts
 from invariantc.theory.wick.tables import STATE_BITS, Sums, Table, Words, grown
 
 _CHUNK = 2**16  # moves in one compiled call, between which Ctrl-C is noticed
 # Per noise model; a larger memo would hold much memory between calls.
 _REMEMBERED_STATES = 1_000_000
+_WORTH_THREADS = 2**18  # new moves of one size, which take about a fifth of a second
 _LIMB = 30  # counts past 2^62 are held in digits of this many bits, which leaves room to add
+
+_Rows = slice | Integers
 
 
 class _Moves:
-    """For each state of one size: the states that its vertex 0 leads to, and the loops closed."""
+    """For each state of one size: the states that its vertex 0 leads to, and the outcomes."""
 
-    def __init__(self, partners: Sequence[int], orders: Integers, removed: int) -> None:
-        self.partners, self.orders, self.removed = np.array(partners), orders, removed
-        width = len(partners) * len(orders)
-        self.chunk = _CHUNK // width + 1
+    def __init__(self, partners: Sequence[int], terms: int, removed: int, bits: int) -> None:
+        self.partners, self.terms, self.removed = np.array(partners), terms, removed
+        self.width = len(partners) * terms
+        self.chunk = _CHUNK // self.width + 1
         self.count = 0
-        self.states = np.zeros((0, width), np.int32)
-        self.loops = np.zeros((0, width), np.min_scalar_type(2 ** orders.shape[1] - 1))
+        self.states = np.zeros((0, self.width), np.int32)
+        self.outcomes = np.zeros((0, self.width), np.min_scalar_type(-(2**bits)))
+
+
+class _Level(NamedTuple):
+    vertices: int
+    table: Table
+    moves: list[_Moves]
 
 
 class Wick:
-    """The Wick recursion for one noise model, with its memo of states and moves.
+    """The Wick recursion for one Gaussian ensemble, with its memo of states and moves.
+
+    Each term of the propagator counts as 1 or -1. The rest of its weight is left to the caller, so
+    that all counts are integers.
 
     Parameters
     ----------
-    symmetry
-        The modes over whose orders the noise is averaged. Each pairing is counted once per order;
-        dividing by their number per pair is left to the caller, so that all counts are integers.
     spike
         Whether a vertex may be the spike. No label may then have more than two ends.
+    is_cube
+        Whether all modes have one size, so that their colours can be permuted.
     """
 
-    def __init__(self, symmetry: Symmetry, spike: bool) -> None:
-        self._order, self._spike = len(symmetry), spike
-        self._symmetry, self._orders = np.array(symmetry), np.array(_orders(symmetry))
+    def __init__(self, ensemble: Ensemble, spike: bool, is_cube: bool) -> None:
+        order, terms = len(ensemble.symmetry), ensemble.propagator
+        self._spike, self._slots = spike, order + ensemble.is_complex
+        self._traces, self._bits = ensemble.most_traces, FIRST_SLOT + order + ensemble.most_traces
+        joins = np.array([term.joins for term in terms])
+        self._joins = joins + ensemble.is_complex * (joins >= order)
+        self._marks = np.array([t.is_odd | (2**t.traces - 1) << FIRST_SLOT + order for t in terms])
+        # The spike has no sign to change with its slots.
+        symmetry = ensemble.unsigned_symmetry if spike else ensemble.symmetry
+        colours = order if is_cube and not mode_groups(ensemble.symmetry) else 0
+        slots = np.array([*symmetry, order][: self._slots])
+        self._options = slots, colours, ensemble.is_signed, ensemble.is_complex
         self._lock = Lock()
-        self._levels: dict[int, tuple[Table, list[_Moves]]] = {}
+        self._levels: dict[int, _Level] = {}
 
-    def expectation(self, weights: Mapping[bytes, int], sizes: Symmetry, tick: Tick) -> Counts:
+    def expectation(self, weights: Mapping[bytes, int], sizes: Symmetry, effort: Effort) -> Counts:
         """The expected value of a weighted sum of states, which have as many vertices each.
 
-        ``sizes`` gives, for each mode, the mode after which its size is named.
+        Its variables are beta, the size of each mode, and the trace weights. ``sizes`` gives, for
+        each mode, the mode after which its size is named.
         """
         with self._lock:
             levels = self._levels
             self._levels = {}  # an interruption must not leave tables half written
-            counts = self._descend(levels, weights, sizes, tick)
-            if sum(table.count for table, _ in levels.values()) <= _REMEMBERED_STATES:
+            counts = self._descend(levels, weights, sizes, effort)
+            if _is_remembered(levels):
                 self._levels = levels
         return counts
 
     def _descend(
         self,
-        levels: dict[int, tuple[Table, list[_Moves]]],
+        levels: dict[int, _Level],
         weights: Mapping[bytes, int],
         sizes: Symmetry,
-        tick: Tick,
+        effort: Effort,
     ) -> Counts:
         starts = np.array([np.frombuffer(state, np.uint8) for state in weights])
-        top = starts.shape[1] // self._order
+        top = starts.shape[1] // self._slots
         for vertices in set(range(top + 1)).difference(levels):
             levels[vertices] = self._level(vertices)
-        steps = _steps([0, *(mode + 1 for mode in sizes)])
+        variables = 1 + len(sizes) + self._traces
+        steps = _steps([0, *(mode + 1 for mode in sizes), *range(1 + len(sizes), variables)])
         limbs = _limbs(sum(map(abs, weights.values())) * self._pairings(top))
         sums: dict[int, Sums] = defaultdict(lambda: Sums(steps.shape[1], limbs))
 
-        unmoved = _Moves([NOTHING], self._orders[:1], 0)
-        numbers, loops = self._rewire(starts, top, unmoved, levels[top][0])
+        rows, outcomes = self._rewire(levels[top], _Moves([NOTHING], 1, 0, 1), levels[top], starts)
         keys = np.zeros((len(starts), steps.shape[1]), np.uint64)
         values = np.array([_digits(weight, limbs) for weight in weights.values()])
-        sums[top].add(keys, values, numbers, loops, steps[:0])
+        sums[top].add(keys, values, _numbered(rows, outcomes, levels[top]), outcomes, steps)
 
         for vertices in range(top, 0, -1):
             if vertices not in sums:
                 continue
-            here, (table, all_moves) = sums.pop(vertices), levels[vertices]
-            for moves in all_moves:
-                below = vertices - moves.removed
-                self._extend(table, vertices, moves, levels[below][0], tick)
-                for keys, values, states in _chunks(here, moves.chunk):
-                    following = moves.states[states].astype(np.int64)
-                    if moves.removed == 1:
-                        sums[below].add(keys, values, following, np.ones_like(following), steps[:1])
-                    else:
-                        loops = moves.loops[states].astype(np.int64)
-                        sums[below].add(keys, values, following, loops, steps[1:])
-        return _counts(sums[0], self._order)
+            here, level = sums.pop(vertices), levels[vertices]
+            states = _carried(here)
+            effort.level(vertices, int(np.count_nonzero(np.bincount(states))))
+            for moves in level.moves:
+                below = levels[vertices - moves.removed]
+                follow = self._remembered if _is_remembered(levels) else self._forgotten
+                for part, following, outcomes in follow(level, moves, below, states, effort):
+                    sums[below.vertices].add(
+                        here.keys[part], here.values[part], following, outcomes, steps
+                    )
+            if not _is_remembered(levels):
+                level.moves.clear()
+                level.table.keys = level.table.keys[:0].copy()
+        return _counts(sums[0], variables)
 
-    def _level(self, vertices: int) -> tuple[Table, list[_Moves]]:
-        moves = [_Moves(range(1, vertices), self._orders, 2)] if vertices > 1 else []
+    def _level(self, vertices: int) -> _Level:
+        moves = (
+            [_Moves(range(1, vertices), len(self._joins), 2, self._bits)] if vertices > 1 else []
+        )
         if self._spike:
-            moves.append(_Moves([SPIKE], self._orders[:1], 1))
-        return Table(_words(vertices * self._order)), moves
+            moves.append(_Moves([SPIKE], 1, 1, self._bits))
+        return _Level(vertices, Table(_words(vertices * self._slots)), moves)
 
     def _pairings(self, vertices: int) -> int:
         """The most ways in which so many vertices, or fewer, can be used up."""
         fewer, ways = 1, 1
         for count in range(1, vertices):
-            fewer, ways = ways, max(self._spike * ways + count * len(self._orders) * fewer, ways)
+            fewer, ways = ways, max(self._spike * ways + count * len(self._joins) * fewer, ways)
         return ways
 
-    def _extend(self, table: Table, vertices: int, moves: _Moves, below: Table, tick: Tick) -> None:
-        """Find the moves of the states that have none yet."""
-        moves.states = grown(moves.states, table.count)
-        moves.loops = grown(moves.loops, table.count)
-        while moves.count < table.count:
-            new = slice(moves.count, min(moves.count + moves.chunk, table.count))
-            states = table.keys[new].view(np.uint8)
-            moves.states[new], moves.loops[new] = self._rewire(states, vertices, moves, below)
-            moves.count = new.stop
-            tick(moves.states[new].size)
+    def _remembered(
+        self, level: _Level, moves: _Moves, below: _Level, states: Integers, effort: Effort
+    ) -> Iterator[tuple[_Rows, Integers, Integers]]:
+        """Some rows at a time, and their states' moves. Those that are new are found and kept."""
+        if moves.count < (count := level.table.count):
+            moves.states, moves.outcomes = grown(moves.states, count), grown(moves.outcomes, count)
+            parts = _parts(moves.count, count, moves.chunk)
+            for part, found in zip(
+                parts, self._found(level, moves, below, parts, effort), strict=True
+            ):
+                moves.states[part], moves.outcomes[part] = found
+            moves.count = count
+        for part in _parts(0, len(states), moves.chunk):
+            own = states[part]
+            yield part, moves.states[own].astype(np.int64), moves.outcomes[own].astype(np.int64)
+
+    def _forgotten(
+        self, level: _Level, moves: _Moves, below: _Level, states: Integers, effort: Effort
+    ) -> Iterator[tuple[_Rows, Integers, Integers]]:
+        """The same where there are too many to keep. The rows of a state then come together."""
+        order = np.argsort(states, kind="stable")
+        ends = np.cumsum(counts := np.bincount(states))
+        present = np.flatnonzero(counts)
+        parts = [present[part] for part in _parts(0, len(present), moves.chunk)]
+        for own, found in zip(parts, self._found(level, moves, below, parts, effort), strict=True):
+            rows = order[ends[own[0]] - counts[own[0]] : ends[own[-1]]]
+            yield rows, np.repeat(found[0], counts[own], 0), np.repeat(found[1], counts[own], 0)
+
+    def _found(
+        self, level: _Level, moves: _Moves, below: _Level, parts: Sequence[_Rows], effort: Effort
+    ) -> Iterator[tuple[Integers, Integers]]:
+        """The moves of each part of a level's states. Threads rewire, and this one numbers."""
+        threads = BLAS.threads() if len(parts) * _CHUNK > _WORTH_THREADS else 1
+        states = (level.table.keys[part].view(np.uint8) for part in parts)
+        with Team(threads) as team:
+            for rows, outcomes in team.map(partial(self._rewire, level, moves, below), states):
+                yield _numbered(rows, outcomes, below), outcomes
+                effort.tick(outcomes.size)
 
     def _rewire(
-        self, states: Bytes, vertices: int, moves: _Moves, below: Table
-    ) -> tuple[Integers, Integers]:
-        shape = len(states), moves.states.shape[1]
-        keys = np.zeros((shape[0] * shape[1], below.keys.shape[1]), np.uint64)
-        loops = np.empty(len(keys), np.int64)
-        rows = keys.view(np.uint8)
-        rewire(states, vertices, moves.partners, moves.orders, self._symmetry, rows, loops)
-        return below.number(keys).reshape(shape), loops.reshape(shape)
+        self, level: _Level, moves: _Moves, below: _Level, states: Bytes
+    ) -> tuple[Words, Integers]:
+        keys = np.zeros((len(states) * moves.width, below.table.keys.shape[1]), np.uint64)
+        outcomes = np.empty(len(keys), np.int64)
+        terms = self._joins[: moves.terms], self._marks, *self._options
+        rewire(
+            states,
+            level.vertices,
+            moves.partners,
+            *terms,
+            keys.view(np.uint8),
+            outcomes,
+        )
+        return keys, outcomes.reshape(len(states), -1)
+
+
+def _is_remembered(levels: Mapping[int, _Level]) -> bool:
+    return sum(level.table.count for level in levels.values()) <= _REMEMBERED_STATES
+
+
+def _numbered(keys: Words, outcomes: Integers, level: _Level) -> Integers:
+    if outcomes.min() > NO_MOVE:
+        return level.table.number(keys).reshape(outcomes.shape)
+    numbers, is_move = np.full(outcomes.shape, NO_MOVE), outcomes != NO_MOVE
+    numbers[is_move] = level.table.number(keys[is_move.ravel()])
+    return numbers
+
+
+def _parts(start: int, stop: int, size: int) -> list[slice]:
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
 def _words(size: int) -> int:
@@ -164,38 +249,24 @@ def _digits(value: int, limbs: int) -> list[int]:
     return [*low, value >> (_LIMB * (limbs - 1))]
 
 
-def _chunks(sums: Sums, size: int) -> Iterator[tuple[Words, Integers, Words]]:
-    """The keys, the values with their digits carried, and the states, a few rows at a time."""
-    for start in range(0, sums.count, size):
-        rows = slice(start, min(start + size, sums.count))
-        keys, values = sums.keys[rows], sums.values[rows]
-        for limb in range(values.shape[1] - 1):
-            values[:, limb + 1] += values[:, limb] >> _LIMB
-            values[:, limb] &= 2**_LIMB - 1
-        yield keys, values, keys[:, 0] % 2**STATE_BITS
+def _carried(sums: Sums) -> Integers:
+    """The state of each row, once the digits of its values are carried."""
+    values = sums.values[: sums.count]
+    for limb in range(values.shape[1] - 1):
+        values[:, limb + 1] += values[:, limb] >> _LIMB
+        values[:, limb] &= 2**_LIMB - 1
+    return sums.keys[: sums.count, 0].astype(np.int32)  # the low STATE_BITS
 
 
-def _counts(sums: Sums, order: int) -> Counts:
+def _counts(sums: Sums, variables: int) -> Counts:
     exponents = sums.keys[: sums.count].astype("<u8").view(np.uint8)[:, STATE_BITS // 8 :]
     return {
         tuple(powers): sum(digit << (_LIMB * limb) for limb, digit in enumerate(digits))
-        for powers, digits in zip(exponents[:, : order + 1].tolist(), sums.values.tolist())
+        for powers, digits in zip(exponents[:, :variables].tolist(), sums.values.tolist())
     }
 
 
-def _orders(symmetry: Symmetry) -> list[tuple[int, ...]]:
-    """The orders of the slots that keep each slot within its class."""
-    orders = [tuple(range(len(symmetry)))]
-    for name in set(symmetry):
-        slots = [slot for slot, other in enumerate(symmetry) if other == name]
-        moves = [dict(zip(slots, moved)) for moved in permutations(slots)]
-        orders = [
-            tuple(move.get(slot, slot) for slot in order) for order in orders for move in moves
-        ]
-    return orders
-
-
 @lru_cache(maxsize=4)
-def recursion(symmetry: Symmetry, spike: bool) -> Wick:
+def recursion(ensemble: Ensemble, spike: bool, is_cube: bool) -> Wick:
     """The shared recursion of a noise model."""
-    return Wick(symmetry, spike)
+    return Wick(ensemble, spike, is_cube)

@@ -15,6 +15,9 @@ from invariantc.theory.wick.states import CAP
 NOTHING, SPIKE = -1, 0
 """In place of a partner for vertex 0: keep it, or give it the spike."""
 
+NO_MOVE, ODD, SPIKED, FIRST_SLOT = -1, 1, 2, 2
+"""A move's outcome has a bit for its sign, for the spike, and from this on for each loop closed."""
+
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
 
@@ -28,14 +31,20 @@ def rewire(
     states: Bytes,
     vertices: int,
     partners: Integers,
-    orders: Integers,
+    joins: Integers,
+    marks: Integers,
     symmetry: Integers,
+    colours: int,
+    is_signed: bool,
+    has_sides: bool,
     rows: Bytes,
-    loops: Integers,
+    outcomes: Integers,
 ) -> None:
-    """Pair vertex 0 of each state with each partner, in each order of its slots.
+    """Pair vertex 0 of each state with each partner, by each term of the propagator.
 
-    What is left goes to ``rows``, and the slots at which an index closed to the bits of ``loops``.
+    What is left goes to ``rows``. A term has its ``joins`` of slots, and the ``marks`` with which
+    its outcome starts. The first ``colours`` slots may be permuted in all vertices at once. If the
+    graph ``has_sides``, the last slot is a cap in a conjugate, which pairs only with the others.
     """
     order = len(symmetry)
     size = vertices * order
@@ -48,8 +57,10 @@ def rewire(
     ring, sources, places = np.empty(size, np.int64), owners.copy(), owners.copy()
     trial, best = owners.copy(), owners.copy()
     numbers = np.empty(vertices, np.int64)
-    queue, keys, spare, near = numbers.copy(), numbers.copy(), numbers.copy(), numbers.copy()
-    ranks = np.empty(order, np.int64)
+    queue, keys, spare = numbers.copy(), numbers.copy(), numbers.copy()
+    ranks, slots = np.empty(order, np.int64), np.arange(order)
+    live, across, parity = numbers.copy(), owners.copy(), np.zeros(1, np.int64)
+    near = np.zeros(vertices + 1, np.int64)  # the last is what lies across a cap
 
     def previous(half: int) -> int:
         other = half
@@ -73,36 +84,56 @@ def rewire(
         ring[previous(second)] = ring[second]
         return 1 if ring[second] == second else 0
 
-    def rank_vertices() -> None:
+    def rank_colours(count: int) -> None:
+        """Order them by the keys at the ends of their edges, which ignore colours so far."""
+        for colour in range(colours):
+            ranks[colour] = 0
+            for place in range(count):
+                vertex = live[place]
+                ranks[colour] += _mix(near[vertex] << 13 ^ near[across[vertex * order + colour]])
+        for colour in range(colours):
+            rank = 0
+            for other in range(colours):
+                rank += ranks[other] << 6 | other < ranks[colour] << 6 | colour
+            slots[rank] = colour
+            for vertex in range(vertices):
+                kinds[vertex * order + colour] = rank
+
+    def rank_vertices(count: int) -> None:
         """Keys that depend on no numbering, and are least where cycles are short."""
+        place = 0
         for vertex in range(vertices):
-            near[vertex], keys[vertex] = 1 << vertex, 0
+            if numbers[vertex] != _GONE:
+                live[place], near[vertex], keys[vertex] = vertex, 1 << vertex, 0
+                place += 1
+                for half in range(vertex * order, (vertex + 1) * order):
+                    across[half] = vertices if ring[half] == CAP else owners[ring[half]]
         for _ in range(3):
-            for vertex in range(vertices):
-                if numbers[vertex] != _GONE:
-                    reached = near[vertex]
-                    for half in range(vertex * order, (vertex + 1) * order):
-                        if ring[half] != CAP:
-                            reached |= near[owners[ring[half]]]
-                    spare[vertex] = reached
-            for vertex in range(vertices):
-                near[vertex] = spare[vertex]
-                keys[vertex] = keys[vertex] << 6 | _bit_count(spare[vertex])
-        for vertex in range(vertices):
-            near[vertex] = keys[vertex]
+            for place in range(count):
+                vertex = live[place]
+                reached = near[vertex]
+                for half in range(vertex * order, (vertex + 1) * order):
+                    reached |= near[across[half]]
+                spare[place] = reached
+            for place in range(count):
+                near[live[place]] = spare[place]
+                keys[live[place]] = keys[live[place]] << 6 | _bit_count(spare[place])
+        for place in range(count):
+            near[live[place]] = keys[live[place]]
+        if colours:
+            rank_colours(count)
         for _ in range(2):
-            for vertex in range(vertices):
-                if numbers[vertex] != _GONE:
-                    total = near[vertex]
-                    for half in range(vertex * order, (vertex + 1) * order):
-                        other = ring[half]
-                        seen = 0 if other == CAP else near[owners[other]] + (kinds[other] << 24)
-                        total += _mix(seen + (kinds[half] << 18))
-                    spare[vertex] = total & _HASH_MASK
-            for vertex in range(vertices):
-                near[vertex] = spare[vertex]
-        for vertex in range(vertices):
-            keys[vertex] = keys[vertex] << 24 | near[vertex] >> 7
+            for place in range(count):
+                vertex = live[place]
+                total = near[vertex]
+                for half in range(vertex * order, (vertex + 1) * order):
+                    kind = 0 if ring[half] == CAP else kinds[ring[half]]
+                    total += _mix(near[across[half]] + (kind << 24) + (kinds[half] << 18))
+                spare[place] = total & _HASH_MASK
+            for place in range(count):
+                near[live[place]] = spare[place]
+        for place in range(count):
+            keys[live[place]] = keys[live[place]] << 24 | near[live[place]] >> 7
 
     def rank_slots(vertex: int) -> None:
         """Edges to vertices that are done come first, then loops, then the known, then the new."""
@@ -128,11 +159,11 @@ def rewire(
     def walk(root: int, start: int) -> int:
         """Number a component breadth first, write it to ``trial``, and forget the numbers."""
         queue[start], numbers[root] = root, start
-        done, end = start, start + 1
+        done, end, parity[0] = start, start + 1, 0
         while done < end:
             vertex, base = queue[done], done * order
             for slot in range(order):
-                sources[base + slot] = vertex * order + slot
+                sources[base + slot] = vertex * order + slots[slot]
             if not is_ordered:
                 rank_slots(vertex)
                 for slot in range(order):
@@ -141,6 +172,7 @@ def rewire(
                             ranks[slot], ranks[later] = ranks[later], ranks[slot]
                             here, there = base + slot, base + later
                             sources[here], sources[there] = sources[there], sources[here]
+                            parity[0] ^= ODD
             for place in range(base, base + order):
                 places[sources[place]] = place
                 other = ring[sources[place]]
@@ -155,15 +187,18 @@ def rewire(
             numbers[queue[place]] = _UNSEEN
         return end
 
-    def write(row: int, count: int) -> None:
-        """Each component in turn, from the root of least key that gives the least bytes."""
-        start = 0
+    def write(row: int, count: int) -> int:
+        """Each component in turn, from the root of least key that gives the least bytes.
+
+        Returns whether that took an odd number of exchanges of slots.
+        """
+        start = odd = 0
         while start < count:
             least = 1 << 62
             for vertex in range(vertices):
                 if numbers[vertex] == _UNSEEN:
                     least = min(least, keys[vertex])
-            stop = 0
+            stop = own = 0
             for root in range(vertices):
                 if numbers[root] == _UNSEEN and keys[root] == least:
                     end = walk(root, start)
@@ -171,38 +206,49 @@ def rewire(
                     while end == stop and place < end * order - 1 and trial[place] == best[place]:
                         place += 1
                     if end > stop or (end == stop and trial[place] < best[place]):
-                        stop = end
+                        stop, own = end, parity[0]
                         for place in range(start * order, end * order):
                             best[place] = trial[place]
                         for place in range(start, end):
                             spare[place] = queue[place]
             for place in range(start, stop):
                 numbers[spare[place]] = _GONE
-            start = stop
+            start, odd = stop, odd ^ own
         for place in range(count * order):
             rows[row, place] = best[place]
+        return odd
 
-    row = 0
+    row = -1
     for state in range(len(states)):
         for partner in partners:
-            for choice in range(len(orders)):
+            for term in range(len(joins)):
+                row += 1
                 for half in range(size):
                     ring[half] = states[state, half]
                 for vertex in range(vertices):
                     numbers[vertex] = _UNSEEN
-                closed, count = 0, vertices
-                if partner != NOTHING:
-                    numbers[0] = numbers[partner] = _GONE
-                    count -= 1 if partner == SPIKE else 2
+                outcome, count = 0, vertices
+                if partner == SPIKE:
+                    outcome, count, numbers[0] = SPIKED, count - 1, _GONE
                     for slot in range(order):
-                        if partner != SPIKE:
-                            closed |= join(slot, partner * order + orders[choice, slot]) << slot
-                        elif ring[slot] != CAP:
+                        if ring[slot] != CAP:
                             ring[ring[slot]] = CAP
-                rank_vertices()
-                write(row, count)
-                loops[row] = closed
-                row += 1
+                elif partner != NOTHING:
+                    shift = (partner - 1) * order
+                    if has_sides and (ring[order - 1] == CAP) == (
+                        ring[shift + 2 * order - 1] == CAP
+                    ):
+                        outcomes[row] = NO_MOVE
+                        continue
+                    outcome, count = marks[term], count - 2
+                    numbers[0] = numbers[partner] = _GONE
+                    for slot in range(joins.shape[1]):
+                        first, second = joins[term, slot, 0], joins[term, slot, 1]
+                        first += shift * (first >= order)
+                        second += shift * (second >= order)
+                        outcome |= join(first, second) << FIRST_SLOT + slot
+                rank_vertices(count)
+                outcomes[row] = outcome ^ write(row, count) * is_signed
 
 
 @njit

@@ -13,11 +13,19 @@ MAX_VERTICES = 60  # a set of vertices is the bits of one int64
 MAX_ORDER = 60  # and so is a set of slots
 
 Counts = dict[tuple[int, ...], int]
-"""An expectation: the coefficient of each power of beta and of the size of each mode."""
+"""An expectation: the coefficient of each product of powers of some variables."""
 
 
-def state_of(vertices: Sequence[Sequence[str]], capped: Collection[str] = ()) -> bytes:
-    """Labelled vertices as a state. A label in ``capped`` ends in the unit vector."""
+def state_of(
+    vertices: Sequence[Sequence[str]], capped: Collection[str] = (), conjugated: Sequence[bool] = ()
+) -> bytes:
+    """Labelled vertices as a state. A label in ``capped`` ends in the unit vector.
+
+    With ``conjugated``, each vertex has one more slot: a cap if it is, or else a ring of one.
+    """
+    if conjugated:
+        vertices = [[*labels, f"#{vertex}"] for vertex, labels in enumerate(vertices)]
+        capped = {*capped, *(f"#{vertex}" for vertex, star in enumerate(conjugated) if star)}
     ends = defaultdict(list)
     for half, label in enumerate(label for labels in vertices for label in labels):
         ends[label].append(half)

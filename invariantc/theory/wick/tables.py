@@ -7,7 +7,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from invariantc.theory.wick.compiled import compiled
-from invariantc.theory.wick.rewiring import Integers
+from invariantc.theory.wick.rewiring import NO_MOVE, ODD, Integers
 
 Words = NDArray[np.uint64]
 
@@ -58,16 +58,17 @@ class Sums(Table):
         self.values: Integers = np.zeros((0, columns), np.int64)
 
     def add(
-        self, keys: Words, values: Integers, states: Integers, choices: Integers, steps: Words
+        self, keys: Words, values: Integers, states: Integers, outcomes: Integers, steps: Words
     ) -> None:
         """Add each row of ``values`` once for each entry in its row of ``states``.
 
-        The key is its own, with that state, plus the ``steps`` that the bits of ``choices`` name.
+        The key is its own, with that state, plus the ``steps`` that the bits of the move's outcome
+        name. The lowest bit is the sign.
         """
         self._reserve(states.size)
         self.values = grown(self.values, len(self.keys))
         self.count = _add(
-            keys, values, states, choices, steps, self.keys, self._slots, self.count, self.values
+            keys, values, states, outcomes, steps, self.keys, self._slots, self.count, self.values
         )
 
 
@@ -108,7 +109,7 @@ def _add(
     keys: Words,
     values: Integers,
     states: Integers,
-    choices: Integers,
+    outcomes: Integers,
     steps: Words,
     known: Words,
     slots: NDArray[np.int32],
@@ -118,14 +119,17 @@ def _add(
     key = np.empty((1, keys.shape[1]), np.uint64)
     for row in range(len(keys)):
         for move in range(states.shape[1]):
+            if states[row, move] == NO_MOVE:
+                continue
             for word in range(keys.shape[1]):
                 total = keys[row, word]
                 for bit in range(len(steps)):
-                    total += steps[bit, word] * np.uint64(choices[row, move] >> bit & 1)
+                    total += steps[bit, word] * np.uint64(outcomes[row, move] >> bit + 1 & 1)
                 key[0, word] = total
             key[0, 0] = key[0, 0] >> _HALF << _HALF | np.uint64(states[row, move])
             number = _find(key, 0, known, slots, count)
             count += number == count
+            sign = 1 - 2 * (outcomes[row, move] & ODD)
             for column in range(values.shape[1]):
-                sums[number, column] += values[row, column]
+                sums[number, column] += sign * values[row, column]
     return count
