@@ -24,7 +24,8 @@ def is_symbolic(value: object) -> bool:
 def as_coefficient(value: Any) -> Coefficient:
     """Integers and fractions stay exact, and equal formulas get one form. Otherwise ``None``."""
     if is_symbolic(value):
-        if value.is_finite is False or (value.is_number and not value.is_real):
+        is_complex = any(atom.is_imaginary for atom in value.atoms())
+        if is_complex or value.is_finite is False or (value.is_number and not value.is_real):
             raise GraphError(f"a coefficient must be real and finite; got {value}.")
         if is_symbolic(value := value.cancel().factor()):
             return value

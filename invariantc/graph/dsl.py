@@ -155,6 +155,15 @@ class Product:
 
     __radd__ = __add__
 
+    def conj(self) -> Product:
+        """The complex conjugate."""
+        return Product(
+            tuple(
+                (scale, tuple(f if f.name == DELTA else f.conj() for f in factors))
+                for scale, factors in self.terms
+            )
+        )
+
     def __neg__(self) -> Product:
         return self * -1
 

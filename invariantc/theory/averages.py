@@ -1,16 +1,18 @@
 """Averages that leave an expression: over some of its operands, or over its self-contractions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
+from invariantc.compiler.ir.spec import label_sizes
 from invariantc.errors import GraphError, InvariantError
 from invariantc.graph.dsl import Tensor
 from invariantc.graph.expression import Expression, Term, collect, operand_orders
 from invariantc.graph.notation import fresh_labels
 from invariantc.theory.model import SpikedModel
 from invariantc.theory.moments import Noises, Observable, Shapes, statistic_of
+from invariantc.theory.symbols import symbolic_shape
 
 
 def expectation(
@@ -24,7 +26,8 @@ def expectation(
     """The mean over some operands, as an expression in the others.
 
     Its coefficients are SymPy expressions in the sizes. It compiles once those have values, from
-    ``shape`` or from :meth:`Expression.subs`.
+    ``shape`` or from :meth:`Expression.subs`. If only a random operand gives an open leg its size,
+    it stays an operand: pass any array of its shape.
 
     Parameters
     ----------
@@ -43,7 +46,7 @@ def expectation(
     (S[a,b]*S[c,b] -> a,c) + n*(1 -> a,a)
     """
     terms = statistic_of(expr)
-    given = over if isinstance(over, list | tuple | set | frozenset) else [over]
+    given = [over] if isinstance(over, str) or not isinstance(over, Iterable) else over
     names = [each.name if isinstance(each, Tensor) else each for each in given]
     operands = list(operand_orders(terms))
     for name in names:
@@ -55,6 +58,21 @@ def expectation(
         Term(Fraction(0), tuple(f for f in term.factors if f.operand not in names), term.out)
         for term in terms
     ]
+    sized = {
+        axis
+        for zero in zeros
+        for axis, k in enumerate(zero.out)
+        if any(k in f.labels for f in zero.factors)
+    }
+    if len(sized) < len(terms[0].out):
+        zeros += [replace(term, coefficient=Fraction(0)) for term in terms]
+    if isinstance(shape, Mapping) and shape.keys() >= set(operands):
+        shapes = {
+            name: symbolic_shape(shape[name], order)
+            for name, order in operand_orders(terms).items()
+        }
+        for term in terms:
+            label_sizes(term, shapes)
     return Expression([*_lettered(model.average(terms)), *zeros])
 
 

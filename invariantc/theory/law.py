@@ -9,7 +9,7 @@ from scipy import special
 from scipy.optimize import brentq
 
 from invariantc.errors import GraphError, number_between
-from invariantc.theory.model import SpikedModel, Statistic
+from invariantc.theory.model import SpikedModel, Statistic, checked_variance
 
 # Below this the gamma is the normal law to within rounding. A negative skew is treated as none:
 # the mirrored gamma would cut the upper tail off, and so overstate the evidence.
@@ -79,7 +79,7 @@ def laws(model: SpikedModel, statistic: Statistic) -> Callable[[float], ThreeCum
         raise GraphError("this statistic is constant under the noise, so it can detect nothing.")
 
     def law(beta: float) -> ThreeCumulantLaw:
-        spread = at(variance, beta)
+        spread = checked_variance(at(variance, beta))
         skewness = ratio_to_root(at(third[0], beta), spread**3) if third else None
         return ThreeCumulantLaw(at(mean, beta), spread, skewness)
 

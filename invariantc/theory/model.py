@@ -7,6 +7,7 @@ from fractions import Fraction
 from functools import reduce
 from itertools import combinations_with_replacement, product
 from math import comb, factorial, prod
+from numbers import Real
 from typing import Any
 
 import sympy
@@ -25,7 +26,13 @@ from invariantc.graph.expression import (
 )
 from invariantc.theory.ensembles import Ensemble, ensemble_of, real_ensemble
 from invariantc.theory.polynomials import Algebra, Polynomial
-from invariantc.theory.symbols import by_operand, checked_sigma, n, strengths_of, symbolic_shape
+from invariantc.theory.symbols import (
+    by_operand,
+    checked_sigma,
+    strengths_of,
+    symbolic_shape,
+    with_size,
+)
 from invariantc.theory.wick.effort import MOVES_PER_PRODUCT, check_moves
 from invariantc.theory.wick.expectations import RandomTensor, WickAverage
 from invariantc.theory.wick.states import MAX_HALF_EDGES, MAX_ORDER, MAX_VERTICES
@@ -78,13 +85,12 @@ class SpikedModel:
         values |= {("size", size): size for size in sizes}
         values |= {"sigma": checked_sigma(sigma), ("spike", 0): next(iter(self.strengths), 0)}
         values |= {("value", c): c for tensor in own for c in tensor.ensemble.cumulants if c}
-        # A formula among the coefficients is one more variable, in which n is the common size.
-        common = (
-            dict(zip([n], sizes)) if len(sizes) == 1 and not any(s.has(n) for s in sizes) else {}
-        )
+        # Each formula among the coefficients is one more variable.
         formulas = (t.coefficient.as_coeff_Mul()[1] for t in terms if is_symbolic(t.coefficient))
         self._dummies = {formula: sympy.Dummy() for formula in dict.fromkeys(formulas)}
-        values |= {dummy: formula.xreplace(common) for formula, dummy in self._dummies.items()}
+        values |= {dummy: formula for formula, dummy in self._dummies.items()}
+        if len(sizes) == 1:
+            values = {key: with_size(value, *sizes) for key, value in values.items()}
         has_ratios = any(
             not tensor.ensemble.is_polynomial or tensor.ensemble.cumulants for tensor in own
         )
@@ -223,7 +229,7 @@ class SpikedModel:
         """What is left of it in the operands that are not random, or its Wick-ordered form."""
         self.check_size((statistic, 1))
         return [
-            replace(term, coefficient=self.expression(formula * weight))
+            replace(term, coefficient=self.algebra.expression(formula * weight, is_exact=True))
             for formula, own in self._by_formula(self.collected(statistic))
             for term, weight in self._average.terms(own, is_ordering)
         ]
@@ -288,6 +294,16 @@ def spiked_model(statistics: Sequence[Statistic], shape: Any, noise: Any) -> Spi
     if any(is_symbolic(cumulant) for cumulant in ensemble.cumulants):
         raise InvariantError("a threshold needs numbers for the cumulants.")
     return SpikedModel(statistics, shape, ensemble, spike=True)
+
+
+def checked_variance(variance: Any) -> Any:
+    """A negative one can come only from a list of cumulants that no law has."""
+    if isinstance(variance, Real) and variance < 0:
+        raise InvariantError(
+            "no law has these cumulants, since they give a negative variance. Those that are left "
+            "out count as zero, so give them up to twice the graph's degree."
+        )
+    return variance
 
 
 def _products(powers: Iterable[Power]) -> int:

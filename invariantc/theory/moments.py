@@ -11,7 +11,7 @@ from invariantc.graph.dsl import Product
 from invariantc.graph.expression import Algebraic, contract, terms_of
 from invariantc.theory.ensembles import NoiseLike
 from invariantc.theory.matrices import CutMoments, OpenMoments, checked_cut
-from invariantc.theory.model import SpikedModel, Statistic
+from invariantc.theory.model import SpikedModel, Statistic, checked_variance
 
 Noises = NoiseLike | Mapping[str, NoiseLike]
 Shapes = Sequence[Any] | Mapping[str, Sequence[Any]] | None
@@ -139,7 +139,7 @@ def variance(
     >>> ic.variance(ic.tetrahedron())
     4*n**6 + 72*n**5 + 12*n**4 + 8*n**3
     """
-    return covariance(g, g, noise=noise, spike=spike, sigma=sigma, shape=shape)
+    return checked_variance(covariance(g, g, noise=noise, spike=spike, sigma=sigma, shape=shape))
 
 
 def covariance(

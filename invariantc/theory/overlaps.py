@@ -139,7 +139,14 @@ def _law(model: SpikedModel, cut: Statistic) -> _OutlierEigenvalue | _Bisector:
     ]
     if len(sides) == 1:
         symmetries = dict.fromkeys(model.tensors, model.ensemble.unsigned_symmetry)
-        return _outlier_law(model, [symmetric_root(term, symmetries)])  # the same eigenvectors
+        root = symmetric_root(term, symmetries)  # which has the same eigenvectors
+        is_even = len(term.factors) // len(root.factors) % 2 == 0
+        if is_even and _null_parts(model, root)[0].could_extract_minus_sign():
+            raise GraphError(
+                f"the law of the overlap does not apply to {term.einsum}: it is the square of a "
+                "negative matrix, whose eigenvalues it reverses."
+            )
+        return _outlier_law(model, [root])
     if term.coefficient <= 0:
         raise GraphError(
             "this matrix is not a positive multiple of a cut, so the spike is not on top."
@@ -167,12 +174,16 @@ def _outlier_law(model: SpikedModel, cut: Statistic) -> _OutlierEigenvalue:
     return _OutlierEigenvalue(model, cut)
 
 
-def _is_near_identity(model: SpikedModel, matrix: Term) -> bool:
-    """Whether its mean in pure noise outgrows its fluctuation."""
+def _null_parts(model: SpikedModel, matrix: Term) -> tuple[Any, Any]:
+    """For large n in pure noise: its multiple of the identity, and the rest's mean square."""
     null = SpikedModel([[matrix]], None, model.ensemble)
-    parts = OpenMoments(null, [[matrix]]).parts([matrix])
-    identity, bulk = map(null.expression, (parts.identity, parts.bulk))
-    return bool(identity != 0 and leading(bulk / (n * identity**2)).as_coeff_exponent(n)[1] < 0)
+    parts = OpenMoments(null, [[matrix]]).parts([replace(matrix, coefficient=Fraction(1))])
+    return leading(null.expression(parts.identity)), leading(null.expression(parts.bulk) / n)
+
+
+def _is_near_identity(model: SpikedModel, matrix: Term) -> bool:
+    identity, bulk = _null_parts(model, matrix)
+    return bool(identity != 0 and (bulk / identity**2).as_coeff_exponent(n)[1] < 0)
 
 
 def _with_own_leg(side: Term) -> Statistic:

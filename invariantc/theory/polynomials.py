@@ -19,7 +19,10 @@ class Algebra:
     """
 
     def __init__(self, values: Mapping[Hashable, Any], has_ratios: bool) -> None:
-        self.keys, self._values = list(values), list(map(sympy.sympify, values.values()))
+        self.keys, given = list(values), list(map(sympy.sympify, values.values()))
+        self._values = [sympy.Rational(str(v)) if v.is_Float else v for v in given]
+        self._has_floats = any(value.is_Float for value in given)
+        self._has_quotients = any(v.as_numer_denom()[1].has(sympy.Add) for v in given if v.args)
         self._ring = sympy.ring([f"x{k}" for k in range(len(values))], sympy.QQ)[0]
         self._field = self._ring.to_field() if has_ratios else None
         self.one = (self._field or self._ring).one
@@ -37,14 +40,24 @@ class Algebra:
         """Where it is known to be exact."""
         return dividend / divisor if self._field else dividend.exquo(divisor)
 
-    def expression(self, polynomial: Polynomial) -> Any:
-        """In the user's symbols and numbers: expanded, or over a factored denominator."""
-        if not self._field:
-            return self._expanded(polynomial)
-        denominator = self._expanded(polynomial.denom)
-        if not denominator.free_symbols:
-            return sympy.expand(self._expanded(polynomial.numer) / denominator)
-        return sympy.factor_terms(self._expanded(polynomial.numer)) / sympy.factor(denominator)
+    def expression(self, polynomial: Polynomial, is_exact: bool = False) -> Any:
+        """In the user's symbols and numbers: expanded, or over a factored denominator.
+
+        A float counts as the decimal that it prints as, so that terms cancel. Unless the result
+        ``is_exact``, its fractions are then floats again.
+        """
+        above = self._expanded(polynomial.numer if self._field else polynomial)
+        below = self._expanded(polynomial.denom) if self._field else sympy.Integer(1)
+        if self._has_quotients:
+            above, below = sympy.fraction(sympy.cancel(sympy.together(above / below)))
+        if below.free_symbols:
+            total = sympy.factor_terms(above) / sympy.factor(below)
+        else:
+            total = above if below == 1 else sympy.expand(above / below)
+        if is_exact or not self._has_floats:
+            return total
+        parts = (term.as_coeff_Mul() for term in sympy.Add.make_args(total))
+        return sympy.Add(*((c if c.is_Integer else sympy.Float(c, 15)) * rest for c, rest in parts))
 
     def by_power(self, polynomial: Polynomial, key: Hashable) -> dict[int, Fraction]:
         """The coefficient of each power of one variable, where all the others are numbers."""

@@ -62,6 +62,16 @@ def checked_sigma(sigma: Any) -> Any:
     return sigma
 
 
+def with_size(value: Any, size: Any) -> Any:
+    """A formula in which n, whatever its assumptions, is the size that all modes have."""
+    named = [symbol for symbol in getattr(value, "free_symbols", ()) if symbol.name == n.name]
+    if not named or (size.args and any(symbol.name == n.name for symbol in size.free_symbols)):
+        return value
+    if (valued := value.xreplace(dict.fromkeys(named, size))).has(sympy.zoo, sympy.nan):
+        raise InvariantError(f"{value} has no value at n = {size}.")
+    return valued
+
+
 def by_operand(given: Any, names: Sequence[str], what: str) -> dict[str, Any]:
     """One value for all operands, or a dict with one for each."""
     if not isinstance(given, Mapping):

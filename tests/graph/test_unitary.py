@@ -28,7 +28,7 @@ def test_text_notation_and_permutations_agree(tmp_path):
     assert melon != ic.melon()
     assert (melon.einsum, melon.automorphism_count, melon.genus) == ("abc,abc*", 1, 0)
     assert (melon.is_unitary, ic.melon().is_unitary) == (True, False)
-    assert T.conj().conj() == T
+    assert (T.conj().conj(), T[a, b, c].conj()) == (T, T.conj()[a, b, c])
     assert melon._repr_svg_().count('fill="#222"/>') == 1
 
 

@@ -269,6 +269,14 @@ def test_sums_of_products_and_loops_of_identities():
         (lambda: ic.mean(ic.melon(), noise="complex", spike=True), "once on a conjugate"),
         (lambda: ic.mean(ic.melon(6), noise="traceless"), "traceless noise to 5"),
         (lambda: ic.mean(ic.melon().cut("a"), noise=NOISES["exponential"]), "expectation"),
+        (lambda: ic.threshold(ic.pillow(), (10,) * 3, ic.Noise(cumulants=[0, -2])), "no law"),
+        (
+            lambda: ic.variance(
+                ic.tetrahedron(), shape=(5,) * 3, noise=ic.Noise(cumulants=[0, -2])
+            ),
+            "no law",
+        ),
+        (lambda: sympy.I * n * ic.melon(), "must be real"),
         (lambda: ic.Noise(cumulants="two"), "cumulants must"),
         (lambda: ic.threshold(ic.melon(), noise="haar"), "real tensors"),
         (lambda: ic.best_invariant(3, 4, (5, 5, 5), "traceless"), "partly symmetric"),

@@ -139,3 +139,8 @@ def test_a_cut_whose_eigenvalue_scatters_says_so():
             ic.Graph.parse("abc,bde,dff,egg->ac"), (100,) * 3, "symmetric"
         )
     assert "does not apply" in found.method
+
+
+def test_the_square_of_a_negative_matrix_is_refused():
+    with pytest.raises(ic.GraphError, match="does not apply"):
+        ic.recovery_threshold(ic.Graph.parse("abc,dcb,def,gfe->ag"), (40,) * 3, "antisymmetric")

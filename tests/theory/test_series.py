@@ -161,3 +161,26 @@ def test_relations_vanish_and_leave_the_rank(degree, shape, rank, rng):
     numeric = np.linalg.matrix_rank(ic.evaluate(graphs, X, batch=True))
     assert len(graphs) - len(found) == numeric == (rank or numeric)
     assert not any(ic.evaluate(each, X, batch=True).any() for each in found)
+
+
+@pytest.mark.parametrize("noise", ["iid", "antisymmetric", "traceless"])
+@pytest.mark.parametrize("sigma", [1, 0.3])
+def test_self_contractions_cancel_exactly(noise, sigma):
+    options = {"noise": noise, "sigma": sigma}
+    assert ic.mean(ic.wick(ic.tetrahedron(), **options), spike=True, **options) == ic.beta**4
+
+
+def test_n_is_the_common_size_wherever_it_stands():
+    assert ic.mean(ic.melon(), sigma=1 / n, spike=n, shape=(4, 4, 4)) == 20
+    assert ic.mean(ic.melon() / sympy.Symbol("n", positive=True) ** 3) == 1
+    with pytest.raises(ic.InvariantError, match="no value at n = 3"):
+        ic.mean(ic.melon() / (n - 3), shape=(3, 3, 3))
+
+
+def test_a_leg_that_only_the_noise_gives_a_size():
+    A, B, (a, b, c, d) = ic.Tensor(2, "A"), ic.Tensor(2, "B"), ic.indices("a b c d")
+    sandwich = ic.contract(B[a, b] * A[b, c] * B[d, c], out=(a, d))
+    mean = ic.expectation(sandwich, iter([B]), shape=(3, 5))
+    np.testing.assert_array_equal(ic.evaluate(mean, A=np.eye(5), B=np.ones((3, 5))), 5 * np.eye(3))
+    with pytest.raises(ic.ShapeError, match="same size"):
+        ic.expectation(sandwich, B, shape={"A": (4, 4), "B": (3, 5)})

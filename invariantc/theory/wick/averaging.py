@@ -110,7 +110,8 @@ class Average:
         if (reduced := _without_inner_products(term)) is None:
             return
         ensemble, random = self.ensemble, _RANDOM + self.name
-        symmetry = ensemble.unsigned_symmetry if self.monomials.spikes else ensemble.symmetry
+        may_be_signal = self.monomials.spikes or self.is_ordering  # which has no sign to change
+        symmetry = ensemble.unsigned_symmetry if may_be_signal else ensemble.symmetry
         form = reduced.form({random: symmetry})
         numbers = {label: number for number, label in enumerate(form.labels)}
         factors = []
