@@ -157,8 +157,8 @@ def unlabelled(given: Any, name: str = "the tensor") -> Any:
     data, gaps = data_and_gaps(given, name)
     if gaps:
         raise MissingEntriesError(
-            f"{name} has {gaps} missing entries. Only TensorCompletion, recover, and detect "
-            "without sigma, can leave entries out."
+            f"{name} has {gaps} missing entries. Only the decompositions, MultiwayPCA, "
+            "TensorCompletion, recover, and detect without sigma, can leave entries out."
         )
     return data
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.errors import DataError
+from invariantc.errors import DataError, InvariantError
 from invariantc.graph.expression import Term
 
 Coords = dict[str, NDArray[Any]]
@@ -171,3 +171,20 @@ class ResultNames:
             known = self._legs[index].get(leg) or [Mode(_BATCH if leg < 0 else out[leg])]
             modes.append(min(known, key=lambda mode: (mode.axis is None, mode.labels is None)))
         return named_array(value, modes)
+
+
+def mode_positions(given: Any, order: int, names: Sequence[str], refusal: str) -> tuple[int, ...]:
+    """Of one mode or several, given by position or by name. ``refusal`` begins the error."""
+    found, is_several = set(), np.iterable(given) and not isinstance(given, str)
+    for each in given if is_several else [given]:
+        is_position = isinstance(each, int | np.integer) and not isinstance(each, bool)
+        if is_position and -order <= each < order:
+            found.add(int(each) % order)
+        elif isinstance(each, str) and each in names:
+            found.add(names.index(each))
+        else:
+            raise InvariantError(
+                f"{refusal} modes by position from 0 to {order - 1}"
+                f"{f' or by name, of {list(names)}' * bool(names)}; got {each!r}."
+            )
+    return tuple(sorted(found))

@@ -11,12 +11,12 @@ from typing import Any
 from invariantc import models
 from invariantc.errors import FileError
 from invariantc.models.base import ContractionEstimator
-from invariantc.models.catalog import ESTIMATORS
+from invariantc.models.catalog import BUILT_IN
 
 
 def is_built_in(estimator: type) -> bool:
     """Whether it is one of the package's estimators, and not just of the same name."""
-    return estimator.__name__ in ESTIMATORS and estimator is getattr(models, estimator.__name__)
+    return estimator.__name__ in BUILT_IN and estimator is getattr(models, estimator.__name__)
 
 
 def class_name(estimator: type) -> str:
@@ -29,7 +29,7 @@ def class_name(estimator: type) -> str:
 def find_class(name: str) -> type:
     """The one class that a file can mean. Otherwise a ``FileError`` says what the file holds."""
     module, _, qualname = name.rpartition(":")
-    if not module and name not in ESTIMATORS:
+    if not module and name not in BUILT_IN:
         raise FileError(f"a {name!r}, which this release lacks. Upgrade it.")
     if found := _bound(module, qualname) if module else getattr(models, name):
         return found

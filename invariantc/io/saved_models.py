@@ -17,7 +17,7 @@ from invariantc.io.model_classes import class_name, find_class, is_built_in
 from invariantc.io.results import check_destination, replacing
 from invariantc.io.typed_values import decoded, encoded
 from invariantc.models.base import ContractionEstimator
-from invariantc.models.catalog import ESTIMATORS
+from invariantc.models.catalog import BUILT_IN
 from invariantc.models.state import Stored, fitted_state, is_fitted, stored_attributes
 from invariantc.runtime.programs import Programs
 
@@ -79,7 +79,7 @@ def load_model(path: str | os.PathLike[str], estimator: type | None = None) -> A
         if "vector_0" in arrays and "model" not in arrays:
             raise FileError(f"{path} holds spikes, not an estimator. Use load_recovery.")
         name, _ = arrays["model"].item(), arrays["contents"]
-        estimator, is_users = _class_of(path, arrays, estimator), name not in ESTIMATORS
+        estimator, is_users = _class_of(path, arrays, estimator), name not in BUILT_IN
         given = json.loads(arrays["parameters"].item())
         try:
             model = estimator(**{key: archives.with_tuples(each) for key, each in given.items()})
@@ -143,7 +143,7 @@ def _saving(what: str, advice: str = "") -> Iterator[None]:
 
 
 def _parameters(model: ContractionEstimator) -> dict[str, Any]:
-    parameters: dict[str, Any] = model.get_params(deep=False)
+    parameters = model._saved_parameters()
     if not isinstance(parameters.get("random_state", 0), int | np.integer):
         parameters["random_state"] = None
     for key, value in parameters.items():
@@ -184,7 +184,7 @@ def _add_attributes(
 
 def _class_of(path: Path, arrays: archives.Arrays, given: type | None) -> type:
     name = arrays["model"].item()
-    if given and name in ESTIMATORS and name != class_name(given):
+    if given and name in BUILT_IN and name != class_name(given):
         raise FileError(f"{path} holds a {name} of invariantc.models. Leave estimator out.")
     try:
         return given or find_class(name)

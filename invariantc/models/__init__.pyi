@@ -3,6 +3,9 @@
 from .base import ContractionEstimator as ContractionEstimator
 from .base import Programs as Programs
 from .uniqueness import kruskal_check as kruskal_check
+from .scaler import MultiwayScaler as MultiwayScaler
+from .selection import RankSelection as RankSelection
+from .selection import select_rank as select_rank
 from .decomposition.tucker import Tucker as Tucker
 from .decomposition.cp import CP as CP
 from .decomposition.odeco import ODECO as ODECO

@@ -19,7 +19,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import for_host, is_frame, modes_of
-from invariantc.arrays.modes import Modes, dims_and_coords, mode_title, named_modes
+from invariantc.arrays.modes import Modes, dims_and_coords, mode_positions, mode_title, named_modes
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.arrays.system.threads import BLAS
 from invariantc.arrays.tables import unstacked
@@ -51,11 +51,12 @@ if TYPE_CHECKING:
 __all__ = ["ContractionEstimator", "Programs", "RandomState"]
 
 RandomState = Seed | np.random.RandomState
+SomeModes = bool | int | str | Sequence[int | str] | None
 
 _FOLDER = os.path.dirname(__file__) + os.sep
 
-_handed: ContextVar[tuple[Any, Any]] = ContextVar("handed", default=(None, None))
-"""The model whose method is running, and its data, which its other methods need not check again."""
+_handed: ContextVar[tuple[Any, Any, Modes]] = ContextVar("handed", default=(None, None, ()))
+"""The model whose method is running; its data, which need no second check; and a fit's modes."""
 
 
 class ContractionEstimator(ReportMixin, BaseEstimator):  # type: ignore[misc]
@@ -140,6 +141,19 @@ class ContractionEstimator(ReportMixin, BaseEstimator):  # type: ignore[misc]
     def _modes(self) -> Modes:
         """Those of the fit, if it had names. A model may also be made from its parts."""
         return named_modes(getattr(self, "dims_", None), getattr(self, "coords_", {}))
+
+    def _checked_modes(self, name: str, order: int) -> tuple[int, ...]:
+        """Those that a parameter gives by position or by name; all for ``True``."""
+        if (given := getattr(self, name)) is None or isinstance(given, bool | np.bool_):
+            return tuple(range(order)) if given else ()
+        model, _, modes = _handed.get()
+        names = [mode.name for mode in (modes if model is self and modes else self._modes())]
+        return mode_positions(given, order, names, f"{name} must be")
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        """As plain values."""
+        parameters: dict[str, Any] = self.get_params(deep=False)
+        return parameters
 
     def _table_axes(self, y: Any) -> tuple[int, ...]:
         """The axes of a table along which new data must have the labels of the fit."""
@@ -263,8 +277,8 @@ def _warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
 
 
 @contextmanager
-def _handing(model: ContractionEstimator, data: Any) -> Iterator[Any]:
-    token = _handed.set((model, data))
+def _handing(model: ContractionEstimator, data: Any, modes: Modes = ()) -> Iterator[Any]:
+    token = _handed.set((model, data, modes))
     try:
         yield data
     finally:
@@ -282,7 +296,7 @@ def _remembering(fit: Callable[..., Any]) -> Callable[..., Any]:
         X = self._unstacked(X, y)
         modes, table = self._modes_in(X, y), table_labels(X, self._table_axes(y))
         self._check_samples(X, y)
-        with _handing(self, self._usable(X)) as data, BLAS.capped():
+        with _handing(self, self._usable(X), modes) as data, BLAS.capped():
             fitted = fit(self, data, *arguments, **options)
         self._remember_labels(X, modes, table)
         return fitted

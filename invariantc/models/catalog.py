@@ -7,3 +7,6 @@ _STUB = Path(__file__).with_name("__init__.pyi").read_text(encoding="utf-8")
 
 ESTIMATORS = tuple(re.findall(r"(?m)^from \.\w+\.\w+ import ([A-Z]\w*)", _STUB))
 """The classes that the package exports from the folders of its families, in the stub's order."""
+
+BUILT_IN = (*ESTIMATORS, "MultiwayScaler")
+"""The classes that a saved file names without their module."""

@@ -57,10 +57,14 @@ def check_holdable(given: Any, owner: str) -> None:
         )
 
 
+def has_room_for(entries: int, limit: int) -> bool:
+    """Whether a fit can work on a tensor of so many in memory."""
+    return _COPIES_IN_A_FIT * ENTRY_BYTES * entries <= limit
+
+
 def streamed_if_large(source: Source, limit: int) -> Source | None:
     """``None`` if a fit has room for the tensor in memory, and it is not on a cluster."""
-    has_room = _COPIES_IN_A_FIT * ENTRY_BYTES * source.size <= limit
-    return None if has_room and not source.is_remote else source.streamed()
+    return None if has_room_for(source.size, limit) and not source.is_remote else source.streamed()
 
 
 def plain_responses(y: Any) -> Any:
@@ -84,10 +88,16 @@ def dense_data(given: Any, owner: str, limit: int | None) -> Any:
         raise LimitError(
             f"X is sparse, but {owner} computes with every entry, and an array of shape "
             f"{tensor.shape} would take {needed:.3g} bytes; it has room for {room:.3g}. "
-            "recover_all fits spikes to the sparse tensor, zeros included, and TensorCompletion "
+            "CP, Tucker and ODECO fit the sparse tensor, zeros included, and TensorCompletion "
             "fits the stored entries alone."
         )
     return tensor.form().astype(tensor.dtype, copy=False)
+
+
+def with_nan(given: Any) -> Any:
+    """Data that list only their observed entries, as an array with NaN for the others."""
+    data, gaps = data_and_gaps(given, "X")
+    return data.with_attributes(has_gaps=True).to_array() if gaps else given
 
 
 def aligned(given: Any, fitted: Modes, free: int | None, limit: int | None = None) -> Any:

@@ -12,11 +12,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import FIT_ROUNDING, Alike, Floats, energy_of, epsilon
+from invariantc.arrays.reductions import check_finite
 from invariantc.errors import DataError, ShapeError
 from invariantc.models.base import ContractionEstimator
 from invariantc.models.real_data import sample_array, sample_weights
 from invariantc.models.state import Declarations
-from invariantc.models.validation import checked_tensor, rescaled
+from invariantc.models.validation import checked_tensor, dense_source, rescaled
 from invariantc.runtime.context import Context
 from invariantc.solvers.slices import scaled
 
@@ -29,8 +30,22 @@ def checked_samples(X: ArrayLike, shape: tuple[int, ...] | None = None, owner: s
     """Finite samples along axis 0, each of the ``shape`` that ``owner`` was fitted to, if given."""
     if isinstance(X, np.ma.MaskedArray):  # scikit-learn would drop the mask
         X = checked_tensor(X, "X")
-    samples = checked_tensor(sample_array(X, allow_nd=True), "X")
-    if shape is not None and samples.shape[1:] != shape:
+    return _of_shape(checked_tensor(sample_array(X, allow_nd=True), "X"), shape, owner)
+
+
+def samples_with_gaps(
+    X: ArrayLike, shape: tuple[int, ...] | None = None, owner: str = ""
+) -> Floats:
+    """The same with NaN for the entries that are missing."""
+    source = dense_source(
+        X if isinstance(X, np.ma.MaskedArray) else sample_array(X, allow_nd=True), "X"
+    )
+    check_finite(source, Context().scan_bytes, "X", allow_missing=True)
+    return _of_shape(source.to_array(), shape, owner)
+
+
+def _of_shape(samples: Floats, shape: tuple[int, ...] | None, owner: str) -> Floats:
+    if shape is not None and samples.shape[1:] != tuple(shape):
         raise ShapeError(
             f"X has {samples[0].size} features, but {owner} is expecting {math.prod(shape)} "
             f"features as input: samples of shape {shape} along axis 0, not {samples.shape[1:]}."

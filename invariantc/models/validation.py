@@ -36,12 +36,8 @@ def dense_source(given: ArrayLike, name: str = "the tensor", least_order: int = 
     return source
 
 
-def checked_tensor(
-    given: ArrayLike, name: str = "the tensor", least_order: int = 2, any_layout: bool = False
-) -> Floats:
+def checked_tensor(given: ArrayLike, name: str = "the tensor", least_order: int = 2) -> Floats:
     """A finite array in contiguous float64. It may be the user's own, so never write to it.
-
-    With ``any_layout``, an array in Fortran's order stays so, and is not copied.
 
     Examples
     --------
@@ -49,10 +45,14 @@ def checked_tensor(
     Traceback (most recent call last):
     invariantc.errors.MissingEntriesError: the tensor has a missing entry (NaN or masked) at ...
     """
-    source = dense_source(given, name, least_order)
+    return finite(held_array(dense_source(given, name, least_order)), name)
+
+
+def held_array(source: Source, keeps_layout: bool = False) -> Floats:
+    """In contiguous float64. With ``keeps_layout``, an array in Fortran's order is not copied."""
     array = source[whole(source.shape)]
-    stays = any_layout and not source.is_lazy and array.flags.f_contiguous
-    return finite(native(array.T).T if stays else native(array), name)
+    stays = keeps_layout and not source.is_lazy and array.flags.f_contiguous
+    return native(array.T).T if stays else native(array)
 
 
 def finite(tensor: Alike, name: str = "the tensor", context: Context | None = None) -> Alike:

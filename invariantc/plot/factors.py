@@ -1,6 +1,6 @@
 """A picture of a model's factor matrices."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,15 @@ _SAMPLED_LABELS = 6  # shown of more; as many as the ticks of an axis without la
 _LONGEST_LABEL = 20  # characters; a longer one would take the panel's height
 _LETTERS_IN_A_ROW = 36  # that fit along a panel before labels must slant
 _SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+_LEAST_CONSISTENCY = -100  # that is drawn; a degenerate fit has millions below zero
+_RANK_PANELS: dict[
+    str, tuple[dict[str, str], float | None]
+] = {  # with the line that a rank must pass
+    "relative error": ({"relative_error": "fitted", "held_out_error": "held out"}, None),
+    "weakest part over the noise": ({"over_noise": ""}, 1),
+    "core consistency, from −100": ({"core_consistency": ""}, 0),
+    "agreement": ({"restarts": "of restarts", "halves": "of halves"}, 0.95),
+}
 
 
 def name_axes(axes: Axes, title: str, name: str | None, labels: NDArray[Any] | None) -> None:
@@ -88,4 +97,37 @@ def factor_figure(
     if len(lines) > 1:
         numbers = list(map(str, lines))
         figure.legend(lines.values(), numbers, title="column", loc="outside right center")
+    return figure
+
+
+def rank_figure(ranks: Sequence[str], columns: Mapping[str, NDArray[Any]], best: int) -> Figure:
+    """The evidence for each rank, by the names of ``RankSelection.to_frame``.
+
+    The best rank is shaded, and those that are not sound have open markers.
+    """
+    panels = {
+        title: (names, line)
+        for title, (names, line) in _RANK_PANELS.items()
+        if any(np.isfinite(columns[name]).any() for name in names)
+    }
+    figure = Figure(figsize=(3.3 * len(panels), 3.2), layout="constrained")
+    places, is_sound = np.arange(len(ranks)), columns["sound"]
+    for axes, (title, (names, line)) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items()
+    ):
+        axes.axvspan(best - 0.4, best + 0.4, color="0.92", zorder=0)
+        for (name, label), color, marker in zip(names.items(), ("C0", "C1"), "os"):
+            if np.isfinite(values := columns[name].astype(float)).any():
+                values = np.maximum(values, _LEAST_CONSISTENCY)
+                axes.plot(places, values, color=color, marker=marker, mfc="white", label=label)
+                axes.plot(places[is_sound], values[is_sound], marker, color=color)
+        if line is not None:
+            axes.axhline(line, color="0.5", linewidth=1, linestyle=":")
+        if "over_noise" in names:
+            axes.set_yscale("log")
+        style = _SLANTED if len(ranks) * max(map(len, ranks)) > _LETTERS_IN_A_ROW else {}
+        axes.set_xticks(places, ranks, **style)
+        axes.set(title=title, xlabel="rank", xlim=(-0.5, len(ranks) - 0.5))
+        if len(names) > 1:
+            axes.legend(frameon=False)
     return figure

@@ -1,12 +1,13 @@
-from .als import ALSOptions as ALSOptions
-from .als import CompressedALS as CompressedALS
 from .als import LeastSquares as LeastSquares
+from .als import ModeConstraints as ModeConstraints
 from .alternating import alternate as alternate
 from .clustering.k_means import auto_k_means as auto_k_means
 from .clustering.k_means import k_means as k_means
 from .clustering.low_rank_em import LowRankEM as LowRankEM
 from .clustering.spherical_em import SphericalEM as SphericalEM
 from .clustering.spherical_em import SphericalMixture as SphericalMixture
+from .cp import CompressedALS as CompressedALS
+from .cp import least_squares_cp as least_squares_cp
 from .descents.blockwise import blockwise_descent as blockwise_descent
 from .descents.descent import Geometry as Geometry
 from .descents.descent import conjugate_descent as conjugate_descent
@@ -35,6 +36,7 @@ from .power import orthogonal_iteration as orthogonal_iteration
 from .power import power_iteration as power_iteration
 from .rank_selection import Candidate as Candidate
 from .rank_selection import forward_selection as forward_selection
+from .restarts import ALSOptions as ALSOptions
 from .slicing import random_slicing_starts as random_slicing_starts
 from .spectral import compress as compress
 from .spectral import hosvd as hosvd

@@ -1,65 +1,81 @@
 """The CP decomposition by alternating least squares."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from invariantc.arrays import FIT_ROUNDING, SUM_ROUNDING, Floats, TensorLike, energy_of
+from invariantc.arrays import SUM_ROUNDING, Floats, TensorLike, source_of
 from invariantc.runtime.context import Context
 from invariantc.solvers.alternating import Alternation, alternate
 from invariantc.solvers.fixed_point import squarem
 from invariantc.solvers.implicit import ImplicitTensor
-from invariantc.solvers.multilinear import multiplied, outer_residual, residual_of
-from invariantc.solvers.outer_products import Components, unit_columns
+from invariantc.solvers.multilinear import only_observed, outer_residual
+from invariantc.solvers.outer_products import Components, column_products, unit_columns
+from invariantc.solvers.rows import NormalMatrices, best_rows, times_normal
 from invariantc.solvers.slicing import Constraint
-from invariantc.solvers.spectral import compress, with_spare
 
-_CANCELLED_LOSS = 1e-8  # of the energy; below it a loss from inner products is mostly rounding
-_SCREENING_SWEEPS = 60  # for each start: with momentum, enough to tell a swamp from a descent
-_SCREENING_FALL = 1e-4  # of the loss in a sweep, below which a start is ranked as it stands
+CANCELLED_LOSS = 1e-8  # of the energy; below it a loss from inner products is mostly rounding
+_DORMANT = 1e-3  # of a column that would vanish; the other modes then keep its direction
 
 Update = Callable[[int, Floats, Floats, Floats], Floats]
-"""Takes a mode, its MTTKRP, the other modes' Hadamard product of Grams, and its old columns."""
+"""Takes a mode, its normal matrices, its MTTKRP and its old columns."""
 
 
-def least_squares_columns(products: Floats, grams: Floats, old: Floats) -> Floats:
-    """Solve ``columns @ grams = products``. What that leaves open stays as it was in ``old``."""
-    lengths = np.sqrt(grams.diagonal())
-    lengths = np.where(lengths > 0, lengths, 1)
-    damped = grams / np.outer(lengths, lengths) + FIT_ROUNDING * np.eye(len(lengths))
-    step: Floats = ((products - old @ grams) / lengths) @ np.linalg.inv(damped) / lengths
-    return old + step
+@dataclass(frozen=True)
+class ModeConstraints:
+    """The modes whose matrices have no negative entry, and those that stay as they start."""
+
+    nonnegative: Collection[int] = ()
+    fixed: Collection[int] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.nonnegative or self.fixed)
+
+    def update(
+        self, mode: int, normal: Floats, products: Floats, old: Floats, variance: float = 0.0
+    ) -> Floats:
+        """As :func:`best_rows`. No column is lost by one step that has no use for it."""
+        if mode not in self.nonnegative:
+            return best_rows(normal, products, old, variance)
+        new = best_rows(normal, products, old, variance, nonnegative=True)
+        if (is_live := new.any(axis=0)).all():
+            return new
+        return np.where(is_live, new, _DORMANT * np.abs(old))
 
 
-def _update(
-    constraint: Constraint | None, mode: int, products: Floats, grams: Floats, old: Floats
-) -> Floats:
-    """Least squares; under a constraint, one column at a time, as in hierarchical ALS."""
-    if not constraint:
-        return least_squares_columns(products, grams, old)
-    columns = old.copy()
-    for one in np.flatnonzero(grams.diagonal() > 0):
-        best = columns[:, one] + (products[:, one] - columns @ grams[one]) / grams[one, one]
-        columns[:, one] = constraint(mode, best[:, None])[:, 0]
-    return columns
-
-
-def _sweep(tensor: ImplicitTensor, factors: list[Floats], update: Update) -> tuple[Floats, Floats]:
-    """Replace each factor in turn. Gives the last MTTKRP, and the components' inner products."""
-    grams = [factor.T @ factor for factor in factors]
-    for mode, old in enumerate(factors):
-        others = np.prod(grams[:mode] + grams[mode + 1 :], axis=0)
-        factors[mode] = update(mode, products := tensor.apply(mode, factors), others, old)
-        grams[mode] = factors[mode].T @ factors[mode]
-    return products, others * grams[-1]
+def sweep(
+    tensor: ImplicitTensor,
+    factors: list[Floats],
+    update: Update,
+    fixed: Collection[int] = (),
+    normal_matrices: NormalMatrices | None = None,
+) -> tuple[Floats, Floats, Floats]:
+    """Replace each factor in turn. Gives the last one, with its normal matrices and its MTTKRP."""
+    grams = [] if normal_matrices else [factor.T @ factor for factor in factors]
+    for mode in (k for k in range(len(factors)) if k not in fixed):
+        if normal_matrices:
+            normal = normal_matrices(mode, factors)
+        else:
+            normal = np.multiply.reduce(grams[:mode] + grams[mode + 1 :])
+        products = tensor.apply(mode, factors)
+        factors[mode] = last = update(mode, normal, products, factors[mode])
+        if grams:
+            grams[mode] = last.T @ last
+    return last, normal, products
 
 
 class LeastSquares:
     """The squared error of a sum of outer products as a fit to one tensor, and its descent.
 
-    ``outside`` is added to the error: it is what a compressed tensor has lost of the original.
+    Parameters
+    ----------
+    outside
+        It is added to the error: what a compressed tensor has lost of the original.
+    constraint
+        A projection of single columns, which are then updated in turn, as in hierarchical ALS.
+    observed
+        One at the entries that count, and zero at the others, where the tensor is zero too.
     """
 
     def __init__(
@@ -69,26 +85,45 @@ class LeastSquares:
         title: str = "ALS sweep",
         outside: float = 0.0,
         constraint: Constraint | None = None,
+        observed: TensorLike | None = None,
+        modes: ModeConstraints | None = None,
     ) -> None:
         self.implicit = ImplicitTensor.of(tensor, context, title=title)
-        self._tensor, self._context, self._update = tensor, context, partial(_update, constraint)
+        self._tensor, self._context, self._constraint = tensor, context, constraint
         self._energy, self._outside = context.energy(tensor) + outside, outside
-        self._weakest = 0.0
+        self._observed, self._modes = observed, modes or ModeConstraints()
+        self._normal = None if observed is None else NormalMatrices(observed, context)
+        self._count = tensor.size if observed is None else context.energy(observed)
+        self._has_residual = observed is not None or not source_of(tensor).is_sparse
+        self._weakest = self._loss = 0.0
 
     def descend(self, start: Sequence[Floats], max_iter: int, tol: float) -> Alternation:
         """Accelerated sweeps from ``start``. The weights are spread over the columns."""
-        floor = SUM_ROUNDING**2 * self._energy
+        floor, self._loss = SUM_ROUNDING ** (1 + self._has_residual) * self._energy, 0.0
         return alternate(self._sweep, start, max_iter, tol, floor, True, lambda: self._weakest)
 
+    def _update(self, mode: int, normal: Floats, products: Floats, old: Floats) -> Floats:
+        if not self._constraint:
+            return self._modes.update(mode, normal, products, old, self._loss / self._count)
+        columns = old.copy()
+        for one in np.flatnonzero(normal.diagonal() > 0):
+            best = columns[:, one] + (products[:, one] - columns @ normal[one]) / normal[one, one]
+            columns[:, one] = self._constraint(mode, best[:, None])[:, 0]
+        return columns
+
     def _sweep(self, factors: list[Floats]) -> tuple[list[Floats], float]:
-        products, inner_products = _sweep(self.implicit, factors, self._update)
-        self._weakest = len(inner_products) * float(inner_products.diagonal().min())
-        explained = 2 * float(np.vdot(products, factors[-1]))
-        loss = self._energy - explained + float(inner_products.sum())
-        if loss < _CANCELLED_LOSS * max(self._energy, inner_products.trace()):
+        last, normal, products = sweep(
+            self.implicit, factors, self._update, self._modes.fixed, self._normal
+        )
+        energies = column_products(last * normal.diagonal(0, -2, -1), last)
+        self._weakest = len(energies) * float(energies.min())
+        loss = self._energy - float(np.vdot(2 * products - times_normal(last, normal), last))
+        if self._has_residual and loss < CANCELLED_LOSS * max(self._energy, energies.sum()):
             residual = outer_residual(self._tensor, factors, self._context)
+            residual = only_observed(residual, self._observed, self._context)
             loss = self._context.energy(residual) + self._outside
-        return factors, loss
+        self._loss = min(max(loss, 0.0), self._energy)
+        return factors, max(loss, 0.0)
 
 
 def refined_components(
@@ -101,7 +136,7 @@ def refined_components(
     """
     weights = np.zeros(0)
 
-    def update(_: int, products: Floats, grams: Floats, old: Floats) -> Floats:
+    def update(_: int, grams: Floats, products: Floats, old: Floats) -> Floats:
         nonlocal weights
         # Of least norm: components that coincide then share a weight, and do not cancel.
         columns = np.asarray(np.linalg.lstsq(grams, products.T)[0].T, float)
@@ -109,41 +144,10 @@ def refined_components(
         return unit_columns(columns, old)
 
     def step(given: Sequence[Floats]) -> Components:
-        _sweep(tensor, factors := list(given), update)
+        sweep(tensor, factors := list(given), update)
         return Components(weights, factors)
 
     return squarem(step, start, max_iter, tol)
-
-
-def _pencil_start(
-    core: Floats,
-    rank: int,
-    implicit: ImplicitTensor,
-    context: Context,
-) -> list[Floats] | None:
-    """From the eigenvectors of one random slice over another, which is exact without noise."""
-    *others, first, second = sorted(range(core.ndim), key=core.shape.__getitem__)
-    if not others or core.shape[first] < rank:
-        return None
-    leading = core[(slice(rank),) * core.ndim]
-    slices = []
-    for _ in range(2):
-        slicers = {
-            mode: context.random.standard_normal((leading.shape[mode], 1)) for mode in others
-        }
-        matrix = multiplied(leading, slicers, context, "random slice").reshape(rank, rank)
-        slices.append(matrix if first < second else matrix.T)
-    values, vectors = np.linalg.eig(slices[0] @ np.linalg.pinv(slices[1]))
-    rows = np.where(values.imag < 0, vectors.imag, vectors.real)
-    columns = (np.linalg.pinv(rows) @ slices[1]).T
-    # The dual vectors of those two modes pick out one component each, and so give the others.
-    duals = [context.random.standard_normal((size, rank)) for size in core.shape]
-    found = {}
-    for mode, own in (first, rows), (second, columns):
-        embedding = np.eye(core.shape[mode], rank)
-        found[mode], duals[mode] = embedding @ own, embedding @ np.linalg.pinv(unit_columns(own)).T
-    found |= {mode: implicit.apply(mode, duals) for mode in others}
-    return [unit_columns(found[mode], duals[mode]) for mode in range(core.ndim)]
 
 
 def components_of(found: Alternation) -> Components:
@@ -151,99 +155,3 @@ def components_of(found: Alternation) -> Components:
     return replace(
         Components.of(found.blocks), iterations=found.iterations, converged=found.converged
     )
-
-
-@dataclass(frozen=True)
-class ALSOptions:
-    """How hard to look: the starts to try, and when to stop.
-
-    ``exact`` is the relative error that the rounding of the data explains.
-    """
-
-    n_init: int = 4
-    max_iter: int = 2000
-    tol: float = 1e-6
-    exact: float = FIT_ROUNDING
-
-
-class CompressedALS:
-    """CP fits of one tensor, up to some rank. Nearly all their sweeps are on a small core."""
-
-    def __init__(
-        self,
-        tensor: TensorLike,
-        most: int,
-        context: Context,
-        options: ALSOptions,
-        delete_diagonal: bool = False,
-    ) -> None:
-        sizes = [with_spare(most, size) for size in tensor.shape]
-        self._small = compress(tensor, sizes, context, delete_diagonal, options.exact)
-        self.core, energy = self._small.core, context.energy(tensor)
-        outside = energy - energy_of(self.core)
-        if outside < _CANCELLED_LOSS * energy:
-            bases = [basis for basis in self._small.bases if basis is not None]
-            outside = context.energy(
-                residual_of(tensor, self.core, bases, context, "expand the core")
-            )
-        self._on_core = LeastSquares(self.core, context, "ALS sweep on the core", outside)
-        self._whole = LeastSquares(tensor, context)
-        self._context, self._options, self._outside = context, options, outside
-        self._exact = options.exact**2 * energy
-
-    def is_exact(self, found: Alternation) -> bool:
-        """Whether rounding explains the error."""
-        return found.loss <= self._exact
-
-    def on_core(self, rank: int, most: int | None = None) -> Alternation:
-        """The most promising of several starts, followed on the core for at ``most`` sweeps."""
-        options, core = self._options, self.core
-        trials = []
-        for number in range(options.n_init if core.ndim > 2 else 1):
-            start = [
-                unit_columns(self._context.random.standard_normal((size, rank)))
-                for size in core.shape
-            ]
-            if number == (core.ndim > 2 and options.n_init > 1):
-                for factor in start:
-                    factor[:, : len(factor)] = np.eye(len(factor))[:, :rank]
-            elif number % 2 == 0:
-                implicit = self._on_core.implicit
-                start = _pencil_start(core, rank, implicit, self._context) or start
-            sweeps = min(_SCREENING_SWEEPS, options.max_iter)
-            trials.append(self._on_core.descend(start, sweeps, max(_SCREENING_FALL, options.tol)))
-            if self.is_exact(trials[-1]):
-                return replace(trials[-1], converged=True)
-        return self.continued(min(trials, key=lambda trial: trial.loss), most)
-
-    def continued(self, found: Alternation, most: int | None = None) -> Alternation:
-        """A fit of the core after more sweeps there."""
-        return self._on_core.descend(
-            found.blocks, most or self._options.max_iter, self._options.tol
-        )
-
-    def finished(self, found: Alternation) -> Alternation:
-        """A fit of the core, carried over to the whole tensor and refined there."""
-        options, blocks = self._options, self._small.expanded(found.blocks)
-        if self._outside <= self._exact:
-            return replace(found, blocks=blocks)
-        # What did not settle in all those cheap sweeps will not in as many costly ones.
-        sweeps = options.max_iter if found.converged else min(_SCREENING_SWEEPS, options.max_iter)
-        last = self._whole.descend(blocks, sweeps, options.tol)
-        return replace(last, iterations=max(found.iterations, last.iterations))
-
-    def refined(self, start: Sequence[Floats]) -> Alternation:
-        """The fit that a start in the whole tensor leads to."""
-        return self._whole.descend(start, self._options.max_iter, self._options.tol)
-
-    def fit(self, rank: int) -> Alternation:
-        """The best fit found, with fewer than ``rank`` components if those fit exactly."""
-        on_core, least = self.on_core, max(self.core.shape)
-        if least < rank and self._outside <= self._exact and self.is_exact(found := on_core(least)):
-            return self.finished(found)
-        found = on_core(rank)
-        while (
-            rank > least + 1 and self.is_exact(found) and self.is_exact(less := on_core(rank - 1))
-        ):
-            found, rank = less, rank - 1
-        return self.finished(found)

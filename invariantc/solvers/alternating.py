@@ -13,12 +13,16 @@ Sweep = Callable[[list[Floats]], tuple[list[Floats], float]]
 
 @dataclass(frozen=True)
 class Alternation:
-    """The last blocks, the loss there, and how the search ended."""
+    """The last blocks, the loss there, and how the search ended.
+
+    ``agreement`` is their congruence with the nearest fit from another start, if any was tried.
+    """
 
     blocks: list[Floats]
     loss: float
     iterations: int
     converged: bool
+    agreement: float = np.nan
 
 
 def alternate(

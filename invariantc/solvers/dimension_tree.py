@@ -98,7 +98,9 @@ def mttkrps(
 ) -> Apply:
     """For matrices of the shapes of the ``first``, with as much sharing as there is room for."""
     requests = mttkrp_requests(tensor.shape, width := first[0].shape[1], symmetric)
-    if not symmetric and not tensor.is_lazy and context.can_copy(tensor.shape):
+    if tensor.is_sparse:
+        requests = [(what, {**specs, "T": tensor.spec}) for what, specs in requests]
+    elif not symmetric and not tensor.is_lazy and context.can_copy(tensor.shape):
         expressions = [mttkrp(tensor.ndim, mode) for mode in range(tensor.ndim)]
         with suppress(MemoryLimitError):
             return DimensionTree(tensor, expressions, first, context, title).result

@@ -10,6 +10,7 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.fixed_point import squarem
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.outer_products import Components, column_products, unit_columns
+from invariantc.solvers.rows import NormalMatrices
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,11 @@ def masked_components(
     vector's entries, which keeps a fit from growing where nothing is observed, and which vanishes
     with the noise. The weights are then fitted without it.
     """
-    values, mask = (ImplicitTensor.of(each, context) for each in (tensor, observed))
+    values, normal = ImplicitTensor.of(tensor, context), NormalMatrices(observed, context)
     energy, count, rank = context.energy(tensor), context.energy(observed), start[0].shape[1]
-    rows, columns = np.triu_indices(rank)
 
     def equations(mode: int, factors: Sequence[Floats]) -> tuple[Floats, Floats]:
-        grams = np.empty((tensor.shape[mode], rank, rank))
-        packed = mask.apply(mode, [factor[:, rows] * factor[:, columns] for factor in factors])
-        grams[:, rows, columns] = grams[:, columns, rows] = packed
-        return grams, values.apply(mode, factors)
+        return normal(mode, factors), values.apply(mode, factors)
 
     def weighted(factors: list[Floats], grams: Floats, products: Floats) -> _ObservedFit:
         last = factors[-1]

@@ -28,6 +28,7 @@ def _indices(letter: str, order: int) -> list[Index]:
     return [Index(f"{letter}{mode}") for mode in range(order)]
 
 
+@cache
 def _matrix(mode: int) -> Tensor:
     return Tensor(2, name=f"U{mode}")
 
@@ -204,6 +205,14 @@ def expanded_block(core: Floats, factors: Sequence[Floats], block: Slices) -> Fl
     return block_product(core, {mode: factors[mode][cut] for mode, cut in enumerate(block)})
 
 
+def outer_block(factors: Sequence[Floats], block: Slices) -> Floats:
+    """A small block of the sum of the columns' outer products."""
+    rows = [factor[cut] for factor, cut in zip(factors, block)]
+    longest = max(range(len(rows)), key=lambda mode: len(rows[mode]))
+    others = reduce(lambda a, b: a[..., np.newaxis, :] * b, rows[:longest] + rows[longest + 1 :])
+    return np.moveaxis(others @ rows[longest].T, -1, longest)
+
+
 def summed_outer_products(factors: Sequence[Floats], context: Context) -> Floats:
     """The value of :func:`outer_sum`."""
     title = "sum of outer products"
@@ -217,3 +226,14 @@ def outer_residual(tensor: Alike, factors: Sequence[Floats], context: Context) -
         fitted = summed_outer_products(factors, context)
         return np.subtract(tensor, fitted, out=fitted)
     return tensor.less(np.ones(factors[0].shape[1]), factors, context.scan_bytes)
+
+
+def only_observed(residual: Alike, observed: TensorLike | None, context: Context) -> Alike:
+    """A residual, which it may write to, with zeros where nothing was ``observed``."""
+    if observed is None:
+        return residual
+    if isinstance(residual, np.ndarray):
+        return np.multiply(residual, source_of(observed).to_array(), out=residual)
+    others = [source_of(observed)]
+    masked = residual.map_blocks(lambda _, v, seen: v * seen, context.scan_bytes, others)
+    return masked.with_attributes(deflation=None)

@@ -9,6 +9,7 @@ import numpy as np
 from invariantc.arrays import Floats
 
 CANCELLING = 10  # the components' energies over the tensor's: each about three times too long
+SAME = 0.95  # the congruence from which components count as equal (Lorenzo-Seva, ten Berge)
 _SHORTEST = 1e-150  # of a column; below it the squares of its entries start to underflow
 
 
@@ -77,6 +78,19 @@ def unit_columns(matrix: Floats, fallback: Floats | None = None) -> Floats:
 def hadamard_gram(factors: Sequence[Floats]) -> Floats:
     """The Hadamard product of the Gram matrices: the inner products of the outer products."""
     return np.asarray(reduce(np.multiply, (factor.T @ factor for factor in factors)))
+
+
+def congruence(first: Sequence[Floats], second: Sequence[Floats]) -> float:
+    """The least cosine of any outer product of either with the nearest of the other.
+
+    Examples
+    --------
+    >>> congruence([np.eye(2)] * 3, [-2 * np.eye(2)[::-1]] * 3)
+    1.0
+    """
+    by_mode = (unit_columns(own).T @ unit_columns(other) for own, other in zip(first, second))
+    cosines = np.abs(reduce(np.multiply, by_mode))
+    return float(min(cosines.max(axis=0).min(), cosines.max(axis=1).min()))
 
 
 def farthest(new: Floats, old: Floats) -> float:

@@ -18,8 +18,9 @@ from invariantc.solvers.eigenpairs import (
     lanczos_eigenpairs,
     leading_eigenpairs,
 )
-from invariantc.solvers.multilinear import gram, largest_core, multiplied, unfolded
-from invariantc.solvers.streamed_spectra import Spectrum, streamed_spectra
+from invariantc.solvers.multilinear import gram, gram_times, largest_core, multiplied, unfolded
+from invariantc.solvers.slices import slice_energies
+from invariantc.solvers.streamed_spectra import Spectrum, most_values, streamed_spectra
 
 _GRAM_RESOLVES = 1e-4  # of the top singular value; those below it have lost half their digits
 _KRYLOV_FROM = 100  # rows; below this a full eigendecomposition is as quick as an update
@@ -27,6 +28,7 @@ _KRYLOV_SHARE = 6  # rows for each vector: the Krylov space is then at most half
 _LANCZOS_FROM = 600  # rows; below this a Gram matrix and LAPACK beat ARPACK's many calls
 _LANCZOS_SHARE = 20  # of the eigenvectors, one in this many at most
 _LANCZOS_RESTARTS = 300  # after which the Gram matrix would have been cheaper
+_SUBSPACE_STEPS = 6  # for a start, which the fit refines
 _OVERSAMPLING = 5  # directions, as is usual in randomised range finders
 
 
@@ -155,6 +157,30 @@ def narrowed(
     while prod(own.tolist()) > largest_core(shape, context) and (own > least).any():
         own[(own - least).argmax()] -= 1
     return list(map(int, own))
+
+
+def spare_widths(tensor: TensorLike, ranks: Sequence[int | None], context: Context) -> list[int]:
+    """The ranks with spare directions, as far as there is room; 0 for ``None``."""
+    wider = [with_spare(rank, size) if rank else 0 for rank, size in zip(ranks, tensor.shape)]
+    if not is_streamed(tensor):
+        return wider
+    found = [min(width, most_values(tensor, mode, context)) for mode, width in enumerate(wider)]
+    least = [min(rank or 0, size) for rank, size in zip(ranks, tensor.shape)]
+    return narrowed(tensor.shape, found, least, context)
+
+
+def range_finder(
+    tensor: TensorLike, mode: int, count: int, context: Context, delete_diagonal: bool = False
+) -> Floats:
+    """Nearly the leading singular vectors of a sparse tensor's mode, by subspace iteration."""
+    size, title = tensor.shape[mode], f"Gram matrix of mode {mode}, applied"
+    diagonal = slice_energies(tensor, context)[mode][:, np.newaxis] * delete_diagonal
+    columns = context.random.standard_normal((size, min(count + _OVERSAMPLING, size)))
+    for _ in range(_SUBSPACE_STEPS):
+        basis = np.ascontiguousarray(np.linalg.qr(columns).Q)
+        columns = context.run(title, gram_times(tensor.ndim, (mode,)), T=tensor, V=basis)
+        columns = columns - diagonal * basis
+    return np.asarray(basis @ leading_eigenpairs(basis.T @ columns, count).vectors)
 
 
 def _cheapest_first(shape: Sequence[int], ranks: Sequence[int | None]) -> list[int]:

@@ -7,14 +7,20 @@ from operator import mul
 
 import numpy as np
 
-from invariantc.arrays import SUM_ROUNDING, Floats, TensorLike, is_streamed
+from invariantc.arrays import SUM_ROUNDING, Floats, TensorLike, is_streamed, source_of
 from invariantc.runtime.context import Context
 from invariantc.solvers.alternating import alternate
 from invariantc.solvers.dimension_tree import DimensionTree, StreamedTree
 from invariantc.solvers.multilinear import mode_products, multiplied
 from invariantc.solvers.outer_products import signs_of
-from invariantc.solvers.spectral import ModeSVD, compress, hosvd, mode_svd, narrowed, with_spare
-from invariantc.solvers.streamed_spectra import most_values
+from invariantc.solvers.spectral import (
+    ModeSVD,
+    compress,
+    hosvd,
+    mode_svd,
+    range_finder,
+    spare_widths,
+)
 
 _WORTH_COMPRESSING = 2**18  # entries; below this a sweep costs about what its calls do
 _SWEEPS_ON_THE_CORE = 4  # HOOI gains most in its first few; the whole tensor does the rest
@@ -117,26 +123,15 @@ def all_orthogonal(
     return core, [factor @ turn for factor, turn in zip(factors, turns)], spectra
 
 
-def _widened(
-    tensor: TensorLike, ranks: Sequence[int | None], context: Context
-) -> Sequence[int | None]:
-    """With spare directions, as far as there is room."""
-    wider = [rank and with_spare(rank, size) for rank, size in zip(ranks, tensor.shape)]
-    if not is_streamed(tensor):
-        return wider
-    found = [
-        min(width or 0, most_values(tensor, mode, context)) for mode, width in enumerate(wider)
-    ]
-    return narrowed(tensor.shape, found, [rank or 0 for rank in ranks], context)
-
-
 def _spectral_start(
     tensor: TensorLike, ranks: Sequence[int | None], context: Context
 ) -> list[Floats | None]:
     """A large tensor does its first sweeps on a compressed copy, where they cost little."""
+    if source_of(tensor).is_sparse:
+        return [range_finder(tensor, k, r, context) if r else None for k, r in enumerate(ranks)]
     if tensor.size < _WORTH_COMPRESSING:
         return compress(tensor, ranks, context).bases
-    small = compress(tensor, _widened(tensor, ranks, context), context)
+    small = compress(tensor, spare_widths(tensor, ranks, context), context)
     start = [np.eye(size, rank) if rank else None for size, rank in zip(small.core.shape, ranks)]
     inner = hooi(small.core, ranks, context, start, _SWEEPS_ON_THE_CORE).factors
     return [None if b is None or own is None else b @ own for b, own in zip(small.bases, inner)]

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 import invariantc as ic
 from invariantc.models.measurement.base import SOLVERS
-from invariantc.models.measurement.entries import CompletionObjective, dense_positions
-from invariantc.models.measurement.growth import grown
 from invariantc.models.measurement.responses import RegressionObjective
 from invariantc.runtime.context import Context
+from invariantc.solvers.descents.entries import CompletionObjective, dense_positions
 from invariantc.solvers.descents.families import FAMILIES
+from invariantc.solvers.descents.growth import grown
 from invariantc.solvers.descents.low_rank import CPForm, TuckerForm
 from invariantc.solvers.descents.proximal import NuclearNorms, proximal_descent
 from tests.models.planted import orthonormal, outer_sum, relative_error

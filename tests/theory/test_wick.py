@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 import invariantc as ic
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term
+from invariantc.runtime.jit import compiled
 from invariantc.theory.ensembles import Ensemble
 from invariantc.theory.model import SpikedModel
 from invariantc.theory.wick import effort as effort_module
 from invariantc.theory.wick import expectations
 from invariantc.theory.wick import recursion as wick
-from invariantc.theory.wick.compiled import compiled
 from invariantc.theory.wick.effort import Effort
 from invariantc.theory.wick.states import state_of
 from tests.helpers import graphs, melon_ring, mode_classes, random_graph, relabelled, seeds

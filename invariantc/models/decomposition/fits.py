@@ -1,115 +1,240 @@
-"""A decomposition's problem and its fit, and the signs that a fit is not to be trusted."""
+"""A decomposition's fit, and the evidence on whether it is to be trusted."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from math import sqrt
-from typing import Any
+from functools import cached_property
+from math import nan, sqrt
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from invariantc.arrays import Floats, Slices, TensorLike, energy_of
-from invariantc.models.validation import Rank
-from invariantc.runtime.context import Context
-from invariantc.solvers.outliers import capped_outliers
-from invariantc.solvers.slices import slice_energies
+from invariantc.arrays import Floats, Slices, energy_of
+from invariantc.models.decomposition.background import is_noise
+from invariantc.models.decomposition.problem import DecompositionProblem
+from invariantc.models.decomposition.residual_noise import ResidualNoise, residual_noise
+from invariantc.solvers.descents.low_rank import LowRank
+from invariantc.solvers.outer_products import SAME
 
 CONCENTRATED = 0.5  # the leverage from which one index holds more of a column than all the others
+LONG_MODE = 10  # in a shorter one, a random column is often concentrated by chance
 _HEAVY_KURTOSIS = 5  # the Gaussian's is 3, and that of Student's t with 7 degrees of freedom 5
 _FAR_OUT = 7  # standard deviations, which Gaussian noise passes about once in 10¹¹ entries
-_LONG_MODE = 10  # in a shorter one, a random column is often concentrated by chance
+_DEVIATIONS = 3  # of the noise along a part, which matter if a few directions hold all of it
+_CLEAR = 0.6  # of a part's strength; fits to correlated noise reach 1.3, and seldom less than 1
+
+Rank = int | tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class DecompositionProblem:
-    """A checked tensor in a safe unit, its energy, its type's relative error, and a rank.
+class Part(NamedTuple):
+    """A component or a direction, beside the noise around it.
 
-    The tensor is an array, or for an estimator that streams perhaps a streamed ``Source``.
+    Attributes
+    ----------
+    level
+        The strength that such noise gives its own best fit.
+    inflated
+        The same, raised by the collinearity of this part with the others.
+    along
+        The standard deviation of the noise along the part itself.
+    is_concentrated
+        Whether it may be a single noisy fibre, of which the residual would tell nothing.
     """
 
-    tensor: Any
-    energy: float
-    exact: float
-    rank: Rank
-    context: Context
-    is_capped: bool = False
+    name: str
+    strength: float
+    level: float
+    inflated: float
+    along: float
+    is_concentrated: bool
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether it is too strong to be noise, however roughly that was estimated."""
+        reach = self.inflated + _DEVIATIONS * self.along
+        return reach < _CLEAR * self.strength and not self.is_concentrated
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LowRankFit(ABC):
-    """A decomposition of a problem, with its squared error and its number of free parameters."""
+    """A decomposition of a problem.
 
+    Attributes
+    ----------
+    loss, parameters
+        Its squared error, and its number of free parameters.
+    agreement
+        Its congruence with the nearest fit from another start, or NaN.
+    weighted_errors
+        If it is the best fit in the noise that was found, and not that of least squares: the sines
+        of its errors, which come from there.
+    """
+
+    problem: DecompositionProblem
     factors: list[Floats]
     loss: float
     parameters: int
     iterations: int
     converged: bool
+    agreement: float = nan
+    weighted_errors: Floats | None = None
+    assumes_white_noise: bool = False
 
     @property
     @abstractmethod
     def rank(self) -> Rank:
         """As its estimator takes it."""
 
+    @property
     @abstractmethod
-    def residual(self, tensor: Any, context: Context) -> TensorLike:
-        """What the fit leaves of a problem's tensor. Inner products would lose a small one."""
+    def form(self) -> LowRank:
+        """The fitted tensor."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> list[Part]:
+        """Those that noise might have made."""
+
+    @property
+    @abstractmethod
+    def least_squares_errors(self) -> Floats:
+        """The sines of the angles to the truth."""
 
     @abstractmethod
-    def weak_part(self, noise: float) -> str | None:
-        """In words, a part of the fit that noise of this size could have made."""
+    def errors_from(self, factors: list[Floats], errors: Floats) -> Floats:
+        """The same, if it was made of outer products with these errors."""
+
+    @property
+    def degeneracy(self) -> str | None:
+        """In words, how its components cancel or repeat each other, if they do."""
+        return None
+
+    @property
+    def core_consistency(self) -> float:
+        """Bro and Kiers's percentage, or NaN if the model has a core of its own."""
+        return nan
+
+    def on(self, problem: DecompositionProblem) -> Self:
+        """The same tensor as a fit to another problem."""
+        moved = replace(self, problem=problem)
+        return replace(moved, loss=moved.form.squared_error(problem.tensor, problem.observed))
+
+    @cached_property
+    def deviation(self) -> float:
+        """Of the noise, as the residual suggests; zero if rounding explains that."""
+        if self.loss <= self.problem.exact**2 * self.problem.energy:
+            return 0.0
+        return sqrt(self.loss / max(self.problem.count - self.parameters, 1))
+
+    @cached_property
+    def noise(self) -> ResidualNoise:
+        """Around the factors."""
+        return residual_noise(
+            self.form, self.problem, self.loss, self.deviation, self.assumes_white_noise
+        )
+
+    @property
+    def share(self) -> float:
+        """Of the sum of squares, that it explains."""
+        return 1 - self.loss / self.problem.energy
+
+    @cached_property
+    def leaves_noise(self) -> bool:
+        """Whether the model of noise describes the residual."""
+        problem = self.problem
+        if problem.is_rare:
+            return False
+        return is_noise(self.form.residual(problem.tensor, problem.observed), problem.context)
+
+    @cached_property
+    def weak_part(self) -> Part | None:
+        """The first that the noise could have made.
+
+        A background is more signal, so only white noise of its size counts against a part.
+        """
+        if not self.deviation or self.weighted_errors is not None:
+            return None
+        most = np.inf if self.noise.is_white else sqrt(self.loss)
+        weak = next((part for part in self.parts if part.strength < min(part.level, most)), None)
+        is_by_slices = self.problem.is_sparse or self.problem.is_matrix
+        if not weak or self.noise.is_white or is_by_slices or self.leaves_noise:
+            return weak
+        return replace(self, assumes_white_noise=True).weak_part
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether all its parts are."""
+        return not self.deviation or all(part.is_clear for part in self.parts)
+
+    @property
+    def doubtful_energy(self) -> float:
+        """The sum of squares of what is not clear of it."""
+        return self.problem.energy - self.loss
+
+    @property
+    def is_reproduced(self) -> bool:
+        """Unless no other start has led to it."""
+        return not self.agreement < SAME
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether its components are determined. In white noise, it is enough not to cancel."""
+        if not self.deviation:
+            return True
+        is_determined = self.is_reproduced and not self.core_consistency < 0
+        return not self.degeneracy and (is_determined or self.noise.is_white)
+
+    def evidence(self) -> dict[str, float]:
+        """The figures that ``select_rank`` shows."""
+        ratios = [part.strength / part.level for part in self.parts if part.level]
+        return {
+            "over_noise": min(ratios, default=np.inf),
+            "degenerate": bool(self.degeneracy),
+            "core_consistency": self.core_consistency,
+            "restarts": self.agreement,
+            "determined": self.is_sound,
+            "is_signal": not self.weak_part,
+        }
 
     def leverages(self) -> Floats:
         """For each mode, the most that one index holds of one column."""
         return np.array([np.square(factor).max() for factor in self.factors])
 
+    @property
+    def rests_on_entries(self) -> bool:
+        """Whether it may be a fit of single entries, in a tensor where those are not usual."""
+        is_concentrated = self.leverages().min() >= CONCENTRATED
+        return bool(self.deviation and is_concentrated and not self.problem.is_rare)
 
-def noise_of(fit: LowRankFit, problem: DecompositionProblem) -> float:
-    """The standard deviation that the residual suggests; zero if rounding explains it."""
-    if fit.loss <= problem.exact**2 * problem.energy:
-        return 0.0
-    return sqrt(fit.loss / max(problem.tensor.size - fit.parameters, 1))
+    def residual_tails(self) -> tuple[float, float]:
+        """The residual's kurtosis, and the part of its sum of squares that one entry holds."""
+        problem, variance = self.problem, self.loss / self.problem.count
 
+        def moments(_: Slices, values: Floats) -> tuple[float, float]:
+            squares = np.square(values) / variance
+            return energy_of(squares), float(squares.max())
 
-def with_caps(problem: DecompositionProblem) -> DecompositionProblem:
-    """With the isolated outliers of its tensor capped."""
-    tensor = capped_outliers(problem.tensor, problem.context)
-    return replace(problem, tensor=tensor, energy=problem.context.energy(tensor), is_capped=True)
+        residual = self.form.residual(problem.tensor, problem.observed)
+        fourth, peak = problem.context.map_reduce(
+            moments, residual, (0.0, 0.0), lambda a, b: (a[0] + b[0], max(a[1], b[1]))
+        )
+        return fourth / problem.count, peak / problem.count
 
+    @property
+    def follows_outliers(self) -> bool:
+        """Whether it rests on single entries, and leaves a residual with heavy tails."""
+        if not self.rests_on_entries:
+            return False
+        kurtosis, peak = self.residual_tails()
+        return kurtosis > _HEAVY_KURTOSIS and peak * self.problem.count > _FAR_OUT**2
 
-def weak_part_of(fit: LowRankFit, problem: DecompositionProblem) -> str | None:
-    """In words, a part of the fit that noise of the residual's size could have made."""
-    noise = noise_of(fit, problem)
-    if noise and fit.loss > problem.energy / 2:
-        # The tensor then shows each slice's noise, and the last component may sit in the worst.
-        variance = 1.0
-        for by_slice, factor in zip(slice_energies(problem.tensor, problem.context), fit.factors):
-            own = by_slice - (problem.energy - fit.loss) * np.square(factor).mean(axis=1)
-            variance *= max(own @ factor[:, -1] ** 2 / own.mean(), 1)
-        noise *= sqrt(variance)
-    return fit.weak_part(noise) if noise else None
-
-
-def follows_outliers(fit: LowRankFit, problem: DecompositionProblem) -> bool:
-    """Whether the fit rests on single entries, and leaves a residual with heavy tails."""
-    if not noise_of(fit, problem) or fit.leverages().min() < CONCENTRATED:
-        return False
-    size, residual = problem.tensor.size, fit.residual(problem.tensor, problem.context)
-    variance = fit.loss / size
-
-    def moments(_: Slices, values: Floats) -> tuple[float, float]:
-        squares = np.square(values) / variance
-        return energy_of(squares), float(squares.max())
-
-    fourth, peak = problem.context.map_reduce(
-        moments, residual, (0.0, 0.0), lambda a, b: (a[0] + b[0], max(a[1], b[1]))
-    )
-    return fourth / size > _HEAVY_KURTOSIS and peak > _FAR_OUT**2
-
-
-def may_be_misled(fit: LowRankFit, problem: DecompositionProblem) -> bool:
-    """Noise of unequal sizes draws a spectral start to single slices, or to nothing at all."""
-    noise, is_long = noise_of(fit, problem), np.array(problem.tensor.shape) >= _LONG_MODE
-    if not noise or problem.tensor.ndim < 3 or not is_long.any():
-        return False
-    return bool(fit.weak_part(noise) or fit.leverages()[is_long].max() > CONCENTRATED)
+    @property
+    def may_be_misled(self) -> bool:
+        """Noise of unequal sizes draws a spectral start to single slices, or to nothing at all."""
+        is_long = np.array(self.problem.shape) >= LONG_MODE
+        if not self.deviation or len(is_long) < 3 or not is_long.any():
+            return False
+        is_concentrated = self.leverages()[is_long].max() > CONCENTRATED
+        is_weak = any(part.strength < part.level for part in self.parts)
+        return bool(self.share < 1 / 2 or self.noise.is_white) and bool(is_weak or is_concentrated)

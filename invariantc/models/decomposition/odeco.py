@@ -2,41 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from collections.abc import Sequence
 from itertools import pairwise
-from math import comb, sqrt
+from math import comb
 from typing import Any, Self
 
 import numpy as np
 
-from invariantc.arrays import FIT_ROUNDING, Floats, energy_of, source_of
+from invariantc.arrays import SUM_ROUNDING, Floats, TensorLike, source_of
+from invariantc.arrays.reductions import check_finite
 from invariantc.errors import DataError, InvariantError, ShapeError
 from invariantc.models.base import RandomState
 from invariantc.models.decomposition.base import Decomposition
-from invariantc.models.decomposition.fits import DecompositionProblem
-from invariantc.models.decomposition.outer_products import (
-    ComponentFit,
-    OuterProducts,
-    component_fit,
-)
-from invariantc.models.decomposition.ranks import component_level, counted_components
-from invariantc.models.decomposition.spectra import MOST_NOTABLE, least_notable, spectral_ranks
+from invariantc.models.decomposition.component_fit import ComponentFit, component_fit
+from invariantc.models.decomposition.component_ranks import ComponentPath
+from invariantc.models.decomposition.outer_products import OuterProducts
+from invariantc.models.decomposition.problem import DecompositionProblem
+from invariantc.models.decomposition.ranks import Solve
 from invariantc.models.state import optional
 from invariantc.models.validation import checked_rank
 from invariantc.pca.noise.symmetry import exact_symmetry, symmetrized
 from invariantc.runtime.context import Context
+from invariantc.solvers.alternating import alternate
+from invariantc.solvers.cp import least_squares_cp
+from invariantc.solvers.descents.low_rank import CPForm
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.multilinear import multiplied
 from invariantc.solvers.outer_products import Components
 from invariantc.solvers.power import deflation, nearest_orthonormal, orthogonal_iteration
-from invariantc.solvers.spectral import Compression, compress, mode_svd, with_spare
+from invariantc.solvers.restarts import ALSOptions
+from invariantc.solvers.spectral import Compression, compress, mode_svd, range_finder, with_spare
 from invariantc.theory.edge import noise_edge
 
 _DEFLATION_SETTLED = 1e-4  # a move of a column; orthogonal iteration refines what deflation finds
-_FILLING = 10  # a residual below a tenth of the weakest component cannot hide a like one
 _ORTHOGONAL = 1e-5  # of a cosine; columns that were kept in single precision still pass
+_START_SWEEPS = 200  # of the CP fit to the observed entries, which is only a start
 
 
 class ODECO(OuterProducts):
@@ -80,6 +80,8 @@ class ODECO(OuterProducts):
         That over each weight, which bounds the sine of its columns' angles to the true ones.
     angle_errors_ : array of shape (order, rank)
         The sines to be expected.
+    weighted_ : bool
+        Whether least squares found only noise, so that the fit allows for the noise's covariance.
     heavy_tails_ : bool
         Whether huge entries were capped.
     n_iter_, converged_
@@ -120,9 +122,8 @@ class ODECO(OuterProducts):
         self.tol = tol
         self.random_state = random_state
 
-    def _solve(self, problem: DecompositionProblem, delete_diagonal: bool) -> ComponentFit:
-        tensor, context = problem.tensor, problem.context
-        shape, order, rank = tensor.shape, tensor.ndim, checked_rank(problem.rank)
+    def _checked_rank(self, problem: DecompositionProblem) -> int | None:
+        shape, rank = problem.shape, checked_rank(self.rank)
         if rank and rank > min(shape):
             raise ShapeError(
                 f"rank {rank} is above the dimension {min(shape)} of mode {np.argmin(shape)}, "
@@ -132,47 +133,80 @@ class ODECO(OuterProducts):
             raise InvariantError(f"symmetric must be True, False or None; got {self.symmetric!r}.")
         if self.symmetric and len(set(shape)) > 1:
             raise ShapeError(f"a symmetric fit needs equal dimensions, but the shape is {shape}.")
-        was_symmetric = self.symmetric in (True, None) and _is_symmetric(tensor, context)
-        self.symmetric_ = symmetric = bool(self.symmetric or was_symmetric)
-        tensor = (
-            symmetrized(source_of(tensor), (0,) * order, context).to_array()
-            if symmetric
-            else tensor
-        )
-        find = partial(_deflated, tensor, symmetric, delete_diagonal, self.n_init, context)
-        starts = []
-        if rank is None:
-            evidence = spectral_ranks(tensor, problem.exact, context)
-            rank, spikes = counted_components(tensor, evidence, symmetric, context)
-            rank = min(rank or _notable(tensor, find(min(MOST_NOTABLE, *shape))), *shape)
-            if evidence.beyond == "noise" and order > 2:
-                rank = _unmasked(tensor, rank, find)
-            spikes = spikes if spikes and spikes[0].shape[1] >= rank else None
-            starts += [[nearest_orthonormal(each[:, :rank]) for each in spikes]] if spikes else []
-        starts.append(find(rank).factors)
-        whole = ImplicitTensor.of(tensor, context, symmetric)
-        fits = [orthogonal_iteration(whole, start, self.max_iter, self.tol) for start in starts]
-        found = max(fits, key=lambda fit: float(fit.weights @ fit.weights))
+        return rank
 
-        if problem.rank == "auto":  # oblique components can be more than orthogonal ones can be
-            kept = np.abs(found.weights) > problem.exact * sqrt(problem.energy)
-            kept[np.abs(found.weights).argmax()] = True
-            found, rank = found.taken(np.flatnonzero(kept).tolist()), int(kept.sum())
+    def _path(self, solve: Solve[ComponentFit], problem: DecompositionProblem) -> ComponentPath:
+        return ComponentPath(solve, problem, min(problem.shape), symmetric=self.symmetric)
 
+    def _solve(
+        self,
+        problem: DecompositionProblem,
+        rank: int,
+        start: Sequence[Floats] | None = None,
+        delete_diagonal: bool = False,
+    ) -> ComponentFit:
+        shape, order, context = problem.shape, len(problem.shape), problem.context
+        was_symmetric = self.symmetric in (True, None) and _is_symmetric(problem)
+        symmetric = bool(self.symmetric or was_symmetric)
+        if problem.observed is not None:
+            found = self._by_imputation(problem, rank, symmetric, start)
+        else:
+            tensor = _symmetric_part(problem.tensor, symmetric, context)
+            start = start or _deflated(
+                tensor, symmetric, delete_diagonal, self.n_init, context, rank
+            )
+            whole, columns = (
+                ImplicitTensor.of(tensor, context, symmetric),
+                _orthonormal(start, symmetric),
+            )
+            found = orthogonal_iteration(whole, columns, self.max_iter, self.tol)
         turns = [rank * size - rank * (rank + 1) // 2 for size in shape]
         parameters = rank + (turns[0] if symmetric else sum(turns))
         if was_symmetric:  # noise is then the average of entries, which are copies of each other
-            parameters += tensor.size - comb(shape[0] + order - 1, order)
+            distinct = comb(shape[0] + order - 1, order) / problem.tensor.size
+            parameters += round(problem.count * (1 - distinct))
         freedoms = [(size - 1) / (order if symmetric else 1) for size in shape]
         return component_fit(found, problem, parameters, freedoms, symmetric)
 
-    def _set_attributes(
-        self, fit: ComponentFit, problem: DecompositionProblem, noise: float, unit: float
-    ) -> list[str]:
-        norm, sizes = noise * noise_edge(fit.freedoms), np.abs(fit.weights)
-        self.perturbation_ = norm * unit
+    def _by_imputation(
+        self,
+        problem: DecompositionProblem,
+        rank: int,
+        symmetric: bool,
+        start: Sequence[Floats] | None,
+    ) -> Components:
+        """From the CP fit, by steps on the tensor with its gaps filled by the last fit (EM)."""
+        tensor, observed, context = problem.tensor, problem.observed, problem.context
+        options = ALSOptions(max_iter=_START_SWEEPS, exact=problem.exact)
+        start = start or least_squares_cp(tensor, rank, context, options, observed).blocks
+
+        def form(weights: Floats, factors: Sequence[Floats]) -> CPForm:
+            return CPForm([factors[0] * weights, *factors[1:]], context)
+
+        def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
+            weights, factors = blocks[0], _orthonormal(blocks[1:], symmetric)
+            residual = _symmetric_part(
+                form(weights, factors).residual(tensor, observed), symmetric, context
+            )
+            filled = ImplicitTensor.of(residual, context, symmetric).less(-weights, factors)
+            found = orthogonal_iteration(filled, factors, 1)
+            loss = form(found.weights, found.factors).squared_error(tensor, observed)
+            return [found.weights, *found.factors], loss
+
+        first = Components.of(start)
+        columns = _orthonormal(start, symmetric)
+        cosines = np.prod([(own * its).sum(axis=0) for own, its in zip(columns, first.factors)], 0)
+        blocks, floor = [first.weights * cosines, *columns], SUM_ROUNDING**2 * problem.energy
+        found = alternate(sweep, blocks, self.max_iter, self.tol, floor, accelerate=True)
+        return Components(found.blocks[0], found.blocks[1:], found.iterations, found.converged)
+
+    def _set_attributes(self, fit: ComponentFit) -> list[str]:
+        self.symmetric_ = _are_alike(fit.factors) and self.symmetric is not False
+        sizes, norm = np.abs(fit.weights), fit.deviation * noise_edge(fit.freedoms)
+        norm = max([norm, *(part.level for part in fit.parts)])
+        self.perturbation_ = norm * fit.problem.unit
         self.angle_bounds_ = np.divide(norm, sizes, out=np.ones_like(sizes), where=sizes > norm)
-        return super()._set_attributes(fit, problem, noise, unit)
+        return super()._set_attributes(fit)
 
     @classmethod
     def from_tensorly(cls, decomposition: Any) -> Self:
@@ -181,45 +215,50 @@ class ODECO(OuterProducts):
         for mode, factor in enumerate(model.factors_):
             if not np.allclose(factor.T @ factor, np.eye(model.rank_), atol=_ORTHOGONAL):
                 raise DataError(f"the columns of mode {mode} are not orthogonal. Use CP.")
-        model.symmetric_ = all(np.array_equal(*pair) for pair in pairwise(model.factors_))
+        model.symmetric_ = _are_alike(model.factors_)
         return model
 
 
-def _is_symmetric(tensor: Floats, context: Context) -> bool:
+def _are_alike(factors: Sequence[Floats]) -> bool:
+    return all(np.array_equal(*pair) for pair in pairwise(factors))
+
+
+def _is_symmetric(problem: DecompositionProblem) -> bool:
+    tensor, context = source_of(problem.tensor), problem.context
     if len(set(tensor.shape)) > 1 or tensor.size == 1:
         return tensor.size == 1
-    return not any(exact_symmetry(source_of(tensor), max(tensor.max(), -tensor.min()), context))
+    return not any(exact_symmetry(tensor, check_finite(tensor, context.scan_bytes)[0], context))
 
 
-def _notable(tensor: Floats, found: Components) -> int:
-    squares = found.weights**2
-    return max(int(np.count_nonzero(squares > least_notable(energy_of(tensor), squares.max()))), 1)
+def _symmetric_part(tensor: TensorLike, symmetric: bool, context: Context) -> TensorLike:
+    if not symmetric:
+        return tensor
+    part = symmetrized(source_of(tensor), (0,) * tensor.ndim, context)
+    return part if part.is_sparse else part.to_array()
 
 
-def _unmasked(tensor: Floats, rank: int, find: Callable[[int], Components]) -> int:
-    """Components that fill a mode pass for noise, one by one. Fitted all at once, they do not."""
-    energy, most, squares = energy_of(tensor), min(tensor.shape), find(rank).weights ** 2
-    rest = energy - squares.sum()
-    if not squares.min() / _FILLING < rest < 2 * (most - rank) * squares.min():
-        return rank
-    if (left := tensor.size - most * (sum(tensor.shape) - tensor.ndim * most // 2)) < most:
-        return rank
-    squares = find(most).weights ** 2
-    variance = max(energy - squares.sum(), FIT_ROUNDING * energy) / left
-    level = component_level(tensor.shape)
-    return max(rank, int(np.count_nonzero(squares > variance * level**2)))
+def _orthonormal(factors: Sequence[Floats], symmetric: bool) -> list[Floats]:
+    if symmetric:
+        return [nearest_orthonormal(factors[0])] * len(factors)
+    return list(map(nearest_orthonormal, factors))
 
 
 def _deflated(
-    tensor: Floats,
+    tensor: TensorLike,
     symmetric: bool,
     delete_diagonal: bool,
     n_init: int,
     context: Context,
     rank: int,
-) -> Components:
-    """Orthogonal components, by deflation on a compressed copy of the tensor."""
+) -> list[Floats]:
+    """Orthogonal components by deflation, on a compressed copy if the tensor is an array."""
     sizes = [with_spare(rank, size) for size in tensor.shape]
+    if not isinstance(tensor, np.ndarray):
+        guesses = [range_finder(tensor, mode, rank, context) for mode in range(tensor.ndim)]
+        whole = ImplicitTensor.of(tensor, context, symmetric)
+        return deflation(
+            whole, rank, context.random, n_init, guesses, tol=_DEFLATION_SETTLED
+        ).factors
     if symmetric:
         bases: list[Floats | None] = [mode_svd(tensor, 0, sizes[0], context, delete_diagonal)[1]]
         bases *= tensor.ndim
@@ -229,4 +268,4 @@ def _deflated(
     core = ImplicitTensor.of(small.core, context, symmetric, "power iteration on the core")
     singular_vectors = [np.eye(size, rank) for size in sizes]
     found = deflation(core, rank, context.random, n_init, singular_vectors, tol=_DEFLATION_SETTLED)
-    return replace(found, factors=small.expanded(found.factors))
+    return small.expanded(found.factors)

@@ -3,70 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from math import prod, sqrt
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.lib.stride_tricks import sliding_window_view
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import FIT_ROUNDING, Floats, TensorLike, as_tensor, energy_of, whole
-from invariantc.arrays.blocks import cover, tile_within
-from invariantc.arrays.system.memory import resolve_limit
-from invariantc.compiler.cost.machine import ENTRY_BYTES
-from invariantc.errors import InvariantError, LimitError, ShapeError
-from invariantc.models.base import RandomState
-from invariantc.models.decomposition.base import Decomposition
-from invariantc.models.decomposition.fits import DecompositionProblem, LowRankFit
-from invariantc.models.decomposition.perturbation import subspace_errors, weak_mode
-from invariantc.models.decomposition.ranks import multilinear_start
+from invariantc.arrays import FIT_ROUNDING, Floats, is_sparse
+from invariantc.arrays.views import block_product
+from invariantc.errors import InvariantError, ShapeError, one_of
+from invariantc.models.base import RandomState, SomeModes
+from invariantc.models.decomposition.base import Decomposition, numeric
+from invariantc.models.decomposition.problem import DecompositionProblem, problem_of
+from invariantc.models.decomposition.ranks import Solve
+from invariantc.models.decomposition.reconstruction import reconstructed
+from invariantc.models.decomposition.tucker_fit import SubspaceFit
+from invariantc.models.decomposition.tucker_methods import TuckerMethod
+from invariantc.models.decomposition.tucker_ranks import SubspacePath
 from invariantc.models.named_data import streamed_if_large
 from invariantc.models.state import sizes
-from invariantc.models.validation import (
-    Rank,
-    checked_ranks,
-    checked_tensor,
-    dense_source,
-    finite,
-    rescaled,
-)
+from invariantc.models.validation import checked_ranks, checked_tensor, dense_source, rescaled
 from invariantc.runtime.context import Context
-from invariantc.solvers.multilinear import expanded_block, multiplied, residual_of, slice_products
-from invariantc.solvers.spectral import hosvd
-from invariantc.solvers.tucker import TuckerFit, all_orthogonal, check_ranks, hooi
-
-_LOSS_LACKS_DIGITS = 1e-4  # below this part of the energy, one from inner products has lost four
-_COSTLY_TO_TRANSPOSE = 2**20  # entries; past the cache, reordering takes longer than a sweep
-_LARGEST_TILE = 2**24  # entries that are written at once: 128 MB, past which no file gains
+from invariantc.solvers.descents.low_rank import TuckerForm
+from invariantc.solvers.multilinear import multiplied, unfolded
+from invariantc.solvers.tucker import all_orthogonal, check_ranks
 
 
-@dataclass(frozen=True)
-class _TuckerFit(LowRankFit):
-    core: Floats
-    spectra: list[Floats]
-
-    @property
-    def rank(self) -> Rank:
-        return self.core.shape
-
-    def residual(self, tensor: TensorLike, context: Context) -> TensorLike:
-        return residual_of(tensor, self.core, self.factors, context, "reconstruction")
-
-    def weak_part(self, noise: float) -> str | None:
-        shape = [len(factor) for factor in self.factors]
-        mode = weak_mode(self.core, self.spectra, shape, noise)
-        return None if mode is None else f"the last direction of mode {mode}"
-
-
-class Tucker(Decomposition[_TuckerFit]):
+class Tucker(Decomposition[SubspaceFit]):
     """The best approximation of a tensor by a core multiplied by a matrix in each mode.
 
     Parameters
     ----------
     rank
-        The core's shape: one number for all modes, one for each, or ``"auto"``.
+        The core's shape: one number for all modes, one for each, or ``"auto"``. ``None`` in place
+        of a mode's number leaves that mode whole.
+    nonnegative
+        Whether the factors and the core must have no negative entry; or the modes whose factors
+        must, with a free core.
     method
         ``"hooi"`` refines a spectral start by higher-order orthogonal iteration. ``"hosvd"`` takes
         the leading singular vectors of each unfolding, and stops.
@@ -75,9 +51,10 @@ class Tucker(Decomposition[_TuckerFit]):
         does so if least squares finds only outliers; ``heavy_tails_`` tells.
     max_iter, tol
         Stop when a sweep lowers the squared error by less than the part ``tol`` of it, and of
-        what the weakest directions explain.
+        what the weakest directions explain. With missing entries or ``nonnegative``, sweeps gain
+        less, and the part is a hundredth of ``tol``.
     random_state
-        Only ``rank="auto"`` draws random numbers.
+        The seed of ``rank="auto"``, and of the start for a sparse tensor.
     memory_limit
         Working memory in bytes beside the input. The default is half of the machine's. A tensor
         past a twelfth of it is read block by block, and a Dask array stays on its cluster.
@@ -85,9 +62,11 @@ class Tucker(Decomposition[_TuckerFit]):
     Attributes
     ----------
     factors_ : list of arrays
-        Orthonormal columns for each mode, the strongest first.
+        Orthonormal columns for each mode, the strongest first; unit columns if any mode is
+        nonnegative. A mode that is left whole has the identity.
     core_ : array
-        Its slices along any mode are orthogonal, with the norms ``singular_values_[mode]``.
+        Without constraints, its slices along any mode that is not left whole are orthogonal, with
+        the norms ``singular_values_[mode]``.
     rank_ : tuple
     relative_error_ : float
         The norm of the residual over that of the tensor.
@@ -95,6 +74,8 @@ class Tucker(Decomposition[_TuckerFit]):
         The standard deviation of the noise, from the residual.
     angle_errors_ : array
         For each mode, an estimate of sin Θ between the fitted subspace and the true one.
+    weighted_ : bool
+        Whether least squares found only noise, so that the fit allows for the noise's covariance.
     heavy_tails_ : bool
         Whether huge entries were capped.
     n_iter_, converged_
@@ -110,10 +91,12 @@ class Tucker(Decomposition[_TuckerFit]):
 
     _streams = True
     _stored = "factors_", sizes("rank_"), "core_", "singular_values_"
+    _whole: tuple[int, ...] = ()
 
     def __init__(
         self,
-        rank: Rank = "auto",
+        rank: int | Sequence[int | None] | str = "auto",
+        nonnegative: SomeModes = False,
         *,
         method: str = "hooi",
         heavy_tails: bool | None = None,
@@ -123,6 +106,7 @@ class Tucker(Decomposition[_TuckerFit]):
         memory_limit: float | None = None,
     ) -> None:
         self.rank = rank
+        self.nonnegative = nonnegative
         self.method = method
         self.heavy_tails = heavy_tails
         self.max_iter = max_iter
@@ -130,75 +114,59 @@ class Tucker(Decomposition[_TuckerFit]):
         self.random_state = random_state
         self.memory_limit = memory_limit
 
-    def _checked(self, X: ArrayLike, context: Context, is_new: bool) -> TensorLike:
-        if not is_new and self.method not in ("hooi", "hosvd"):
-            raise InvariantError(f"method must be 'hooi' or 'hosvd'; got {self.method!r}.")
-        source = dense_source(X)
-        if not (tensor := streamed_if_large(source, context.limit)):
-            return checked_tensor(X, any_layout=not is_new)
-        if not is_new:  # before the first pass, which may be long
-            check_ranks(
-                tensor, checked_ranks(self.rank, tensor.shape) or [1] * tensor.ndim, context
+    def _whole_modes(self) -> tuple[int, ...]:
+        ranks = self.rank if isinstance(self.rank, list | tuple) else ()
+        return tuple(mode for mode, rank in enumerate(ranks) if rank is None)
+
+    def _ranks(self, shape: Sequence[int]) -> tuple[int, ...] | None:
+        """A mode is as good as whole with as many directions as the others have together."""
+        given, whole = self.rank, self._whole_modes()
+        if whole and isinstance(given, list | tuple) and len(given) == len(shape):
+            given = [size if rank is None else rank for rank, size in zip(given, shape)]
+        if not (ranks := checked_ranks(given, shape)):
+            return None
+        return tuple(min(r, prod(ranks) // r) if k in whole else r for k, r in enumerate(ranks))
+
+    def _problem(self, X: Any, context: Context) -> DecompositionProblem:
+        one_of(self.method, "method", ["hooi", "hosvd"])
+        data = numeric(X)
+        large = not is_sparse(data) and streamed_if_large(dense_source(data), context.limit)
+        if large:  # before the first pass, which may be long
+            check_ranks(large, self._ranks(large.shape) or [1] * large.ndim, context)
+        return problem_of(data, context, streams=True, keeps_layout=True)
+
+    def _checked_rank(self, problem: DecompositionProblem) -> tuple[int, ...] | None:
+        is_constrained = self._checked_modes("nonnegative", len(problem.shape))
+        if self.method == "hosvd" and (is_constrained or problem.observed is not None):
+            raise InvariantError(
+                "method='hosvd' needs every entry, and does not go with nonnegative. Use 'hooi'."
             )
-        return finite(tensor, context=context)
+        return self._ranks(problem.shape)
 
-    def _solve(self, problem: DecompositionProblem, delete_diagonal: bool) -> _TuckerFit:
-        tensor, context = problem.tensor, problem.context
-        ranks = checked_ranks(problem.rank, tensor.shape)
-        subspaces = partial(
-            self._subspaces,
-            context=context,
-            delete_diagonal=delete_diagonal,
-            is_capped=problem.is_capped,
-        )
-        is_turned = isinstance(tensor, np.ndarray) and not tensor.flags.c_contiguous
-        if ranks and is_turned and tensor.size > _COSTLY_TO_TRANSPOSE:
-            found = subspaces(tensor.T, ranks[::-1], None)
-            found = replace(found, core=found.core.T, factors=found.factors[::-1])
-        else:
-            tensor, start = np.ascontiguousarray(tensor) if is_turned else tensor, None
-            if not ranks:
-                start = multilinear_start(tensor, problem.exact, context)
-                ranks = tuple(factor.shape[1] for factor in start)
-            check_ranks(tensor, ranks, context)
-            found = subspaces(tensor, ranks, start)
-        matrices = [factor for factor in found.factors if factor is not None]
-        core, factors, spectra = all_orthogonal(found.core, matrices, context)
-        parameters = core.size + sum(r * (d - r) for d, r in zip(tensor.shape, ranks))
-        loss = problem.energy - energy_of(core)
-        fit = _TuckerFit(
-            factors, loss, parameters, found.iterations, found.converged, core, spectra
-        )
-        if loss < _LOSS_LACKS_DIGITS * problem.energy:
-            return replace(fit, loss=context.energy(fit.residual(tensor, context)))
-        return fit
+    def _path(self, solve: Solve[SubspaceFit], problem: DecompositionProblem) -> SubspacePath:
+        return SubspacePath(solve, problem, can_weigh=self.method == "hooi")
 
-    def _subspaces(
+    def _solve(
         self,
-        tensor: TensorLike,
-        ranks: Sequence[int],
-        start: Sequence[Floats | None] | None,
-        context: Context,
-        delete_diagonal: bool,
-        is_capped: bool,
-    ) -> TuckerFit:
-        if self.method == "hosvd":
-            factors = hosvd(tensor, ranks, context, is_capped)
-            core = context.array(multiplied(tensor, factors, context, "core"))
-            return TuckerFit(core, factors, 1, True)
-        if delete_diagonal and start is None:
-            start = hosvd(tensor, ranks, context, delete_diagonal)
-        return hooi(tensor, ranks, context, start, self.max_iter, self.tol)
+        problem: DecompositionProblem,
+        rank: tuple[int, ...],
+        start: Sequence[Floats] | None = None,
+        delete_diagonal: bool = False,
+    ) -> SubspaceFit:
+        nonnegative = self._checked_modes("nonnegative", len(rank))
+        method = TuckerMethod(self.method, self.max_iter, self.tol, nonnegative, delete_diagonal)
+        return replace(method.fit(problem, rank, start), whole=self._whole_modes())
 
-    def _set_attributes(
-        self, fit: _TuckerFit, problem: DecompositionProblem, noise: float, unit: float
-    ) -> list[str]:
-        self.factors_, self.core_, self.rank_ = fit.factors, fit.core * unit, fit.core.shape
-        self.singular_values_ = [values * unit for values in fit.spectra]
+    def _set_attributes(self, fit: SubspaceFit) -> list[str]:
+        problem, self._whole = fit.problem, tuple(fit.whole)
+        *factors, core = fit.nonnegative_blocks or fit.form.blocks
+        self.core_ = block_product(core, {mode: factors[mode] for mode in fit.whole}) * problem.unit
+        self.factors_ = [_identity(len(f)) if k in fit.whole else f for k, f in enumerate(factors)]
+        self.rank_ = self.core_.shape
+        self.singular_values_ = [values * problem.unit for values in fit.spectra]
         least = problem.exact * sqrt(problem.energy)
-        present = tuple(int(np.count_nonzero(values > least)) for values in fit.spectra)
-        errors = subspace_errors(fit.spectra, problem.tensor.shape)
-        self.angle_errors_ = np.minimum(errors * max(noise, least / sqrt(problem.tensor.size)), 1)
+        counts = [int(np.count_nonzero(values > least)) for values in fit.spectra]
+        present = tuple(self.rank_[k] if k in fit.whole else n for k, n in enumerate(counts))
         if present == self.rank_:
             return []
         return [
@@ -206,26 +174,36 @@ class Tucker(Decomposition[_TuckerFit]):
             "arbitrary, and their part of the core is zero. Lower the rank."
         ]
 
-    def _patterns(self) -> Floats:
-        """The slices of the core, with norm 1 unless they are only rounding."""
-        values = self.singular_values_[0]
-        norms = np.where(values > FIT_ROUNDING * values[0], values, np.inf)
-        patterns: Floats = (self.core_.T / norms).T
-        return patterns
+    @property
+    def _n_features_out(self) -> int:
+        return prod(self.rank_[1:]) if 0 in self._whole else int(self.core_.shape[0])  # type: ignore[index]
 
-    def _scores(self, slices: TensorLike, context: Context) -> Floats:
-        small = multiplied(slices, [None, *self.factors_[1:]], context, "compress")
-        scores: Floats = context.evaluate(
-            "scores", slice_products(small.ndim), T=small, S=self._patterns()
+    def _pattern_norms(self) -> Floats:
+        """Of the core's slices times the other factors; infinite where they are only rounding."""
+        scale = np.abs(self.core_).max() or 1.0
+        grams = {k: f.T @ f for k, f in enumerate(self.factors_) if k and k not in self._whole}
+        core = self.core_ / scale
+        norms = np.sqrt(np.abs(unfolded(block_product(core, grams) * core, 0).sum(axis=1)))
+        return np.asarray(np.where(norms > FIT_ROUNDING * norms.max(), norms * scale, np.inf))
+
+    def _with_scores(self, scores: Floats, context: Context) -> TuckerForm:
+        """If mode 0 is whole, a sample's coordinates are the entries of its slice of the core."""
+        if 0 in self._whole:
+            patterns = np.eye(self._n_features_out).reshape(-1, *self.core_.shape[1:])
+        else:
+            patterns = np.ascontiguousarray((self.core_.T / self._pattern_norms()).T)
+        return TuckerForm(
+            [scores, *map(np.ascontiguousarray, self.factors_[1:]), patterns], context
         )
-        return scores
 
-    def _slices(self, scores: Floats) -> Floats:
-        return multiplied(self._patterns(), [scores, *self.factors_[1:]], Context(), "", True)
+    def _fitted_scores(self) -> Floats:
+        if 0 in self._whole:
+            return unfolded(self.core_, 0)
+        return self.factors_[0] * np.nan_to_num(self._pattern_norms(), posinf=0)
 
-    def _unexplained(self, slices: TensorLike, scores: Floats, context: Context) -> TensorLike:
-        factors = [scores, *self.factors_[1:]]
-        return residual_of(slices, self._patterns(), factors, context, "")
+    def _for_samples(self) -> Self:
+        twin: Self = clone(self).set_params(rank=self.rank if self._whole else self.rank_)
+        return twin
 
     def reconstruct(self, out: Any = None) -> Floats:
         """The fitted tensor: a new array, whatever ``memory_limit`` is, or else ``out``.
@@ -234,22 +212,8 @@ class Tucker(Decomposition[_TuckerFit]):
         filled block by block, within ``memory_limit``.
         """
         check_is_fitted(self)
-        shape, limit = tuple(map(len, self.factors_)), resolve_limit(self.memory_limit)
-        if out is None:
-            if (needed := ENTRY_BYTES * prod(shape)) > (most := max(limit, resolve_limit(None))):
-                raise LimitError(
-                    f"the fitted tensor would take {needed:,} bytes, and there is room for "
-                    f"{most:,}. Give reconstruct an array in a file as out, or use core_."
-                )
-            return multiplied(self.core_, self.factors_, Context(2 * most), "", expand=True)
-        if getattr(out, "shape", None) != shape or np.dtype(out.dtype).kind != "f":
-            raise ShapeError(f"out must be an array of floats with the shape {shape}.")
-        layout = as_tensor(out, "out").best_layout()
-        tile = tile_within(whole(shape), layout.chunk, min(Context(limit).room, _LARGEST_TILE))
-        for block in cover(whole(shape), tile, layout.is_reversed):
-            out[block] = expanded_block(self.core_, self.factors_, block)
-        filled: Floats = out
-        return filled
+        form = self._with_scores(self._fitted_scores(), Context())
+        return reconstructed(form, out, self._limit(), self._expected)
 
     def to_tensorly(self) -> tuple[Floats, list[Floats]]:
         """Copies of the core and the factors, as the pair that TensorLy's functions take."""
@@ -281,3 +245,8 @@ class Tucker(Decomposition[_TuckerFit]):
             len(bases[1]),
         )
         return model
+
+
+def _identity(size: int) -> Floats:
+    """As a read-only view that takes the memory of two rows."""
+    return sliding_window_view(np.eye(1, 2 * size - 1, size - 1)[0], size)[::-1]

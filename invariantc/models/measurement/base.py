@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.arrays import Floats
 from invariantc.errors import InvariantError, ShapeError, number_between, one_of
 from invariantc.models.base import ContractionEstimator, RandomState
-from invariantc.models.decomposition.outer_products import in_standard_form
+from invariantc.models.decomposition.component_fit import in_standard_form
 from invariantc.models.measurement.held_out import Folds, PathOptions, Trial
 from invariantc.models.measurement.rank_search import RankSearch
 from invariantc.models.measurement.sketching import importance_sketching

@@ -7,8 +7,8 @@ from itertools import islice
 from math import sqrt
 from operator import attrgetter
 
-from invariantc.models.measurement.growth import grown
 from invariantc.models.measurement.held_out import Folds, PathOptions, Trial
+from invariantc.solvers.descents.growth import grown
 from invariantc.solvers.descents.low_rank import CPForm, LowRank, Ranks
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 

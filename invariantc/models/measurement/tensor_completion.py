@@ -12,14 +12,14 @@ from sklearn.metrics import r2_score
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import FIT_ROUNDING, Floats, SparseTensor, energy_of
+from invariantc.arrays import Floats, SparseTensor
 from invariantc.arrays.modes import Modes
 from invariantc.arrays.tables import unstacked
 from invariantc.errors import InvariantError, LimitError, one_of
 from invariantc.models.base import RandomState
+from invariantc.models.decomposition.component_fit import degeneracy
 from invariantc.models.frames import Labels, check_order, labels_along
 from invariantc.models.measurement.base import LinearMeasurementModel, Units
-from invariantc.models.measurement.entries import CompletionObjective, dense_positions
 from invariantc.models.measurement.observed import (
     checked_indices,
     entry_weights,
@@ -30,7 +30,7 @@ from invariantc.models.measurement.observed import (
 from invariantc.models.state import optional, sizes
 from invariantc.models.validation import Rank, rescaled
 from invariantc.runtime.context import Context
-from invariantc.solvers.descents.families import FAMILIES
+from invariantc.solvers.descents.entries import CompletionObjective
 from invariantc.solvers.descents.low_rank import CPForm, LowRank, TuckerForm
 from invariantc.solvers.descents.proximal import NuclearNorms
 
@@ -134,7 +134,7 @@ class TensorCompletion(LinearMeasurementModel):
         is_convex = self.penalty is not None and bool(one_of(self.penalty, "penalty", ["nuclear"]))
         self._check_options(is_convex)
         entries = observed_entries(X, y, self.shape)
-        shape, count = tuple(entries.shape), len(entries.values)
+        shape = tuple(entries.shape)
         ranks, counts = self._checked_ranks(shape), slice_counts(entries)
         if (is_convex or self.solver == "projected") and prod(shape) > _MOST_FORMED:
             raise LimitError(
@@ -143,21 +143,14 @@ class TensorCompletion(LinearMeasurementModel):
             )
         values, unit = rescaled(entries.values) if entries.values.any() else (entries.values, 1.0)
 
-        objective = CompletionObjective(
-            shape=shape,
-            pattern=entries.with_values(np.ones(count)),
-            positions=dense_positions(entries),
-            targets=values,
-            weights=np.full(count, 1 / count),
-            family=FAMILIES["gaussian"],
-            context=self._fit_context(),
-            floor=FIT_ROUNDING**2 * (energy_of(values) / count or 1.0),
-            anchor=float(values.mean()),
-        )
+        objective = CompletionObjective.of(entries.holding(values), self._fit_context())
         units = Units(unit, unit if is_convex else prod(shape))
         _, diagnostics = self._solve(objective, NuclearNorms() if is_convex else None, units, ranks)
         self.shape_, self.n_features_in_ = shape, shape[1] if y is None else len(shape)
-        for diagnostic in diagnostics + self._undetermined(entries, counts):
+        diagnostics += self._undetermined(entries, counts)
+        if hasattr(self, "weights_") and (cause := degeneracy(self.weights_, self.factors_)):
+            diagnostics.append(cause)
+        for diagnostic in diagnostics:
             self._warn(diagnostic)
         return self
 

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.arrays import Floats, energy_of
 from invariantc.errors import DataError
 from invariantc.models.base import ContractionEstimator, RandomState
-from invariantc.models.decomposition.ranks import multilinear_start
 from invariantc.models.decomposition.spectra import spectral_ranks
+from invariantc.models.decomposition.tucker_ranks import signal_subspaces
 from invariantc.models.network.block_means import BlockSearch, block_means, indicators, profiles
 from invariantc.models.samples import checked_samples, weighted, weighted_mean
 from invariantc.models.state import sizes
@@ -93,7 +93,7 @@ class TensorBlockModel(ContractionEstimator):
         if counts:
             found = search.fit(counts, spectral_ranks(centred, _NOISELESS, context).ranks)
         else:
-            found = search.fit_counts(multilinear_start(centred, _NOISELESS, context))
+            found = search.fit_counts(signal_subspaces(centred, _NOISELESS, context))
         means = block_means(tensor, found.labels, context)
         loss = energy_of(tensor - means[np.ix_(*found.labels)])
         self.labels_, self.means_, self.n_clusters_ = found.labels, means * unit, means.shape

@@ -13,7 +13,7 @@ from operator import mul
 
 import numpy as np
 
-from invariantc.arrays import FIT_ROUNDING, Floats
+from invariantc.arrays import FIT_ROUNDING, Floats, energy_of
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.runtime.context import Context
@@ -21,6 +21,8 @@ from invariantc.runtime.context import Context
 Couplings = Mapping[tuple[int, int], Floats]
 """By pair of modes, the mixed second derivative of the tensor's value on a component."""
 
+_SERIAL = 3  # standard errors of the first autocorrelation, from which samples count as a series
+_LONGEST_LAG = 4  # the number of samples over it, as is usual for a correlogram
 _MOST_SQUARED_ERROR = 2.0  # the squared distance between two orthogonal unit vectors
 
 
@@ -55,10 +57,26 @@ def jackknife_errors(
 
     errors = []
     for of_mode in influences:
-        squares = np.column_stack([n_samples * each.var(axis=0, ddof=1) for each in of_mode])
+        by_component = (each.var(axis=0, ddof=1) * _serial_inflation(each) for each in of_mode)
+        squares = n_samples * np.column_stack(list(by_component))
         excess = np.maximum(squares.sum(axis=0) / _MOST_SQUARED_ERROR, 1)
         errors.append(np.sqrt(squares / excess))
     return errors
+
+
+def _serial_inflation(influences: Floats) -> float:
+    """The variance of their sum, over what it would be for independent samples.
+
+    Their autocorrelations are added up while they are beyond chance.
+    """
+    rows, inflation = influences - influences.mean(axis=0), 1.0
+    total = energy_of(rows)
+    for lag in range(1, len(rows) // _LONGEST_LAG):
+        products = np.vecdot(rows[lag:], rows[:-lag])
+        if products.sum() <= (_SERIAL if lag == 1 else 1) * np.linalg.norm(products):
+            break
+        inflation += 2 * products.sum() / total
+    return inflation
 
 
 def _influences(

@@ -1,23 +1,35 @@
 """Principal components of samples of tensors, with standard errors and intervals."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import Floats
+from invariantc.arrays import Floats, zero_filled
 from invariantc.errors import DataError, ShapeError, number_between
 from invariantc.models.base import RandomState
-from invariantc.models.projection.components import principal_components, split_sample_shrinkage
+from invariantc.models.decomposition.problem import DecompositionProblem
+from invariantc.models.influence import InfluenceMixin
+from invariantc.models.named_data import with_nan
+from invariantc.models.projection.components import (
+    PrincipalComponents,
+    principal_components,
+    split_sample_shrinkage,
+)
+from invariantc.models.projection.gaps import imputed, observed_scores
 from invariantc.models.projection.jackknife import jackknife_errors
+from invariantc.models.projection.noise_bias import noise_bias
 from invariantc.models.repeats import past_repeats, taken
 from invariantc.models.reports import Columns, component_columns
-from invariantc.models.samples import Centred, SampleProjection, checked_samples
-from invariantc.models.validation import checked_rank
+from invariantc.models.samples import Centred, SampleProjection, samples_with_gaps
+from invariantc.models.validation import checked_rank, rescaled
 from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import mttkrp, named, summed_outer_products
+from invariantc.solvers.outer_products import unit_columns
 
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
@@ -26,7 +38,7 @@ if TYPE_CHECKING:
 _DETERMINED = 0.05
 
 
-class MultiwayPCA(SampleProjection):
+class MultiwayPCA(InfluenceMixin, SampleProjection):
     """Rank-one directions of greatest variance, each orthogonal to the earlier ones in every mode.
 
     Parameters
@@ -46,7 +58,7 @@ class MultiwayPCA(SampleProjection):
     factors_ : list of arrays
         For each mode of a sample, an orthonormal column for each component.
     standard_errors_ : list of arrays
-        Shaped like ``factors_``. They assume only that the samples are independent.
+        Shaped like ``factors_``. They hold in any noise, and for samples that are a series.
     corrected_factors_ : list of arrays
         ``factors_`` without their bias towards zero, which two halves of the samples measure.
     explained_variance_, explained_variance_ratio_ : array
@@ -54,6 +66,7 @@ class MultiwayPCA(SampleProjection):
     noise_variance_ : float
         The mean variance of all other directions.
     mean_ : array
+        NaN at an entry that is missing in every sample.
     n_components_, n_iter_ : int
 
     Examples
@@ -72,6 +85,7 @@ class MultiwayPCA(SampleProjection):
         *SampleProjection._stored,
         *("n_components_", "standard_errors_", "corrected_factors_", "n_samples_", "_shrinkage"),
     )
+    _bias: Sequence[Floats] = ()
 
     def __init__(
         self,
@@ -89,22 +103,31 @@ class MultiwayPCA(SampleProjection):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Fit to samples along axis 0. ``y`` is ignored."""
-        count = checked_rank(self.n_components, "n_components")
-        data = Centred.of(checked_samples(X))
-        centred, shape = data.deviations, data.mean.shape
+        """Fit to samples along axis 0, in which NaN and masked entries are missing."""
+        count, samples = checked_rank(self.n_components, "n_components"), samples_with_gaps(X)
+        shape, context = samples.shape[1:], self._fit_context()
         if count and count > min(shape):
             raise ShapeError(
                 f"n_components={count} is above the smallest dimension of a sample, whose shape is "
                 f"{shape}. Components are orthogonal in every mode, so use at most {min(shape)}."
             )
 
-        context, wanted = self._fit_context(), count
-        options = self.n_init, self.max_iter, self.tol, data.rounding
-        if not count and (takes := past_repeats(centred, range(1, centred.ndim), context)):
-            distinct = taken(centred, takes, context)
-            wanted = principal_components(distinct, None, context.unlisted(), *options).count
-        found = principal_components(centred, wanted, context, *options)
+        is_missing = np.isnan(samples)
+        if is_missing.any():
+            _check_observed(samples, samples.ndim)
+            safe, unit = rescaled(zero_filled(samples), "X")
+            filled = imputed(
+                np.where(is_missing, np.nan, safe),
+                lambda complete: self._components(Centred.of(complete), count, context).factors,
+                self.max_iter,
+                context.unlisted(),
+            )
+            data, varied = (
+                Centred.of(each * unit) for each in (filled.for_errors, filled.for_variances)
+            )
+        else:
+            data = varied = Centred.of(samples)
+        centred, found = data.deviations, self._components(data, count, context)
         if count and found.count < count:
             raise DataError(
                 f"n_components={count} is more than the data has: after {found.count}, no "
@@ -113,7 +136,10 @@ class MultiwayPCA(SampleProjection):
         self.factors_, self.n_samples_ = found.factors, len(centred)
         self.n_components_, self.n_iter_ = found.count, found.iterations
         scores = self._coordinates(centred, context)
-        self._set_variances(data, scores)
+        self._set_variances(varied, scores * (data.unit / varied.unit))
+        self.mean_ = np.where(is_missing.all(axis=0), np.nan, self.mean_)
+        self._bias = noise_bias(centred, found.factors, scores.var(axis=0, ddof=1))
+        self._score_correlations = unit_columns(scores).T @ unit_columns(scores)
         self.standard_errors_ = jackknife_errors(centred, found.factors, scores, context)
         self._shrinkage = split_sample_shrinkage(centred, found.factors, context)
         self.corrected_factors_ = [u / cosine for u, cosine in zip(found.factors, self._shrinkage)]
@@ -133,19 +159,103 @@ class MultiwayPCA(SampleProjection):
             )
         return self
 
-    def confidence_intervals(self, level: float = 0.95) -> tuple[list[Floats], list[Floats]]:
+    def _components(
+        self, data: Centred, count: int | None, context: Context
+    ) -> PrincipalComponents:
+        centred, options = data.deviations, (self.n_init, self.max_iter, self.tol, data.rounding)
+        if not count and (takes := past_repeats(centred, range(1, centred.ndim), context)):
+            distinct = taken(centred, takes, context)
+            count = principal_components(distinct, None, context.unlisted(), *options).count
+        return principal_components(centred, count, context, *options)
+
+    def confidence_intervals(
+        self, level: float = 0.95, joint: bool = False
+    ) -> tuple[list[Floats], list[Floats]]:
         """Lower and upper bounds for each entry, shaped like ``factors_``, corrected for bias.
 
-        A vector's sign is arbitrary: the bounds are for the true vector on the side of the fit.
+        They hold entry by entry, or if ``joint`` for all entries at once. Correlated or uneven
+        noise turns the directions of greatest variance from the signal's, and they then hold for
+        both. A vector's sign is arbitrary: they are for the true vector on the side of the fit.
         """
         check_is_fitted(self)
-        quantile = stdtrit(self.n_samples_ - 1, (1 + number_between(level, "level", 0, 1)) / 2)
-        widths = [quantile * e / cos for e, cos in zip(self.standard_errors_, self._shrinkage)]
-        lower, upper = (
-            [(u + side * width).clip(-1, 1) for u, width in zip(self.corrected_factors_, widths)]
-            for side in (-1, 1)
-        )
+        count = sum(factor.size for factor in self.factors_) if joint else 1
+        tail = (1 - number_between(level, "level", 0, 1)) / (2 * count)
+        quantile, lower, upper = -stdtrit(self.n_samples_ - 1, tail), [], []
+        biases = self._bias or [np.zeros_like(factor) for factor in self.factors_]
+        for u, error, cosine, bias in zip(
+            self.corrected_factors_, self.standard_errors_, self._shrinkage, biases
+        ):
+            width, signal = (
+                quantile * error / cosine,
+                (u - bias) / np.hypot(1, np.linalg.norm(bias, axis=0)),
+            )
+            lower.append((np.minimum(u, signal) - width).clip(-1, 1))
+            upper.append((np.maximum(u, signal) + width).clip(-1, 1))
         return lower, upper
+
+    def _usable(self, X: Any) -> Any:
+        return super()._usable(with_nan(X))
+
+    def _observed(self, X: ArrayLike) -> tuple[Floats, Floats]:
+        """The centred samples with zeros for what is missing, and ones where nothing is."""
+        check_is_fitted(self)
+        deviations = samples_with_gaps(X, self.mean_.shape, type(self).__name__) - self.mean_
+        _check_observed(deviations, 1)
+        return zero_filled(deviations), 1.0 * ~np.isnan(deviations)
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """The coordinates of each centred sample, as a row, from its observed entries."""
+        return self._scores(*self._observed(X))
+
+    def _scores(self, deviations: Floats, observed: Floats) -> Floats:
+        if observed.all():
+            return self._coordinates(deviations)
+        return observed_scores(deviations, observed, self.factors_, Context())[0].blocks[0]
+
+    def score_samples(self, X: ArrayLike) -> Floats:
+        """The log-density of each sample's observed entries, were scores and noise Gaussian."""
+        deviations, observed = self._observed(X)
+        if observed.all():
+            return super().score_samples(X)
+        deviations = deviations / self._noise_scale
+        roots = np.sqrt(self._relative_variances - 1)
+        normal = observed_scores(deviations, observed, self.factors_, Context())[1]
+        precision = np.eye(len(roots)) + normal * np.outer(roots, roots)
+        products = self._coordinates(deviations) * roots
+        solved = np.linalg.solve(precision, products[..., np.newaxis])[..., 0]
+        squares, counts = (
+            each.reshape(len(each), -1).sum(axis=1) for each in (deviations**2, observed)
+        )
+        volumes = counts * (np.log(2 * np.pi) + 2 * np.log(self._noise_scale))
+        distances = squares - np.vecdot(products, solved)
+        return np.asarray(-(distances + volumes + np.linalg.slogdet(precision)[1]) / 2)
+
+    def _scores_and_errors(self, X: Any) -> tuple[Floats, Floats, Floats]:
+        deviations, observed = self._observed(X)
+        squares = np.square(
+            deviations - self._deviations(scores := self._scores(deviations, observed))
+        )
+        errors, counts = (
+            each.reshape(len(each), -1).sum(axis=1) for each in (squares * observed, observed)
+        )
+        return scores, errors, counts
+
+    def _score_products(self) -> Floats:
+        lengths = np.sqrt((self.n_samples_ - 1) * self.explained_variance_)
+        correlations = getattr(self, "_score_correlations", np.eye(len(lengths)))
+        return np.asarray(correlations * np.outer(lengths, lengths))
+
+    def _mean_square_error(self) -> float:
+        return self.noise_variance_
+
+    def _for_samples(self) -> Self:
+        twin: Self = clone(self).set_params(n_components=self.n_components_)
+        return twin
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def plot(self) -> "Figure":
         """The factors of each mode, in bands of two standard errors."""
@@ -171,3 +281,9 @@ class MultiwayPCA(SampleProjection):
 
     def _result_columns(self, X: Any) -> Columns:
         return component_columns([self.transform(X), *self.factors_])
+
+
+def _check_observed(samples: Floats, modes: int) -> None:
+    """Refuse a slice of so many first axes that has no observed entry."""
+    if (is_missing := np.isnan(samples)).any():
+        DecompositionProblem(samples, 1.0 * ~is_missing, 0, Context()).check_slices(range(modes))

@@ -15,8 +15,8 @@ from invariantc.arrays import Floats, energy_of
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.runtime.context import Context
-from invariantc.solvers.als import least_squares_columns
 from invariantc.solvers.alternating import Alternation, alternate
+from invariantc.solvers.rows import least_squares_columns
 
 _LOSS_ROUNDING = 1e-15  # of the energy, from which the loss is a difference: a few units of float64
 # Each start is only ranked, so it gets few sweeps and a loose tolerance. The best one goes on.

@@ -15,9 +15,9 @@ from invariantc.models.series.factor_series import FactorModel
 from invariantc.models.series.instruments import factors_of, flat_core, rank_one_loadings
 from invariantc.models.validation import checked_rank
 from invariantc.runtime.context import Context
-from invariantc.solvers.als import ALSOptions
 from invariantc.solvers.multilinear import summed_outer_products
 from invariantc.solvers.outer_products import CANCELLING, signs_of
+from invariantc.solvers.restarts import ALSOptions
 
 _PARALLEL_LOADINGS = 0.99  # the cosine, 8 degrees, from which two count as the same direction
 

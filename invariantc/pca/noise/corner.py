@@ -17,11 +17,15 @@ _BLOCK_COPIES = 4  # of a block while it is whitened and unfolded
 
 
 def on_corner(
-    measure: Callable[[Floats], Found], tensor: Source, context: Context, last: int | None = None
+    measure: Callable[[Floats], Found],
+    tensor: Source,
+    context: Context,
+    last: int | None = None,
+    most: int = _ENOUGH_ENTRIES,
 ) -> Found:
     """Of as large a block as there is room for, wherever that lies. One mode is cut ``last``."""
     shape, room = list(tensor.shape), context.own_bytes // (_BLOCK_COPIES * ENTRY_BYTES)
-    while math.prod(shape) > min(max(room, 1), _ENOUGH_ENTRIES):
+    while math.prod(shape) > min(max(room, 1), most):
         cuts = ((k != last and size > _LEAST_SIDE, size, k) for k, size in enumerate(shape))
         *_, size, mode = max(cuts)
         shape[mode] = size * 3 // 4

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from invariantc.arrays import Source, epsilon
-from invariantc.errors import InvariantError, LimitError
+from invariantc.arrays.modes import mode_positions
+from invariantc.errors import LimitError
 from invariantc.graph.canonical import Symmetry
 from invariantc.pca.inputs import formed
 from invariantc.pca.noise.centring import CENTRED, whole_classes
@@ -69,20 +70,8 @@ def given_modes(correlated: Any, tensor: Source, can_seek: bool = True) -> tuple
     """The positions of the modes that the user named; ``None`` if they are to be found."""
     if isinstance(correlated, str) and correlated == "auto":
         return None if can_seek else ()
-    names, found = [mode.name for mode in tensor.modes], set()
-    is_several = np.iterable(correlated) and not isinstance(correlated, str)
-    for each in correlated if is_several else [correlated]:
-        is_position = isinstance(each, int | np.integer) and not isinstance(each, bool)
-        if is_position and -tensor.ndim <= each < tensor.ndim:
-            found.add(int(each) % tensor.ndim)
-        elif isinstance(each, str) and each in names:
-            found.add(names.index(each))
-        else:
-            raise InvariantError(
-                f"correlated must be 'auto', or modes by position from 0 to {tensor.ndim - 1}"
-                f"{f' or by name, of {names}' * bool(names)}; got {each!r}."
-            )
-    return tuple(sorted(found))
+    names = [mode.name for mode in tensor.modes]
+    return mode_positions(correlated, tensor.ndim, names, "correlated must be 'auto', or")
 
 
 def noise_model(

@@ -1,20 +1,16 @@
-"""Spikes that the spectra of a streamed tensor do not show, sought in a few dozen passes.
+"""Spikes that the spectra of a large tensor do not show, sought in a few dozen passes.
 
 To say that there is none, ``recover_all`` reads a tensor thousands of times. The tests here are
 the same, but the starts do most of their power iteration on a compressed copy.
 """
 
-from collections.abc import Iterator
-
 from invariantc.arrays import Source
 from invariantc.pca.recover.problem import SpikeProblem
 from invariantc.pca.recover.significance import Significance, rescaled, significance_of
-from invariantc.pca.recover.spikes import MOST_FOUND
 from invariantc.pca.recover.whitening import WhitenedProblem
 from invariantc.runtime.context import Context
 from invariantc.solvers.outer_products import Components
 from invariantc.solvers.power import explore, power_step
-from invariantc.solvers.rank_selection import Candidate, forward_selection
 from invariantc.solvers.spectral import compress, narrowed
 from invariantc.solvers.streamed_spectra import most_values
 
@@ -24,20 +20,20 @@ _STEPS_ON_THE_COPY = 20  # these read nothing, so they can run until the starts 
 _STEPS_ON_THE_TENSOR = 10  # enough to win back what the copy lost of a spike
 
 
-def compressed_spikes(tensor: Source, limit: int, context: Context) -> Components:
-    """The significant ones, by deflation. Their tests keep to ``limit``, within the context's."""
-    whitened = WhitenedProblem(tensor.within(limit), None, None, None, context.random, limit)
-    problem = whitened.working
-    none = Components.empty(problem.shape)
-
-    def candidates() -> Iterator[Candidate[Components]]:
-        found = none
-        while found.rank < MOST_FOUND:
-            test = _strongest(problem, problem.less(problem.tensor, found), found.rank, context)
-            yield Candidate(found := found.joined(test.fit), test.is_significant)
-
+def compressed_spikes(whitened: WhitenedProblem, most: int, context: Context) -> list[Significance]:
+    """The significant ones, by deflation. Their tests keep to a limit within the context's."""
+    problem, spikes = whitened.working, list[Significance]()
+    found = Components.empty(problem.shape)
     with problem.context.running():
-        return whitened.back(forward_selection(none, candidates()))
+        while found.rank < most:
+            test = _strongest(
+                problem, rest := problem.less(problem.tensor, found), found.rank, context
+            )
+            if not test.is_significant:
+                break
+            found = found.joined(test.fit)
+            spikes.append(whitened.in_data(test, rest))
+    return spikes
 
 
 def _strongest(

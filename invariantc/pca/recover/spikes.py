@@ -1,6 +1,5 @@
 """``recover_all``: how many spikes a tensor has, and their vectors."""
 
-import math
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -71,32 +70,37 @@ def recover_all(
     data = data_tensor(X, "recover", limit := resolve_limit(memory_limit), allow_absent=True)
     check_modes(data.modes, symmetric=symmetric)
     whitened = WhitenedProblem(data, given_modes(correlated, data), beyond, symmetric, rng, limit)
-    problem, shape = whitened.data, data.shape
-    enough = math.prod(shape) // max(shape)
+    enough = data.size // max(data.shape)
     if not is_auto and most > min(enough, MOST_ASKED):
         raise LimitError(
-            f"rank is {most}, but {enough} spikes add up to any tensor of shape {shape}."
+            f"rank is {most}, but {enough} spikes add up to any tensor of shape {data.shape}."
             if most > enough
             else f"rank is {most}, but the limit is {MOST_ASKED}. Use invariantc.models.CP."
         )
-    if not problem.largest:
+    if not whitened.data.largest:
         if is_auto or not most:
             return []
         raise whitened.emptiness()
 
-    problem.expect_vectors(0 if is_auto else most)
-    with problem.context.running():
-        spikes = _spikes(whitened, min(most, enough), is_auto)
-    problem.expect_vectors(len(spikes))
-    problem.reserve([])
+    spikes = leading_spikes(whitened, min(most, enough), is_auto)
     if is_auto and len(spikes) == MOST_FOUND:
         warnings.warn(
             f"recover_all stopped at {MOST_FOUND} spikes. The tensor may have more, or noise that "
             "no product of covariances describes. Give a rank.",
             stacklevel=2,
         )
-    spikes.sort(key=lambda spike: -spike.fit.strength)
     return [recovery_of(whitened, spike, data.modes) for spike in spikes]
+
+
+def leading_spikes(whitened: WhitenedProblem, most: int, is_auto: bool) -> list[Significance]:
+    """So many, the strongest first; or with ``is_auto`` those of them that are significant."""
+    problem = whitened.data
+    problem.expect_vectors(0 if is_auto else most)
+    with problem.context.running():
+        spikes = _spikes(whitened, most, is_auto)
+    problem.expect_vectors(len(spikes))
+    problem.reserve([])
+    return sorted(spikes, key=lambda spike: -spike.fit.strength)
 
 
 def _spikes(problem: WhitenedProblem, most: int, is_auto: bool) -> list[Significance]:

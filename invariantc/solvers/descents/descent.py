@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from invariantc.arrays import Floats
-from invariantc.solvers.als import least_squares_columns
 from invariantc.solvers.alternating import alternate
 from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.descents.objective import Descent, Iterate, Objective, Point
+from invariantc.solvers.rows import least_squares_columns
 
 Solver = Callable[[Objective, Point, int, float], Descent[Point]]
 """Takes an objective, a start, the most iterations, and the relative fall at which to stop."""

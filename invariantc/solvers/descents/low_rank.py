@@ -17,13 +17,24 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays import Floats
+from invariantc.arrays import Floats, Slices, SparseTensor, TensorLike
+from invariantc.arrays.views import block_product
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.runtime.context import Context
 from invariantc.solvers.als import LeastSquares
-from invariantc.solvers.multilinear import gram, mode_products, named
+from invariantc.solvers.multilinear import (
+    expanded_block,
+    mode_products,
+    named,
+    only_observed,
+    outer_block,
+    outer_residual,
+    residual_of,
+    unfolded,
+)
 from invariantc.solvers.outer_products import hadamard_gram, unit_columns
+from invariantc.solvers.slices import slice_energies
 from invariantc.solvers.spectral import compress
 from invariantc.solvers.tucker import possible_ranks
 
@@ -86,6 +97,13 @@ class Layout:
         other = self.product(None, "V", "s") if of_blocks else Tensor(self.order)[self.entry]
         own = self.product(block)
         return contract(own * other if of_blocks else other * own, self.legs(block))
+
+    @cache  # noqa: B019
+    def normal_matrices(self, mode: int) -> Expression:
+        """For each row of a mode's matrix, the Gram matrix of its slice's features."""
+        mask = Tensor(self.order, name="W")[self.entry]
+        features = self.product(mode) * self.product(mode, letter="s")
+        return contract(mask * features, [*self.legs(mode), self.legs(mode, "s")[1]])
 
 
 @dataclass(frozen=True)
@@ -180,6 +198,34 @@ class LowRank(ABC):
             values[part] = self.context.run("entries", self.layout.rowwise(), **operands)
         return values
 
+    @abstractmethod
+    def block(self, cuts: Slices) -> Floats:
+        """A small block of the dense tensor."""
+
+    @abstractmethod
+    def _taken_from(self, tensor: TensorLike) -> TensorLike:
+        """A dense tensor less this one."""
+
+    def residual(self, tensor: TensorLike, observed: TensorLike | None = None) -> TensorLike:
+        """The tensor less this one where it is ``observed``, or if sparse where it is stored."""
+        if isinstance(tensor, SparseTensor):
+            return tensor.holding(tensor.values - self.entries(tensor.indices))
+        return only_observed(self._taken_from(tensor), observed, self.context)
+
+    def squared_error(self, tensor: TensorLike, observed: TensorLike | None = None) -> float:
+        """Over the observed entries, which for a sparse tensor without gaps include its zeros."""
+        if isinstance(tensor, SparseTensor) and observed is None:
+            shared = float(np.vdot(self.gradient(tensor, 0), self.blocks[0]))
+            return max(self.context.energy(tensor) - 2 * shared + self.inner(self), 0.0)
+        return self.context.energy(self.residual(tensor, observed))
+
+    def slice_errors(self, tensor: TensorLike, observed: TensorLike | None, mode: int) -> Floats:
+        """The same for each slice of a mode."""
+        if not isinstance(tensor, SparseTensor) or observed is not None:
+            return slice_energies(self.residual(tensor, observed), self.context)[mode]
+        rows = self.blocks[mode] * (2 * self.gradient(tensor, mode) - self.gradient(self, mode))
+        return np.asarray(slice_energies(tensor, self.context)[mode] - rows.sum(axis=1)).clip(0)
+
     def gradient(self, other: Any, block: int) -> Floats:
         """The gradient by one block of the inner product with another tensor; for CP, the MTTKRP.
 
@@ -192,6 +238,12 @@ class LowRank(ABC):
         title, what = f"{title} by block {block}", self.layout.gradient(block, of_blocks)
         gradient: Floats = self.context.run(title, what, **theirs, **self.operands(block))
         return gradient
+
+    def normal_matrices(self, weights: TensorLike, mode: int) -> Floats:
+        """Of each row of a mode's matrix, where each entry's squared error has a weight."""
+        title, what = f"normal matrices of mode {mode}", self.layout.normal_matrices(mode)
+        normal: Floats = self.context.run(title, what, W=weights, **self.operands(mode))
+        return normal
 
     def inner(self, other: Self) -> float:
         """The inner product."""
@@ -229,10 +281,16 @@ class TuckerForm(LowRank):
         )
         return self.with_blocks([*factors, core])
 
+    def block(self, cuts: Slices) -> Floats:
+        return expanded_block(self.blocks[-1], self.factors, cuts)
+
+    def _taken_from(self, tensor: TensorLike) -> TensorLike:
+        return residual_of(tensor, self.blocks[-1], self.factors, self.context, "reconstruction")
+
     def metric(self, mode: int) -> Floats:
-        title, core = f"Gram matrix of the core's mode {mode}", self.blocks[-1]
-        products: Floats = self.context.run(title, gram(core.ndim, mode), T=core)
-        return products
+        core, others = self.blocks[-1], (k for k in range(self.layout.order) if k != mode)
+        weighted = block_product(core, {k: self.blocks[k].T @ self.blocks[k] for k in others})
+        return unfolded(weighted, mode) @ unfolded(core, mode).T
 
     def truncated(self, ranks: Ranks) -> Self:
         *factors, core = self.normalised().blocks
@@ -276,6 +334,12 @@ class CPForm(LowRank):
         weights = self.weights
         lengths = np.where(weights > 0, weights ** (1 / len(self.blocks)), 1)
         return self.with_blocks([unit_columns(each) * lengths for each in self.blocks])
+
+    def block(self, cuts: Slices) -> Floats:
+        return outer_block(self.blocks, cuts)
+
+    def _taken_from(self, tensor: TensorLike) -> TensorLike:
+        return outer_residual(tensor, self.blocks, self.context)
 
     def metric(self, mode: int) -> Floats:
         return hadamard_gram(self.blocks[:mode] + self.blocks[mode + 1 :])

@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from invariantc.theory.wick.compiled import compiled
+from invariantc.runtime.jit import compiled
 from invariantc.theory.wick.states import CAP
 
 NOTHING, SPIKE = -1, 0

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from invariantc.theory.wick.compiled import compiled
+from invariantc.runtime.jit import compiled
 from invariantc.theory.wick.rewiring import NO_MOVE, ODD, Integers
 
 Words = NDArray[np.uint64]

@@ -1,4 +1,4 @@
-"""How the loops of the Wick recursion are compiled."""
+"""How Numba compiles the loops that NumPy cannot express."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast

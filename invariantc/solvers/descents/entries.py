@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.linalg import LinearOperator, cg
 
-from invariantc.arrays import Floats, SparseTensor
+from invariantc.arrays import FIT_ROUNDING, Floats, SparseTensor, energy_of
 from invariantc.graph.dsl import Tensor
 from invariantc.graph.expression import Expression, contract
+from invariantc.runtime.context import Context
+from invariantc.solvers.descents.families import FAMILIES
 from invariantc.solvers.descents.low_rank import Layout, LowRank
 from invariantc.solvers.descents.objective import Objective
-from invariantc.solvers.outer_products import column_products
+from invariantc.solvers.rows import best_rows, times_normal
 from invariantc.solvers.spectral import ModeSVD
 
 # From this part of all entries, matrix products over whole arrays beat visits to single entries.
@@ -24,8 +26,7 @@ _DENSE_FROM = 0.1
 _SIGNS_BELOW = 5  # entries in a fibre; with fewer, the largest few decide the Gram matrix
 _OFF_CENTRE = 3  # standard errors of the mean slope, which chance exceeds 3 times in 1,000
 _START_TOLERANCE = 1e-2  # of Lanczos's method; the descent refines the start anyway
-_SLICE_DAMPING = 1e-10  # of the mean diagonal: far above rounding, and far below any signal
-_NOISE_DAMPING = 5  # times what a column explains of noise; more slows weak components too
+_FAINTEST = 1e-10  # of the longest direction: far above rounding, and far below any signal
 _CORE_STEPS = 10  # of conjugate gradients, on a system that is nearly the identity
 _CORE_TOLERANCE = 0.1  # of its residual; the next sweep changes the system anyway
 
@@ -37,15 +38,7 @@ def _sampled(layout: Layout, is_dense: bool = False) -> Expression:
     return contract(Tensor(layout.order, name="W")[layout.entry] * tensor, layout.entry)
 
 
-@cache
-def _normal_matrices(layout: Layout, mode: int) -> Expression:
-    """For each row of a mode's matrix, the Gram matrix of the features of its slice's entries."""
-    mask = Tensor(layout.order, name="W")[layout.entry]
-    features = layout.product(mode) * layout.product(mode, letter="s")
-    return contract(mask * features, [*layout.legs(mode), layout.legs(mode, "s")[1]])
-
-
-def dense_positions(pattern: SparseTensor) -> NDArray[np.intp] | None:
+def _dense_positions(pattern: SparseTensor) -> NDArray[np.intp] | None:
     """Where its entries lie in the flattened tensor, if they are enough to work on that."""
     if len(pattern.values) < _DENSE_FROM * prod(pattern.shape):
         return None
@@ -61,6 +54,22 @@ class CompletionObjective(Objective):
 
     pattern: SparseTensor
     positions: NDArray[np.intp] | None
+
+    @classmethod
+    def of(cls, entries: SparseTensor, context: Context) -> CompletionObjective:
+        """Least squares on these observed entries."""
+        values, count = entries.values, len(entries.values)
+        return cls(
+            shape=entries.shape,
+            pattern=entries.with_values(np.ones(count)),
+            positions=_dense_positions(entries),
+            targets=values,
+            weights=np.full(count, 1 / count),
+            family=FAMILIES["gaussian"],
+            context=context,
+            floor=FIT_ROUNDING**2 * (energy_of(values) / count or 1.0),
+            anchor=float(values.mean()),
+        )
 
     @cached_property
     def _mask(self) -> Any:
@@ -117,7 +126,7 @@ class CompletionObjective(Objective):
         solver = ModeSVD(self.shape, mode, self.context, title, True, _START_TOLERANCE)
         lengths, vectors = solver(self._without_singletons(values, mode), count)
         longest = lengths[0] or 1.0
-        vectors = vectors * np.maximum(lengths, _SLICE_DAMPING * longest)
+        vectors = vectors * np.maximum(lengths, _FAINTEST * longest)
         return np.column_stack([vectors, np.full(size, is_off_centre * longest / sqrt(size))])
 
     def _without_singletons(self, values: Floats, mode: int) -> Any:
@@ -138,23 +147,13 @@ class CompletionObjective(Objective):
         old = point.blocks[block]
         if block == point.layout.order:
             return old - self._core_step(point)
-        title, what = f"normal matrices of mode {block}", _normal_matrices(point.layout, block)
-        normal = self.context.run(title, what, W=self._mask, **point.operands(block))
-        data, fitted = point.gradient(self._data, block), (normal * old[:, None, :]).sum(axis=2)
-        metric = point.metric(block)
-        downhill = data - fitted - self.alpha * old @ metric
+        normal, data = point.normal_matrices(self._mask, block), point.gradient(self._data, block)
+        error = max(self._mean_square - np.vdot(old, 2 * data - times_normal(old, normal)), 0)
+        if self.alpha:
+            normal = normal + self.alpha * point.metric(block)
         if self.alpha and self.anchor:
-            downhill += self.alpha * point.gradient(self.centre(point), block)
-        # A needless column would soon gather on a few rows and fit single entries, with wild values
-        # between them. So columns move slowly while they explain no more than noise would.
-        error = max(self._mean_square - np.vdot(old, 2 * data - fitted), 0)
-        lengths = np.maximum(column_products(old, old), np.finfo(float).tiny ** 0.5)
-        column_damping = _NOISE_DAMPING * error * len(old) / len(self.targets) / lengths
-        # What a slice's entries leave open stays as it was.
-        typical = np.maximum(normal.mean(axis=0).diagonal(), 0)
-        damping = _SLICE_DAMPING * (typical + _SLICE_DAMPING * typical.max()) + (not typical.any())
-        normal = normal + self.alpha * metric + np.diag(column_damping + damping)
-        return np.asarray(old + np.linalg.solve(normal, downhill[..., None])[..., 0])
+            data = data + self.alpha * point.gradient(self.centre(point), block)
+        return best_rows(normal, data, old, error / len(self.targets))
 
     def _core_step(self, point: LowRank) -> Floats:
         """By conjugate gradients. Orthonormal factors make the system nearly the identity."""

@@ -1,0 +1,127 @@
+"""The number of outer products, by fitting one more at a time."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from math import sqrt
+
+from invariantc.models.decomposition.component_fit import ComponentFit
+from invariantc.models.decomposition.problem import DecompositionProblem
+from invariantc.models.decomposition.ranks import RankPath, Solve
+from invariantc.models.decomposition.spectra import (
+    MOST_NOTABLE,
+    SpectralRanks,
+    least_notable,
+    spectral_ranks,
+)
+from invariantc.models.decomposition.spikes import Spikes
+from invariantc.solvers.rank_selection import Candidate, forward_selection
+from invariantc.theory.edge import noise_edge
+
+_PATIENCE = 2  # ranks that are not sound; too few components can be as unsound as too many
+_MOST_HIDDEN = 8  # ranks beyond the last sound one, each of which costs a fit to try
+_DEVIATIONS = 2  # above the noise edge, which is itself an upper bound
+_MASKING = 0.25  # of the loss; a component that explains more may have others hidden behind it
+
+
+class ComponentPath(RankPath[ComponentFit]):
+    """Up to the rank ``most``."""
+
+    def __init__(
+        self,
+        solve: Solve[ComponentFit],
+        problem: DecompositionProblem,
+        most: int,
+        can_weigh: bool = True,
+        symmetric: bool | None = None,
+    ) -> None:
+        super().__init__(solve, problem, can_weigh, symmetric)
+        self._most, self._fits = most, dict[int, ComponentFit]()
+
+    def _fit(self, rank: int) -> ComponentFit:
+        if rank not in self._fits:
+            self._fits[rank] = self.solve(self.problem, rank)
+        return self._fits[rank]
+
+    @cached_property
+    def _spectra(self) -> SpectralRanks:
+        problem = self.problem
+        if not problem.is_whole:
+            return SpectralRanks((0,) * len(problem.shape), "noise")
+        return spectral_ranks(problem.tensor, problem.exact, problem.context)
+
+    def _gain(self, rank: int) -> float:
+        """What the last component adds. Under another loss, each fit has its own working tensor."""
+        fit = self._fit(rank)
+        if rank == 1:
+            return fit.problem.energy - fit.loss
+        less = self._fit(rank - 1)
+        return (less if less.problem is fit.problem else less.on(fit.problem)).loss - fit.loss
+
+    def _is_sound(self, rank: int) -> bool:
+        fit, problem = self._fit(rank), self.problem
+        if not fit.deviation:
+            return bool(fit.weights.all())
+        level = noise_edge(fit.freedoms, _DEVIATIONS)
+        if problem.count - fit.parameters < level**2 / 2 or not fit.is_sound:
+            return False
+        least = (fit.deviation * level) ** 2
+        if self._spectra.beyond == "background" or not fit.noise.is_white:
+            first = fit.problem.energy - self._fit(1).on(fit.problem).loss
+            notable = least_notable(fit.problem.energy, first)
+            is_apart = self._spectra.beyond != "background" and fit.is_clear
+            least = least if is_apart else max(least, notable)
+        return self._gain(rank) > least
+
+    def _candidates(self, first: int) -> Iterator[Candidate[int]]:
+        sound, is_background = first - 1, self._spectra.beyond == "background"
+        last = max(first + _MOST_HIDDEN, MOST_NOTABLE) if not is_background else MOST_NOTABLE
+        for rank in range(first, min(last, self._most) + 1):
+            fit, sound = self._fit(rank), rank if self._is_sound(rank) else sound
+            gain = self._gain(rank) if fit.deviation else 0
+            yield Candidate(rank, sound == rank, gain >= _MASKING * fit.loss and not is_background)
+            is_noise = sqrt(max(gain, 0)) < fit.deviation * noise_edge(fit.freedoms)
+            if not fit.deviation or rank >= sound + _MOST_HIDDEN:
+                return
+            if is_noise and gain < _MASKING * fit.loss:
+                return
+
+    def highest(self) -> ComponentFit:
+        spectra = self._spectra
+        seen = min(max(*spectra.ranks, 1), self._most)
+        if self.problem.is_matrix and self.problem.is_whole:
+            return self._fit(seen)
+        first = 1 if spectra.beyond == "background" else seen
+        rank = forward_selection(0, self._candidates(first), _PATIENCE)
+        lower = (each for each in range(first - 1, 1, -1) if self._is_sound(each))
+        fit = self._fit(rank or next(lower, 1))
+        return fit if fit.weights.all() else self._fit(max(int((fit.weights != 0).sum()), 1))
+
+    def clear(self, highest: ComponentFit) -> ComponentFit | None:
+        for rank in range(highest.rank, 0, -1):
+            fit = self._fit(rank)
+            is_even = fit.noise.is_white and not any(part.is_concentrated for part in fit.parts)
+            if (fit.is_clear or is_even) and self._is_sound(rank):
+                return fit
+        return None
+
+    def up_to(
+        self, spikes: Spikes, highest: ComponentFit, clear: ComponentFit | None, is_noise: bool
+    ) -> ComponentFit:
+        count, least = min(spikes.fit.rank, self._most), clear.rank if clear else 0
+        if count <= least:
+            return clear or self._fit(1)
+        if weighted := self.weighted(spikes, count):
+            return weighted
+        if self._can_weigh:  # the search for spikes is the more thorough one
+            found = spikes.fit.taken(range(count))
+            start = [found.factors[0] * found.weights, *found.factors[1:]]
+            fits = self._fit(count), self.solve(self.problem, count, start)
+            self._fits[count] = min(fits, key=lambda fit: fit.loss)
+        for rank in range(count, least, -1):
+            fit = self._fit(rank)
+            level = fit.deviation * noise_edge(fit.freedoms)
+            # Where a fit was slow to converge, what it still missed may have passed for a spike.
+            is_needed = not clear or self._gain(rank) > level**2 / 2
+            if is_needed and (not fit.degeneracy if is_noise else fit.is_sound):
+                return fit
+        return clear or self._fit(1)

@@ -1,0 +1,157 @@
+"""The multilinear rank: from the spectra or by growing, and then without what noise can fake."""
+
+from collections.abc import Callable, Sequence
+from math import prod, sqrt
+
+import numpy as np
+
+from invariantc.arrays import Floats, TensorLike
+from invariantc.models.decomposition.fits import Part
+from invariantc.models.decomposition.problem import DecompositionProblem
+from invariantc.models.decomposition.ranks import RankPath
+from invariantc.models.decomposition.spectra import MOST_NOTABLE, least_notable, spectral_ranks
+from invariantc.models.decomposition.spikes import Spikes
+from invariantc.models.decomposition.tucker_fit import SubspaceFit, subspace_fit
+from invariantc.models.decomposition.tucker_methods import TuckerMethod
+from invariantc.runtime.context import Context
+from invariantc.solvers.eigenpairs import completed
+from invariantc.solvers.multilinear import multiplied
+from invariantc.solvers.spectral import mode_spectra
+from invariantc.solvers.tucker import possible_ranks
+from invariantc.theory.edge import tracy_widom_edge
+
+_UNEVEN_MARGIN = 1.2  # on the edge, since the noise along fitted directions is only estimated
+_OUTSIDE = 0.7  # the sine from which a vector is a new direction: about 45 degrees
+_ERRORS_OUTSIDE = 3  # or so many times its own error, if that is known
+
+
+class SubspacePath(RankPath[SubspaceFit]):
+    """The fits of ``Tucker``."""
+
+    def _from(self, bases: Sequence[Floats]) -> SubspaceFit:
+        ranks = possible_ranks([basis.shape[1] for basis in bases])
+        start = [completed(basis[:, :rank], rank) for basis, rank in zip(bases, ranks)]
+        return self.solve(self.problem, tuple(ranks), start)
+
+    def highest(self) -> SubspaceFit:
+        problem = self.problem
+        if not problem.is_whole:
+            return self._refitted(grown := self._grown(), _pruned(grown, _stands_out))
+        tensor, context = problem.tensor, problem.context
+        spectra = spectral_ranks(tensor, problem.exact, context)
+        fit = self.solve(problem, tuple(possible_ranks(spectra.ranks)))
+        if spectra.beyond != "noise" or problem.is_matrix or not any(spectra.ranks):
+            return fit
+        # A mode with far more fibres than the signal has may show it only once those are gone.
+        lean = _pruned(fit, _stands_out) if fit.noise.is_white else fit
+        residual, bases = lean.form.residual(tensor), lean.factors
+        bases = [_seen_along(tensor, residual, bases, mode, context) for mode in range(tensor.ndim)]
+        return fit if tuple(basis.shape[1] for basis in bases) == fit.rank else self._from(bases)
+
+    def _grown(self) -> SubspaceFit:
+        """With one more direction in every mode, until those bring next to nothing."""
+        problem, width = self.problem, 1
+        fit = self.solve(problem, (1,) * len(problem.shape))
+        notable = least_notable(problem.energy, problem.energy - fit.loss)
+        while fit.deviation and width < MOST_NOTABLE:
+            width += 1 + width // 6
+            ranks = tuple(possible_ranks([min(width, size) for size in problem.shape]))
+            wider = fit if ranks == fit.rank else self.solve(problem, ranks)
+            is_lost = 2 * wider.parameters > problem.count and wider.deviation
+            gain, is_new = fit.loss - wider.loss, any(map(_stands_out, wider.parts))
+            is_new = is_new or 2 * wider.loss < fit.loss
+            if is_lost or not is_new or gain <= notable * (not wider.noise.is_white):
+                break
+            fit = wider
+        return fit
+
+    def _refitted(self, fit: SubspaceFit, lean: SubspaceFit) -> SubspaceFit:
+        return fit if lean is fit else self._from(lean.factors)
+
+    def clear(self, highest: SubspaceFit) -> SubspaceFit | None:
+        def is_clear(part: Part) -> bool:
+            return part.is_clear
+
+        is_even = not any(part.is_concentrated for part in highest.parts)
+        if highest.noise.is_white and is_even and all(map(_stands_out, highest.parts)):
+            return highest
+        lean = _pruned(highest, is_clear)
+        return self._refitted(highest, lean) if lean.is_clear else None
+
+    def searched(self, clear: SubspaceFit | None) -> DecompositionProblem:
+        """A core may be many spikes, so in white noise only its residual is searched."""
+        problem = self.problem
+        if not clear or not clear.noise.is_white or problem.is_sparse:
+            return problem
+        return problem.with_tensor(clear.form.residual(problem.tensor, problem.observed))
+
+    def up_to(
+        self, spikes: Spikes, highest: SubspaceFit, clear: SubspaceFit | None, is_noise: bool
+    ) -> SubspaceFit:
+        known = clear.factors if clear else [np.zeros((size, 0)) for size in self.problem.shape]
+        least = np.minimum(_ERRORS_OUTSIDE * spikes.errors, _OUTSIDE)
+        least = least if spikes.is_weighted and not clear else np.full_like(least, _OUTSIDE)
+        bases = list(map(_extended, known, spikes.fit.factors, least))
+        ranks = tuple(possible_ranks([basis.shape[1] for basis in bases]))
+        if clear and ranks == clear.rank:
+            return clear
+        if not spikes.fit.rank:
+            return self.solve(self.problem, ranks)
+        is_whole_signal = not (clear and clear.noise.is_white)
+        return (is_whole_signal and self.weighted(spikes, ranks)) or self._from(bases)
+
+
+def signal_subspaces(tensor: Floats, exact: float, context: Context) -> list[Floats]:
+    """Orthonormal columns for each mode, as many as ``Tucker`` would find."""
+    problem = DecompositionProblem(tensor, None, exact, context)
+    return SubspacePath(TuckerMethod().fit, problem).best().factors
+
+
+def _stands_out(part: Part) -> bool:
+    return part.strength > part.level
+
+
+def _pruned(fit: SubspaceFit, is_needed: Callable[[Part], bool]) -> SubspaceFit:
+    """Without one last direction after another, while it is not needed or only rounding."""
+    problem = fit.problem
+    rounding = sqrt(problem.exact * problem.energy) * (not fit.deviation)
+    while True:
+        doubtful = {
+            mode: part.strength / (part.level or 1)
+            for mode, part in fit.last_directions.items()
+            if fit.rank[mode] > 1 and (not is_needed(part) or part.strength <= rounding)
+        }
+        if not doubtful:
+            return fit
+        mode = min(doubtful, key=doubtful.__getitem__)
+        form = fit.form.with_block(mode, fit.factors[mode][:, :-1])
+        fit = subspace_fit(problem, form.with_block(len(fit.rank), np.delete(fit.core, -1, mode)))
+
+
+def _seen_along(
+    tensor: TensorLike, residual: TensorLike, bases: Sequence[Floats], mode: int, context: Context
+) -> Floats:
+    """A mode's basis, with the directions that show once the other modes shed their noise."""
+    others = {k: basis for k, basis in enumerate(bases) if k != mode}
+    size, rank = bases[mode].shape
+    rest = prod(basis.shape[1] for basis in others.values())
+    if min(size, rest) <= rank:
+        return bases[mode]
+    left = multiplied(residual, others, context, f"residual along mode {mode}")
+    values, vectors = mode_spectra(left, {mode: min(size, rest) - rank}, context)[mode]
+    # The noise may be larger along these directions than on average, and then shows in the rest.
+    overall = context.energy(residual) / max(
+        tensor.size - sum(b.size for b in bases) - rest * rank, 1
+    )
+    noise = sqrt(max(overall, (context.energy(left) - values[0] ** 2) / (size * rest)))
+    edge = _UNEVEN_MARGIN * noise * tracy_widom_edge(size - rank, rest)
+    count = int(np.count_nonzero(values > edge))
+    return _extended(bases[mode], vectors(count), np.full(count, _OUTSIDE))
+
+
+def _extended(basis: Floats, vectors: Floats, least_sines: Floats) -> Floats:
+    for vector, least in zip(vectors.T, least_sines):
+        rest = vector - basis @ (basis.T @ vector)
+        if (length := np.linalg.norm(rest)) > least:
+            basis = np.column_stack([basis, rest / length])
+    return basis

@@ -1,0 +1,64 @@
+"""The best sum of outer products from several starts, and whether a second start reaches it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+from invariantc.arrays import FIT_ROUNDING, Floats
+from invariantc.solvers.alternating import Alternation
+from invariantc.solvers.outer_products import SAME, congruence
+
+SCREENING_SWEEPS = 60  # for each start: with momentum, enough to tell a swamp from a descent
+_SCREENING_FALL = 1e-4  # of the loss in a sweep, below which a start is ranked as it stands
+_CONFIRMING_SWEEPS = 200  # for a start that is followed only to see where it leads
+
+Descend = Callable[[Sequence[Floats], int, float], Alternation]
+"""Takes a start, the most sweeps, and the relative fall of the loss at which to stop."""
+
+
+@dataclass(frozen=True)
+class ALSOptions:
+    """How hard to look: the starts to try, and when to stop.
+
+    ``exact`` is the relative error that the rounding of the data explains.
+    """
+
+    n_init: int = 4
+    max_iter: int = 2000
+    tol: float = 1e-6
+    exact: float = FIT_ROUNDING
+
+
+def restarted(
+    descend: Descend, starts: Iterable[Sequence[Floats]], options: ALSOptions, exact_loss: float
+) -> Alternation:
+    """Screen ``n_init`` starts and follow the best, with its ``agreement`` with the others.
+
+    While none agrees, the others are followed too, and then as many new ones.
+    """
+    starts, max_iter, tol = iter(starts), options.max_iter, options.tol
+    trials, sweeps = [], min(SCREENING_SWEEPS, max_iter)
+    for start in islice(starts, options.n_init):
+        trials.append(descend(start, sweeps, max(_SCREENING_FALL, tol)))
+        if trials[-1].loss <= exact_loss:
+            return replace(trials[-1], converged=True)
+
+    def followed(trial: Alternation) -> Alternation:
+        if trial.iterations >= max_iter:
+            return trial
+        found = descend(trial.blocks, max_iter - trial.iterations, tol)
+        return replace(found, iterations=trial.iterations + found.iterations)
+
+    first, *others = sorted(trials, key=lambda trial: trial.loss)
+    best = followed(first)
+    if not others or len(best.blocks) < 3:  # a matrix has no components of its own
+        return best
+    agreement = max(congruence(best.blocks, other.blocks) for other in others)
+    for start in chain([other.blocks for other in others], islice(starts, options.n_init)):
+        if agreement >= SAME or not best.converged or best.loss <= exact_loss:
+            break
+        other = descend(start, min(_CONFIRMING_SWEEPS, max_iter), tol)
+        if other.loss < best.loss:
+            best, other, agreement = followed(other), best, 0.0
+        agreement = max(agreement, congruence(best.blocks, other.blocks))
+    return replace(best, agreement=agreement)
