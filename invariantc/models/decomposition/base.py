@@ -180,14 +180,16 @@ class Decomposition(
                 raise DataError("the tensor has only isolated entries. Use heavy_tails=False.")
             return self._fitted(capped, rank)
         fit = self._fitted(given, rank)
-        if self.heavy_tails is False or not self._takes_caps or given.is_sparse:
+        if self.heavy_tails is False or not self._takes_caps:
             return fit
         can_ignore = fit.deviation and (fit.weighted_errors is not None or not self._is_plain)
-        is_bent = fit.rests_on_entries or (can_ignore and fit.residual_tails()[1] > _DOMINANT)
-        if is_bent and 0 < (capped := given.capped()).energy < given.energy:
-            robust = self._fitted(capped, rank)
-            if not robust.weak_part and not robust.rests_on_entries:
-                return robust
+        is_bent = can_ignore and not given.is_sparse and fit.residual_tails()[1] > _DOMINANT
+        if (is_bent or fit.rests_on_entries) and not given.is_rare:
+            least = min([_DOMINANT * fit.loss, *(part.strength**2 / 2 for part in fit.parts)])
+            if 0 < (capped := given.capped()).energy < given.energy - least:
+                robust = self._fitted(capped, rank)
+                if not robust.weak_part and not robust.rests_on_entries:
+                    return robust
         return fit
 
     def _new_problem(self, X: ArrayLike) -> DecompositionProblem:

@@ -1,17 +1,15 @@
 """The number of outer products, by fitting one more at a time."""
 
 from collections.abc import Iterator
-from functools import cached_property
-from math import sqrt
+from dataclasses import replace
+from math import prod, sqrt
 
 from invariantc.models.decomposition.component_fit import ComponentFit
 from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.models.decomposition.ranks import RankPath, Solve
 from invariantc.models.decomposition.spectra import (
     MOST_NOTABLE,
-    SpectralRanks,
     least_notable,
-    spectral_ranks,
 )
 from invariantc.models.decomposition.spikes import Spikes
 from invariantc.solvers.rank_selection import Candidate, forward_selection
@@ -24,30 +22,32 @@ _MASKING = 0.25  # of the loss; a component that explains more may have others h
 
 
 class ComponentPath(RankPath[ComponentFit]):
-    """Up to the rank ``most``."""
+    """Up to the rank ``most``. A ``trial`` is a fit with fewer sweeps, which may be continued."""
 
     def __init__(
         self,
         solve: Solve[ComponentFit],
         problem: DecompositionProblem,
         most: int,
+        trial: Solve[ComponentFit] | None = None,
         can_weigh: bool = True,
         symmetric: bool | None = None,
     ) -> None:
         super().__init__(solve, problem, can_weigh, symmetric)
         self._most, self._fits = most, dict[int, ComponentFit]()
+        self._trial = trial
 
     def _fit(self, rank: int) -> ComponentFit:
         if rank not in self._fits:
-            self._fits[rank] = self.solve(self.problem, rank)
+            is_exact = self.spectra.beyond == "rounding"
+            fit = (self.solve if is_exact else self._trial or self.solve)(self.problem, rank)
+            self._fits[rank] = self._settled(fit) if fit.is_sound else fit
         return self._fits[rank]
 
-    @cached_property
-    def _spectra(self) -> SpectralRanks:
-        problem = self.problem
-        if not problem.is_whole:
-            return SpectralRanks((0,) * len(problem.shape), "noise")
-        return spectral_ranks(problem.tensor, problem.exact, problem.context)
+    def _settled(self, fit: ComponentFit) -> ComponentFit:
+        if fit.converged or not self._trial:
+            return fit
+        return replace(self.solve(self.problem, fit.rank, fit.form.blocks), agreement=fit.agreement)
 
     def _gain(self, rank: int) -> float:
         """What the last component adds. Under another loss, each fit has its own working tensor."""
@@ -65,20 +65,24 @@ class ComponentPath(RankPath[ComponentFit]):
         if problem.count - fit.parameters < level**2 / 2 or not fit.is_sound:
             return False
         least = (fit.deviation * level) ** 2
-        if self._spectra.beyond == "background" or not fit.noise.is_white:
+        if self.spectra.beyond == "background" or not fit.noise.is_white:
             first = fit.problem.energy - self._fit(1).on(fit.problem).loss
             notable = least_notable(fit.problem.energy, first)
-            is_apart = self._spectra.beyond != "background" and fit.is_clear
+            is_apart = self.spectra.beyond != "background" and fit.is_clear
             least = least if is_apart else max(least, notable)
         return self._gain(rank) > least
 
     def _candidates(self, first: int) -> Iterator[Candidate[int]]:
-        sound, is_background = first - 1, self._spectra.beyond == "background"
+        sound, is_background = first - 1, self.spectra.beyond == "background"
         last = max(first + _MOST_HIDDEN, MOST_NOTABLE) if not is_background else MOST_NOTABLE
+        # Outer products that share their subspaces can be more than any unfolding shows.
+        sides = self.spectra.ranks
+        bound = 1 if is_background else prod(sides) // max(*sides, 1)
         for rank in range(first, min(last, self._most) + 1):
             fit, sound = self._fit(rank), rank if self._is_sound(rank) else sound
             gain = self._gain(rank) if fit.deviation else 0
-            yield Candidate(rank, sound == rank, gain >= _MASKING * fit.loss and not is_background)
+            is_open = rank < bound if bound else not fit.degeneracy
+            yield Candidate(rank, sound == rank, is_open and gain >= _MASKING * fit.loss)
             is_noise = sqrt(max(gain, 0)) < fit.deviation * noise_edge(fit.freedoms)
             if not fit.deviation or rank >= sound + _MOST_HIDDEN:
                 return
@@ -86,7 +90,7 @@ class ComponentPath(RankPath[ComponentFit]):
                 return
 
     def highest(self) -> ComponentFit:
-        spectra = self._spectra
+        spectra = self.spectra
         seen = min(max(*spectra.ranks, 1), self._most)
         if self.problem.is_matrix and self.problem.is_whole:
             return self._fit(seen)
@@ -96,6 +100,12 @@ class ComponentPath(RankPath[ComponentFit]):
         fit = self._fit(rank or next(lower, 1))
         return fit if fit.weights.all() else self._fit(max(int((fit.weights != 0).sum()), 1))
 
+    def is_settled(self, highest: ComponentFit) -> bool:
+        """It is, too, if one more component is far above the noise, and yet not sound."""
+        more = self._fits.get(highest.rank + 1)
+        is_limited = bool(more and more.is_clear and not more.is_sound and highest.is_clear)
+        return is_limited or super().is_settled(highest)
+
     def clear(self, highest: ComponentFit) -> ComponentFit | None:
         for rank in range(highest.rank, 0, -1):
             fit = self._fit(rank)
@@ -104,9 +114,7 @@ class ComponentPath(RankPath[ComponentFit]):
                 return fit
         return None
 
-    def up_to(
-        self, spikes: Spikes, highest: ComponentFit, clear: ComponentFit | None, is_noise: bool
-    ) -> ComponentFit:
+    def up_to(self, spikes: Spikes, clear: ComponentFit | None) -> ComponentFit:
         count, least = min(spikes.fit.rank, self._most), clear.rank if clear else 0
         if count <= least:
             return clear or self._fit(1)
@@ -122,6 +130,6 @@ class ComponentPath(RankPath[ComponentFit]):
             level = fit.deviation * noise_edge(fit.freedoms)
             # Where a fit was slow to converge, what it still missed may have passed for a spike.
             is_needed = not clear or self._gain(rank) > level**2 / 2
-            if is_needed and (not fit.degeneracy if is_noise else fit.is_sound):
+            if is_needed and fit.is_sound:
                 return fit
         return clear or self._fit(1)

@@ -1,7 +1,9 @@
 """The CP decomposition: a sum of outer products."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,8 @@ from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.restarts import ALSOptions
 from invariantc.solvers.truncated_power import sparse_components
 from invariantc.solvers.tucker import check_ranks
+
+_TRIAL_SWEEPS = 150  # for a rank on trial; components that diverge have shown it by then
 
 
 class CP(OuterProducts):
@@ -212,7 +216,12 @@ class CP(OuterProducts):
 
     def _path(self, solve: Solve[ComponentFit], problem: DecompositionProblem) -> ComponentPath:
         can_weigh = self.loss == "gaussian" and self.init is None and self.sparsity is None
-        return ComponentPath(solve, problem, problem.tensor.size // max(problem.shape), can_weigh)
+        (quick := copy(self)).max_iter = min(self.max_iter, _TRIAL_SWEEPS)
+        trial = partial(quick._solve, delete_diagonal=problem.is_capped)
+        most = problem.tensor.size // max(problem.shape)
+        return ComponentPath(
+            solve, problem, most, trial if self.sparsity is None else None, can_weigh
+        )
 
     def _solve(
         self,

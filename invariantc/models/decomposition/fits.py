@@ -183,7 +183,9 @@ class LowRankFit(ABC):
         if not self.deviation:
             return True
         is_determined = self.is_reproduced and not self.core_consistency < 0
-        return not self.degeneracy and (is_determined or self.noise.is_white)
+        return not self.degeneracy and (
+            is_determined or (self.noise.is_white and self.noise.is_tested)
+        )
 
     def evidence(self) -> dict[str, float]:
         """The figures that ``select_rank`` shows."""

@@ -22,6 +22,7 @@ from invariantc.arrays import (
 )
 from invariantc.arrays.reductions import check_finite
 from invariantc.errors import DataError, LimitError, ShapeError
+from invariantc.models.decomposition.background import is_noise
 from invariantc.models.named_data import has_room_for, streamed_if_large
 from invariantc.models.validation import dense_source, held_array, rescaled
 from invariantc.pca.noise.correlation import is_rare
@@ -92,6 +93,11 @@ class DecompositionProblem:
     def is_rare(self) -> bool:
         """Whether nearly all entries are zero or missing, so that isolated ones are usual."""
         return self.is_sparse or is_rare(source_of(self.tensor), self.context)
+
+    @cached_property
+    def is_noise(self) -> bool:
+        """Whether the model of noise describes it, but for a few spikes."""
+        return not self.is_rare and is_noise(self.tensor, self.context)
 
     def with_tensor(self, tensor: TensorLike) -> DecompositionProblem:
         """Other values at the same entries."""

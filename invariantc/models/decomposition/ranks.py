@@ -5,11 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
 
 from invariantc.arrays import Floats, source_of
 from invariantc.models.decomposition.fits import LowRankFit, Rank
 from invariantc.models.decomposition.problem import DecompositionProblem
+from invariantc.models.decomposition.spectra import SpectralRanks, spectral_ranks
 from invariantc.models.decomposition.spikes import (
     Spikes,
     leaves_plain_noise,
@@ -56,6 +58,14 @@ class RankPath(ABC, Generic[Fit]):
         self.solve, self.problem = solve, problem
         self._can_weigh, self._symmetric = can_weigh, symmetric
 
+    @cached_property
+    def spectra(self) -> SpectralRanks:
+        """What the unfoldings show: nothing, unless the tensor is dense and complete."""
+        problem = self.problem
+        if not problem.is_whole:
+            return SpectralRanks((0,) * len(problem.shape), "noise")
+        return spectral_ranks(problem.tensor, problem.exact, problem.context)
+
     @abstractmethod
     def highest(self) -> Fit:
         """The last sound fit, without asking what correlated noise could fake."""
@@ -65,15 +75,17 @@ class RankPath(ABC, Generic[Fit]):
         """The last sound fit whose parts are all far above the noise around them."""
 
     @abstractmethod
-    def up_to(self, spikes: Spikes, highest: Fit, clear: Fit | None, is_noise: bool) -> Fit:
-        """The last sound fit that these spikes vouch for, in a residual that may be just noise."""
+    def up_to(self, spikes: Spikes, clear: Fit | None) -> Fit:
+        """The last sound fit that these spikes vouch for."""
 
     def best(self) -> Fit:
         """The fit that ``"auto"`` gives."""
         highest = self.highest()
         if not highest.deviation or self.problem.is_matrix or self.is_settled(highest):
             return highest
-        clear, is_noise = self.clear(highest), highest.leaves_noise
+        # A fit of correlated noise leaves a residual that no product of covariances describes.
+        clear = self.clear(highest)
+        is_noise = clear.leaves_noise if clear else self.problem.is_noise
         if not is_noise and highest.share >= _MOSTLY:
             # What is left is more signal, so no test would end. More parts must be worth it.
             return highest if not clear or highest.loss <= _MOSTLY * clear.loss else clear
@@ -83,7 +95,7 @@ class RankPath(ABC, Generic[Fit]):
         spikes = significant_spikes(self.searched(clear), most, self._symmetric)
         if spikes.fit.rank == most:
             return clear if clear and is_noise else highest
-        return self.up_to(spikes, highest, clear, is_noise)
+        return self.up_to(spikes, clear)
 
     def searched(self, clear: Fit | None) -> DecompositionProblem:
         """Where spikes are sought."""
@@ -93,7 +105,7 @@ class RankPath(ABC, Generic[Fit]):
         """Whether a search for spikes could add nothing to it."""
         width = max(factor.shape[1] for factor in highest.factors)
         has_room = leaves_plain_noise(highest.parameters, self.problem.shape) and width < MOST_FOUND
-        return highest.noise.is_white and not has_room
+        return highest.noise.is_white and (self.spectra.beyond == "background" or not has_room)
 
     def weighted(self, spikes: Spikes, rank: Rank) -> Fit | None:
         """The estimator's fit to the sum of weighted spikes, if it is allowed one."""
@@ -113,8 +125,8 @@ class RankPath(ABC, Generic[Fit]):
         problem = self.problem
         if problem.is_matrix or not self._can_weigh or fit.noise.is_white or fit.is_clear:
             return fit
-        if fit.doubtful_energy > _NEARLY_ALL / (1 - _NEARLY_ALL) * fit.loss or not is_described(
-            fit
+        if fit.doubtful_energy > _NEARLY_ALL / (1 - _NEARLY_ALL) * fit.loss or not (
+            fit.leaves_noise or problem.is_noise
         ):
             return fit
         width = max(factor.shape[1] for factor in fit.factors)

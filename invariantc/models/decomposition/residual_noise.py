@@ -5,7 +5,7 @@ outside the factors of all the other modes, from which the fit has taken nothing
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from math import log, prod, sqrt
 
@@ -37,6 +37,8 @@ class ResidualNoise:
         Of each mode's whole covariance.
     is_white
         Whether chance explains the gains, which are then taken to be the identity.
+    is_tested
+        Whether the factors leave enough outside them for that to mean much.
     """
 
     sigma: float
@@ -44,6 +46,7 @@ class ResidualNoise:
     gains: Sequence[Floats]
     traces: Sequence[float]
     is_white: bool
+    is_tested: bool = True
 
     def covariance(self, mode: int, columns: Floats) -> Floats:
         """Along columns in the span of a mode's factor."""
@@ -69,7 +72,8 @@ def residual_noise(
     else:
         estimates = [_block_gains(form, problem, bases, k, own) for k, own in enumerate(sizes)]
     if all(_is_chance(*each) for each in estimates):
-        return white
+        is_tested = sum(2 * b.shape[1] <= len(b) for b in bases) >= 2
+        return replace(white, is_tested=is_tested)
     gains = [own for own, _ in estimates]
     if by_slices:
         return ResidualNoise(sigma, bases, gains, shape, is_white=False)

@@ -27,11 +27,13 @@ class Spikes:
     """Significant ones, with the sines of their errors by mode.
 
     They are ``is_weighted`` if they are the best fit in their noise, and least squares' is another.
+    ``white_factors`` are their vectors once that noise is white.
     """
 
     fit: Components
     errors: Floats
     is_weighted: bool
+    white_factors: list[Floats]
 
 
 def leaves_plain_noise(parameters: int, shape: tuple[int, ...]) -> bool:
@@ -59,7 +61,8 @@ def significant_spikes(
         with context.naming_limit():
             spikes = compressed_spikes(white := whitened(), most, context)
     if not spikes:
-        return Spikes(Components.empty(problem.shape), np.zeros((tensor.ndim, 0)), False)
+        none = Components.empty(problem.shape)
+        return Spikes(none, np.zeros((tensor.ndim, 0)), False, none.factors)
     found, data = reduce(Components.joined, (spike.fit for spike in spikes)), white.data
     columns = [
         np.column_stack([data.compaction.expanded(mode, column) for column in factor.T])
@@ -68,7 +71,10 @@ def significant_spikes(
     fit = Components(found.weights * data.scale, columns)
     errors = np.sqrt(1 - np.square([spike.overlaps for spike in spikes])).T
     is_weighted = white.is_whitened or any(spike.is_reweighted for spike in spikes)
-    return Spikes(fit, errors, is_weighted and not problem.is_sparse and _is_moved(problem, fit))
+    is_weighted = is_weighted and not problem.is_sparse and _is_moved(problem, fit)
+    return Spikes(
+        fit, errors, is_weighted, (white.forward(found) if white.is_whitened else fit).factors
+    )
 
 
 def _is_moved(problem: DecompositionProblem, fit: Components) -> bool:

@@ -9,7 +9,7 @@ from invariantc.arrays import Floats, TensorLike
 from invariantc.models.decomposition.fits import Part
 from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.models.decomposition.ranks import RankPath
-from invariantc.models.decomposition.spectra import MOST_NOTABLE, least_notable, spectral_ranks
+from invariantc.models.decomposition.spectra import MOST_NOTABLE, least_notable
 from invariantc.models.decomposition.spikes import Spikes
 from invariantc.models.decomposition.tucker_fit import SubspaceFit, subspace_fit
 from invariantc.models.decomposition.tucker_methods import TuckerMethod
@@ -21,8 +21,7 @@ from invariantc.solvers.tucker import possible_ranks
 from invariantc.theory.edge import tracy_widom_edge
 
 _UNEVEN_MARGIN = 1.2  # on the edge, since the noise along fitted directions is only estimated
-_OUTSIDE = 0.7  # the sine from which a vector is a new direction: about 45 degrees
-_ERRORS_OUTSIDE = 3  # or so many times its own error, if that is known
+_OUTSIDE = 0.6  # the sine from which a vector is a new direction; a weak spike errs by up to 0.5
 
 
 class SubspacePath(RankPath[SubspaceFit]):
@@ -38,7 +37,7 @@ class SubspacePath(RankPath[SubspaceFit]):
         if not problem.is_whole:
             return self._refitted(grown := self._grown(), _pruned(grown, _stands_out))
         tensor, context = problem.tensor, problem.context
-        spectra = spectral_ranks(tensor, problem.exact, context)
+        spectra = self.spectra
         fit = self.solve(problem, tuple(possible_ranks(spectra.ranks)))
         if spectra.beyond != "noise" or problem.is_matrix or not any(spectra.ranks):
             return fit
@@ -85,20 +84,23 @@ class SubspacePath(RankPath[SubspaceFit]):
             return problem
         return problem.with_tensor(clear.form.residual(problem.tensor, problem.observed))
 
-    def up_to(
-        self, spikes: Spikes, highest: SubspaceFit, clear: SubspaceFit | None, is_noise: bool
-    ) -> SubspaceFit:
-        known = clear.factors if clear else [np.zeros((size, 0)) for size in self.problem.shape]
-        least = np.minimum(_ERRORS_OUTSIDE * spikes.errors, _OUTSIDE)
-        least = least if spikes.is_weighted and not clear else np.full_like(least, _OUTSIDE)
-        bases = list(map(_extended, known, spikes.fit.factors, least))
-        ranks = tuple(possible_ranks([basis.shape[1] for basis in bases]))
-        if clear and ranks == clear.rank:
+    def up_to(self, spikes: Spikes, clear: SubspaceFit | None) -> SubspaceFit:
+        found = spikes.fit
+        if not found.rank:
+            return clear or self.solve(self.problem, (1,) * len(self.problem.shape))
+        if clear and clear.noise.is_white:
+            bases = list(map(_extended, clear.factors, found.factors))
+            is_new = tuple(possible_ranks([basis.shape[1] for basis in bases])) != clear.rank
+            return self._from(bases) if is_new else clear
+        # Correlated noise may have made the spikes' vectors nearly parallel.
+        ranks = possible_ranks(
+            [_extended(own[:, :0], own).shape[1] for own in spikes.white_factors]
+        )
+        if clear and max(ranks) <= max(clear.rank):
             return clear
-        if not spikes.fit.rank:
-            return self.solve(self.problem, ranks)
-        is_whole_signal = not (clear and clear.noise.is_white)
-        return (is_whole_signal and self.weighted(spikes, ranks)) or self._from(bases)
+        spans = (np.linalg.svd(own * found.weights, full_matrices=False).U for own in found.factors)
+        bases = [span[:, :rank] for span, rank in zip(spans, ranks)]
+        return self.weighted(spikes, tuple(ranks)) or self._from(bases)
 
 
 def signal_subspaces(tensor: Floats, exact: float, context: Context) -> list[Floats]:
@@ -145,13 +147,12 @@ def _seen_along(
     )
     noise = sqrt(max(overall, (context.energy(left) - values[0] ** 2) / (size * rest)))
     edge = _UNEVEN_MARGIN * noise * tracy_widom_edge(size - rank, rest)
-    count = int(np.count_nonzero(values > edge))
-    return _extended(bases[mode], vectors(count), np.full(count, _OUTSIDE))
+    return _extended(bases[mode], vectors(int(np.count_nonzero(values > edge))))
 
 
-def _extended(basis: Floats, vectors: Floats, least_sines: Floats) -> Floats:
-    for vector, least in zip(vectors.T, least_sines):
+def _extended(basis: Floats, vectors: Floats) -> Floats:
+    for vector in vectors.T:
         rest = vector - basis @ (basis.T @ vector)
-        if (length := np.linalg.norm(rest)) > least:
+        if (length := np.linalg.norm(rest)) > _OUTSIDE:
             basis = np.column_stack([basis, rest / length])
     return basis

@@ -20,7 +20,7 @@ from invariantc.pca.recover.search import MultistartSearch
 from invariantc.pca.recover.significance import Significance, significance_of
 from invariantc.pca.recover.whitening import WhitenedProblem, with_verdicts
 from invariantc.runtime.seeds import Seed
-from invariantc.solvers.outer_products import Components
+from invariantc.solvers.outer_products import CANCELLING, Components
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 
 MOST_FOUND = 20  # by "auto"; tests that go on past this are seeing noise that no mode explains
@@ -30,8 +30,8 @@ _DIVERGED = 25  # the spikes' squared strengths over their sum's energy: each fi
 _MASKING_SHARE = 0.05  # of the residual's energy; a weaker fit cannot have inflated the noise
 _UNMASKED = 1e-3  # the p-value that counts after a rejection, since that is a second chance
 
-Retest = Callable[[Significance, Components, Source], Significance]
-"""Takes a spike, the earlier ones, and what those left of the tensor."""
+Retest = Callable[[Significance, Source], Significance]
+"""Takes a spike, and what the earlier ones left of the tensor."""
 
 
 def recover_all(
@@ -118,8 +118,20 @@ def _spikes(problem: WhitenedProblem, most: int, is_auto: bool) -> list[Signific
         whitened = _residual(working, problem.forward(others))
         return problem.as_least_squares(found, rest, whitened, others.rank)
 
-    fit, is_robust = _deflated(data, most, is_auto, retested)
-    if fit.rank < len(white):
+    def stand_alone(fit: Components, is_robust: bool) -> bool:
+        """Least squares may have fitted the noise first, on its way to a spike."""
+        tests = (
+            problem.against_residual(
+                significance_of(data, rest, own, is_robust, fit.rank - 1), rest
+            )
+            for own, _, rest in _each(data, fit)
+        )
+        is_cancelling = fit.weights @ fit.weights > CANCELLING * fit.energy
+        return not is_cancelling and all(test.is_significant for test in tests)
+
+    # Whitening magnifies the errors of least squares, so its further spikes must stand without it.
+    fit, is_robust = _deflated(data, most, is_auto, problem.against_residual)
+    if fit.rank != len(white) and not (fit.rank > len(white) and stand_alone(fit, is_robust)):
         fit, is_robust = _deflated(data, len(white), is_auto=False)
     plain = [
         retested(significance_of(data, rest, own, is_robust, fit.rank - 1), others, rest)
@@ -157,7 +169,7 @@ def _deflated(
 
     def tested(others: Components, find: Callable[[Source], Significance]) -> Significance:
         found = find(rest := _residual(problem, others))
-        return retested(found, others, rest) if retested and is_auto else found
+        return retested(found, rest) if retested and is_auto else found
 
     def is_unmasked(fit: Components, is_robust: bool) -> bool:
         """Whether the newest spike counts, once the others' errors no longer pass for noise."""

@@ -18,13 +18,14 @@ from invariantc.pca.recover.gains import noise_along
 from invariantc.pca.recover.problem import SpikeProblem
 from invariantc.pca.recover.significance import SIGNIFICANT, Significance, significance_of
 from invariantc.runtime.seeds import Seed
-from invariantc.solvers.outer_products import Components
+from invariantc.solvers.outer_products import Components, congruence
 
 _MOSTLY_SIGNAL = 0.5  # of the energy; a fit that explains more was not bent far by any noise
 _NEARLY_ALL = 0.75  # of the energy; no other spike can then matter, or be surer
 _MARGIN = 0.4  # of noise's best fit; in a cube that asks for a quarter more than it
 _MUCH = 0.25  # of the energy; noise has such a fit only if all modes correlate by 0.9 or more
 _MINOR = 0.5  # of the least-squares fit's strength; a spike below that is another, weaker one
+_UNRELATED = 0.5  # a congruence; below it, least squares has fitted something else
 
 _NEGLIGIBLE = 2**15  # entries, which take less than a search's vectors and programs do
 TOO_SMALL = "the tensor is too small to tell a signal from correlated noise"
@@ -130,12 +131,15 @@ class WhitenedProblem:
         significant = sum(each.is_significant for each in white)
         if theirs.energy > whole / _MINOR**2:  # the maps back have blown them up
             return True
+        is_described = all(each.noise.is_plain for each in white)
+        is_described = is_described and not self.noise.white.is_truncated
+        if is_described and significant and congruence(own.factors, theirs.factors) < _UNRELATED:
+            return False
         if share < _MOSTLY_SIGNAL and not (significant and theirs.energy < _MINOR**2 * own.energy):
             return False
         if share >= _NEARLY_ALL or sum(each.is_significant for each in plain) >= significant:
             return True
-        is_described = all(each.noise.is_plain for each in white)
-        return share >= _MUCH and (self.noise.white.is_truncated or not is_described)
+        return share >= _MUCH and not is_described
 
     def _share(self, fit: Components) -> float:
         data = self.data
@@ -176,17 +180,23 @@ class WhitenedProblem:
         Whitening cannot leave a spike more than a slice's energy, which in a small tensor may not
         be enough. So it is also held against the noise in its residual, which it must far exceed.
         """
-        data, working = self.data, self.working
-        fit = working.implicit(white).on(self.forward(plain.fit).factors)
-        test = significance_of(working, white, fit, earlier=earlier)
+        fit = self.working.implicit(white).on(self.forward(plain.fit).factors)
+        test = significance_of(self.working, white, fit, earlier=earlier)
+        alone = self.against_residual(plain, tensor)
+        if alone.p_value < min(test.p_value, SIGNIFICANT):
+            return alone
+        return replace(alone, p_value=test.p_value, score=test.score)
+
+    def against_residual(self, plain: Significance, tensor: Source) -> Significance:
+        """The second of those tests by itself."""
+        data = self.data
         along = noise_along(data, tensor, plain.fit, self.noise.modes)
         errors = np.divide(data.null_law.errors(along.in_its_units(plain.fit)), along.gains)
         score = min(plain.score, along.in_its_units(plain.fit, is_cautious=True))
         # The longest mode's own part of the level is nearly certain, and needs no margin.
         score -= _MARGIN * (data.null_law.edge - math.sqrt(max(data.shape) - 1))
-        if (p_value := data.null_law.p_value(score)) < min(test.p_value, SIGNIFICANT):
-            test = replace(test, p_value=p_value, score=score)
-        return replace(plain, p_value=test.p_value, score=test.score, overlaps=_overlaps(errors))
+        p_value = data.null_law.p_value(score)
+        return replace(plain, p_value=p_value, score=score, overlaps=_overlaps(errors))
 
 
 def with_verdicts(

@@ -38,7 +38,7 @@ def _sampled(layout: Layout, is_dense: bool = False) -> Expression:
     return contract(Tensor(layout.order, name="W")[layout.entry] * tensor, layout.entry)
 
 
-def _dense_positions(pattern: SparseTensor) -> NDArray[np.intp] | None:
+def dense_positions(pattern: SparseTensor) -> NDArray[np.intp] | None:
     """Where its entries lie in the flattened tensor, if they are enough to work on that."""
     if len(pattern.values) < _DENSE_FROM * prod(pattern.shape):
         return None
@@ -62,7 +62,7 @@ class CompletionObjective(Objective):
         return cls(
             shape=entries.shape,
             pattern=entries.with_values(np.ones(count)),
-            positions=_dense_positions(entries),
+            positions=dense_positions(entries),
             targets=values,
             weights=np.full(count, 1 / count),
             family=FAMILIES["gaussian"],
