@@ -84,29 +84,32 @@ class InfluenceMixin:
         self, data: Any, scores: Floats, errors: Floats, counts: Floats, floor: float
     ) -> Flags:
         """By concentration steps from the best fitted samples, and from the least extreme ones."""
-        kept, known = ceil(_TRUSTED * len(scores)), dict[bytes, Floats]()
+        kept, known = ceil(_TRUSTED * len(scores)), dict[bytes, tuple[Floats, Floats]]()
 
-        def refitted(rows: NDArray[np.intp]) -> Floats:
+        def refitted(rows: NDArray[np.intp]) -> tuple[Floats, Floats]:
+            """The coordinates and mean squared errors of all samples, in a fit to some."""
             if (key := (rows := np.sort(rows)).tobytes()) not in known:
-                known[key] = errors / counts
-                # Too few samples or entries may be left for a fit. This model's errors then stand.
+                known[key] = scores, errors / counts
+                # Too few samples or entries may be left for a fit. This model then stands.
                 with warnings.catch_warnings(), suppress(InvariantError):
                     warnings.simplefilter("ignore", ConvergenceWarning)
                     if twin := self._for_samples():
                         twin.fit(some_samples(data, rows))  # type: ignore[attr-defined]
-                        known[key] = twin._scores_and_errors(data)[1] / counts
+                        own, sums, _ = twin._scores_and_errors(data)
+                        known[key] = own, sums / counts
             return known[key]
 
-        def concentrated(order: Floats) -> Floats:
+        def concentrated(order: Floats) -> tuple[Floats, Floats]:
             for _ in range(_CONCENTRATION_STEPS):
-                order = refitted(np.argsort(order)[:kept])
-            return order
+                own, order = refitted(np.argsort(order)[:kept])
+            return own, order
 
         extremity = np.maximum(_outlyingness(scores), _standardised(np.cbrt(errors / counts), 0))
         trials = [concentrated(start) for start in (extremity, errors / counts)]
-        best = min(trials, key=lambda means: np.sort(means)[:kept].sum())
-        flags = _are_far(best, counts, floor)
-        return _are_far(refitted(np.flatnonzero(~flags)), counts, floor) & flags
+        best = min(trials, key=lambda trial: np.sort(trial[1])[:kept].sum())
+        flags = _are_far(*best, counts, floor)
+        # A sample fits a little worse just for being left out, so the usual ones are taken back.
+        return _are_far(*refitted(np.flatnonzero(~flags)), counts, floor) & flags
 
 
 def _leverages(scores: Floats, products: Floats) -> Floats:
@@ -128,11 +131,15 @@ def _outlyingness(scores: Floats) -> Floats:
     return np.asarray(np.abs(_standardised(scores, 0)).max(axis=1))
 
 
-def _are_far(mean_squares: Floats, counts: Floats, floor: float) -> Flags:
-    """The cube root of a mean square is nearly Gaussian (Wilson and Hilferty)."""
+def _are_far(scores: Floats, mean_squares: Floats, counts: Floats, floor: float) -> Flags:
+    """Those with an extreme residual, or with a large one and extreme coordinates.
+
+    The cube root of a mean square is nearly Gaussian (Wilson and Hilferty).
+    """
     roots = np.cbrt(mean_squares)
-    by_chance = np.median(roots) * sqrt(2) / (3 * np.sqrt(counts))
-    is_far = _standardised(roots, by_chance) > -ndtri(_FALSE_FLAG / len(roots))
+    distances = _standardised(roots, np.median(roots) * sqrt(2) / (3 * np.sqrt(counts)))
+    has_leverage = _outlyingness(scores) > -ndtri(_FALSE_FLAG / (2 * scores.size))
+    is_far = distances > -ndtri(_FALSE_FLAG / np.where(has_leverage, 1, len(roots)))
     return np.asarray(is_far & (mean_squares * counts > floor))
 
 

@@ -13,12 +13,14 @@ from invariantc.solvers.als import CANCELLED_LOSS, LeastSquares, ModeConstraints
 from invariantc.solvers.alternating import Alternation
 from invariantc.solvers.cp_starts import core_starts
 from invariantc.solvers.implicit import ImplicitTensor
+from invariantc.solvers.masked import masked_components
 from invariantc.solvers.multilinear import residual_of
 from invariantc.solvers.outer_products import unit_columns
 from invariantc.solvers.restarts import SCREENING_SWEEPS, ALSOptions, restarted
 from invariantc.solvers.spectral import Compression, compress, range_finder, spare_widths
 
 _WORTH_COMPRESSING = 2**18  # entries; below this a sweep costs about what its calls do
+_RIDGE_SWEEPS, _RIDGE_SETTLED = 30, 1e-3  # for a start, and of a move of its columns
 _LIFT = 0.05  # of a nonnegative start's typical entry, added to all so that none begins at zero
 
 Guess = Sequence[Floats | None]
@@ -118,7 +120,7 @@ def least_squares_cp(
     share = 1 if observed is None else context.energy(observed) / tensor.size
     screened, is_thin = whole, share < 0.5  # each entry's square then biases the Gram matrices
     if is_sparse:
-        starts = _sparse_starts(tensor, rank, context, is_thin)
+        starts: Iterable[list[Floats]] = _sparse_starts(tensor, rank, context, is_thin)
     else:
         sizes = spare_widths(tensor, [rank] * tensor.ndim, context)
         small = compress(tensor, sizes, context, delete_diagonal or is_thin)
@@ -129,6 +131,8 @@ def least_squares_cp(
         if observed is None and is_costly and energy_of(small.core) < (1 - CANCELLED_LOSS) * energy:
             screened = LeastSquares(tensor, context, modes=modes)
             screened.implicit = _expanded(small, core, tensor.shape)
+    if observed is not None and is_thin:
+        starts = (_shrunk(tensor, observed, start, context) for start in starts)
     length = sqrt(energy / share / rank) ** (1 / tensor.ndim)
     feasible = (_feasible(start, modes, guess, length) for start in starts)
     found = restarted(screened.descend, feasible, options, options.exact**2 * energy)
@@ -168,6 +172,15 @@ def _sparse_starts(
 
     first: Iterable[list[Floats]] = [bases] if min(tensor.shape) >= rank else []
     return chain(first, map(drawn, count()))
+
+
+def _shrunk(
+    tensor: TensorLike, observed: TensorLike, start: Sequence[Floats], context: Context
+) -> list[Floats]:
+    """After sweeps with a ridge, which leaves few entries far fewer poor minima."""
+    first, pair = list(map(unit_columns, start)), (source_of(tensor), source_of(observed))
+    found = masked_components(*pair, first, context, _RIDGE_SWEEPS, _RIDGE_SETTLED)
+    return [found.factors[0] * np.copysign(1, found.weights), *found.factors[1:]]
 
 
 def _feasible(

@@ -8,7 +8,7 @@ from collections.abc import Collection
 import numpy as np
 from scipy.linalg import qr
 
-from invariantc.arrays import SUM_ROUNDING, Floats, TensorLike
+from invariantc.arrays import FIT_ROUNDING, SUM_ROUNDING, Floats, TensorLike
 from invariantc.arrays.views import block_product
 from invariantc.solvers.als import CANCELLED_LOSS, ModeConstraints
 from invariantc.solvers.alternating import Alternation, alternate
@@ -68,7 +68,9 @@ def tucker_als(
             loss = point.squared_error(tensor, observed)
         return point.blocks, loss
 
-    return alternate(sweep, start.blocks, max_iter, tol, SUM_ROUNDING**2 * energy, accelerate=True)
+    # Nonnegative blocks have many exact fits, to which they come ever more slowly.
+    floor = (FIT_ROUNDING if nonnegative else SUM_ROUNDING**2) * energy
+    return alternate(sweep, start.blocks, max_iter, tol, floor, accelerate=True)
 
 
 def nonnegative_start(fit: TuckerForm, nonnegative: Collection[int]) -> TuckerForm:

@@ -12,6 +12,7 @@ from invariantc.models.decomposition.spectra import (
     least_notable,
 )
 from invariantc.models.decomposition.spikes import Spikes
+from invariantc.solvers.outer_products import SAME, congruence
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 from invariantc.theory.edge import noise_edge
 
@@ -123,13 +124,15 @@ class ComponentPath(RankPath[ComponentFit]):
         if self._can_weigh:  # the search for spikes is the more thorough one
             found = spikes.fit.taken(range(count))
             start = [found.factors[0] * found.weights, *found.factors[1:]]
-            fits = self._fit(count), self.solve(self.problem, count, start)
-            self._fits[count] = min(fits, key=lambda fit: fit.loss)
+            own, near = self._fit(count), self.solve(self.problem, count, start)
+            is_same = congruence(own.factors, near.factors) >= SAME
+            if not is_same and (near.loss < own.loss or self.problem.is_noise):
+                self._fits[count] = near
         for rank in range(count, least, -1):
             fit = self._fit(rank)
             level = fit.deviation * noise_edge(fit.freedoms)
             # Where a fit was slow to converge, what it still missed may have passed for a spike.
             is_needed = not clear or self._gain(rank) > level**2 / 2
-            if is_needed and fit.is_sound:
+            if is_needed and (fit.is_sound if self._can_weigh else self._is_sound(rank)):
                 return fit
         return clear or self._fit(1)

@@ -11,9 +11,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from invariantc.arrays import Floats, Slices, energy_of
-from invariantc.models.decomposition.background import is_noise
 from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.models.decomposition.residual_noise import ResidualNoise, residual_noise
+from invariantc.pca.noise.background import Kind, kind_of
 from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.outer_products import SAME
 
@@ -22,6 +22,7 @@ LONG_MODE = 10  # in a shorter one, a random column is often concentrated by cha
 _HEAVY_KURTOSIS = 5  # the Gaussian's is 3, and that of Student's t with 7 degrees of freedom 5
 _FAR_OUT = 7  # standard deviations, which Gaussian noise passes about once in 10¹¹ entries
 _DEVIATIONS = 3  # of the noise along a part, which matter if a few directions hold all of it
+_LOUD = 3  # times the usual deviation; along random vectors it is seldom twice that
 _CLEAR = 0.6  # of a part's strength; fits to correlated noise reach 1.3, and seldom less than 1
 
 Rank = int | tuple[int, ...]
@@ -140,12 +141,17 @@ class LowRankFit(ABC):
         return 1 - self.loss / self.problem.energy
 
     @cached_property
-    def leaves_noise(self) -> bool:
-        """Whether the model of noise describes the residual."""
+    def residual_kind(self) -> Kind:
+        """By the model of noise."""
         problem = self.problem
         if problem.is_rare:
-            return False
-        return is_noise(self.form.residual(problem.tensor, problem.observed), problem.context)
+            return "background"
+        return kind_of(self.form.residual(problem.tensor, problem.observed), problem.context)
+
+    @property
+    def leaves_noise(self) -> bool:
+        """Whether that model describes the residual."""
+        return self.residual_kind != "background"
 
     @cached_property
     def weak_part(self) -> Part | None:
@@ -166,6 +172,19 @@ class LowRankFit(ABC):
     def is_clear(self) -> bool:
         """Whether all its parts are."""
         return not self.deviation or all(part.is_clear for part in self.parts)
+
+    @property
+    def width(self) -> int:
+        """The most columns that a mode has."""
+        return max(factor.shape[1] for factor in self.factors)
+
+    @property
+    def may_be_leading_noise(self) -> bool:
+        """Whether a part lies where the noise is far larger than elsewhere.
+
+        A few directions then hold most of the noise, and tell little of how large it can be.
+        """
+        return any(part.along > _LOUD * self.deviation for part in self.parts)
 
     @property
     def doubtful_energy(self) -> float:

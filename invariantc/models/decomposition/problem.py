@@ -22,9 +22,9 @@ from invariantc.arrays import (
 )
 from invariantc.arrays.reductions import check_finite
 from invariantc.errors import DataError, LimitError, ShapeError
-from invariantc.models.decomposition.background import is_noise
 from invariantc.models.named_data import has_room_for, streamed_if_large
 from invariantc.models.validation import dense_source, held_array, rescaled
+from invariantc.pca.noise.background import kind_of
 from invariantc.pca.noise.correlation import is_rare
 from invariantc.runtime.context import Context
 from invariantc.solvers.outliers import capped_outliers
@@ -97,7 +97,7 @@ class DecompositionProblem:
     @cached_property
     def is_noise(self) -> bool:
         """Whether the model of noise describes it, but for a few spikes."""
-        return not self.is_rare and is_noise(self.tensor, self.context)
+        return not self.is_rare and kind_of(self.tensor, self.context) != "background"
 
     def with_tensor(self, tensor: TensorLike) -> DecompositionProblem:
         """Other values at the same entries."""

@@ -86,16 +86,30 @@ class RankPath(ABC, Generic[Fit]):
         # A fit of correlated noise leaves a residual that no product of covariances describes.
         clear = self.clear(highest)
         is_noise = clear.leaves_noise if clear else self.problem.is_noise
-        if not is_noise and highest.share >= _MOSTLY:
+        is_compact = highest.parameters < _MOSTLY * self.problem.count
+        if (
+            not is_noise
+            and is_compact
+            and highest.share >= _MOSTLY
+            and not (clear and clear.noise.is_white)
+        ):
             # What is left is more signal, so no test would end. More parts must be worth it.
+            highest = self.notable(highest, clear)
             return highest if not clear or highest.loss <= _MOSTLY * clear.loss else clear
-        width = max(factor.shape[1] for factor in highest.factors)
+        width = highest.width
         most = MOST_FOUND if is_noise else min(width + _MORE_SPIKES, MOST_FOUND)
         most = min(most, self.problem.tensor.size // max(self.problem.shape))
         spikes = significant_spikes(self.searched(clear), most, self._symmetric)
         if spikes.fit.rank == most:
-            return clear if clear and is_noise else highest
-        return self.up_to(spikes, clear)
+            return clear if clear and (is_noise or clear.noise.is_white) else highest
+        if clear and is_noise and spikes.fit.rank <= clear.width and clear.may_be_leading_noise:
+            clear = None
+        fit = self.up_to(spikes, clear)
+        return clear if clear and fit.width > clear.width and fit.loss > clear.loss else fit
+
+    def notable(self, highest: Fit, clear: Fit | None) -> Fit:
+        """Without the parts that are neither clear nor explain a notable share."""
+        return highest
 
     def searched(self, clear: Fit | None) -> DecompositionProblem:
         """Where spikes are sought."""
@@ -103,9 +117,12 @@ class RankPath(ABC, Generic[Fit]):
 
     def is_settled(self, highest: Fit) -> bool:
         """Whether a search for spikes could add nothing to it."""
-        width = max(factor.shape[1] for factor in highest.factors)
+        width = highest.width
         has_room = leaves_plain_noise(highest.parameters, self.problem.shape) and width < MOST_FOUND
-        return highest.noise.is_white and (self.spectra.beyond == "background" or not has_room)
+        is_background = self.spectra.beyond == "background"
+        return highest.noise.is_white and (
+            highest.noise.is_tested if is_background else not has_room
+        )
 
     def weighted(self, spikes: Spikes, rank: Rank) -> Fit | None:
         """The estimator's fit to the sum of weighted spikes, if it is allowed one."""
@@ -129,6 +146,6 @@ class RankPath(ABC, Generic[Fit]):
             fit.leaves_noise or problem.is_noise
         ):
             return fit
-        width = max(factor.shape[1] for factor in fit.factors)
+        width = fit.width
         spikes = significant_spikes(problem, min(width, MOST_FOUND), self._symmetric)
         return (spikes.fit.rank == width and self.weighted(spikes, fit.rank)) or fit

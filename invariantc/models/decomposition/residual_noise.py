@@ -20,6 +20,7 @@ from invariantc.solvers.multilinear import unfolded
 _ENOUGH_ENTRIES = 2**16  # for one mode's gains, which they give to a few percent
 _LEAST_OUTSIDE = 2  # directions that a mode must have beside its factors, to be split
 _HARMLESS = 0.2  # the logarithm of a gain that changes no error by more than a tenth
+_MOST_TAKEN = 4  # times the residual; more would mean that it is no noise, and lies in the factors
 _CHANCE = 4  # deviations of a gain's logarithm, beyond the edge of the Marchenko-Pastur law
 
 
@@ -81,8 +82,11 @@ def residual_noise(
     outside = [size - basis.shape[1] * _is_split(basis) for size, basis in zip(shape, bases)]
     inside = {k: own.trace() / outside[k] for k, own in enumerate(gains) if _is_split(bases[k])}
     # Along the factors of all modes but one, the fit has taken most of the noise.
-    kept = (some for count in range(len(shape) - 1) for some in combinations(inside, count))
-    blocks = sum(prod(inside[k] for k in some) for some in kept)
+    sizes_by_count = [
+        sum(prod(inside[k] for k in some) for some in combinations(inside, count))
+        for count in range(len(shape) + 1)
+    ]
+    blocks = max(sum(sizes_by_count[:-2]), sum(sizes_by_count[-2:]) / _MOST_TAKEN)
     sigma = sqrt(loss / (blocks * prod(outside))) * problem.tensor.size / problem.count
     traces = [size * (1 + inside.get(k, 0)) for k, size in enumerate(outside)]
     return ResidualNoise(sigma, bases, gains, traces, is_white=False)

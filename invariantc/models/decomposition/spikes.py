@@ -7,17 +7,23 @@ from math import prod
 
 import numpy as np
 
-from invariantc.arrays import Floats, is_streamed
+from invariantc.arrays import Floats, is_streamed, source_of
 from invariantc.errors import MemoryLimitError
 from invariantc.models.decomposition.problem import DecompositionProblem
+from invariantc.pca.noise.covariance import row_energies
+from invariantc.pca.noise.model import noise_model
 from invariantc.pca.recover.compressed_search import compressed_spikes
 from invariantc.pca.recover.spikes import leading_spikes
 from invariantc.pca.recover.whitening import WhitenedProblem
 from invariantc.solvers.als import LeastSquares
-from invariantc.solvers.outer_products import Components, congruence
+from invariantc.solvers.outer_products import Components, congruence, hadamard_gram
+from invariantc.solvers.outliers import capped_outliers
 from invariantc.theory.edge import noise_edge
 
 _THOROUGH_UP_TO = 2**21  # entries; past this the full search takes many times as long as a fit
+_GAPS_SLOWDOWN = 8  # of that search, where each slice has normal equations of its own
+_MOST_SWEEPS, _SETTLED = 200, 1e-6  # of a refit that starts near its answer
+_SAME_SPIKES = 0.7  # the congruence below which it has found others, and so is not to be trusted
 _UNMOVED = 0.99  # the congruence of spikes with where least squares takes them, if they are its own
 _TRIAL_SWEEPS = 20  # that show whether it does
 
@@ -26,7 +32,7 @@ _TRIAL_SWEEPS = 20  # that show whether it does
 class Spikes:
     """Significant ones, with the sines of their errors by mode.
 
-    They are ``is_weighted`` if they are the best fit in their noise, and least squares' is another.
+    They are ``is_weighted`` if they are the best fit in noise that is not white.
     ``white_factors`` are their vectors once that noise is white.
     """
 
@@ -51,10 +57,12 @@ def significant_spikes(
     context, tensor = problem.context, problem.with_gaps()
     limit, spikes = int(context.limit * share), None
 
+    work = tensor.size * (1 if problem.observed is None else _GAPS_SLOWDOWN)
+
     def whitened() -> WhitenedProblem:
         return WhitenedProblem(tensor.within(limit), None, None, symmetric, context.random, limit)
 
-    if not is_streamed(tensor) and (problem.is_sparse or tensor.size <= _THOROUGH_UP_TO):
+    if not is_streamed(tensor) and (problem.is_sparse or work <= _THOROUGH_UP_TO):
         with suppress(MemoryLimitError):
             spikes = leading_spikes(white := whitened(), most, is_auto=True)
     if spikes is None:
@@ -71,10 +79,48 @@ def significant_spikes(
     fit = Components(found.weights * data.scale, columns)
     errors = np.sqrt(1 - np.square([spike.overlaps for spike in spikes])).T
     is_weighted = white.is_whitened or any(spike.is_reweighted for spike in spikes)
-    is_weighted = is_weighted and not problem.is_sparse and _is_moved(problem, fit)
-    return Spikes(
-        fit, errors, is_weighted, (white.forward(found) if white.is_whitened else fit).factors
-    )
+    is_weighted = is_weighted and not problem.is_sparse
+    is_weighted = is_weighted and (problem.is_noise or _is_moved(problem, fit))
+    can_refit = is_weighted and problem.is_whole and not is_streamed(tensor)
+    if can_refit and (generalised := _generalised_least_squares(problem, fit, white)):
+        return generalised
+    white_factors = (white.forward(found) if white.is_whitened else fit).factors
+    return Spikes(fit, errors, is_weighted, white_factors)
+
+
+def _generalised_least_squares(
+    problem: DecompositionProblem, fit: Components, first: WhitenedProblem
+) -> Spikes | None:
+    """The best fit in the covariances of the spikes' residual, unless those lose directions.
+
+    The ``first`` whitening took the spikes for part of the noise, which blurs strong ones.
+    """
+    context, symmetry = problem.context.unlisted(), first.data.symmetry
+    residual = source_of(problem.tensor).less(fit.weights, fit.factors, context.scan_bytes)
+    residual, modes = source_of(residual.to_array()), first.noise.modes or None
+    side = context.with_data(residual)
+    white = noise_model(residual, None, modes, symmetry, symmetry, side, evens_slices=True).white
+    if white.is_truncated or not white.is_identifiable or not white.maps:
+        return None
+    tensor, start = problem.tensor, white.forward(fit)
+    for mode, each in white.maps.items():
+        tensor = each.along(tensor, mode)
+    tensor = capped_outliers(tensor, context)
+    blocks = [start.factors[0] * start.weights, *start.factors[1:]]
+    found = LeastSquares(tensor, context).descend(blocks, _MOST_SWEEPS, _SETTLED)
+    if congruence(found.blocks, blocks) < _SAME_SPIKES:
+        return None
+    best, sines = Components.of(found.blocks), []
+    for mode, factor in enumerate(best.factors):
+        others = hadamard_gram(best.factors[:mode] + best.factors[mode + 1 :])
+        variances = found.loss / tensor.size * np.linalg.pinv(others).diagonal() / best.weights**2
+        across = np.full(best.rank, len(factor) - 1.0)
+        if each := white.maps.get(mode):
+            along = np.square(back := each.back @ factor).sum(axis=0)
+            turned = np.square(each.back.T @ back).sum(axis=0) / along
+            across = (row_energies(each.back).sum() - turned) / along
+        sines.append(np.sqrt(variances * across / (1 + variances * across)))
+    return Spikes(white.back(best), np.array(sines), True, best.factors)
 
 
 def _is_moved(problem: DecompositionProblem, fit: Components) -> bool:

@@ -21,6 +21,7 @@ from invariantc.solvers.tucker import possible_ranks
 from invariantc.theory.edge import tracy_widom_edge
 
 _UNEVEN_MARGIN = 1.2  # on the edge, since the noise along fitted directions is only estimated
+_FEW = 4  # directions, which even a short mode may have
 _OUTSIDE = 0.6  # the sine from which a vector is a new direction; a weak spike errs by up to 0.5
 
 
@@ -71,16 +72,31 @@ class SubspacePath(RankPath[SubspaceFit]):
         def is_clear(part: Part) -> bool:
             return part.is_clear
 
-        is_even = not any(part.is_concentrated for part in highest.parts)
-        if highest.noise.is_white and is_even and all(map(_stands_out, highest.parts)):
-            return highest
-        lean = _pruned(highest, is_clear)
-        return self._refitted(highest, lean) if lean.is_clear else None
+        first = highest
+        if self.spectra.beyond == "background":  # the noise must show beside the subspaces
+            most = (max(len(basis) // 3, _FEW) for basis in highest.factors)
+            bases = [basis[:, :count] for basis, count in zip(highest.factors, most)]
+            first = (
+                highest if tuple(b.shape[1] for b in bases) == highest.rank else self._from(bases)
+            )
+        is_even = first.noise.is_white and not any(part.is_concentrated for part in first.parts)
+        if is_even and all(map(_stands_out, first.parts)):
+            return first
+        lean = _pruned(first, is_clear)
+        return self._refitted(first, lean) if lean.is_clear else None
+
+    def notable(self, highest: SubspaceFit, clear: SubspaceFit | None) -> SubspaceFit:
+        first = min(values[0] for values in highest.spectra) ** 2
+        least = least_notable(self.problem.energy, first)
+        counts = [np.count_nonzero(values**2 > least) for values in highest.spectra]
+        counts = np.maximum(counts, clear.rank if clear else 1).tolist()
+        bases = [basis[:, :count] for basis, count in zip(highest.factors, counts)]
+        return highest if tuple(counts) == highest.rank else self._from(bases)
 
     def searched(self, clear: SubspaceFit | None) -> DecompositionProblem:
         """A core may be many spikes, so in white noise only its residual is searched."""
         problem = self.problem
-        if not clear or not clear.noise.is_white or problem.is_sparse:
+        if not clear or clear.residual_kind != "independent":
             return problem
         return problem.with_tensor(clear.form.residual(problem.tensor, problem.observed))
 
@@ -88,13 +104,14 @@ class SubspacePath(RankPath[SubspaceFit]):
         found = spikes.fit
         if not found.rank:
             return clear or self.solve(self.problem, (1,) * len(self.problem.shape))
-        if clear and clear.noise.is_white:
+        if clear and clear.residual_kind == "independent":
             bases = list(map(_extended, clear.factors, found.factors))
             is_new = tuple(possible_ranks([basis.shape[1] for basis in bases])) != clear.rank
             return self._from(bases) if is_new else clear
-        # Correlated noise may have made the spikes' vectors nearly parallel.
+        # Vectors that are apart in the noise may be nearly parallel in the data, or the reverse.
+        both = zip(found.factors, spikes.white_factors)
         ranks = possible_ranks(
-            [_extended(own[:, :0], own).shape[1] for own in spikes.white_factors]
+            [max(_extended(f[:, :0], f).shape[1] for f in pair) for pair in both]
         )
         if clear and max(ranks) <= max(clear.rank):
             return clear

@@ -11,6 +11,7 @@ import numpy as np
 from invariantc.arrays import Floats, Source, energy_of, zero_filled
 from invariantc.errors import DataError, MemoryLimitError
 from invariantc.pca.beyond import beyond_of
+from invariantc.pca.noise.background import is_noise
 from invariantc.pca.noise.correlation import is_rare
 from invariantc.pca.noise.covariance import row_energies
 from invariantc.pca.noise.model import NoiseModel, noise_model
@@ -124,15 +125,15 @@ class WhitenedProblem:
 
         In measured data, much of what whitening takes for noise is more signal, and what stands out
         of it is a minor detail. So least squares stands if it explains most of the data or far more
-        than the others do, unless it may be mere noise and whitening left even Gaussian noise.
+        than the others do, unless it may be mere noise and whitening left independent entries.
         """
         data, (own, theirs) = self.data, map(_joined, (plain, white))
         share, whole = self._share(own), data.context.energy(data.tensor)
         significant = sum(each.is_significant for each in white)
         if theirs.energy > whole / _MINOR**2:  # the maps back have blown them up
             return True
-        is_described = all(each.noise.is_plain for each in white)
-        is_described = is_described and not self.noise.white.is_truncated
+        rest = self.working.less(self.working.tensor, self.forward(theirs))
+        is_described = is_noise(self.noise.white, rest, self.working.context)
         if is_described and significant and congruence(own.factors, theirs.factors) < _UNRELATED:
             return False
         if share < _MOSTLY_SIGNAL and not (significant and theirs.energy < _MINOR**2 * own.energy):
