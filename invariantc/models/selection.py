@@ -60,7 +60,7 @@ class RankSelection:
         ================  ==========================================================================
         relative_error    On all the entries
         held_out_error    The same on a random tenth of them, for a fit to the others
-        over_noise        The weakest part's strength, over what noise like the residual would give
+        over_noise        The weakest part's strength, over what the noise would give its best fit
         core_consistency  Near 100 if the components do not interact
         restarts, halves  The congruence of fits from two starts, and to two halves of the samples
         degenerate        Whether components cancel or repeat each other
@@ -114,7 +114,11 @@ def select_rank(model: Any, X: Any, ranks: Iterable[Any] = range(1, 7)) -> RankS
         warnings.simplefilter("ignore", ConvergenceWarning)  # the table says it all
         models = {rank: clone(model).set_params(rank=rank).fit(X) for rank in wanted}
         counted = clone(model).set_params(rank="auto").fit(X)
-        rows = [_evidence(rank, fitted, counted, X) for rank, fitted in models.items()]
+        found = [fitted._evidence for fitted in models.values()]
+        # A background is more signal, which says nothing of how strong noise could make a part.
+        is_background = any(each["over_noise"] < 1 and each["is_signal"] for each in found)
+        level = "over_white_noise" if is_background and not counted.weighted_ else "over_noise"
+        rows = [_evidence(rank, fitted, counted, level, X) for rank, fitted in models.items()]
     best = next((row.rank for row in reversed(rows) if row.sound), rows[0].rank)
     return RankSelection(best, models, rows)
 
@@ -126,11 +130,13 @@ def _checked_ranks(ranks: Any) -> list[Any]:
     plain = (np.asarray(rank, object).tolist() for rank in given)
     listed = dict.fromkeys(tuple(rank) if isinstance(rank, list) else rank for rank in plain)
     with suppress(TypeError):  # fit says what is wrong with a rank
-        return sorted(listed, key=lambda rank: sum(each or 0 for each in np.ravel(rank).tolist()))
+        return sorted(
+            listed, key=lambda rank: sum(each or np.inf for each in np.ravel(rank).tolist())
+        )
     return list(listed)
 
 
-def _evidence(rank: Any, fitted: Any, counted: Any, X: Any) -> RankEvidence:
+def _evidence(rank: Any, fitted: Any, counted: Any, level: str, X: Any) -> RankEvidence:
     """``counted`` has the automatic rank, and so knows how many spikes the noise leaves."""
     found, whole = fitted._evidence, getattr(fitted, "_whole", ())
     excess = np.delete(np.subtract(fitted.rank_, counted.rank_), whole)
@@ -149,7 +155,7 @@ def _evidence(rank: Any, fitted: Any, counted: Any, X: Any) -> RankEvidence:
         rank,
         fitted.relative_error_,
         held_out_error(fitted, data),
-        found["over_noise"],
+        found[level],
         found["core_consistency"],
         found["restarts"],
         split_half(fitted, data),

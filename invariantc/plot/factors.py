@@ -17,6 +17,7 @@ _SAMPLED_LABELS = 6  # shown of more; as many as the ticks of an axis without la
 _LONGEST_LABEL = 20  # characters; a longer one would take the panel's height
 _LETTERS_IN_A_ROW = 36  # that fit along a panel before labels must slant
 _SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+_LINEAR_UP_TO = 20  # times the noise; on a longer axis the line at 1 would merge with 0
 _LEAST_CONSISTENCY = -100  # that is drawn; a degenerate fit has millions below zero
 _RANK_PANELS: dict[
     str, tuple[dict[str, str], float | None]
@@ -123,7 +124,7 @@ def rank_figure(ranks: Sequence[str], columns: Mapping[str, NDArray[Any]], best:
                 axes.plot(places[is_sound], values[is_sound], marker, color=color)
         if line is not None:
             axes.axhline(line, color="0.5", linewidth=1, linestyle=":")
-        if "over_noise" in names:
+        if "over_noise" in names and np.nanmax(columns["over_noise"]) > _LINEAR_UP_TO:
             axes.set_yscale("log")
         style = _SLANTED if len(ranks) * max(map(len, ranks)) > _LETTERS_IN_A_ROW else {}
         axes.set_xticks(places, ranks, **style)

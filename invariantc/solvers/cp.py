@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, count, islice
-from math import sqrt
+from math import prod, sqrt
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from invariantc.arrays import Floats, TensorLike, energy_of, is_streamed, source
 from invariantc.runtime.context import Context
 from invariantc.solvers.als import CANCELLED_LOSS, LeastSquares, ModeConstraints
 from invariantc.solvers.alternating import Alternation
+from invariantc.solvers.completion import completed_tucker
 from invariantc.solvers.cp_starts import core_starts
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.masked import masked_components
@@ -18,9 +19,11 @@ from invariantc.solvers.multilinear import residual_of
 from invariantc.solvers.outer_products import unit_columns
 from invariantc.solvers.restarts import SCREENING_SWEEPS, ALSOptions, restarted
 from invariantc.solvers.spectral import Compression, compress, range_finder, spare_widths
+from invariantc.solvers.tucker import possible_ranks
 
 _WORTH_COMPRESSING = 2**18  # entries; below this a sweep costs about what its calls do
 _RIDGE_SWEEPS, _RIDGE_SETTLED = 30, 1e-3  # for a start, and of a move of its columns
+_SMALL_CORE = 256  # entries; a sweep then costs no more than a few of CP
 _LIFT = 0.05  # of a nonnegative start's typical entry, added to all so that none begins at zero
 
 Guess = Sequence[Floats | None]
@@ -119,11 +122,12 @@ def least_squares_cp(
 
     share = 1 if observed is None else context.energy(observed) / tensor.size
     screened, is_thin = whole, share < 0.5  # each entry's square then biases the Gram matrices
-    if is_sparse:
+    small = _completed(tensor, observed, rank, context) if is_thin else None
+    if is_sparse and not small:
         starts: Iterable[list[Floats]] = _sparse_starts(tensor, rank, context, is_thin)
     else:
         sizes = spare_widths(tensor, [rank] * tensor.ndim, context)
-        small = compress(tensor, sizes, context, delete_diagonal or is_thin)
+        small = small or compress(tensor, sizes, context, delete_diagonal or is_thin)
         core = ImplicitTensor.of(small.core, context, title="ALS sweep on the core")
         own = core_starts(small.core, rank, core, context, options.n_init < 2)
         starts = map(small.expanded, own)
@@ -172,6 +176,17 @@ def _sparse_starts(
 
     first: Iterable[list[Floats]] = [bases] if min(tensor.shape) >= rank else []
     return chain(first, map(drawn, count()))
+
+
+def _completed(
+    tensor: TensorLike, observed: TensorLike | None, rank: int, context: Context
+) -> Compression | None:
+    """A Tucker fit to few entries, which has fewer poor minima, unless its core would be large."""
+    ranks = possible_ranks([min(rank, size) for size in tensor.shape])
+    if observed is None or is_streamed(tensor) or prod(ranks) > _SMALL_CORE:
+        return None
+    fit = completed_tucker(tensor, observed, ranks, context, tol=_RIDGE_SETTLED)
+    return Compression(fit.core, fit.factors)
 
 
 def _shrunk(

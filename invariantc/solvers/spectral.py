@@ -28,7 +28,7 @@ _KRYLOV_SHARE = 6  # rows for each vector: the Krylov space is then at most half
 _LANCZOS_FROM = 600  # rows; below this a Gram matrix and LAPACK beat ARPACK's many calls
 _LANCZOS_SHARE = 20  # of the eigenvectors, one in this many at most
 _LANCZOS_RESTARTS = 300  # after which the Gram matrix would have been cheaper
-_SUBSPACE_STEPS = 6  # for a start, which the fit refines
+_SUBSPACE_STEPS = 4  # for a start, which the fit refines
 _OVERSAMPLING = 5  # directions, as is usual in randomised range finders
 
 

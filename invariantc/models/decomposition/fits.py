@@ -208,9 +208,14 @@ class LowRankFit(ABC):
 
     def evidence(self) -> dict[str, float]:
         """The figures that ``select_rank`` shows."""
-        ratios = [part.strength / part.level for part in self.parts if part.level]
+        in_white = self if self.noise.is_white else replace(self, assumes_white_noise=True)
+        own, white = (
+            min((part.strength / part.level for part in fit.parts if part.level), default=np.inf)
+            for fit in (self, in_white)
+        )
         return {
-            "over_noise": min(ratios, default=np.inf),
+            "over_noise": own,
+            "over_white_noise": white,
             "degenerate": bool(self.degeneracy),
             "core_consistency": self.core_consistency,
             "restarts": self.agreement,

@@ -16,6 +16,7 @@ from invariantc.runtime.seeds import GOLDEN_RATIO
 from invariantc.solvers.outer_products import congruence
 
 _PARTS = 10  # of the entries, of which one is held out
+_MOST_SWEEPS = 200  # of a refit; one that takes more is degenerate, and its errors hardly change
 _SPLITS = 3  # of the samples into halves; one split may put all the odd samples on one side
 
 
@@ -42,7 +43,7 @@ def held_out_error(model: Any, data: Any) -> float:
         if problem.is_sparse and problem.observed is None:
             return _by_thinning(model, problem, held)
         rest = context.map_blocks(lambda b, v: np.where(is_held(b), np.nan, v), problem.with_gaps())
-        twin = clone(model).fit(rest)
+        twin = _hurried(clone(model)).fit(rest)
         seen = source_of(tensor if problem.observed is None else problem.observed)
         is_all = problem.observed is None
         mask = context.map_blocks(lambda b, v: is_held(b) * (v * 0 + 1 if is_all else v), seen)
@@ -52,10 +53,14 @@ def held_out_error(model: Any, data: Any) -> float:
     return nan
 
 
+def _hurried(model: Any) -> Any:
+    return model.set_params(max_iter=min(model.max_iter, _MOST_SWEEPS))
+
+
 def _by_thinning(model: Any, problem: DecompositionProblem, held: SparseTensor) -> float:
     """Zeros are too many to hide. A tenth of the others, times ten, is the tensor on average."""
     tensor, context, kept = problem.tensor, problem.context, 1 - 1 / _PARTS
-    twin = clone(model).fit(tensor.holding(tensor.values - held.values))
+    twin = _hurried(clone(model)).fit(tensor.holding(tensor.values - held.values))
     form = twin._with_scores(twin._fitted_scores(), context)
     if not np.array_equal(twin._expected(probe := np.ones((1,) * tensor.ndim)), probe):
         return nan
@@ -75,7 +80,9 @@ def split_half(model: Any, data: Any) -> float:
             _SPLITS if model._for_samples() and count >= 2 * model._n_features_out else 0
         ):
             halves = np.array_split(random.permutation(count), 2)
-            fits = (model._for_samples().fit(some_samples(data, np.sort(h))) for h in halves)
+            fits = (
+                _hurried(model._for_samples()).fit(some_samples(data, np.sort(h))) for h in halves
+            )
             first, second = (fit.factors_[1:] for fit in fits)
             is_subspaces = hasattr(model, "core_")
             scores.append(

@@ -22,7 +22,7 @@ Sides = tuple[int, int]
 
 _MOST_DIRECTIONS = 100  # of a mode that are looked at, which bounds the cost of its eigensolver
 _MASKED = 0.5  # the part of a spectrum in which strong values may hide each other
-_CLEAR_GAP = 1.5  # a ratio of singular values that the bulk of noise does not show
+CLEAR_GAP = 1.5  # a ratio of singular values that the bulk of noise does not show
 _CHASM = 5  # a ratio that not even the last, scattered values of noise often show
 _NOTABLE = 0.01  # of the energy beyond the first component, as the manual states
 _WEAK = 0.3  # of the energy; a signal below it leaves the slices' sizes to the noise
@@ -137,7 +137,7 @@ def _recounted(
 
 
 def _ends_clearly(values: Floats, count: int) -> bool:
-    return not count or (count < len(values) and values[count - 1] > _CLEAR_GAP * values[count])
+    return not count or (count < len(values) and values[count - 1] > CLEAR_GAP * values[count])
 
 
 def _equalising(residual: TensorLike, context: Context) -> dict[int, Floats]:

@@ -101,7 +101,7 @@ class SubspaceFit(LowRankFit):
     def least_squares_errors(self) -> Floats:
         """To first order. In white noise, σ(√(d − r) + √(r − 1))/λ for a mode's least value λ."""
         problem, errors = self.problem, np.zeros(self.core.ndim)
-        sigma = max(self.noise.sigma, problem.exact * sqrt(problem.energy / problem.tensor.size))
+        sigma = self.noise.sigma or problem.exact * sqrt(problem.energy / problem.tensor.size)
         for mode, values in enumerate(self.spectra):
             if mode in self.whole or len(values) == problem.shape[mode]:
                 continue

@@ -5,24 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from invariantc.arrays import Floats, SparseTensor, TensorLike, is_streamed, source_of
+from invariantc.arrays import Floats, TensorLike, is_streamed
 from invariantc.arrays.views import block_product
 from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.models.decomposition.tucker_fit import SubspaceFit, subspace_fit
-from invariantc.solvers.descents.blockwise import blockwise_descent
-from invariantc.solvers.descents.entries import CompletionObjective
-from invariantc.solvers.descents.growth import grown
-from invariantc.solvers.descents.low_rank import LowRank, TuckerForm
-from invariantc.solvers.multilinear import multiplied
+from invariantc.solvers.completion import completed_tucker
+from invariantc.solvers.descents.low_rank import TuckerForm
+from invariantc.solvers.multilinear import by_mode, multiplied
 from invariantc.solvers.spectral import hosvd
 from invariantc.solvers.tucker import check_ranks, hooi
 from invariantc.solvers.tucker_als import nonnegative_start, tucker_als
 
 _COSTLY_TO_TRANSPOSE = 2**20  # entries; past the cache, reordering takes longer than a sweep
 _SLOWER = 100  # times less that a sweep of alternating least squares gains than one of HOOI
-_SPARE_DIRECTIONS = (
-    2  # in each mode of a start from few entries, where noise may outrank a true one
-)
 
 
 @dataclass(frozen=True)
@@ -42,17 +37,18 @@ class TuckerMethod:
         start: Sequence[Floats] | None = None,
     ) -> SubspaceFit:
         """From its own start, or from these orthonormal columns."""
-        ranks = tuple(rank)
+        ranks, tol = tuple(rank), self.tol / _SLOWER
         tensor, context, observed = problem.tensor, problem.context, problem.observed
         check_ranks(tensor, ranks, context)
         if observed is not None and not is_streamed(tensor):
-            fit = self._on_entries(problem, ranks, start)
+            own = completed_tucker(tensor, observed, ranks, context, start, self.max_iter, tol)
+            form = TuckerForm([*by_mode(own.factors).values(), own.core], context)
+            fit = subspace_fit(problem, form, own.iterations, own.converged)
         else:
             fit = self._on_all(problem, ranks, start)
         if not self.nonnegative and (observed is None or not is_streamed(tensor)):
             return fit
         first = nonnegative_start(fit.form, self.nonnegative)
-        tol = self.tol / _SLOWER
         found = tucker_als(tensor, first, self.nonnegative, observed, self.max_iter, tol)
         form = first.with_blocks(found.blocks)
         fit = subspace_fit(problem, form.normalised(), found.iterations, found.converged).on(
@@ -89,25 +85,6 @@ class TuckerMethod:
         if problem.is_sparse:
             tensor = problem.array("method='hosvd'", "Use 'hooi'.")
         return hosvd(tensor, ranks, problem.context, problem.is_capped)
-
-    def _on_entries(
-        self, problem: DecompositionProblem, ranks: tuple[int, ...], start: Sequence[Floats] | None
-    ) -> SubspaceFit:
-        """By the solver of ``TensorCompletion``, without its penalty."""
-        entries, context = problem.tensor, problem.context
-        if not problem.is_sparse:
-            is_seen = source_of(problem.observed).to_array() > 0  # type: ignore[arg-type]
-            entries = SparseTensor(np.argwhere(is_seen), entries[is_seen], problem.shape)
-        objective, point = CompletionObjective.of(entries, context), None
-        if start:
-            core = multiplied(problem.tensor, start, context, "core")
-            point = TuckerForm(
-                [*start, context.array(core) * entries.size / problem.count], context
-            )
-        first: LowRank = point or grown(objective, TuckerForm, None, ranks, _SPARE_DIRECTIONS)
-        found = blockwise_descent(objective, first, self.max_iter, self.tol / _SLOWER)
-        form = TuckerForm(found.last.point.normalised().blocks, context)
-        return subspace_fit(problem, form, found.iterations, found.converged)
 
 
 def _strongest_first(form: TuckerForm) -> list[Floats]:

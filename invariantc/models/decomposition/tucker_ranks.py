@@ -9,7 +9,7 @@ from invariantc.arrays import Floats, TensorLike
 from invariantc.models.decomposition.fits import Part
 from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.models.decomposition.ranks import RankPath
-from invariantc.models.decomposition.spectra import MOST_NOTABLE, least_notable
+from invariantc.models.decomposition.spectra import CLEAR_GAP, MOST_NOTABLE, least_notable
 from invariantc.models.decomposition.spikes import Spikes
 from invariantc.models.decomposition.tucker_fit import SubspaceFit, subspace_fit
 from invariantc.models.decomposition.tucker_methods import TuckerMethod
@@ -86,6 +86,15 @@ class SubspacePath(RankPath[SubspaceFit]):
         return self._refitted(first, lean) if lean.is_clear else None
 
     def notable(self, highest: SubspaceFit, clear: SubspaceFit | None) -> SubspaceFit:
+        # A gap and then a plateau are a signal and its noise, however uneven that is.
+        pairs = zip(highest.spectra, clear.rank if clear else ())
+        rests = [values[rank - 1 :] for values, rank in pairs if len(values) >= rank + _FEW]
+        if (
+            clear
+            and rests
+            and all(v[0] > CLEAR_GAP * v[1] and v[1] < CLEAR_GAP * v[_FEW] for v in rests)
+        ):
+            return clear
         first = min(values[0] for values in highest.spectra) ** 2
         least = least_notable(self.problem.energy, first)
         counts = [np.count_nonzero(values**2 > least) for values in highest.spectra]
