@@ -52,8 +52,8 @@ def check_holdable(given: Any, owner: str) -> None:
     if is_elsewhere and (needed := ENTRY_BYTES * prod(data.shape)) > room:
         raise LimitError(
             f"{owner} holds its data in memory, but X would take {needed:.3g} bytes, and there is "
-            f"room for {room:.3g}. Tucker reads a tensor block by block: compress X with it first, "
-            "or fit a part of X."
+            f"room for {room:.3g}. Tucker reads a tensor block by block, as CP does: compress X "
+            "with it first, or fit a part of X."
         )
 
 

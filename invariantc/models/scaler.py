@@ -31,7 +31,8 @@ class MultiwayScaler(OneToOneFeatureMixin, TransformerMixin, ContractionEstimato
     center
         The modes, by position or by name, along which every fibre gets the mean 0; or ``None``.
     scale
-        The modes in which every slice gets the mean square 1 after centring; or ``None``.
+        The modes in which every slice gets the mean square 1 after centring; or ``None``. That
+        disturbs a centring across the same mode.
 
     Attributes
     ----------
@@ -69,20 +70,29 @@ class MultiwayScaler(OneToOneFeatureMixin, TransformerMixin, ContractionEstimato
             samples[0].size,
             Programs(),
         )
-        # Less one sample, a constant entry is exactly zero, and no rounding is left to scale up.
+        # Less its largest value, a constant entry is exactly zero, with no rounding to scale up.
         peak = np.fmax.reduce(samples)
         self.mean_ = peak + _mean(samples - peak, 0)[0] if 0 in self._centred else None
-        others = [mode for mode in self._scaled if mode]
-        scales = {mode: np.ones(samples.shape[mode]) for mode in others}
+        for _ in range(_MOST_ROUNDS):  # with gaps, the other centrings undo the first
+            done = self._less_means(samples)
+            left = zero_filled(_mean(done, 0)[0])
+            if (
+                self.mean_ is None
+                or np.abs(left).max() <= _SETTLED * np.abs(zero_filled(done)).max()
+            ):
+                break
+            self.mean_ = self.mean_ + left
+        scales = {mode: np.ones(samples.shape[mode]) for mode in self._scaled if mode}
         for self.n_iter_ in range(1, _MOST_ROUNDS + 1):
-            self.scales_ = [scales.get(mode) for mode in range(samples.ndim)]
-            done, change = self._applied(samples), 0.0
-            for mode in others:
+            change = 0.0
+            for mode in self._scaled:
                 sizes = _slice_sizes(done, mode)
                 done, change = done / sizes, max(change, float(np.abs(sizes - 1).max()))
-                scales[mode] = scales[mode] * sizes.ravel()
+                if mode:
+                    scales[mode] = scales[mode] * sizes.ravel()
             if change <= _SETTLED:
                 break
+        self.scales_ = [scales.get(mode) for mode in range(samples.ndim)]
         return self
 
     def _divisors(self) -> Floats:
@@ -92,8 +102,8 @@ class MultiwayScaler(OneToOneFeatureMixin, TransformerMixin, ContractionEstimato
                 divisors = np.swapaxes(np.swapaxes(divisors, axis, -1) * own, axis, -1)
         return divisors
 
-    def _applied(self, samples: Floats) -> Floats:
-        done: Floats = (samples if self.mean_ is None else samples - self.mean_) / self._divisors()
+    def _less_means(self, samples: Floats) -> Floats:
+        done: Floats = samples if self.mean_ is None else samples - self.mean_
         modes, largest = [mode for mode in self._centred if mode], np.abs(zero_filled(done)).max()
         for _ in range(_MOST_ROUNDS if len(modes) > 1 else 1):  # with gaps, one undoes another
             change = 0.0
@@ -102,12 +112,14 @@ class MultiwayScaler(OneToOneFeatureMixin, TransformerMixin, ContractionEstimato
                 done, change = done - means, max(change, np.abs(means).max())
             if change <= _SETTLED * largest:
                 break
-        return done / _slice_sizes(done, 0) if 0 in self._scaled else done
+        return done
 
-    def transform(self, X: ArrayLike) -> Any:
+    def transform(self, X: ArrayLike) -> Floats:
         """The samples, centred and scaled."""
         check_is_fitted(self)
-        return self._applied(samples_with_gaps(X, self._shape, type(self).__name__))
+        samples = samples_with_gaps(X, self._shape, type(self).__name__)
+        done = self._less_means(samples) / self._divisors()
+        return done / _slice_sizes(done, 0) if 0 in self._scaled else done
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """Samples in the units of the data."""

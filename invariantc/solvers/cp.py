@@ -15,7 +15,7 @@ from invariantc.solvers.completion import completed_tucker
 from invariantc.solvers.cp_starts import core_starts
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.masked import masked_components
-from invariantc.solvers.multilinear import residual_of
+from invariantc.solvers.multilinear import outer_residual, residual_of
 from invariantc.solvers.outer_products import unit_columns
 from invariantc.solvers.restarts import SCREENING_SWEEPS, ALSOptions, restarted
 from invariantc.solvers.spectral import Compression, compress, range_finder, spare_widths
@@ -24,6 +24,7 @@ from invariantc.solvers.tucker import possible_ranks
 _WORTH_COMPRESSING = 2**18  # entries; below this a sweep costs about what its calls do
 _RIDGE_SWEEPS, _RIDGE_SETTLED = 30, 1e-3  # for a start, and of a move of its columns
 _SMALL_CORE = 256  # entries; a sweep then costs no more than a few of CP
+_NEARLY_ALL = 0.95  # of the entries; what fills the others then hardly moves a start
 _LIFT = 0.05  # of a nonnegative start's typical entry, added to all so that none begins at zero
 
 Guess = Sequence[Floats | None]
@@ -139,6 +140,13 @@ def least_squares_cp(
         starts = (_shrunk(tensor, observed, start, context) for start in starts)
     length = sqrt(energy / share / rank) ** (1 / tensor.ndim)
     feasible = (_feasible(start, modes, guess, length) for start in starts)
+    is_large = tensor.size > _WORTH_COMPRESSING and share > _NEARLY_ALL
+    if is_large and isinstance(tensor, np.ndarray) and isinstance(observed, np.ndarray):
+        # Filled in by a rough fit, it can be compressed for the comparison of starts.
+        rough = whole.descend(next(feasible), min(_RIDGE_SWEEPS, options.max_iter), _RIDGE_SETTLED)
+        filled = tensor - outer_residual(tensor, rough.blocks, context) * (1 - observed)
+        found = least_squares_cp(filled, rank, context, options, None, modes, guess)
+        return _refined(whole, found, options)
     found = restarted(screened.descend, feasible, options, options.exact**2 * energy)
     return found if screened is whole else _refined(whole, found, options)
 

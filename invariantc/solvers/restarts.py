@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import islice
 
 from invariantc.arrays import FIT_ROUNDING, Floats
 from invariantc.solvers.alternating import Alternation
@@ -11,6 +11,9 @@ from invariantc.solvers.outer_products import SAME, congruence
 SCREENING_SWEEPS = 60  # for each start: with momentum, enough to tell a swamp from a descent
 _SCREENING_FALL = 1e-4  # of the loss in a sweep, below which a start is ranked as it stands
 _CONFIRMING_SWEEPS = 200  # for a start that is followed only to see where it leads
+_ENOUGH = (
+    2  # other starts that reach the best; one often does where a better fit is yet to be found
+)
 
 Descend = Callable[[Sequence[Floats], int, float], Alternation]
 """Takes a start, the most sweeps, and the relative fall of the loss at which to stop."""
@@ -34,7 +37,8 @@ def restarted(
 ) -> Alternation:
     """Screen ``n_init`` starts and follow the best, with its ``agreement`` with the others.
 
-    While none agrees, the others are followed too, and then as many new ones.
+    The others that differ from it are followed too, and then up to as many new ones, until two
+    agree with it.
     """
     starts, max_iter, tol = iter(starts), options.max_iter, options.tol
     trials, sweeps = [], min(SCREENING_SWEEPS, max_iter)
@@ -53,12 +57,17 @@ def restarted(
     best = followed(first)
     if not others or len(best.blocks) < 3:  # a matrix has no components of its own
         return best
-    agreement = max(congruence(best.blocks, other.blocks) for other in others)
-    for start in chain([other.blocks for other in others], islice(starts, options.n_init)):
-        if agreement >= SAME or not best.converged or best.loss <= exact_loss:
+    ends = [other.blocks for other in others]
+    for place in range(2 * options.n_init - 1):
+        agreeing = sum(congruence(best.blocks, end) >= SAME for end in ends)
+        is_confirmed = agreeing >= min(_ENOUGH, len(others)) and place >= len(others)
+        if is_confirmed or not best.converged or best.loss <= exact_loss:
             break
-        other = descend(start, min(_CONFIRMING_SWEEPS, max_iter), tol)
-        if other.loss < best.loss:
-            best, other, agreement = followed(other), best, 0.0
-        agreement = max(agreement, congruence(best.blocks, other.blocks))
-    return replace(best, agreement=agreement)
+        if place == len(ends):
+            ends += islice(map(list, starts), 1)
+        if place < len(ends) and congruence(best.blocks, ends[place]) < SAME:
+            other = descend(ends[place], min(_CONFIRMING_SWEEPS, max_iter), tol)
+            if other.loss < best.loss:
+                best, other = followed(other), best
+            ends[place] = other.blocks
+    return replace(best, agreement=max(congruence(best.blocks, end) for end in ends))

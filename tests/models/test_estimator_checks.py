@@ -41,6 +41,7 @@ ON_SAMPLES = [
     models.ODECO(1),
     models.MultiwayPCA(1, n_init=1),
     models.PrincipalSubspaces(1),
+    models.MultiwayScaler(scale=1),
     models.LowRankMixture(3, 1, n_init=1),  # the clustering check has three blobs
     models.TensorICA(),
     models.MomentMixture(),

@@ -90,7 +90,7 @@ def test_responses_may_be_a_pytorch_tensor():
     assert model.score(TENSOR, y) == expected.score(TENSOR, Y)
 
 
-@pytest.mark.parametrize("name", sorted(ESTIMATORS.keys() - {"Tucker"}))
+@pytest.mark.parametrize("name", sorted(ESTIMATORS.keys() - {"Tucker", "CP"}))
 def test_more_than_the_machine_holds_is_refused_unread(name):
     with pytest.raises(ic.LimitError, match="Tucker reads"):
         fitted(name, da.zeros((10**5,) * 3, chunks=10**4))

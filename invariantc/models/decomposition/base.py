@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
 _CLEARLY = 1e-6  # of the loss: a fall that is more than two runs to one minimum differ by
+_INCONSISTENT = -1000  # a core consistency at which interactions are thrice the components
 _DOMINANT = 0.25  # of a residual's sum of squares; one entry that holds more has bent the fit
 
 
@@ -140,7 +141,8 @@ class Decomposition(
         fit = self._chosen_fit(given, rank or self._rank_past_repeats(given))
 
         spare = self._set_attributes(fit)
-        loss = fit.loss if fit.problem is given else self._slice_errors(given, fit.form).sum()
+        is_own = fit.problem is given and self._is_plain
+        loss = fit.loss if is_own else self._slice_errors(given, fit.form).sum()
         self.relative_error_, self.noise_ = sqrt(loss / given.energy), fit.deviation * given.unit
         self.weighted_, self.programs_ = fit.weighted_errors is not None, context.programs
         self.angle_errors_ = fit.weighted_errors if self.weighted_ else fit.least_squares_errors
@@ -320,6 +322,11 @@ def _diagnostics(fit: LowRankFit) -> list[str]:
             f"no restart reproduced these components (the nearest has a congruence of "
             f"{fit.agreement:.2f}), so another seed may give others. Raise n_init, or lower "
             "the rank."
+        )
+    elif not fit.is_sound and fit.core_consistency < _INCONSISTENT:
+        cause = (
+            f"the core consistency is {fit.core_consistency:.3g}, so the data hardly tell these "
+            "components apart, and another seed may give others. Try a lower rank, or Tucker."
         )
     else:
         return unsettled

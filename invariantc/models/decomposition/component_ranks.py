@@ -12,7 +12,7 @@ from invariantc.models.decomposition.spectra import (
     least_notable,
 )
 from invariantc.models.decomposition.spikes import Spikes
-from invariantc.solvers.outer_products import SAME, congruence
+from invariantc.solvers.outer_products import SAME, Components, congruence
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 from invariantc.theory.edge import noise_edge
 
@@ -116,13 +116,17 @@ class ComponentPath(RankPath[ComponentFit]):
         return None
 
     def up_to(self, spikes: Spikes, clear: ComponentFit | None) -> ComponentFit:
-        count, least = min(spikes.fit.rank, self._most), clear.rank if clear else 0
+        found, least = spikes.fit, clear.rank if clear else 0
+        is_residual = bool(clear and clear.residual_kind == "independent")
+        if clear and is_residual:
+            found = Components(clear.weights, clear.factors).joined(found)
+        count = min(found.rank, self._most)
         if count <= least:
             return clear or self._fit(1)
-        if weighted := self.weighted(spikes, count):
+        if not is_residual and (weighted := self.weighted(spikes, count)):
             return weighted
         if self._can_weigh:  # the search for spikes is the more thorough one
-            found = spikes.fit.taken(range(count))
+            found = found.taken(range(count))
             start = [found.factors[0] * found.weights, *found.factors[1:]]
             own, near = self._fit(count), self.solve(self.problem, count, start)
             is_same = congruence(own.factors, near.factors) >= SAME
@@ -132,7 +136,7 @@ class ComponentPath(RankPath[ComponentFit]):
             fit = self._fit(rank)
             level = fit.deviation * noise_edge(fit.freedoms)
             # Where a fit was slow to converge, what it still missed may have passed for a spike.
-            is_needed = not clear or self._gain(rank) > level**2 / 2
+            is_needed = not clear or self._gain(rank) > level**2
             if is_needed and (fit.is_sound if self._can_weigh else self._is_sound(rank)):
                 return fit
         return clear or self._fit(1)

@@ -256,11 +256,16 @@ class LowRankFit(ABC):
         return kurtosis > _HEAVY_KURTOSIS and peak * self.problem.count > _FAR_OUT**2
 
     @property
+    def rests_on_slices(self) -> bool:
+        """Whether a column of a long mode is mostly one entry."""
+        is_long = np.array(self.problem.shape) >= LONG_MODE
+        return bool((self.leverages()[is_long] > CONCENTRATED).any())
+
+    @property
     def may_be_misled(self) -> bool:
         """Noise of unequal sizes draws a spectral start to single slices, or to nothing at all."""
-        is_long = np.array(self.problem.shape) >= LONG_MODE
-        if not self.deviation or len(is_long) < 3 or not is_long.any():
+        shape = self.problem.shape
+        if not self.deviation or len(shape) < 3 or max(shape) < LONG_MODE:
             return False
-        is_concentrated = self.leverages()[is_long].max() > CONCENTRATED
         is_weak = any(part.strength < part.level for part in self.parts)
-        return bool(self.share < 1 / 2 or self.noise.is_white) and bool(is_weak or is_concentrated)
+        return (self.share < 1 / 2 or self.noise.is_white) and (is_weak or self.rests_on_slices)

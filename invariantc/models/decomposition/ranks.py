@@ -112,8 +112,11 @@ class RankPath(ABC, Generic[Fit]):
         return highest
 
     def searched(self, clear: Fit | None) -> DecompositionProblem:
-        """Where spikes are sought."""
-        return self.problem
+        """In white noise, only what a clear fit leaves. Whitening would magnify its errors."""
+        problem = self.problem
+        if not clear or clear.residual_kind != "independent":
+            return problem
+        return problem.with_tensor(clear.form.residual(problem.tensor, problem.observed))
 
     def is_settled(self, highest: Fit) -> bool:
         """Whether a search for spikes could add nothing to it."""
@@ -142,10 +145,12 @@ class RankPath(ABC, Generic[Fit]):
         problem = self.problem
         if problem.is_matrix or not self._can_weigh or fit.noise.is_white or fit.is_clear:
             return fit
-        if fit.doubtful_energy > _NEARLY_ALL / (1 - _NEARLY_ALL) * fit.loss or not (
-            fit.leaves_noise or problem.is_noise
-        ):
+        if fit.doubtful_energy > _NEARLY_ALL / (1 - _NEARLY_ALL) * fit.loss:
             return fit
-        width = fit.width
-        spikes = significant_spikes(problem, min(width, MOST_FOUND), self._symmetric)
-        return (spikes.fit.rank == width and self.weighted(spikes, fit.rank)) or fit
+        # Once noisy slices are scaled down, a signal in the quiet ones can pass for a background.
+        is_noise = fit.leaves_noise or problem.is_noise
+        if not (is_noise or (fit.rests_on_slices and fit.share < _MOSTLY)):
+            return fit
+        spikes = significant_spikes(problem, min(fit.width, MOST_FOUND), self._symmetric)
+        weighted = self.weighted(spikes, fit.rank) if spikes.fit.rank == fit.width else None
+        return weighted if weighted and (is_noise or weighted.leaves_noise) else fit

@@ -21,7 +21,7 @@ from invariantc.models.decomposition.problem import DecompositionProblem, proble
 from invariantc.models.decomposition.ranks import Solve
 from invariantc.models.decomposition.reconstruction import reconstructed
 from invariantc.models.decomposition.tucker_fit import SubspaceFit
-from invariantc.models.decomposition.tucker_methods import TuckerMethod
+from invariantc.models.decomposition.tucker_methods import TuckerMethod, with_whole_modes
 from invariantc.models.decomposition.tucker_ranks import SubspacePath
 from invariantc.models.named_data import streamed_if_large
 from invariantc.models.state import sizes
@@ -155,7 +155,10 @@ class Tucker(Decomposition[SubspaceFit]):
     ) -> SubspaceFit:
         nonnegative = self._checked_modes("nonnegative", len(rank))
         method = TuckerMethod(self.method, self.max_iter, self.tol, nonnegative, delete_diagonal)
-        return replace(method.fit(problem, rank, start), whole=self._whole_modes())
+        fit, whole = method.fit(problem, rank, start), self._whole_modes()
+        if whole and not nonnegative and problem.observed is None:
+            fit = with_whole_modes(fit, whole)
+        return replace(fit, whole=whole)
 
     def _set_attributes(self, fit: SubspaceFit) -> list[str]:
         problem, self._whole = fit.problem, tuple(fit.whole)

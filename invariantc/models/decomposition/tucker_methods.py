@@ -12,7 +12,7 @@ from invariantc.models.decomposition.tucker_fit import SubspaceFit, subspace_fit
 from invariantc.solvers.completion import completed_tucker
 from invariantc.solvers.descents.low_rank import TuckerForm
 from invariantc.solvers.multilinear import by_mode, multiplied
-from invariantc.solvers.spectral import hosvd
+from invariantc.solvers.spectral import compress, hosvd
 from invariantc.solvers.tucker import check_ranks, hooi
 from invariantc.solvers.tucker_als import nonnegative_start, tucker_als
 
@@ -85,6 +85,19 @@ class TuckerMethod:
         if problem.is_sparse:
             tensor = problem.array("method='hosvd'", "Use 'hooi'.")
         return hosvd(tensor, ranks, problem.context, problem.is_capped)
+
+
+def with_whole_modes(fit: SubspaceFit, whole: Collection[int]) -> SubspaceFit:
+    """With their factors spanning all that the last subspaces of the other modes leave."""
+    problem, context = fit.problem, fit.problem.context
+    others = {mode: basis for mode, basis in enumerate(fit.factors) if mode not in whole}
+    core = context.array(multiplied(problem.tensor, others, context, "core"))
+    small = compress(
+        core, [rank if k in whole else None for k, rank in enumerate(fit.rank)], context
+    )
+    bases = by_mode(small.bases) | others
+    form = TuckerForm([*(bases[mode] for mode in range(core.ndim)), small.core], context)
+    return subspace_fit(problem, form, fit.iterations, fit.converged)
 
 
 def _strongest_first(form: TuckerForm) -> list[Floats]:

@@ -102,13 +102,6 @@ class SubspacePath(RankPath[SubspaceFit]):
         bases = [basis[:, :count] for basis, count in zip(highest.factors, counts)]
         return highest if tuple(counts) == highest.rank else self._from(bases)
 
-    def searched(self, clear: SubspaceFit | None) -> DecompositionProblem:
-        """A core may be many spikes, so in white noise only its residual is searched."""
-        problem = self.problem
-        if not clear or clear.residual_kind != "independent":
-            return problem
-        return problem.with_tensor(clear.form.residual(problem.tensor, problem.observed))
-
     def up_to(self, spikes: Spikes, clear: SubspaceFit | None) -> SubspaceFit:
         found = spikes.fit
         if not found.rank:

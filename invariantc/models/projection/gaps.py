@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 
 import numpy as np
@@ -16,8 +16,9 @@ from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.outer_products import unit_columns
 from invariantc.solvers.power import away_from
 from invariantc.solvers.rows import exact_rows
+from invariantc.theory.edge import noise_edge
 
-_SEARCHES = 3  # for components; each sees those that the gaps in the stronger ones had hidden
+_DEVIATIONS = 2  # above the noise edge, that a further component must explain
 _SETTLED = 1e-10  # of the squared error in a round; the vectors are then far within their errors
 
 
@@ -32,11 +33,12 @@ def observed_scores(
 
 @dataclass(frozen=True)
 class Imputation:
-    """Samples as a fit, with their mean, and a residual that is zero where nothing is observed."""
+    """Samples as their mean and ``count`` components, and a residual that is zero at gaps."""
 
     fitted: Floats
     residual: Floats
     share: float
+    count: int = 0
 
     @property
     def for_errors(self) -> Floats:
@@ -50,9 +52,16 @@ class Imputation:
 
 
 def imputed(
-    samples: Floats, search: Callable[[Floats], list[Floats]], max_iter: int, context: Context
+    samples: Floats,
+    search: Callable[[Floats], list[Floats]],
+    is_counted: bool,
+    max_iter: int,
+    context: Context,
 ) -> Imputation:
-    """``search`` gives the components of complete samples. An entry that all lack becomes 0."""
+    """``search`` gives the components of complete samples: always as many, if ``is_counted``.
+
+    An entry that all samples lack becomes 0.
+    """
     observed, values = 1.0 * ~np.isnan(samples), zero_filled(samples)
     counts = np.maximum(observed.sum(axis=0), 1)
     mean, share = values.sum(axis=0) / counts, float(observed.mean() / observed.any(axis=0).mean())
@@ -72,15 +81,19 @@ def imputed(
         moved = _stepped(ImplicitTensor.of(filled, context), form.blocks)
         return [mean + shift, *moved], energy_of(residual)
 
-    factors: list[Floats] = []
-    for _ in range(_SEARCHES):
-        before, factors = factors, search(found.for_errors)
-        if before and before[0].shape == factors[0].shape:
+    kept, floor = found, SUM_ROUNDING**2 * energy_of(values)
+    level = noise_edge([size - 1 for size in samples.shape], _DEVIATIONS) ** 2 / observed.sum()
+    # Gaps in one component are noise of a pattern, which could pass for another until it is fitted.
+    while (factors := search(kept.for_errors))[0].shape[1] > kept.count:
+        count = factors[0].shape[1] if is_counted else kept.count + 1
+        start = [kept.fitted.mean(axis=0), *(factor[:, :count] for factor in factors)]
+        _, loss = round_(alternate(round_, start, max_iter, _SETTLED, floor, True).blocks)
+        if kept.count and energy_of(kept.residual) - loss < level * loss:
             break
-        floor = SUM_ROUNDING**2 * energy_of(values)
-        start = [found.fitted.mean(axis=0), *factors]
-        round_(alternate(round_, start, max_iter, _SETTLED, floor, accelerate=True).blocks)
-    return found
+        kept = replace(found, count=count)
+        if is_counted:
+            break
+    return kept
 
 
 def _stepped(filled: ImplicitTensor, blocks: Sequence[Floats]) -> list[Floats]:

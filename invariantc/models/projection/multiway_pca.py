@@ -119,12 +119,14 @@ class MultiwayPCA(InfluenceMixin, SampleProjection):
             filled = imputed(
                 np.where(is_missing, np.nan, safe),
                 lambda complete: self._components(Centred.of(complete), count, context).factors,
+                bool(count),
                 self.max_iter,
                 context.unlisted(),
             )
             data, varied = (
                 Centred.of(each * unit) for each in (filled.for_errors, filled.for_variances)
             )
+            count = count or filled.count
         else:
             data = varied = Centred.of(samples)
         centred, found = data.deviations, self._components(data, count, context)

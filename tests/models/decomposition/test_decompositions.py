@@ -108,6 +108,15 @@ def test_outliers_are_not_taken_for_components(Model, rng):
         assert model.relative_error_ == pytest.approx(relative_error(X, model.reconstruct()))
 
 
+@pytest.mark.parametrize("rank", [1, "auto"])
+def test_a_code_for_a_missing_entry_does_not_hide_a_spike(Model, rank, rng):
+    X, factors = planted(rng, 1, (15, 16, 17), [30])
+    X[3, 4, 5] = -9999
+    model = Model(rank).fit(X)
+    assert (np.max(model.rank_), model.heavy_tails_) == (1, True)
+    assert max(map(sin_theta, model.factors_, factors)) < 0.25
+
+
 def test_single_entries_over_gaussian_noise_are_components(Model, rng):
     X = 0.01 * rng.standard_normal(SHAPE)
     X[0, 0, 0], X[1, 1, 1] = 5, 3
@@ -118,8 +127,8 @@ def test_bad_data_is_refused_by_its_cause(Model, rng):
     X, _ = planted(rng)
     for bad, cause in [
         (np.zeros(SHAPE), "zero everywhere"),
-        (np.where(X > 0.3, np.nan, X), "NaN.*completion"),
-        (np.ma.masked_greater(X, 0.3), "masked.*completion"),
+        (np.where(np.arange(11) == 4, np.nan, X), "slice 4 of mode 2 has no observed"),
+        (np.full(SHAPE, np.nan), "no observed"),
         (np.where(X > 0.3, np.inf, X), "infinite"),
         (X * 1j, "Complex"),
         (np.ones(5), "1D array"),
