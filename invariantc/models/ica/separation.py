@@ -9,7 +9,7 @@ from invariantc.arrays import Floats
 from invariantc.models.ica.contrast import lbfgs_rotation
 from invariantc.models.ica.cumulant import cumulant_of, sliced_basis
 from invariantc.models.ica.fastica import fastica
-from invariantc.models.ica.gaussianity import look_gaussian, negentropies
+from invariantc.models.ica.gaussianity import effective_lengths, look_gaussian, negentropies
 from invariantc.runtime.context import Context
 from invariantc.solvers.outer_products import Components
 from invariantc.solvers.power import orthogonal_iteration
@@ -53,7 +53,7 @@ def separate(
     kurtoses, negentropy = cumulant.values([basis] * 4), negentropies(white @ basis)
     # A source without kurtosis is as good as Gaussian to a search that sees nothing else.
     seen = negentropy if robust else np.minimum(negentropy, kurtoses**2 / 48)
-    is_gaussian = look_gaussian(seen, length)
+    is_gaussian = look_gaussian(seen, effective_lengths(white @ basis))
     return Separation(basis, kurtoses, negentropy, is_gaussian, last.iterations, last.converged)
 
 
@@ -87,7 +87,7 @@ def _maximum_likelihood(
     If it instead gives up much negentropy, the model does not hold, and log-cosh is the safer.
     """
     (length, size), before = white.shape, negentropies(white @ basis)
-    is_gaussian = look_gaussian(before, length)
+    is_gaussian = look_gaussian(before, effective_lengths(white @ basis))
     fitted = lbfgs_rotation(white, basis, 3, is_gaussian, context, max_iter, tol)
     lost = before.sum() - negentropies(white @ fitted.factors[0]).sum()
     if lost > _MOST_LOST * before.sum() + size**2 / length:

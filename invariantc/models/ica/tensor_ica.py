@@ -60,7 +60,8 @@ class TensorICA(
     kurtosis_, negentropy_ : arrays of shape (n_components_,)
         Each source's excess kurtosis, and a robust measure of how far it is from Gaussian.
     is_gaussian_ : array of bool
-        The sources that cannot be told from Gaussian. Two or more are arbitrary mixtures.
+        The sources that cannot be told from Gaussian, with the rows taken as a series that may be
+        autocorrelated. Two or more are arbitrary mixtures.
     n_iter_, converged_
         Of the last stage.
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import sparse, stats
+from scipy import signal, sparse, stats
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import invariantc as ic
 from invariantc.models import TensorICA
 from invariantc.models.ica.cumulant import cumulant_of
-from invariantc.models.ica.gaussianity import negentropies
+from invariantc.models.ica.gaussianity import effective_lengths, negentropies
 from invariantc.runtime.context import Context
 from tests.helpers import seeds, traced_peak
 from tests.mixtures import FOETAL_ROW, amari, independent_sources
@@ -124,6 +124,34 @@ def test_gaussian_sources(size, rng):
         TensorICA("auto").fit(X)
 
 
+def autoregressive(rng, length, size, memory=0.98):
+    return signal.lfilter([1], [1, -memory], rng.standard_normal((length + 300, size)), 0)[300:]
+
+
+@pytest.mark.parametrize("memory", [0, 0.9, -0.9])
+def test_effective_lengths_keep_the_statistic_of_a_gaussian_series_in_bounds(memory, rng):
+    series = stats.zscore(autoregressive(rng, 3000, 100, memory))
+    lengths = np.concatenate([effective_lengths(each[:, None]) for each in series.T])
+    assert 2 < np.mean(2 * lengths * negentropies(series)) < 3.7
+
+
+@pytest.mark.parametrize("contrast", ["robust", "kurtosis"])
+@pytest.mark.parametrize(("length", "size"), [(500, 3), (2000, 5), (3000, 10)])
+def test_slow_gaussian_series_are_gaussian(length, size, contrast, rng):
+    X = autoregressive(rng, length, size) @ rng.standard_normal((size, size))
+    with pytest.raises(ic.DataError, match="no source can be told from Gaussian"):
+        TensorICA("auto", contrast=contrast).fit(X)
+
+
+def test_auto_keeps_waves_and_spikes_and_drops_slow_gaussian_series(rng):
+    time = np.arange(4000) / 20
+    real = np.column_stack([np.sin(time), signal.square(time / 2.3), np.cos(0.7 * time) ** 40])
+    sources = stats.zscore(np.hstack([real, autoregressive(rng, 4000, 3)]))
+    found = TensorICA("auto").fit_transform(sources @ rng.standard_normal((6, 6)))
+    assert found.shape == (4000, 3)
+    assert (abs(np.corrcoef(found.T, real.T)[:3, 3:]).max(axis=0) > 0.98).all()
+
+
 def test_one_gaussian_source_is_no_obstacle(rng):
     sources = np.column_stack([rng.laplace(size=(3000, 3)) / 2**0.5, rng.standard_normal(3000)])
     mixing = rng.standard_normal((4, 4))
@@ -182,4 +210,6 @@ def test_the_foetal_heartbeat():
         pytest.skip("the foetal ECG is not distributed with the project")
     X = np.loadtxt(path)
     published = X / X.std(axis=0) @ FOETAL_ROW
-    assert abs(np.corrcoef(published, TensorICA().fit_transform(X).T)[0, 1:]).max() > 0.985
+    hearts = TensorICA("auto").fit_transform(X)
+    assert hearts.shape[1] == 6  # the other two are noise, and a slow wander of the baseline
+    assert abs(np.corrcoef(published, hearts.T)[0, 1:]).max() > 0.985
