@@ -78,3 +78,69 @@ def driven(coefficients, shocks):
 def distance(first, second):
     """The sine of the largest angle between the spans of orthonormal columns."""
     return np.linalg.norm(first - second @ (second.T @ first), 2)
+
+
+def _mixed(rng, factors, shape):
+    """Each column of factors times an outer product of its own, whose entries are near 1 in size."""
+    terms = [reduce(np.multiply.outer, map(rng.standard_normal, shape)) for _ in factors.T]
+    return np.tensordot(factors, terms, 1)
+
+
+def _entrywise(rng, steps, shape, low, high):
+    persistences = rng.uniform(low, high, np.prod(shape))
+    return autoregressive(rng, steps, persistences).reshape(steps, *shape)
+
+
+def hourly_weather(rng, steps, shape):
+    """A daily cycle whose phase varies, fronts that all entries share, and local persistence."""
+    angles = np.add.outer(2 * np.pi * np.arange(steps) / 24, rng.normal(0, 0.4, shape))
+    cycle = rng.uniform(1, 3, shape) * (np.sin(angles) + 0.3 * np.sin(2 * angles + 1))
+    fronts = _mixed(rng, 2 * autoregressive(rng, steps, [0.98, 0.97]), shape)
+    return 10 + cycle + fronts + _entrywise(rng, steps, shape, 0.85, 0.98)
+
+
+def _with_factors(rng, steps, shape):
+    return cp_series(rng, steps, shape, [8, 6])[0]
+
+
+def _sloping(rng, steps, shape, size):
+    return np.multiply.outer(np.arange(steps), rng.normal(0, size, shape))
+
+
+def _unlike(rng, steps, shape):
+    """White noise, random walks and alternating entries, of very different sizes."""
+    kinds = [noise(rng, steps, shape), noise(rng, steps, shape).cumsum(0)]
+    kinds.append(_entrywise(rng, steps, shape, -0.9, -0.5))
+    return np.choose(rng.integers(3, size=shape), kinds) * rng.lognormal(0, 1, shape)
+
+
+# Each takes a generator, the steps and a shape. The first three are the estimators' own models.
+KINDS = {
+    "Tucker factors": lambda r, n, s: tucker_series(r, n, s, [2] * len(s), 4, None, 0.3)[0],
+    "CP factors": _with_factors,
+    "tensor autoregression": lambda r, n, s: driven(
+        stable_coefficients(r, s, [1.0]), noise(r, n, s, 0.3)
+    ),
+    "white noise": lambda r, n, s: noise(r, n, s, 0.3),
+    "persistent remainder": lambda r, n, s: (
+        _with_factors(r, n, s) + 2 * _entrywise(r, n, s, 0.5, 0.95)
+    ),
+    "linear trends": lambda r, n, s: _with_factors(r, n, s) + _sloping(r, n, s, 0.1),
+    "random walks": lambda r, n, s: noise(r, n, s, 0.3).cumsum(0),
+    "random walks with drift": lambda r, n, s: noise(r, n, s).cumsum(0) + _sloping(r, n, s, 0.5),
+    "factors with unit roots": lambda r, n, s: (
+        _mixed(r, r.standard_normal((n, 2)).cumsum(0), s) + noise(r, n, s)
+    ),
+    "smooth trends": lambda r, n, s: _entrywise(r, n, s, 0.7, 0.95).cumsum(0),
+    "daily cycle": hourly_weather,
+    "unlike entries": _unlike,
+    "heavy tails": lambda r, n, s: _with_factors(r, n, s) + r.standard_t(3, (n, *s)),
+}
+
+
+def with_gaps(rng, series, part=0.1):
+    """With NaN at scattered entries, at a few whole steps, and over a stretch of one slice."""
+    holed, steps = np.where(rng.random(series.shape) < part, np.nan, series), len(series)
+    holed[rng.choice(steps, steps // 40, replace=False)] = np.nan
+    holed[steps // 3 : steps // 2, 0] = np.nan
+    return holed

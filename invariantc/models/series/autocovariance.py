@@ -118,10 +118,12 @@ class LaggedProducts:
         vectors = leading_eigenpairs(matrix, rank)[1]
         return vectors * signs_of(vectors)
 
-    def ranks(self, series: Floats) -> tuple[int, ...]:
-        """How many directions of each mode are serially dependent, and at least one."""
+    def ranks(self, series: Floats) -> tuple[int, ...] | None:
+        """How many directions of each mode are serially dependent; ``None`` if none is."""
         modes = range(series.ndim - 1)
-        ranks = [max(self.count(series, mode), 1) for mode in modes]
+        if not any(counts := [self.count(series, mode) for mode in modes]):
+            return None
+        ranks = [max(count, 1) for count in counts]
         for _ in range(_RANK_ROUNDS if len(ranks) > 1 else 0):
             bases, before = self.rough_loadings(series, ranks), ranks
             ranks = [max(ranks[m], self.count(self._along(series, bases, m), m)) for m in modes]

@@ -130,11 +130,22 @@ def _starts(present: Floats, past: Floats, context: Context) -> Iterator[list[Fl
         yield list(map(context.random.standard_normal, shapes))
 
 
-def least_squares(
-    present: Floats, past: Floats, n_init: int, max_iter: int, tol: float, context: Context
+def descend(
+    present: Floats,
+    past: Floats,
+    start: Sequence[Floats],
+    alpha: float,
+    max_iter: int,
+    tol: float,
+    context: Context,
 ) -> Alternation:
-    """Alternating least squares over the modes, for all lags at once, from ``n_init`` starts."""
+    """Alternating least squares over the modes, for all lags at once.
+
+    The ridge penalty is the squared norm of the Kronecker products, times ``alpha``, times the
+    mean over the entries of their sum of squares.
+    """
     order, energy = present.ndim - 1, energy_of(present)
+    penalty = alpha * energy / present[0].size
 
     def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
         for mode, size in enumerate(present.shape[1:]):
@@ -146,25 +157,45 @@ def least_squares(
             )
             products = np.hstack(products)
             gram = gram.reshape(products.shape[1], -1)
+            norms = [np.square(each).sum(axis=(1, 2)) for m, each in enumerate(blocks) if m != mode]
+            ridges = reduce(mul, norms, np.full(len(past), penalty))
+            gram = gram + np.diag(np.repeat(ridges, size))
             rows = least_squares_columns(products, gram, np.zeros_like(products))
             blocks[mode] = np.stack(np.hsplit(rows, rows.shape[1] // size))
         return blocks, energy - float(np.vdot(rows, 2 * products - rows @ gram))
 
-    def descend(start: Sequence[Floats], sweeps: int, tolerance: float) -> Alternation:
-        return alternate(sweep, start, sweeps, tolerance, _LOSS_ROUNDING * energy, accelerate=True)
-
     if order == 1:
-        return Alternation(*sweep([past]), 1, True)
+        return Alternation(*sweep(list(start)), 1, True)
+    return alternate(sweep, start, max_iter, tol, _LOSS_ROUNDING * energy, accelerate=True)
+
+
+def first_start(present: Floats, past: Floats, context: Context) -> list[Floats]:
+    """The nearest Kronecker products. A series of vectors needs no start."""
+    return [past] if present.ndim == 2 else next(_starts(present, past, context))
+
+
+def least_squares(
+    present: Floats,
+    past: Floats,
+    alpha: float,
+    n_init: int,
+    max_iter: int,
+    tol: float,
+    context: Context,
+) -> Alternation:
+    """:func:`descend` from ``n_init`` starts."""
+    if present.ndim == 2:
+        return descend(present, past, [past], alpha, 1, tol, context)
     starts = zip(range(n_init), _starts(present, past, context))
-    sweeps = min(_AR_START_SWEEPS, max_iter)
-    first, *others = (descend(start, sweeps, max(tol, _AR_START_FALL)) for _, start in starts)
+    sweeps, fall = min(_AR_START_SWEEPS, max_iter), max(tol, _AR_START_FALL)
+    first, *others = (descend(present, past, s, alpha, sweeps, fall, context) for _, s in starts)
     best = min([first, *others], key=lambda trial: trial.loss)
     # The theory is about the minimum beside the consistent first start. Among minima that the
     # data cannot tell apart, keeping that one also makes the answer independent of the seed.
     gains = _errors(present, past, first, context) - _errors(present, past, best, context)
     if gains.mean() <= gains.std() / np.sqrt(len(gains)):
         best = first
-    return descend(standardised(best.blocks), max_iter, tol)
+    return descend(present, past, standardised(best.blocks), alpha, max_iter, tol, context)
 
 
 def _errors(present: Floats, past: Floats, fit: Alternation, context: Context) -> Floats:

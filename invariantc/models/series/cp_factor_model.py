@@ -1,17 +1,18 @@
 """The factor model of CP form for a series of tensors."""
 
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from invariantc.arrays import Floats, energy_of
 from invariantc.errors import ShapeError
 from invariantc.models.base import RandomState
 from invariantc.models.reports import Columns, component_columns
 from invariantc.models.series.autocovariance import LaggedProducts
-from invariantc.models.series.base import training_series
-from invariantc.models.series.factor_series import FactorModel
+from invariantc.models.series.base import Training
+from invariantc.models.series.combination import Part
+from invariantc.models.series.factor_series import NO_FACTORS, FactorModel
 from invariantc.models.series.instruments import factors_of, flat_core, rank_one_loadings
 from invariantc.models.validation import checked_rank
 from invariantc.runtime.context import Context
@@ -19,6 +20,7 @@ from invariantc.solvers.multilinear import summed_outer_products
 from invariantc.solvers.outer_products import CANCELLING, signs_of
 from invariantc.solvers.restarts import ALSOptions
 
+_ROUNDS_IN_A_FOLD = 5  # for loadings that only serve to weigh forecasts, and need not have settled
 _PARALLEL_LOADINGS = 0.99  # the cosine, 8 degrees, from which two count as the same direction
 
 
@@ -34,6 +36,10 @@ class CPFactorModel(FactorModel):
         The number of factors. ``"auto"`` counts those that a test finds serially dependent.
     lags
         Use the serial dependence at all lags from 1 to this.
+    combine
+        Forecast by a weighted mean of the factors' vector autoregression and of autoregressions of
+        each factor, remainder and entry, in levels and in differences. If false, by the first
+        alone, which takes the remainder for white noise and allows no trend.
     max_iter, tol
         Stop when no entry of a loading moves by more than ``tol``.
     random_state
@@ -45,6 +51,8 @@ class CPFactorModel(FactorModel):
         For each mode, a unit column for each factor.
     factors_ : array of shape (steps, rank_)
         By falling variance.
+    weights_ : dict
+        The weight of each forecast in the combination, chosen by rolling validation.
     mean_ : array
     rank_, n_iter_ : int
     relative_error_ : float
@@ -67,22 +75,23 @@ class CPFactorModel(FactorModel):
         rank: int | str = "auto",
         lags: int = 1,
         *,
+        combine: bool = True,
         max_iter: int = 100,
         tol: float = 1e-5,
         random_state: RandomState = None,
     ) -> None:
         self.rank = rank
         self.lags = lags
+        self.combine = combine
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Fit to equally spaced steps along axis 0. ``y`` is ignored."""
-        rank, context = checked_rank(self.rank), self._fit_context()
+    def _fit_filled(self, training: Training) -> str | None:
+        rank, context = checked_rank(self.rank), training.context
         options = ALSOptions(max_iter=self.max_iter, tol=self.tol)
-        data, lags = training_series(X, self.lags)
-        series, most = data.deviations, data.deviations.size // max(data.deviations.shape)
+        series = training.data.deviations
+        most = series.size // max(series.shape)
         if series.ndim < 3:
             raise ShapeError(
                 f"X has shape {series.shape}, but the steps must be matrices or higher: loadings "
@@ -94,27 +103,30 @@ class CPFactorModel(FactorModel):
                 "tell apart. Lower the rank."
             )
 
-        products = LaggedProducts(True, lags, context)
-        if rank is None:
-            flat = flat_core(series, products.ranks(series), products)
-            rank = min(max(products.count(flat, 0), 1), most)
-        found = rank_one_loadings(series, rank, products, options)
+        products = LaggedProducts(True, training.lags, context)
+        if rank is None and (ranks := products.ranks(series)):
+            rank = min(max(products.count(flat_core(series, ranks, products), 0), 1), most)
+        found = rank_one_loadings(series, rank or 1, products, options)
         order = np.argsort(-factors_of(series, found.bases, context).var(axis=0))
         self.loadings_ = [(each * signs_of(each))[:, order] for each in found.bases]
         self.rank_, self.n_iter_ = len(order), found.iterations
-        self._fit_factors(data, lags)
-        self.programs_ = context.programs
 
+        def refit(start: Floats) -> list[Floats]:
+            rough = replace(options, max_iter=_ROUNDS_IN_A_FOLD, n_init=1)
+            return rank_one_loadings(start, min(self.rank_, len(start) - 1), products, rough).bases
+
+        self._fit_factors(training, refit if rank else None)
+
+        if not rank:
+            return NO_FACTORS.format("", "CP")
         if self.rank_ < rank:
-            self._warn(f"{self.rank_} factors fit exactly, so rank_ is that. Lower the rank.")
-        elif diagnostic := self._diagnostic(series, products):
-            self._warn(diagnostic)
-        elif not found.converged:
-            self._warn(
-                f"the loadings were still moving after {self.max_iter} rounds. Raise max_iter, or "
-                "lower the rank."
-            )
-        return self
+            return f"{self.rank_} factors fit exactly, so rank_ is that. Lower the rank."
+        if (diagnostic := self._diagnostic(series, products)) or found.converged:
+            return diagnostic
+        return (
+            f"the loadings were still moving after {self.max_iter} rounds. Raise max_iter, or "
+            "lower the rank."
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -125,7 +137,7 @@ class CPFactorModel(FactorModel):
         cosines = [np.triu(np.abs(each.T @ each), 1) for each in self.loadings_]
         apart = np.sum([each < _PARALLEL_LOADINGS for each in cosines], axis=0)
         most = CANCELLING * energy_of(series)
-        if apart.min() < 2 or energy_of(self._states(series)) > most:
+        if apart.min() < 2 or energy_of(factors_of(series, self.loadings_, Context())) > most:
             return (
                 "some loadings are nearly parallel, so their factors cannot be told apart. Try a "
                 "lower rank, or TensorFactorModel."
@@ -140,11 +152,11 @@ class CPFactorModel(FactorModel):
             )
         return None
 
-    def _states(self, deviations: Floats) -> Floats:
-        return factors_of(deviations, self.loadings_, Context())
-
-    def _deviations(self, states: Floats) -> Floats:
-        return summed_outer_products([states, *self.loadings_], Context())
+    def _projection(self, loadings: list[Floats]) -> Part:
+        return Part(
+            lambda steps: factors_of(steps, loadings, Context()),
+            lambda factors: summed_outer_products([factors, *loadings], Context()),
+        )
 
     def _result_columns(self, X: Any) -> Columns:
         return component_columns([self.factors_, *self.loadings_])

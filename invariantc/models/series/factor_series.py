@@ -1,6 +1,8 @@
 """What the two factor models share: a small series of factors, and its autoregression."""
 
 import math
+from abc import abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,13 +13,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats, energy_of
 from invariantc.models.reports import Columns, component_columns
-from invariantc.models.samples import Centred, checked_samples
-from invariantc.models.series.base import SeriesModel, lagged
+from invariantc.models.samples import checked_samples
+from invariantc.models.series.base import SeriesModel, Structure, Training
+from invariantc.models.series.combination import ENTRIES, FACTORS, REMAINDER, Part
+from invariantc.models.series.recursions import FromRest, damping, lagged
 from invariantc.models.state import sizes
 
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
+NO_FACTORS = (
+    "the series is no more autocorrelated than noise, so it has no factors and the loadings are "
+    "arbitrary. Try more lags{}. For steps that are independent, use {}."
+)
 _USUAL_MEMORY = 4  # lags that the factors' autoregression tries; each costs a ridge regression
 _STEPS_A_LAG = 10  # of the series, for each lag tried: the usual ten observations a coefficient
 _PENALTIES = np.geomspace(1e-8, 1e2, 21)  # for each step; from no shrinkage to nearly full
@@ -44,44 +52,90 @@ def _autoregression(factors: Floats, lags: int) -> tuple[Floats, int]:
     return np.atleast_2d(fits[memory - 1].coef_) / np.tile(scales, memory), memory
 
 
+def _recursion(transition: Floats, memory: int) -> FromRest:
+    return FromRest(lambda past: (_rows(past) @ transition.T).reshape(past.shape[1:]), memory)
+
+
 class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SeriesModel):  # type: ignore[misc]
-    """A series that is its mean, plus fixed loadings times a few factors, plus white noise."""
+    """A series that is its mean, plus fixed loadings times a few factors, plus a remainder."""
 
     loadings_: list[Floats]
     rank_: int | tuple[int, ...]
     _stored = sizes("rank_"), "loadings_", "factors_", "_transition"
+    _own = FACTORS, "vector autoregression"
 
-    def _fit_factors(self, data: Centred, lags: int) -> None:
-        """Set the factors, the error and the autoregression, which follow from the loadings."""
-        factors = self._states(data.deviations)
-        residual = data.deviations - self._deviations(factors)
-        self.factors_ = factors * data.unit
-        self.relative_error_ = math.sqrt(energy_of(residual) / energy_of(data.deviations))
-        self._transition, memory = _autoregression(factors.reshape(len(factors), -1), lags)
+    @abstractmethod
+    def _projection(self, loadings: list[Floats]) -> Part:
+        """The maps from centred steps to their factors, and back."""
+
+    def _parts(self, loadings: list[Floats]) -> dict[str, Part]:
+        factors = self._projection(loadings)
+        remainder = Part(lambda steps: steps - factors.restored(factors.taken(steps)))
+        return {ENTRIES: Part(), FACTORS: factors, REMAINDER: remainder}
+
+    def _structure(self) -> Structure:
+        return self._parts(self.loadings_), _recursion(self._transition, len(self._latest))
+
+    def _dynamics(self, factors: Floats, lags: int) -> tuple[Floats, int]:
+        """As :func:`_autoregression`, but never explosive in a combination."""
+        transition, memory = _autoregression(factors.reshape(len(factors), -1), lags)
+        if self.combine:
+            by_lag = damping(_recursion(transition, memory), factors.shape[1:])
+            transition = transition * np.repeat(by_lag, len(transition))
+        return transition, memory
+
+    def _fit_factors(
+        self, training: Training, refit: Callable[[Floats], list[Floats]] | None
+    ) -> None:
+        """Set all that follows from the loadings.
+
+        ``refit`` finds them for the start of the series. Without it, forecasts leave them out.
+        """
+        data, parts = training.data, self._parts(self.loadings_)
+        factors = parts[FACTORS].taken(data.deviations)
+        residual = data.deviations - parts[FACTORS].restored(factors)
+        loss, total = (energy_of(each * training.seen) for each in (residual, data.deviations))
+        self.factors_, self.relative_error_ = factors * data.unit, math.sqrt(loss / total)
+        self._transition, memory = self._dynamics(factors, training.lags)
         self._remember(data, factors, memory)
 
-    def _following(self, past: Floats) -> Floats:
-        return (_rows(past) @ self._transition.T).reshape(past.shape[1:])
+        def structure(series: Floats, loadings: list[Floats]) -> Structure:
+            parts = self._parts(loadings)
+            return parts, _recursion(*self._dynamics(parts[FACTORS].taken(series), training.lags))
+
+        refits = None
+        if refit and self.combine:
+            starts = (fold.training() for fold in training.folds())
+            # A constant start has no loadings of its own, and its factors are 0 along any.
+            refits = [
+                structure(s, refit(s) if np.ptp(s, axis=0).any() else self.loadings_)
+                for s in starts
+            ]
+        self._fit_forecasts(training, refits)
+
+    def _steps(self, factors: Floats) -> Floats:
+        return self._restored(self._projection(self.loadings_).restored(factors / self._unit))
 
     @property
     def _n_features_out(self) -> int:
         return int(self.factors_[0].size)
 
     def transform(self, X: ArrayLike) -> Floats:
-        """The factors of each step, as a row."""
-        factors = self._states(self._centred(X))
+        """The factors of each step, as a row. Gaps are filled first."""
+        deviations = self._filter().filled(self._centred(X))
+        factors = self._projection(self.loadings_).taken(deviations)
         return factors.reshape(len(factors), -1) * self._unit
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """The steps that have these rows of factors, and no noise."""
         check_is_fitted(self)
         rows = checked_samples(X, (self._n_features_out,), "inverse_transform")
-        return self._restored(rows.reshape(-1, *self.factors_.shape[1:]) / self._unit)
+        return self._steps(rows.reshape(-1, *self.factors_.shape[1:]))
 
     def reconstruct(self) -> Floats:
         """The training series without its noise."""
         check_is_fitted(self)
-        return self._restored(self.factors_ / self._unit)
+        return self._steps(self.factors_)
 
     def plot(self) -> "Figure":
         """The loadings of each mode, and the factors over time."""

@@ -1,27 +1,34 @@
 """Autoregression for a series of matrices or tensors."""
 
 import math
-from typing import TYPE_CHECKING, Any, Self
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats, energy_of
-from invariantc.errors import ShapeError
+from invariantc.errors import InvariantError, ShapeError
 from invariantc.models.base import RandomState
 from invariantc.models.reports import Columns
 from invariantc.models.series.autoregression import least_squares, propagated, standardised
-from invariantc.models.series.base import SeriesModel, lagged, training_series
+from invariantc.models.series.base import SeriesModel, Structure, Training
+from invariantc.models.series.combination import ENTRIES, Part
+from invariantc.models.series.recursions import lagged, spectral_radius
 from invariantc.models.series.sandwich import standard_errors
+from invariantc.models.series.shrinkage import (
+    recursion_of,
+    ridge_path,
+    stabilised,
+    validated_penalty,
+)
 from invariantc.models.state import Stored
-from invariantc.runtime.context import Context
+from invariantc.solvers.alternating import Alternation
 
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
 _MOST_WITH_ERRORS = 5000  # coefficients, whose curvature matrix then takes 200 MB
-_GROWTH_STEPS = 100  # of power iteration, and ten more a lag; the first half is a transient
 _FEW_VALUES = 3  # for each coefficient; below it, the fit takes over a third of the noise with it
 _EXACT_RECURSION = 1e-6  # a relative error; the loss, its square, is then at FIT_ROUNDING
 _EXPLOSIVE = 1.01  # growth a step; the margin keeps a unit root, as estimated, from counting
@@ -38,6 +45,12 @@ class TensorAR(SeriesModel):
     ----------
     lags
         The order q.
+    alpha
+        The ridge penalty on the Kronecker products, in units of an entry's mean sum of squares.
+        ``"auto"`` chooses it by rolling validation, and damps a fit that would be explosive.
+    combine
+        Forecast by a weighted mean of this recursion and of autoregressions of each entry, in
+        levels and in differences. If false, by this recursion alone.
     n_init
         The number of starts. A later one wins only if its squared error is lower than the first's
         by more than a standard error.
@@ -53,7 +66,12 @@ class TensorAR(SeriesModel):
         Frobenius norm of 1, and a trace that is not negative.
     standard_errors_ : list of lists of arrays, or None
         Shaped like ``coef_``, and infinite where the data do not determine a coefficient.
-        ``None`` for a model of more than 5,000 coefficients.
+        ``None`` for a model of more than 5,000 coefficients, or an infinite ``alpha_``.
+    alpha_ : float
+        The penalty. If ``"auto"`` finds no fit that beats the mean, it is infinite and the
+        coefficients of the last mode are 0.
+    weights_ : dict
+        The weight of each forecast in the combination, chosen by rolling validation.
     mean_ : array
     relative_error_ : float
         The norm of the residual over that of the centred steps that were fitted.
@@ -71,80 +89,98 @@ class TensorAR(SeriesModel):
     """
 
     _stored = "coef_", Stored("standard_errors_", if_absent="none")
+    _own = ENTRIES, "tensor autoregression"
 
     def __init__(
         self,
         lags: int = 1,
         *,
+        alpha: float | str = "auto",
+        combine: bool = True,
         n_init: int = 5,
         max_iter: int = 1000,
         tol: float = 1e-10,
         random_state: RandomState = None,
     ) -> None:
         self.lags = lags
+        self.alpha = alpha
+        self.combine = combine
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Fit to equally spaced steps along axis 0. ``y`` is ignored."""
-        context = self._fit_context()
-        data, lags = training_series(X, self.lags)
+    def _fit_filled(self, training: Training) -> str | None:
+        data, lags, context = training.data, training.lags, training.context
         series, shape = data.deviations, data.mean.shape
         count = lags * sum(size**2 for size in shape)
-        if len(series) < (least := lags + 1 + math.ceil(count / data.mean.size)):
-            raise ShapeError(
-                f"X has {len(series)} steps along axis 0, too few for the {count} coefficients of "
-                f"lags={lags} on shape {shape}: at least {least} are needed. Use fewer lags, a "
-                "longer series, or TensorFactorModel."
-            )
+        if is_auto := isinstance(self.alpha, str) and self.alpha == "auto":
+            self.alpha_, refits = validated_penalty(training.folds(), lags, context)
+        else:
+            self.alpha_ = self._given_penalty(len(series), shape, count)
+            starts = (fold.training() for fold in training.folds() if self.combine)
+            refits = [ridge_path(start, lags, [self.alpha_], context)[0] for start in starts]
 
         present, past = series[lags:], lagged(series, lags)
-        found = least_squares(present, past, self.n_init, self.max_iter, self.tol, context)
-        coefficients = standardised(found.blocks)
-        residual = present - propagated(past, coefficients, context)
+        if has_dynamics := self.alpha_ < math.inf:
+            settings = self.alpha_, self.n_init, self.max_iter, self.tol
+            found = least_squares(present, past, *settings, context)
+        else:
+            blocks = [np.tile(np.eye(size), (lags, 1, 1)) for size in shape]
+            found = Alternation([*blocks[:-1], 0 * blocks[-1]], energy_of(present), 1, True)
+        coefficients = standardised(stabilised(found.blocks) if is_auto else found.blocks)
+        residual = (present - propagated(past, coefficients, context)) * training.seen[lags:]
         self.n_iter_, self.coef_ = found.iterations, _by_lag(coefficients)
-        self.relative_error_ = math.sqrt(energy_of(residual) / (energy_of(present) or 1))
+        total = energy_of(present * training.seen[lags:])
+        self.relative_error_ = math.sqrt(energy_of(residual) / (total or 1))
         self.standard_errors_ = None
-        if count <= _MOST_WITH_ERRORS:
-            self.standard_errors_ = _by_lag(standard_errors(residual, past, coefficients, context))
+        if has_dynamics and count <= _MOST_WITH_ERRORS:
+            # A filled entry has no residual, but it does add to the curvature.
+            scaled = residual / training.seen.mean()
+            self.standard_errors_ = _by_lag(standard_errors(scaled, past, coefficients, context))
         self._remember(data, series, lags)
-        self.programs_ = context.programs
+        structures = [({ENTRIES: Part()}, recursion_of(each)) for each in refits]
+        self._fit_forecasts(training, structures if has_dynamics else None)
 
         if not found.converged:
-            self._warn(f"the error was still falling after {self.max_iter} sweeps. Raise max_iter.")
-        elif residual.size < _FEW_VALUES * count and self.relative_error_ > _EXACT_RECURSION:
-            self._warn(
+            return f"the error was still falling after {self.max_iter} sweeps. Raise max_iter."
+        if not is_auto and (growth := spectral_radius(self._structure()[1], shape)) > _EXPLOSIVE:
+            explosive = (
+                f"the fit is not stationary: it grows by {growth - 1:.0%} a step, and the standard "
+                "errors do not hold. Try alpha='auto', or differences of the series."
+            )
+        else:
+            explosive = None
+        if self.alpha_:
+            return explosive
+        if residual.size < _FEW_VALUES * count and self.relative_error_ > _EXACT_RECURSION:
+            return (
                 f"{residual.size} values are few for {count} coefficients, so the fit follows the "
-                "noise and its errors are too small. Use fewer lags, or TensorFactorModel."
+                "noise and its errors are too small. Use fewer lags, or a larger alpha."
             )
-        elif (growth := self._growth(context.random)) > _EXPLOSIVE:
-            self._warn(
-                f"the fit is not stationary: forecasts grow by {growth - 1:.0%} a step, and the "
-                "standard errors do not hold. Try differences of the series, or fewer lags."
-            )
-        elif any(np.isinf(each).any() for lag in self.standard_errors_ or [] for each in lag):
-            self._warn(
+        if not explosive and any(
+            np.isinf(e).any() for lag in self.standard_errors_ or [] for e in lag
+        ):
+            return (
                 "some coefficients are not determined, because slices of the series are constant "
                 "or combinations of others. Forecasts hold; for the coefficients, drop such slices."
             )
-        return self
+        return explosive
 
-    def _following(self, past: Floats) -> Floats:
-        return propagated(past, [np.stack(mode) for mode in zip(*self.coef_)], Context())
+    def _given_penalty(self, steps: int, shape: tuple[int, ...], count: int) -> float:
+        alpha: Any = self.alpha
+        if isinstance(alpha, bool) or not isinstance(alpha, Real) or not float(alpha) >= 0:
+            raise InvariantError(f"alpha must be a number from 0, or 'auto'; got {alpha!r}.")
+        if not alpha and steps < (least := self.lags + 1 + math.ceil(count / math.prod(shape))):
+            raise ShapeError(
+                f"X has {steps} steps along axis 0, too few for the {count} coefficients of "
+                f"lags={self.lags} on shape {shape}: at least {least} are needed. Use fewer lags, "
+                "a longer series, or alpha='auto'."
+            )
+        return float(alpha)
 
-    def _growth(self, random: np.random.Generator) -> float:
-        """The spectral radius of the recursion, from the growth of a random state."""
-        state = random.standard_normal(self._latest.shape)
-        logs: list[float] = []
-        while len(logs) < _GROWTH_STEPS + 10 * len(state):
-            state = np.concatenate([state[1:], self._continued(state, 1)])
-            if not (length := math.sqrt(energy_of(state))):
-                return 0.0
-            state /= length
-            logs.append(math.log(length))
-        return math.exp(np.mean(logs[len(logs) // 2 :]))
+    def _structure(self) -> Structure:
+        return {ENTRIES: Part()}, recursion_of([np.stack(mode) for mode in zip(*self.coef_)])
 
     def plot(self) -> "Figure":
         """The columns of each matrix, which are the effects of one slice, with 95% intervals."""

@@ -1,15 +1,14 @@
 """The factor model of Tucker form for a series of tensors."""
 
-from typing import Self
-
-from numpy.typing import ArrayLike
+from functools import partial
 
 from invariantc.arrays import Floats
 from invariantc.errors import InvariantError, one_of
 from invariantc.models.base import RandomState
 from invariantc.models.series.autocovariance import LaggedProducts
-from invariantc.models.series.base import training_series
-from invariantc.models.series.factor_series import FactorModel
+from invariantc.models.series.base import Training
+from invariantc.models.series.combination import Part
+from invariantc.models.series.factor_series import NO_FACTORS, FactorModel
 from invariantc.models.validation import Rank, checked_ranks
 from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import multiplied
@@ -33,6 +32,10 @@ class TensorFactorModel(FactorModel):
         Find each mode's loadings again, with the other modes projected on theirs.
     lags
         Use the products at all lags from 1 to this.
+    combine
+        Forecast by a weighted mean of the factors' vector autoregression and of autoregressions of
+        each factor, remainder and entry, in levels and in differences. If false, by the first
+        alone, which takes the remainder for white noise and allows no trend.
     max_iter, tol
         Stop iterating when no subspace turns by more than ``tol``.
     random_state
@@ -43,6 +46,8 @@ class TensorFactorModel(FactorModel):
     loadings_ : list of arrays
         Orthonormal columns for each mode.
     factors_ : array of shape (steps, *rank_)
+    weights_ : dict
+        The weight of each forecast in the combination, chosen by rolling validation.
     mean_ : array
     rank_ : tuple of int
     relative_error_ : float
@@ -66,6 +71,7 @@ class TensorFactorModel(FactorModel):
         iterate: bool = True,
         lags: int = 1,
         *,
+        combine: bool = True,
         max_iter: int = 200,
         tol: float = 1e-6,
         random_state: RandomState = None,
@@ -74,42 +80,42 @@ class TensorFactorModel(FactorModel):
         self.method = method
         self.iterate = iterate
         self.lags = lags
+        self.combine = combine
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Fit to equally spaced steps along axis 0. ``y`` is ignored."""
+    def _fit_filled(self, training: Training) -> str | None:
         one_of(self.method, "method", ["tipup", "topup"])
         if self.iterate not in (True, False):
             raise InvariantError(f"iterate must be True or False; got {self.iterate!r}.")
-        context = self._fit_context()
-        data, lags = training_series(X, self.lags)
-        series, ranks = data.deviations, checked_ranks(self.rank, data.mean.shape)
-
-        products = LaggedProducts(self.method == "topup", lags, context)
-        ranks = ranks or products.ranks(series)
+        series = training.data.deviations
+        products = LaggedProducts(self.method == "topup", training.lags, training.context)
+        counted = checked_ranks(self.rank, series.shape[1:]) or products.ranks(series)
+        ranks = counted or (1,) * (series.ndim - 1)
         found = products.loadings(series, ranks, self.max_iter if self.iterate else 0, self.tol)
         self.rank_, self.loadings_, self.n_iter_ = ranks, found.bases, found.iterations
-        self._fit_factors(data, lags)
-        self.programs_ = context.programs
+        refit = partial(products.rough_loadings, ranks=ranks)
+        self._fit_factors(training, refit if counted else None)
 
+        other = "" if products.outer else ", or method='topup' in case autocovariances cancel"
+        if not counted:
+            return NO_FACTORS.format(other, "Tucker or MultiwayPCA")
         if weak := products.insignificant_modes(series, found.bases):
-            other = "" if products.outer else ", or method='topup' in case autocovariances cancel"
-            self._warn(
+            return (
                 f"the last loading of {self._mode_name(weak[0])} is no more autocorrelated than "
                 f"noise, so it may be arbitrary. Try a lower rank or more lags{other}. For steps "
                 "that are independent, use Tucker or MultiwayPCA."
             )
-        elif not found.converged:
-            self._warn(
+        if not found.converged:
+            return (
                 f"the loadings were still turning after {self.max_iter} sweeps. Raise max_iter, or "
                 "lower the rank."
             )
-        return self
+        return None
 
-    def _states(self, deviations: Floats) -> Floats:
-        return multiplied(deviations, [None, *self.loadings_], Context(), "factors")
-
-    def _deviations(self, states: Floats) -> Floats:
-        return multiplied(states, [None, *self.loadings_], Context(), "steps", expand=True)
+    def _projection(self, loadings: list[Floats]) -> Part:
+        return Part(
+            lambda steps: multiplied(steps, [None, *loadings], Context(), "factors"),
+            lambda factors: multiplied(factors, [None, *loadings], Context(), "steps", expand=True),
+        )

@@ -1,6 +1,6 @@
 import json
 import pickle
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ from invariantc.errors import DataError, InvariantError, ShapeError
 from invariantc.models import CPFactorModel, TensorAR, TensorFactorModel
 from invariantc.models.series.autocovariance import LaggedProducts
 from invariantc.models.series.autoregression import nearest_kronecker
-from invariantc.models.series.base import lagged
+from invariantc.models.series.recursions import lagged
 from invariantc.runtime.context import Context
 from tests.models import planted_series as planted
 
@@ -25,6 +25,9 @@ pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWa
 every_model = pytest.mark.parametrize(
     "model", [TensorFactorModel(1), CPFactorModel(1), TensorAR(n_init=1)], ids=type
 )
+
+
+plain_ar = partial(TensorAR, alpha=0, combine=False)
 
 
 @pytest.fixture
@@ -64,7 +67,7 @@ def test_factor_models_of_portfolios_agree_with_the_r_package(portfolios, name):
 
 def test_the_autoregression_of_portfolios_agrees_with_the_r_package(portfolios):
     X, reference = portfolios[0][:576], portfolios[1]["matrix_ar"]
-    model = TensorAR().fit(X)
+    model = plain_ar().fit(X)
     error = np.mean((model.predict(X) - X)[1:] ** 2)
     assert error == pytest.approx(reference["training_mse"], rel=1e-6)
     theirs = np.kron(reference["A1"], reference["A2"])
@@ -139,7 +142,7 @@ def test_the_start_is_the_nearest_kronecker_product(rng):
 def test_coefficients_and_errors_are_those_of_general_least_squares(rng, shape, radii):
     truth, lags = planted.stable_coefficients(rng, shape, radii), len(radii)
     X = 20 + planted.driven(truth, planted.noise(rng, 400, shape, 0.4))
-    model, rows = TensorAR(lags).fit(X), (X - X.mean(axis=0)).reshape(400, -1)
+    model, rows = plain_ar(lags).fit(X), (X - X.mean(axis=0)).reshape(400, -1)
 
     def flat(nested):
         return np.concatenate([matrix.ravel() for lag in nested for matrix in lag])
@@ -164,7 +167,7 @@ def test_coefficients_and_errors_are_those_of_general_least_squares(rng, shape, 
 
 
 def test_forecasts_follow_the_recursion(series):
-    model = TensorAR(2).fit(series + 5)
+    model = plain_ar(2).fit(series + 5)
     steps = list(series[-2:] + 5 - model.mean_)
     for _ in range(3):
         steps.append(sum(A @ steps[-lag] @ B.T for lag, (A, B) in enumerate(model.coef_, 1)))
@@ -174,12 +177,12 @@ def test_forecasts_follow_the_recursion(series):
 
 def test_the_autoregression_warns(series):
     with pytest.warns(ConvergenceWarning, match="still falling"):
-        TensorAR(max_iter=1).fit(series)
+        plain_ar(max_iter=1).fit(series)
     with pytest.warns(ConvergenceWarning, match="not stationary"):
-        TensorAR(n_init=1).fit(series + (-1.08) ** np.arange(100)[:, None, None])
+        plain_ar(n_init=1).fit(series + (-1.08) ** np.arange(100)[:, None, None])
     series[:, 1] = 4
     with pytest.warns(ConvergenceWarning, match="not determined"):
-        model = TensorAR(n_init=1).fit(series)
+        model = plain_ar(n_init=1).fit(series)
     assert np.isinf(model.standard_errors_[0][0]).all(axis=0).tolist() == [False, True, False]
     np.testing.assert_allclose(model.forecast(2)[:, 1], 4)
 
@@ -222,10 +225,13 @@ def test_bad_series(model, series):
         model.fit(series).predict(series[:, :2])
     with pytest.raises(InvariantError, match="steps must be"):
         model.forecast(0)
-    series[[17, 40]] = np.nan
-    for X in series, np.ma.masked_invalid(series):
-        with pytest.raises(DataError, match=r"gap .* time step 17, and at 1 more\."):
-            model.fit(X)
+    with pytest.raises(InvariantError, match="level must be"):
+        model.forecast_intervals(level=95)
+    with pytest.raises(DataError, match="has no score"):
+        model.score(series * np.nan)
+    series[:, 1, 2] = np.nan
+    with pytest.raises(DataError, match=r"entry \(1, 2\) of X is missing .* at every step"):
+        model.fit(series)
 
 
 @pytest.mark.parametrize(
@@ -234,8 +240,10 @@ def test_bad_series(model, series):
         (TensorFactorModel(4), "above the dimension 3"),
         (TensorFactorModel((1, 1, 1)), "3 entries"),
         (TensorFactorModel(method="pca"), "method must be"),
+        (TensorAR(alpha=-1), "alpha must be"),
+        (TensorAR(combine="yes"), "combine must be"),
         (CPFactorModel(13), "Lower the rank"),
-        (TensorAR(40), "too few for the 1000 coefficients"),
+        (plain_ar(40), "too few for the 1000 coefficients"),
     ],
 )
 def test_bad_settings(model, message, series):
@@ -245,4 +253,4 @@ def test_bad_settings(model, message, series):
 
 def test_an_autoregression_on_barely_enough_steps_warns(rng):
     with pytest.warns(ConvergenceWarning, match="follows the noise"):
-        TensorAR().fit(rng.standard_normal((7, 4, 6)))
+        plain_ar().fit(rng.standard_normal((7, 4, 6)))

@@ -1,0 +1,88 @@
+"""Filling the gaps of a series, each from the steps before it and from the rest of its step.
+
+Unlike an interpolation, that never looks ahead. So forecasts can still be scored on the series,
+and a regression on the filled past is not biased towards smoothness.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from invariantc.arrays import Floats
+from invariantc.errors import DataError
+from invariantc.models.series.combination import ENTRIES, Combination, Part
+from invariantc.models.series.innovations import Innovations
+from invariantc.models.series.univariate import EntryAutoregressions
+
+
+def persistence(deviations: Floats) -> Floats:
+    """Each entry's autocorrelation at lag 1, from the pairs of steps that have no NaN."""
+    later, earlier = deviations[1:], deviations[:-1]
+    powers = np.nansum(later**2 + earlier**2, axis=0)
+    found: Floats = 2 * np.nansum(later * earlier, axis=0) / np.where(powers > 0, powers, 1)
+    return found
+
+
+@dataclass(frozen=True)
+class GapFilter:
+    """Replaces each NaN by its forecast, plus the error that the rest of its step implies.
+
+    When an entry is first seen, its earlier steps become that value times powers of ``backwards``.
+    A jump from the mean to that value would otherwise be taken for a trend.
+    """
+
+    forecaster: Combination
+    innovations: Innovations | None
+    backwards: Floats | float
+
+    def filled(self, deviations: Floats) -> Floats:
+        """The centred series without NaN."""
+        return self._run(deviations)[0]
+
+    def one_step_forecasts(self, deviations: Floats) -> Floats:
+        """Each step as forecast from what had been seen before it."""
+        series, early = self._run(deviations)
+        forecasts = self.forecaster.one_step_forecasts(series)
+        for step, expected in early.items():  # their pasts may since have been rewritten
+            forecasts[step] = expected
+        return forecasts
+
+    def _run(self, deviations: Floats) -> tuple[Floats, dict[int, Floats]]:
+        """The filled series, and the forecasts of the steps that have or follow a gap."""
+        gaps, memory = np.isnan(deviations), self.forecaster.memory
+        if not gaps.any():
+            return deviations, {}
+        series, firsts, forecasts = deviations.copy(), gaps.argmin(axis=0), {}
+        with_gaps = np.flatnonzero(gaps.reshape(len(gaps), -1).any(axis=1))
+        for step in np.union1d(with_gaps, firsts).tolist():
+            past = series[max(step - memory, 0) : step, None]
+            expected = self.forecaster.continued(past, 1)[0, 0] if step else np.zeros(firsts.shape)
+            forecasts[step] = expected
+            if self.innovations:
+                expected = expected + self.innovations.expected(series[step] - expected)
+            series[step] = np.where(gaps[step], expected, series[step])
+            if (new := firsts == step).any():
+                ratios = np.broadcast_to(self.backwards, new.shape)[new]
+                series[:step, new] = series[step, new] * ratios ** np.arange(step, 0, -1)[:, None]
+        return series, forecasts
+
+
+def roughly_filled(series: Floats) -> Floats:
+    """Filled by a first-order autoregression of each entry, which is a start for a fit."""
+    if (unseen := np.argwhere(np.isnan(series).all(axis=0))).size:
+        raise DataError(
+            f"entry {tuple(unseen[0].tolist())} of X is missing (NaN or masked) at every step, so "
+            "nothing tells its level. Drop its slice, or fill it in with TensorCompletion."
+        )
+    mean = np.nanmean(series, axis=0)
+    unit = np.nanmax(np.abs(series - mean)) or 1
+    ratios, name = persistence(deviations := (series - mean) / unit), (ENTRIES, "levels")
+    forecaster = Combination({name: (EntryAutoregressions(ratios[None]), Part())}, {name: 1})
+    guesses = GapFilter(forecaster, None, ratios).filled(deviations) * unit + mean
+    return np.where(np.isnan(series), guesses, series)
+
+
+def trailing_gaps(seen: np.ndarray) -> np.ndarray:
+    """For each entry, how many of the last steps were not seen."""
+    counts: np.ndarray = np.logical_and.accumulate(~seen[::-1]).sum(axis=0)
+    return counts
