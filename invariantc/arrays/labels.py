@@ -158,7 +158,8 @@ def unlabelled(given: Any, name: str = "the tensor") -> Any:
     if gaps:
         raise MissingEntriesError(
             f"{name} has {gaps} missing entries. Only the decompositions, MultiwayPCA, "
-            "TensorCompletion, recover, and detect without sigma, can leave entries out."
+            "TensorCompletion, the models of time series, recover, and detect without sigma, can "
+            "leave entries out."
         )
     return data
 

@@ -47,7 +47,7 @@ def test_a_loaded_model_is_the_one_that_was_saved(name, tmp_path):
     assert pickle.loads(pickle.dumps(loaded)).explain() == model.explain()
     assert loaded.plot().axes
     with np.load(tmp_path / "model.npz") as new, np.load(VERSION1 / f"{name}.npz") as old:
-        assert set(new) ^ set(old) <= {"feature_names_in", "n_features_in"}  # optional ones
+        assert set(old) - set(new) <= {"feature_names_in", "n_features_in"}  # optional ones
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

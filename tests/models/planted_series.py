@@ -81,7 +81,7 @@ def distance(first, second):
 
 
 def _mixed(rng, factors, shape):
-    """Each column of factors times an outer product of its own, whose entries are near 1 in size."""
+    """Each column of factors times an outer product of its own, with entries of size 1."""
     terms = [reduce(np.multiply.outer, map(rng.standard_normal, shape)) for _ in factors.T]
     return np.tensordot(factors, terms, 1)
 

@@ -169,7 +169,21 @@ def test_completion_takes_missing_entries_in_every_form(rng):
     assert clone(plain).fit(indices, holed[~np.isnan(holed)]).dims_ is None
 
 
-@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name != "TensorCompletion"])
+SERIES = ["TensorAR", "TensorFactorModel", "CPFactorModel"]
+
+
+@pytest.mark.parametrize("name", SERIES)
+def test_series_take_gaps_in_every_form(name):
+    holed = VALUES.copy()
+    holed[3, 1] = np.nan
+    model, forms = refitted(name, holed), incomplete_forms(holed)
+    np.testing.assert_allclose(refitted(name, forms[0]).forecast(2), model.forecast(2))
+    for X in forms:
+        assert model.score(X) == pytest.approx(model.score(holed))
+        np.testing.assert_allclose(model.forecast(2, X), model.forecast(2, holed))
+
+
+@pytest.mark.parametrize("name", [n for n in ESTIMATORS if n not in ["TensorCompletion", *SERIES]])
 def test_other_models_refuse_missing_entries_in_every_form(name):
     holed = ESTIMATORS[name][1].values.copy()
     holed[3, 1] = np.nan
@@ -212,7 +226,7 @@ def test_the_chunks_of_a_dask_array_may_be_masked_or_sparse():
     np.testing.assert_allclose(model.transform(values), models.MultiwayPCA(1).fit_transform(values))
 
 
-@pytest.mark.parametrize("name", ["TensorAR", "TensorFactorModel", "CPFactorModel"])
+@pytest.mark.parametrize("name", SERIES)
 def test_a_series_whose_time_was_sorted_as_text_is_refused(name):
     model, months = fitted(name), np.array(["août", "avril", "décembre", "février", "janvier"])
     X = ic.LabelledTensor(VALUES[:5], DIMS, {**COORDS, "day": months}, unordered=("day", "site"))

@@ -95,8 +95,10 @@ def test_true_and_false_are_numbers_and_na_is_missing(name):
     for X in mixed, mixed.to_numpy():
         if name == "TensorCompletion":
             np.testing.assert_allclose(fit(name, X).reconstruct(), fit(name, numbers).reconstruct())
+        elif name in SERIES:
+            np.testing.assert_allclose(fit(name, X).forecast(), fit(name, numbers).forecast())
         else:
-            with pytest.raises(DataError, match=r"missing entry .* at \(3, 0\)|gap .* step 3"):
+            with pytest.raises(DataError, match=r"missing entry .* at \(3, 0\)"):
                 fit(name, X)
 
 
