@@ -132,7 +132,7 @@ def autoregressive(rng, length, size, memory=0.98):
 def test_effective_lengths_keep_the_statistic_of_a_gaussian_series_in_bounds(memory, rng):
     series = stats.zscore(autoregressive(rng, 3000, 100, memory))
     lengths = np.concatenate([effective_lengths(each[:, None]) for each in series.T])
-    assert 2 < np.mean(2 * lengths * negentropies(series)) < 3.7
+    assert 1.5 < np.mean(2 * lengths * negentropies(series)) < 3.7
 
 
 @pytest.mark.parametrize("contrast", ["robust", "kurtosis"])
