@@ -26,6 +26,9 @@ class MultiwayScaler(OneToOneFeatureMixin, TransformerMixin, ContractionEstimato
     Neither raises the rank of a CP or Tucker model, as scaling each column would. Missing entries
     are left out of the means, and stay missing.
 
+    Mode 0 holds the samples. New ones get the mean and the scales of the fit. Centring across
+    another mode, or scaling within mode 0, is done to each sample by itself, and has no inverse.
+
     Parameters
     ----------
     center
@@ -41,11 +44,6 @@ class MultiwayScaler(OneToOneFeatureMixin, TransformerMixin, ContractionEstimato
     scales_ : list
         For each mode, what its slices are divided by; ``None`` where they are not, and for mode 0.
     n_iter_ : int
-
-    Notes
-    -----
-    Mode 0 holds the samples. New ones get the mean and the scales of the fit. Centring across
-    another mode, or scaling within mode 0, is done to each sample by itself, and has no inverse.
 
     Examples
     --------

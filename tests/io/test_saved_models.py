@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 import invariantc as ic
 from invariantc.io import archives
 from invariantc.models import CP, ContractionEstimator, HypergraphCommunities, TensorICA, Tucker
-from invariantc.models.catalog import ESTIMATORS
+from invariantc.models.catalog import BUILT_IN, ESTIMATORS
 from tests.io.saved_examples import DIMS, EXAMPLES, answers, fitted
 
 VERSION1 = Path(__file__).parent / "version1"
@@ -31,7 +31,8 @@ def public(model):
 def test_every_estimator_is_in_the_catalog_and_has_an_example():
     classes = (getattr(ic.models, name) for name in ic.models.__all__)
     names = {each.__name__ for each in classes if hasattr(each, "fit")}
-    assert names == set(ESTIMATORS) == set(EXAMPLES)
+    assert names == set(BUILT_IN)
+    assert set(ESTIMATORS) == set(EXAMPLES)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array, csr_array
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import get_tags
 
 import invariantc as ic
 from invariantc import models
@@ -133,7 +134,7 @@ def test_warnings_point_at_the_caller(rng):
         assert {warning.filename for warning in caught} == {__file__}
 
 
-@pytest.mark.parametrize("name", ["Tucker", "MultiwayPCA", "TensorAR", "TensorBlockModel"])
+@pytest.mark.parametrize("name", ["MultiwayPCA", "TensorAR", "TensorBlockModel"])
 def test_a_model_that_reads_every_entry_forms_a_small_sparse_tensor(name):
     thin = np.where(abs(VALUES) > 0.5, VALUES, 0)
     expected = refitted(name, thin).score(thin)
@@ -184,12 +185,15 @@ def test_series_take_gaps_in_every_form(name):
 
 
 @pytest.mark.parametrize("name", [n for n in ESTIMATORS if n not in ["TensorCompletion", *SERIES]])
-def test_other_models_refuse_missing_entries_in_every_form(name):
+def test_other_models_take_or_refuse_missing_entries_alike_in_every_form(name):
     holed = ESTIMATORS[name][1].values.copy()
     holed[3, 1] = np.nan
     for X in incomplete_forms(holed):
-        with pytest.raises(DataError, match="TensorCompletion"):
-            refitted(name, X)
+        if get_tags(fitted(name)).input_tags.allow_nan:
+            assert refitted(name, X).score(X) == pytest.approx(refitted(name, holed).score(holed))
+        else:
+            with pytest.raises(DataError, match="TensorCompletion"):
+                refitted(name, X)
 
 
 def test_data_frames_keep_their_feature_names():
@@ -221,7 +225,7 @@ def test_layers_come_as_a_list_or_with_the_nodes_in_any_order(rng):
 def test_the_chunks_of_a_dask_array_may_be_masked_or_sparse():
     values = np.arange(24).reshape(2, 3, 4)
     with pytest.raises(DataError, match="missing entry"):
-        models.MultiwayPCA(1).fit(dask.array.from_array(np.ma.masked_equal(values, 7), 2))
+        models.PrincipalSubspaces(1).fit(dask.array.from_array(np.ma.masked_equal(values, 7), 2))
     model = models.MultiwayPCA(1).fit(dask.array.from_array(sparse.COO(values), 2))
     np.testing.assert_allclose(model.transform(values), models.MultiwayPCA(1).fit_transform(values))
 

@@ -10,6 +10,7 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.metrics import r2_score
 from sklearn.model_selection import cross_validate
+from sklearn.utils import get_tags
 
 import invariantc as ic
 from invariantc import models
@@ -97,6 +98,8 @@ def test_true_and_false_are_numbers_and_na_is_missing(name):
             np.testing.assert_allclose(fit(name, X).reconstruct(), fit(name, numbers).reconstruct())
         elif name in SERIES:
             np.testing.assert_allclose(fit(name, X).forecast(), fit(name, numbers).forecast())
+        elif get_tags(model := fit(name, truths)).input_tags.allow_nan:
+            assert calls(model)[0](X) == pytest.approx(calls(model)[0](numbers))
         else:
             with pytest.raises(DataError, match=r"missing entry .* at \(3, 0\)"):
                 fit(name, X)

@@ -1,8 +1,9 @@
 """The number of outer products, by fitting one more at a time."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from math import prod, sqrt
+from math import factorial, prod, sqrt
 
 from invariantc.models.decomposition.component_fit import ComponentFit
 from invariantc.models.decomposition.problem import DecompositionProblem
@@ -65,7 +66,10 @@ class ComponentPath(RankPath[ComponentFit]):
         level = noise_edge(fit.freedoms, _DEVIATIONS)
         if problem.count - fit.parameters < level**2 / 2 or not fit.is_sound:
             return False
-        least = (fit.deviation * level) ** 2
+        # Unless a fit allows for it, noise that repeats its entries has that much more to give.
+        is_free = sum(fit.freedoms) >= sum(problem.shape) - len(problem.shape)
+        copies = prod(map(factorial, Counter(problem.symmetry).values())) if is_free else 1
+        least = copies * (fit.deviation * level) ** 2
         if self.spectra.beyond == "background" or not fit.noise.is_white:
             first = fit.problem.energy - self._fit(1).on(fit.problem).loss
             notable = least_notable(fit.problem.energy, first)
@@ -110,14 +114,13 @@ class ComponentPath(RankPath[ComponentFit]):
     def clear(self, highest: ComponentFit) -> ComponentFit | None:
         for rank in range(highest.rank, 0, -1):
             fit = self._fit(rank)
-            is_even = fit.noise.is_white and not any(part.is_concentrated for part in fit.parts)
-            if (fit.is_clear or is_even) and self._is_sound(rank):
+            if (fit.is_clear or fit.is_in_even_noise) and self._is_sound(rank):
                 return fit
         return None
 
     def up_to(self, spikes: Spikes, clear: ComponentFit | None) -> ComponentFit:
         found, least = spikes.fit, clear.rank if clear else 0
-        is_residual = bool(clear and clear.residual_kind == "independent")
+        is_residual = bool(clear and clear.leaves_white_noise)
         if clear and is_residual:
             found = Components(clear.weights, clear.factors).joined(found)
         count = min(found.rank, self._most)

@@ -153,6 +153,17 @@ class LowRankFit(ABC):
         """Whether that model describes the residual."""
         return self.residual_kind != "background"
 
+    @property
+    def leaves_white_noise(self) -> bool:
+        """Whether the residual's entries are independent, and of one size."""
+        return self.residual_kind == "independent" and not self.problem.has_symmetry
+
+    @property
+    def is_in_even_noise(self) -> bool:
+        """Whether the level of white noise holds for its parts."""
+        is_spread = not any(part.is_concentrated for part in self.parts)
+        return self.noise.is_white and is_spread and not self.problem.has_symmetry
+
     @cached_property
     def weak_part(self) -> Part | None:
         """The first that the noise could have made.
@@ -176,7 +187,7 @@ class LowRankFit(ABC):
     @property
     def width(self) -> int:
         """The most columns that a mode has."""
-        return max(factor.shape[1] for factor in self.factors)
+        return int(max(factor.shape[1] for factor in self.factors))
 
     @property
     def may_be_leading_noise(self) -> bool:

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 
 from invariantc.arrays import SUM_ROUNDING, Floats, TensorLike, source_of
-from invariantc.arrays.reductions import check_finite
 from invariantc.errors import DataError, InvariantError, ShapeError
 from invariantc.models.base import RandomState
 from invariantc.models.decomposition.base import Decomposition
@@ -21,7 +20,7 @@ from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.models.decomposition.ranks import Solve
 from invariantc.models.state import optional
 from invariantc.models.validation import checked_rank
-from invariantc.pca.noise.symmetry import exact_symmetry, symmetrized
+from invariantc.pca.noise.symmetry import symmetrized
 from invariantc.runtime.context import Context
 from invariantc.solvers.alternating import alternate
 from invariantc.solvers.cp import least_squares_cp
@@ -146,7 +145,7 @@ class ODECO(OuterProducts):
         delete_diagonal: bool = False,
     ) -> ComponentFit:
         shape, order, context = problem.shape, len(problem.shape), problem.context
-        was_symmetric = self.symmetric in (True, None) and _is_symmetric(problem)
+        was_symmetric = self.symmetric in (True, None) and not any(problem.symmetry)
         symmetric = bool(self.symmetric or was_symmetric)
         if problem.observed is not None:
             found = self._by_imputation(problem, rank, symmetric, start)
@@ -221,13 +220,6 @@ class ODECO(OuterProducts):
 
 def _are_alike(factors: Sequence[Floats]) -> bool:
     return all(np.array_equal(*pair) for pair in pairwise(factors))
-
-
-def _is_symmetric(problem: DecompositionProblem) -> bool:
-    tensor, context = source_of(problem.tensor), problem.context
-    if len(set(tensor.shape)) > 1 or tensor.size == 1:
-        return tensor.size == 1
-    return not any(exact_symmetry(tensor, check_finite(tensor, context.scan_bytes)[0], context))
 
 
 def _symmetric_part(tensor: TensorLike, symmetric: bool, context: Context) -> TensorLike:

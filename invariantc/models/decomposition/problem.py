@@ -22,10 +22,12 @@ from invariantc.arrays import (
 )
 from invariantc.arrays.reductions import check_finite
 from invariantc.errors import DataError, LimitError, ShapeError
+from invariantc.graph.canonical import Symmetry
 from invariantc.models.named_data import has_room_for, streamed_if_large
 from invariantc.models.validation import dense_source, held_array, rescaled
 from invariantc.pca.noise.background import kind_of
 from invariantc.pca.noise.correlation import is_rare
+from invariantc.pca.noise.symmetry import exact_symmetry
 from invariantc.runtime.context import Context
 from invariantc.solvers.outliers import capped_outliers
 from invariantc.solvers.slices import slice_energies
@@ -98,6 +100,19 @@ class DecompositionProblem:
     def is_noise(self) -> bool:
         """Whether the model of noise describes it, but for a few spikes."""
         return not self.is_rare and kind_of(self.tensor, self.context) != "background"
+
+    @cached_property
+    def symmetry(self) -> Symmetry:
+        """For each mode, the first that it can be exchanged with."""
+        tensor, context = source_of(self.tensor), self.context
+        if len(set(self.shape)) == tensor.ndim:
+            return tuple(range(tensor.ndim))
+        return exact_symmetry(tensor, check_finite(tensor, context.scan_bytes)[0], context)
+
+    @property
+    def has_symmetry(self) -> bool:
+        """Whether entries are copies of each other, so that noise has better fits."""
+        return len(set(self.symmetry)) < len(self.shape)
 
     def with_tensor(self, tensor: TensorLike) -> DecompositionProblem:
         """Other values at the same entries."""

@@ -26,6 +26,7 @@ _MOSTLY = 0.5  # of the energy; a fit that explains more was not bent far by wha
 _NEARLY_ALL = (
     0.75  # of the energy; only noise that is strongly correlated in all modes has such fits
 )
+_MOST_HIDDEN = 6  # spikes beside a clear fit; as many, in ever weaker structure, have no end
 _MORE_SPIKES = 3  # that are sought beyond a fit whose residual is no noise, where there is no end
 
 
@@ -98,6 +99,8 @@ class RankPath(ABC, Generic[Fit]):
             return highest if not clear or highest.loss <= _MOSTLY * clear.loss else clear
         width = highest.width
         most = MOST_FOUND if is_noise else min(width + _MORE_SPIKES, MOST_FOUND)
+        if clear and self.spectra.beyond == "background":
+            most = min(most, clear.width + _MOST_HIDDEN)
         most = min(most, self.problem.tensor.size // max(self.problem.shape))
         spikes = significant_spikes(self.searched(clear), most, self._symmetric)
         if spikes.fit.rank == most:
@@ -114,7 +117,7 @@ class RankPath(ABC, Generic[Fit]):
     def searched(self, clear: Fit | None) -> DecompositionProblem:
         """In white noise, only what a clear fit leaves. Whitening would magnify its errors."""
         problem = self.problem
-        if not clear or clear.residual_kind != "independent":
+        if not clear or not clear.leaves_white_noise:
             return problem
         return problem.with_tensor(clear.form.residual(problem.tensor, problem.observed))
 

@@ -115,7 +115,8 @@ def _generalised_least_squares(
         others = hadamard_gram(best.factors[:mode] + best.factors[mode + 1 :])
         variances = found.loss / tensor.size * np.linalg.pinv(others).diagonal() / best.weights**2
         across = np.full(best.rank, len(factor) - 1.0)
-        if each := white.maps.get(mode):
+        if mode in white.maps:
+            each = white.maps[mode]
             along = np.square(back := each.back @ factor).sum(axis=0)
             turned = np.square(each.back.T @ back).sum(axis=0) / along
             across = (row_energies(each.back).sum() - turned) / along

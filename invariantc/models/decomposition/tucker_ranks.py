@@ -79,8 +79,7 @@ class SubspacePath(RankPath[SubspaceFit]):
             first = (
                 highest if tuple(b.shape[1] for b in bases) == highest.rank else self._from(bases)
             )
-        is_even = first.noise.is_white and not any(part.is_concentrated for part in first.parts)
-        if is_even and all(map(_stands_out, first.parts)):
+        if first.is_in_even_noise and all(map(_stands_out, first.parts)):
             return first
         lean = _pruned(first, is_clear)
         return self._refitted(first, lean) if lean.is_clear else None
@@ -106,7 +105,7 @@ class SubspacePath(RankPath[SubspaceFit]):
         found = spikes.fit
         if not found.rank:
             return clear or self.solve(self.problem, (1,) * len(self.problem.shape))
-        if clear and clear.residual_kind == "independent":
+        if clear and clear.leaves_white_noise:
             bases = list(map(_extended, clear.factors, found.factors))
             is_new = tuple(possible_ranks([basis.shape[1] for basis in bases])) != clear.rank
             return self._from(bases) if is_new else clear
