@@ -231,7 +231,9 @@ class Decomposition(
 
         Each coordinate multiplies a pattern of norm 1 in the other modes.
         """
-        return self._scores(self._new_problem(X))
+        problem = self._new_problem(X)
+        problem = in_safe_unit(problem) if problem.energy else problem
+        return self._scores(problem) * problem.unit
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """The slices that have the rows of ``X`` as coordinates."""

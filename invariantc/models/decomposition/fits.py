@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from invariantc.arrays import Floats, Slices, energy_of
+from invariantc.arrays import Floats, Slices, energy_of, source_of
 from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.models.decomposition.residual_noise import ResidualNoise, residual_noise
 from invariantc.pca.noise.background import Kind, kind_of
@@ -146,7 +146,8 @@ class LowRankFit(ABC):
         problem = self.problem
         if problem.is_rare:
             return "background"
-        return kind_of(self.form.residual(problem.tensor, problem.observed), problem.context)
+        unformed = self.form.residual(source_of(problem.tensor), problem.observed)
+        return kind_of(unformed, problem.context)
 
     @property
     def leaves_noise(self) -> bool:

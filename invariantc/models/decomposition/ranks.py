@@ -102,7 +102,7 @@ class RankPath(ABC, Generic[Fit]):
         if clear and self.spectra.beyond == "background":
             most = min(most, clear.width + _MOST_HIDDEN)
         most = min(most, self.problem.tensor.size // max(self.problem.shape))
-        spikes = significant_spikes(self.searched(clear), most, self._symmetric)
+        spikes = significant_spikes(self.searched(clear), most, self._symmetric, is_noise)
         if spikes.fit.rank == most:
             return clear if clear and (is_noise or clear.noise.is_white) else highest
         if clear and is_noise and spikes.fit.rank <= clear.width and clear.may_be_leading_noise:
@@ -154,6 +154,6 @@ class RankPath(ABC, Generic[Fit]):
         is_noise = fit.leaves_noise or problem.is_noise
         if not (is_noise or (fit.rests_on_slices and fit.share < _MOSTLY)):
             return fit
-        spikes = significant_spikes(problem, min(fit.width, MOST_FOUND), self._symmetric)
+        spikes = significant_spikes(problem, min(fit.width, MOST_FOUND), self._symmetric, is_noise)
         weighted = self.weighted(spikes, fit.rank) if spikes.fit.rank == fit.width else None
         return weighted if weighted and (is_noise or weighted.leaves_noise) else fit

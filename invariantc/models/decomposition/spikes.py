@@ -21,7 +21,7 @@ from invariantc.solvers.outliers import capped_outliers
 from invariantc.theory.edge import noise_edge
 
 _THOROUGH_UP_TO = 2**21  # entries; past this the full search takes many times as long as a fit
-_GAPS_SLOWDOWN = 8  # of that search, where each slice has normal equations of its own
+_SLOWDOWN = 10  # of that search by missing entries, or by a background, whose spikes settle slowly
 _MOST_SWEEPS, _SETTLED = 200, 1e-6  # of a refit that starts near its answer
 _SAME_SPIKES = 0.7  # the congruence below which it has found others, and so is not to be trusted
 _UNMOVED = 0.99  # the congruence of spikes with where least squares takes them, if they are its own
@@ -48,16 +48,16 @@ def leaves_plain_noise(parameters: int, shape: tuple[int, ...]) -> bool:
 
 
 def significant_spikes(
-    problem: DecompositionProblem, most: int, symmetric: bool | None = None, share: float = 0.5
+    problem: DecompositionProblem, most: int, symmetric: bool | None, is_noise: bool
 ) -> Spikes:
-    """Up to ``most`` of those of ``recover_all``, within this ``share`` of the memory limit.
+    """Up to ``most`` of those of ``recover_all``, in a tensor whose residual may not be noise.
 
     The search is a shorter one if the tensor is large or streamed, or the limit leaves no room.
     """
     context, tensor = problem.context, problem.with_gaps()
-    limit, spikes = int(context.limit * share), None
+    limit, spikes = context.limit // 2, None
 
-    work = tensor.size * (1 if problem.observed is None else _GAPS_SLOWDOWN)
+    work = tensor.size * (1 if problem.observed is None and is_noise else _SLOWDOWN)
 
     def whitened() -> WhitenedProblem:
         return WhitenedProblem(tensor.within(limit), None, None, symmetric, context.random, limit)
