@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.arrays import Floats, energy_of
 from invariantc.errors import DataError, InvariantError, ShapeError, number_between, whole_number
 from invariantc.models.base import ContractionEstimator
+from invariantc.models.frames import labels_along
 from invariantc.models.named_data import check_time_order, with_nan
-from invariantc.models.samples import Centred, samples_with_gaps, weighted
+from invariantc.models.samples import Centred, weighted
 from invariantc.models.series import gaps
 from invariantc.models.series.combination import (
     ENTRIES,
@@ -26,8 +27,9 @@ from invariantc.models.series.combination import (
     rolling_folds,
     stacking_weights,
 )
-from invariantc.models.series.innovations import Innovations
+from invariantc.models.series.innovations import Innovations, carry
 from invariantc.models.series.recursions import FromRest
+from invariantc.models.series.timeline import Timed, evenly_spaced, grid_places
 from invariantc.models.series.univariate import EntryAutoregressions, baselines
 from invariantc.models.state import Declarations, Stored
 from invariantc.runtime.context import Context
@@ -41,16 +43,24 @@ Structure = tuple[Mapping[str, Part], FromRest]
 
 @dataclass(frozen=True)
 class Training:
-    """A centred series, of which the entries that were not ``seen`` have been filled."""
+    """A centred series, of which the entries that were not ``seen`` have been filled.
+
+    ``listed`` picks the steps that the user's data have.
+    """
 
     data: Centred
     seen: np.ndarray
+    listed: np.ndarray | slice
     lags: int
     context: Context
 
     def folds(self) -> list[Fold]:
         """Those of rolling validation. The shortest series has none."""
         return rolling_folds(self.data.deviations, self.seen, self.lags + _SPARE_STEPS)
+
+    def fold_context(self) -> Context:
+        """One for the fits in the folds, whose programs ``explain()`` is not to show."""
+        return Context(None, self.context.random)
 
 
 class SeriesModel(ContractionEstimator, ABC):
@@ -85,19 +95,25 @@ class SeriesModel(ContractionEstimator, ABC):
         context = self._fit_context()
         if self.combine not in (True, False):
             raise InvariantError(f"combine must be True or False; got {self.combine!r}.")
-        series, lags = samples_with_gaps(X), whole_number(self.lags, "lags", 1, InvariantError)
+        (series, listed), lags = (
+            evenly_spaced(X),
+            whole_number(self.lags, "lags", 1, InvariantError),
+        )
         if len(series) < lags + _SPARE_STEPS:
             raise ShapeError(
                 f"X has {len(series)} sample(s) along axis 0, which is time, but lags={lags} needs "
                 f"a series of at least {lags + _SPARE_STEPS} steps. Use fewer lags or a longer one."
             )
-        seen, whole = ~np.isnan(series), series
+        seen = ~np.isnan(series)
+        whole = series if seen.all() else gaps.roughly_filled(series)
+        diagnostic = self._fit_filled(Training(Centred.of(whole), seen, listed, lags, context))
         if not seen.all():
-            whole = gaps.roughly_filled(series)
             for _ in range(_REFILLS):
-                self._fit_filled(Training(Centred.of(whole), seen, lags, context))
-                whole = self._imputed(series)
-        diagnostic = self._fit_filled(Training(Centred.of(whole), seen, lags, context))
+                guesses = self._filter().filled(self._centred(series)[0])
+                data = Centred.of(np.where(seen, series, self._restored(guesses)))
+                diagnostic = self._fit_filled(Training(data, seen, listed, lags, context))
+            recent = self._filled(self._centred(series)[0])[-len(self._forecasting["recent"]) :]
+            self._forecasting = {**self._forecasting, "recent": recent.copy()}
         self.programs_ = context.programs
         if diagnostic:
             self._warn(diagnostic)
@@ -109,7 +125,8 @@ class SeriesModel(ContractionEstimator, ABC):
         return tags
 
     def _usable(self, X: Any) -> Any:
-        return super()._usable(with_nan(X))
+        steps, places = super()._usable(with_nan(X)), grid_places(labels_along(X, 0))
+        return steps if places is None else Timed(steps, places)
 
     def _check_samples(self, X: Any, y: Any, weights: Any = None) -> None:
         check_time_order(X, type(self).__name__)
@@ -181,17 +198,23 @@ class SeriesModel(ContractionEstimator, ABC):
     def _innovations(self) -> Innovations | None:
         return Innovations(**self._forecasting["innovations"]) if self._forecasting else None
 
-    def _centred(self, X: ArrayLike) -> Floats:
-        """The deviations from the mean in the unit of the fit, with NaN for the gaps."""
+    def _centred(self, X: ArrayLike) -> tuple[Floats, np.ndarray | slice]:
+        """The deviations in the unit of the fit, with NaN for gaps, and the places of X's steps."""
         check_is_fitted(self)
-        series = samples_with_gaps(X, self.mean_.shape, type(self).__name__)
-        deviations: Floats = (series - self.mean_) / self._unit
-        return deviations
+        series, listed = evenly_spaced(X, self.mean_.shape, type(self).__name__)
+        return (series - self.mean_) / self._unit, listed
 
-    def _filter(self) -> gaps.GapFilter:
-        check_is_fitted(self)
-        backwards = self._forecasting.get("persistence", 0.0)
-        return gaps.GapFilter(self._forecaster(), self._innovations(), backwards)
+    def _filter(self, looks_back: bool | np.bool_ = False) -> gaps.GapFilter:
+        """With ``looks_back``, it corrects a gap when that ends."""
+        forecaster, persistence = self._forecaster(), self._forecasting.get("persistence", 0.0)
+        carried = carry(forecaster, self.mean_.shape) if looks_back else 0.0
+        return gaps.GapFilter(forecaster, self._innovations(), persistence, carried)
+
+    def _filled(self, deviations: Floats) -> Floats:
+        return self._filter(np.isnan(deviations).any()).filled(deviations)
+
+    def _expected(self, deviations: Floats) -> Floats:
+        return self._filter(np.isnan(deviations).any()).one_step_forecasts(deviations)
 
     def _restored(self, deviations: Floats) -> Floats:
         series: Floats = deviations * self._unit + self.mean_
@@ -201,8 +224,8 @@ class SeriesModel(ContractionEstimator, ABC):
         """Its filled deviations, and for how many steps each entry has not been seen."""
         check_is_fitted(self)
         if history is not None:
-            past = self._centred(self._new_data(history))
-            return self._filter().filled(past), gaps.trailing_gaps(~np.isnan(past))
+            past = self._centred(self._new_data(history))[0]
+            return self._filled(past), gaps.trailing_gaps(~np.isnan(past))
         if self._forecasting:
             return self._forecasting["recent"], self._forecasting["trailing gaps"]
         return self._structure()[0][self._own[0]].restored(self._latest), 0
@@ -237,17 +260,15 @@ class SeriesModel(ContractionEstimator, ABC):
         return centre - reach, centre + reach
 
     def impute(self, X: ArrayLike) -> Floats:
-        """``X`` with each gap filled from the steps before it and from the rest of its own."""
-        return self._imputed(X)
-
-    def _imputed(self, X: ArrayLike) -> Floats:
-        deviations = self._centred(X)
-        guesses = self._restored(self._filter().filled(deviations))
-        return np.where(np.isnan(deviations), guesses, samples_with_gaps(X))
+        """``X`` with each gap filled from the steps around it and from the rest of its own."""
+        deviations, listed = self._centred(X)
+        guesses = self._restored(self._filled(deviations))
+        return np.where(np.isnan(deviations), guesses, evenly_spaced(X)[0])[listed]
 
     def predict(self, X: ArrayLike) -> Floats:
         """Each step of ``X`` as forecast from those before it. The first is ``mean_``."""
-        return self._restored(self._filter().one_step_forecasts(self._centred(X)))
+        deviations, listed = self._centred(X)
+        return self._restored(self._expected(deviations)[listed])
 
     def score(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
@@ -256,9 +277,9 @@ class SeriesModel(ContractionEstimator, ABC):
 
         Gaps do not count.
         """
-        deviations = self._centred(X)
+        deviations, listed = self._centred(X)
         if np.isnan(deviations).all():
             raise DataError("every entry of X is missing (NaN or masked), so it has no score.")
-        both = deviations - self._filter().one_step_forecasts(deviations), deviations
+        both = (deviations - self._expected(deviations))[listed], deviations[listed]
         loss, total = (energy_of(weighted(np.nan_to_num(each), sample_weight)) for each in both)
         return 1 - loss / (total or 1)

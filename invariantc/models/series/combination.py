@@ -58,7 +58,7 @@ class Combination:
     def continued(self, histories: Floats, steps: int) -> Floats:
         """The next steps of several series at once, which lie along axis 1."""
         total = np.zeros((steps, *histories.shape[1:]))
-        for part, recursions in self._by_part().items():
+        for part, recursions in self._by_part().items() if steps else ():
             taken = _on_each(part.taken, histories)
             sums = sum(w * continued(each, taken, steps) for w, each in recursions)
             total += _on_each(part.restored, np.asarray(sums))

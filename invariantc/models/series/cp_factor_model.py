@@ -113,7 +113,8 @@ class CPFactorModel(FactorModel):
 
         def refit(start: Floats) -> list[Floats]:
             rough = replace(options, max_iter=_ROUNDS_IN_A_FOLD, n_init=1)
-            return rank_one_loadings(start, min(self.rank_, len(start) - 1), products, rough).bases
+            own = replace(products, context=training.fold_context())
+            return rank_one_loadings(start, min(self.rank_, len(start) - 1), own, rough).bases
 
         self._fit_factors(training, refit if rank else None)
 

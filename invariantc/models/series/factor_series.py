@@ -95,7 +95,8 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SeriesModel
         factors = parts[FACTORS].taken(data.deviations)
         residual = data.deviations - parts[FACTORS].restored(factors)
         loss, total = (energy_of(each * training.seen) for each in (residual, data.deviations))
-        self.factors_, self.relative_error_ = factors * data.unit, math.sqrt(loss / total)
+        self.factors_ = factors[training.listed] * data.unit
+        self.relative_error_ = math.sqrt(loss / total)
         self._transition, memory = self._dynamics(factors, training.lags)
         self._remember(data, factors, memory)
 
@@ -122,8 +123,8 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SeriesModel
 
     def transform(self, X: ArrayLike) -> Floats:
         """The factors of each step, as a row. Gaps are filled first."""
-        deviations = self._filter().filled(self._centred(X))
-        factors = self._projection(self.loadings_).taken(deviations)
+        deviations, listed = self._centred(X)
+        factors = self._projection(self.loadings_).taken(self._filled(deviations)[listed])
         return factors.reshape(len(factors), -1) * self._unit
 
     def inverse_transform(self, X: ArrayLike) -> Floats:

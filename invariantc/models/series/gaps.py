@@ -1,7 +1,7 @@
-"""Filling the gaps of a series, each from the steps before it and from the rest of its step.
+"""Filling the gaps of a series by its own forecasts.
 
-Unlike an interpolation, that never looks ahead. So forecasts can still be scored on the series,
-and a regression on the filled past is not biased towards smoothness.
+A fit never fills a gap from the steps after it. Those steps can then still test the forecasts, and
+a regression on the filled past is not biased towards smoothness.
 """
 
 from dataclasses import dataclass
@@ -27,13 +27,21 @@ def persistence(deviations: Floats) -> Floats:
 class GapFilter:
     """Replaces each NaN by its forecast, plus the error that the rest of its step implies.
 
-    When an entry is first seen, its earlier steps become that value times powers of ``backwards``.
-    A jump from the mean to that value would otherwise be taken for a trend.
+    When an entry is seen again, its error is spread back over the gap, as in a first-order
+    autoregression. A jump at the end of the gap would otherwise be taken for a trend.
+
+    Parameters
+    ----------
+    persistence
+        Each entry's coefficient in that autoregression, for a gap at the start of the series.
+    carry
+        The same for a later gap. With 0, no entry is filled from its future.
     """
 
     forecaster: Combination
     innovations: Innovations | None
-    backwards: Floats | float
+    persistence: Floats | float
+    carry: Floats | float = 0.0
 
     def filled(self, deviations: Floats) -> Floats:
         """The centred series without NaN."""
@@ -52,19 +60,34 @@ class GapFilter:
         gaps, memory = np.isnan(deviations), self.forecaster.memory
         if not gaps.any():
             return deviations, {}
-        series, firsts, forecasts = deviations.copy(), gaps.argmin(axis=0), {}
-        with_gaps = np.flatnonzero(gaps.reshape(len(gaps), -1).any(axis=1))
-        for step in np.union1d(with_gaps, firsts).tolist():
+        series, forecasts = deviations.copy(), {}
+        lengths = np.zeros(gaps.shape[1:], int)  # of each entry's gap so far
+        for step, missing in enumerate(gaps):
+            if not (missing.any() or lengths.any()):
+                continue
             past = series[max(step - memory, 0) : step, None]
-            expected = self.forecaster.continued(past, 1)[0, 0] if step else np.zeros(firsts.shape)
+            expected = self.forecaster.continued(past, 1)[0, 0] if step else np.zeros(missing.shape)
             forecasts[step] = expected
             if self.innovations:
                 expected = expected + self.innovations.expected(series[step] - expected)
-            series[step] = np.where(gaps[step], expected, series[step])
-            if (new := firsts == step).any():
-                ratios = np.broadcast_to(self.backwards, new.shape)[new]
-                series[:step, new] = series[step, new] * ratios ** np.arange(step, 0, -1)[:, None]
+            series[step] = np.where(missing, expected, series[step])
+            self._close(series[: step + 1], np.where(missing, 0, lengths), series[step] - expected)
+            lengths = np.where(missing, lengths + 1, 0)
         return series, forecasts
+
+    def _close(self, series: Floats, lengths: np.ndarray, errors: Floats) -> None:
+        """Correct, in place, the gaps of these lengths that end just before the last step."""
+        step = len(series) - 1
+        for length in np.unique(lengths[lengths > 0]).tolist():
+            ended, distances = lengths == length, np.arange(length, 0, -1)[:, None]
+            if length == step:
+                ratios = np.broadcast_to(self.persistence, ended.shape)[ended]
+                series[:step, ended] = series[step, ended] * ratios**distances
+            else:
+                ratios = np.broadcast_to(self.carry, ended.shape)[ended]
+                variances = np.cumsum(ratios ** (2 * np.arange(length + 1)[:, None]), axis=0)
+                slopes = ratios**distances * variances[:-1] / variances[-1]
+                series[step - length : step, ended] += slopes * errors[ended]
 
 
 def roughly_filled(series: Floats) -> Floats:

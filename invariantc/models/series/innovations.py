@@ -1,5 +1,6 @@
 """The errors of one-step forecasts: their covariance, and how they add up over later steps."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -73,17 +74,38 @@ class Innovations:
         drift, which has covariance C / length, is repeated at every step and so adds up as Σ Ψⱼ.
         """
         size = len(self.scales)
-        signs = np.random.default_rng(0).choice([-1, 1], size)
-        probes = hadamard(_PROBES)[:, np.arange(size) % _PROBES] * signs
-        shocks = np.vstack([self.common, probes * np.sqrt(self._own / _PROBES)]) * self.scales
+        shocks = np.vstack([self.common, _probes(size) * np.sqrt(self._own)]) * self.scales
         batch = max(_PATH_ENTRIES // ((forecaster.memory + steps) * size), 1)
         total = np.zeros((steps, *shape))
         for start in range(0, len(shocks), batch):
             some = shocks[start : start + batch].reshape(-1, *shape)
-            histories = np.zeros((forecaster.memory, 1 + len(some), *shape))
-            histories[-1, 1:] = some
-            paths = np.concatenate([histories[-1:], forecaster.continued(histories, steps)[:-1]])
-            responses = paths[:, 1:] - paths[:, :1]
+            responses = _responses(forecaster, some, steps)
             total += np.square(responses).sum(axis=1).cumsum(axis=0)
             total += np.square(responses.cumsum(axis=0)).sum(axis=1) / length
         return total
+
+
+def carry(forecaster: Combination, shape: tuple[int, ...]) -> Floats:
+    """The part of each entry's own error that its next forecast takes over, from -1 to 1."""
+    probes = _probes(math.prod(shape)).reshape(-1, *shape)
+    batches = np.array_split(
+        probes, min(probes.size * forecaster.memory // _PATH_ENTRIES + 1, _PROBES)
+    )
+    sums = [(some * _responses(forecaster, some, 2)[1]).sum(axis=0) for some in batches]
+    parts: Floats = np.clip(np.sum(sums, axis=0), -1, 1)
+    return parts
+
+
+def _probes(size: int) -> Floats:
+    """Rows whose Gram matrix stands for the identity: its diagonal is 1, and most else is 0."""
+    signs = np.random.default_rng(0).choice([-1, 1], size)
+    probes: Floats = hadamard(_PROBES)[:, np.arange(size) % _PROBES] * signs / math.sqrt(_PROBES)
+    return probes
+
+
+def _responses(forecaster: Combination, shocks: Floats, steps: int) -> Floats:
+    """The impulse responses at horizons from 0, with the shocks along axis 1."""
+    histories = np.zeros((forecaster.memory, 1 + len(shocks), *shocks.shape[1:]))
+    histories[-1, 1:] = shocks
+    paths = np.concatenate([histories[-1:], forecaster.continued(histories, steps - 1)])
+    return paths[:, 1:] - paths[:, :1]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import stdtrit
 
 from invariantc.arrays import Floats
 from invariantc.models.series.autoregression import descend, first_start, propagated
@@ -15,7 +16,7 @@ from invariantc.runtime.context import Context
 PENALTIES = 0.0, 1e-3, 1e-2, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0
 _FOLD_SWEEPS, _FOLD_FALL = 10, 1e-4  # a fit that is only ranked need not have settled
 _WORTH_A_BIAS = 0.01  # of the squared error: for a smaller gain, keep the less biased coefficients
-_SIGNIFICANT = 2  # standard errors by which the forecasts must beat the mean: a level near 2.5%
+_LEVEL = 0.025  # of the test against the mean: half of 5%, since the best penalty is tested
 
 
 def recursion_of(coefficients: Sequence[Floats]) -> FromRest:
@@ -49,7 +50,7 @@ def validated_penalty(
 
     It is infinite if none is significantly better than the mean, by Diebold and Mariano's test.
     """
-    if not folds:
+    if (held_out := sum(fold.stop - fold.start for fold in folds)) < 2:
         return math.inf, []
     paths = [ridge_path(fold.training(), lags, PENALTIES, context) for fold in folds]
 
@@ -62,7 +63,7 @@ def validated_penalty(
     totals = by_penalty.sum(axis=1)
     of_mean = losses([[0 * each for each in path[0]] for path in paths])
     gains = of_mean - by_penalty[totals.argmin()]
-    if gains.mean() <= _SIGNIFICANT * gains.std() / math.sqrt(len(gains)):
+    if gains.mean() <= stdtrit(held_out - 1, 1 - _LEVEL) * gains.std(ddof=1) / math.sqrt(held_out):
         return math.inf, []
     allowance = min(_WORTH_A_BIAS * totals.min(), gains.sum() / 2)
     chosen = int(np.argmax(totals <= totals.min() + allowance))

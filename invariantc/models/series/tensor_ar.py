@@ -112,14 +112,14 @@ class TensorAR(SeriesModel):
 
     def _fit_filled(self, training: Training) -> str | None:
         data, lags, context = training.data, training.lags, training.context
-        series, shape = data.deviations, data.mean.shape
+        series, shape, aside = data.deviations, data.mean.shape, training.fold_context()
         count = lags * sum(size**2 for size in shape)
         if is_auto := isinstance(self.alpha, str) and self.alpha == "auto":
-            self.alpha_, refits = validated_penalty(training.folds(), lags, context)
+            self.alpha_, refits = validated_penalty(training.folds(), lags, aside)
         else:
             self.alpha_ = self._given_penalty(len(series), shape, count)
             starts = (fold.training() for fold in training.folds() if self.combine)
-            refits = [ridge_path(start, lags, [self.alpha_], context)[0] for start in starts]
+            refits = [ridge_path(start, lags, [self.alpha_], aside)[0] for start in starts]
 
         present, past = series[lags:], lagged(series, lags)
         if has_dynamics := self.alpha_ < math.inf:

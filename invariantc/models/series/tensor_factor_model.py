@@ -1,5 +1,6 @@
 """The factor model of Tucker form for a series of tensors."""
 
+from dataclasses import replace
 from functools import partial
 
 from invariantc.arrays import Floats
@@ -95,7 +96,9 @@ class TensorFactorModel(FactorModel):
         ranks = counted or (1,) * (series.ndim - 1)
         found = products.loadings(series, ranks, self.max_iter if self.iterate else 0, self.tol)
         self.rank_, self.loadings_, self.n_iter_ = ranks, found.bases, found.iterations
-        refit = partial(products.rough_loadings, ranks=ranks)
+        refit = partial(
+            replace(products, context=training.fold_context()).rough_loadings, ranks=ranks
+        )
         self._fit_factors(training, refit if counted else None)
 
         other = "" if products.outer else ", or method='topup' in case autocovariances cancel"
