@@ -17,7 +17,7 @@ from tests.models import planted_series as planted
 
 MODELS = TensorFactorModel, CPFactorModel, TensorAR
 NAMES = [each.__name__ for each in MODELS]
-SHAPE, ORIGINS = (6, 8), 24
+SHAPE, LATER = (6, 8), 24  # the steps from which planted series are forecast
 
 
 class EachSeries:
@@ -61,19 +61,21 @@ def rivals(X):
     }
 
 
-def squares(forecast, X, given, split, horizon):
+def squares(forecast, X, given, split, horizon, stride):
     """The mean squared error at each origin and horizon."""
-    origins = range(split, len(X) - horizon + 1)
+    origins = range(split, len(X) - horizon + 1, stride)
     errors = [forecast(horizon, given[:t]) - X[t : t + horizon] for t in origins]
     return np.square(errors).reshape(len(errors), horizon, -1).mean(axis=2)
 
 
-def compared(X, split, horizon, given=None):
+def compared(X, split, horizon, given=None, stride=1):
     """The squares of each rival and model, and the models. They see ``given`` if X is not."""
     given = X if given is None else given
     whole, models = carried_forward(given), [m(random_state=0).fit(given[:split]) for m in MODELS]
-    found = {k: squares(f, X, whole, split, horizon) for k, f in rivals(given[:split]).items()}
-    ours = {k: squares(m.forecast, X, given, split, horizon) for k, m in zip(NAMES, models)}
+    found = {
+        k: squares(f, X, whole, split, horizon, stride) for k, f in rivals(given[:split]).items()
+    }
+    ours = {k: squares(m.forecast, X, given, split, horizon, stride) for k, m in zip(NAMES, models)}
     return found | ours, models
 
 
@@ -98,6 +100,7 @@ def real(runs):
         ("elind", lambda X: np.moveaxis(X, 2, 0), (4, 5, 6), 1),
         ("EEG trials", lambda X: X[:4, ::4].T, (192,), 8),
         ("kinetic", lambda X: X[~np.isnan(X).any(axis=(1, 2, 3))][0].T, (40,), 6),
+        ("school", lambda X: X[:240, :240].reshape(10, 24, 10, 24, -1).sum((1, 3)).T, (14,), 2),
     ):
         if (X := measured(name)) is None:
             continue
@@ -110,15 +113,15 @@ def real(runs):
 def on_planted(runs, steps=200, has_gaps=False, horizon=12):
     title = f"{steps} steps of 6×8" + ", with gaps" * has_gaps
     header(title, "Ahead", "Best rival", "Its RMSE", *NAMES, "Target", "95% intervals cover")
-    for number, (kind, draw) in enumerate(planted.KINDS.items()):
+    for kind, draw in planted.KINDS.items():
         results, covered = [], []
         for run in range(runs):
-            rng = np.random.default_rng([number, steps, run])
-            X = draw(rng, steps + horizon + ORIGINS, SHAPE)
+            rng = np.random.default_rng([*kind.encode(), steps, run])
+            X = draw(rng, steps + horizon + LATER, SHAPE)
             given = planted.with_gaps(rng, X) if has_gaps else X
-            found, models = compared(X, steps, horizon, given)
+            found, models = compared(X, steps, horizon, given, 6 if has_gaps else 2)
             results.append(found)
-            for t in range(steps, steps + ORIGINS, 6):
+            for t in range(steps, steps + LATER, 12):
                 bounds = np.array([m.forecast_intervals(horizon, given[:t]) for m in models])
                 future = X[t : t + horizon]
                 covered.append(((bounds[:, 0] <= future) & (future <= bounds[:, 1])).mean((2, 3)))

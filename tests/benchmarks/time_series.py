@@ -37,7 +37,7 @@ def portfolios():
             sine = max(map(planted.distance, model.loadings_, loadings))
             row(f"{name.upper()}, sin Θ of loadings", "", "", f"{sine:.0e}", "1e-6", seconds)
     X, theirs = X[:576], reference["matrix_ar"]["training_mse"]
-    seconds, model = timed(partial(TensorAR().fit, X))
+    seconds, model = timed(partial(TensorAR(alpha=0, combine=False).fit, X))
     ours = np.mean((model.predict(X) - X)[1:] ** 2)
     gap = f"{ours / theirs - 1:+.4%}"
     row("Matrix AR(1), training error", f"{ours:.5f}", theirs, gap, "0.1%", f"{seconds:.2f}")

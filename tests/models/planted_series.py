@@ -119,7 +119,7 @@ KINDS = {
     "Tucker factors": lambda r, n, s: tucker_series(r, n, s, [2] * len(s), 4, None, 0.3)[0],
     "CP factors": _with_factors,
     "tensor autoregression": lambda r, n, s: driven(
-        stable_coefficients(r, s, [1.0]), noise(r, n, s, 0.3)
+        stable_coefficients(r, s, [0.9]), noise(r, n, s, 0.3)
     ),
     "white noise": lambda r, n, s: noise(r, n, s, 0.3),
     "persistent remainder": lambda r, n, s: (

@@ -95,10 +95,8 @@ class SeriesModel(ContractionEstimator, ABC):
         context = self._fit_context()
         if self.combine not in (True, False):
             raise InvariantError(f"combine must be True or False; got {self.combine!r}.")
-        (series, listed), lags = (
-            evenly_spaced(X),
-            whole_number(self.lags, "lags", 1, InvariantError),
-        )
+        series, listed = evenly_spaced(X)
+        lags = whole_number(self.lags, "lags", 1, InvariantError)
         if len(series) < lags + _SPARE_STEPS:
             raise ShapeError(
                 f"X has {len(series)} sample(s) along axis 0, which is time, but lags={lags} needs "

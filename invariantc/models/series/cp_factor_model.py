@@ -29,6 +29,7 @@ class CPFactorModel(FactorModel):
 
     The noise is white in time, but may be correlated within a step. Unlike those of
     :class:`TensorFactorModel`, the loadings are not free to rotate, so each factor has a meaning.
+    Forecasts also allow for trends, and for a remainder that is not white.
 
     Parameters
     ----------

@@ -39,7 +39,8 @@ class TensorAR(SeriesModel):
     """Less the mean, each step is a sum of earlier ones times a matrix in each mode, plus noise.
 
     For matrices that is X[t] = A₁ X[t−1] B₁ᵀ + … + A_q X[t−q] B_qᵀ + E[t]. The Kronecker products
-    nearest to the vector autoregression start alternating least squares.
+    nearest to the vector autoregression start alternating least squares. By default the
+    coefficients are shrunk, and forecasts also draw on an autoregression for each entry.
 
     Parameters
     ----------
@@ -144,28 +145,25 @@ class TensorAR(SeriesModel):
 
         if not found.converged:
             return f"the error was still falling after {self.max_iter} sweeps. Raise max_iter."
-        if not is_auto and (growth := spectral_radius(self._structure()[1], shape)) > _EXPLOSIVE:
-            explosive = (
-                f"the fit is not stationary: it grows by {growth - 1:.0%} a step, and the standard "
-                "errors do not hold. Try alpha='auto', or differences of the series."
-            )
-        else:
-            explosive = None
-        if self.alpha_:
-            return explosive
-        if residual.size < _FEW_VALUES * count and self.relative_error_ > _EXACT_RECURSION:
+        is_noisy = self.relative_error_ > _EXACT_RECURSION
+        if not self.alpha_ and residual.size < _FEW_VALUES * count and is_noisy:
             return (
                 f"{residual.size} values are few for {count} coefficients, so the fit follows the "
                 "noise and its errors are too small. Use fewer lags, or a larger alpha."
             )
-        if not explosive and any(
-            np.isinf(e).any() for lag in self.standard_errors_ or [] for e in lag
-        ):
+        if (growth := spectral_radius(recursion_of(found.blocks), shape)) > _EXPLOSIVE:
+            remedy = "It has been damped." if is_auto else "Try alpha='auto', which damps it."
+            return (
+                f"the fit is not stationary: it grows by {growth - 1:.0%} a step, and the standard "
+                f"errors do not hold. {remedy} For coef_, fit differences of the series."
+            )
+        errors = [each for lag in self.standard_errors_ or [] for each in lag]
+        if not self.alpha_ and any(np.isinf(each).any() for each in errors):
             return (
                 "some coefficients are not determined, because slices of the series are constant "
                 "or combinations of others. Forecasts hold; for the coefficients, drop such slices."
             )
-        return explosive
+        return None
 
     def _given_penalty(self, steps: int, shape: tuple[int, ...], count: int) -> float:
         alpha: Any = self.alpha
@@ -193,7 +191,8 @@ class TensorAR(SeriesModel):
         return self._figure(matrices, [mode + 1 for _, mode in places], titles, bands or None)
 
     def _summary_rows(self) -> dict[str, Any]:
-        return {"lags": self.lags, "relative error": self.relative_error_}
+        alpha = getattr(self, "alpha_", 0.0)
+        return {"lags": self.lags, "alpha": alpha, "relative error": self.relative_error_}
 
     def _result_columns(self, X: Any) -> Columns:
         return {

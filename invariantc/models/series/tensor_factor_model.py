@@ -19,7 +19,8 @@ class TensorFactorModel(FactorModel):
     """Each step is the mean, plus a small tensor of factors times a matrix a mode, plus noise.
 
     The noise is white in time, but may be correlated within a step. The loadings are the leading
-    directions of the lagged products of the series, which such noise does not enter.
+    directions of the lagged products of the series, which such noise does not enter. Forecasts
+    assume less: they allow for trends, and for a remainder that is not white.
 
     Parameters
     ----------
