@@ -24,7 +24,7 @@ from invariantc.solvers.descents.blockwise import blockwise_descent
 from invariantc.solvers.descents.descent import Solver
 from invariantc.solvers.descents.factored import factored_descent
 from invariantc.solvers.descents.low_rank import CPForm, LowRank, Ranks, TuckerForm
-from invariantc.solvers.descents.objective import Descent, Objective
+from invariantc.solvers.descents.objective import Descent
 from invariantc.solvers.descents.projected import projected_descent
 from invariantc.solvers.descents.proximal import Penalty, proximal_descent
 from invariantc.solvers.descents.riemannian import riemannian_descent
@@ -67,6 +67,16 @@ class Units:
 
     tensor: float
     alpha: float
+    slices: Floats | None = None
+    """A further factor for each slice of the first mode."""
+
+    def evened_out(self, point: LowRank | Floats) -> LowRank | Floats:
+        """With all its slices in the one unit ``tensor``."""
+        if self.slices is None:
+            return point
+        if isinstance(point, LowRank):
+            return point.with_block(0, point.blocks[0] * self.slices[:, None])
+        return (point.T * self.slices).T
 
 
 class LinearMeasurementModel(ContractionEstimator):
@@ -90,10 +100,10 @@ class LinearMeasurementModel(ContractionEstimator):
         *optional("core_", "weights_"),
     )
 
-    def _checked_ranks(self, shape: tuple[int, ...]) -> Ranks | None:
+    def _checked_ranks(self, given: object, shape: tuple[int, ...]) -> Ranks | None:
         kind = _KINDS[self.decomposition]
         if kind is CPForm:
-            rank = checked_rank(self.rank)
+            rank = checked_rank(given)
             most = CPForm.feasible([rank or 1], shape)
             if rank and rank > most[0]:
                 raise ShapeError(
@@ -101,7 +111,7 @@ class LinearMeasurementModel(ContractionEstimator):
                     "exactly. Lower the rank."
                 )
             return most if rank else None
-        ranks = checked_ranks(self.rank, shape)
+        ranks = checked_ranks(given, shape)
         return ranks and kind.feasible(ranks, shape)
 
     def _check_options(self, is_convex: bool) -> None:
@@ -122,10 +132,10 @@ class LinearMeasurementModel(ContractionEstimator):
             )
 
     def _solve(
-        self, objective: Objective, penalty: Penalty | None, units: Units, ranks: Ranks | None
+        self, folds: Folds, penalty: Penalty | None, units: Units, ranks: Ranks | None
     ) -> tuple[Descent[Any], list[str]]:
         """Set the attributes that both models have. Returns the fit, and its diagnostics."""
-        folds = Folds(objective)
+        objective = folds.whole
         alpha = None if isinstance(self.alpha, str) else self.alpha / units.alpha
         trial: Trial[Any]
         options: PathOptions[Any]
@@ -140,7 +150,7 @@ class LinearMeasurementModel(ContractionEstimator):
             options = PathOptions(SOLVERS[self.solver], alpha, min(self.max_iter, _FOLD_ITERATIONS))
             search = RankSearch(folds, _KINDS[self.decomposition], options)
             trial, diagnostics = self._searched(search, folds, ranks)
-        found = folds.refitted(options, trial, self.max_iter, self.tol)
+        trial, found = self._refitted(folds, options, trial)
 
         unexplained = 0.0 if folds.is_exact(trial) else trial.error / folds.baseline
         if unexplained > min(_USELESS, max(1 - _LUCK / folds.held_count, _FAR_BETTER)):
@@ -155,9 +165,17 @@ class LinearMeasurementModel(ContractionEstimator):
             )
         self.alpha_, self.validation_score_ = trial.alpha * units.alpha, 1 - unexplained
         self.n_iter_, self.converged_ = found.iterations, bool(found.converged)
-        self._keep_decomposition(found.last.point, units.tensor, objective.context)
+        self._keep_decomposition(
+            units.evened_out(found.last.point), units.tensor, objective.context
+        )
         self.programs_ = objective.context.programs
         return found, diagnostics
+
+    def _refitted(
+        self, folds: Folds, options: PathOptions[Any], trial: Trial[Any]
+    ) -> tuple[Trial[Any], Descent[Any]]:
+        """The fit to all targets, after the trial that stands for it on held-out ones."""
+        return trial, folds.refitted(options, trial, self.max_iter, self.tol)
 
     def _searched(
         self, search: RankSearch, folds: Folds, ranks: Ranks | None

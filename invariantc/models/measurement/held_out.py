@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import Generic
 
 import numpy as np
+from numpy.typing import NDArray
 
-from invariantc.arrays import Floats
+from invariantc.arrays import Floats, energy_of
 from invariantc.solvers.descents.descent import Solver
-from invariantc.solvers.descents.families import Binomial
+from invariantc.solvers.descents.families import Binomial, Multinomial
 from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.descents.objective import Descent, Iterate, Objective, Point
+
+Indices = NDArray[np.intp]
 
 _MOST_FOLDS = 5  # as is usual in cross-validation; each costs a fit
 _ENOUGH_HELD = 1000  # targets over all folds, at which an error is known to sqrt(2/1000), or 4%
@@ -57,39 +61,83 @@ class PathOptions(Generic[Point]):
     is_convex: bool = False
 
 
+def _shuffled(objective: Objective, groups: Indices | None) -> Indices:
+    """The groups, or else the targets, in random order. Classes are put side by side."""
+    targets, family = objective.targets, objective.family
+    order = objective.context.random.permutation(
+        len(targets) if groups is None else groups.max() + 1
+    )
+    if not isinstance(family, Binomial | Multinomial):
+        return order
+    classes = targets if targets.ndim == 1 else targets.argmax(axis=1)
+    if groups is not None:
+        classes = np.bincount(groups, classes) / np.bincount(groups)
+    return order[np.argsort(classes[order], kind="stable")]
+
+
 class Folds:
     """Splits of an objective's targets. The more there are, the smaller the part held out.
+
+    ``groups`` numbers each target's group from 0, and no group is split. Each fold gets its
+    share of each class.
 
     Attributes
     ----------
     objectives
         For each fold, the objective with zero weight on what is held out.
     held_count
-        The targets that are held out by some fold.
+        The targets that are held out by some fold, or as many independent ones as they are worth.
     baseline
         The held-out misfit without a tensor.
     """
 
-    def __init__(self, objective: Objective) -> None:
-        count = len(objective.targets)
+    def __init__(self, objective: Objective, groups: Indices | None = None) -> None:
+        count = len(order := _shuffled(objective, groups))
         parts = max(10, count // _MOST_HELD) if count >= _FEW_TARGETS else min(_MOST_FOLDS, count)
-        order = objective.context.random.permutation(count)
-        if isinstance(objective.family, Binomial):  # each fold gets its share of each class
-            order = order[np.argsort(objective.targets[order], kind="stable")]
         folds = min(_MOST_FOLDS, parts, ceil(_ENOUGH_HELD * parts / count))
-        self.whole, self.objectives = objective, []
+        self.whole, self.objectives, self._groups = objective, [], groups
         self._held = [order[fold::parts].copy() for fold in range(folds)]
-        self.held_count = sum(map(len, self._held))
+        if groups is not None:
+            self._held = [np.flatnonzero(np.isin(groups, held)) for held in self._held]
+        self.held_count = sum(map(len, self._held)) / self._design_effect()
         for held in self._held:
-            weights = np.full(count, 1 / (count - len(held)))
+            weights = np.full(len(objective.targets), 1 / (len(objective.targets) - len(held)))
             weights[held] = 0
             self.objectives.append(replace(objective, weights=weights))
         constants = [each.at_constant(each.anchor).predictor for each in self.objectives]
-        self.baseline = self._average(list(map(self._error, range(folds), constants)))
+        self.baseline = self.error(constants)
+
+    def _design_effect(self) -> float:
+        """Kish's: the factor by which likeness within groups raises the variance of a mean."""
+        if self._groups is None:
+            return 1.0
+        targets = self.whole.targets.reshape(len(self._groups), -1)
+        deviations = targets - targets.mean(axis=0)
+        between = sum(energy_of(np.bincount(self._groups, each)) for each in deviations.T)
+        return max(between / (energy_of(deviations) or 1.0), 1.0)
+
+    def _losses(self, fold: int, predictor: Floats) -> Floats:
+        held, whole = self._held[fold], self.whole
+        losses = whole.family.losses(whole.targets[held], predictor[held])
+        return losses if losses.ndim == 1 else losses.sum(axis=1)
 
     def _error(self, fold: int, predictor: Floats) -> float:
-        held, whole = self._held[fold], self.whole
-        return float(whole.family.losses(whole.targets[held], predictor[held]).mean())
+        return float(self._losses(fold, predictor).mean())
+
+    def error(self, predictors: Iterable[Floats]) -> float:
+        """The held-out misfit of a predictor for each fold."""
+        return self._average([self._error(fold, each) for fold, each in enumerate(predictors)])
+
+    def is_clearly_better(self, first: list[Floats], second: list[Floats]) -> bool:
+        """Whether the ratio of two such errors is over a standard error from 1, for the first."""
+        relative = []
+        for predictors in first, second:
+            losses = np.concatenate([self._losses(*pair) for pair in enumerate(predictors)])
+            relative.append(losses / (losses.sum() or 1.0))
+        differences = relative[0] - relative[1]
+        if self._groups is not None:
+            differences = np.bincount(self._groups[np.concatenate(self._held)], differences)
+        return bool(np.log(self.error(second) / self.error(first)) > np.linalg.norm(differences))
 
     def _average(self, errors: list[float]) -> float:
         least = _EXACT_LOSS * self.whole.floor
@@ -98,14 +146,17 @@ class Folds:
         # A fold that is stuck in a poor minimum must not outvote those that found the signal.
         return least if min(errors) <= least else float(np.exp(np.mean(np.log(errors))))
 
+    def predictors(self, points: list[LowRank]) -> list[Floats]:
+        """Of all targets, from a tensor for each fold."""
+        return [each.at(point).predictor for each, point in zip(self.objectives, points)]
+
     def is_exact(self, trial: Trial[Point]) -> bool:
         """Whether it predicts held-out targets to within rounding."""
         return trial.error <= _EXACT_LOSS * self.whole.floor
 
     def error_of(self, points: list[LowRank]) -> float:
         """The held-out misfit of a tensor for each fold, as they are."""
-        predictors = (each.at(point).predictor for each, point in zip(self.objectives, points))
-        return self._average([self._error(fold, each) for fold, each in enumerate(predictors)])
+        return self.error(self.predictors(points))
 
     def _rough_fit(
         self, options: PathOptions[Point], objective: Objective, fold: int, start: Point

@@ -36,7 +36,7 @@ class RankSearch:
 
     def _load(self, ranks: Ranks) -> float:
         """Parameters for each target."""
-        return self._kind.freedom(ranks, self._shape) / len(self._folds.whole.targets)
+        return self._kind.freedom(ranks, self._shape) / self._folds.whole.targets.size
 
     def _chance(self, lower: Ranks, higher: Ranks) -> float:
         """The relative standard deviation of what needless parameters do to the held-out error."""

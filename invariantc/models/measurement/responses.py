@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -11,11 +12,11 @@ from invariantc.arrays import FIT_ROUNDING, STEP_ROUNDING, Floats, energy_of
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.solvers.descents.low_rank import Layout, LowRank
-from invariantc.solvers.descents.objective import Objective
+from invariantc.solvers.descents.objective import Iterate, Objective
 from invariantc.solvers.dimension_tree import DimensionTree
 from invariantc.solvers.spectral import mode_svd
 
-_SAMPLE = Index("n")
+SAMPLE = Index("n")
 _NEWTON_HALVINGS = 30  # of a step that raises the loss; a billionth of it would gain nothing
 
 
@@ -23,24 +24,24 @@ _NEWTON_HALVINGS = 30  # of a step that raises the loss; a billionth of it would
 def inner_products(order: int) -> Expression:
     """The inner product of each sample in ``T`` with the tensor ``B``."""
     entry = Layout(order, False).entry
-    return contract(Tensor(order + 1)[_SAMPLE, *entry] * Tensor(order, name="B")[entry], _SAMPLE)
+    return contract(Tensor(order + 1)[SAMPLE, *entry] * Tensor(order, name="B")[entry], SAMPLE)
 
 
 @cache
 def _weighted_sum(order: int) -> Expression:
     entry = Layout(order, False).entry
-    return contract(Tensor(order + 1)[_SAMPLE, *entry] * Tensor(1, name="w")[_SAMPLE], entry)
+    return contract(Tensor(order + 1)[SAMPLE, *entry] * Tensor(1, name="w")[SAMPLE], entry)
 
 
 @cache
 def _designs(layout: Layout) -> list[Expression]:
     """For each block, the derivative of each measurement by it; and last the measurements."""
-    samples = Tensor(layout.order + 1)[_SAMPLE, *layout.entry]
+    samples = Tensor(layout.order + 1)[SAMPLE, *layout.entry]
     designs = [
-        contract(samples * layout.product(block), [_SAMPLE, *layout.legs(block)])
+        contract(samples * layout.product(block), [SAMPLE, *layout.legs(block)])
         for block in range(layout.order + layout.has_core)
     ]
-    return [*designs, contract(samples * layout.product(), _SAMPLE)]
+    return [*designs, contract(samples * layout.product(), SAMPLE)]
 
 
 def metric_roots(metric: Floats) -> tuple[Floats, Floats]:
@@ -71,12 +72,16 @@ class RegressionObjective(Objective):
     samples: Floats
     trees: dict[object, DimensionTree] = field(default_factory=dict)
 
+    def _expressions(self, layout: Layout) -> list[Expression]:
+        return _designs(layout)
+
     def design(self, point: LowRank, block: int) -> Floats:
         """The derivative of each measurement by a block. All share one dimension tree."""
         key = point.layout, point.ranks
         if key not in self.trees:
             self.trees.clear()
-            expressions, title = _designs(point.layout), "design of each block, and predictions"
+            expressions = self._expressions(point.layout)
+            title = "design of each block, and predictions"
             tree = DimensionTree(self.samples, expressions, point.blocks, self.context, title)
             self.trees[key] = tree
         return self.trees[key].result(block, point.blocks)
@@ -96,13 +101,13 @@ class RegressionObjective(Objective):
 
     def typical_curvature(self) -> float:
         predictor = self.at_constant().predictor
-        gradient, curvatures = self.adjoint(self.slopes(predictor)), self.curvatures(predictor)
+        gradient = self.adjoint(self.slopes(predictor))
         if not (largest := np.abs(gradient).max()):
             return 1.0
         gradient = gradient / largest
         # With more entries than samples, much of this is each sample's product with itself. That
         # only makes a path of penalties begin early.
-        return float(curvatures @ self.measure_dense(gradient) ** 2) / energy_of(gradient)
+        return self.bend(predictor, self.measure_dense(gradient)) / energy_of(gradient)
 
     def directions(self, slopes: Floats, mode: int, count: int) -> Floats:
         values, vectors = mode_svd(self.adjoint(slopes), mode, count, self.context)
@@ -114,26 +119,41 @@ class RegressionObjective(Objective):
             return self.newton_step(design.reshape(len(design), -1), old.ravel()).reshape(old.shape)
         # In these coordinates the tensor's norm is the block's, so the ridge is a plain one.
         root, inverse = metric_roots(point.metric(block))
-        whitened = (design.reshape(-1, len(root)) @ inverse).reshape(len(design), -1)
-        new = self.newton_step(whitened, (old @ root).ravel()).reshape(old.shape)
-        return old + (new - old @ root) @ inverse.T
+        whitened = (design.reshape(-1, len(root)) @ inverse).reshape(design.shape)
+        return old + (self._matrix_step(whitened, old @ root) - old @ root) @ inverse.T
+
+    def _matrix_step(self, design: Floats, old: Floats) -> Floats:
+        design = design.reshape(*self.targets.shape, -1)
+        return self.newton_step(design, old.ravel()).reshape(old.shape)
 
     def newton_step(self, design: Floats, old: Floats) -> Floats:
         """One step of iteratively reweighted least squares, which is exact for a Gaussian."""
-        before = self.assess(old, design @ old, self.alpha * energy_of(old) / 2)
+        before = self.penalised(old, design @ old)
         used = np.flatnonzero(self.weights)
         slopes = self.slopes(before.predictor)[used]
         curvatures = self.curvatures(before.predictor)[used]
         curvatures += STEP_ROUNDING * (curvatures.max() + STEP_ROUNDING)
         features, roots = design[used], np.sqrt(curvatures)
         if self.has_intercept:
-            features -= curvatures @ features / curvatures.sum()
-        features *= roots[:, None]
-        new = _ridge_solution(features, features @ old - slopes / roots, self.alpha, old)
+            features -= np.einsum("n...,n...p->...p", curvatures / curvatures.sum(axis=0), features)
+        features = self.family.contrasts(before.predictor[used], features)
+        features *= roots[..., None]
+        features = features.reshape(-1, len(old))
+        new = _ridge_solution(features, features @ old - (slopes / roots).ravel(), self.alpha, old)
         if self.family.is_quadratic:
             return new
+        return self.damped(before, new, partial(np.matmul, design)).point
+
+    def penalised(self, coordinates: Floats, measured: Floats) -> Iterate[Floats]:
+        """The loss of a tensor that is given in an orthonormal basis."""
+        return self.assess(coordinates, measured, self.alpha * energy_of(coordinates) / 2)
+
+    def damped(
+        self, before: Iterate[Floats], new: Floats, measure: Callable[[Floats], Floats]
+    ) -> Iterate[Floats]:
+        """A step to new coordinates, halved until it lowers the loss."""
         for _ in range(_NEWTON_HALVINGS):
-            if self.assess(new, design @ new, self.alpha * energy_of(new) / 2).loss <= before.loss:
-                return new
-            new = (new + old) / 2
-        return old
+            if (reached := self.penalised(new, measure(new))).loss <= before.loss:
+                return reached
+            new = (new + before.point) / 2
+        return before

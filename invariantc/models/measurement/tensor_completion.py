@@ -20,6 +20,7 @@ from invariantc.models.base import RandomState
 from invariantc.models.decomposition.component_fit import degeneracy
 from invariantc.models.frames import Labels, check_order, labels_along
 from invariantc.models.measurement.base import LinearMeasurementModel, Units
+from invariantc.models.measurement.held_out import Folds
 from invariantc.models.measurement.observed import (
     checked_indices,
     entry_weights,
@@ -135,7 +136,7 @@ class TensorCompletion(LinearMeasurementModel):
         self._check_options(is_convex)
         entries = observed_entries(X, y, self.shape)
         shape = tuple(entries.shape)
-        ranks, counts = self._checked_ranks(shape), slice_counts(entries)
+        ranks, counts = self._checked_ranks(self.rank, shape), slice_counts(entries)
         if (is_convex or self.solver == "projected") and prod(shape) > _MOST_FORMED:
             raise LimitError(
                 f"this method forms the tensor, but the shape {shape} has over {_MOST_FORMED} "
@@ -145,7 +146,8 @@ class TensorCompletion(LinearMeasurementModel):
 
         objective = CompletionObjective.of(entries.holding(values), self._fit_context())
         units = Units(unit, unit if is_convex else prod(shape))
-        _, diagnostics = self._solve(objective, NuclearNorms() if is_convex else None, units, ranks)
+        penalty = NuclearNorms() if is_convex else None
+        _, diagnostics = self._solve(Folds(objective), penalty, units, ranks)
         self.shape_, self.n_features_in_ = shape, shape[1] if y is None else len(shape)
         diagnostics += self._undetermined(entries, counts)
         if hasattr(self, "weights_") and (cause := degeneracy(self.weights_, self.factors_)):

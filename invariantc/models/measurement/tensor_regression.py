@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from math import log
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,44 +13,57 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import accuracy_score, d2_tweedie_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import FIT_ROUNDING, Floats, energy_of
-from invariantc.errors import DataError, InvariantError, ShapeError, one_of
+from invariantc.errors import InvariantError, ShapeError, one_of
 from invariantc.models.base import RandomState
 from invariantc.models.measurement.base import LinearMeasurementModel, Units
+from invariantc.models.measurement.fallback import RidgeTrial, ridge_weight, stacked
+from invariantc.models.measurement.held_out import Folds, PathOptions, Trial
 from invariantc.models.measurement.responses import RegressionObjective, inner_products
-from invariantc.models.named_data import plain_responses
-from invariantc.models.real_data import own_errors, regular_array, sample_weights
+from invariantc.models.measurement.several_responses import (
+    MultiResponseObjective,
+    several_inner_products,
+)
+from invariantc.models.measurement.targets import (
+    FOR_CLASSES,
+    Targets,
+    checked_groups,
+    checked_responses,
+)
+from invariantc.models.real_data import own_errors, sample_weights
 from invariantc.models.reports import Columns, component_columns
 from invariantc.models.samples import Centred, checked_samples
-from invariantc.models.state import Stored
-from invariantc.models.validation import Rank, checked_tensor, rescaled
+from invariantc.models.state import Stored, optional
+from invariantc.models.validation import Rank, rescaled
 from invariantc.runtime.context import Context
-from invariantc.solvers.descents.families import FAMILIES
-from invariantc.solvers.descents.low_rank import LowRank
+from invariantc.solvers.descents.families import FAMILIES, Multinomial
+from invariantc.solvers.descents.low_rank import Ranks
+from invariantc.solvers.descents.objective import Descent, formed
 from invariantc.solvers.descents.proximal import FibreNorms, NuclearNorms, Penalty
 
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
 
-def _is_binomial(model: TensorRegression) -> bool:
-    return model.family == "binomial"
+def _is_classifier(model: TensorRegression) -> bool:
+    return model.family in FOR_CLASSES
 
 
 class TensorRegression(LinearMeasurementModel):
-    """Linear, logistic or Poisson regression of a response on ``intercept_ + ⟨X, coef_⟩``.
+    """Linear, logistic or Poisson regression of responses on ``intercept_ + ⟨X, coef_⟩``.
 
     Parameters
     ----------
     rank
         For Tucker, one number for all modes or one for each; for CP, one number; or ``"auto"``.
+        Several responses, or more than two classes, are the first mode.
     decomposition
         ``"tucker"`` or ``"cp"``.
     family
-        ``"gaussian"``, ``"binomial"`` for two classes with any labels, or ``"poisson"`` for counts.
+        ``"gaussian"``; ``"poisson"`` for counts; or ``"binomial"`` for classes with any labels,
+        which is ``"multinomial"`` if there are more than two. Either name will do.
     solver
         ``"alternating"`` minimisation; ``"projected"``, ``"factored"`` or ``"riemannian"``
         gradient descent; or importance sketching, ``"islet"``. The last two need Tucker.
@@ -60,6 +75,9 @@ class TensorRegression(LinearMeasurementModel):
         rank is half the sum of squares of ``coef_``. ``"auto"`` chooses on held-out samples.
     fit_intercept
         The intercept is never penalised.
+    ridge_fallback
+        Whether a Tucker fit with ``rank="auto"`` is averaged with ridge regression, or replaced
+        by it, where that predicts held-out samples as well or better.
     n_init
         The most starts that fail to improve the fit, the first included.
     max_iter, tol
@@ -70,16 +88,18 @@ class TensorRegression(LinearMeasurementModel):
     Attributes
     ----------
     coef_ : array
-        In the shape of a sample.
-    intercept_ : float
+        In the shape of a sample. Several responses, or over two classes, add an axis in front.
+    intercept_ : float or array
     factors_, core_, weights_
         ``coef_`` decomposed, as by :class:`Tucker` (``core_``) or :class:`CP` (``weights_``).
     rank_, alpha_
-        As given or chosen.
+        As given or chosen. ``alpha_`` is that of the fit of low rank, if that has any weight.
+    ridge_weight_ : float
+        The weight of ridge regression in ``coef_``, from 0 to 1.
     validation_score_ : float
         The part of the deviance of held-out samples that the fits without them explain.
     classes_ : array
-        For ``family="binomial"``. A positive predictor speaks for the second.
+        For classes. Of two, a positive predictor speaks for the second.
     n_iter_, converged_
         The iterations that were done, and whether the fit settled within ``max_iter``.
 
@@ -96,6 +116,7 @@ class TensorRegression(LinearMeasurementModel):
     _stored = (
         *LinearMeasurementModel._stored,
         *("coef_", "intercept_", "n_features_in_"),
+        *optional("ridge_weight_"),
         Stored("classes_", is_labels=True, if_absent="omit"),
     )
 
@@ -109,6 +130,7 @@ class TensorRegression(LinearMeasurementModel):
         penalty: str | None = None,
         alpha: float | str = "auto",
         fit_intercept: bool = True,
+        ridge_fallback: bool = True,
         n_init: int = 4,
         max_iter: int = 1000,
         tol: float = 1e-6,
@@ -121,60 +143,99 @@ class TensorRegression(LinearMeasurementModel):
         self.penalty = penalty
         self.alpha = alpha
         self.fit_intercept = fit_intercept
+        self.ridge_fallback = ridge_fallback
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit to samples of any order along axis 0 of ``X``, and a response for each."""
-        family = FAMILIES[one_of(self.family, "family", FAMILIES)]
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise InvariantError(
-                f"fit_intercept must be True or False; got {self.fit_intercept!r}."
-            )
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit to samples of any order along axis 0 of ``X``, and a response or a row for each.
+
+        ``groups`` labels the samples that are not independent, such as the trials of one subject.
+        The folds that choose the rank and the penalty keep each group together.
+        """
+        one_of(self.family, "family", dict.fromkeys([*FAMILIES, *FOR_CLASSES]))
+        for name in "fit_intercept", "ridge_fallback":
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise InvariantError(f"{name} must be True or False; got {value!r}.")
         self._check_options(self.penalty is not None)
         samples = checked_samples(X)
-        count, shape = len(samples), samples.shape[1:]
-        penalty, ranks = self._checked_penalty(len(shape)), self._checked_ranks(shape)
-        if count < 2:
+        if (count := len(samples)) < 2:
             raise ShapeError("X has 1 sample along axis 0, but at least 2 are needed.")
-        targets, y_unit = self._checked_targets(y, count), 1.0
+        given = checked_responses(y, count, self.family, warn=True)
+        # Unlike a norm, neither the rank nor the ridge changes its meaning with a response's unit.
+        targets = Targets.of(given, self.family, self.fit_intercept, self.penalty is None)
+        responses = targets.values.shape[1:]
+        shape = responses + samples.shape[1:]
+        penalty, ranks = self._checked_penalty(len(shape)), self._ranks(responses, shape)
         if self.fit_intercept:
             centred = Centred.of(samples)
             samples, mean, x_unit = centred.deviations, centred.mean, centred.unit
         else:
-            (samples, x_unit), mean = rescaled(samples, "X"), np.zeros(shape)
-        if family.is_quadratic and targets.any():
-            targets, y_unit = rescaled(targets, "y")
-        shift = float(np.median(targets)) if family.is_quadratic and self.fit_intercept else 0.0
-        spread = energy_of(targets - shift) / count or 1.0
+            (samples, x_unit), mean = rescaled(samples, "X"), np.zeros(samples.shape[1:])
         if len(shape) == 1:  # a vector is a matrix with one column
             samples, ranks = samples[..., None], ranks and (1, 1)
 
-        objective = RegressionObjective(
-            shape=samples.shape[1:],
+        objective = (MultiResponseObjective if responses else RegressionObjective)(
+            shape=responses + samples.shape[1:],
             samples=samples,
-            targets=targets - shift,
+            targets=targets.values,
             weights=np.full(count, 1 / count),
-            family=family,
+            family=targets.family,
             context=self._fit_context(),
-            floor=FIT_ROUNDING**2 * spread,
+            floor=FIT_ROUNDING**2 * (energy_of(targets.values) / count or 1.0),
             has_intercept=bool(self.fit_intercept),
         )
-        units = Units(y_unit / x_unit, x_unit * (y_unit if penalty else x_unit))
-        found, diagnostics = self._solve(objective, penalty, units, ranks)
-        point = found.last.point
-        coefficients = (point.form() if isinstance(point, LowRank) else point).reshape(shape)
-        self.coef_, self.n_features_in_ = coefficients * units.tensor, coefficients.size
-        self.intercept_ = float(found.last.intercept + shift - np.vdot(mean, coefficients)) * y_unit
-        if _is_binomial(self) and not self.alpha_ and found.last.misfit < log(2) / count:
-            diagnostics.append(
-                "the classes are separable, so no best fit exists. Use alpha='auto'."
-            )
+        folds, y_unit = Folds(objective, checked_groups(groups, count)), targets.unit
+        units = Units(y_unit / x_unit, x_unit * (y_unit if penalty else x_unit), targets.scales)
+        found, diagnostics = self._solve(folds, penalty, units, ranks)
+        tensor, self.n_features_in_ = formed(found.last.point), mean.size
+        self.coef_ = formed(units.evened_out(tensor)).reshape(shape) * units.tensor
+        offset = tensor.reshape(*responses, -1) @ mean.ravel()
+        self.intercept_ = targets.restored(found.last.intercept - offset)
+        self.intercept_: Any = self.intercept_ if responses else float(self.intercept_)
+        self.__dict__.pop("classes_", None)
+        if targets.classes is not None:
+            self.classes_ = targets.classes
+            if not self.alpha_ and found.last.misfit < log(2) / count:
+                diagnostics.append(
+                    "the classes are separable, so no best fit exists. Use alpha='auto'."
+                )
         for diagnostic in diagnostics:
             self._warn(diagnostic)
         return self
+
+    def _ranks(self, responses: tuple[int, ...], shape: tuple[int, ...]) -> Ranks | None:
+        """Where a Tucker rank says nothing of the responses, they have what the others allow."""
+        if responses and self.solver == "islet":
+            raise InvariantError(
+                "solver='islet' takes one response or two classes. Use solver='alternating'."
+            )
+        rank: Any = self.rank.tolist() if isinstance(self.rank, np.ndarray) else self.rank
+        if responses and self.decomposition == "tucker":
+            if isinstance(rank, Integral) and rank > responses[0]:
+                rank = responses + (rank,) * (len(shape) - 1)
+            elif isinstance(rank, tuple | list) and len(rank) == len(shape) - 1:
+                rank = *responses, *rank
+        return self._checked_ranks(rank, shape)
+
+    def _refitted(
+        self, folds: Folds, options: PathOptions[Any], trial: Trial[Any]
+    ) -> tuple[Trial[Any], Descent[Any]]:
+        self.ridge_weight_ = 0.0
+        is_open = isinstance(self.rank, str) and self.decomposition == "tucker"
+        if not (self.ridge_fallback and is_open) or options.is_convex or folds.is_exact(trial):
+            return super()._refitted(folds, options, trial)
+        ridge = RidgeTrial.of(folds, options.alpha)
+        weight, error = ridge_weight(folds, folds.predictors(trial.points), ridge.predictors)
+        if not weight:
+            return super()._refitted(folds, options, trial)
+        self.ridge_weight_, found = weight, ridge.refitted(self.max_iter, self.tol)
+        if weight == 1:
+            return replace(trial, alpha=ridge.alpha, error=error), found
+        low_rank = super()._refitted(folds, options, trial)[1]
+        return replace(trial, error=error), stacked(folds.whole, weight, low_rank, found)
 
     def _checked_penalty(self, order: int) -> Penalty | None:
         penalties = {
@@ -186,105 +247,86 @@ class TensorRegression(LinearMeasurementModel):
             return None
         return penalties[one_of(self.penalty, "penalty", penalties)]
 
-    def _checked_responses(self, y: ArrayLike | None, count: int, warn: bool) -> NDArray[Any]:
-        """A number or a class for each sample. ``warn`` is scikit-learn's, about a column."""
-        if y is None:
-            raise DataError("TensorRegression requires y to be passed, but the target y is None.")
-        if np.ma.is_masked(y := plain_responses(y)):
-            raise DataError("y has masked responses. Leave those samples out.")
-        given = regular_array(y, "y")
-        try:
-            given = column_or_1d(given, warn=warn)
-            if given.dtype.kind == "O" and not _is_binomial(self):
-                given = given.astype(float)
-        except (TypeError, ValueError) as error:
-            raise DataError(f"give one response for each sample: {error}") from error
-        if len(given) != count:
-            raise ShapeError(f"X has {count} samples along axis 0, but y has {len(given)}.")
-        if given.dtype.kind == "O" and not any(isinstance(each, str) for each in given):
-            given = np.array(given.tolist())
-        if (unusable := ~np.isfinite(given) if given.dtype.kind == "f" else given != given).any():
-            raise DataError(f"y is NaN or infinite for sample {unusable.argmax()}. Leave it out.")
-        if given.dtype.kind == "O" and not all(isinstance(each, str) for each in given):
-            kinds = " and ".join(sorted({type(each).__name__ for each in given}))
-            raise DataError(f"Unknown label type: y holds {kinds}. Classes are text or numbers.")
-        return np.asarray(given)
-
-    def _checked_targets(self, y: ArrayLike | None, count: int) -> Floats:
-        given = self._checked_responses(y, count, warn=True)
-        if _is_binomial(self):
-            return self._encoded(given)
-        targets = checked_tensor(given, "y", 1)
-        if self.family == "poisson" and (targets.min() < 0 or not targets.any()):
-            raise DataError("family='poisson' needs counts: none below zero, and not all zero.")
-        return targets
-
-    def _encoded(self, labels: NDArray[Any]) -> Floats:
-        try:
-            kind = type_of_target(labels, "y", raise_unknown=True)
-        except (TypeError, ValueError) as error:
-            raise DataError(f"y does not hold class labels: {error}") from error
-        self.classes_, codes = np.unique(labels, return_inverse=True)
-        if kind != "binary":
-            raise DataError(
-                f"Only binary classification is supported. y is {kind}: for more classes use "
-                "OneVsRestClassifier, and for numbers family='gaussian'."
-            )
-        if len(self.classes_) < 2:
-            raise DataError("y has only 1 class, but family='binomial' needs two.")
-        return codes.astype(np.float64)
+    def _sample_shape(self) -> tuple[int, ...]:
+        check_is_fitted(self)
+        return tuple(self.coef_.shape[np.ndim(self.intercept_) :])
 
     def _predictor(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self)
-        samples = checked_samples(self._new_data(X), self.coef_.shape, type(self).__name__)
-        products = inner_products(self.coef_.ndim)
-        predictor: Floats = Context().evaluate("predictions", products, T=samples, B=self.coef_)
-        return predictor + self.intercept_
+        shape = self._sample_shape()
+        samples = checked_samples(self._new_data(X), shape, type(self).__name__)
+        kind = several_inner_products if np.ndim(self.intercept_) else inner_products
+        measured = Context().evaluate("predictions", kind(self.coef_.ndim), T=samples, B=self.coef_)
+        return np.asarray(measured + self.intercept_)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The expected response of each sample; for ``family="binomial"``, the likelier class."""
+        """The expected responses of each sample, or its likeliest class."""
         predictor = self._predictor(X)
-        if _is_binomial(self):
-            return np.asarray(self.classes_[(predictor > 0).astype(int)])
-        return FAMILIES[self.family].mean(predictor)
+        if not _is_classifier(self):
+            return FAMILIES[self.family].mean(predictor)
+        codes = predictor.argmax(axis=1) if len(self.classes_) > 2 else (predictor > 0).astype(int)
+        return np.asarray(self.classes_[codes])
 
-    @available_if(_is_binomial)  # type: ignore[untyped-decorator]
+    @available_if(_is_classifier)  # type: ignore[untyped-decorator]
     def decision_function(self, X: ArrayLike) -> Floats:
-        """The log-odds of the second class."""
+        """The log-odds of the second class; with more classes, the linear predictor of each."""
         return self._predictor(X)
 
-    @available_if(_is_binomial)  # type: ignore[untyped-decorator]
+    @available_if(_is_classifier)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """A row for each sample, with the probability of each class."""
-        return FAMILIES["binomial"].mean(np.outer(self._predictor(X), [-1, 1]))
+        """A row for each sample, with the probability of each class.
+
+        If ``y`` had several columns, it has the probability of the second class in each.
+        """
+        predictor = self._predictor(X)
+        if len(self.classes_) > 2:
+            return Multinomial().mean(predictor)
+        log_odds = np.outer(predictor, [-1, 1]) if predictor.ndim == 1 else predictor
+        return FAMILIES["binomial"].mean(log_odds)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R²; the accuracy, for two classes; or the part of the deviance explained, for counts."""
+        """R²; the accuracy, for classes; or the part of the deviance explained, for counts.
+
+        It is the mean over several responses. A row of classes is right if all of them are.
+        """
         predicted = self.predict(X)
-        given = self._checked_responses(y, len(predicted), warn=False)
+        given = checked_responses(y, len(predicted), self.family, warn=False)
+        if given.shape != predicted.shape:
+            raise ShapeError(f"y has shape {given.shape}, but the fit predicts {predicted.shape}.")
         weights = sample_weights(sample_weight, len(predicted))
+        if _is_classifier(self) and given.ndim == 2:
+            return float(np.average((given == predicted).all(axis=1), weights=weights))
         metric = partial(d2_tweedie_score, power=1) if self.family == "poisson" else r2_score
-        metric = accuracy_score if _is_binomial(self) else metric
+        metric = accuracy_score if _is_classifier(self) else metric
+        columns = zip(np.atleast_2d(given.T), np.atleast_2d(predicted.T))
         with own_errors():
-            return float(metric(given, predicted, sample_weight=weights))
+            return float(np.mean([metric(*pair, sample_weight=weights) for pair in columns]))
 
     def plot(self) -> Figure:
-        """A matplotlib figure of the coefficients' factors, with a panel for each mode."""
+        """A matplotlib figure of the coefficients' factors, with a panel for each mode of ``X``."""
+        return self._figure(self._sample_factors())
+
+    def _sample_factors(self) -> list[Floats]:
+        """Not that of the responses, nor the second of a vector that was fitted as a matrix."""
         check_is_fitted(self)
-        return self._figure(self.factors_[: self.coef_.ndim])  # a vector was fitted as a matrix
+        return self.factors_[np.ndim(self.intercept_) : self.coef_.ndim]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.target_tags.positive_only = self.family == "poisson"
-        if _is_binomial(self):
+        tags.target_tags.multi_output = not _is_classifier(self)
+        if _is_classifier(self):
             tags.estimator_type = "classifier"
-            tags.classifier_tags = ClassifierTags(multi_class=False)
+            tags.classifier_tags = ClassifierTags(multi_label=True)
         else:
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags
 
     def _result_columns(self, X: Any) -> Columns:
-        if self.coef_.ndim == 1:
-            return {1: {"coef": self.coef_}}
-        return component_columns(self.factors_, first_axis=1)
+        if len(self._sample_shape()) == 1:
+            return {1: {"coef": self.coef_.T}}
+        return component_columns(self._sample_factors(), first_axis=1)
+
+    def _summary_rows(self) -> dict[str, Any]:
+        weight = getattr(self, "ridge_weight_", None)
+        return {**super()._summary_rows(), "weight of ridge": weight or None}

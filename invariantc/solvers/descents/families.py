@@ -7,6 +7,7 @@ from invariantc.arrays import Floats
 
 _TINY = 1e-12  # the least mean response or curvature, so that a logarithm or a step stays finite
 _INTERCEPT_STEPS = 50  # Newton's method needs a few; as many bisections resolve 15 digits
+_RATE_TOLERANCE = 1e-8  # of a class's share; the loss is then within its square of the least
 _LARGEST_EXPONENT = 600.0  # exp overflows from 709.8, and sums of rates need room too
 
 
@@ -14,6 +15,7 @@ class Family:
     """An exponential family of a generalised linear model, with its canonical link.
 
     This class is the Gaussian family, which the others override. ``weights`` add up to 1.
+    With several responses, ``y`` and the predictor have a column for each.
     """
 
     is_quadratic = True
@@ -26,6 +28,13 @@ class Family:
         """The second derivative of each loss by its predictor."""
         return np.ones_like(predictor)
 
+    def contrasts(self, predictor: Floats, change: Floats) -> Floats:
+        """The part of a change that matters: the Hessian times it is the curvature times this.
+
+        Further axes of ``change`` hold several changes.
+        """
+        return change
+
     def losses(self, y: Floats, predictor: Floats) -> Floats:
         """Half of each response's deviance."""
         return np.square(predictor - y) / 2
@@ -33,6 +42,10 @@ class Family:
     def intercept(self, y: Floats, predictor: Floats, weights: Floats) -> float:
         """The number that minimises the mean deviance when it is added to every predictor."""
         return float(weights @ (y - predictor))
+
+    def intercepts(self, y: Floats, predictor: Floats, weights: Floats) -> Floats:
+        """The same for each of several responses."""
+        return np.array([self.intercept(*pair, weights) for pair in zip(y.T, predictor.T)])
 
 
 class Binomial(Family):
@@ -64,6 +77,44 @@ class Binomial(Family):
             if not low < shift < high:  # Newton's steps overshoot where the classes separate
                 shift = (low + high) / 2
         return shift
+
+
+class Multinomial(Family):
+    """One of several classes, as a row with a single 1. The mean is the predictor's softmax."""
+
+    is_quadratic = False
+
+    def mean(self, predictor: Floats) -> Floats:
+        odds = np.exp(predictor - predictor.max(axis=1, keepdims=True))
+        chances: Floats = odds / odds.sum(axis=1, keepdims=True)
+        return chances
+
+    def curvature(self, predictor: Floats) -> Floats:
+        """The Hessian is diag(p) − p pᵀ. This is p, and :meth:`contrasts` does the rest."""
+        return self.mean(predictor)
+
+    def contrasts(self, predictor: Floats, change: Floats) -> Floats:
+        common: Floats = np.einsum("nk,nk...->n...", self.mean(predictor), change)
+        return change - common[:, None]
+
+    def losses(self, y: Floats, predictor: Floats) -> Floats:
+        below = predictor.max(axis=1, keepdims=True) - predictor
+        losses: Floats = y * (below + np.log(np.exp(-below).sum(axis=1, keepdims=True)))
+        return losses
+
+    def intercepts(self, y: Floats, predictor: Floats, weights: Floats) -> Floats:
+        """By Newton's method. They add up to zero."""
+        rates = np.maximum(weights @ y, _TINY)
+        shift = np.log(rates) - weights @ predictor
+        for _ in range(_INTERCEPT_STEPS):
+            chances = self.mean(predictor + shift)
+            expected = np.maximum(weights @ chances, _TINY)
+            if (largest := np.abs(expected - rates).max()) < _RATE_TOLERANCE:
+                break
+            # Levenberg's damping: no step is much above 1, and near the answer it vanishes.
+            hessian = np.diag(expected + largest) - (chances.T * weights) @ chances
+            shift += np.linalg.solve(hessian, rates - expected)
+        return np.asarray(shift - shift.mean())
 
 
 class Poisson(Family):

@@ -18,8 +18,8 @@ _GRADIENT_SWEEPS, _GRADIENT_FALL = 30, 1e-3
 def _newton_length(objective: Objective, predictor: Floats, change: LowRank) -> float:
     """Newton's step for the misfit along a tensor, for a start: the ridge only shortens it."""
     measured = objective.measure(change)
-    bend = objective.curvatures(predictor) @ measured**2 + objective.alpha * change.inner(change)
-    return -float(objective.slopes(predictor) @ measured / bend) if bend else 0.0
+    bend = objective.bend(predictor, measured) + objective.alpha * change.inner(change)
+    return -float(np.vdot(objective.slopes(predictor), measured) / bend) if bend else 0.0
 
 
 def _extended(objective: Objective, slopes: Floats, mode: int, known: Floats, more: int) -> Floats:

@@ -17,13 +17,18 @@ from invariantc.solvers.descents.low_rank import LowRank
 Point = TypeVar("Point", LowRank, Floats)
 
 
+def formed(point: LowRank | Floats) -> Floats:
+    """As a dense tensor."""
+    return point.form() if isinstance(point, LowRank) else point
+
+
 @dataclass(frozen=True)
 class Iterate(Generic[Point]):
     """A tensor, its predictor of every target, and its loss without and with the penalty."""
 
     point: Point
     predictor: Floats
-    intercept: float
+    intercept: float | Floats
     misfit: float
     loss: float
 
@@ -49,7 +54,7 @@ class Objective(ABC):
     shape
         That of the unknown tensor.
     targets
-        The observed value of each measurement.
+        The observed value of each measurement, or a row of several responses.
     weights
         They add up to 1. A target that is held out has weight zero, and is still predicted.
     family
@@ -59,7 +64,7 @@ class Objective(ABC):
     floor
         The loss that the rounding of the data explains.
     has_intercept
-        Whether one free number is added to all measurements.
+        Whether one free number is added to all measurements of a response.
     alpha, anchor
         The weight of the penalty, and the number towards which the ridge shrinks every entry.
     """
@@ -100,11 +105,12 @@ class Objective(ABC):
 
     def assess(self, point: Point, measured: Floats, penalty: float) -> Iterate[Point]:
         """The iterate whose measurements and penalty these are."""
-        intercept = 0.0
+        intercept: float | Floats = 0.0
         if self.has_intercept:
-            intercept = self.family.intercept(self.targets, measured, self.weights)
+            best = self.family.intercept if measured.ndim == 1 else self.family.intercepts
+            intercept = best(self.targets, measured, self.weights)
             measured = measured + intercept
-        misfit = float(self.weights @ self.family.losses(self.targets, measured))
+        misfit = float(np.sum(self.weights @ self.family.losses(self.targets, measured)))
         return Iterate(point, measured, intercept, misfit, misfit + penalty)
 
     def at(self, point: LowRank) -> Iterate[LowRank]:
@@ -116,7 +122,7 @@ class Objective(ABC):
 
     def at_constant(self, value: float = 0.0) -> Iterate[Floats]:
         """The loss when all measurements are the same."""
-        return self.assess(np.array(value), np.full(len(self.targets), value), 0.0)
+        return self.assess(np.array(value), np.full(self.targets.shape, value), 0.0)
 
     def centre(self, like: LowRank) -> LowRank:
         """The anchor as a tensor."""
@@ -124,11 +130,16 @@ class Objective(ABC):
 
     def slopes(self, predictor: Floats) -> Floats:
         """The derivative of the misfit by each measurement."""
-        return self.weights * (self.family.mean(predictor) - self.targets)
+        return (self.weights * (self.family.mean(predictor) - self.targets).T).T
 
     def curvatures(self, predictor: Floats) -> Floats:
         """The second derivative of the misfit by each measurement."""
-        return self.weights * self.family.curvature(predictor)
+        return (self.weights * self.family.curvature(predictor).T).T
+
+    def bend(self, predictor: Floats, change: Floats) -> float:
+        """The second derivative of the misfit along a change of the measurements."""
+        squares = self.family.contrasts(predictor, change) ** 2
+        return float(np.vdot(self.curvatures(predictor), squares))
 
     def dense_adjoint(self, values: Floats) -> Floats:
         """:meth:`adjoint` as an array."""

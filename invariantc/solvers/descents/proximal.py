@@ -149,7 +149,7 @@ def proximal_descent(
             aim = _gradient_step(origin.point, gradient, curvature, context)
             reached = assessed(penalty.prox(aim, alpha / curvature, duals, context), alpha)
             # With an intercept the slopes add up to zero, so its change drops out.
-            linear = slopes @ (reached.predictor - origin.predictor)
+            linear = np.vdot(slopes, reached.predictor - origin.predictor)
             bound = origin.misfit + linear + curvature * energy_of(reached.point - origin.point) / 2
             if reached.misfit > bound + STEP_ROUNDING * origin.misfit + objective.floor:
                 curvature *= 2
