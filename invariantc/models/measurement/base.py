@@ -14,6 +14,7 @@ from invariantc.arrays import Floats
 from invariantc.errors import InvariantError, ShapeError, number_between, one_of
 from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.decomposition.component_fit import in_standard_form
+from invariantc.models.measurement.fallback import Fallback
 from invariantc.models.measurement.held_out import Folds, PathOptions, Trial
 from invariantc.models.measurement.rank_search import RankSearch
 from invariantc.models.measurement.sketching import importance_sketching
@@ -69,6 +70,10 @@ class Units:
     alpha: float
     slices: Floats | None = None
     """A further factor for each slice of the first mode."""
+
+    def given(self, alpha: float | str) -> float | None:
+        """The user's weight of the penalty as the fit's, or ``None`` if it is to be chosen."""
+        return None if isinstance(alpha, str) else alpha / self.alpha
 
     def evened_out(self, point: LowRank | Floats) -> LowRank | Floats:
         """With all its slices in the one unit ``tensor``."""
@@ -132,11 +137,16 @@ class LinearMeasurementModel(ContractionEstimator):
             )
 
     def _solve(
-        self, folds: Folds, penalty: Penalty | None, units: Units, ranks: Ranks | None
+        self,
+        folds: Folds,
+        penalty: Penalty | None,
+        units: Units,
+        ranks: Ranks | None,
+        fallback: Fallback | None = None,
     ) -> tuple[Descent[Any], list[str]]:
         """Set the attributes that both models have. Returns the fit, and its diagnostics."""
         objective = folds.whole
-        alpha = None if isinstance(self.alpha, str) else self.alpha / units.alpha
+        alpha = units.given(self.alpha)
         trial: Trial[Any]
         options: PathOptions[Any]
         diagnostics: list[str]
@@ -148,9 +158,11 @@ class LinearMeasurementModel(ContractionEstimator):
             trial, diagnostics = folds.path(options, starts, penalty.alpha_max(gradient) or 1.0), []
         else:
             options = PathOptions(SOLVERS[self.solver], alpha, min(self.max_iter, _FOLD_ITERATIONS))
-            search = RankSearch(folds, _KINDS[self.decomposition], options)
+            rival = fallback.ridge.error if fallback else np.inf
+            search = RankSearch(folds, _KINDS[self.decomposition], options, rival)
             trial, diagnostics = self._searched(search, folds, ranks)
-        trial, found = self._refitted(folds, options, trial)
+        refit = partial(folds.refitted, options, trial, self.max_iter, self.tol)
+        trial, found = fallback.stacked(trial, refit) if fallback else (trial, refit())
 
         unexplained = 0.0 if folds.is_exact(trial) else trial.error / folds.baseline
         if unexplained > min(_USELESS, max(1 - _LUCK / folds.held_count, _FAR_BETTER)):
@@ -170,12 +182,6 @@ class LinearMeasurementModel(ContractionEstimator):
         )
         self.programs_ = objective.context.programs
         return found, diagnostics
-
-    def _refitted(
-        self, folds: Folds, options: PathOptions[Any], trial: Trial[Any]
-    ) -> tuple[Trial[Any], Descent[Any]]:
-        """The fit to all targets, after the trial that stands for it on held-out ones."""
-        return trial, folds.refitted(options, trial, self.max_iter, self.tol)
 
     def _searched(
         self, search: RankSearch, folds: Folds, ranks: Ranks | None

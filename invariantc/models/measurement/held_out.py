@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from invariantc.arrays import Floats, energy_of
 from invariantc.solvers.descents.descent import Solver
-from invariantc.solvers.descents.families import Binomial, Multinomial
 from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.descents.objective import Descent, Iterate, Objective, Point
 
@@ -63,11 +62,11 @@ class PathOptions(Generic[Point]):
 
 def _shuffled(objective: Objective, groups: Indices | None) -> Indices:
     """The groups, or else the targets, in random order. Classes are put side by side."""
-    targets, family = objective.targets, objective.family
+    targets = objective.targets
     order = objective.context.random.permutation(
         len(targets) if groups is None else groups.max() + 1
     )
-    if not isinstance(family, Binomial | Multinomial):
+    if not objective.family.is_categorical:
         return order
     classes = targets if targets.ndim == 1 else targets.argmax(axis=1)
     if groups is not None:
@@ -128,8 +127,8 @@ class Folds:
         """The held-out misfit of a predictor for each fold."""
         return self._average([self._error(fold, each) for fold, each in enumerate(predictors)])
 
-    def is_clearly_better(self, first: list[Floats], second: list[Floats]) -> bool:
-        """Whether the ratio of two such errors is over a standard error from 1, for the first."""
+    def sure_gain(self, first: list[Floats], second: list[Floats]) -> float:
+        """The logarithm of the second's error over the first's, less its standard error."""
         relative = []
         for predictors in first, second:
             losses = np.concatenate([self._losses(*pair) for pair in enumerate(predictors)])
@@ -137,7 +136,7 @@ class Folds:
         differences = relative[0] - relative[1]
         if self._groups is not None:
             differences = np.bincount(self._groups[np.concatenate(self._held)], differences)
-        return bool(np.log(self.error(second) / self.error(first)) > np.linalg.norm(differences))
+        return float(np.log(self.error(second) / self.error(first)) - np.linalg.norm(differences))
 
     def _average(self, errors: list[float]) -> float:
         least = _EXACT_LOSS * self.whole.floor

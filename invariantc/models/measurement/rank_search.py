@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from math import sqrt
+from math import inf, prod, sqrt
 from operator import attrgetter
 
 from invariantc.models.measurement.held_out import Folds, PathOptions, Trial
@@ -22,15 +22,22 @@ _SPARE_DIRECTIONS = 2  # of the gradient in each mode, since noise may outrank a
 _POOR_FIT = 0.5  # of a constant's held-out error; a fit above it may have missed the signal
 _OVERFITTED = 1.5  # times the expected held-out error; less would restart sound fits by chance
 _PLAINLY_NEEDED = 2  # times the held-out error, without a direction; below it a refit must tell
+_NEARLY_FULL = 0.5  # parameters for each entry; from there a rank can at best halve the variance
 _MOST_LOAD = 0.8  # parameters for each target; towards 1 a fit interpolates any data
 
 _error = attrgetter("error")
 
 
 class RankSearch:
-    """Fits of one kind of decomposition to some folds."""
+    """Fits of one kind of decomposition to some folds.
 
-    def __init__(self, folds: Folds, kind: type[LowRank], options: PathOptions[LowRank]) -> None:
+    ``rival`` is the held-out error of a fit of full rank that can take the search's place.
+    """
+
+    def __init__(
+        self, folds: Folds, kind: type[LowRank], options: PathOptions[LowRank], rival: float = inf
+    ) -> None:
+        self._rival = rival
         self._folds, self._kind, self._options = folds, kind, options
         self._shape, self._curvature = folds.whole.shape, folds.whole.typical_curvature()
 
@@ -173,12 +180,17 @@ class RankSearch:
             return best
         return min(lower[-1], self._resumed(lower[-1].points, best.alpha), key=_error)
 
+    def _is_outgrown(self, trial: Trial[LowRank]) -> bool:
+        """Whether the rank saves too few parameters to matter, and is no better than the rival."""
+        freedom = self._kind.freedom(trial.points[0].ranks, self._shape)
+        return freedom > _NEARLY_FULL * prod(self._shape) and trial.error >= self._rival
+
     def _candidates(
         self, best: Trial[LowRank], attempts: int
     ) -> Iterator[Candidate[Trial[LowRank]]]:
         """Fits of ever higher ranks, each accepted if it predicts clearly better than the best."""
         last = best
-        while not self._folds.is_exact(best):
+        while not (self._folds.is_exact(best) or self._is_outgrown(best)):
             ranks = last.points[0].ranks
             more = [min(rank + 1 + rank // 6, _HIGHEST_RANK) for rank in ranks]
             wider = self._kind.feasible(more, self._shape)
@@ -198,6 +210,8 @@ class RankSearch:
         """Forward selection of the ranks, and then backward elimination in each mode."""
         first = self.started((1,) * len(self._shape))
         best = forward_selection(first, self._candidates(first, attempts), _RANK_PATIENCE)
+        if self._is_outgrown(best):
+            return best
         pruned = self.pruned(best)
         improved = self.improved(pruned, attempts)
         return pruned if improved is pruned else self.pruned(improved)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from invariantc.arrays import FIT_ROUNDING, STEP_ROUNDING, Floats, energy_of
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
+from invariantc.solvers.descents.hessian import Hessian
 from invariantc.solvers.descents.low_rank import Layout, LowRank
 from invariantc.solvers.descents.objective import Iterate, Objective
 from invariantc.solvers.dimension_tree import DimensionTree
@@ -130,19 +132,20 @@ class RegressionObjective(Objective):
         """One step of iteratively reweighted least squares, which is exact for a Gaussian."""
         before = self.penalised(old, design @ old)
         used = np.flatnonzero(self.weights)
-        slopes = self.slopes(before.predictor)[used]
-        curvatures = self.curvatures(before.predictor)[used]
-        curvatures += STEP_ROUNDING * (curvatures.max() + STEP_ROUNDING)
-        features, roots = design[used], np.sqrt(curvatures)
-        if self.has_intercept:
-            features -= np.einsum("n...,n...p->...p", curvatures / curvatures.sum(axis=0), features)
-        features = self.family.contrasts(before.predictor[used], features)
+        slopes, hessian = self.slopes(before.predictor)[used], self.hessian(before.predictor, used)
+        features, roots = hessian.contrasts(design[used]), np.sqrt(hessian.curvatures)
         features *= roots[..., None]
         features = features.reshape(-1, len(old))
         new = _ridge_solution(features, features @ old - (slopes / roots).ravel(), self.alpha, old)
         if self.family.is_quadratic:
             return new
         return self.damped(before, new, partial(np.matmul, design)).point
+
+    def hessian(self, predictor: Floats, rows: Any = slice(None)) -> Hessian:
+        """For these samples, with no curvature so small that a step could not be taken."""
+        curvatures = self.curvatures(predictor)[rows]
+        curvatures += STEP_ROUNDING * (curvatures.max() + STEP_ROUNDING)
+        return Hessian(curvatures, self.family.shares(predictor[rows]), self.has_intercept)
 
     def penalised(self, coordinates: Floats, measured: Floats) -> Iterate[Floats]:
         """The loss of a tensor that is given in an orthonormal basis."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -12,14 +13,14 @@ from invariantc.models.measurement.responses import RegressionObjective
 from invariantc.solvers.descents.objective import Descent, Iterate
 
 _CG_TOLERANCE = 0.05  # of the gradient; the next Newton step changes the system anyway
-_CG_STEPS = 50  # a cap for classes that nearly separate; a Gaussian needs one
+_CG_STEPS = 50  # a cap for classes that nearly separate, where the system is ill conditioned
 
 
 @dataclass(frozen=True)
 class PrincipalFeatures:
     """Features along the principal axes of the samples that an objective fits.
 
-    A Gaussian's Hessian is diagonal there, and that diagonal preconditions the other families.
+    A Gaussian's Hessian is diagonal there, and for other families its diagonal is a preconditioner.
 
     Attributes
     ----------
@@ -52,6 +53,10 @@ class PrincipalFeatures:
             axes = rows.T @ (axes / np.sqrt(variances))
         return cls(objective, features @ axes, axes, variances)
 
+    @cached_property
+    def _squares(self) -> Floats:
+        return np.square(self.scores)
+
     def zero(self) -> Floats:
         """Coefficients of the scores, with a column for each response if there are several."""
         return np.zeros(self.variances.shape + self.objective.targets.shape[1:])
@@ -67,36 +72,36 @@ class PrincipalFeatures:
         objective, family = replace(self.objective, alpha=alpha), self.objective.family
 
         def measure(coefficients: Floats) -> Floats:
-            measured = self.scores @ coefficients
-            return measured if basis is None else measured @ basis.T
+            by_response = coefficients.T if basis is None else basis @ coefficients.T
+            return (by_response @ self.scores.T).T  # column-major, as the families like it
 
         def adjoint(values: Floats) -> Floats:
             return self.scores.T @ (values if basis is None else values @ basis)
 
+        def newton_step(predictor: Floats, gradient: Floats) -> Floats:
+            hessian = objective.hessian(predictor)
+            own = hessian.diagonal if basis is None else hessian.diagonal @ basis**2
+            floor = STEP_ROUNDING * self.variances * hessian.curvatures.sum()
+            damping = (np.ones_like(start).T * (alpha + floor)).T.ravel()
+            diagonal = (self._squares.T @ own).ravel() + damping
+
+            def times(flat: Floats) -> Floats:
+                pull = hessian.curvatures * hessian.contrasts(measure(flat.reshape(start.shape)))
+                return adjoint(pull).ravel() + damping * flat
+
+            shape = start.size, start.size
+            system = LinearOperator(shape, times, dtype=np.float64)
+            inverse = LinearOperator(shape, lambda flat: flat / diagonal, dtype=np.float64)
+            flat, _ = cg(system, gradient.ravel(), rtol=_CG_TOLERANCE, maxiter=_CG_STEPS, M=inverse)
+            return np.asarray(flat).reshape(start.shape)
+
         def step(at: Iterate[Floats]) -> Iterate[Floats]:
-            curvatures = objective.curvatures(at.predictor)
-            totals = curvatures.sum(axis=0) + STEP_ROUNDING**2
-            means = totals if basis is None else totals @ basis**2
-            diagonal = (np.multiply.outer(self.variances, means) + alpha).ravel()
-
-            def hessian_times(flat: Floats) -> Floats:
-                change = measure(flat.reshape(start.shape))
-                if objective.has_intercept:  # which would follow the change
-                    change -= (curvatures * change).sum(axis=0) / totals
-                pull = curvatures * family.contrasts(at.predictor, change)
-                if objective.has_intercept:
-                    pull -= curvatures * (pull.sum(axis=0) / totals)
-                return adjoint(pull).ravel() + (alpha + STEP_ROUNDING * diagonal) * flat
-
-            gradient = (adjoint(objective.slopes(at.predictor)) + alpha * at.point).ravel()
+            gradient = adjoint(objective.slopes(at.predictor)) + alpha * at.point
             if family.is_quadratic:
-                change = gradient / diagonal
+                change = (gradient.T / (self.variances + alpha)).T
             else:
-                shape = start.size, start.size
-                system = LinearOperator(shape, hessian_times, dtype=np.float64)
-                inverse = LinearOperator(shape, lambda flat: flat / diagonal, dtype=np.float64)
-                change = cg(system, gradient, rtol=_CG_TOLERANCE, maxiter=_CG_STEPS, M=inverse)[0]
-            return objective.damped(at, at.point - change.reshape(start.shape), measure)
+                change = newton_step(at.predictor, gradient)
+            return objective.damped(at, at.point - change, measure)
 
         last = objective.penalised(start, measure(start))
         for iteration in range(1, max_iter + 1):

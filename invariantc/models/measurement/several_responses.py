@@ -60,7 +60,7 @@ class MultiResponseObjective(RegressionObjective):
         return _designs(layout)
 
     def measure(self, point: LowRank) -> Floats:
-        return self.design(point, 0) @ point.blocks[0].T
+        return (point.blocks[0] @ self.design(point, 0).T).T
 
     def measure_dense(self, tensor: Floats) -> Floats:
         products = several_inner_products(tensor.ndim)
@@ -77,6 +77,8 @@ class MultiResponseObjective(RegressionObjective):
             design, old = self.design(point, block), point.blocks[block]
             features, columns = design.reshape(len(design), -1), old.reshape(len(old), -1).T
             return self._shared_step(features, columns, point.blocks[0]).T.reshape(old.shape)
+        if point.layout.has_core and point.ranks[block] == self.shape[block]:
+            return point.blocks[block]  # whatever a square matrix can change, the core can
         return super().best_block(point, block)
 
     def _matrix_step(self, design: Floats, old: Floats) -> Floats:

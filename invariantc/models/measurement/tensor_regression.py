@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from math import log
 from numbers import Integral
@@ -19,8 +18,8 @@ from invariantc.arrays import FIT_ROUNDING, Floats, energy_of
 from invariantc.errors import InvariantError, ShapeError, one_of
 from invariantc.models.base import RandomState
 from invariantc.models.measurement.base import LinearMeasurementModel, Units
-from invariantc.models.measurement.fallback import RidgeTrial, ridge_weight, stacked
-from invariantc.models.measurement.held_out import Folds, PathOptions, Trial
+from invariantc.models.measurement.fallback import Fallback
+from invariantc.models.measurement.held_out import Folds
 from invariantc.models.measurement.responses import RegressionObjective, inner_products
 from invariantc.models.measurement.several_responses import (
     MultiResponseObjective,
@@ -40,7 +39,7 @@ from invariantc.models.validation import Rank, rescaled
 from invariantc.runtime.context import Context
 from invariantc.solvers.descents.families import FAMILIES, Multinomial
 from invariantc.solvers.descents.low_rank import Ranks
-from invariantc.solvers.descents.objective import Descent, formed
+from invariantc.solvers.descents.objective import formed
 from invariantc.solvers.descents.proximal import FibreNorms, NuclearNorms, Penalty
 
 if TYPE_CHECKING:
@@ -189,7 +188,11 @@ class TensorRegression(LinearMeasurementModel):
         )
         folds, y_unit = Folds(objective, checked_groups(groups, count)), targets.unit
         units = Units(y_unit / x_unit, x_unit * (y_unit if penalty else x_unit), targets.scales)
-        found, diagnostics = self._solve(folds, penalty, units, ranks)
+        fallback = None
+        if self.ridge_fallback and self.decomposition == "tucker" and not (ranks or penalty):
+            fallback = Fallback(folds, units.given(self.alpha), self.max_iter, self.tol)
+        found, diagnostics = self._solve(folds, penalty, units, ranks, fallback)
+        self.ridge_weight_ = fallback.weight if fallback else 0.0
         tensor, self.n_features_in_ = formed(found.last.point), mean.size
         self.coef_ = formed(units.evened_out(tensor)).reshape(shape) * units.tensor
         offset = tensor.reshape(*responses, -1) @ mean.ravel()
@@ -219,23 +222,6 @@ class TensorRegression(LinearMeasurementModel):
             elif isinstance(rank, tuple | list) and len(rank) == len(shape) - 1:
                 rank = *responses, *rank
         return self._checked_ranks(rank, shape)
-
-    def _refitted(
-        self, folds: Folds, options: PathOptions[Any], trial: Trial[Any]
-    ) -> tuple[Trial[Any], Descent[Any]]:
-        self.ridge_weight_ = 0.0
-        is_open = isinstance(self.rank, str) and self.decomposition == "tucker"
-        if not (self.ridge_fallback and is_open) or options.is_convex or folds.is_exact(trial):
-            return super()._refitted(folds, options, trial)
-        ridge = RidgeTrial.of(folds, options.alpha)
-        weight, error = ridge_weight(folds, folds.predictors(trial.points), ridge.predictors)
-        if not weight:
-            return super()._refitted(folds, options, trial)
-        self.ridge_weight_, found = weight, ridge.refitted(self.max_iter, self.tol)
-        if weight == 1:
-            return replace(trial, alpha=ridge.alpha, error=error), found
-        low_rank = super()._refitted(folds, options, trial)[1]
-        return replace(trial, error=error), stacked(folds.whole, weight, low_rank, found)
 
     def _checked_penalty(self, order: int) -> Penalty | None:
         penalties = {

@@ -7,7 +7,8 @@ from invariantc.arrays import Floats
 
 _TINY = 1e-12  # the least mean response or curvature, so that a logarithm or a step stays finite
 _INTERCEPT_STEPS = 50  # Newton's method needs a few; as many bisections resolve 15 digits
-_RATE_TOLERANCE = 1e-8  # of a class's share; the loss is then within its square of the least
+_LONGEST_STEP = 2  # in log-odds; Newton's steps overshoot where the classes separate
+_RATE_TOLERANCE = 1e-7  # of a class's share; the loss is then within its square of the least
 _LARGEST_EXPONENT = 600.0  # exp overflows from 709.8, and sums of rates need room too
 
 
@@ -19,6 +20,7 @@ class Family:
     """
 
     is_quadratic = True
+    is_categorical = False
 
     def mean(self, predictor: Floats) -> Floats:
         """The expected response."""
@@ -28,12 +30,9 @@ class Family:
         """The second derivative of each loss by its predictor."""
         return np.ones_like(predictor)
 
-    def contrasts(self, predictor: Floats, change: Floats) -> Floats:
-        """The part of a change that matters: the Hessian times it is the curvature times this.
-
-        Further axes of ``change`` hold several changes.
-        """
-        return change
+    def shares(self, predictor: Floats) -> Floats | None:
+        """The probabilities of classes that exclude each other, which couple their losses."""
+        return None
 
     def losses(self, y: Floats, predictor: Floats) -> Floats:
         """Half of each response's deviance."""
@@ -52,6 +51,7 @@ class Binomial(Family):
     """Responses of 0 and 1, with the logit link."""
 
     is_quadratic = False
+    is_categorical = True
 
     def mean(self, predictor: Floats) -> Floats:
         chances: Floats = expit(predictor)
@@ -79,42 +79,52 @@ class Binomial(Family):
         return shift
 
 
+def _below_largest(predictor: Floats) -> Floats:
+    """Each row less its largest entry. Column-major, which makes sums over short rows fast."""
+    by_columns = np.asfortranarray(predictor)
+    lowered: Floats = by_columns - by_columns.max(axis=1, keepdims=True)
+    return lowered
+
+
 class Multinomial(Family):
     """One of several classes, as a row with a single 1. The mean is the predictor's softmax."""
 
     is_quadratic = False
+    is_categorical = True
 
     def mean(self, predictor: Floats) -> Floats:
-        odds = np.exp(predictor - predictor.max(axis=1, keepdims=True))
+        odds = np.exp(_below_largest(predictor))
         chances: Floats = odds / odds.sum(axis=1, keepdims=True)
         return chances
 
     def curvature(self, predictor: Floats) -> Floats:
-        """The Hessian is diag(p) − p pᵀ. This is p, and :meth:`contrasts` does the rest."""
+        """The first term of the Hessian diag(p) − p pᵀ."""
         return self.mean(predictor)
 
-    def contrasts(self, predictor: Floats, change: Floats) -> Floats:
-        common: Floats = np.einsum("nk,nk...->n...", self.mean(predictor), change)
-        return change - common[:, None]
+    def shares(self, predictor: Floats) -> Floats:
+        return self.mean(predictor)
 
     def losses(self, y: Floats, predictor: Floats) -> Floats:
-        below = predictor.max(axis=1, keepdims=True) - predictor
-        losses: Floats = y * (below + np.log(np.exp(-below).sum(axis=1, keepdims=True)))
+        lowered = _below_largest(predictor)
+        losses: Floats = y * (np.log(np.exp(lowered).sum(axis=1, keepdims=True)) - lowered)
         return losses
 
     def intercepts(self, y: Floats, predictor: Floats, weights: Floats) -> Floats:
-        """By Newton's method. They add up to zero."""
-        rates = np.maximum(weights @ y, _TINY)
-        shift = np.log(rates) - weights @ predictor
+        """By Newton's method, damped as Levenberg's is. They add up to zero."""
+        rates, roots = np.maximum(weights @ y, _TINY), np.sqrt(weights)
+        start = np.log(rates) - weights @ predictor
+        odds, shift = np.exp(_below_largest(predictor + start)), np.zeros_like(start)
         for _ in range(_INTERCEPT_STEPS):
-            chances = self.mean(predictor + shift)
-            expected = np.maximum(weights @ chances, _TINY)
+            factors = np.exp(shift)
+            totals = odds @ factors
+            expected = factors * ((weights / totals) @ odds)
             if (largest := np.abs(expected - rates).max()) < _RATE_TOLERANCE:
                 break
-            # Levenberg's damping: no step is much above 1, and near the answer it vanishes.
-            hessian = np.diag(expected + largest) - (chances.T * weights) @ chances
+            rows = odds * (roots / totals)[:, None]
+            coupling = rows.T @ rows * np.outer(factors, factors)
+            hessian = np.diag(expected + largest / _LONGEST_STEP) - coupling
             shift += np.linalg.solve(hessian, rates - expected)
-        return np.asarray(shift - shift.mean())
+        return np.asarray(start + shift - np.mean(start + shift))
 
 
 class Poisson(Family):

@@ -12,6 +12,7 @@ import numpy as np
 from invariantc.arrays import Floats
 from invariantc.runtime.context import Context
 from invariantc.solvers.descents.families import Family
+from invariantc.solvers.descents.hessian import Hessian
 from invariantc.solvers.descents.low_rank import LowRank
 
 Point = TypeVar("Point", LowRank, Floats)
@@ -103,6 +104,10 @@ class Objective(ABC):
     def typical_curvature(self) -> float:
         """The misfit's second derivative along a typical unit step: the scale of ``alpha``."""
 
+    def misfit(self, predictor: Floats) -> float:
+        """Half the mean deviance, summed over the responses."""
+        return float(np.sum(self.weights @ self.family.losses(self.targets, predictor)))
+
     def assess(self, point: Point, measured: Floats, penalty: float) -> Iterate[Point]:
         """The iterate whose measurements and penalty these are."""
         intercept: float | Floats = 0.0
@@ -110,7 +115,7 @@ class Objective(ABC):
             best = self.family.intercept if measured.ndim == 1 else self.family.intercepts
             intercept = best(self.targets, measured, self.weights)
             measured = measured + intercept
-        misfit = float(np.sum(self.weights @ self.family.losses(self.targets, measured)))
+        misfit = self.misfit(measured)
         return Iterate(point, measured, intercept, misfit, misfit + penalty)
 
     def at(self, point: LowRank) -> Iterate[LowRank]:
@@ -138,8 +143,8 @@ class Objective(ABC):
 
     def bend(self, predictor: Floats, change: Floats) -> float:
         """The second derivative of the misfit along a change of the measurements."""
-        squares = self.family.contrasts(predictor, change) ** 2
-        return float(np.vdot(self.curvatures(predictor), squares))
+        hessian = Hessian(self.curvatures(predictor), self.family.shares(predictor), False)
+        return float(np.vdot(hessian.curvatures, hessian.contrasts(change) ** 2))
 
     def dense_adjoint(self, values: Floats) -> Floats:
         """:meth:`adjoint` as an array."""
