@@ -46,7 +46,8 @@ def fit(
     memory_limit: arg.MemoryLimit = None,
     response: Annotated[Path | None, _data("A file with a regression's responses.")] = None,
     response_variable: Annotated[
-        str | None, _data("The array or column of responses, in that file or else in FILE.")
+        list[str] | None,
+        _data("The array or column of responses, in that file or else in FILE. Repeat it."),
     ] = None,
     fold: Annotated[
         str | None, _data("Make each row a tensor: 4,5 or site=4,band=5. The last is fastest.")
@@ -74,7 +75,7 @@ def fit(
 
     from invariantc.cli import fit_data, fit_results
 
-    data_options = fit_data.DataOptions(fold, modes, response, response_variable)
+    data_options = fit_data.DataOptions(fold, modes, response, response_variable or [])
     if getattr(model, "memory_limit", None) or reading.scheduler or reading.workers:
         data_options.refuse_reading_whole(file)
     X, y = data_options.read(file, reading, model._table_layout)
@@ -117,7 +118,7 @@ def _refuse_unused_options(
     model: Any,
     reading: Reading,
     response: Path | None,
-    response_variable: str | None,
+    response_variable: list[str] | None,
     *reshaping: str | None,
 ) -> None:
     """An option that the model cannot use is an error."""

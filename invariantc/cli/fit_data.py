@@ -32,7 +32,7 @@ class DataOptions:
     fold: str | None
     modes: str | None
     response: Path | None
-    response_variable: str | None
+    response_variables: list[str]
 
     def refuse_reading_whole(self, file: Path) -> None:
         """For a fit that is to leave the tensor in its file. A table is read whole in any case."""
@@ -45,11 +45,11 @@ class DataOptions:
 
     def read(self, file: Path, reading: Reading, layout: str | None) -> tuple[Any, Any]:
         """``X`` and ``y``, for a model that takes a table in this layout by default."""
-        name, source = self.response_variable, self.response or file
-        if name is None and self.response and is_same_file(source, file):
+        wanted, source = self.response_variables, self.response or file
+        if not wanted and self.response and is_same_file(source, file):
             raise ic.InvariantError(f"name the responses in {file} with --response-variable.")
         has_columns = is_table(file, bool(reading.layout))
-        column = name if has_columns and is_same_file(source, file) else None
+        columns = wanted if has_columns and is_same_file(source, file) else []
         if has_columns and not (reading.layout or reading.shared):
             reading = replace(reading, layout=layout)
         if layout == "hyperedges":
@@ -58,17 +58,27 @@ class DataOptions:
         for_responses = Reading(**{name: getattr(reading, name) for name in names})
         if is_table(source) and not (has_columns or matching(file)):
             reading = replace(reading, **dict.fromkeys(names))
-        X, y = reading.tensor(file), None
+        X, found = reading.tensor(file), []
         is_sorted = has_columns and reading.sort is not False and _is_long(X)
-        if column is not None:
+        for column in columns:
             X, y = split_off(X, column)
+            found.append(y)
         if self.fold is not None:
             X = folded(X, self.fold)
         if self.modes is not None:
             X = reordered(X, self.modes)
-        if y is None and (self.response or name is not None):
-            y = responses(X, is_sorted, source, name, for_responses)
-        return X, y
+        if not found and (self.response or wanted):
+            each: list[str | None] = [*wanted] or [None]
+            found = [responses(X, is_sorted, source, name, for_responses) for name in each]
+        return X, _side_by_side(found)
+
+
+def _side_by_side(found: list[Any]) -> Any:
+    if len(found) < 2:
+        return found[0] if found else None
+    if len(lengths := sorted(set(map(len, found)))) > 1:
+        raise ic.ShapeError(f"the responses need one length, but they have the lengths {lengths}.")
+    return np.column_stack(found)
 
 
 def _is_long(table: Any) -> bool:
@@ -157,18 +167,20 @@ def split_off(table: Any, name: str) -> tuple[Any, Any]:
 
 
 def responses(X: Any, is_sorted: bool, file: Path, name: str | None, reading: Reading) -> Any:
-    """One for each sample of ``X``, matched by label where both have labels."""
+    """One, or an array's row, for each sample of ``X``; matched by label if both have labels."""
     samples = modes_of(X)[:1]
     if is_table(file):
         y = _response_table(file, name, reading, samples[0].name if samples else None)
     else:
         y = Reading(variable=name).tensor(file)
-    if sum(size > 1 for size in y.shape) != 1 or isinstance(y, ic.SparseTensor):
+    sizes = [size for size in y.shape if size > 1]
+    has_rows = len(sizes) == 2 and sizes[0] == X.shape[0] and not is_table(file)
+    if not (len(sizes) == 1 or has_rows) or isinstance(y, ic.SparseTensor):
         raise ic.ShapeError(
-            f"the responses in {file} have shape {y.shape}, but one for each sample is needed. "
-            "Pick a column or an array with --response-variable."
+            f"the responses in {file} have shape {y.shape}, but one for each sample is needed, "
+            "or an array of rows. Pick columns or arrays with --response-variable."
         )
-    values = np.ravel(np.asarray(y))
+    values = np.asarray(y).reshape(sizes)
     own = [mode for mode, size in zip(modes_of(y), y.shape) if size > 1]
     if own and samples and own[0].name in X.dims[1:] and own[0].name != samples[0].name:
         raise ic.ShapeError(

@@ -115,6 +115,23 @@ def test_responses_come_from_a_column_an_array_or_a_second_file():
     assert "only one side has 'd00'" in refusal(f"{REGRESSION} long.csv --response y.csv")
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_several_responses_come_from_a_matrix_or_from_several_names():
+    both = np.column_stack([Y, 2 * Y + X[:, 0, 0]])
+    np.savez("all.npz", X=X, y=both, a=both[:, 0], b=both[:, 1], short=Y[1:])
+    names = [f"x{k}" for k in range(12)]
+    write_rows("all.csv", [("a", "b", *names), *np.column_stack([both, X.reshape(36, -1)])])
+    expected = ic.models.TensorRegression(1, alpha=0, n_init=1, max_iter=2).fit(X, both).coef_
+    for line in [
+        "all.npz --variable X --response-variable y -o t.csv -o m.npz",
+        "all.npz --variable X --response-variable a --response-variable b",
+        "all.csv --response-variable a --response-variable b --fold 3,4",
+    ]:
+        assert np.allclose(record(f"{REGRESSION} {line}")["coef"], expected), line
+    line = "all.npz --variable X --response-variable a --response-variable short"
+    assert "one length" in refusal(f"{REGRESSION} {line}")
+
+
 def test_networks_keep_the_names_of_their_nodes():
     pairs = [(a, b) for side in ("abcd", "wxyz") for a in side for b in side if a < b]
     write_rows("edges.csv", [("from", "to"), *pairs])

@@ -48,7 +48,8 @@ ON_SAMPLES = [
     models.TensorBlockModel(1, n_init=1),
     models.TensorFactorModel(1),
     models.TensorAR(n_init=1),
-    *(models.TensorRegression(1, family=f, **QUICK) for f in ("gaussian", "binomial", "poisson")),
+    *(models.TensorRegression(1, family=f, **QUICK) for f in ("gaussian", "poisson")),
+    models.TensorRegression("auto", family="binomial", **QUICK),  # three blobs need rank 2
 ]
 OTHERS = [
     MatrixCompletion(1, **QUICK),

@@ -68,7 +68,7 @@ def test_so_do_errors_in_the_responses(family):
         (pd.Series([True, False, pd.NA] * 10, dtype="boolean"), "NaN or infinite for sample 2"),
         (pd.Series(["1", None] * 15), "NaN or infinite for sample 1"),
         (np.array([MARK, {}] * 15, object), "dict"),
-        (np.full((30, 2), MARK), "shape"),
+        (np.full((30, 2, 2), MARK), "shape"),
     ]:
         for method in clone(model).fit, model.score:
             assert_cause(lambda: method(VALUES, y), message)  # noqa: B023

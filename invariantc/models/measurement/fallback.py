@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from invariantc.arrays import Floats
-from invariantc.models.measurement.held_out import Folds, Trial
+from invariantc.models.measurement.held_out import FOLD_TOLERANCE, Folds, Trial
 from invariantc.models.measurement.responses import RegressionObjective
 from invariantc.models.measurement.ridge import PrincipalFeatures
 from invariantc.solvers.descents.low_rank import LowRank
@@ -18,14 +18,13 @@ from invariantc.solvers.descents.objective import Descent, Iterate, Objective, f
 
 _FIRST_PENALTY = 100  # times the largest curvature, which leaves 1% of any coefficient
 _LAST_PENALTY = 1e-4  # of the least curvature; classes that separate still gain that far down
-_PATH_RATIO = 2  # between penalties; the error changes by about 1% within such a step of the best
-_OVERFITTED = 1.5  # times the least error; a smaller rise may come before a weak direction's gain
+_RIDGE_RATIO = 2  # between penalties; near the best, such a step changes the error by about 1%
+_PAST_THE_BEST = 1.5  # times the least error; less may come before a weak direction's gain
 _SEPARATED = 2e-3  # of a constant's misfit; from there a weaker penalty only scales the log-odds
 _FOLD_STEPS = 10  # of Newton's method, which starts at the last penalty's fit and needs about two
-_FOLD_TOLERANCE = 1e-3  # a fold's fit only has to rank penalties
 _TEMPERING = 2 ** -np.arange(0, 6, 0.5)  # factors of log-odds; the last leaves next to nothing
 _WEIGHT_STEPS = 20  # from 0 to 1; held-out samples cannot tell finer ones apart
-_HARMLESS = 0.02  # a relative rise of the error that is worth the few parameters of a low rank
+_TOLERATED_RISE = 0.02  # of the error, for the few parameters of a low rank; chance gives as much
 
 _error = attrgetter("error")
 
@@ -59,14 +58,14 @@ class RidgeTrial:
         ]
         curvature = np.max(whole.curvatures(whole.at_constant().predictor).sum(axis=0))
         ends = curvature * features.variances[[-1, 0]] * [_FIRST_PENALTY, _LAST_PENALTY]
-        path = np.exp(np.arange(np.log(ends[0]), np.log(ends[1]), -np.log(_PATH_RATIO)))
+        path = np.exp(np.arange(np.log(ends[0]), np.log(ends[1]), -np.log(_RIDGE_RATIO)))
         if alpha is not None:
             path = np.append(path[path > alpha], alpha)
         scales = _TEMPERING if whole.family.is_categorical and alpha is None else [1.0]
         points, trials = [part.zero() for part in parts], list[RidgeTrial]()
         for penalty in map(float, path):
             fits = [
-                part.fitted(point, penalty, _FOLD_STEPS, _FOLD_TOLERANCE).last
+                part.fitted(point, penalty, _FOLD_STEPS, FOLD_TOLERANCE).last
                 for part, point in zip(parts, points)
             ]
             points, tempered = [fit.point for fit in fits], []
@@ -74,7 +73,7 @@ class RidgeTrial:
                 predictors = [scale * fit.predictor for fit in fits]
                 tempered.append(cls(features, penalty, scale, predictors, folds.error(predictors)))
             trials.append(min(tempered, key=_error))
-            is_overfitted = trials[-1].error > _OVERFITTED * min(map(_error, trials))
+            is_overfitted = trials[-1].error > _PAST_THE_BEST * min(map(_error, trials))
             is_separated = max(fit.misfit for fit in fits) < _SEPARATED * folds.baseline
             if alpha is None and (is_overfitted or (is_separated and whole.family.is_categorical)):
                 break
@@ -100,7 +99,7 @@ def _ridge_weight(folds: Folds, low_rank: list[Floats], ridge: list[Floats]) -> 
     def mixed(weight: float) -> list[Floats]:
         return [(1 - weight) * first + weight * second for first, second in zip(low_rank, ridge)]
 
-    is_sound = folds.sure_gain(low_rank, ridge) > -_HARMLESS
+    is_sound = folds.sure_gain(low_rank, ridge) > -_TOLERATED_RISE
     steps = range(0 if is_sound else _WEIGHT_STEPS // 2, _WEIGHT_STEPS + 1)
     best = min((step / _WEIGHT_STEPS for step in steps), key=lambda w: folds.error(mixed(w)))
     alone = float(best > 1 / 2)
@@ -143,5 +142,5 @@ class Fallback:
         found = ridge.refitted(*self._stopping)
         if self.weight == 1:
             return replace(trial, alpha=ridge.alpha, error=error), found
-        terms = [(1 - self.weight, refit()), (self.weight, found)]
-        return replace(trial, error=error), _combined(folds.whole, terms)
+        found = _combined(folds.whole, [(1 - self.weight, refit()), (self.weight, found)])
+        return replace(trial, error=error), found

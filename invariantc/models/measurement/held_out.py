@@ -23,7 +23,7 @@ _MOST_HELD = 20_000  # targets in one fold, for 1%; more would only be lost to t
 _FEW_TARGETS = 200  # below this a fold holds a fifth of them, and from it a tenth
 _STEADY_FOLD = 20  # targets; a smaller fold's error can be near zero by luck
 _EXACT_LOSS = 1e4  # times the loss that rounding explains: two digits of the predictions
-_FOLD_TOLERANCE = 1e-3  # a fold's fit only has to rank penalties and ranks
+FOLD_TOLERANCE = 1e-3  # a fold's fit only has to rank penalties and ranks
 _FIRST_BATCH = 2  # iterations before early stopping first looks; later ones add half of all so far
 _STILL_LEARNING = 0.98  # of the held-out error before a batch; a smaller gain is not worth the next
 _PATH_RATIO = 4  # between penalties; a finer path costs fits, and a coarser one skips the best
@@ -112,8 +112,8 @@ class Folds:
             return 1.0
         targets = self.whole.targets.reshape(len(self._groups), -1)
         deviations = targets - targets.mean(axis=0)
-        between = sum(energy_of(np.bincount(self._groups, each)) for each in deviations.T)
-        return max(between / (energy_of(deviations) or 1.0), 1.0)
+        totals = np.array([np.bincount(self._groups, each) for each in deviations.T], float)
+        return max(energy_of(totals) / (energy_of(deviations) or 1.0), 1.0)
 
     def _losses(self, fold: int, predictor: Floats) -> Floats:
         held, whole = self._held[fold], self.whole
@@ -162,11 +162,11 @@ class Folds:
     ) -> Iterate[Point]:
         """With early stopping if there is one fold: that is large enough to show overfitting."""
         if len(self._held) > 1 or options.is_convex:
-            return options.solver(objective, start, options.iterations, _FOLD_TOLERANCE).last
+            return options.solver(objective, start, options.iterations, FOLD_TOLERANCE).last
         error, done, batch = np.inf, 0, _FIRST_BATCH
         while True:
             batch = min(batch, options.iterations - done)
-            found = options.solver(objective, start, batch, _FOLD_TOLERANCE)
+            found = options.solver(objective, start, batch, FOLD_TOLERANCE)
             before, error = error, self._error(fold, found.last.predictor)
             start, done = found.last.point, done + batch
             if found.converged or done == options.iterations or error > _STILL_LEARNING * before:
@@ -216,7 +216,7 @@ class Folds:
         objective, start = replace(self.whole, alpha=trial.alpha), trial.points[0]
         if len(trial.points) > 1 and not options.is_convex:
             rough = (
-                options.solver(objective, point, options.iterations, _FOLD_TOLERANCE).last
+                options.solver(objective, point, options.iterations, FOLD_TOLERANCE).last
                 for point in trial.points
             )
             start = min(rough, key=lambda last: last.loss).point

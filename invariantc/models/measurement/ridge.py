@@ -87,7 +87,7 @@ class PrincipalFeatures:
 
             def times(flat: Floats) -> Floats:
                 pull = hessian.curvatures * hessian.contrasts(measure(flat.reshape(start.shape)))
-                return adjoint(pull).ravel() + damping * flat
+                return np.asarray(adjoint(pull).ravel() + damping * flat)
 
             shape = start.size, start.size
             system = LinearOperator(shape, times, dtype=np.float64)

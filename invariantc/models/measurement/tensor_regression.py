@@ -196,8 +196,8 @@ class TensorRegression(LinearMeasurementModel):
         tensor, self.n_features_in_ = formed(found.last.point), mean.size
         self.coef_ = formed(units.evened_out(tensor)).reshape(shape) * units.tensor
         offset = tensor.reshape(*responses, -1) @ mean.ravel()
-        self.intercept_ = targets.restored(found.last.intercept - offset)
-        self.intercept_: Any = self.intercept_ if responses else float(self.intercept_)
+        intercept = targets.restored(found.last.intercept - offset)
+        self.intercept_: Any = intercept if responses else float(intercept)
         self.__dict__.pop("classes_", None)
         if targets.classes is not None:
             self.classes_ = targets.classes
@@ -217,7 +217,7 @@ class TensorRegression(LinearMeasurementModel):
             )
         rank: Any = self.rank.tolist() if isinstance(self.rank, np.ndarray) else self.rank
         if responses and self.decomposition == "tucker":
-            if isinstance(rank, Integral) and rank > responses[0]:
+            if isinstance(rank, Integral) and int(rank) > responses[0]:
                 rank = responses + (rank,) * (len(shape) - 1)
             elif isinstance(rank, tuple | list) and len(rank) == len(shape) - 1:
                 rank = *responses, *rank
@@ -300,7 +300,8 @@ class TensorRegression(LinearMeasurementModel):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.target_tags.positive_only = self.family == "poisson"
-        tags.target_tags.multi_output = not _is_classifier(self)
+        # Counts may have columns too, but scikit-learn's check of that gives negative ones.
+        tags.target_tags.multi_output = self.family == "gaussian"
         if _is_classifier(self):
             tags.estimator_type = "classifier"
             tags.classifier_tags = ClassifierTags(multi_label=True)

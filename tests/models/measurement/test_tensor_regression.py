@@ -158,7 +158,7 @@ def test_bad_data(X):
         (X, y[1:], "120 samples along axis 0, but y has 119"),
         (X, np.where(y > 1, np.nan, y), "NaN or infinite"),
         (X, np.ma.masked_greater(y, 1), "masked"),
-        (X, X[:, 0, 0], "one response for each sample"),
+        (X, X[:, 0], "a value or a row for each sample"),
         (np.where(X > 3, np.nan, X), y, "TensorCompletion"),
         (np.ones_like(X), y, "X is constant"),
     ]:
