@@ -48,6 +48,7 @@ from .pca.recover.spikes import recover_all as recover_all
 from .pca.spiked import spiked_tensor as spiked_tensor
 from .runtime.bound import BoundProgram as BoundProgram
 from .runtime.context import Context as Context
+from .runtime.einsum import einsum as einsum
 from .runtime.moments import MomentTensor as MomentTensor
 from .runtime.operators import linear_operator as linear_operator
 from .runtime.program import Program as Program
