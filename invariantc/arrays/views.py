@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from invariantc.arrays.blocks import Floats, Slices, extents, shifted
 from invariantc.arrays.chunked import unmasked
 from invariantc.arrays.dense import Dense
-from invariantc.arrays.patterns import Pattern
+from invariantc.arrays.patterns import ABSENT, Pattern
 from invariantc.arrays.remote import Remote
 from invariantc.arrays.source import LazyTensor, Source
 from invariantc.arrays.sparse import SparseTensor
@@ -55,14 +55,14 @@ def transposed(tensor: Source, axes: Sequence[int]) -> Source:
 
 
 def selected(tensor: Source, takes: Takes, limit: int) -> Source:
-    """With only these slices, in this order. Of a sparse tensor it must take all, once each."""
+    """With only these slices, in this order. Of a sparse tensor it takes none twice."""
     if isinstance(tensor, Dense | Remote):
         array = tensor.array
         for mode, take in takes.items():
             array = np.take(array, take, axis=mode)
         return type(tensor)(array)
     if isinstance(tensor, SparseTensor):
-        return _permuted(tensor, takes)
+        return _sparse_selection(tensor, takes)
     places = [takes.get(mode, np.arange(size)) for mode, size in enumerate(tensor.shape)]
 
     def read(tile: Slices) -> Floats:
@@ -78,11 +78,17 @@ def selected(tensor: Source, takes: Takes, limit: int) -> Source:
     return _view(tensor, tuple(map(len, places)), read, shuffled)
 
 
-def _permuted(tensor: SparseTensor, takes: Takes) -> SparseTensor:
-    columns = list(tensor.pattern.columns)
+def _sparse_selection(tensor: SparseTensor, takes: Takes) -> SparseTensor:
+    columns, shape = list(tensor.pattern.columns), list(tensor.shape)
     for mode, take in takes.items():
-        columns[mode] = np.argsort(take)[columns[mode]]
-    return tensor.with_attributes(pattern=Pattern(columns, tensor.shape, tensor.pattern.count))
+        places = np.full(shape[mode], ABSENT)
+        places[take] = np.arange(len(take))
+        columns[mode], shape[mode] = places[columns[mode]], len(take)
+    is_kept = np.all([column != ABSENT for column in columns], axis=0)
+    pattern = Pattern([column[is_kept] for column in columns], shape, int(is_kept.sum()))
+    return tensor.with_attributes(
+        **vars(SparseTensor.on(pattern, tensor.values[is_kept], tensor.dtype))
+    )
 
 
 def block_product(block: Floats, matrices: Mapping[int, Floats]) -> Floats:

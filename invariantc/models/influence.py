@@ -13,7 +13,7 @@ from scipy.special import chdtri, ndtri
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import FIT_ROUNDING, Floats, SparseTensor, as_tensor, modes_of
+from invariantc.arrays import FIT_ROUNDING, Floats, as_tensor, is_sparse, modes_of
 from invariantc.arrays.views import selected
 from invariantc.errors import InvariantError
 from invariantc.models.frames import labels_along
@@ -145,13 +145,7 @@ def _are_far(scores: Floats, mean_squares: Floats, counts: Floats, floor: float)
 
 def some_samples(data: Any, rows: NDArray[np.intp]) -> Any:
     """Of data that an estimator has taken, in rising order."""
-    if isinstance(data, SparseTensor):
-        is_kept = np.isin(data.indices[:, 0], rows)
-        indices = data.indices[is_kept]
-        indices[:, 0] = np.searchsorted(rows, indices[:, 0])
-        part = SparseTensor(indices, data.values[is_kept], (len(rows), *data.shape[1:]))
-        return part.with_attributes(has_gaps=data.has_gaps)
     data = real_array(data, "X")
     if isinstance(data, np.ndarray):
         return data[rows]
-    return selected(as_tensor(data), {0: rows}, Context().scan_bytes)
+    return selected(data if is_sparse(data) else as_tensor(data), {0: rows}, Context().scan_bytes)

@@ -16,8 +16,10 @@ from invariantc.models.named_data import with_nan
 from invariantc.models.samples import samples_with_gaps
 from invariantc.runtime.programs import Programs
 
-_MOST_ROUNDS = 200  # over the modes; complete data take a few, and a pattern of zeros may never end
-_SETTLED = 1e-10  # of a scale, or of a mean over the largest entry
+_SCALING_ROUNDS = (
+    200  # over the modes; complete data take a few, and a pattern of zeros may never end
+)
+_SCALES_SETTLED = 1e-10  # of a scale, or of a mean over the largest entry
 
 
 class MultiwayScaler(OneToOneFeatureMixin, TransformerMixin, ContractionEstimator):  # type: ignore[misc]
@@ -71,24 +73,24 @@ class MultiwayScaler(OneToOneFeatureMixin, TransformerMixin, ContractionEstimato
         # Less its largest value, a constant entry is exactly zero, with no rounding to scale up.
         peak = np.fmax.reduce(samples)
         self.mean_ = peak + _mean(samples - peak, 0)[0] if 0 in self._centred else None
-        for _ in range(_MOST_ROUNDS):  # with gaps, the other centrings undo the first
+        for _ in range(_SCALING_ROUNDS):  # with gaps, the other centrings undo the first
             done = self._less_means(samples)
             left = zero_filled(_mean(done, 0)[0])
             if (
                 self.mean_ is None
-                or np.abs(left).max() <= _SETTLED * np.abs(zero_filled(done)).max()
+                or np.abs(left).max() <= _SCALES_SETTLED * np.abs(zero_filled(done)).max()
             ):
                 break
             self.mean_ = self.mean_ + left
         scales = {mode: np.ones(samples.shape[mode]) for mode in self._scaled if mode}
-        for self.n_iter_ in range(1, _MOST_ROUNDS + 1):
+        for self.n_iter_ in range(1, _SCALING_ROUNDS + 1):
             change = 0.0
             for mode in self._scaled:
                 sizes = _slice_sizes(done, mode)
                 done, change = done / sizes, max(change, float(np.abs(sizes - 1).max()))
                 if mode:
                     scales[mode] = scales[mode] * sizes.ravel()
-            if change <= _SETTLED:
+            if change <= _SCALES_SETTLED:
                 break
         self.scales_ = [scales.get(mode) for mode in range(samples.ndim)]
         return self
@@ -103,12 +105,12 @@ class MultiwayScaler(OneToOneFeatureMixin, TransformerMixin, ContractionEstimato
     def _less_means(self, samples: Floats) -> Floats:
         done: Floats = samples if self.mean_ is None else samples - self.mean_
         modes, largest = [mode for mode in self._centred if mode], np.abs(zero_filled(done)).max()
-        for _ in range(_MOST_ROUNDS if len(modes) > 1 else 1):  # with gaps, one undoes another
+        for _ in range(_SCALING_ROUNDS if len(modes) > 1 else 1):  # with gaps, one undoes another
             change = 0.0
             for mode in modes:
                 means = zero_filled(_mean(done, mode))
                 done, change = done - means, max(change, np.abs(means).max())
-            if change <= _SETTLED * largest:
+            if change <= _SCALES_SETTLED * largest:
                 break
         return done
 

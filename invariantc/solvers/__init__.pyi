@@ -6,8 +6,10 @@ from .clustering.k_means import k_means as k_means
 from .clustering.low_rank_em import LowRankEM as LowRankEM
 from .clustering.spherical_em import SphericalEM as SphericalEM
 from .clustering.spherical_em import SphericalMixture as SphericalMixture
-from .cp import CompressedALS as CompressedALS
-from .cp import least_squares_cp as least_squares_cp
+from .cp.least_squares import CompressedALS as CompressedALS
+from .cp.least_squares import least_squares_cp as least_squares_cp
+from .cp.restarts import ALSOptions as ALSOptions
+from .cp.truncated_power import sparse_components as sparse_components
 from .descents.blockwise import blockwise_descent as blockwise_descent
 from .descents.descent import Geometry as Geometry
 from .descents.descent import conjugate_descent as conjugate_descent
@@ -36,10 +38,8 @@ from .power import orthogonal_iteration as orthogonal_iteration
 from .power import power_iteration as power_iteration
 from .rank_selection import Candidate as Candidate
 from .rank_selection import forward_selection as forward_selection
-from .restarts import ALSOptions as ALSOptions
 from .slicing import random_slicing_starts as random_slicing_starts
 from .spectral import compress as compress
 from .spectral import hosvd as hosvd
 from .spectral import mode_svd as mode_svd
-from .truncated_power import sparse_components as sparse_components
 from .tucker import hooi as hooi

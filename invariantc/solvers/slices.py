@@ -1,4 +1,4 @@
-"""Sums over the slices of every mode, and slices scaled one by one."""
+"""Sums over the slices of every mode, slices scaled one by one, and lists of entries."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -6,8 +6,9 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from invariantc.arrays import Alike, Floats, Slices, TensorLike, energy_of, positions
+from invariantc.arrays import Alike, Floats, Slices, TensorLike, energy_of, positions, source_of
 from invariantc.arrays.blocks import add_by_slice
 from invariantc.arrays.source import Compute
 from invariantc.arrays.tiles import Scanned
@@ -68,3 +69,24 @@ def scaled_block(factors: Mapping[int, Floats], block: Slices, values: Floats) -
     """The same for the entries of one block."""
     index = positions(block)
     return np.asarray(values * reduce(np.multiply, (factors[k][index[k]] for k in factors)))
+
+
+def nonzero_entries(
+    tensor: TensorLike, context: Context, where: TensorLike | None = None
+) -> tuple[NDArray[np.intp], Floats]:
+    """A row of indices for each, and their values; or for those at which ``where`` is not zero."""
+    Part = tuple[NDArray[np.intp], Floats]
+    marks = source_of(tensor if where is None else where)
+
+    def found(block: Slices, own: Floats, values: Floats) -> list[Part]:
+        at = np.nonzero(own)
+        columns = [np.broadcast_to(index, own.shape)[at] for index in positions(block)]
+        return [(np.column_stack(columns).astype(np.intp), values[at])]
+
+    if marks.layout:
+        count = context.map_reduce(lambda _, values: int(np.count_nonzero(values)), marks, 0)
+        what = f"holding {count:,} entries that are not zero"
+        context.check_room(count * (tensor.ndim + 1) // 2, what, "fit by least squares")
+    parts = context.map_reduce(found, marks, list[Part](), others=[source_of(tensor)])
+    indices, values = zip((np.zeros((0, tensor.ndim), np.intp), np.zeros(0)), *parts)
+    return np.vstack(indices), np.concatenate(values)

@@ -28,7 +28,7 @@ _KRYLOV_SHARE = 6  # rows for each vector: the Krylov space is then at most half
 _LANCZOS_FROM = 600  # rows; below this a Gram matrix and LAPACK beat ARPACK's many calls
 _LANCZOS_SHARE = 20  # of the eigenvectors, one in this many at most
 _LANCZOS_RESTARTS = 300  # after which the Gram matrix would have been cheaper
-_SUBSPACE_STEPS = 4  # for a start, which the fit refines
+_RANGE_STEPS = 4  # for a start, which the fit refines
 _OVERSAMPLING = 5  # directions, as is usual in randomised range finders
 
 
@@ -176,7 +176,7 @@ def range_finder(
     size, title = tensor.shape[mode], f"Gram matrix of mode {mode}, applied"
     diagonal = slice_energies(tensor, context)[mode][:, np.newaxis] * delete_diagonal
     columns = context.random.standard_normal((size, min(count + _OVERSAMPLING, size)))
-    for _ in range(_SUBSPACE_STEPS):
+    for _ in range(_RANGE_STEPS):
         basis = np.ascontiguousarray(np.linalg.qr(columns).Q)
         columns = context.run(title, gram_times(tensor.ndim, (mode,)), T=tensor, V=basis)
         columns = columns - diagonal * basis

@@ -22,7 +22,7 @@ from invariantc.solvers.spectral import (
     spare_widths,
 )
 
-_WORTH_COMPRESSING = 2**18  # entries; below this a sweep costs about what its calls do
+WORTH_COMPRESSING = 2**18  # entries; below this a sweep costs about what its calls do
 _SWEEPS_ON_THE_CORE = 4  # HOOI gains most in its first few; the whole tensor does the rest
 
 
@@ -129,7 +129,7 @@ def _spectral_start(
     """A large tensor does its first sweeps on a compressed copy, where they cost little."""
     if source_of(tensor).is_sparse:
         return [range_finder(tensor, k, r, context) if r else None for k, r in enumerate(ranks)]
-    if tensor.size < _WORTH_COMPRESSING:
+    if tensor.size < WORTH_COMPRESSING:
         return compress(tensor, ranks, context).bases
     small = compress(tensor, spare_widths(tensor, ranks, context), context)
     start = [np.eye(size, rank) if rank else None for size, rank in zip(small.core.shape, ranks)]

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import Floats, SparseTensor, as_source, is_sparse, is_stored
+from invariantc.arrays import Floats, Source, as_source, is_sparse, is_stored
 from invariantc.arrays.labels import data_and_gaps
 from invariantc.errors import DataError, InvariantError, ShapeError
 from invariantc.models.base import ContractionEstimator, RandomState, SomeModes
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 _CLEARLY = 1e-6  # of the loss: a fall that is more than two runs to one minimum differ by
 _INCONSISTENT = -1000  # a core consistency at which interactions are thrice the components
-_DOMINANT = 0.25  # of a residual's sum of squares; one entry that holds more has bent the fit
+_BENDING = 0.25  # of a residual's sum of squares; one entry that holds more has bent the fit
 
 
 Result = TypeVar("Result", bound=LowRankFit)
@@ -115,7 +115,7 @@ class Decomposition(
         return True
 
     def _usable(self, X: Any) -> Any:
-        if isinstance(X, SparseTensor):
+        if isinstance(X, Source) and X.is_sparse:  # it has been through here, and knows its gaps
             return X
         if is_sparse(data_and_gaps(X, "X")[0]):
             return as_source(X, "X", allow_absent=True)
@@ -185,9 +185,9 @@ class Decomposition(
         if self.heavy_tails is False or not self._takes_caps:
             return fit
         can_ignore = fit.deviation and (fit.weighted_errors is not None or not self._is_plain)
-        is_bent = can_ignore and not given.is_sparse and fit.residual_tails()[1] > _DOMINANT
+        is_bent = can_ignore and not given.is_sparse and fit.residual_tails()[1] > _BENDING
         if (is_bent or fit.rests_on_entries) and not given.is_rare:
-            least = min([_DOMINANT * fit.loss, *(part.strength**2 / 2 for part in fit.parts)])
+            least = min([_BENDING * fit.loss, *(part.strength**2 / 2 for part in fit.parts)])
             if 0 < (capped := given.capped()).energy < given.energy - least:
                 robust = self._fitted(capped, rank)
                 if not robust.weak_part and not robust.rests_on_entries:
@@ -337,6 +337,6 @@ def _diagnostics(fit: LowRankFit) -> list[str]:
 
 def numeric(given: Any) -> Any:
     """By scikit-learn's rules and in its words, but keeping a mask, and reading no file."""
-    if isinstance(given, np.ma.MaskedArray | SparseTensor) or is_stored(given):
+    if isinstance(given, np.ma.MaskedArray | Source) or is_stored(given):
         return given
     return sample_array(given, allow_nd=True)

@@ -19,7 +19,7 @@ from invariantc.theory.edge import noise_edge
 
 _PATIENCE = 2  # ranks that are not sound; too few components can be as unsound as too many
 _MOST_HIDDEN = 8  # ranks beyond the last sound one, each of which costs a fit to try
-_DEVIATIONS = 2  # above the noise edge, which is itself an upper bound
+EDGE_DEVIATIONS = 2  # above the noise edge, which is itself an upper bound
 _MASKING = 0.25  # of the loss; a component that explains more may have others hidden behind it
 
 
@@ -63,7 +63,7 @@ class ComponentPath(RankPath[ComponentFit]):
         fit, problem = self._fit(rank), self.problem
         if not fit.deviation:
             return bool(fit.weights.all())
-        level = noise_edge(fit.freedoms, _DEVIATIONS)
+        level = noise_edge(fit.freedoms, EDGE_DEVIATIONS)
         if problem.count - fit.parameters < level**2 / 2 or not fit.is_sound:
             return False
         # Unless a fit allows for it, noise that repeats its entries has that much more to give.

@@ -20,10 +20,10 @@ from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.models.decomposition.ranks import Solve
 from invariantc.models.validation import checked_rank, checked_ranks, checked_tensor
 from invariantc.solvers.als import ModeConstraints, components_of
-from invariantc.solvers.cp import Guess
+from invariantc.solvers.cp.least_squares import Guess
+from invariantc.solvers.cp.restarts import ALSOptions
+from invariantc.solvers.cp.truncated_power import sparse_components
 from invariantc.solvers.descents.low_rank import LowRank
-from invariantc.solvers.restarts import ALSOptions
-from invariantc.solvers.truncated_power import sparse_components
 from invariantc.solvers.tucker import check_ranks
 
 _TRIAL_SWEEPS = 150  # for a rank on trial; components that diverge have shown it by then

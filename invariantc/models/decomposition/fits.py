@@ -21,7 +21,7 @@ CONCENTRATED = 0.5  # the leverage from which one index holds more of a column t
 LONG_MODE = 10  # in a shorter one, a random column is often concentrated by chance
 _HEAVY_KURTOSIS = 5  # the Gaussian's is 3, and that of Student's t with 7 degrees of freedom 5
 _FAR_OUT = 7  # standard deviations, which Gaussian noise passes about once in 10¹¹ entries
-_DEVIATIONS = 3  # of the noise along a part, which matter if a few directions hold all of it
+_ALONG_DEVIATIONS = 3  # of the noise along a part, which matter if a few directions hold all of it
 _LOUD = 3  # times the usual deviation; along random vectors it is seldom twice that
 _CLEAR = 0.6  # of a part's strength; fits to correlated noise reach 1.3, and seldom less than 1
 
@@ -53,7 +53,7 @@ class Part(NamedTuple):
     @property
     def is_clear(self) -> bool:
         """Whether it is too strong to be noise, however roughly that was estimated."""
-        reach = self.inflated + _DEVIATIONS * self.along
+        reach = self.inflated + _ALONG_DEVIATIONS * self.along
         return reach < _CLEAR * self.strength and not self.is_concentrated
 
 

@@ -11,11 +11,11 @@ from invariantc.errors import DataError
 from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.solvers.als import ModeConstraints
 from invariantc.solvers.alternating import Alternation
-from invariantc.solvers.cp import Guess, least_squares_cp
+from invariantc.solvers.cp.least_squares import Guess, least_squares_cp
+from invariantc.solvers.cp.restarts import ALSOptions
+from invariantc.solvers.cp.reweighting import HUBER, Huber, Logistic, Loss, Reweighted, typical_size
 from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.multilinear import only_observed
-from invariantc.solvers.restarts import ALSOptions
-from invariantc.solvers.reweighting import HUBER, Huber, Logistic, Loss, Reweighted, typical_size
 from invariantc.solvers.slices import slice_energies
 
 _START_REACH = 3  # typical sizes of the entries, to which a robust fit's start clips them
@@ -92,7 +92,10 @@ class Poisson(SquaredError):
         guess: Guess | None,
         delete_diagonal: bool = False,
     ) -> Solved:
-        from invariantc.solvers.counts import CountLikelihood, count_cp  # Numba is slow to import
+        from invariantc.solvers.cp.counts import (  # Numba is slow to import
+            CountLikelihood,
+            count_cp,
+        )
 
         likelihood = CountLikelihood(
             problem.tensor, problem.context, self._is_binary, problem.observed, modes.fixed

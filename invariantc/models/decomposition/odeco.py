@@ -23,19 +23,19 @@ from invariantc.models.validation import checked_rank
 from invariantc.pca.noise.symmetry import symmetrized
 from invariantc.runtime.context import Context
 from invariantc.solvers.alternating import alternate
-from invariantc.solvers.cp import least_squares_cp
+from invariantc.solvers.cp.least_squares import least_squares_cp
+from invariantc.solvers.cp.restarts import ALSOptions
 from invariantc.solvers.descents.low_rank import CPForm
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.multilinear import multiplied
 from invariantc.solvers.outer_products import Components
 from invariantc.solvers.power import deflation, nearest_orthonormal, orthogonal_iteration
-from invariantc.solvers.restarts import ALSOptions
 from invariantc.solvers.spectral import Compression, compress, mode_svd, range_finder, with_spare
 from invariantc.theory.edge import noise_edge
 
 _DEFLATION_SETTLED = 1e-4  # a move of a column; orthogonal iteration refines what deflation finds
 _ORTHOGONAL = 1e-5  # of a cosine; columns that were kept in single precision still pass
-_START_SWEEPS = 200  # of the CP fit to the observed entries, which is only a start
+_CP_SWEEPS = 200  # of the CP fit to the observed entries, which is only a start
 
 
 class ODECO(OuterProducts):
@@ -176,7 +176,7 @@ class ODECO(OuterProducts):
     ) -> Components:
         """From the CP fit, by steps on the tensor with its gaps filled by the last fit (EM)."""
         tensor, observed, context = problem.tensor, problem.observed, problem.context
-        options = ALSOptions(max_iter=_START_SWEEPS, exact=problem.exact)
+        options = ALSOptions(max_iter=_CP_SWEEPS, exact=problem.exact)
         start = start or least_squares_cp(tensor, rank, context, options, observed).blocks
 
         def form(weights: Floats, factors: Sequence[Floats]) -> CPForm:

@@ -17,6 +17,7 @@ from invariantc.arrays import (
     SparseTensor,
     TensorLike,
     epsilon,
+    is_sparse,
     source_of,
     zero_filled,
 )
@@ -33,7 +34,7 @@ from invariantc.solvers.outliers import capped_outliers
 from invariantc.solvers.slices import slice_energies
 
 _NEARLY_DENSE = 10  # entries for each stored one; up to there an array is quicker, and no larger
-_ALWAYS_FORMED = 2**16  # entries, which take half a megabyte
+_SMALL_ARRAY = 2**16  # entries, which take half a megabyte
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class DecompositionProblem:
     @property
     def is_sparse(self) -> bool:
         """Whether the tensor is held as its entries."""
-        return isinstance(self.tensor, SparseTensor)
+        return source_of(self.tensor).is_sparse
 
     @property
     def is_whole(self) -> bool:
@@ -181,7 +182,7 @@ def problem_of(
 ) -> DecompositionProblem:
     """From a dense tensor with NaN or a mask for what is missing, or from a ``SparseTensor``."""
     exact = max(epsilon(np.dtype(data.dtype)), FIT_ROUNDING)
-    if isinstance(data, SparseTensor):
+    if is_sparse(data):
         if data.ndim < 2:
             raise ShapeError(f"the tensor needs at least 2 axes; its shape is {data.shape}.")
         if sparse := _sparse_problem(data, exact, context):
@@ -204,7 +205,7 @@ def _sparse_problem(
     data: SparseTensor, exact: float, context: Context
 ) -> DecompositionProblem | None:
     """``None`` if the tensor is better formed."""
-    if data.size <= max(_NEARLY_DENSE * len(data.values), _ALWAYS_FORMED):
+    if data.size <= max(_NEARLY_DENSE * len(data.values), _SMALL_ARRAY):
         return None
     has_gaps, tensor = data.has_gaps, data.with_attributes(has_gaps=False, modes=())
     _, missing = check_finite(tensor, context.scan_bytes, allow_missing=True)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
 
+from invariantc.pca.recover.whitening import NEARLY_ALL
 from invariantc.arrays import Floats, source_of
 from invariantc.models.decomposition.fits import LowRankFit, Rank
 from invariantc.models.decomposition.problem import DecompositionProblem
@@ -23,10 +24,9 @@ Fit = TypeVar("Fit", bound=LowRankFit)
 Fit_co = TypeVar("Fit_co", bound=LowRankFit, covariant=True)
 
 _MOSTLY = 0.5  # of the energy; a fit that explains more was not bent far by what it leaves
-_NEARLY_ALL = (
     0.75  # of the energy; only noise that is strongly correlated in all modes has such fits
 )
-_MOST_HIDDEN = 6  # spikes beside a clear fit; as many, in ever weaker structure, have no end
+_MOST_BESIDE_CLEAR = 6  # spikes beside a clear fit; as many, in ever weaker structure, have no end
 _MORE_SPIKES = 3  # that are sought beyond a fit whose residual is no noise, where there is no end
 
 
@@ -100,7 +100,7 @@ class RankPath(ABC, Generic[Fit]):
         width = highest.width
         most = MOST_FOUND if is_noise else min(width + _MORE_SPIKES, MOST_FOUND)
         if clear and self.spectra.beyond == "background":
-            most = min(most, clear.width + _MOST_HIDDEN)
+            most = min(most, clear.width + _MOST_BESIDE_CLEAR)
         most = min(most, self.problem.tensor.size // max(self.problem.shape))
         spikes = significant_spikes(self.searched(clear), most, self._symmetric, is_noise)
         if spikes.fit.rank == most:
@@ -148,7 +148,7 @@ class RankPath(ABC, Generic[Fit]):
         problem = self.problem
         if problem.is_matrix or not self._can_weigh or fit.noise.is_white or fit.is_clear:
             return fit
-        if fit.doubtful_energy > _NEARLY_ALL / (1 - _NEARLY_ALL) * fit.loss:
+        if fit.doubtful_energy > NEARLY_ALL / (1 - NEARLY_ALL) * fit.loss:
             return fit
         # Once noisy slices are scaled down, a signal in the quiet ones can pass for a background.
         is_noise = fit.leaves_noise or problem.is_noise

@@ -15,8 +15,8 @@ from invariantc.models.influence import some_samples
 from invariantc.runtime.seeds import GOLDEN_RATIO
 from invariantc.solvers.outer_products import congruence
 
-_PARTS = 10  # of the entries, of which one is held out
-_MOST_SWEEPS = 200  # of a refit; one that takes more is degenerate, and its errors hardly change
+_HELD_ONE_IN = 10  # of the entries, of which one is held out
+_HURRIED_SWEEPS = 200  # of a refit; one that takes more is degenerate, and its errors hardly change
 _SPLITS = 3  # of the samples into halves; one split may put all the odd samples on one side
 
 
@@ -36,7 +36,7 @@ def held_out_error(model: Any, data: Any) -> float:
         for own, at in zip(keys, positions(block)):
             hashes = (hashes ^ own[at]) * GOLDEN_RATIO
             hashes ^= hashes >> np.uint64(32)
-        return np.asarray(hashes % np.uint64(_PARTS) == 0, float)
+        return np.asarray(hashes % np.uint64(_HELD_ONE_IN) == 0, float)
 
     held = context.map_blocks(lambda block, values: values * is_held(block), tensor)
     with suppress(InvariantError):
@@ -54,17 +54,17 @@ def held_out_error(model: Any, data: Any) -> float:
 
 
 def _hurried(model: Any) -> Any:
-    return model.set_params(max_iter=min(model.max_iter, _MOST_SWEEPS))
+    return model.set_params(max_iter=min(model.max_iter, _HURRIED_SWEEPS))
 
 
 def _by_thinning(model: Any, problem: DecompositionProblem, held: SparseTensor) -> float:
     """Zeros are too many to hide. A tenth of the others, times ten, is the tensor on average."""
-    tensor, context, kept = problem.tensor, problem.context, 1 - 1 / _PARTS
+    tensor, context, kept = problem.tensor, problem.context, 1 - 1 / _HELD_ONE_IN
     twin = _hurried(clone(model)).fit(tensor.holding(tensor.values - held.values))
     form = twin._with_scores(twin._fitted_scores(), context)
     if not np.array_equal(twin._expected(probe := np.ones((1,) * tensor.ndim)), probe):
         return nan
-    shared = _PARTS * float(held.values @ form.entries(tensor.indices)) / kept
+    shared = _HELD_ONE_IN * float(held.values @ form.entries(tensor.indices)) / kept
     error = energy_of(tensor.values) - 2 * shared + form.inner(form) / kept**2
     return sqrt(max(error, 0) / problem.energy)
 

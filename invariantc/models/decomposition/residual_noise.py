@@ -17,11 +17,15 @@ from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.multilinear import unfolded
 
-_ENOUGH_ENTRIES = 2**16  # for one mode's gains, which they give to a few percent
+_BLOCK_ENTRIES = 2**16  # for one mode's gains, which they give to a few percent
 _LEAST_OUTSIDE = 2  # directions that a mode must have beside its factors, to be split
 _HARMLESS = 0.2  # the logarithm of a gain that changes no error by more than a tenth
-_MOST_TAKEN = 4  # times the residual; more would mean that it is no noise, and lies in the factors
-_CHANCE = 4  # deviations of a gain's logarithm, beyond the edge of the Marchenko-Pastur law
+_MOST_ABSORBED = (
+    4  # times the residual; more would mean that it is no noise, and lies in the factors
+)
+_GAIN_DEVIATIONS = (
+    4  # deviations of a gain's logarithm, beyond the edge of the Marchenko-Pastur law
+)
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ def residual_noise(
         sum(prod(inside[k] for k in some) for some in combinations(inside, count))
         for count in range(len(shape) + 1)
     ]
-    blocks = max(sum(sizes_by_count[:-2]), sum(sizes_by_count[-2:]) / _MOST_TAKEN)
+    blocks = max(sum(sizes_by_count[:-2]), sum(sizes_by_count[-2:]) / _MOST_ABSORBED)
     sigma = sqrt(loss / (blocks * prod(outside))) * problem.tensor.size / problem.count
     traces = [size * (1 + inside.get(k, 0)) for k, size in enumerate(outside)]
     return ResidualNoise(sigma, bases, gains, traces, is_white=False)
@@ -98,7 +102,7 @@ def _is_split(basis: Floats) -> bool:
 
 def _is_chance(gains: Floats, fibres: float) -> bool:
     values = np.maximum(np.linalg.eigvalsh(gains), SUM_ROUNDING)
-    reach = _HARMLESS + (2 * sqrt(len(gains)) + _CHANCE * sqrt(2)) / sqrt(max(fibres, 1))
+    reach = _HARMLESS + (2 * sqrt(len(gains)) + _GAIN_DEVIATIONS * sqrt(2)) / sqrt(max(fibres, 1))
     return bool(fibres <= 2 * len(gains) or max(log(values[-1]), -log(values[0])) < reach)
 
 
@@ -114,7 +118,7 @@ def _block_sizes(problem: DecompositionProblem, bases: Sequence[Floats], mode: i
     """Of a block that is whole along this mode; none if there is no room for one."""
     sizes, room = list(problem.shape), problem.context.room
     least = {k: 2 * b.shape[1] + _LEAST_OUTSIDE for k, b in enumerate(bases) if k != mode}
-    while prod(sizes) > min(_ENOUGH_ENTRIES, room):
+    while prod(sizes) > min(_BLOCK_ENTRIES, room):
         longest = max(least, key=lambda k: sizes[k] / least[k])
         if sizes[longest] <= least[longest]:
             break

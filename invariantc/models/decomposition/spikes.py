@@ -22,10 +22,12 @@ from invariantc.theory.edge import noise_edge
 
 _THOROUGH_UP_TO = 2**21  # entries; past this the full search takes many times as long as a fit
 _SLOWDOWN = 10  # of that search by missing entries, or by a background, whose spikes settle slowly
-_MOST_SWEEPS, _SETTLED = 200, 1e-6  # of a refit that starts near its answer
+_REFIT_SWEEPS, _REFIT_FALL = 200, 1e-6  # of a refit that starts near its answer
 _SAME_SPIKES = 0.7  # the congruence below which it has found others, and so is not to be trusted
-_UNMOVED = 0.99  # the congruence of spikes with where least squares takes them, if they are its own
-_TRIAL_SWEEPS = 20  # that show whether it does
+_STATIONARY = (
+    0.99  # the congruence of spikes with where least squares takes them, if they are its own
+)
+_PROBING_SWEEPS = 20  # that show whether it does
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ def _generalised_least_squares(
         tensor = each.along(tensor, mode)
     tensor = capped_outliers(tensor, context)
     blocks = [start.factors[0] * start.weights, *start.factors[1:]]
-    found = LeastSquares(tensor, context).descend(blocks, _MOST_SWEEPS, _SETTLED)
+    found = LeastSquares(tensor, context).descend(blocks, _REFIT_SWEEPS, _REFIT_FALL)
     if congruence(found.blocks, blocks) < _SAME_SPIKES:
         return None
     best, sines = Components.of(found.blocks), []
@@ -126,5 +128,5 @@ def _generalised_least_squares(
 
 def _is_moved(problem: DecompositionProblem, fit: Components) -> bool:
     squares = LeastSquares(problem.tensor, problem.context.unlisted(), observed=problem.observed)
-    moved = squares.descend([fit.factors[0] * fit.weights, *fit.factors[1:]], _TRIAL_SWEEPS, 1e-9)
-    return congruence(moved.blocks, fit.factors) < _UNMOVED
+    moved = squares.descend([fit.factors[0] * fit.weights, *fit.factors[1:]], _PROBING_SWEEPS, 1e-9)
+    return congruence(moved.blocks, fit.factors) < _STATIONARY

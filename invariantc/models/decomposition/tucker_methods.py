@@ -9,12 +9,12 @@ from invariantc.arrays import Floats, TensorLike, is_streamed
 from invariantc.arrays.views import block_product
 from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.models.decomposition.tucker_fit import SubspaceFit, subspace_fit
-from invariantc.solvers.completion import completed_tucker
+from invariantc.solvers.descents.completion import completed_tucker
 from invariantc.solvers.descents.low_rank import TuckerForm
+from invariantc.solvers.descents.tucker_als import nonnegative_start, tucker_als
 from invariantc.solvers.multilinear import by_mode, multiplied
 from invariantc.solvers.spectral import compress, hosvd
 from invariantc.solvers.tucker import check_ranks, hooi
-from invariantc.solvers.tucker_als import nonnegative_start, tucker_als
 
 _COSTLY_TO_TRANSPOSE = 2**20  # entries; past the cache, reordering takes longer than a sweep
 _SLOWER = 100  # times less that a sweep of alternating least squares gains than one of HOOI

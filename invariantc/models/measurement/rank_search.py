@@ -8,6 +8,7 @@ from math import inf, prod, sqrt
 from operator import attrgetter
 
 from invariantc.models.measurement.held_out import Folds, PathOptions, Trial
+from invariantc.solvers.descents.completion import SPARE_DIRECTIONS
 from invariantc.solvers.descents.growth import grown
 from invariantc.solvers.descents.low_rank import CPForm, LowRank, Ranks
 from invariantc.solvers.rank_selection import Candidate, forward_selection
@@ -18,7 +19,6 @@ _PRUNING_SLACK = 1.002  # on the held-out error: twice the tolerance to which fo
 _RANK_PATIENCE = 2  # ranks that bring no gain, since a component may need the next to show
 _REWIND = 2  # times the last penalty, where a path resumes: new components may need a stronger one
 _FIRST_RIDGE = 2  # times curvature * sqrt(load); less may start past the best, more wastes fits
-_SPARE_DIRECTIONS = 2  # of the gradient in each mode, since noise may outrank a true one
 _POOR_FIT = 0.5  # of a constant's held-out error; a fit above it may have missed the signal
 _OVERFITTED = 1.5  # times the expected held-out error; less would restart sound fits by chance
 _PLAINLY_NEEDED = 2  # times the held-out error, without a direction; below it a refit must tell
@@ -59,7 +59,7 @@ class RankSearch:
 
     def _grown(self, trial: Trial[LowRank], ranks: Ranks) -> list[LowRank]:
         return [
-            grown(objective, self._kind, point, ranks, _SPARE_DIRECTIONS)
+            grown(objective, self._kind, point, ranks, SPARE_DIRECTIONS)
             for objective, point in zip(self._folds.objectives, trial.points)
         ]
 
@@ -75,7 +75,7 @@ class RankSearch:
                 weights = objective.weights * draws
                 objective = replace(objective, weights=weights / weights.sum())
             objective = replace(objective, alpha=top)
-            starts.append(grown(objective, self._kind, None, ranks, _SPARE_DIRECTIONS + attempt))
+            starts.append(grown(objective, self._kind, None, ranks, SPARE_DIRECTIONS + attempt))
         return self._folds.path(self._options, starts, top)
 
     def _replaced(self, trial: Trial[LowRank], count: int) -> Trial[LowRank]:

@@ -9,6 +9,7 @@ from math import sqrt
 import numpy as np
 
 from invariantc.arrays import SUM_ROUNDING, Floats, energy_of, zero_filled
+from invariantc.models.decomposition.component_ranks import EDGE_DEVIATIONS
 from invariantc.runtime.context import Context
 from invariantc.solvers.alternating import alternate
 from invariantc.solvers.descents.low_rank import CPForm
@@ -18,8 +19,9 @@ from invariantc.solvers.power import away_from
 from invariantc.solvers.rows import exact_rows
 from invariantc.theory.edge import noise_edge
 
-_DEVIATIONS = 2  # above the noise edge, that a further component must explain
-_SETTLED = 1e-10  # of the squared error in a round; the vectors are then far within their errors
+_IMPUTATION_FALL = (
+    1e-10  # of the squared error in a round; the vectors are then far within their errors
+)
 
 
 def observed_scores(
@@ -82,12 +84,12 @@ def imputed(
         return [mean + shift, *moved], energy_of(residual)
 
     kept, floor = found, SUM_ROUNDING**2 * energy_of(values)
-    level = noise_edge([size - 1 for size in samples.shape], _DEVIATIONS) ** 2 / observed.sum()
+    level = noise_edge([size - 1 for size in samples.shape], EDGE_DEVIATIONS) ** 2 / observed.sum()
     # Gaps in one component are noise of a pattern, which could pass for another until it is fitted.
     while (factors := search(kept.for_errors))[0].shape[1] > kept.count:
         count = factors[0].shape[1] if is_counted else kept.count + 1
         start = [kept.fitted.mean(axis=0), *(factor[:, :count] for factor in factors)]
-        _, loss = round_(alternate(round_, start, max_iter, _SETTLED, floor, True).blocks)
+        _, loss = round_(alternate(round_, start, max_iter, _IMPUTATION_FALL, floor, True).blocks)
         if kept.count and energy_of(kept.residual) - loss < level * loss:
             break
         kept = replace(found, count=count)

@@ -21,7 +21,9 @@ from invariantc.runtime.context import Context
 Couplings = Mapping[tuple[int, int], Floats]
 """By pair of modes, the mixed second derivative of the tensor's value on a component."""
 
-_SERIAL = 3  # standard errors of the first autocorrelation, from which samples count as a series
+_IS_A_SERIES = (
+    3  # standard errors of the first autocorrelation, from which samples count as a series
+)
 _LONGEST_LAG = 4  # the number of samples over it, as is usual for a correlogram
 _MOST_SQUARED_ERROR = 2.0  # the squared distance between two orthogonal unit vectors
 
@@ -73,7 +75,7 @@ def _serial_inflation(influences: Floats) -> float:
     total = energy_of(rows)
     for lag in range(1, len(rows) // _LONGEST_LAG):
         products = np.vecdot(rows[lag:], rows[:-lag])
-        if products.sum() <= (_SERIAL if lag == 1 else 1) * np.linalg.norm(products):
+        if products.sum() <= (_IS_A_SERIES if lag == 1 else 1) * np.linalg.norm(products):
             break
         inflation += 2 * products.sum() / total
     return inflation

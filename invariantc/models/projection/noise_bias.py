@@ -11,7 +11,7 @@ from invariantc.arrays.views import block_product
 from invariantc.solvers.multilinear import unfolded
 from invariantc.solvers.outer_products import column_products
 
-_BY_CHANCE = 1e-3  # how often white noise is taken to turn a vector
+_FALSE_TURN = 1e-3  # how often white noise is taken to turn a vector
 _LEAST_SIGNAL = 0.25  # of a component's variance; below it, first order would overstate the turn
 
 
@@ -36,7 +36,7 @@ def noise_bias(centred: Floats, factors: Sequence[Floats], variances: Floats) ->
         along = np.maximum(column_products(image, factor), np.finfo(float).tiny)
         rest = max(energy_of(rows) - along.sum(), np.finfo(float).tiny) / outside
         turn = (image - factor @ (factor.T @ image)) / along
-        is_real = column_products(turn, turn) * along * fibres > rest * chdtri(outside, _BY_CHANCE)
+        is_real = column_products(turn, turn) * along * fibres > rest * chdtri(outside, _FALSE_TURN)
         biases[mode] = turn * is_real
         gains.append(along / rest)
         levels.append(rest / fibres)

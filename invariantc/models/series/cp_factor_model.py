@@ -16,9 +16,9 @@ from invariantc.models.series.factor_series import NO_FACTORS, FactorModel
 from invariantc.models.series.instruments import factors_of, flat_core, rank_one_loadings
 from invariantc.models.validation import checked_rank
 from invariantc.runtime.context import Context
+from invariantc.solvers.cp.restarts import ALSOptions
 from invariantc.solvers.multilinear import summed_outer_products
 from invariantc.solvers.outer_products import CANCELLING, signs_of
-from invariantc.solvers.restarts import ALSOptions
 
 _ROUNDS_IN_A_FOLD = 5  # for loadings that only serve to weigh forecasts, and need not have settled
 _PARALLEL_LOADINGS = 0.99  # the cosine, 8 degrees, from which two count as the same direction

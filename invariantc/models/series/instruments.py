@@ -14,10 +14,10 @@ from invariantc.arrays import Floats
 from invariantc.models.series.autocovariance import LaggedProducts, Loadings
 from invariantc.runtime.context import Context
 from invariantc.solvers.als import LeastSquares, components_of
-from invariantc.solvers.cp import CompressedALS
+from invariantc.solvers.cp.least_squares import CompressedALS
+from invariantc.solvers.cp.restarts import ALSOptions
 from invariantc.solvers.multilinear import mttkrp, multiplied, named
 from invariantc.solvers.outer_products import hadamard_gram
-from invariantc.solvers.restarts import ALSOptions
 from invariantc.solvers.rows import least_squares_columns
 from invariantc.solvers.spectral import mode_svd
 

@@ -21,7 +21,7 @@ _TESTED_ENTRIES = 2**15  # which show the fibres' sizes well enough, in some mil
 # The variance of the fibres' sizes over that for independent entries. Noise reaches 1.1, and the
 # measured tensors of the benchmarks 1.5 to 300.
 _OVERDISPERSED = 1.4
-_FEWEST_ENTRIES = 500  # that whitening must leave; a smooth signal shrinks to a few directions
+_FEWEST_LEFT = 500  # that whitening must leave; a smooth signal shrinks to a few directions
 _LIVE = 1e-9  # of the largest entry; smaller ones are gaps, or the zeros of an antisymmetry
 
 
@@ -35,7 +35,7 @@ def kind_of(residual: TensorLike, context: Context) -> Kind:
 
 def is_noise(white: Whitened, residual: Source, context: Context) -> bool:
     """For the residual of a whitened tensor. If directions were dropped, anything would pass."""
-    is_shrunk = white.maps and white.tensor.size < _FEWEST_ENTRIES
+    is_shrunk = white.maps and white.tensor.size < _FEWEST_LEFT
     if white.is_truncated or is_shrunk or not white.is_identifiable:
         return False
     return on_corner(_has_even_fibres, residual, context, most=_TESTED_ENTRIES)

@@ -45,7 +45,7 @@ _SPIKE_SETTLED = 1e-10  # of a vector's move; an exact sum of spikes then leaves
 _EXACT = 1e-8  # of the strengths: the root of float64's rounding, which a fit is flat to
 _NUDGE = 1e-4  # of a start, at random: far above rounding, and far below its basin's width
 _COPIES_OF_COLUMNS = 8  # that SQUAREM holds: three iterates, their differences, and a leap
-_SAME = 1 - 1e-9  # the correlation of mirror images that differ by rounding alone
+_MIRRORED = 1 - 1e-9  # the correlation of mirror images that differ by rounding alone
 _NEARLY = 0.9  # the correlation from which noise counts as symmetric or centred
 
 
@@ -92,7 +92,7 @@ class SpikeProblem:
         self.tensor, self.scale = in_safe_scale(data, largest, self.context)
         with_gaps, self.largest = self.tensor, largest / self.scale
         if missing:  # an entry's mirror image stands in for it
-            mirrored = near_symmetry(with_gaps, _SAME, self.context)
+            mirrored = near_symmetry(with_gaps, _MIRRORED, self.context)
             filled = symmetrized(with_gaps, mirrored, self.context)
             self.tensor, self.observed, self.context = without_gaps(filled, self.context)
             data, largest = self.tensor.with_attributes(dtype=data.dtype), self.largest

@@ -22,7 +22,7 @@ from invariantc.runtime.seeds import Seed
 from invariantc.solvers.outer_products import Components, congruence
 
 _MOSTLY_SIGNAL = 0.5  # of the energy; a fit that explains more was not bent far by any noise
-_NEARLY_ALL = 0.75  # of the energy; no other spike can then matter, or be surer
+NEARLY_ALL = 0.75  # of the energy; no other spike can then matter, or be surer
 _MARGIN = 0.4  # of noise's best fit; in a cube that asks for a quarter more than it
 _MUCH = 0.25  # of the energy; noise has such a fit only if all modes correlate by 0.9 or more
 _MINOR = 0.5  # of the least-squares fit's strength; a spike below that is another, weaker one
@@ -115,7 +115,7 @@ class WhitenedProblem:
             plain = self.as_least_squares(search(data), data.tensor, working.tensor)
             if plain.is_significant and not found.is_significant:
                 return plain
-            if not found.is_significant and self._share(plain.fit) >= _NEARLY_ALL:
+            if not found.is_significant and self._share(plain.fit) >= NEARLY_ALL:
                 self.noise = replace(
                     self.noise, white=replace(self.noise.white, is_identifiable=False)
                 )
@@ -140,7 +140,7 @@ class WhitenedProblem:
             return False
         if share < _MOSTLY_SIGNAL and not (significant and theirs.energy < _MINOR**2 * own.energy):
             return False
-        if share >= _NEARLY_ALL or sum(each.is_significant for each in plain) >= significant:
+        if share >= NEARLY_ALL or sum(each.is_significant for each in plain) >= significant:
             return True
         return share >= _MUCH and not is_described
 

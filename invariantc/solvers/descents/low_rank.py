@@ -17,7 +17,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays import Floats, Slices, SparseTensor, TensorLike
+from invariantc.arrays import Floats, Slices, TensorLike, positions, source_of
 from invariantc.arrays.views import block_product
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
@@ -208,20 +208,24 @@ class LowRank(ABC):
 
     def residual(self, tensor: TensorLike, observed: TensorLike | None = None) -> TensorLike:
         """The tensor less this one where it is ``observed``, or if sparse where it is stored."""
-        if isinstance(tensor, SparseTensor):
-            return tensor.holding(tensor.values - self.entries(tensor.indices))
+
+        def at_entries(block: Slices, values: Floats) -> Floats:
+            return values - self.entries(np.transpose(positions(block)))
+
+        if source_of(tensor).is_sparse:
+            return self.context.map_blocks(at_entries, tensor)
         return only_observed(self._taken_from(tensor), observed, self.context)
 
     def squared_error(self, tensor: TensorLike, observed: TensorLike | None = None) -> float:
         """Over the observed entries, which for a sparse tensor without gaps include its zeros."""
-        if isinstance(tensor, SparseTensor) and observed is None:
+        if source_of(tensor).is_sparse and observed is None:
             shared = float(np.vdot(self.gradient(tensor, 0), self.blocks[0]))
             return max(self.context.energy(tensor) - 2 * shared + self.inner(self), 0.0)
         return self.context.energy(self.residual(tensor, observed))
 
     def slice_errors(self, tensor: TensorLike, observed: TensorLike | None, mode: int) -> Floats:
         """The same for each slice of a mode."""
-        if not isinstance(tensor, SparseTensor) or observed is not None:
+        if not source_of(tensor).is_sparse or observed is not None:
             return slice_energies(self.residual(tensor, observed), self.context)[mode]
         rows = self.blocks[mode] * (2 * self.gradient(tensor, mode) - self.gradient(self, mode))
         return np.asarray(slice_energies(tensor, self.context)[mode] - rows.sum(axis=1)).clip(0)

@@ -2,20 +2,17 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from invariantc.arrays import Floats, SparseTensor, TensorLike, source_of
+from invariantc.arrays import Floats, SparseTensor, TensorLike
 from invariantc.runtime.context import Context
 from invariantc.solvers.descents.blockwise import blockwise_descent
 from invariantc.solvers.descents.entries import CompletionObjective
 from invariantc.solvers.descents.growth import grown
 from invariantc.solvers.descents.low_rank import LowRank, TuckerForm
 from invariantc.solvers.multilinear import multiplied
+from invariantc.solvers.slices import nonzero_entries
 from invariantc.solvers.tucker import TuckerFit
 
-_SPARE_DIRECTIONS = (
-    2  # in each mode of a start from few entries, where noise may outrank a true one
-)
+SPARE_DIRECTIONS = 2  # in each mode of a start from few entries, where noise may outrank a true one
 
 
 def completed_tucker(
@@ -28,17 +25,14 @@ def completed_tucker(
     tol: float = 1e-5,
 ) -> TuckerFit:
     """By the solver of ``TensorCompletion``, without its penalty. The rest is as for ``hooi``."""
-    if not isinstance(entries := tensor, SparseTensor):
-        is_seen = source_of(observed).to_array() > 0
-        values = source_of(tensor).to_array()[is_seen]
-        entries = SparseTensor(np.argwhere(is_seen), values, tensor.shape)
+    entries = SparseTensor(*nonzero_entries(tensor, context, observed), tensor.shape)
     objective = CompletionObjective.of(entries, context)
     first: LowRank
     if start:
         core = context.array(multiplied(tensor, start, context, "core"))
         first = TuckerForm([*start, core * entries.size / len(entries.values)], context)
     else:
-        first = grown(objective, TuckerForm, None, tuple(ranks), _SPARE_DIRECTIONS)
+        first = grown(objective, TuckerForm, None, tuple(ranks), SPARE_DIRECTIONS)
     found = blockwise_descent(objective, first, max_iter, tol)
     *factors, core = found.last.point.normalised().blocks
     return TuckerFit(core, list(factors), found.iterations, found.converged)

@@ -13,18 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from invariantc.arrays import SUM_ROUNDING, Floats, Slices, TensorLike, positions, source_of
+from invariantc.arrays import SUM_ROUNDING, Floats, TensorLike
 from invariantc.runtime.context import Context
 from invariantc.runtime.jit import compiled
 from invariantc.solvers.alternating import Alternation, alternate
-from invariantc.solvers.cp import Guess, complete
+from invariantc.solvers.cp.least_squares import Guess, complete
+from invariantc.solvers.cp.restarts import ALSOptions, restarted
 from invariantc.solvers.implicit import ImplicitTensor
-from invariantc.solvers.restarts import ALSOptions, restarted
+from invariantc.solvers.slices import nonzero_entries
 
-_FAINTEST = 1e-12  # of a matrix's largest entry; EM could never raise one that is zero
+_LEAST_ENTRY = 1e-12  # of a matrix's largest entry; EM could never raise one that is zero
 _WIDE_SWEEPS, _WIDE_FALL = 40, 1e-3  # of a start with twice the components, which need not settle
-
-Entries = tuple[NDArray[np.intp], Floats]
 
 
 @compiled
@@ -47,21 +46,6 @@ def _expected_counts(
     return counts, gain
 
 
-def _nonzero(tensor: TensorLike, context: Context) -> Entries:
-    def found(block: Slices, values: Floats) -> list[Entries]:
-        at = np.nonzero(values)
-        columns = [np.broadcast_to(own, values.shape)[at] for own in positions(block)]
-        return [(np.column_stack(columns).astype(np.intp), values[at])]
-
-    count = context.map_reduce(lambda _, values: int(np.count_nonzero(values)), tensor, 0)
-    if source_of(tensor).layout:
-        what = f"holding {count:,} entries that are not zero"
-        context.check_room(count * (tensor.ndim + 1) // 2, what, 'use loss="gaussian"')
-    none = np.zeros((0, tensor.ndim), np.intp), np.zeros(0)
-    indices, values = zip(none, *context.map_reduce(found, tensor, list[Entries]()))
-    return np.vstack(indices), np.concatenate(values)
-
-
 class CountLikelihood:
     """Half the deviance of a tensor of counts, or a binary one, and its descent by EM."""
 
@@ -75,7 +59,7 @@ class CountLikelihood:
     ) -> None:
         self._ends, (indices, self._values) = (
             np.cumsum([0, *tensor.shape]),
-            _nonzero(tensor, context),
+            nonzero_entries(tensor, context),
         )
         self._rows, self._is_binary, self._fixed = indices + self._ends[:-1], is_binary, fixed
         self._mask = None if observed is None else ImplicitTensor.of(observed, context)
@@ -92,7 +76,7 @@ class CountLikelihood:
         factors = [np.square(root) for root in roots]
         free = [mode for mode in range(len(factors)) if mode not in self._fixed]
         for mode in free:
-            factors[mode] += _FAINTEST * factors[mode].max()
+            factors[mode] += _LEAST_ENTRY * factors[mode].max()
         stacked = np.vstack(factors)
         counts, gain = _expected_counts(self._rows, self._values, stacked, self._is_binary)
         loss = float((self._exposures(0, factors) * factors[0]).sum()) - gain

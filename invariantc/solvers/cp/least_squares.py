@@ -11,21 +11,20 @@ from invariantc.arrays import Floats, TensorLike, energy_of, is_streamed, source
 from invariantc.runtime.context import Context
 from invariantc.solvers.als import CANCELLED_LOSS, LeastSquares, ModeConstraints
 from invariantc.solvers.alternating import Alternation
-from invariantc.solvers.completion import completed_tucker
-from invariantc.solvers.cp_starts import core_starts
+from invariantc.solvers.cp.restarts import SCREENING_SWEEPS, ALSOptions, restarted
+from invariantc.solvers.cp.starts import core_starts
+from invariantc.solvers.descents.completion import completed_tucker
+from invariantc.solvers.descents.tucker_als import LIFT
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.masked import masked_components
 from invariantc.solvers.multilinear import outer_residual, residual_of
 from invariantc.solvers.outer_products import unit_columns
-from invariantc.solvers.restarts import SCREENING_SWEEPS, ALSOptions, restarted
 from invariantc.solvers.spectral import Compression, compress, range_finder, spare_widths
-from invariantc.solvers.tucker import possible_ranks
+from invariantc.solvers.tucker import WORTH_COMPRESSING, possible_ranks
 
-_WORTH_COMPRESSING = 2**18  # entries; below this a sweep costs about what its calls do
 _RIDGE_SWEEPS, _RIDGE_SETTLED = 30, 1e-3  # for a start, and of a move of its columns
 _SMALL_CORE = 256  # entries; a sweep then costs no more than a few of CP
-_NEARLY_ALL = 0.95  # of the entries; what fills the others then hardly moves a start
-_LIFT = 0.05  # of a nonnegative start's typical entry, added to all so that none begins at zero
+_FEW_GAPS = 0.95  # of the entries; what fills the others then hardly moves a start
 
 Guess = Sequence[Floats | None]
 """A matrix for each mode, or ``None`` where the starts may choose."""
@@ -132,7 +131,7 @@ def least_squares_cp(
         core = ImplicitTensor.of(small.core, context, title="ALS sweep on the core")
         own = core_starts(small.core, rank, core, context, options.n_init < 2)
         starts = map(small.expanded, own)
-        is_costly = is_streamed(tensor) or tensor.size > _WORTH_COMPRESSING
+        is_costly = is_streamed(tensor) or tensor.size > WORTH_COMPRESSING
         if observed is None and is_costly and energy_of(small.core) < (1 - CANCELLED_LOSS) * energy:
             screened = LeastSquares(tensor, context, modes=modes)
             screened.implicit = _expanded(small, core, tensor.shape)
@@ -140,7 +139,7 @@ def least_squares_cp(
         starts = (_shrunk(tensor, observed, start, context) for start in starts)
     length = sqrt(energy / share / rank) ** (1 / tensor.ndim)
     feasible = (_feasible(start, modes, guess, length) for start in starts)
-    is_large = tensor.size > _WORTH_COMPRESSING and share > _NEARLY_ALL
+    is_large = tensor.size > WORTH_COMPRESSING and share > _FEW_GAPS
     if is_large and isinstance(tensor, np.ndarray) and isinstance(observed, np.ndarray):
         # Filled in by a rough fit, it can be compressed for the comparison of starts.
         rough = whole.descend(next(feasible), min(_RIDGE_SWEEPS, options.max_iter), _RIDGE_SETTLED)
@@ -214,7 +213,7 @@ def _feasible(
     for mode, factor in enumerate(map(unit_columns, start)):
         if mode in modes.nonnegative:
             factor = np.maximum(factor * np.copysign(1, (factor**3).sum(axis=0)), 0)
-            factor = unit_columns(factor + _LIFT / sqrt(len(factor)))
+            factor = unit_columns(factor + LIFT / sqrt(len(factor)))
         given = guess[mode] if guess else None
         factors.append(factor * length if given is None else given)
     return factors

@@ -15,8 +15,8 @@ from invariantc.solvers.alternating import Alternation, alternate
 from invariantc.solvers.descents.low_rank import TuckerForm
 from invariantc.solvers.outer_products import unit_columns
 
-_LIFT = 0.05  # of a typical entry, the least in a start, so that none begins at zero
-_CORE_STEPS = 20  # of accelerated projected gradients in a sweep; each costs about a call
+LIFT = 0.05  # of a typical entry, the least in a start, so that none begins at zero
+_PROJECTED_STEPS = 20  # of accelerated projected gradients in a sweep; each costs about a call
 
 
 def _best_core(old: Floats, grams: list[Floats], products: Floats, nonnegative: bool) -> Floats:
@@ -28,7 +28,7 @@ def _best_core(old: Floats, grams: list[Floats], products: Floats, nonnegative: 
     by_mode = dict(enumerate(grams))
     steps = 1 / np.maximum(block_product(np.ones_like(old), by_mode), SUM_ROUNDING)
     core = ahead = old
-    for step in range(_CORE_STEPS):
+    for step in range(_PROJECTED_STEPS):
         new = np.maximum(ahead + steps * (products - block_product(ahead, by_mode)), 0)
         core, ahead = new, new + step / (step + 3) * (new - core)
     return core
@@ -82,11 +82,11 @@ def nonnegative_start(fit: TuckerForm, nonnegative: Collection[int]) -> TuckerFo
     *factors, core = fit.blocks
     for mode in nonnegative:
         basis = factors[mode]
-        sums = np.maximum(np.abs(basis[:, :1]), _LIFT * np.abs(basis[:, 0]).max())
+        sums = np.maximum(np.abs(basis[:, :1]), LIFT * np.abs(basis[:, 0]).max())
         corners = qr((basis / sums).T, mode="r", pivoting=True)[1][: basis.shape[1]]
         columns = np.maximum(basis @ np.linalg.pinv(basis[corners]), 0)
-        factors[mode] = unit_columns(columns + _LIFT * columns.mean(axis=0))
+        factors[mode] = unit_columns(columns + LIFT * columns.mean(axis=0))
         core = block_product(core, {mode: np.linalg.pinv(factors[mode]) @ basis})
     if len(nonnegative) == len(factors):
-        core = np.maximum(core, _LIFT * np.abs(core).mean())
+        core = np.maximum(core, LIFT * np.abs(core).mean())
     return fit.with_blocks([*factors, core])

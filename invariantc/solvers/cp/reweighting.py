@@ -15,9 +15,9 @@ from invariantc.arrays import SUM_ROUNDING, Floats, Slices, Source, TensorLike, 
 from invariantc.runtime.context import Context
 from invariantc.solvers.als import ModeConstraints, sweep
 from invariantc.solvers.alternating import Alternation, alternate
+from invariantc.solvers.cp.restarts import ALSOptions
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.multilinear import outer_residual
-from invariantc.solvers.restarts import ALSOptions
 from invariantc.solvers.rows import NormalMatrices
 
 HUBER = 1.345  # deviations, at which Huber's estimate has 95% of the efficiency of least squares

@@ -9,8 +9,8 @@ from invariantc.arrays import Floats
 from invariantc.runtime.context import Context
 from invariantc.solvers.als import LeastSquares
 from invariantc.solvers.alternating import Alternation
+from invariantc.solvers.cp.restarts import ALSOptions
 from invariantc.solvers.power import deflation
-from invariantc.solvers.restarts import ALSOptions
 
 _PEAKS = 24  # starts beyond the rank, since the largest entries may all be of one component
 _SUPPORT_SETTLED = 1e-3  # a move of a column; ALS refines what deflation finds

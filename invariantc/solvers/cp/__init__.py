@@ -1,0 +1,1 @@
+"""Sums of outer products from several starts, under each loss."""
