@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
 
-from invariantc.pca.recover.whitening import NEARLY_ALL
 from invariantc.arrays import Floats, source_of
 from invariantc.models.decomposition.fits import LowRankFit, Rank
 from invariantc.models.decomposition.problem import DecompositionProblem
@@ -19,13 +18,12 @@ from invariantc.models.decomposition.spikes import (
     significant_spikes,
 )
 from invariantc.pca.recover.spikes import MOST_FOUND
+from invariantc.pca.recover.whitening import NEARLY_ALL
 
 Fit = TypeVar("Fit", bound=LowRankFit)
 Fit_co = TypeVar("Fit_co", bound=LowRankFit, covariant=True)
 
 _MOSTLY = 0.5  # of the energy; a fit that explains more was not bent far by what it leaves
-    0.75  # of the energy; only noise that is strongly correlated in all modes has such fits
-)
 _MOST_BESIDE_CLEAR = 6  # spikes beside a clear fit; as many, in ever weaker structure, have no end
 _MORE_SPIKES = 3  # that are sought beyond a fit whose residual is no noise, where there is no end
 
