@@ -49,7 +49,6 @@ _ONLY_TUCKER = "riemannian", "islet"
 _FOLD_ITERATIONS = 40  # at each penalty of a path, where the next fit carries on from the last
 _CONVEX_FOLD_ITERATIONS = 200  # the same for proximal steps, which are cheaper and gain less
 _USELESS = 0.98  # of a constant's held-out error; a fit above it is reported at any size
-_LUCK = 4  # the held-out targets' worth of error that the search can remove by chance
 _ONE_SLICE = 0.99  # the leverage from which a slice all but has a direction to itself
 _FAR_BETTER = 0.5  # of a held-out error; only so clear a gain overrules the rank that was given
 _NEGLIGIBLE_VALUE = 1e-7  # of a convex fit's top singular value: the root of SUM_ROUNDING
@@ -99,6 +98,8 @@ class LinearMeasurementModel(ContractionEstimator):
     _reads_y = True
     _targets: str
     """In words, what is measured."""
+    _luck = 4
+    """The held-out targets' worth of error that the search can remove by chance."""
     _takes_zero_tol = True
     _stored: Declarations = (
         *("factors_", sizes("rank_"), "alpha_", "validation_score_", "n_iter_", "converged_"),
@@ -165,7 +166,7 @@ class LinearMeasurementModel(ContractionEstimator):
         trial, found = fallback.stacked(trial, refit) if fallback else (trial, refit())
 
         unexplained = 0.0 if folds.is_exact(trial) else trial.error / folds.baseline
-        if unexplained > min(_USELESS, max(1 - _LUCK / folds.held_count, _FAR_BETTER)):
+        if unexplained > min(_USELESS, max(1 - self._luck / folds.held_count, _FAR_BETTER)):
             diagnostics = [
                 f"the fit predicts held-out {self._targets} no better than a constant does. There "
                 "may be too few of them for a tensor of this shape, or no such tensor behind them."

@@ -111,6 +111,7 @@ class TensorRegression(LinearMeasurementModel):
     """
 
     _targets = "responses"
+    _luck = 7  # the 95% point of the largest of six χ²(1), as simulations on noise suggest
     _first_axis = "sample"
     _stored = (
         *LinearMeasurementModel._stored,
