@@ -1,12 +1,15 @@
 """Networks and tensors with known clusters, real ones, and the matrix method to compare with."""
 
 import csv
+import math
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+from scipy.linalg import toeplitz
 from scipy.sparse import coo_array, diags_array
 from scipy.sparse.linalg import eigsh
+from scipy.special import expit
 from sklearn.cluster import KMeans
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -75,11 +78,47 @@ def two_levels(count, within, between):
     return between + (within - between) * np.eye(count)
 
 
-def blocks(rng, shape, counts, spread):
-    """Unit noise on block means of that standard deviation, and the labels."""
+def autocorrelated(values, modes, correlation):
+    """Mixed along those modes into autoregressions of order 1, of the same variance."""
+    for mode in modes:
+        root = np.linalg.cholesky(toeplitz(correlation ** np.arange(values.shape[mode])))
+        values = np.moveaxis(np.tensordot(root, values, (1, mode)), 0, mode)
+    return values
+
+
+def _uneven(rng, means):
+    scales = math.prod(np.ix_(*(rng.lognormal(0, 0.6, size) for size in means.shape)))
+    return means + scales * rng.standard_normal(means.shape)
+
+
+def _correlated(modes, correlation):
+    return lambda rng, m: m + autocorrelated(rng.standard_normal(m.shape), modes, correlation)
+
+
+# Each draws a tensor around a pattern, which is the log of the rate where that must be positive.
+NOISES = {
+    "Gaussian": lambda rng, m: m + rng.standard_normal(m.shape),
+    "Student t(3)": lambda rng, m: m + rng.standard_t(3, m.shape),
+    "Cauchy": lambda rng, m: m + rng.standard_cauchy(m.shape),
+    "Lognormal": lambda rng, m: m + rng.lognormal(0, 1, m.shape),
+    "Uneven slices": _uneven,
+    "AR(0.9) in one mode": _correlated([2], 0.9),
+    "AR(0.7) in all modes": _correlated([0, 1, 2], 0.7),
+    "Bernoulli(0.01)": lambda rng, m: rng.random(m.shape) < 0.01 * np.exp(5 * m),
+    "Bernoulli(0.3)": lambda rng, m: rng.random(m.shape) < expit(2 * m - 0.85),
+    "Poisson(0.1)": lambda rng, m: rng.poisson(0.1 * np.exp(3 * m)),
+    "Clumped counts": lambda rng, m: rng.poisson(rng.gamma(0.2, 5 * np.exp(2 * m))),
+    "Rare weights": lambda rng, m: (
+        (rng.random(m.shape) < 0.02 * np.exp(5 * m)) * rng.lognormal(0, 1, m.shape)
+    ),
+}
+
+
+def blocks(rng, shape, counts, spread, noise="Gaussian"):
+    """Noise on block means of that standard deviation, and the labels."""
     labels = [rng.permutation(size) % count for size, count in zip(shape, counts)]
     means = rng.standard_normal(counts)
-    return (spread * means / means.std())[np.ix_(*labels)] + rng.standard_normal(shape), labels
+    return NOISES[noise](rng, (spread * means / means.std())[np.ix_(*labels)]), labels
 
 
 def clique_expansion(edges, nodes):

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import Floats
 from invariantc.errors import DataError, InvariantError, LimitError, ShapeError, whole_number
 from invariantc.models.base import ContractionEstimator, RandomState
-from invariantc.models.network.communities import find_communities
+from invariantc.models.network.communities import Communities, CommunitySearch
 from invariantc.models.network.degree_corrected import BlockCounts
 from invariantc.models.network.relations import Relation, without_isolated
 from invariantc.models.state import Declarations
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 NO_COMMUNITY = -1  # the label of a node or layer without an edge, as of noise in scikit-learn
 
 _MOST_CELLS = 10**8  # of a table of affinities: 800 MB, of which a sweep holds several
+_MOST_UNSETTLED = 0.05  # of the nodes; from there on two runs have a Rand index under about 0.9
 
 
 class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
@@ -39,8 +40,8 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
         self.sweeps = sweeps
         self.random_state = random_state
 
-    def _fit_nodes(self, relations: Sequence[Relation], context: Context) -> float:
-        """Set the nodes' attributes. Returns the log Bayes factor against a single community."""
+    def _fit_nodes(self, relations: Sequence[Relation], context: Context) -> Communities:
+        """Set the nodes' attributes."""
         count = checked_rank(self.n_clusters, "n_clusters")
         sweeps = whole_number(self.sweeps, "sweeps", 1, InvariantError)
         if not relations:
@@ -56,29 +57,45 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
                 f"n_clusters={count} needs more than {_MOST_CELLS:,} affinities, one for each pair "
                 "of communities in each layer. Ask for fewer clusters, or merge layers."
             )
-        found = find_communities(relations, count, sweeps, context)
+        found = CommunitySearch(relations, sweeps, context).find(count)
 
-        def of_all_nodes(rows: Floats) -> Floats:
-            full = np.zeros((len(linked), rows.shape[1]))
+        def of_all_nodes(rows: NDArray[Any], unlinked: int = 0) -> NDArray[Any]:
+            full = np.full((len(linked), *rows.shape[1:]), unlinked, rows.dtype)
             full[linked] = rows
             return full
 
-        self.labels_ = np.full(len(linked), NO_COMMUNITY)
-        self.labels_[linked] = found.partition.labels
-        self.memberships_ = of_all_nodes(found.partition.probabilities)
-        self.embedding_ = of_all_nodes(found.embedding)
-        self.n_clusters_: int = self.memberships_.shape[1]
-        return found.gain
+        self.levels_ = {k: of_all_nodes(labels, NO_COMMUNITY) for k, labels in found.levels.items()}
+        self.n_clusters_: int = found.chosen.count
+        self.labels_ = self.levels_[self.n_clusters_].copy()
+        self.memberships_ = of_all_nodes(found.chosen.partition.probabilities)
+        self.embedding_ = of_all_nodes(found.chosen.embedding)
+        return found
 
-    def _diagnostic(self, gain: float) -> str | None:
+    def _diagnostic(self, found: Communities) -> str | None:
         """What is wrong with the communities, if anything."""
-        if self.n_clusters_ > 1 and gain <= 0:
+        if self.n_clusters_ > 1 and found.chosen.gain <= 0:
             return (
                 "the communities describe the network no better than its degrees alone, so many "
                 "labels may be arbitrary. There may be none; or use fewer clusters, or more edges."
             )
         if self.n_clusters == "auto" and self.n_clusters_ == MOST_CLUSTERS:
             return f"'auto' stopped at {MOST_CLUSTERS} communities. Give n_clusters a number."
+        if found.rival:
+            return (
+                f"the evidence hardly tells {self.n_clusters_} communities from {found.rival}, so "
+                "their number can vary with random_state. Give n_clusters a number."
+            )
+        if found.is_too_fine:
+            return (
+                f"n_clusters={self.n_clusters_} may be too many: a community has no firm member, or "
+                "two look like parts of one. Use fewer, or 'auto' for the clearest level."
+            )
+        if found.unsettled > _MOST_UNSETTLED:
+            return (
+                f"independent runs label {found.unsettled:.0%} of the nodes differently, so the "
+                "labels vary with random_state. See memberships_ for the nodes in doubt; or raise "
+                "sweeps, or use fewer clusters."
+            )
         return None
 
     def _classes(self) -> tuple[Labels, int]:

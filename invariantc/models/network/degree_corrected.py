@@ -96,6 +96,8 @@ class BlockCounts:
     affinities: Floats
     evidence: float
     """The log of the marginal likelihood, over that of the degrees alone."""
+    pooled_evidence: float
+    """The same, if all blocks of one kind have one affinity in each layer."""
 
     @classmethod
     def of(cls, relation: Relation, labels: Labels, count: int) -> BlockCounts:
@@ -113,14 +115,22 @@ class BlockCounts:
         own, layer = np.arange(len(kinds))[:, None], np.arange(layers)
         levels = [kinds, kinds * layers + layer, own, own * layers + layer]
         is_free = tuples[-1][:, None] < count - 1
-        affinities, evidence = np.ones(counts.shape), 0.0
+        affinities, evidences = np.ones(counts.shape), []
         for level in levels if layers > 1 else levels[::2]:
             pools = np.broadcast_to(level, counts.shape)
             parts = counts * is_free, expected * affinities * is_free
             pooled = (np.bincount(pools.ravel(), part.ravel()).astype(float) for part in parts)
             ratios, more = _gamma_poisson(*pooled)
-            affinities, evidence = np.where(is_free, affinities * ratios[pools], 1), evidence + more
-        return cls(counts, expected, volumes, affinities, evidence)
+            affinities = np.where(is_free, affinities * ratios[pools], 1)
+            evidences.append(more)
+        pooled_evidence = sum(evidences[: len(evidences) // 2])
+        return cls(counts, expected, volumes, affinities, sum(evidences), pooled_evidence)
+
+    def unfolded(self, order: int) -> Floats:
+        """A row for each class: the weight of its edges by their other classes and their layer."""
+        blocks = _blocks(len(self.volumes), order)[0]
+        shared: Floats = self.counts / np.bincount(blocks)[:, None]
+        return order * shared[blocks].reshape(len(self.volumes), -1)
 
     def log_likelihoods(self, relation: Relation, labels: Labels, context: Context) -> Floats:
         """The log-likelihood of each node's edges in each community, the other nodes staying."""

@@ -40,7 +40,7 @@ class HypergraphCommunities(NetworkModel):
     Parameters
     ----------
     n_clusters
-        ``"auto"`` chooses up to 20 by the marginal likelihood.
+        ``"auto"`` takes the clearest of the levels, up to 20, that the evidence supports.
     sweeps
         The most Gibbs sweeps in a chain of the refinement.
     random_state
@@ -52,6 +52,8 @@ class HypergraphCommunities(NetworkModel):
         The names, sorted if they can be, and else as they first appear.
     labels_ : array
         The community of each of ``nodes_``, or −1 if it shares no hyperedge with another node.
+    levels_ : dict
+        By their number of communities, the labels of each level that ``"auto"`` found.
     memberships_ : array of shape (nodes, n_clusters_)
         The probability of each community.
     embedding_ : array of shape (nodes, n_clusters_)
@@ -81,9 +83,9 @@ class HypergraphCommunities(NetworkModel):
         nodes, order = _names(edges), _LARGEST_ORDER
         while order > 2 and (count or MOST_CLUSTERS) ** order > _MOST_AFFINITIES:
             order -= 1
-        gain = self._fit_nodes(_relations(edges, nodes, order, context.random), context)
+        found = self._fit_nodes(_relations(edges, nodes, order, context.random), context)
         self.nodes_, self._largest_order, self.programs_ = nodes, order, context.programs
-        if diagnostic := self._diagnostic(gain):
+        if diagnostic := self._diagnostic(found):
             self._warn(diagnostic)
         return self
 

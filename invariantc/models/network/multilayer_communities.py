@@ -50,7 +50,8 @@ class MultilayerCommunities(NetworkModel):
     ----------
     n_clusters
         The number of communities. Where layers split the nodes differently, a community is a
-        group that no layer splits. ``"auto"`` chooses up to 20 by the marginal likelihood.
+        group that no layer splits. ``"auto"`` takes the clearest of the levels, up to 20, that the
+        evidence supports.
     n_layer_clusters
         The number of clusters of layers, or ``"auto"``. Layers are alike if they divide their edges
         alike among the communities. Their density counts only where that leaves a choice.
@@ -63,6 +64,8 @@ class MultilayerCommunities(NetworkModel):
     ----------
     labels_, layer_labels_ : array
         The cluster of each node, and of each layer, or −1 if it has no edge.
+    levels_ : dict
+        By their number of communities, the labels of each level that ``"auto"`` found.
     memberships_ : array of shape (nodes, n_clusters_)
         The probability of each community.
     embedding_ : array of shape (nodes, n_clusters_)
@@ -112,12 +115,12 @@ class MultilayerCommunities(NetworkModel):
                 "Ask for fewer clusters."
             )
         relation, self._is_capped = given.as_counts(), False
-        gain = self._fit_nodes([relation] if used.any() else [], context)
+        found = self._fit_nodes([relation] if used.any() else [], context)
         # A few heavy edges can drown the rest. Caps are a second try, as they also blunt contrasts.
-        is_unclear = self.n_clusters != 1 and gain <= DECISIVE
+        is_unclear = self.n_clusters != 1 and found.chosen.gain <= DECISIVE
         if is_unclear and ((capped := given.capped()).weights < given.weights).any():
             relation, self._is_capped = capped.as_counts(), True
-            gain = self._fit_nodes([relation], context)
+            found = self._fit_nodes([relation], context)
         # A row for each layer, and a column for each sign and pair of communities.
         counts = BlockCounts.of(relation, *self._classes()).counts.reshape(-1, n_layers).T[used]
         noise = LayerActivity([relation]).dispersion(*self._classes())
@@ -126,7 +129,7 @@ class MultilayerCommunities(NetworkModel):
         self.layer_labels_ = np.full(n_layers, NO_COMMUNITY)
         self.layer_labels_[used], self.n_layer_clusters_ = labels, int(labels.max()) + 1
         self.n_features_in_, self.programs_ = given.n_nodes, context.programs
-        if diagnostic := self._diagnostic(gain):
+        if diagnostic := self._diagnostic(found):
             self._warn(diagnostic)
         elif not is_clear:
             self._warn(

@@ -5,25 +5,22 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats, energy_of
 from invariantc.errors import DataError
 from invariantc.models.base import ContractionEstimator, RandomState
-from invariantc.models.decomposition.spectra import spectral_ranks
-from invariantc.models.decomposition.tucker_ranks import signal_subspaces
-from invariantc.models.network.block_means import BlockSearch, block_means, indicators, profiles
+from invariantc.models.network.block_losses import FAMILIES, Squares, indicators, profiles
+from invariantc.models.network.block_noise import BlockNoise, family_of
+from invariantc.models.network.block_selection import find_blocks
 from invariantc.models.samples import checked_samples, weighted, weighted_mean
 from invariantc.models.state import sizes
 from invariantc.models.validation import Rank, checked_ranks, rescaled
 from invariantc.runtime.context import Context
-from invariantc.solvers.clustering.k_means import MOST_CLUSTERS, Labels, are_separated
+from invariantc.solvers.clustering.k_means import MOST_CLUSTERS, Labels
 
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
-
-_NOISELESS = 1e-6  # a relative error that counts as none: above the rounding of single precision
 
 
 class TensorBlockModel(ContractionEstimator):
@@ -36,6 +33,10 @@ class TensorBlockModel(ContractionEstimator):
     ----------
     n_clusters
         One number, or one for each mode. ``"auto"`` chooses up to 20 by a penalised likelihood.
+    loss
+        ``"gaussian"`` is least squares, ``"poisson"`` is for counts and ``"bernoulli"`` for 0 and
+        1. ``"auto"`` takes the one that suits the values. It also clips heavy tails, and whitens
+        noise that is uneven or correlated.
     n_init
         The number of starts.
     max_iter
@@ -49,6 +50,8 @@ class TensorBlockModel(ContractionEstimator):
         For each mode, the cluster of each slice.
     means_ : array of shape n_clusters_
     n_clusters_ : tuple of int
+    loss_ : str
+        The likelihood that was fitted: ``"gaussian"``, ``"poisson"`` or ``"bernoulli"``.
     relative_error_ : float
         The norm of the residual over that of the tensor.
     n_iter_ : int
@@ -71,11 +74,13 @@ class TensorBlockModel(ContractionEstimator):
         self,
         n_clusters: Rank = "auto",
         *,
+        loss: str = "auto",
         n_init: int = 6,
         max_iter: int = 100,
         random_state: RandomState = None,
     ) -> None:
         self.n_clusters = n_clusters
+        self.loss = loss
         self.n_init = n_init
         self.max_iter = max_iter
         self.random_state = random_state
@@ -87,27 +92,27 @@ class TensorBlockModel(ContractionEstimator):
         if given.min() == given.max():
             raise DataError("X is constant, so it has no clusters to find.")
         tensor, unit = rescaled(given, "X")
-        centred = rescaled(tensor - tensor.mean())[0]
+        family = family_of(given, self.loss)
+        offset = tensor.mean() if family is Squares else 0
+        fitted, scale = rescaled(tensor - offset)
 
-        search = BlockSearch(centred, self.n_init, self.max_iter, context)
-        if counts:
-            found = search.fit(counts, spectral_ranks(centred, _NOISELESS, context).ranks)
-        else:
-            found = search.fit_counts(signal_subspaces(centred, _NOISELESS, context))
-        means = block_means(tensor, found.labels, context)
-        loss = energy_of(tensor - means[np.ix_(*found.labels)])
+        noise = BlockNoise(fitted, family, self.loss == "auto", context)
+        blocks = find_blocks(noise, counts, self.n_init, self.max_iter)
+        found = blocks.partition
+        means = offset + scale * noise.means(found.labels, blocks.search.loss)
+        error = energy_of(tensor - means[np.ix_(*found.labels)])
         self.labels_, self.means_, self.n_clusters_ = found.labels, means * unit, means.shape
-        self.relative_error_, self.n_iter_ = math.sqrt(loss / energy_of(tensor)), found.iterations
+        self.relative_error_, self.n_iter_ = math.sqrt(error / energy_of(tensor)), found.iterations
         self.programs_, self.n_features_in_, self._unit = context.programs, tensor[0].size, unit
+        loss = blocks.search.loss
+        self.loss_ = next(name for name, kind in FAMILIES.items() if type(loss) is kind)
+        self._dispersion = loss.dispersion
+        self._bases = [loss.basis(mode, each) for mode, each in enumerate(found.labels)]
 
-        bases, noise = list(map(indicators, found.labels)), search.noise(found.labels)
-        rows = [profiles(centred, bases, mode, context) for mode in range(tensor.ndim)]
-        close = [
-            m for m, each in enumerate(rows) if not are_separated(each, found.labels[m], noise)
-        ]
+        close = [mode for mode in range(tensor.ndim) if not blocks.are_separated(mode)]
         if not found.converged:
             self._warn(f"slices were still moving after {self.max_iter} sweeps. Raise max_iter.")
-        elif means.size > 1 and not found.is_significant(noise):
+        elif means.size > 1 and not blocks.is_significant():
             self._warn(
                 "the blocks explain no more than blocks of pure noise would. There may be none; or "
                 "use fewer clusters."
@@ -136,10 +141,12 @@ class TensorBlockModel(ContractionEstimator):
         return self.means_[np.ix_(np.arange(len(self.means_)), *self.labels_[1:])] / self._unit
 
     def predict(self, X: ArrayLike) -> Labels:
-        """The nearest cluster of mode 0 for each new slice along that mode."""
-        slices, bases = self._slices(X), list(map(indicators, self.labels_))
+        """The likeliest cluster of mode 0 for each new slice along that mode."""
+        slices = self._slices(X)
+        bases = getattr(self, "_bases", None) or list(map(indicators, self.labels_))
         rows, centres = (profiles(each, bases, 0, Context()) for each in (slices, self._centres()))
-        labels: Labels = cdist(rows, centres).argmin(axis=1)
+        loss = FAMILIES[getattr(self, "loss_", "gaussian")](slices, getattr(self, "_dispersion", 1))
+        labels: Labels = loss.log_likelihoods(rows, centres, self.labels_, 0).argmax(axis=1)
         return labels
 
     def score(

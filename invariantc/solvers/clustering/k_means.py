@@ -20,9 +20,9 @@ Labels = NDArray[np.intp]
 
 MOST_CLUSTERS = 20  # that "auto" tries; each number costs a fit, and reaching it gives a warning
 RESTARTS = 5  # half of scikit-learn's former default, since searches run k-means many times
+K_MEANS_PATIENCE = 3  # numbers tried past the best, since one more cluster alone may not pay
 
 _ROWS_A_CLUSTER = 500  # more leave few local optima, so that three runs do
-_K_MEANS_PATIENCE = 3  # numbers tried past the best, since one more cluster alone may not pay
 _SPLIT_GAIN = 0.8  # of the top eigenvalue of noise; cutting a Gaussian in two explains 2/π of it
 
 
@@ -133,7 +133,7 @@ def auto_k_means(
             yield Candidate(labels, cost < least)
             least = min(least, cost)
 
-    return forward_selection(np.zeros(len(rows), np.intp), candidates(), _K_MEANS_PATIENCE)
+    return forward_selection(np.zeros(len(rows), np.intp), candidates(), K_MEANS_PATIENCE)
 
 
 def are_separated(

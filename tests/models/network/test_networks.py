@@ -103,7 +103,9 @@ def test_a_consensus_matches_communities_and_drops_a_stuck_chain():
         chances = np.column_stack([first, 1 - np.array(first)])
         return Partition(chances.argmax(axis=1), chances, objective)
 
-    found = consensus([chain([1, 0, 0.6], 0), chain([0, 1, 0.8], -2), chain([1, 1, 1], -50)])
+    chains = [chain([1, 0, 0.6], 0), chain([0, 1, 0.8], -2), chain([1, 1, 1], -50)]
+    found, unsettled = consensus(chains)
+    assert unsettled == pytest.approx(1 / 3)
     np.testing.assert_allclose(found.probabilities[:, 0], [1, 0, 0.4])
     assert found.labels.tolist() == [0, 1, 1]
 

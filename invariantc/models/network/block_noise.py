@@ -1,0 +1,193 @@
+"""The noise around a tensor's blocks, and the likelihood that suits it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import sqrt
+
+import numpy as np
+from scipy.ndimage import median
+from scipy.special import logsumexp
+
+from invariantc.arrays import FIT_ROUNDING, Floats, energy_of, source_of
+from invariantc.arrays.views import block_product
+from invariantc.errors import DataError, InvariantError
+from invariantc.models.network.block_losses import (
+    FAMILIES,
+    Bernoulli,
+    BlockLoss,
+    Poisson,
+    Squares,
+    block_means,
+    block_sizes,
+)
+from invariantc.pca.noise.background import is_noise
+from invariantc.pca.noise.covariance import ModeMap
+from invariantc.pca.noise.flip_flop import Whitened
+from invariantc.pca.noise.model import noise_model
+from invariantc.runtime.context import Context
+from invariantc.solvers.clustering.k_means import Labels
+
+_LARGEST_COUNT = 2**24  # from which every number is whole in single precision
+_HEAVY_TAILS = 5  # standard errors of the kurtosis; its own law has a long tail in small samples
+_UNCLIPPED = 0.5, 0.7, 0.9, 0.98  # shares of the residuals: from Cauchy's best to Gauss's, nearly
+_FEW_ZEROS = 0.1  # of the entries; Poisson counts have fewer from a mean of 2.3
+_TILTS = np.geomspace(1e-3, 50, 100)  # over the deviation; each is 12% from the next, costing 0.3%
+_BINS = 2**12  # of the histogram that stands for the law of the entries
+
+
+def family_of(tensor: Floats, loss: str) -> type[BlockLoss]:
+    """The likelihood that ``loss`` names, or for ``"auto"`` that of the tensor's values."""
+    if not isinstance(loss, str) or loss not in ("auto", *FAMILIES):
+        raise InvariantError(
+            f"loss must be one of 'auto', {', '.join(map(repr, FAMILIES))}, not {loss!r}."
+        )
+    is_nonnegative, is_whole = tensor.min() >= 0, not (tensor % 1).any()
+    is_binary = is_nonnegative and is_whole and tensor.max() <= 1
+    if loss == "bernoulli" and not is_binary:
+        raise DataError("loss='bernoulli' needs entries that are 0 or 1.")
+    if loss == "poisson" and not is_nonnegative:
+        raise DataError("loss='poisson' needs counts, but X has an entry below zero.")
+    if loss != "auto":
+        return FAMILIES[loss]
+    # Amounts that are mostly zero are clumps of rare events, in whatever unit.
+    is_counts = is_nonnegative and (
+        (is_whole and tensor.max() < _LARGEST_COUNT) or _is_rare(tensor)
+    )
+    return Bernoulli if is_binary else Poisson if is_counts else Squares
+
+
+def _is_rare(tensor: Floats) -> bool:
+    return bool(2 * np.count_nonzero(tensor) < tensor.size)
+
+
+@dataclass(frozen=True)
+class BlockNoise:
+    """Estimates the noise of one tensor from the residual of its blocks.
+
+    If it ``is_adaptive``, noise that is uneven or correlated is whitened, and heavy tails are
+    clipped. Otherwise only the dispersion is estimated.
+    """
+
+    tensor: Floats
+    family: type[BlockLoss]
+    is_adaptive: bool
+    context: Context
+
+    @cached_property
+    def _centred(self) -> Floats:
+        return self.tensor - self.tensor.mean()
+
+    def plain(self) -> BlockLoss:
+        """The family's likelihood for independent entries."""
+        return self.family(self._centred if self.family is Squares else self.tensor)
+
+    def means(self, labels: Sequence[Labels], loss: BlockLoss) -> Floats:
+        """The tensor's block means under one of its likelihoods."""
+        offset = self.tensor.mean() if isinstance(loss, Squares) else 0
+        return loss.means(labels, self.context) + offset
+
+    def around(self, labels: Sequence[Labels], earlier: BlockLoss) -> BlockLoss:
+        """The likelihood for the residual of these blocks, as an ``earlier`` one fits them."""
+        loss = self.plain()
+        if self.is_adaptive:
+            fitted = self.means(labels, earlier)[np.ix_(*labels)]
+            if not (isinstance(loss, Poisson) and self._suits(loss, fitted)):
+                loss = self._squares(fitted - self.tensor.mean(), labels)
+        return replace(loss, dispersion=self._dispersion(loss, labels))
+
+    def beyond(self, bases: Sequence[Floats], earlier: BlockLoss) -> Squares:
+        """Least squares for the residual of these subspaces, as an ``earlier`` loss fits them."""
+        fitted = earlier.tensor
+        for mode, basis in enumerate(bases):
+            weighted = earlier.weighted(mode, basis)
+            coordinates = np.linalg.pinv(basis.T @ weighted) @ weighted.T
+            fitted = block_product(block_product(fitted, {mode: coordinates}), {mode: basis})
+        return self._squares(fitted, None)
+
+    def _suits(self, loss: Poisson, fitted: Floats) -> bool:
+        """Unless Pearson's residuals are correlated, or uneven where counts are far from zero."""
+        residual, deviations = self.tensor - fitted, np.sqrt(loss.variance(fitted).clip(0))
+        if energy_of(residual) <= FIT_ROUNDING * energy_of(self._centred):
+            return True
+        pearson = np.divide(residual, deviations, out=np.zeros_like(fitted), where=deviations > 0)
+        white, is_correlated = self._whitening(pearson)
+        return not is_correlated and not (white.maps and np.quantile(self.tensor, _FEW_ZEROS) > 0)
+
+    def _squares(self, fitted: Floats, labels: Sequence[Labels] | None) -> Squares:
+        residual = self._centred - fitted
+        if energy_of(residual) <= FIT_ROUNDING * energy_of(self._centred):
+            return Squares(self._centred)
+        white, is_correlated = self._whitening(residual)
+        loss = Squares(self._centred, maps=white.maps)
+        return self._clipped(loss, fitted, None if is_correlated else labels)
+
+    def _whitening(self, residual: Floats) -> tuple[Whitened, bool]:
+        """No map if the residual is more signal, since whitening would take the blocks with it."""
+        source, apart = source_of(residual), tuple(range(residual.ndim))
+        context = self.context.unlisted().with_data(source)
+        model = noise_model(source, None, None, apart, apart, context, evens_slices=True)
+        if model.white.maps and is_noise(model.white, model.white.tensor, context):
+            return model.white, bool(model.modes)
+        return Whitened(source), False
+
+    def _clipped(self, loss: Squares, fitted: Floats, labels: Sequence[Labels] | None) -> Squares:
+        """For heavy tails, with Huber's pseudo-observations around the medians of any blocks."""
+        squares = np.square(loss.whitened(loss.tensor - fitted))
+        most_kurtosis = 3 + _HEAVY_TAILS * sqrt(24 / squares.size)
+        if np.square(squares).mean() <= most_kurtosis * squares.mean() ** 2:
+            return loss
+        if labels is not None:
+            shape = block_sizes(labels).shape
+            blocks = np.ravel_multi_index(np.ix_(*labels), shape)
+            fitted = np.asarray(median(loss.tensor, blocks, np.arange(blocks.max() + 1)))[blocks]
+        residual = loss.whitened(loss.tensor - fitted)
+        bound = _huber_bound(np.abs(residual[residual != 0]))
+        residual = residual.clip(-bound, bound) / np.mean(np.abs(residual) <= bound)
+        for mode, each in loss.maps.items():
+            residual = ModeMap(each.back, each.forward).along(residual, mode)
+        return replace(loss, tensor=fitted + residual)
+
+    def _dispersion(self, loss: BlockLoss, labels: Sequence[Labels]) -> float:
+        """Noisy blocks count for more, since they mislead the most."""
+        tensor, means = loss.tensor, loss.means(labels, self.context)
+        squares = np.square(loss.whitened(tensor - means[np.ix_(*labels)]))
+        floor = FIT_ROUNDING * energy_of(loss.whitened(self._centred))
+        inflation = squares.size / max(squares.size - means.size, 1)
+        if loss.maps:
+            return inflation * max(float(squares.sum()), floor) / squares.size
+        variances, sizes = block_means(squares, labels, self.context), block_sizes(labels)
+        model = np.ones_like(means)
+        if isinstance(loss, Poisson):
+            model, floor = loss.variance(means), FIT_ROUNDING * float(tensor.sum())
+        ratios = np.divide(variances, model, out=np.zeros_like(model), where=model > 0)
+        if (total := float((sizes * variances).sum())) <= floor:
+            return floor / tensor.size
+        return inflation * float((sizes * variances * ratios).sum()) / total
+
+
+def _huber_bound(sizes: Floats) -> float:
+    """Where to clip residuals of these sizes, so that Huber's estimate has the least variance."""
+
+    def variance(bound: float) -> float:
+        return energy_of(np.minimum(sizes, bound)) / np.count_nonzero(sizes <= bound) ** 2
+
+    return float(min(np.quantile(sizes, _UNCLIPPED), key=variance))
+
+
+def large_deviation(tensor: Floats, labels: Sequence[Labels], context: Context) -> float:
+    """Minus the log of Chernoff's bound on the chance that shuffled entries give such block means.
+
+    It is the log-likelihood ratio in the exponential family that tilts the entries' own law. So it
+    holds for rare or skewed values too, whose means in a small block are far from Gaussian.
+    """
+    standard = (tensor - tensor.mean()) / tensor.std()
+    counts, totals = (np.histogram(standard, _BINS, weights=w)[0] for w in (None, standard))
+    values, shares = totals[counts > 0] / counts[counts > 0], counts[counts > 0] / tensor.size
+    tilts = np.concatenate([-_TILTS, [0], _TILTS])
+    cumulants = logsumexp(np.outer(tilts, values), axis=1, b=shares)
+    means = block_means(standard, labels, context)
+    rates = np.zeros_like(means)
+    for tilt, cumulant in zip(tilts, cumulants):
+        np.maximum(rates, tilt * means - cumulant, out=rates)
+    return float((block_sizes(labels) * rates).sum())
