@@ -87,8 +87,8 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
             )
         if found.is_too_fine:
             return (
-                f"n_clusters={self.n_clusters_} may be too many: a community has no firm member, or "
-                "two look like parts of one. Use fewer, or 'auto' for the clearest level."
+                f"n_clusters={self.n_clusters_} may be too many: a community has no firm member, "
+                "or two look like parts of one. Use fewer, or 'auto' for the clearest level."
             )
         if found.unsettled > _MOST_UNSETTLED:
             return (

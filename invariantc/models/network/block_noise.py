@@ -85,7 +85,8 @@ class BlockNoise:
     def means(self, labels: Sequence[Labels], loss: BlockLoss) -> Floats:
         """The tensor's block means under one of its likelihoods."""
         offset = self.tensor.mean() if isinstance(loss, Squares) else 0
-        return loss.means(labels, self.context) + offset
+        means: Floats = loss.means(labels, self.context) + offset
+        return means
 
     def around(self, labels: Sequence[Labels], earlier: BlockLoss) -> BlockLoss:
         """The likelihood for the residual of these blocks, as an ``earlier`` one fits them."""
