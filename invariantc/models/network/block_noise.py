@@ -23,8 +23,7 @@ from invariantc.models.network.block_losses import (
 )
 from invariantc.pca.noise.background import is_noise
 from invariantc.pca.noise.covariance import ModeMap
-from invariantc.pca.noise.flip_flop import Whitened
-from invariantc.pca.noise.model import noise_model
+from invariantc.pca.noise.model import NoiseModel, noise_model
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import Labels
 
@@ -112,25 +111,24 @@ class BlockNoise:
         if energy_of(residual) <= FIT_ROUNDING * energy_of(self._centred):
             return True
         pearson = np.divide(residual, deviations, out=np.zeros_like(fitted), where=deviations > 0)
-        white, is_correlated = self._whitening(pearson)
-        return not is_correlated and not (white.maps and np.quantile(self.tensor, _FEW_ZEROS) > 0)
+        model = self._model(pearson)
+        is_uneven = model and model.white.maps and np.quantile(self.tensor, _FEW_ZEROS) > 0
+        return not (model and model.modes) and not is_uneven
 
     def _squares(self, fitted: Floats, labels: Sequence[Labels] | None) -> Squares:
         residual = self._centred - fitted
-        if energy_of(residual) <= FIT_ROUNDING * energy_of(self._centred):
+        is_exact = energy_of(residual) <= FIT_ROUNDING * energy_of(self._centred)
+        if is_exact or not (model := self._model(residual)):
             return Squares(self._centred)
-        white, is_correlated = self._whitening(residual)
-        loss = Squares(self._centred, maps=white.maps)
-        return self._clipped(loss, fitted, None if is_correlated else labels)
+        loss = Squares(self._centred, maps=model.white.maps)
+        return self._clipped(loss, fitted, None if model.modes else labels)
 
-    def _whitening(self, residual: Floats) -> tuple[Whitened, bool]:
-        """No map if the residual is more signal, since whitening would take the blocks with it."""
+    def _model(self, residual: Floats) -> NoiseModel | None:
+        """None if the residual is more signal, which whitening or clipping would only distort."""
         source, apart = source_of(residual), tuple(range(residual.ndim))
         context = self.context.unlisted().with_data(source)
         model = noise_model(source, None, None, apart, apart, context, evens_slices=True)
-        if model.white.maps and is_noise(model.white, model.white.tensor, context):
-            return model.white, bool(model.modes)
-        return Whitened(source), False
+        return model if is_noise(model.white, model.white.tensor, context) else None
 
     def _clipped(self, loss: Squares, fitted: Floats, labels: Sequence[Labels] | None) -> Squares:
         """For heavy tails, with Huber's pseudo-observations around the medians of any blocks."""
