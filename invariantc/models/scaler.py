@@ -16,9 +16,8 @@ from invariantc.models.named_data import with_nan
 from invariantc.models.samples import samples_with_gaps
 from invariantc.runtime.programs import Programs
 
-_SCALING_ROUNDS = (
-    200  # over the modes; complete data take a few, and a pattern of zeros may never end
-)
+# Over the modes; complete data take a few, and a pattern of zeros may never end.
+_SCALING_ROUNDS = 200
 _SCALES_SETTLED = 1e-10  # of a scale, or of a mean over the largest entry
 
 

@@ -20,12 +20,10 @@ from invariantc.solvers.multilinear import unfolded
 _BLOCK_ENTRIES = 2**16  # for one mode's gains, which they give to a few percent
 _LEAST_OUTSIDE = 2  # directions that a mode must have beside its factors, to be split
 _HARMLESS = 0.2  # the logarithm of a gain that changes no error by more than a tenth
-_MOST_ABSORBED = (
-    4  # times the residual; more would mean that it is no noise, and lies in the factors
-)
-_GAIN_DEVIATIONS = (
-    4  # deviations of a gain's logarithm, beyond the edge of the Marchenko-Pastur law
-)
+# Times the residual; more would mean that it is no noise, and lies in the factors.
+_MOST_ABSORBED = 4
+# Deviations of a gain's logarithm, beyond the edge of the Marchenko-Pastur law.
+_GAIN_DEVIATIONS = 4
 
 
 @dataclass(frozen=True)

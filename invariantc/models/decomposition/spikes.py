@@ -24,9 +24,8 @@ _THOROUGH_UP_TO = 2**21  # entries; past this the full search takes many times a
 _SLOWDOWN = 10  # of that search by missing entries, or by a background, whose spikes settle slowly
 _REFIT_SWEEPS, _REFIT_FALL = 200, 1e-6  # of a refit that starts near its answer
 _SAME_SPIKES = 0.7  # the congruence below which it has found others, and so is not to be trusted
-_STATIONARY = (
-    0.99  # the congruence of spikes with where least squares takes them, if they are its own
-)
+# The congruence of spikes with where least squares takes them, if they are its own.
+_STATIONARY = 0.99
 _PROBING_SWEEPS = 20  # that show whether it does
 
 

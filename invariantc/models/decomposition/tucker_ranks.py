@@ -60,7 +60,11 @@ class SubspacePath(RankPath[SubspaceFit]):
             is_lost = 2 * wider.parameters > problem.count and wider.deviation
             gain, is_new = fit.loss - wider.loss, any(map(_stands_out, wider.parts))
             is_new = is_new or 2 * wider.loss < fit.loss
-            if is_lost or not is_new or gain <= notable * (not wider.noise.is_white):
+            if (
+                is_lost
+                or not is_new
+                or gain <= notable * (problem.is_sparse or not wider.noise.is_white)
+            ):
                 break
             fit = wider
         return fit

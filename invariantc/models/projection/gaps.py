@@ -19,9 +19,8 @@ from invariantc.solvers.power import away_from
 from invariantc.solvers.rows import exact_rows
 from invariantc.theory.edge import noise_edge
 
-_IMPUTATION_FALL = (
-    1e-10  # of the squared error in a round; the vectors are then far within their errors
-)
+# Of the squared error in a round; the vectors are then far within their errors.
+_IMPUTATION_FALL = 1e-10
 
 
 def observed_scores(

@@ -21,9 +21,8 @@ from invariantc.runtime.context import Context
 Couplings = Mapping[tuple[int, int], Floats]
 """By pair of modes, the mixed second derivative of the tensor's value on a component."""
 
-_IS_A_SERIES = (
-    3  # standard errors of the first autocorrelation, from which samples count as a series
-)
+# Standard errors of the first autocorrelation, from which samples count as a series.
+_IS_A_SERIES = 3
 _LONGEST_LAG = 4  # the number of samples over it, as is usual for a correlogram
 _MOST_SQUARED_ERROR = 2.0  # the squared distance between two orthogonal unit vectors
 

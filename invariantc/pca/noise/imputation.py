@@ -18,9 +18,8 @@ from invariantc.pca.noise.covariance import ModeMap, row_energies
 from invariantc.pca.noise.flip_flop import Whitened, Whitening
 from invariantc.runtime.context import Context
 
-_MOST_IMPUTATIONS = (
-    12  # each shrinks the error by about the missing share: to 1e-4 if half are missing
-)
+# Each shrinks the error by about the missing share: to 1e-4 if half are missing.
+_MOST_IMPUTATIONS = 12
 _SETTLED = 0.02  # of the gaps' mean square in the whitened tensor, beside that of the noise
 _SOLVER_STEPS = 40  # of conjugate gradients in a round; the next round goes on from there
 _SOLVED = 1e-2  # of the residual that a round starts with

@@ -11,9 +11,8 @@ from invariantc.solvers.outer_products import SAME, congruence
 SCREENING_SWEEPS = 60  # for each start: with momentum, enough to tell a swamp from a descent
 _SCREENING_FALL = 1e-4  # of the loss in a sweep, below which a start is ranked as it stands
 _CONFIRMING_SWEEPS = 200  # for a start that is followed only to see where it leads
-_ENOUGH = (
-    2  # other starts that reach the best; one often does where a better fit is yet to be found
-)
+# Other starts that reach the best; one often does where a better fit is yet to be found.
+_ENOUGH = 2
 
 Descend = Callable[[Sequence[Floats], int, float], Alternation]
 """Takes a start, the most sweeps, and the relative fall of the loss at which to stop."""
