@@ -13,6 +13,7 @@ from invariantc.models.decomposition.spectra import (
     least_notable,
 )
 from invariantc.models.decomposition.spikes import Spikes
+from invariantc.pca.recover.whitening import BEYOND_NOISE
 from invariantc.solvers.outer_products import SAME, Components, congruence
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 from invariantc.theory.edge import noise_edge
@@ -109,7 +110,7 @@ class ComponentPath(RankPath[ComponentFit]):
         """It is, too, if one more component is far above the noise, and yet not sound."""
         more = self._fits.get(highest.rank + 1)
         is_limited = bool(more and more.is_clear and not more.is_sound and highest.is_clear)
-        return is_limited or super().is_settled(highest)
+        return (is_limited and highest.share > BEYOND_NOISE) or super().is_settled(highest)
 
     def clear(self, highest: ComponentFit) -> ComponentFit | None:
         for rank in range(highest.rank, 0, -1):

@@ -18,7 +18,7 @@ from invariantc.models.decomposition.spikes import (
     significant_spikes,
 )
 from invariantc.pca.recover.spikes import MOST_FOUND
-from invariantc.pca.recover.whitening import NEARLY_ALL
+from invariantc.pca.recover.whitening import BEYOND_NOISE, NEARLY_ALL
 
 Fit = TypeVar("Fit", bound=LowRankFit)
 Fit_co = TypeVar("Fit_co", bound=LowRankFit, covariant=True)
@@ -106,7 +106,8 @@ class RankPath(ABC, Generic[Fit]):
         if clear and is_noise and spikes.fit.rank <= clear.width and clear.may_be_leading_noise:
             clear = None
         fit = self.up_to(spikes, clear)
-        return clear if clear and fit.width > clear.width and fit.loss > clear.loss else fit
+        is_lost = clear and clear.share > BEYOND_NOISE and fit.loss > clear.loss
+        return clear if clear and is_lost and fit.width > clear.width else fit
 
     def notable(self, highest: Fit, clear: Fit | None) -> Fit:
         """Without the parts that are neither clear nor explain a notable share."""

@@ -84,7 +84,12 @@ def significant_spikes(
     is_weighted = is_weighted and (problem.is_noise or _is_moved(problem, fit))
     can_refit = is_weighted and problem.is_whole and not is_streamed(tensor)
     if can_refit and (generalised := _generalised_least_squares(problem, fit, white)):
-        return generalised
+        # Whitening hides a spike from the spectral starts, so a search can miss even a strong one.
+        fit, room = generalised.fit, most - generalised.fit.rank
+        rest = problem.with_tensor(tensor.less(fit.weights, fit.factors, context.scan_bytes))
+        more = significant_spikes(rest, room, symmetric, is_noise).fit if room else None
+        joined = more and more.rank and _generalised_least_squares(problem, fit.joined(more), white)
+        return joined or generalised
     white_factors = (white.forward(found) if white.is_whitened else fit).factors
     return Spikes(fit, errors, is_weighted, white_factors)
 

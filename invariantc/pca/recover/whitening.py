@@ -26,7 +26,7 @@ NEARLY_ALL = 0.75  # of the energy; no other spike can then matter, or be surer
 _MARGIN = 0.4  # of noise's best fit; in a cube that asks for a quarter more than it
 _MUCH = 0.25  # of the energy; noise has such a fit only if all modes correlate by 0.9 or more
 _MINOR = 0.5  # of the least-squares fit's strength; a spike below that is another, weaker one
-_BEYOND_NOISE = 0.9  # of the energy, which no fit to noise reaches at a correlation of 0.95
+BEYOND_NOISE = 0.9  # of the energy, which no fit to noise reaches at a correlation of 0.95
 _UNRELATED = 0.5  # a congruence; below it, least squares has fitted something else
 
 _NEGLIGIBLE = 2**15  # entries, which take less than a search's vectors and programs do
@@ -136,7 +136,7 @@ class WhitenedProblem:
         rest = self.working.less(self.working.tensor, self.forward(theirs))
         is_described = is_noise(self.noise.white, rest, self.working.context)
         is_unrelated = congruence(own.factors, theirs.factors) < _UNRELATED
-        if is_described and significant and is_unrelated and share < _BEYOND_NOISE:
+        if is_described and significant and is_unrelated and share < BEYOND_NOISE:
             return False
         if share < _MOSTLY_SIGNAL and not (significant and theirs.energy < _MINOR**2 * own.energy):
             return False
