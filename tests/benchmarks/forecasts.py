@@ -17,7 +17,7 @@ from tests.models import planted_series as planted
 
 MODELS = TensorFactorModel, CPFactorModel, TensorAR
 NAMES = [each.__name__ for each in MODELS]
-SHAPE, LATER = (6, 8), 24  # the steps from which planted series are forecast
+SHAPE, LATER = (6, 8), 60  # the steps from which planted series are forecast
 
 
 class EachSeries:
@@ -110,6 +110,14 @@ def real(runs):
                 row(name, split, f"1 to {ahead}" if ahead > 1 else 1, *cells(found, ahead))
 
 
+def coverage(model, X, split, horizon):
+    """At each horizon. After a history without gaps, an interval's width is always the same."""
+    reach = np.subtract(*model.forecast_intervals(horizon, X[:split])[::-1]) / 2
+    origins = range(split, len(X) - horizon, 2)
+    inside = [abs(model.forecast(horizon, X[:t]) - X[t : t + horizon]) <= reach for t in origins]
+    return np.mean(inside, axis=(0, 2, 3))
+
+
 def on_planted(runs, steps=200, has_gaps=False, horizon=12):
     title = f"{steps} steps of 6×8" + ", with gaps" * has_gaps
     header(title, "Ahead", "Best rival", "Its RMSE", *NAMES, "Target", "95% intervals cover")
@@ -119,12 +127,9 @@ def on_planted(runs, steps=200, has_gaps=False, horizon=12):
             rng = np.random.default_rng([*kind.encode(), steps, run])
             X = draw(rng, steps + horizon + LATER, SHAPE)
             given = planted.with_gaps(rng, X) if has_gaps else X
-            found, models = compared(X, steps, horizon, given, 6 if has_gaps else 2)
+            found, models = compared(X, steps, horizon, given, 15 if has_gaps else 3)
             results.append(found)
-            for t in range(steps, steps + LATER, 12):
-                bounds = np.array([m.forecast_intervals(horizon, given[:t]) for m in models])
-                future = X[t : t + horizon]
-                covered.append(((bounds[:, 0] <= future) & (future <= bounds[:, 1])).mean((2, 3)))
+            covered.append([coverage(each, X, steps, horizon) for each in models])
         by_run = {name: np.array([each[name].mean(0) for each in results]) for name in results[0]}
         for ahead in 1, horizon:
             parts = np.mean(covered, axis=0)[:, :ahead].mean(axis=1)
@@ -133,16 +138,17 @@ def on_planted(runs, steps=200, has_gaps=False, horizon=12):
 
 
 def own_models(runs):
-    header("Own model", "Steps", "One-step RMSE over that of the model alone, without shrinkage")
+    header("Own model", "Steps", "RMSE over that of the plain model: 1 ahead", "1 to 12")
     for kind, model in zip(planted.KINDS, MODELS):
         plain = {"combine": False} | ({"alpha": 0} if model is TensorAR else {})
         for steps in 60, 200, 1000:
-            losses = np.zeros(2)
+            losses = np.zeros((2, 12))
             for run in range(runs):
                 X = planted.KINDS[kind](np.random.default_rng(run), steps + 200, SHAPE)
                 fits = (model(random_state=0, **each).fit(X[:steps]) for each in ({}, plain))
-                losses += [np.mean((fit.predict(X) - X)[steps:] ** 2) for fit in fits]
-            row(model.__name__, steps, f"{np.sqrt(losses[0] / losses[1]):.3f}")
+                losses += [squares(fit.forecast, X, X, steps, 12, 3).mean(axis=0) for fit in fits]
+            ratios = (np.divide(*losses[:, :ahead].mean(axis=1)) ** 0.5 for ahead in (1, 12))
+            row(model.__name__, steps, *(f"{ratio:.3f}" for ratio in ratios))
 
 
 def finds_nothing(model, X):

@@ -189,7 +189,8 @@ class LaggedProducts:
         drawn: list[float] = []
         while len(drawn) < _ENDING_EXCEEDANCES / level:
             signs = self.context.random.choice([-1.0, 1.0], (len(rest),) + (1,) * (rest.ndim - 1))
-            drawn.append(statistic(rest * signs))
+            flipped = rest * signs  # centred as the series was, which itself correlates the steps
+            drawn.append(statistic(flipped - flipped.mean(axis=0)))
             if sum(each >= observed for each in drawn) == _ENDING_EXCEEDANCES:
                 return False
             is_far_above = observed > np.mean(drawn) + _DECISIVE_SCORE * np.std(drawn)

@@ -147,7 +147,7 @@ class SeriesModel(ContractionEstimator, ABC):
                 earlier = fold.training()
                 found = {k: baselines(own_parts[k].taken(earlier), fitted[k]) for k in parts}
                 fits.append(self._members(own_parts, own, found))
-            weights = stacking_weights(folds, fits)
+            weights, distant = stacking_weights(folds, fits)
             first = folds[0].start
             errors = np.concatenate(
                 [
@@ -156,15 +156,16 @@ class SeriesModel(ContractionEstimator, ABC):
                 ]
             )
         else:
-            weights, first = {self._own: 1.0}, len(self._latest)
+            weights = distant = {self._own: 1.0}
+            first = len(self._latest)
             parts, own = self._structure()
-            alone = Combination(self._members(parts, own, {}), weights)
+            alone = Combination(self._members(parts, own, {}), weights, distant)
             errors = ((series - alone.one_step_forecasts(series)) * seen)[first:]
-        used = {name: fitted[name[0]][name[1]] for name in weights if name != self._own}
+        used = {name: fitted[name[0]][name[1]] for name in weights | distant if name != self._own}
         memory = max([len(self._latest), *(each.memory for each in used.values())])
         self.weights_ = {": ".join(name): weight for name, weight in weights.items()}
         self._forecasting = {
-            "weights": list(weights.items()),
+            "weights": [list(each.items()) for each in (weights, distant)],
             "baselines": [(name, asdict(each)) for name, each in used.items()],
             "innovations": asdict(Innovations.of(errors, seen[first:], series)),
             "persistence": gaps.persistence(np.where(seen, series, np.nan)),
@@ -190,8 +191,8 @@ class SeriesModel(ContractionEstimator, ABC):
         fitted: dict[str, dict[str, EntryAutoregressions]] = {}
         for (key, method), fields in self._forecasting.get("baselines", []):
             fitted.setdefault(key, {})[method] = EntryAutoregressions(**fields)
-        weights = dict(self._forecasting.get("weights", [(self._own, 1.0)]))
-        return Combination(self._members(*self._structure(), fitted), weights)
+        weights, distant = map(dict, self._forecasting.get("weights", [[(self._own, 1.0)]] * 2))
+        return Combination(self._members(*self._structure(), fitted), weights, distant)
 
     def _innovations(self) -> Innovations | None:
         return Innovations(**self._forecasting["innovations"]) if self._forecasting else None

@@ -18,6 +18,8 @@ Name = tuple[str, str]
 """The part of the series that a member forecasts, and its method."""
 
 _FOLDS = 4  # of the later half, so that each fit lacks at most an eighth of the steps before
+_HORIZONS = 6  # tried for the distant weights: a memory of 0.8 a step has then faded to a quarter
+_MOST_ORIGINS = 40  # of those trials, for each fit; nearby origins have much the same errors
 _LEAST_SIZE = 0.01  # of the mean variance: an entry or a step below it adds little to any score
 _BINDING = 1e5  # the weight of a constraint among the least squares: it then holds to 1e-10
 _LEAST_WEIGHT = 1e-8  # below it a weight is the rounding of that solution
@@ -32,24 +34,29 @@ class Part:
 
 
 Members = Mapping[Name, tuple[Recursion, Part]]
+Weights = dict[Name, float]
 
 
 @dataclass(frozen=True)
 class Combination:
-    """The sum of the members that have ``weights``, each times its own."""
+    """A weighted sum of members.
+
+    At horizon h, the weights lie 1/h of the way from the ``distant`` ones to those of one step.
+    """
 
     members: Members
     weights: Mapping[Name, float]
+    distant: Mapping[Name, float]
 
     @property
     def memory(self) -> int:
         """How many earlier steps it reads, and at least one."""
-        return max([1, *(self.members[name][0].memory for name in self.weights)])
+        return max([1, *(self.members[name][0].memory for name in (*self.weights, *self.distant))])
 
     def one_step_forecasts(self, series: Floats) -> Floats:
         """Each step as forecast from those before it."""
         total = np.zeros_like(series)
-        for part, recursions in self._by_part().items():
+        for part, recursions in self._by_part(1).items():
             taken = part.taken(series)
             sums = sum(w * one_step_forecasts(each, taken) for w, each in recursions)
             total += part.restored(np.asarray(sums))
@@ -58,17 +65,21 @@ class Combination:
     def continued(self, histories: Floats, steps: int) -> Floats:
         """The next steps of several series at once, which lie along axis 1."""
         total = np.zeros((steps, *histories.shape[1:]))
-        for part, recursions in self._by_part().items() if steps else ():
+        for part, recursions in self._by_part(steps).items():
             taken = _on_each(part.taken, histories)
-            sums = sum(w * continued(each, taken, steps) for w, each in recursions)
+            sums = sum((w * continued(each, taken, steps).T).T for w, each in recursions)
             total += _on_each(part.restored, np.asarray(sums))
         return total
 
-    def _by_part(self) -> dict[Part, list[tuple[float, Recursion]]]:
-        groups: dict[Part, list[tuple[float, Recursion]]] = {}
-        for name, weight in self.weights.items():
-            recursion, part = self.members[name]
-            groups.setdefault(part, []).append((weight, recursion))
+    def _by_part(self, steps: int) -> dict[Part, list[tuple[Floats, Recursion]]]:
+        """The recursions that count within so many steps, with their weight at each horizon."""
+        groups: dict[Part, list[tuple[Floats, Recursion]]] = {}
+        nearness = 1 / np.arange(1, steps + 1)
+        for name in {**self.weights, **self.distant}:
+            near, far = self.weights.get(name, 0), self.distant.get(name, 0)
+            if (weights := nearness * near + (1 - nearness) * far).any():
+                recursion, part = self.members[name]
+                groups.setdefault(part, []).append((weights, recursion))
         return groups
 
 
@@ -101,6 +112,18 @@ class Fold:
         errors = part.restored(taken[start:] - one_step_forecasts(recursion, taken, start))
         return np.reshape(errors * self.seen[self.start : self.stop], (len(errors), -1))
 
+    def distant_errors(self, recursion: Recursion, part: Part) -> Floats:
+        """The same at each of the next few horizons, from origins spread over those steps."""
+        stride = -((self.start - self.stop) // _MOST_ORIGINS)
+        origins = np.arange(self.start, self.stop, stride)
+        taken = part.taken(self.whole - self.mean)
+        histories = taken[np.add.outer(np.arange(-recursion.memory, 0), origins)]
+        targets = np.add.outer(np.arange(_HORIZONS), origins)
+        paths = continued(recursion, histories, _HORIZONS)[targets < len(taken)]
+        steps = targets[targets < len(taken)]
+        errors = part.restored(taken[steps] - paths) * self.seen[steps]
+        return errors.reshape(len(steps), -1)
+
 
 def rolling_folds(series: Floats, seen: np.ndarray, least: int) -> list[Fold]:
     """Successive stretches of the later half, each after at least ``least`` steps."""
@@ -109,21 +132,30 @@ def rolling_folds(series: Floats, seen: np.ndarray, least: int) -> list[Fold]:
     return [Fold(series, seen, a, b, series[:a].mean(axis=0)) for a, b in pairwise(cuts)]
 
 
-def stacking_weights(folds: Sequence[Fold], fits: Sequence[Members]) -> dict[Name, float]:
-    """The nonnegative weights with the least squared error, given each fold's members.
+def stacking_weights(folds: Sequence[Fold], fits: Sequence[Members]) -> tuple[Weights, Weights]:
+    """The nonnegative weights with the least squared error at one step, and over several.
 
-    Each fit is tried on all the later folds too, which shows whether it stays right as it ages.
-    The entries and the steps are each weighed by their own size, so that no few of them decide.
+    Each fold's members are tried on the later folds too, which shows whether they stay right as
+    they age. The entries are weighed by their own size, so that no few of them decide.
     """
     names, series = list(fits[0]), folds[0].whole
     naive = np.minimum(np.square(np.diff(series, axis=0)).mean(axis=0), series.var(axis=0)).ravel()
-    scales, by_step = np.sqrt(naive + _LEAST_SIZE * naive.mean()), []
-    for number, members in enumerate(fits):
-        for later in folds[number:]:
-            fold = replace(later, mean=folds[number].mean)
-            errors = np.stack([fold.errors(*members[name]) / scales for name in names], 1)
-            by_step.append(errors @ errors.swapaxes(1, 2))
-    grams = np.concatenate(by_step)
+    scales = np.sqrt(naive + _LEAST_SIZE * naive.mean())
+
+    def grams(errors: Callable[[Recursion, Part], Floats], members: Members) -> Floats:
+        rows = np.stack([errors(*members[name]) / scales for name in names], axis=1)
+        products: Floats = rows @ rows.swapaxes(1, 2)
+        return products
+
+    near, far = [], []
+    for number, (fold, members) in enumerate(zip(folds, fits)):
+        near += [grams(replace(later, mean=fold.mean).errors, members) for later in folds[number:]]
+        far.append(grams(replace(fold, stop=len(series)).distant_errors, members))
+    return _robust_weights(np.concatenate(near), names), _robust_weights(np.concatenate(far), names)
+
+
+def _robust_weights(grams: Floats, names: Sequence[Name]) -> Weights:
+    """From each step's Gram matrix of the members' errors. A second pass weighs down wild steps."""
     weights = _least_error(grams.sum(axis=0), names)
     losses = np.maximum(grams @ weights @ weights, 0)
     if losses.any():

@@ -53,7 +53,7 @@ class CPFactorModel(FactorModel):
     factors_ : array of shape (steps, rank_)
         By falling variance.
     weights_ : dict
-        The weight of each forecast in the combination, chosen by rolling validation.
+        The weight of each member in a forecast of one step, chosen by rolling validation.
     mean_ : array
     rank_, n_iter_ : int
     relative_error_ : float

@@ -100,7 +100,7 @@ def roughly_filled(series: Floats) -> Floats:
     mean = np.nanmean(series, axis=0)
     unit = np.nanmax(np.abs(series - mean)) or 1
     ratios, name = persistence(deviations := (series - mean) / unit), (ENTRIES, "levels")
-    forecaster = Combination({name: (EntryAutoregressions(ratios[None]), Part())}, {name: 1})
+    forecaster = Combination({name: (EntryAutoregressions(ratios[None]), Part())}, {name: 1}, {})
     guesses = GapFilter(forecaster, None, ratios).filled(deviations) * unit + mean
     return np.where(np.isnan(series), guesses, series)
 

@@ -72,7 +72,7 @@ class TensorAR(SeriesModel):
         The penalty. If ``"auto"`` finds no fit that beats the mean, it is infinite and the
         coefficients of the last mode are 0.
     weights_ : dict
-        The weight of each forecast in the combination, chosen by rolling validation.
+        The weight of each member in a forecast of one step, chosen by rolling validation.
     mean_ : array
     relative_error_ : float
         The norm of the residual over that of the centred steps that were fitted.

@@ -49,7 +49,7 @@ class TensorFactorModel(FactorModel):
         Orthonormal columns for each mode.
     factors_ : array of shape (steps, *rank_)
     weights_ : dict
-        The weight of each forecast in the combination, chosen by rolling validation.
+        The weight of each member in a forecast of one step, chosen by rolling validation.
     mean_ : array
     rank_ : tuple of int
     relative_error_ : float
