@@ -122,7 +122,7 @@ class Fold:
         paths = continued(recursion, histories, _HORIZONS)[targets < len(taken)]
         steps = targets[targets < len(taken)]
         errors = part.restored(taken[steps] - paths) * self.seen[steps]
-        return errors.reshape(len(steps), -1)
+        return np.reshape(errors, (len(steps), -1))
 
 
 def rolling_folds(series: Floats, seen: np.ndarray, least: int) -> list[Fold]:
