@@ -1,4 +1,4 @@
-"""What ``MomentMixture`` and ``LowRankMixture`` share: the use of a fitted spherical mixture."""
+"""What ``MomentMixture`` and ``LowRankMixture`` share: the use of a fitted mixture."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -17,7 +17,7 @@ from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalEM, 
 
 
 class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore[misc]
-    """A mixture of spherical Gaussians, whatever found it."""
+    """A mixture of Gaussians, whatever found it."""
 
     _first_axis = "sample"
     _stored: Declarations = (
@@ -40,13 +40,17 @@ class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore
         self.n_components_, self.n_iter_, self.converged_ = fit.count, fit.iterations, fit.converged
         return order
 
+    def _posterior(self, rows: Floats, mixture: SphericalMixture) -> tuple[Floats, Floats]:
+        """The E-step, for centred rows in the unit of the fit."""
+        return SphericalEM(rows, Context()).expectation(mixture)
+
     def _expectation(self, X: ArrayLike) -> tuple[Floats, Floats]:
         rows = self._rows(X)
         mixture = SphericalMixture(self.weights_, self._scaled_means, self._scaled_variances)
         with np.errstate(all="ignore"):
             rows = rows - self._centre
             rows /= self._unit
-            responsibilities, densities = SphericalEM(rows, Context()).expectation(mixture)
+            responsibilities, densities = self._posterior(rows, mixture)
         if not np.isfinite(densities).all():
             raise DataError("X is too far from the training data for float64. Check its units.")
         return responsibilities.T, densities - len(self._centre) * np.log(self._unit)

@@ -1,39 +1,36 @@
 """Clusters of matrices or tensors, around centres of low rank."""
 
-from collections.abc import Iterator
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
+from invariantc.errors import one_of
 from invariantc.models.base import RandomState
 from invariantc.models.mixture.base import MixtureEstimator, supported_count
-from invariantc.models.mixture.cluster_starts import starting_labels
-from invariantc.models.repeats import past_repeats, taken
+from invariantc.models.mixture.centre_search import CentreSearch
+from invariantc.models.mixture.independent import independent_slices, with_all_slices
+from invariantc.models.mixture.separable_noise import FORM_NAMES, SeparableNoise
 from invariantc.models.samples import Centred, checked_samples
+from invariantc.models.state import optional
 from invariantc.models.validation import Rank, checked_rank, checked_ranks
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import MOST_CLUSTERS
-from invariantc.solvers.clustering.low_rank_em import LowRankEM, improves_on
-from invariantc.solvers.clustering.spherical_em import MixtureFit
+from invariantc.solvers.clustering.low_rank_em import improves_on, low_rank_approximation
+from invariantc.solvers.clustering.spherical_em import SphericalMixture
 from invariantc.solvers.outer_products import signs_of
-from invariantc.solvers.rank_selection import Candidate, forward_selection
 from invariantc.solvers.spectral import mode_svd
 
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
 
-_CENTRES_PATIENCE = 2  # numbers tried past the best: each is a whole fit, and one may fail by luck
-_FINALISTS = 3  # starts that EM finishes, since Lloyd's iterations may rank close ones wrongly
-_BY_OBJECTIVE = attrgetter("objective")
-
 
 class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
-    """Each sample is one of a few centres of low rank, plus white Gaussian noise.
+    """Each sample is one of a few centres of low rank, plus Gaussian noise.
 
     Labels from a Tucker decomposition of the stacked samples start low-rank Lloyd iterations.
     EM finishes the best of them.
@@ -41,10 +38,14 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
     Parameters
     ----------
     n_components
-        The number of centres. ``"auto"`` chooses up to 20 by a penalised likelihood.
+        The number of centres. ``"auto"`` chooses up to 20 by a penalised likelihood, and merges
+        those that only tile one cluster.
     rank
         Of each centre: one number, or one for each mode of a sample. ``"auto"`` gives each centre
         the directions that stand above its noise.
+    noise
+        ``"auto"`` chooses by BIC, for each mode, between white noise, a variance for each slice,
+        and a full covariance. ``"white"`` takes it to be white, and then merges no centres.
     n_init
         The number of starts.
     max_iter, tol
@@ -59,7 +60,12 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
     weights_, labels_ : array
     ranks_ : array
         A row for each centre, and a column for each mode.
+    noise_ : array of str
+        For each mode ``"white"``, ``"diagonal"`` or ``"full"``.
     noise_variance_ : float
+        The geometric mean of the variances along the noise's axes.
+    slices_ : list of arrays
+        For each mode, those that the densities are of. Those that others determine are left out.
     n_components_ : int
     n_iter_, converged_
         The iterations that were done, and whether the fit settled within ``max_iter``.
@@ -74,13 +80,17 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
     (array([0.7, 0.3]), [[1, 1], [1, 1]])
     """
 
-    _stored = *MixtureEstimator._stored, "ranks_", "noise_variance_"
+    _stored = (
+        *(*MixtureEstimator._stored, "ranks_", "noise_variance_"),
+        *optional("noise_", "slices_", "_whiteners"),
+    )
 
     def __init__(
         self,
         n_components: int | str = "auto",
         rank: Rank = "auto",
         *,
+        noise: Literal["auto", "white"] = "auto",
         n_init: int = 9,
         max_iter: int = 300,
         tol: float = 1e-4,
@@ -88,6 +98,7 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
     ) -> None:
         self.n_components = n_components
         self.rank = rank
+        self.noise = noise
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
@@ -96,51 +107,32 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit to samples along axis 0. ``y`` is ignored."""
         count = checked_rank(self.n_components, "n_components")
+        one_of(self.noise, "noise", ("auto", "white"))
         data, context = Centred.of(checked_samples(X)), self._fit_context()
-        centred, ranks = data.deviations, checked_ranks(self.rank, data.mean.shape)
+        ranks, is_white = checked_ranks(self.rank, data.mean.shape), self.noise == "white"
         # A cluster for each sample would fit perfectly, and say nothing.
-        most = min(supported_count(centred, count, MOST_CLUSTERS), len(centred) // 2)
+        most = supported_count(data.deviations, count, MOST_CLUSTERS)
+        most = min(most, len(data.deviations) // 2)
 
-        def fitted(em: LowRankEM, count: int, rival: MixtureFit | None = None) -> MixtureFit:
-            hard = [
-                em.lloyd(each, count, self.max_iter)
-                for each in starting_labels(em, count, self.n_init)
-            ]
-            finalists = sorted(hard, key=_BY_OBJECTIVE, reverse=True)[:_FINALISTS]
-            fits = (
-                em.run(each.responsibilities, True, self.max_iter, self.tol) for each in finalists
-            )
-            first = next(fits)
-            if rival and not improves_on(first, rival):
-                return first  # a surplus centre, which EM is slowest to settle
-            return max([first, *fits], key=_BY_OBJECTIVE)
+        slices = independent_slices(data)
+        if is_white and count:
+            slices = [np.arange(size) for size in data.mean.shape]
+        centred, mean = _taken(data.deviations, slices), _taken(data.mean[np.newaxis], slices)[0]
+        fewer = ranks and tuple(map(min, ranks, mean.shape))
+        search = CentreSearch(
+            centred, mean, fewer, is_white, self.n_init, self.max_iter, self.tol, context
+        )
+        best, noise = found = search.fitted(count) if count else search.selected(most)
 
-        def candidates(em: LowRankEM, best: MixtureFit) -> Iterator[Candidate[MixtureFit]]:
-            for more in range(2, most + 1):
-                fit = fitted(em, more, best)
-                best = max(best, fit, key=_BY_OBJECTIVE)
-                yield Candidate(fit, fit is best)
-
-        def selected(em: LowRankEM) -> MixtureFit:
-            single = fitted(em, 1)
-            return forward_selection(single, candidates(em, single), _CENTRES_PATIENCE)
-
-        em = LowRankEM(centred, data.mean, ranks, context)
-        if count:
-            best = fitted(em, count)
-        elif takes := past_repeats(centred, range(1, centred.ndim), context):
-            distinct = taken(centred, takes, context)
-            mean = taken(data.mean[np.newaxis], takes, context)[0]
-            fewer = ranks and tuple(map(min, ranks, mean.shape))
-            start = selected(LowRankEM(distinct, mean, fewer, context.unlisted()))
-            best = em.run(start.responsibilities, True, self.max_iter, self.tol)
-        else:
-            best = selected(em)
-
-        order = self._set_mixture(best, data.mean.ravel() * data.unit, data.unit)
-        self.n_features_in_ = data.mean.size
-        self.means_ = (self._scaled_means.T.reshape(-1, *data.mean.shape) + data.mean) * data.unit
+        order = self._set_mixture(best, mean.ravel() * data.unit, data.unit)
+        self.n_features_in_, self.slices_ = data.mean.size, slices
+        self._whiteners = list(noise.whiteners)
+        self.noise_ = np.array([FORM_NAMES[each.ndim] for each in noise.whiteners])
         self.ranks_ = np.array(best.mixture.ranks)[order]
+        means = with_all_slices(search.means(found)[order], data.deviations, slices) + data.mean
+        if ranks and mean.shape != data.mean.shape:  # a constant slice may add to the rank
+            means = np.array([low_rank_approximation(m, ranks, 0, context)[0] for m in means])
+        self.means_ = means * data.unit
         self.noise_variance_ = float(best.mixture.variances[0]) * data.unit * data.unit
         self.programs_ = context.programs
 
@@ -149,7 +141,7 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
                 f"only {used} of the {len(order)} centres are the likeliest for any sample. Use "
                 "fewer components, or a higher rank."
             )
-        elif len(order) > 1 and not improves_on(best, fitted(em, 1)):
+        elif len(order) > 1 and not improves_on(best, search.single.fit):
             self._warn(
                 "the clusters fit no better than clusters of pure noise would. There may be none; "
                 "or use fewer components, a lower rank or more samples."
@@ -177,8 +169,23 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
     def _rows(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         samples = checked_samples(X, self.means_.shape[1:], type(self).__name__)
-        return samples.reshape(len(samples), -1)
+        return _taken(samples, getattr(self, "slices_", [])).reshape(len(samples), -1)
+
+    def _posterior(self, rows: Floats, mixture: SphericalMixture) -> tuple[Floats, Floats]:
+        if hasattr(self, "_whiteners"):
+            samples = rows.reshape(-1, *map(len, self.slices_))
+            noise = SeparableNoise([np.asarray(each) for each in self._whiteners])
+            rows = noise.whitened(samples, Context()).reshape(rows.shape)
+        return super()._posterior(rows, mixture)
 
     def _summary_rows(self) -> dict[str, Any]:
         ranks = list(map(tuple, self.ranks_))
-        return super()._summary_rows() | {"noise variance": self.noise_variance_, "ranks": ranks}
+        noise = {"noise": getattr(self, "noise_", None), "noise variance": self.noise_variance_}
+        return super()._summary_rows() | noise | {"ranks": ranks}
+
+
+def _taken(samples: Floats, slices: Sequence[NDArray[np.intp]]) -> Floats:
+    for axis, kept in enumerate(slices, 1):
+        if len(kept) < samples.shape[axis]:
+            samples = samples.take(kept, axis)
+    return samples

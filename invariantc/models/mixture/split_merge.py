@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 from sklearn.cluster import kmeans_plusplus
 
@@ -14,13 +15,19 @@ from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalEM
 from invariantc.solvers.outer_products import column_products, unit_columns
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 
-_TRIAL_EM_STEPS = 40  # for a fit that is only compared with others; the search makes many
-_TRIAL_EM_TOLERANCE = 2e-4  # of such a fit, for each sample: a fifth of _LEAST_GAIN
+TRIAL_EM_STEPS = 40  # for a fit that is only compared with others; the search makes many
+TRIAL_EM_TOLERANCE = 2e-4  # of such a fit, for each sample: a fifth of LEAST_GAIN
 _AXIS_STEPS = 8  # of the power method, for a component's longest axis; EM corrects a rough cut
 _SPLIT_PATIENCE = 4  # splits tried past the best, since a square of clusters needs several to pay
 # The log-likelihood that a component can gain by fitting noise alone, with a margin.
 _CHANCE, _CHANCE_PER_PARAMETER = 8, 1.5
-_LEAST_GAIN = 1e-3  # for each sample: more than two trials of one optimum differ by
+LEAST_GAIN = 1e-3  # for each sample: more than two trials of one optimum differ by
+
+
+def cut(fit: MixtureFit, component: int, side: NDArray[np.bool_]) -> Floats:
+    """The responsibilities, with those of one component divided between two."""
+    halves = fit.responsibilities[component] * [side, ~side]
+    return np.vstack([np.delete(fit.responsibilities, component, axis=0), halves])
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,7 @@ class SplitMergeSearch:
 
     def trial(self, responsibilities: Floats) -> MixtureFit:
         """A short run of EM."""
-        return self.em.run(responsibilities, self.is_shared, _TRIAL_EM_STEPS, _TRIAL_EM_TOLERANCE)
+        return self.em.run(responsibilities, self.is_shared, TRIAL_EM_STEPS, TRIAL_EM_TOLERANCE)
 
     def best_start(self, count: int, n_init: int) -> tuple[str, MixtureFit]:
         """The moments where they suffice, unless one of ``n_init`` k-means++ starts beats them."""
@@ -44,7 +51,7 @@ class SplitMergeSearch:
         return best
 
     def _beats(self, fit: MixtureFit, other: MixtureFit) -> bool:
-        return fit.log_likelihood - other.log_likelihood > _LEAST_GAIN * len(self.em.samples)
+        return fit.log_likelihood - other.log_likelihood > LEAST_GAIN * len(self.em.samples)
 
     def _starts(self, count: int, n_init: int) -> Iterator[tuple[str, MixtureFit]]:
         if mixture := moment_mixture(self.em, self.spectrum, count):
@@ -59,18 +66,21 @@ class SplitMergeSearch:
 
     def merged(self, fit: MixtureFit) -> MixtureFit:
         """With one component for the two whose merging costs the least likelihood."""
-        weights, means, variances = fit.mixture.weights, fit.mixture.means, fit.mixture.variances
+        weights, variances = fit.mixture.weights, fit.mixture.variances
         first, second = np.triu_indices(fit.count, 1)
         total = weights[first] + weights[second]
         part = weights[first] / total
-        distances = cdist(means.T, means.T, "sqeuclidean")[first, second]
+        distances = fit.mixture.separations()[first, second]
         joint = part * variances[first] + (1 - part) * variances[second]
         joint += part * (1 - part) * distances / self.em.size
         entropies = weights * np.log(variances)
         pair = np.argmin(total * np.log(joint) - entropies[first] - entropies[second])
         responsibilities = np.delete(fit.responsibilities, second[pair], axis=0)
         responsibilities[first[pair]] += fit.responsibilities[second[pair]]
-        return self.em.run(responsibilities, fit.is_shared, _TRIAL_EM_STEPS, _TRIAL_EM_TOLERANCE)
+        return self._trial_like(fit, responsibilities)
+
+    def _trial_like(self, fit: MixtureFit, responsibilities: Floats) -> MixtureFit:
+        return self.em.run(responsibilities, fit.is_shared, TRIAL_EM_STEPS, TRIAL_EM_TOLERANCE)
 
     def split(self, fit: MixtureFit, widest: bool = False) -> MixtureFit:
         """With the least Gaussian component, or the widest, cut across its longest axis."""
@@ -95,8 +105,7 @@ class SplitMergeSearch:
         shape = third**2 / spread**3 / 12 + (fourth / spread**2 - 3) ** 2 / 48
         divergences = (spread - 1 - np.log(spread)) / 2 + np.minimum(shape, second / 4)
         worst = np.argmax(masses * (second * fit.mixture.variances if widest else divergences))
-        halves = fit.responsibilities[worst] * [offsets[worst] > 0, offsets[worst] <= 0]
-        return self.trial(np.vstack([np.delete(fit.responsibilities, worst, axis=0), halves]))
+        return self.trial(cut(fit, int(worst), offsets[worst] > 0))
 
     def repaired(self, fit: MixtureFit) -> MixtureFit:
         """Move a component from where two share a cluster to where one has two, while that pays."""
@@ -122,16 +131,29 @@ class SplitMergeSearch:
                 best = min(best, last, key=attrgetter("bic"))
                 yield Candidate(last, last is best)
 
-        best = self.repaired(forward_selection(fit, candidates(fit), _SPLIT_PATIENCE))
-        while fewer := self.without_spare(best):
-            best = self.repaired(fewer)
-        return best
+        return self.pruned(self.repaired(forward_selection(fit, candidates(fit), _SPLIT_PATIENCE)))
+
+    def pruned(self, fit: MixtureFit) -> MixtureFit:
+        """Without the components that are spare."""
+        while fewer := self.without_spare(fit):
+            fit = self.repaired(fewer)
+        return fit
 
     def without_spare(self, fit: MixtureFit) -> MixtureFit | None:
         """With one component fewer, if that loses no more than fitting noise would gain."""
         if fit.count == 1:
             return None
         fewer = self.merged(fit)
-        chance = _CHANCE_PER_PARAMETER * (fit.parameters - fewer.parameters) + _CHANCE
-        is_spare = fewer.bic < fit.bic and fit.log_likelihood - fewer.log_likelihood < chance
-        return fewer if is_spare else None
+        return None if self._is_needed(fit, fewer) else fewer
+
+    def _is_needed(self, fit: MixtureFit, fewer: MixtureFit) -> bool:
+        return fit.bic <= fewer.bic or self._beats_chance(fit, fewer)
+
+    def _beats_chance(self, fit: MixtureFit, fewer: MixtureFit) -> bool:
+        """Further components pay what they would gain on noise, and covariances BIC's price."""
+        further = fit.count - fewer.count
+        free = fit.parameters - fewer.parameters
+        free -= (shapes := fit.mixture.shape_parameters - fewer.mixture.shape_parameters)
+        chance = _CHANCE_PER_PARAMETER * free + _CHANCE * further
+        chance += shapes * np.log(self.em.length) / 2
+        return bool(fit.log_likelihood - fewer.log_likelihood >= chance)

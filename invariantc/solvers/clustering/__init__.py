@@ -1,1 +1,1 @@
-"""K-means, EM for spherical Gaussians, and Lloyd's algorithm for centres of low rank."""
+"""K-means, EM for Gaussian mixtures, and Lloyd's algorithm for centres of low rank."""

@@ -1,10 +1,13 @@
 """EM for a mixture of spherical Gaussians, on centred samples."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from operator import attrgetter
+from typing import TypeVar
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from invariantc.arrays import STEP_ROUNDING, Floats
 from invariantc.graph.dsl import Tensor, indices
@@ -45,6 +48,16 @@ class SphericalMixture:
     ranks: tuple[tuple[int, ...], ...] = ()
     penalty: float = 0.0
 
+    @property
+    def shape_parameters(self) -> int:
+        """The number of free parameters of the covariances, besides their sizes."""
+        return 0
+
+    def separations(self) -> Floats:
+        """The squared distance between each two means, where the components are round."""
+        distances: Floats = cdist(self.means.T, self.means.T, "sqeuclidean")
+        return distances
+
 
 @dataclass(frozen=True)
 class MixtureFit:
@@ -78,13 +91,17 @@ class MixtureFit:
     @property
     def parameters(self) -> int:
         """The number of free parameters, if the means are free."""
-        return self.mixture.means.size + self.count - 1 + (1 if self.is_shared else self.count)
+        covariances = self.mixture.shape_parameters + (1 if self.is_shared else self.count)
+        return self.mixture.means.size + self.count - 1 + covariances
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion: lower is better."""
         n_samples = self.responsibilities.shape[1]
         return float(self.parameters * np.log(n_samples) - 2 * self.log_likelihood)
+
+
+Fit = TypeVar("Fit", bound=MixtureFit)
 
 
 class SphericalEM:
@@ -138,10 +155,7 @@ class SphericalEM:
         logs = self.log_kernel(mixture.means)
         logs /= variances[:, None]
         logs += (np.log(weights) - self.size * np.log(2 * np.pi * variances) / 2)[:, None]
-        logs -= (peaks := logs.max(axis=0))
-        responsibilities = np.exp(np.maximum(logs, _LEAST_EXPONENT, out=logs), out=logs)
-        responsibilities /= (totals := responsibilities.sum(axis=0))
-        return responsibilities, peaks + np.log(totals)
+        return posterior(logs)
 
     def averages(self, responsibilities: Floats) -> tuple[Floats, Floats]:
         """How many samples each component has, and their mean as a column."""
@@ -153,9 +167,7 @@ class SphericalEM:
         masses, means = self.averages(responsibilities)
         mean_squares = responsibilities @ self.squares / masses
         variances = (mean_squares - column_products(means, means)) / self.size
-        pooled = max(float(variances @ masses) / self.length, STEP_ROUNDING)
-        variances = np.maximum(variances, max(_LEAST_VARIANCE_RATIO * pooled, STEP_ROUNDING))
-        variances[is_shared | (masses < _LEAST_OWN_SAMPLES)] = pooled
+        variances = guarded_variances(variances, masses, is_shared)
         return SphericalMixture(masses / masses.sum(), means, variances)
 
     def evaluated(self, mixture: SphericalMixture, is_shared: bool) -> MixtureFit:
@@ -170,14 +182,39 @@ class SphericalEM:
 
         With ``is_shared`` all components have one variance.
         """
-        recent: deque[MixtureFit] = deque(
-            maxlen=2
-        )  # a step that changes ranks can lower the objective
+        return iterated(
+            lambda last: self.evaluated(self.maximisation(last, is_shared), is_shared),
+            start,
+            max_iter,
+            tol,
+        )
 
-        def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
-            recent.append(self.evaluated(self.maximisation(blocks[0], is_shared), is_shared))
-            return [recent[-1].responsibilities], -recent[-1].objective
 
-        found = alternate(sweep, [start], max_iter, tol=0, floor=tol * self.length)
-        best = max(reversed(recent), key=attrgetter("objective"))
-        return replace(best, iterations=found.iterations, converged=found.converged)
+def posterior(logs: Floats) -> tuple[Floats, Floats]:
+    """Responsibilities and log-densities, from each component's joint ones. Edits ``logs``."""
+    logs -= (peaks := logs.max(axis=0))
+    responsibilities = np.exp(np.maximum(logs, _LEAST_EXPONENT, out=logs), out=logs)
+    responsibilities /= (totals := responsibilities.sum(axis=0))
+    return responsibilities, peaks + np.log(totals)
+
+
+def guarded_variances(variances: Floats, masses: Floats, is_shared: bool = False) -> Floats:
+    """The components' variances, with the pooled one for those that cannot have their own."""
+    pooled = max(float(variances @ masses / masses.sum()), STEP_ROUNDING)
+    variances = np.maximum(variances, max(_LEAST_VARIANCE_RATIO * pooled, STEP_ROUNDING))
+    variances[is_shared | (masses < _LEAST_OWN_SAMPLES)] = pooled
+    return variances
+
+
+def iterated(step: Callable[[Floats], Fit], start: Floats, max_iter: int, tol: float) -> Fit:
+    """Steps of EM from the responsibilities ``start``, until one gains under ``tol`` a sample."""
+    # A step that changes ranks, or shrinks a covariance, can lower the objective.
+    recent: deque[Fit] = deque(maxlen=2)
+
+    def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
+        recent.append(step(blocks[0]))
+        return [recent[-1].responsibilities], -recent[-1].objective
+
+    found = alternate(sweep, [start], max_iter, tol=0, floor=tol * start.shape[1])
+    best = max(reversed(recent), key=attrgetter("objective"))
+    return replace(best, iterations=found.iterations, converged=found.converged)

@@ -160,13 +160,16 @@ def test_other_bad_fits_warn(three, rng):
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         assert not MomentMixture(3, max_iter=1).fit(three).converged_
     with pytest.warns(ConvergenceWarning, match="limit of 4 components"):
-        MomentMixture().fit(spherical_mixture(rng, np.outer(range(8), 50 * AXES[0]), 20)[0])
+        MomentMixture().fit(spherical_mixture(rng, 50 * AXES[:6], 20)[0])
 
 
 def test_errors_name_the_cause(three):
     for model, data, message in [
         (MomentMixture(0), three, "n_components must be"),
         (MomentMixture(variance="full"), three, "variance must be"),
+        (MomentMixture(covariance="tied"), three, "covariance must be"),
+        (MomentMixture(covariance="full", variance="shared"), three, "is for spherical"),
+        (MomentMixture(2, covariance="full"), three[:10], "more different samples"),
         (MomentMixture(n_init=-1), three, "n_init must be"),
         (MomentMixture(), np.ones((9, 2)), "constant"),
         (MomentMixture(), np.where(three > 8, np.nan, three), "NaN.*completion"),

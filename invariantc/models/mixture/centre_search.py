@@ -1,0 +1,199 @@
+"""The search for low-rank centres: their number, and the noise around them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import polar
+
+from invariantc.arrays import Floats
+from invariantc.models.mixture.cluster_starts import starting_labels
+from invariantc.models.mixture.form_search import FormSearch
+from invariantc.models.mixture.separable_noise import SeparableNoise, outlier_ridges
+from invariantc.runtime.context import Context
+from invariantc.solvers.clustering.low_rank_em import LowRankEM, improves_on, low_rank_approximation
+from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalEM
+from invariantc.solvers.descents.low_rank import Ranks
+from invariantc.solvers.rank_selection import Candidate, forward_selection
+
+_CENTRES_PATIENCE = 2  # numbers tried past the best: each is a whole fit, and one may fail by luck
+_MASKING_CENTRES = 5  # that variation within clusters may take before a first cluster shows
+_LEAST_CLUSTER = 2.5  # samples; one or two that lie apart are outliers
+_FINALISTS = 3  # starts that EM finishes, since Lloyd's iterations may rank close ones wrongly
+_NOISE_ROUNDS = 5  # between the centres and the noise; the labels seldom move after the second
+_SETTLED = 0.01  # a round's gain for each sample, which is too little to move labels
+_LINEAR_STEPS = 10  # of subspace iteration
+_BY_OBJECTIVE = attrgetter("objective")
+
+
+class Centres(NamedTuple):
+    """A fit to the samples after whitening. Its penalty includes that of the noise."""
+
+    fit: MixtureFit
+    noise: SeparableNoise
+
+    @property
+    def objective(self) -> float:
+        """The log-likelihood less the penalties."""
+        return self.fit.objective
+
+
+@dataclass(frozen=True)
+class CentreSearch:
+    """Fits to one set of samples. With ``is_white``, the noise is taken to be so."""
+
+    centred: Floats
+    mean: Floats
+    ranks: Ranks | None
+    is_white: bool
+    n_init: int
+    max_iter: int
+    tol: float
+    context: Context
+
+    @cached_property
+    def _plain(self) -> LowRankEM:
+        return LowRankEM(self.centred, self.mean, self.ranks, self.context)
+
+    @cached_property
+    def _ridges(self) -> list[Floats]:
+        return outlier_ridges(self.centred, self.context)
+
+    @cached_property
+    def single(self) -> Centres:
+        """With one centre."""
+        return self.finished(np.ones((1, len(self.centred))), SeparableNoise.white(self.mean.ndim))
+
+    def _em(self, noise: SeparableNoise) -> LowRankEM:
+        if noise.is_white:
+            return self._plain
+        mean = noise.whitened(self.mean[np.newaxis], self.context)[0]
+        return LowRankEM(noise.whitened(self.centred, self.context), mean, self.ranks, self.context)
+
+    def means(self, centres: Centres) -> Floats:
+        """Along axis 0, before whitening, and less the mean of all samples."""
+        white = np.ascontiguousarray(centres.fit.mixture.means.T).reshape(-1, *self.mean.shape)
+        return centres.noise.inverse().whitened(white, self.context)
+
+    def _run(self, em: LowRankEM, responsibilities: Floats, noise: SeparableNoise) -> Centres:
+        fit = em.run(responsibilities, True, self.max_iter, self.tol)
+        mixture = replace(fit.mixture, penalty=fit.mixture.penalty + noise.penalty)
+        return Centres(replace(fit, mixture=mixture), noise)
+
+    def finished(self, responsibilities: Floats, noise: SeparableNoise) -> Centres:
+        """EM from these responsibilities and this noise."""
+        return self._with_own_noise(self._run(self._em(noise), responsibilities, noise))
+
+    def _with_own_noise(self, best: Centres) -> Centres:
+        """Fit the noise to the residuals, and the centres to the noise, while that pays."""
+        for _ in range(0 if self.is_white else _NOISE_ROUNDS):
+            noise = best.noise.refitted(
+                self._residuals(best), len(self.centred), self._ridges, self.context
+            )
+            if noise.is_white and best.noise.is_white:
+                break
+            last, found = best, self._run(self._em(noise), best.fit.responsibilities, noise)
+            best = max(last, found, key=_BY_OBJECTIVE)
+            if found.objective - last.objective < _SETTLED * len(self.centred):
+                break
+        return best
+
+    def _residuals(self, centres: Centres) -> Floats:
+        """From each sample's expected centre, and then rows that add its uncertainty."""
+        chances, means = centres.fit.responsibilities, self.means(centres)
+        values, axes = np.linalg.eigh(np.diag(chances.sum(axis=1)) - chances @ chances.T)
+        weights = np.hstack([-chances, axes * np.sqrt(np.maximum(values, 0))])
+        residuals = np.tensordot(weights.T, means, 1)
+        residuals[: len(self.centred)] += self.centred
+        return residuals
+
+    def fitted(self, count: int, rival: Centres | None = None) -> Centres:
+        """From starts in white noise, and in that of a ``rival`` with fewer centres.
+
+        The rival's noise includes what its centres miss, so whitening it may hide those that lack.
+        """
+        if count == 1:
+            return self.single
+        noise = (rival or self.single).noise
+        guesses = [noise] if noise.is_white else [noise, SeparableNoise.white(self.mean.ndim)]
+        found = (self._with_own_noise(self._started(count, each, rival)) for each in guesses)
+        return max(found, key=_BY_OBJECTIVE)
+
+    def _started(self, count: int, noise: SeparableNoise, rival: Centres | None) -> Centres:
+        em = self._em(noise)
+        starts = starting_labels(em, count, self.n_init)
+        hard = [em.lloyd(each, count, self.max_iter) for each in starts]
+        finalists = sorted(hard, key=_BY_OBJECTIVE, reverse=True)[:_FINALISTS]
+        fits = (self._run(em, each.responsibilities, noise) for each in finalists)
+        first = next(fits)
+        if rival and not improves_on(first.fit, rival.fit):
+            return first  # a surplus centre, which EM is slowest to settle
+        return max([first, *fits], key=_BY_OBJECTIVE)
+
+    def selected(self, most: int) -> Centres:
+        """With up to ``most`` centres: those that pay, as far as they are separate clusters."""
+        if self.is_white:
+            return [self.single, *self._paying(most)][-1]
+
+        def candidates() -> Iterator[Candidate[tuple[Centres, Floats]]]:
+            count = 1
+            for centres in self._paying(most):
+                groups = self._clusters(centres)
+                clusters = groups[groups.sum(axis=1) > _LEAST_CLUSTER]
+                may_be_masked = count == 1 and centres.fit.count <= _MASKING_CENTRES
+                yield Candidate((centres, clusters), len(clusters) > count, may_be_masked)
+                count = max(count, len(clusters))
+
+        first = self.single, self.single.fit.responsibilities
+        centres, clusters = forward_selection(first, candidates(), _CENTRES_PATIENCE)
+        if len(clusters) == centres.fit.count:
+            return centres
+        return self.finished(clusters, centres.noise)
+
+    def _paying(self, most: int) -> Iterator[Centres]:
+        """Fits with ever more centres, each better than the last."""
+        best = self.single
+        for count in range(2, most + 1):
+            if count > best.fit.count + _CENTRES_PATIENCE:
+                return
+            if (found := self.fitted(count, best)).objective > best.objective:
+                yield (best := found)
+
+    def _clusters(self, centres: Centres) -> Floats:
+        """Responsibilities after merging the centres that only tile one cluster.
+
+        Variation that no separable noise describes also pays for centres. In the few dimensions
+        that those span, a cluster can be given any covariance, and heavy tails.
+        """
+        scores = _linear_scores(self._em(centres.noise), centres.fit)
+        search = FormSearch.of(SphericalEM(scores / scores.std(), self.context.unlisted()))
+        return search.pruned(search.trial(centres.fit.responsibilities)).responsibilities
+
+
+def _linear_scores(em: LowRankEM, fit: MixtureFit) -> Floats:
+    """The samples' coordinates near the span of the centres, found from second moments alone.
+
+    Centres were fitted to make the samples look clustered, and along them even noise does. So the
+    responsibilities are replaced by linear functions of the samples, as in subspace iteration.
+    """
+    masses, means = fit.responsibilities.sum(axis=1, keepdims=True), fit.mixture.means
+    contrasts = fit.responsibilities - masses / em.length
+    root = polar(contrasts, side="left")[1]  # keeps their sizes and angles
+
+    def along(means: Floats) -> Floats:
+        return em.projections(np.linalg.qr(means[:, 1:] - means[:, :1]).Q).T
+
+    scores = along(means)
+    for _ in range(_LINEAR_STEPS):
+        basis = np.linalg.qr(scores).Q
+        linear = root @ polar(contrasts @ basis)[0] @ basis.T
+        averages = em.weighted_sums(linear / masses).T.reshape(-1, *em.mean.shape) + em.mean
+        low = [
+            low_rank_approximation(average, ranks, 0, em.context)[0].ravel()
+            for average, ranks in zip(averages, fit.mixture.ranks)
+        ]
+        scores = along(np.column_stack(low))
+    return scores
