@@ -10,7 +10,7 @@ from typing import Generic
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays import Floats, energy_of
+from invariantc.arrays import FIT_ROUNDING, Floats, energy_of
 from invariantc.solvers.descents.descent import Solver
 from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.descents.objective import Descent, Iterate, Objective, Point
@@ -98,7 +98,9 @@ class Folds:
         self._held = [order[fold::parts].copy() for fold in range(folds)]
         if groups is not None:
             self._held = [np.flatnonzero(np.isin(groups, held)) for held in self._held]
-        self.held_count = sum(map(len, self._held)) / self._design_effect()
+        effect = self._design_effect()
+        self.held_count = sum(map(len, self._held)) / effect
+        self._is_steady = len(self._held[0]) / effect >= _STEADY_FOLD
         for held in self._held:
             weights = np.full(len(objective.targets), 1 / (len(objective.targets) - len(held)))
             weights[held] = 0
@@ -118,6 +120,10 @@ class Folds:
     def _losses(self, fold: int, predictor: Floats) -> Floats:
         held, whole = self._held[fold], self.whole
         losses = whole.family.losses(whole.targets[held], predictor[held])
+        if whole.family.is_categorical:
+            # No fit can predict a class that its fold lacks, so every fit counts as a coin's toss.
+            rates = self.objectives[fold].weights @ whole.targets
+            losses[np.abs(whole.targets[held] - rates) > 1 - FIT_ROUNDING] = np.log(2)
         return losses if losses.ndim == 1 else losses.sum(axis=1)
 
     def _error(self, fold: int, predictor: Floats) -> float:
@@ -140,7 +146,7 @@ class Folds:
 
     def _average(self, errors: list[float]) -> float:
         least = _EXACT_LOSS * self.whole.floor
-        if not self.whole.family.is_quadratic or len(self._held[0]) < _STEADY_FOLD:
+        if not (self.whole.family.is_quadratic and self._is_steady):
             return least if np.median(errors) <= least else max(float(np.mean(errors)), least)
         # A fold that is stuck in a poor minimum must not outvote those that found the signal.
         return least if min(errors) <= least else float(np.exp(np.mean(np.log(errors))))

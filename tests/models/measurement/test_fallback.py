@@ -90,6 +90,12 @@ def test_groups_show_that_knowing_the_subject_is_no_prediction(rng):
         model.fit(X, y, groups=[f"s{each}" for each in subjects])
 
 
+def test_a_class_in_one_group_cannot_be_validated(rng):
+    X, classes = rng.standard_normal((30, 2, 2)), np.arange(30) % 3
+    with pytest.warns(ConvergenceWarning, match="no better than a constant"):
+        TensorRegression(family="multinomial", **QUICK).fit(X, classes, groups=classes)
+
+
 def test_scikit_learn_routes_groups_to_the_fit(rng):
     X, groups = rng.standard_normal((20, 2, 2)), np.arange(20) // 10
     with config_context(enable_metadata_routing=True):
