@@ -22,6 +22,30 @@ def high_school():
     return [tuple(map(int, line.split(","))) for line in lines], dict(enumerate(classes, 1))
 
 
+def primary_school():
+    """The contacts of each two people in each hour, and each person's class."""
+    with np.load(DATA / "school_counts.npz") as file:
+        return file["X"], file["classes"]
+
+
+def school_hypergraphs(counts):
+    """Its contacts as hyperedges, in several ways."""
+    hourly = np.argwhere(counts)[:, :2]
+    hourly, totals = hourly[hourly[:, 0] < hourly[:, 1]], np.triu(counts.sum(axis=2))
+    pairs, triples = np.argwhere(totals), set()
+    for hour in np.moveaxis(counts >= 4, 2, 0):
+        upper = np.triu(hour)
+        triples |= {
+            (i, j, k) for i, j in np.argwhere(upper) for k in np.flatnonzero(upper[i] & upper[j])
+        }
+    return {
+        "every contact": np.repeat(pairs, totals[totals > 0], axis=0).tolist(),
+        "pairs of each hour": hourly.tolist(),
+        "pairs, and triangles of one hour": [*pairs.tolist(), *sorted(triples)],
+        "pairs that ever met": pairs.tolist(),
+    }
+
+
 def aucs():
     """The layers, which nodes are in exactly one of the seven groups, and their groups."""
     nodes, edges = (
@@ -86,9 +110,8 @@ def autocorrelated(values, modes, correlation):
     return values
 
 
-def _uneven(rng, means):
-    scales = math.prod(np.ix_(*(rng.lognormal(0, 0.6, size) for size in means.shape)))
-    return means + scales * rng.standard_normal(means.shape)
+def _uneven(rng, values):
+    return values * math.prod(np.ix_(*(rng.lognormal(0, 0.6, size) for size in values.shape)))
 
 
 def _correlated(modes, correlation):
@@ -101,7 +124,7 @@ NOISES = {
     "Student t(3)": lambda rng, m: m + rng.standard_t(3, m.shape),
     "Cauchy": lambda rng, m: m + rng.standard_cauchy(m.shape),
     "Lognormal": lambda rng, m: m + rng.lognormal(0, 1, m.shape),
-    "Uneven slices": _uneven,
+    "Uneven slices": lambda rng, m: m + _uneven(rng, rng.standard_normal(m.shape)),
     "AR(0.9) in one mode": _correlated([2], 0.9),
     "AR(0.7) in all modes": _correlated([0, 1, 2], 0.7),
     "Bernoulli(0.01)": lambda rng, m: rng.random(m.shape) < 0.01 * np.exp(5 * m),
@@ -132,10 +155,15 @@ def k_means(rows, count):
     return KMeans(count, n_init=10, random_state=0).fit_predict(rows)
 
 
-def matrix_spectral(matrix, count):
-    """K-means on the unit rows of the leading eigenvectors of the regularised adjacency."""
+def matrix_spectral(matrix, count=None):
+    """K-means on the unit rows of the leading eigenvectors of the regularised adjacency.
+
+    Without a ``count``, the widest gap after the second of 21 eigenvalues gives it.
+    """
     degrees = matrix.sum(axis=1)
     scales = diags_array((degrees + degrees.mean()) ** -0.5)
     start = np.random.default_rng(0).standard_normal(len(degrees))
-    rows = eigsh(scales @ matrix @ scales, count, which="LA", v0=start, tol=1e-6)[1]
+    values, rows = eigsh(scales @ matrix @ scales, count or 21, which="LA", v0=start, tol=1e-6)
+    count = count or 2 + np.diff(values)[-2::-1].argmax()
+    rows = rows[:, -count:]
     return k_means(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12), count)

@@ -92,9 +92,8 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
             )
         if found.unsettled > _MOST_UNSETTLED:
             return (
-                f"independent runs label {found.unsettled:.0%} of the nodes differently, so the "
-                "labels vary with random_state. See memberships_ for the nodes in doubt; or raise "
-                "sweeps, or use fewer clusters."
+                f"{found.unsettled:.0%} of the nodes are torn between communities, so their labels "
+                "vary with random_state. See memberships_ for which they are."
             )
         return None
 

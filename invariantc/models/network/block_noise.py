@@ -28,7 +28,7 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import Labels
 
 _LARGEST_COUNT = 2**24  # from which every number is whole in single precision
-_HEAVY_TAILS = 5  # standard errors of the kurtosis; its own law has a long tail in small samples
+_SIGNIFICANT = 5  # standard errors; so many, since the law of the kurtosis has a long tail
 _UNCLIPPED = 0.5, 0.7, 0.9, 0.98  # shares of the residuals: from Cauchy's best to Gauss's, nearly
 _FEW_ZEROS = 0.1  # of the entries; Poisson counts have fewer from a mean of 2.3
 _TILTS = np.geomspace(1e-3, 50, 100)  # over the deviation; each is 12% from the next, costing 0.3%
@@ -116,12 +116,24 @@ class BlockNoise:
         return not (model and model.modes) and not is_uneven
 
     def _squares(self, fitted: Floats, labels: Sequence[Labels] | None) -> Squares:
-        residual = self._centred - fitted
-        is_exact = energy_of(residual) <= FIT_ROUNDING * energy_of(self._centred)
-        if is_exact or not (model := self._model(residual)):
-            return Squares(self._centred)
-        loss = Squares(self._centred, maps=model.white.maps)
-        return self._clipped(loss, fitted, None if model.modes else labels)
+        residual, plain = self._centred - fitted, Squares(self._centred)
+        if energy_of(residual) <= FIT_ROUNDING * energy_of(self._centred):
+            return plain
+        model = self._model(residual)
+        clipped, rest = self._clipped(plain, fitted, labels), model
+        if clipped is not plain:
+            # Outliers make noise look uneven, correlated, or like no noise at all.
+            centre = (
+                fitted if labels is None else clipped.means(labels, self.context)[np.ix_(*labels)]
+            )
+            rest = self._model(clipped.tensor - centre)
+            if rest and not rest.white.maps:
+                return clipped
+        if model:
+            loss = Squares(self._centred, maps=model.white.maps)
+            return self._clipped(loss, fitted, None if model.modes else labels)
+        still_holds_blocks = labels is None or not any(map(np.any, labels))
+        return clipped if rest or still_holds_blocks else plain
 
     def _model(self, residual: Floats) -> NoiseModel | None:
         """None if the residual is more signal, which whitening or clipping would only distort."""
@@ -133,7 +145,7 @@ class BlockNoise:
     def _clipped(self, loss: Squares, fitted: Floats, labels: Sequence[Labels] | None) -> Squares:
         """For heavy tails, with Huber's pseudo-observations around the medians of any blocks."""
         squares = np.square(loss.whitened(loss.tensor - fitted))
-        most_kurtosis = 3 + _HEAVY_TAILS * sqrt(24 / squares.size)
+        most_kurtosis = 3 + _SIGNIFICANT * sqrt(24 / squares.size)
         if np.square(squares).mean() <= most_kurtosis * squares.mean() ** 2:
             return loss
         if labels is not None:
@@ -143,6 +155,9 @@ class BlockNoise:
         residual = loss.whitened(loss.tensor - fitted)
         bound = _huber_bound(np.abs(residual[residual != 0]))
         residual = residual.clip(-bound, bound) / np.mean(np.abs(residual) <= bound)
+        is_skewed = abs(residual.mean()) > _SIGNIFICANT * residual.std() / sqrt(residual.size)
+        if is_skewed and loss.maps:  # the estimate's bias would differ from slice to slice
+            return loss
         for mode, each in loss.maps.items():
             residual = ModeMap(each.back, each.forward).along(residual, mode)
         return replace(loss, tensor=fitted + residual)

@@ -34,6 +34,7 @@ _COUNT_PATIENCE = 3  # numbers tried past the best, since one more alone may not
 _MORE_CHAINS = 5  # at most; each costs half as much as the first
 _NODES_IN_MORE_CHAINS = 2000  # in a larger network, one chain's sampling error averages out
 _GAIN_ERROR = 10  # between two gains in a small network: about twice their deviation over seeds
+_TIED = 0.05  # between two probabilities: about their sampling error in a hundred sweeps
 _FIRM = 0.9  # a node's probability of its community; a real one has members that are nearly sure
 _SAME_PARTITION = 0.9  # the adjusted Rand index from which only a few nodes differ
 
@@ -51,7 +52,7 @@ class Communities:
     is_too_fine
         Whether it has a community too many.
     unsettled
-        The share of the nodes whose label differs between two independent chains.
+        The share of the nodes whose label may differ in another run.
     """
 
     chosen: Level
@@ -80,7 +81,7 @@ def consensus(chains: Sequence[Partition]) -> tuple[Partition, float]:
     """The mean of the chains' probabilities, with their communities matched to those of the best.
 
     A chain is left out if its objective is lower by more than a sum over the nodes fluctuates.
-    Also returns the share of the nodes that two chains label differently, on average.
+    Also returns the share of the nodes that are tied, or that two chains label differently.
     """
     best = max(chains, key=lambda chain: chain.objective)
     least = best.objective - DECISIVE - math.sqrt(len(best.labels))
@@ -92,6 +93,8 @@ def consensus(chains: Sequence[Partition]) -> tuple[Partition, float]:
     mean = np.mean(matched, axis=0)
     pairs = combinations([each.argmax(axis=1) for each in matched], 2)
     unsettled = np.mean([np.mean(one != other) for one, other in pairs] or [0])
+    second, first = np.sort(mean, axis=1)[:, -2:].T
+    unsettled = max(unsettled, np.mean(first - second < _TIED))
     objective = float(np.mean([chain.objective for chain in kept]))
     return Partition(hard_labels(mean), mean, objective), float(unsettled)
 

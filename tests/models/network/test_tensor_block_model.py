@@ -4,13 +4,21 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import xlogy
+from scipy.stats import bernoulli
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
 
+import invariantc as ic
 from invariantc.errors import InvariantError
 from invariantc.models import TensorBlockModel
-from tests.models.planted_networks import blocks, k_means
+from invariantc.models.network.block_losses import Bernoulli, Poisson, Squares, block_means
+from invariantc.models.network.block_means import BlockSearch
+from invariantc.models.network.block_noise import large_deviation
+from invariantc.pca.noise.covariance import ModeMap
+from invariantc.runtime.context import Context
+from tests.models.planted_networks import NOISES, blocks, k_means
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -52,6 +60,66 @@ def test_noise_has_no_blocks(rng):
     assert TensorBlockModel().fit(X).n_clusters_ == (1, 1, 1)
     with pytest.warns(ConvergenceWarning, match="pure noise"):
         TensorBlockModel(2).fit(X)
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_noise_of_any_kind_has_no_blocks(rng, noise):
+    X = NOISES[noise](rng, np.zeros((14, 14, 14)))
+    assert TensorBlockModel(n_init=2).fit(X).n_clusters_ == (1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("noise", "loss"),
+    [
+        ("Student t(3)", "gaussian"),
+        ("Uneven slices", "gaussian"),
+        ("AR(0.7) in all modes", "gaussian"),
+        ("Bernoulli(0.3)", "bernoulli"),
+        ("Poisson(0.1)", "poisson"),
+    ],
+)
+def test_blocks_in_other_noise(rng, tmp_path, noise, loss):
+    X, labels = blocks(rng, (20, 20, 20), (3, 3, 3), 0.5, noise)
+    model = TensorBlockModel(n_init=2).fit(X)
+    assert (agreement(model, labels), model.loss_) == (1, loss)
+    ic.save_model(model, tmp_path / "model.npz")
+    assert np.mean(ic.load_model(tmp_path / "model.npz").predict(X) == model.labels_[0]) >= 0.9
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 2**32 - 1))
+def test_likelihoods_from_profiles_are_those_of_the_entries(seed):
+    rng, context = np.random.default_rng(seed), Context()
+    X, labels = 1.0 * (rng.random((5, 6, 4)) < 0.4), [rng.permutation(n) % 2 for n in (5, 6, 4)]
+    fitted = block_means(X, labels, context)[np.ix_(*labels)]
+    matrix = rng.standard_normal((6, 6)) + 5 * np.eye(6)
+    squares = Squares(X, maps={1: ModeMap(matrix, np.linalg.inv(matrix))})
+    white_fit = squares.whitened(squares.means(labels, context)[np.ix_(*labels)])
+    assert np.vdot(white_fit, squares.whitened(X) - white_fit) == pytest.approx(0, abs=1e-8)
+    for loss, expected in (
+        (Poisson(X), 2 * xlogy(X, fitted).sum()),
+        (Bernoulli(X), 2 * bernoulli.logpmf(X, fitted).sum()),
+        (squares, np.square(white_fit).sum()),
+    ):
+        assert BlockSearch(loss, 1, 1, context).explained(labels) == pytest.approx(expected)
+
+
+def test_the_large_deviation_of_binary_entries_is_their_likelihood_ratio(rng):
+    X, labels = blocks(rng, (12, 12, 12), (2, 2, 2), 0.5, "Bernoulli(0.3)")
+    fitted = block_means(X := 1.0 * X, labels, Context())[np.ix_(*labels)]
+    ratio = bernoulli.logpmf(X, fitted).sum() - bernoulli.logpmf(X, X.mean()).sum()
+    assert large_deviation(X, labels, Context()) == pytest.approx(ratio, rel=0.01)
+
+
+def test_a_named_loss_is_kept(rng):
+    X = blocks(rng, (12, 12, 12), (2, 2, 2), 1, "Bernoulli(0.3)")[0]
+    for loss in "gaussian", "poisson", "bernoulli":
+        model = TensorBlockModel(2, loss=loss, n_init=1).fit(X)
+        assert model.loss_ == loss
+        assert model.reconstruct().mean() == pytest.approx(X.mean())
+    for loss, message in ("bernoulli", "0 or 1"), ("poisson", "below zero"), ("l1", "one of"):
+        with pytest.raises(InvariantError, match=message):
+            TensorBlockModel(loss=loss).fit(X - 0.5)
 
 
 def test_a_cluster_too_many_is_named(rng):
