@@ -66,6 +66,16 @@ class BlockedSamples:
         return tuple(map(len, self.bases))
 
     @property
+    def factors(self) -> list[Floats]:
+        """The basis of each subspace."""
+        return [basis[:, :rank] for basis, rank in zip(self.bases, self.ranks)]
+
+    @property
+    def proper_modes(self) -> list[int]:
+        """Those whose subspace is neither empty nor the whole mode."""
+        return [mode for mode, count in enumerate(self.parameters) if count]
+
+    @property
     def parameters(self) -> list[int]:
         """The degrees of freedom of each subspace."""
         return [rank * (size - rank) for rank, size in zip(self.ranks, self.shape)]

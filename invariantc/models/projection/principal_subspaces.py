@@ -10,9 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
 from invariantc.errors import DataError
+from invariantc.models.projection.angle_errors import angle_errors
 from invariantc.models.projection.blocks import BlockedSamples
-from invariantc.models.projection.subspace_ranks import choose_ranks
-from invariantc.models.projection.subspaces import fit_subspaces, uncertain_modes
+from invariantc.models.projection.subspace_ranks import arbitrary_cuts, choose_ranks
+from invariantc.models.projection.subspaces import SubspaceFit, fit_subspaces, uncertain_modes
 from invariantc.models.reports import Columns, component_columns
 from invariantc.models.samples import Centred, SampleProjection, checked_samples
 from invariantc.models.state import sizes
@@ -23,6 +24,8 @@ from invariantc.solvers.outer_products import signs_of
 
 if TYPE_CHECKING:
     from invariantc.plot.factors import Figure
+
+_LARGE_ANGLE = np.pi / 6  # a direction that far off has lost a quarter of its variance
 
 
 class PrincipalSubspaces(SampleProjection):
@@ -45,6 +48,9 @@ class PrincipalSubspaces(SampleProjection):
     factors_ : list of arrays
         Orthonormal columns for each mode of a sample.
     rank_ : tuple of int
+    angle_errors_ : array
+        For each mode, an estimate in radians of the largest angle between the fitted subspace and
+        the true one, from fits to halves of the samples. NaN with fewer than 4 samples.
     explained_variance_, explained_variance_ratio_ : array
         The sample variance of each column of ``transform``, and its share of the total.
     noise_variance_ : float
@@ -75,8 +81,8 @@ class PrincipalSubspaces(SampleProjection):
         least = (1,) * data.mean.ndim
         ranks = _ranks_from_zero(self.rank, data.mean.shape)
         blocks, spectra = BlockedSamples.principal(data.deviations, ranks or least, context)
-        if ranks is None:
-            ranks = chosen if any(chosen := choose_ranks(blocks)) else least
+        chosen = None if ranks else choose_ranks(blocks)
+        ranks = ranks or (chosen if chosen and any(chosen) else least)
         for mode, (rank, values) in enumerate(zip(ranks, spectra)):
             if rank > (most := np.count_nonzero(values**2 > data.rounding)):
                 raise DataError(
@@ -87,21 +93,36 @@ class PrincipalSubspaces(SampleProjection):
 
         found = fit_subspaces(blocks.with_ranks(ranks), self.max_iter, self.tol)
         del blocks  # a copy of the samples
-        factors = (basis[:, :rank] for basis, rank in zip(found.blocks.bases, ranks))
-        self.factors_ = [factor * signs_of(factor) for factor in factors]
+        self.factors_ = [factor * signs_of(factor) for factor in found.blocks.factors]
+        self.angle_errors_ = angle_errors(found)
         self.rank_, self.n_iter_ = ranks, found.iterations
         self._set_variances(data, self._coordinates(data.deviations))
         self.programs_ = context.programs
-        if uncertain := uncertain_modes(found.blocks):
-            self._warn(
-                f"in modes {uncertain}, part of the subspace has little more variance than noise "
-                "would give it, so it and the ranks are doubtful. Use a lower rank or more samples."
-            )
-        elif not found.converged:
-            self._warn(
-                f"the subspaces were still moving after {self.max_iter} sweeps. Raise max_iter."
-            )
+        if diagnostic := self._diagnostic(found, chosen):
+            self._warn(diagnostic)
         return self
+
+    def _diagnostic(self, found: SubspaceFit, chosen: Sequence[int] | None) -> str | None:
+        """What is most wrong with a fit, for which ``"auto"`` may have ``chosen`` the ranks."""
+        if chosen and not any(chosen):
+            return "no direction stands out more than noise would, so the subspaces mean nothing."
+        if chosen and (arbitrary := arbitrary_cuts(found.blocks)):
+            return (
+                f"in modes {arbitrary}, the variances fall without a clear gap, as those of "
+                "correlated or uneven noise do, so the ranks are arbitrary. Give rank."
+            )
+        is_large = self.angle_errors_ > _LARGE_ANGLE
+        if modes := sorted({*uncertain_modes(found.blocks), *np.flatnonzero(is_large).tolist()}):
+            worst = np.degrees(self.angle_errors_[modes].max())
+            size = f" It may be off by about {worst:.0f}° (see angle_errors_)."
+            return (
+                f"in modes {modes}, part of the subspace has little more variance than noise "
+                f"would give it, so it and the ranks are doubtful.{size * bool(is_large.any())} "
+                "Use a lower rank or more samples."
+            )
+        if not found.converged:
+            return f"the subspaces were still moving after {self.max_iter} sweeps. Raise max_iter."
+        return None
 
     def plot(self) -> "Figure":
         """The basis of each mode's subspace."""
@@ -138,6 +159,7 @@ class PrincipalSubspaces(SampleProjection):
     def _summary_rows(self) -> dict[str, Any]:
         return {
             "rank": self.rank_,
+            **({"angle errors": self.angle_errors_} if hasattr(self, "angle_errors_") else {}),
             "noise variance": self.noise_variance_,
             "share of variance": self.explained_variance_ratio_.sum(),
         }

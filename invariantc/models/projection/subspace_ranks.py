@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from invariantc.models.projection.blocks import BlockedSamples
+from invariantc.arrays import Floats
+from invariantc.models.projection.blocks import BlockedSamples, SlabGram
 from invariantc.models.projection.subspaces import (
     fit_subspaces,
     oversized_subspaces,
@@ -20,6 +21,7 @@ _COUNTING_SWEEPS = 8  # of a fit that only serves a count; "auto" makes several
 _COUNTING_TOLERANCE = 1e-5  # of such a fit: a hundred times the estimator's default
 _DIRECTION_TEST_LEVEL = 1e-3  # low, since each mode is tested again after each of those fits
 _LEAST_GAP = 1.5  # a ratio of eigenvalues; a lower one would cut a smoothly falling spectrum
+_FEW = 0.25  # of a mode's directions; a tail of all the others is long enough to show a slope
 
 
 def choose_ranks(principal: BlockedSamples) -> tuple[int, ...]:
@@ -77,22 +79,65 @@ def _counts(blocks: BlockedSamples, only_outside: bool = False) -> tuple[int, ..
 def _count(blocks: BlockedSamples, mode: int, skipped: int) -> int:
     """How many eigenvalues stand above white noise or, if the noise is not white, above a gap."""
     slab, size = blocks.outer_slab(mode), blocks.shape[mode] - skipped
-    values = np.linalg.eigvalsh(slab.gram[skipped:, skipped:])[::-1]
-    values, most = values[values > blocks.floor], min(size, slab.fibres)
+    values, most = _spectrum(slab, skipped, blocks.floor), min(size, slab.fibres)
     if 2 * len(values) <= most:
         return len(values)
     size -= most - len(values)  # constant or repeated channels have no noise
 
-    def is_significant(count: int) -> bool:
-        null_law = kac_rice_law((size - count, slab.fibres), (0, 1))
-        freedom = max(null_law.freedom - slab.fitted_freedom, 0)
-        statistic = math.sqrt(values[count] * freedom / values[count + 1 :].sum())
-        return null_law.p_value(statistic) <= _DIRECTION_TEST_LEVEL
-
     # Whiteness means little in a short tail, and a gap even less.
     tested = min(len(values) - 1, 2 * len(values) // 3 + 1)
-    count = forward_selection(0, (Candidate(k + 1, is_significant(k)) for k in range(tested)))
-    if count < tested:
+    tests = (Candidate(k + 1, _stands_out(values[k:], size - k, slab)) for k in range(tested))
+    count, gaps = forward_selection(0, tests), values[:-1] / values[1:]
+    if count < tested and (count <= _FEW * len(values) or _is_gap(gaps, count)):
         return count
-    gaps = (values[:-1] / values[1:])[: max(len(values) // 2, 3)]
-    return int(gaps.argmax()) + 1 if gaps.max(initial=0) > _LEAST_GAP else 0
+    # In noise that is not white, the widest gap of the whole mode is the one that counts.
+    above = np.linalg.eigvalsh(slab.gram[:skipped, :skipped])[:1] / values[0]
+    gaps = gaps[: max(len(values) // 2, 3)]
+    return int(gaps.argmax()) + 1 if gaps.max(initial=0) > above.max(initial=_LEAST_GAP) else 0
+
+
+def _is_gap(gaps: Floats, count: int) -> bool:
+    """Whether the ratio of eigenvalues after the first ``count`` is wide, or spans two steps.
+
+    The end of a smoothly falling spectrum passes for white, but is not set off in either way.
+    """
+    near = np.delete(gaps[: count + 1], count - 1)
+    return bool(gaps[count - 1] > min(near[near < _LEAST_GAP].max(initial=1) ** 2, _LEAST_GAP))
+
+
+def _spectrum(slab: SlabGram, skipped: int, floor: float) -> Floats:
+    """The eigenvalues above rounding, falling, without the first directions of the mode."""
+    values = np.linalg.eigvalsh(slab.gram[skipped:, skipped:])[::-1].astype(float)
+    return values[values > floor]
+
+
+def _stands_out(values: Floats, size: int, slab: SlabGram) -> bool:
+    """The Kac–Rice test of the first eigenvalue against white noise in ``size`` directions."""
+    null_law = kac_rice_law((size, slab.fibres), (0, 1))
+    freedom = max(null_law.freedom - slab.fitted_freedom, 0)
+    statistic = math.sqrt(values[0] * freedom / values[1:].sum())
+    return null_law.p_value(statistic) <= _DIRECTION_TEST_LEVEL
+
+
+def arbitrary_cuts(blocks: BlockedSamples) -> list[int]:
+    """The modes whose rank cuts a spectrum that goes on falling, as that of correlated noise does.
+
+    What is left in them is not white, or too short to tell, and the gap above it is a smaller
+    ratio of variances than the spectrum spans without it.
+    """
+    return [mode for mode in blocks.proper_modes if _is_arbitrary(blocks, mode)]
+
+
+def _is_arbitrary(blocks: BlockedSamples, mode: int) -> bool:
+    slabs, rank, size = blocks.slabs(mode), blocks.ranks[mode], blocks.shape[mode]
+    if not len(tail := _spectrum(slabs[0], rank, blocks.floor)):
+        return False
+    is_short = 2 * rank >= size
+    if not (is_short or (len(tail) > 1 and _stands_out(tail, size - rank, slabs[0]))):
+        return False
+    for slab in slabs:
+        head = np.linalg.eigvalsh(slab.gram[:rank, :rank])[::-1]
+        span = tail[0] / tail[-1] * (head[0] / max(head[-1], blocks.floor) if is_short else 1)
+        if head[-1] > max(span, _LEAST_GAP) * _spectrum(slab, rank, -np.inf)[0]:
+            return False
+    return True

@@ -8,10 +8,11 @@ alternating projection once the outer slab shows more outside the subspace than 
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from invariantc.arrays import SUM_ROUNDING, Floats
 from invariantc.models.projection.blocks import BlockedSamples, SlabGram
@@ -20,14 +21,16 @@ from invariantc.theory.edge import noise_edge
 
 _OUTER_SLAB_SWEEPS = 3  # for a start or a count, which need only rough subspaces
 _WEIGHTED_SWEEPS = 4  # before a mode may go over to projection, so that its test sees a fair fit
+_REFIT_SWEEPS = 2  # for part of the samples; the second passes each mode's error on to the others
 _LEAST_WEIGHT = 1e-3  # relative; keeps a slab's weight positive where its inside has less variance
 
 
 @dataclass(frozen=True)
 class SubspaceFit:
-    """The samples in the fitted bases, and how the iteration ended."""
+    """The samples in the fitted bases, the modes fitted by projection, and how it all ended."""
 
     blocks: BlockedSamples
+    projecting: Collection[int]
     iterations: int
     converged: bool
 
@@ -35,29 +38,45 @@ class SubspaceFit:
 def fit_subspaces(principal: BlockedSamples, max_iter: int, tol: float) -> SubspaceFit:
     """Update each subspace in turn, until none lowers its loss by the part ``tol``."""
     blocks, floor = _start(principal), principal.floor
-    modes = [mode for mode, size in enumerate(blocks.shape) if 0 < blocks.ranks[mode] < size]
     projecting: set[int] = set()
     may_project = False
     for iteration in range(1, max_iter + 1):
         is_stationary = True
-        for mode in modes:
+        for mode in blocks.proper_modes:
             slabs, rank, size = blocks.slabs(mode), blocks.ranks[mode], blocks.shape[mode]
-            outer = slabs[0]
-            if may_project and outer.is_outside and _is_missed(outer, rank, size, floor):
+            if may_project and slabs[0].is_outside and _is_missed(slabs[0], rank, size, floor):
                 projecting.add(mode)
-            matrix = _weighted(slabs, rank, size)
-            if mode in projecting:
-                rotation, matrix = _projected(outer, matrix, rank, size), outer.gram
-            else:
-                rotation = _eigenvectors(matrix)
+            rotation, matrix = _update(slabs, rank, size, mode in projecting)
             loss = np.trace(matrix[rank:, rank:])
             fall = loss - np.vdot(rotation[:, rank:], matrix @ rotation[:, rank:])
             is_stationary &= bool(abs(fall) <= tol * loss + SUM_ROUNDING * np.trace(matrix))
             blocks = blocks.with_rotation(mode, rotation)
         if is_stationary and may_project:
-            return SubspaceFit(blocks, iteration, True)
+            return SubspaceFit(blocks, projecting, iteration, True)
         may_project = may_project or is_stationary or iteration >= _WEIGHTED_SWEEPS
-    return SubspaceFit(blocks, max_iter, False)
+    return SubspaceFit(blocks, projecting, max_iter, False)
+
+
+def _update(
+    slabs: Sequence[SlabGram], rank: int, size: int, projects: bool
+) -> tuple[Floats, Floats]:
+    """A mode's new coordinates, and the matrix whose trace outside the subspace they lower."""
+    weighted = _weighted(slabs, rank, size)
+    if projects:
+        return _projected(slabs[0], weighted, rank, size), slabs[0].gram
+    return _eigenvectors(weighted), weighted
+
+
+def refitted(fit: SubspaceFit, chosen: NDArray[np.bool]) -> list[Floats]:
+    """The subspaces of some of the samples, by the same updates from the fit to all."""
+    part = fit.blocks.rotated[chosen]
+    part -= part.mean(axis=0)
+    blocks = replace(fit.blocks, rotated=part, context=fit.blocks.context.unlisted())
+    for mode in blocks.proper_modes * _REFIT_SWEEPS if part.any() else ():
+        cut = blocks.ranks[mode], blocks.shape[mode]
+        rotation, _ = _update(blocks.slabs(mode), *cut, mode in fit.projecting)
+        blocks = blocks.with_rotation(mode, rotation)
+    return blocks.factors
 
 
 def _eigenvectors(matrix: Floats) -> Floats:

@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.linalg import subspace_angles
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 from invariantc.errors import DataError, InvariantError
 from invariantc.models import PrincipalSubspaces
 from tests.models.planted_samples import expanded, largest_sine, mode_wise, unfolding_vectors
+from tests.models.projection.sample_noise import NOISES
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -23,6 +25,7 @@ def test_noiseless_subspaces_are_exact(modes, kind, seed):
     X, planted = mode_wise(np.random.default_rng(seed), shape, ranks, 25, kind, noise=0)
     model = PrincipalSubspaces(ranks).fit(X)
     assert largest_sine(model.factors_, planted) < 1e-5
+    assert model.angle_errors_.max() < 1e-4
     np.testing.assert_allclose(model.inverse_transform(model.transform(X)), X, atol=1e-4)
 
 
@@ -123,3 +126,49 @@ def test_a_subspace_that_the_samples_hardly_determine_warns(noise):
     X, planted = mode_wise(np.random.default_rng(1), (300, 6), (3, 2), 20, noise=noise)
     with pytest.warns(ConvergenceWarning, match=r"modes \[0\]"):
         assert largest_sine(PrincipalSubspaces((3, 2)).fit(X).factors_, planted) > 0.5
+
+
+def true_angles(model, planted):
+    return np.array([subspace_angles(*pair)[0] for pair in zip(model.factors_, planted)])
+
+
+def test_a_subspace_that_is_45_degrees_off_says_so():
+    X, planted = mode_wise(np.random.default_rng(1), (300, 6), (3, 2), 20, "lopsided")
+    with pytest.warns(ConvergenceWarning, match=r"modes \[0\].*off by about [45]\d°"):
+        model = PrincipalSubspaces((3, 2)).fit(X)
+    np.testing.assert_allclose(model.angle_errors_[0], true_angles(model, planted)[0], rtol=0.3)
+
+
+@pytest.mark.filterwarnings("ignore:.*off by about")
+@pytest.mark.parametrize("noise", ["white", "Student t(3)", "uneven samples", "AR(0.8) samples"])
+@pytest.mark.parametrize("kind", ["white", "lopsided", "core"])
+def test_angle_errors_are_within_a_factor_of_two(rng, kind, noise):
+    X, planted = mode_wise(rng, (20, 30), (2, 3), 100, kind, noise=0)
+    model = PrincipalSubspaces((2, 3)).fit(X + 0.3 * NOISES[noise](rng, X.shape))
+    assert abs(np.log2(model.angle_errors_ / true_angles(model, planted))).max() < 1
+
+
+def test_angle_errors_where_there_is_nothing_to_estimate(rng):
+    X, _ = mode_wise(rng, (6, 3, 4), (1, 0, 0), 30, noise=0.01)
+    assert PrincipalSubspaces((1, 0, 4)).fit(X).angle_errors_[1:].tolist() == [0, 0]
+    np.testing.assert_equal(PrincipalSubspaces((1, 0, 0)).fit(X[:3]).angle_errors_, [np.nan, 0, 0])
+
+
+def test_a_subspace_that_rests_on_one_sample_warns(rng):
+    X = np.zeros((12, 30, 5))
+    X[3] = np.outer(rng.standard_normal(30), rng.standard_normal(5))
+    with pytest.warns(ConvergenceWarning, match="off by about"):
+        PrincipalSubspaces(1).fit(X + 1e-3 * rng.standard_normal(X.shape))
+
+
+@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize("shape", [(100, 12, 15), (20, 100, 6)])
+def test_auto_warns_on_pure_noise(rng, shape, noise):
+    with pytest.warns(ConvergenceWarning, match="noise"):
+        PrincipalSubspaces().fit(NOISES[noise](rng, shape))
+
+
+def test_auto_cuts_at_the_gap_above_correlated_noise(rng):
+    X, _ = mode_wise(rng, (15, 20), (2, 3), 100, noise=0)
+    X += 0.02 * NOISES["AR(0.7) rows and columns"](rng, X.shape)
+    assert PrincipalSubspaces().fit(X).rank_ == (2, 3)

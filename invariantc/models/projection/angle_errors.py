@@ -1,0 +1,34 @@
+"""How far fitted principal subspaces are from the true ones, by balanced half-sampling."""
+
+import numpy as np
+from scipy.linalg import subspace_angles
+
+from invariantc.arrays import Floats
+from invariantc.models.projection.subspaces import SubspaceFit, refitted
+
+_QUARTERS = 4  # of the samples, which pair off into halves in three ways
+_STRETCHES = 16  # of neighbouring samples that stay together, so that a series' halves differ
+
+
+def angle_errors(fit: SubspaceFit) -> Floats:
+    """For each mode, an estimate of the largest principal angle to the truth; NaN below 4 samples.
+
+    Two halves of the samples err independently, so the cosine between their subspaces is the
+    squared cosine of either's error. The squared tangent of an error falls as one over the degrees
+    of freedom. Nothing is assumed of the law of the terms or of the noise.
+    """
+    n_samples, modes = len(fit.blocks.rotated), fit.blocks.proper_modes
+    angles = np.zeros(len(fit.blocks.ranks))
+    if n_samples < _QUARTERS:
+        angles[modes] = np.nan
+        return angles
+    stretches = min(n_samples, _STRETCHES)
+    quarters, between = np.arange(n_samples) * stretches // n_samples % _QUARTERS, []
+    for partner in range(1, _QUARTERS):
+        half = np.isin(quarters, (0, partner))
+        first, second = refitted(fit, half), refitted(fit, ~half)
+        between.append([subspace_angles(first[mode], second[mode])[0] for mode in modes])
+    sines = np.mean(2 * np.sin(np.divide(between, 2)) ** 2, axis=0)  # squared, of a half's error
+    share = (n_samples / 2 - 1) / (n_samples - 1)
+    angles[modes] = np.arctan2(np.sqrt(share * sines), np.sqrt(np.maximum(1 - sines, 0)))
+    return angles
