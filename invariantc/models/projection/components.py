@@ -6,14 +6,14 @@ Mode 0 is left free, since the scores of two components may be correlated. That 
 from an orthogonal decomposition of the stacked samples.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
-from invariantc.arrays import STEP_ROUNDING, Floats, energy_of
+from invariantc.arrays import Floats
+from invariantc.models.projection.significance import ComponentTest
 from invariantc.runtime.context import Context
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.outer_products import Components, column_products, signs_of, unit_columns
@@ -21,20 +21,19 @@ from invariantc.solvers.power import away_from, deflation, power_iteration
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 from invariantc.solvers.slicing import Constraint
 from invariantc.solvers.spectral import mode_svd
-from invariantc.theory.kac_rice import kac_rice_law
 
 _FIXED_STARTS = 3  # spectral ones, and as many random, at any n_init; each is a column to screen
 _TESTING_STEPS = 50  # for a fit that is only tested or compared; those on noise would take long
 _LOOSE = 1e-3  # a move of a vector in such a fit; its variance then has about six digits
 _TIED_WEIGHTS = 1e-6  # a relative difference that unfinished iterations can explain
-_COMPONENT_TEST_LEVEL = 0.01  # the chance that "auto" keeps a component of white noise
 
 
 @dataclass(frozen=True)
 class PrincipalComponents:
     """Orthonormal columns for each mode of a sample, and how the search ended.
 
-    ``is_significant`` says for each component whether white noise would give it less variance.
+    ``is_significant`` says for each component whether noise would give it less variance.
+    For a count that was given, that is white noise.
     """
 
     factors: list[Floats]
@@ -62,22 +61,23 @@ def principal_components(
     There are fewer if no sum of squared scores above ``rounding`` is left.
     """
     stacked = ImplicitTensor.of(centred, context)
-    most, total = count or min(centred.shape[1:]), energy_of(centred)
+    most = count or min(centred.shape[1:])
     spectra = []
     for mode, size in enumerate(centred.shape[1:], 1):
         values, vectors = mode_svd(centred, mode, min(size, most + _FIXED_STARTS), context)
         spectra.append(vectors * values)
 
-    varying, n_random = int(np.count_nonzero(centred.any(axis=0))), n_starts + _FIXED_STARTS
+    test, n_random = ComponentTest(centred), n_starts + _FIXED_STARTS
 
     def is_significant(found: Sequence[Components]) -> bool:
-        return _is_significant([each.strength**2 for each in found], total, centred.shape, varying)
+        return (test.beats_white if count else test.beats_noise)(reduce(Components.joined, found))
 
     def orthogonal_to(found: Sequence[Components]) -> Constraint:
         return partial(away_from, _bases(found, centred.shape))
 
     def extended(found: list[Components], rough: Components) -> list[Components]:
-        one = power_iteration(stacked, rough.factors, orthogonal_to(found), max_iter, tol)
+        allowed = orthogonal_to(found)
+        one = power_iteration(stacked, rough.factors, allowed, max_iter, tol, accelerate=True)
         # A direction that beats the last component was open to it too: its search had missed it.
         if found and one.strength > (1 + _TIED_WEIGHTS) * found[-1].strength:
             return extended(found[:-1], one)
@@ -120,24 +120,6 @@ def _spectral_starts(
         np.linalg.svd(allowed(k, own), full_matrices=False).U for k, own in enumerate(spectra, 1)
     )
     return [np.ones((n_samples, width)), *(left[:, :width] for left in lefts)]
-
-
-def _is_significant(
-    energies: Sequence[float], total: float, shape: Sequence[int], varying: int
-) -> bool:
-    """The Kac–Rice test of the last sum of squares against white noise, without the others.
-
-    The noise lies in the ``varying`` entries of a sample: constant ones have none.
-    """
-    n_samples, *sizes = shape
-    free = (varying - len(energies)) * (n_samples - 1)
-    if free < 1:
-        return False
-    noise = max(total - sum(energies), STEP_ROUNDING * total) / free
-    # A mode with no room left counts as 2, since the noise is measured outside that room as well.
-    room = tuple(max(size, 2) for size in (n_samples - 1, *(d - len(energies) + 1 for d in sizes)))
-    null_law = kac_rice_law(room, tuple(range(len(room))))
-    return null_law.p_value(math.sqrt(energies[-1] / noise)) < _COMPONENT_TEST_LEVEL
 
 
 def split_sample_shrinkage(

@@ -58,14 +58,14 @@ def jackknife_errors(
 
     errors = []
     for of_mode in influences:
-        by_component = (each.var(axis=0, ddof=1) * _serial_inflation(each) for each in of_mode)
+        by_component = (each.var(axis=0, ddof=1) * serial_inflation(each) for each in of_mode)
         squares = n_samples * np.column_stack(list(by_component))
         excess = np.maximum(squares.sum(axis=0) / _MOST_SQUARED_ERROR, 1)
         errors.append(np.sqrt(squares / excess))
     return errors
 
 
-def _serial_inflation(influences: Floats) -> float:
+def serial_inflation(influences: Floats) -> float:
     """The variance of their sum, over what it would be for independent samples.
 
     Their autocorrelations are added up while they are beyond chance.

@@ -1,6 +1,7 @@
 """Principal components of samples of tensors, with standard errors and intervals."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -45,7 +46,7 @@ class MultiwayPCA(InfluenceMixin, SampleProjection):
     ----------
     n_components
         At most the smallest dimension of a sample. ``"auto"`` takes those that have more variance
-        than white noise would give them.
+        than noise would give them, be it white, uneven or correlated along the modes.
     n_init
         Random starts for each component, beside three spectral and three random ones.
     max_iter, tol
@@ -148,7 +149,8 @@ class MultiwayPCA(InfluenceMixin, SampleProjection):
         self.programs_ = context.programs
 
         squared_errors = np.max([(e**2).sum(axis=0) for e in self.standard_errors_], axis=0)
-        doubtful = np.flatnonzero(~np.array(found.is_significant) & (squared_errors > _DETERMINED))
+        is_open = (squared_errors > _DETERMINED) | (count is None and found.count == 1)
+        doubtful = np.flatnonzero(~np.array(found.is_significant) & is_open)
         if doubtful.size:
             self._warn(
                 f"components {doubtful.tolist()} have no more variance than noise would give "
@@ -167,7 +169,9 @@ class MultiwayPCA(InfluenceMixin, SampleProjection):
         centred, options = data.deviations, (self.n_init, self.max_iter, self.tol, data.rounding)
         if not count and (takes := past_repeats(centred, range(1, centred.ndim), context)):
             distinct = taken(centred, takes, context)
-            count = principal_components(distinct, None, context.unlisted(), *options).count
+            tested = principal_components(distinct, None, context.unlisted(), *options)
+            found = principal_components(centred, tested.count, context, *options)
+            return replace(found, is_significant=tested.is_significant[: found.count])
         return principal_components(centred, count, context, *options)
 
     def confidence_intervals(
