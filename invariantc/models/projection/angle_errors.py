@@ -4,14 +4,29 @@ import numpy as np
 from scipy.linalg import subspace_angles
 
 from invariantc.arrays import Floats
+from invariantc.models.projection.blocks import BlockedSamples
+from invariantc.models.projection.subspace_ranks import arbitrary_cuts
 from invariantc.models.projection.subspaces import SubspaceFit, refitted
 
 _QUARTERS = 4  # of the samples, which pair off into halves in three ways
 _STRETCHES = 16  # of neighbouring samples that stay together, so that a series' halves differ
 
 
-def angle_errors(fit: SubspaceFit) -> Floats:
+def angle_errors(fit: SubspaceFit, principal: BlockedSamples) -> Floats:
     """For each mode, an estimate of the largest principal angle to the truth; NaN below 4 samples.
+
+    A subspace that is cut from a smooth spectrum may be that of correlated noise, in any number of
+    samples. If the mode's ``principal`` vectors have a clear gap, the distance to them counts too.
+    """
+    angles = _sampling_errors(fit)
+    for mode in set(arbitrary_cuts(fit.blocks)).difference(arbitrary_cuts(principal)):
+        distance = subspace_angles(fit.blocks.factors[mode], principal.factors[mode])[0]
+        angles[mode] = np.maximum(angles[mode], distance)
+    return angles
+
+
+def _sampling_errors(fit: SubspaceFit) -> Floats:
+    """From the three ways of pairing quarters of the samples.
 
     Two halves of the samples err independently, so the cosine between their subspaces is the
     squared cosine of either's error. The squared tangent of an error falls as one over the degrees

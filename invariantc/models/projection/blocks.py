@@ -14,6 +14,7 @@ from math import prod
 import numpy as np
 
 from invariantc.arrays import SUM_ROUNDING, Floats, energy_of
+from invariantc.models.projection.jackknife import serial_inflation
 from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import gram, multiplied
 from invariantc.solvers.spectral import mode_svd
@@ -37,13 +38,15 @@ class BlockedSamples:
     """Centred samples in the orthonormal ``bases``, whose first ``ranks`` columns are inside.
 
     The basis of a long mode leaves out directions in which all the samples are zero. A sum of
-    squares below ``floor`` may be rounding.
+    squares below ``floor`` may be rounding. It takes ``inflation`` samples of a series to be worth
+    one that is independent.
     """
 
     rotated: Floats
     bases: tuple[Floats, ...]
     ranks: tuple[int, ...]
     floor: float
+    inflation: float
     context: Context
 
     @classmethod
@@ -58,7 +61,8 @@ class BlockedSamples:
         bases = tuple(vectors for _, vectors in spectra)
         rotated = multiplied(centred, [None, *bases], context, "rotate every mode")
         floor = SUM_ROUNDING * energy_of(centred)
-        return cls(rotated, bases, tuple(ranks), floor, context), [values for values, _ in spectra]
+        blocks = cls(rotated, bases, tuple(ranks), floor, _inflation(rotated, floor), context)
+        return blocks, [values for values, _ in spectra]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -81,9 +85,14 @@ class BlockedSamples:
         return [rank * (size - rank) for rank, size in zip(self.ranks, self.shape)]
 
     @property
+    def freedom(self) -> int:
+        """The effective number of samples, less one for the mean."""
+        return max(round((len(self.rotated) - 1) / self.inflation), 1)
+
+    @property
     def residual_entries(self) -> int:
-        """The number of entries in the residual, less one sample's for the mean."""
-        return (len(self.rotated) - 1) * prod(d - r for d, r in zip(self.shape, self.ranks))
+        """The effective number of entries in the residual."""
+        return self.freedom * prod(d - r for d, r in zip(self.shape, self.ranks))
 
     def with_ranks(self, ranks: Sequence[int]) -> BlockedSamples:
         """The same coordinates, cut elsewhere."""
@@ -114,7 +123,7 @@ class BlockedSamples:
         parts = [slice(r) if k in inside else slice(r, None) for k, r in enumerate(self.ranks)]
         parts[mode] = slice(None)
         sizes = (len(range(d)[part]) for d, part in zip(self.shape, parts))
-        fibres = (len(self.rotated) - 1) * prod(sizes) // self.shape[mode]
+        fibres = self.freedom * prod(sizes) // self.shape[mode]
         fitted_freedom = sum(self.parameters) - self.parameters[mode]
         block = self.rotated[:, *parts]
         if not block.size:
@@ -124,3 +133,9 @@ class BlockedSamples:
         title = f"Gram matrix of mode {mode} over a block"
         program = self.context.compile(title, gram(block.ndim, mode + 1), {"T": block.shape})
         return SlabGram(program.run({"T": block})[0], fibres, fitted_freedom, not inside)
+
+
+def _inflation(rotated: Floats, floor: float) -> float:
+    """By serial dependence in the weaker half of each mode, which is mostly noise."""
+    rows = rotated[:, *(slice(size // 2, None) for size in rotated.shape[1:])]
+    return serial_inflation(rows.reshape(len(rows), -1)) if energy_of(rows) > floor else 1.0

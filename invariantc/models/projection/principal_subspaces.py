@@ -91,10 +91,11 @@ class PrincipalSubspaces(SampleProjection):
                     f"{most}, or 'auto'."
                 )
 
-        found = fit_subspaces(blocks.with_ranks(ranks), self.max_iter, self.tol)
+        blocks = blocks.with_ranks(ranks)
+        found = fit_subspaces(blocks, self.max_iter, self.tol)
+        self.angle_errors_ = angle_errors(found, blocks)
         del blocks  # a copy of the samples
         self.factors_ = [factor * signs_of(factor) for factor in found.blocks.factors]
-        self.angle_errors_ = angle_errors(found)
         self.rank_, self.n_iter_ = ranks, found.iterations
         self._set_variances(data, self._coordinates(data.deviations))
         self.programs_ = context.programs

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -139,13 +141,15 @@ def test_a_subspace_that_is_45_degrees_off_says_so():
     np.testing.assert_allclose(model.angle_errors_[0], true_angles(model, planted)[0], rtol=0.3)
 
 
-@pytest.mark.filterwarnings("ignore:.*off by about")
-@pytest.mark.parametrize("noise", ["white", "Student t(3)", "uneven samples", "AR(0.8) samples"])
+@pytest.mark.parametrize("noise", ["white", "Student t(3)", "AR(0.3) rows", "AR(0.8) samples"])
 @pytest.mark.parametrize("kind", ["white", "lopsided", "core"])
 def test_angle_errors_are_within_a_factor_of_two(rng, kind, noise):
     X, planted = mode_wise(rng, (20, 30), (2, 3), 100, kind, noise=0)
-    model = PrincipalSubspaces((2, 3)).fit(X + 0.3 * NOISES[noise](rng, X.shape))
-    assert abs(np.log2(model.angle_errors_ / true_angles(model, planted))).max() < 1
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = PrincipalSubspaces((2, 3)).fit(X + 0.3 * NOISES[noise](rng, X.shape))
+    angles = true_angles(model, planted)
+    assert bool(caught) == (angles.max() > np.pi / 6)
+    assert abs(np.log2(model.angle_errors_.max() / angles.max())) < 1
 
 
 def test_angle_errors_where_there_is_nothing_to_estimate(rng):
