@@ -28,19 +28,19 @@ def _features(values: Floats) -> Iterator[Floats]:
 
 
 @cache
-def _hermite_coefficients() -> Floats:
-    """Of each feature, a column, in the Hermite polynomials that are orthonormal for a Gaussian."""
+def _under_gaussian() -> tuple[Floats, Floats]:
+    """The features' Hermite coefficients, and their covariance given the mean and the variance.
+
+    The polynomials are orthonormal, and the coefficients of degree 0 are the means.
+    """
     nodes, weights = hermegauss(_HERMITE_NODES)
+    weights /= weights.sum()
+    features = np.column_stack(list(_features(nodes)))
     norms = np.sqrt(factorial(np.arange(_HERMITE_DEGREE + 1)))
     hermite = hermevander(nodes, _HERMITE_DEGREE) / norms
-    coefficients: Floats = (hermite.T * weights) @ np.column_stack(list(_features(nodes)))
-    return coefficients / weights.sum()
-
-
-def _under_gaussian() -> tuple[Floats, Floats]:
-    """The features' means, and their covariance once the mean and the variance are fixed."""
-    coefficients = _hermite_coefficients()
-    return coefficients[0], coefficients[3:].T @ coefficients[3:]
+    coefficients = (hermite.T * weights) @ features
+    rest = features - hermite[:, :3] @ coefficients[:3]
+    return coefficients, (rest.T * weights) @ rest
 
 
 def negentropies(sources: Floats, weights: Floats | None = None) -> Floats:
@@ -55,7 +55,7 @@ def negentropies(sources: Floats, weights: Floats | None = None) -> Floats:
     >>> negentropies((sources - sources.mean(axis=0)) / sources.std(axis=0)).round(2)
     array([0.  , 0.1...])
     """
-    means, covariance = _under_gaussian()
+    (means, *_), covariance = _under_gaussian()
     excesses = (
         np.array([np.average(each, 0, weights) for each in _features(sources)]) - means[:, None]
     )
@@ -78,8 +78,8 @@ def effective_lengths(sources: Floats) -> Floats:
     """
     length, size = sources.shape
     inflations = np.array([_variance_inflation(source) for source in sources.T])
-    gains: Floats = 1 + _SEARCH_GAIN * size**2 * (inflations - 1) / length
-    return length / (inflations * gains)
+    gains = 1 + _SEARCH_GAIN * size**2 * (inflations - 1) / length
+    return np.asarray(length / (inflations * gains))
 
 
 def _variance_inflation(source: Floats) -> float:
@@ -90,10 +90,10 @@ def _variance_inflation(source: Floats) -> float:
     for ever, and yet its contrast is the same in every stretch. So the factor is at most an upper
     confidence bound on the contrast's own long-run variance, from its slowest cosines.
     """
-    means, covariance = _under_gaussian()
-    excesses = np.column_stack(list(_features(source))) - means
+    coefficients, covariance = _under_gaussian()
+    excesses = np.column_stack(list(_features(source))) - coefficients[0]
     direction = np.linalg.solve(covariance, excesses.mean(axis=0))
-    by_degree = np.r_[0, 0, 0, np.square(_hermite_coefficients()[3:] @ direction)]
+    by_degree = np.r_[0, 0, 0, np.square(coefficients[3:] @ direction)]
     if not (variance := by_degree.sum()) or len(source) <= _COSINES:
         return 1.0
     padded = next_fast_len(2 * len(source), real=True)

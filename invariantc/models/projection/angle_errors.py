@@ -9,7 +9,7 @@ from invariantc.models.projection.subspace_ranks import arbitrary_cuts
 from invariantc.models.projection.subspaces import SubspaceFit, refitted
 
 _QUARTERS = 4  # of the samples, which pair off into halves in three ways
-_STRETCHES = 16  # of neighbouring samples that stay together, so that a series' halves differ
+_STRETCHES = 4  # of neighbours in each quarter, at most; few, so that a series' halves differ
 
 
 def angle_errors(fit: SubspaceFit, principal: BlockedSamples) -> Floats:
@@ -37,7 +37,7 @@ def _sampling_errors(fit: SubspaceFit) -> Floats:
     if n_samples < _QUARTERS:
         angles[modes] = np.nan
         return angles
-    stretches = min(n_samples, _STRETCHES)
+    stretches = _QUARTERS * min(max(fit.blocks.freedom // _QUARTERS, 1), _STRETCHES)
     quarters, between = np.arange(n_samples) * stretches // n_samples % _QUARTERS, []
     for partner in range(1, _QUARTERS):
         half = np.isin(quarters, (0, partner))
