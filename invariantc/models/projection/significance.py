@@ -16,10 +16,10 @@ from invariantc.models.projection.jackknife import serial_inflation
 from invariantc.solvers.outer_products import Components
 from invariantc.theory.kac_rice import kac_rice_law
 
-_LEVEL = 0.01  # the chance that a component of white noise passes
+_COMPONENT_TEST_LEVEL = 0.01  # the chance that a component of white noise passes
 _NOT_WHITE = 0.1  # the level of each test of whiteness; a false alarm costs only a little power
 _PRIOR_ENTRIES = 10  # of the mean size, which steady the measured size of a small sample
-_HEAVY_TAILS = 4  # a kurtosis: that of Student's t(10), and far beyond chance for a Gaussian's 3
+_HEAVY_KURTOSIS = 4  # a kurtosis: that of Student's t(10), and far beyond chance for a Gaussian's 3
 _WINSORISED = 20  # times the median squared score: three deviations, for Gaussian scores
 
 
@@ -54,7 +54,7 @@ class ComponentTest:
             return True
         n_samples, sizes = len(outer), np.vecdot(outer, outer) * len(outer) / energy
         is_uneven = sizes.max() * entries > chdtri(entries, _NOT_WHITE / n_samples)
-        is_heavy = energy_of(outer * outer) * outer.size > _HEAVY_TAILS * energy**2
+        is_heavy = energy_of(outer * outer) * outer.size > _HEAVY_KURTOSIS * energy**2
         sizes = sizes + _PRIOR_ENTRIES / entries if is_uneven else np.ones(n_samples)
         outer /= np.sqrt(sizes)[:, None]
 
@@ -86,7 +86,10 @@ def _is_beyond_chance(energy: float, sizes: Sequence[int]) -> bool:
     """For the best rank-one fit to white noise of unit variance and this shape."""
     # A mode with no room left counts as 2, since the noise is measured outside that room as well.
     shape = tuple(max(size, 2) for size in sizes)
-    return kac_rice_law(shape, tuple(range(len(shape)))).p_value(math.sqrt(energy)) < _LEVEL
+    return (
+        kac_rice_law(shape, tuple(range(len(shape)))).p_value(math.sqrt(energy))
+        < _COMPONENT_TEST_LEVEL
+    )
 
 
 def _block(samples: Floats, factors: Sequence[Floats], along: Sequence[int]) -> Floats:

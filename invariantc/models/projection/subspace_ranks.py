@@ -21,7 +21,9 @@ _COUNTING_SWEEPS = 8  # of a fit that only serves a count; "auto" makes several
 _COUNTING_TOLERANCE = 1e-5  # of such a fit: a hundred times the estimator's default
 _DIRECTION_TEST_LEVEL = 1e-3  # low, since each mode is tested again after each of those fits
 _LEAST_GAP = 1.5  # a ratio of eigenvalues; a lower one would cut a smoothly falling spectrum
-_FEW = 0.25  # of a mode's directions; a tail of all the others is long enough to show a slope
+_SHORT_HEAD = (
+    0.25  # of a mode's directions; a tail of all the others is long enough to show a slope
+)
 
 
 def choose_ranks(principal: BlockedSamples) -> tuple[int, ...]:
@@ -88,7 +90,7 @@ def _count(blocks: BlockedSamples, mode: int, skipped: int) -> int:
     tested = min(len(values) - 1, 2 * len(values) // 3 + 1)
     tests = (Candidate(k + 1, _stands_out(values[k:], size - k, slab)) for k in range(tested))
     count, gaps = forward_selection(0, tests), values[:-1] / values[1:]
-    if count < tested and (count <= _FEW * len(values) or _is_gap(gaps, count)):
+    if count < tested and (count <= _SHORT_HEAD * len(values) or _is_gap(gaps, count)):
         return count
     # In noise that is not white, the widest gap of the whole mode is the one that counts.
     above = np.linalg.eigvalsh(slab.gram[:skipped, :skipped])[:1] / values[0]

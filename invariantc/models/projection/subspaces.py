@@ -22,7 +22,9 @@ from invariantc.theory.edge import noise_edge
 _OUTER_SLAB_SWEEPS = 3  # for a start or a count, which need only rough subspaces
 _WEIGHTED_SWEEPS = 4  # before a mode may go over to projection, so that its test sees a fair fit
 _REFIT_SWEEPS = 2  # for part of the samples; the second passes each mode's error on to the others
-_LEAST_WEIGHT = 1e-3  # relative; keeps a slab's weight positive where its inside has less variance
+_LEAST_SLAB_WEIGHT = (
+    1e-3  # relative; keeps a slab's weight positive where its inside has less variance
+)
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ def _weighted(slabs: Sequence[SlabGram], rank: int, size: int) -> Floats:
     total = np.zeros_like(slabs[0].gram)
     for slab in slabs:
         inside, outside = (variance + floor for variance in _variances(slab, rank, size))
-        total += max(1 / outside - 1 / inside, _LEAST_WEIGHT / (inside + outside)) * slab.gram
+        total += max(1 / outside - 1 / inside, _LEAST_SLAB_WEIGHT / (inside + outside)) * slab.gram
     return total
 
 
