@@ -62,7 +62,7 @@ class ComponentTest:
             rows = _block(self._centred, factors, along)
             return np.asarray(np.vecdot(rows, rows) / sizes * math.prod(widths[k] for k in along))
 
-        level, inflation = energy_of(outer), serial_inflation(outer)
+        level, inflation = energy_of(outer), _peak_inflation(outer)
         gains = [squares(mode).sum() / level if len(modes) > 1 else 1.0 for mode in modes]
         gain, error = math.prod(gains), _gain_error(widths, n_samples - 1)
         if not (is_uneven or is_heavy or inflation > 1 or gain > 1 - ndtri(_NOT_WHITE) * error):
@@ -75,6 +75,17 @@ class ComponentTest:
         rooms = [1 + math.ceil(width / max(each, 1)) for width, each in zip(widths, gains)]
         noise = level * max(gain, 1) * (1 + _gain_error(rooms, freedom))
         return _is_beyond_chance(freedom * own.sum() / noise, [freedom, *rooms])
+
+
+def _peak_inflation(rows: Floats) -> float:
+    """How far serial dependence raises the variance of the strongest pattern across the samples.
+
+    The autocorrelations of a short series understate that, but its Gram matrix shows it.
+    """
+    if (inflation := serial_inflation(rows)) == 1 or len(rows) > rows.shape[1]:
+        return inflation
+    peak = np.linalg.eigvalsh(rows @ rows.T)[-1] * (len(rows) - 1) / energy_of(rows)
+    return max(inflation, float(peak))
 
 
 def _gain_error(sizes: Sequence[int], freedom: int) -> float:
