@@ -6,11 +6,12 @@ from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from invariantc.arrays import Floats
 from invariantc.errors import DataError
 from invariantc.models.mixture.moments import CovarianceSpectrum
-from invariantc.models.mixture.pursuit import best_cut
+from invariantc.models.mixture.pursuit import LEAST_CUT, Cut, best_cut, best_threshold
 from invariantc.models.mixture.split_merge import (
     LEAST_GAIN,
     TRIAL_EM_STEPS,
@@ -122,14 +123,18 @@ class FormSearch(SplitMergeSearch):
         """The better of a cut across a longest axis, and one that projection pursuit finds."""
         fits, labels = [super().split(fit, widest)], fit.responsibilities.argmax(axis=0)
         cuts = {
-            int(k): best_cut(self.gaussian.basis[0], labels == k, self.em.context.random)
-            for k in np.flatnonzero(np.bincount(labels) > SAMPLES_PER_FEATURE * (self.em.size + 1))
-            if self.gaussian.has_full_rank
+            int(k): self._cut(labels == k) for k in np.flatnonzero(np.bincount(labels) >= LEAST_CUT)
         }
         if cuts:
             best = max(cuts, key=lambda k: cuts[k].gain)
             fits.append(self.trial(cut(fit, best, cuts[best].side)))
         return min(fits, key=_BY_BIC)
+
+    def _cut(self, members: NDArray[np.bool_]) -> Cut:
+        """In any direction where the members suffice to whiten them, or else across a feature."""
+        if members.sum() > SAMPLES_PER_FEATURE * (self.em.size + 1) and self.gaussian.has_full_rank:
+            return best_cut(self.gaussian.basis[0], members, self.em.context.random)
+        return best_threshold(self.em.samples, members)
 
     @cached_property
     def _spherical(self) -> tuple[SplitMergeSearch, ...]:
@@ -166,6 +171,23 @@ class FormSearch(SplitMergeSearch):
                 name, fit = other_name, other
         fit = self.repaired(fit)
         return name, fit if count else self.pruned(fit)
+
+    def confirmed(self, fit: MixtureFit) -> MixtureFit:
+        """With too few samples for full covariances, only the clusters that leading axes show.
+
+        Correlated features would otherwise be tiled with components.
+        """
+        if fit.count == 1 or any(form.structure == "full" for form in self.forms):
+            return fit
+        em, spectrum = self.em, self.spectrum
+        if isinstance(fit.mixture, EllipticalMixture) and form_of(fit).structure == "diagonal":
+            scales = np.median(fit.mixture.whiteners, axis=0)
+            spectrum = CovarianceSpectrum.of(em := SphericalEM(em.samples * scales, em.context))
+        axes = min(fit.count + 1, spectrum.count_signals() + 2, spectrum.rank)
+        scores = em.projections(spectrum.vectors[:, :axes]).T
+        leading = FormSearch.of(SphericalEM(scores / scores.std(), em.context.unlisted()))
+        clusters = leading.best(None, fit.count, 1)[1]
+        return fit if clusters.count == fit.count else self.trial(clusters.responsibilities)
 
     def _is_preferred(self, fit: MixtureFit, other: MixtureFit) -> bool:
         if fit.count == other.count:

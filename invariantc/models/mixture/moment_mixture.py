@@ -132,6 +132,8 @@ class MomentMixture(MixtureEstimator):
         else:
             search = FormSearch.of(em, covariance)
             self.start_, rough = search.best(count, most, self.n_init)
+            if covariance == "auto" and not count:
+                rough = search.confirmed(rough)
             fit = search.finished(rough, self.max_iter, self.tol)
 
         order = self._set_mixture(fit, centre, unit)

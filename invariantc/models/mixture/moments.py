@@ -50,6 +50,11 @@ class CovarianceSpectrum:
         roots, vectors = mode_svd(em.samples, 1, min(em.samples.shape), em.context)
         return cls(roots**2 / em.length, vectors, em.length)
 
+    @property
+    def rank(self) -> int:
+        """The number of eigenvalues above rounding."""
+        return int(np.count_nonzero(self.values > FIT_ROUNDING * self.values[0]))
+
     def noise(self, signals: int) -> float:
         """The mean variance outside the leading directions."""
         return float(self.values[signals:].sum()) / (len(self.vectors) - signals)

@@ -14,6 +14,8 @@ from scipy.special import ndtri
 from invariantc.arrays import FIT_ROUNDING, Floats
 from invariantc.solvers.outer_products import unit_columns
 
+LEAST_CUT = 4  # samples, so that each side has a spread
+
 _DIRECTIONS = 8  # random starts of each iteration; they share one matrix product
 _STEPS = 15  # of each; they converge quadratically once near, and EM corrects a rough cut
 _LEAST_SIDE = 0.02  # of the samples, so that a cut does not merely pick off outliers
@@ -27,7 +29,7 @@ class Cut(NamedTuple):
 
 
 def best_cut(samples: Floats, members: NDArray[np.bool_], random: np.random.Generator) -> Cut:
-    """Of the ``members``, which must be over twice as many as the features, and at least 4."""
+    """Of the ``members``, which must be over twice as many as the features."""
     own = samples[members] - (centre := samples[members].mean(axis=0))
     length, size = own.shape
     values, axes = np.linalg.eigh(own.T @ own / length)
@@ -41,16 +43,19 @@ def best_cut(samples: Floats, members: NDArray[np.bool_], random: np.random.Gene
         skewed = unit_columns(white.T @ np.square(white @ skewed), skewed)
         signs = np.tanh(white @ flat)
         flat = unit_columns(white.T @ signs - flat * (1 - np.square(signs)).sum(axis=0), flat)
-    directions = np.hstack([skewed, flat])
+    return best_threshold((samples - centre) @ (forward @ np.hstack([skewed, flat])), members)
 
-    scores = np.sort(white @ directions, axis=0)
-    least = max(int(_LEAST_SIDE * length), 2)
+
+def best_threshold(columns: Floats, members: NDArray[np.bool_]) -> Cut:
+    """The best cut of the ``members`` across one column."""
+    ordered = np.sort(columns[members], axis=0)
+    scores, length = unit_columns(ordered - ordered.mean(axis=0)), len(ordered)
+    least = max(int(_LEAST_SIDE * length), LEAST_CUT // 2)
     lefts = np.arange(least, length - least + 1)
     shares = lefts[:, None] / length
-    explained = np.square(scores.cumsum(axis=0)[lefts - 1] / length) / (shares * (1 - shares))
+    explained = np.square(scores.cumsum(axis=0)[lefts - 1]) / (length * shares * (1 - shares))
     if_gaussian = np.exp(-np.square(ndtri(shares))) / (2 * np.pi * shares * (1 - shares))
     gains = np.log((1 - if_gaussian) / np.maximum(1 - explained, FIT_ROUNDING)) * length / 2
     place, best = np.unravel_index(gains.argmax(), gains.shape)
-    threshold = scores[lefts[place] - 1 : lefts[place] + 1, best].mean()
-    side = (samples - centre) @ (forward @ directions[:, best]) > threshold
-    return Cut(side, float(gains[place, best]))
+    threshold = ordered[lefts[place] - 1 : lefts[place] + 1, best].mean()
+    return Cut(columns[:, best] > threshold, float(gains[place, best]))

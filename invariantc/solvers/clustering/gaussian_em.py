@@ -288,7 +288,5 @@ def _inverse_roots(covariances: Floats) -> Floats:
 def _traces(whiteners: Floats, scatters: Floats) -> Floats:
     """The mean variance of each component after whitening."""
     if whiteners.ndim == 2:
-        traces: Floats = (np.square(whiteners) * scatters).mean(axis=1)
-        return traces
-    traces = (whiteners @ whiteners.swapaxes(1, 2) * scatters).sum(axis=2).mean(axis=1)
-    return traces
+        return np.asarray((np.square(whiteners) * scatters).mean(axis=1))
+    return np.asarray((whiteners @ whiteners.swapaxes(1, 2) * scatters).sum(axis=2).mean(axis=1))

@@ -77,6 +77,9 @@ VECTORS = {
     "six in 30 features, mapped": partial(
         vectors, change=mapped(_turned), count=6, size=30, length=1500
     ),
+    "100 features, 80 samples, mapped": partial(
+        vectors, change=mapped(_turned), size=100, length=80, norm=8.0
+    ),
     "300 features, standardised": partial(
         vectors,
         change=lambda rng, centres, noise, _: scale(_turned(rng, centres) / 8 + noise),

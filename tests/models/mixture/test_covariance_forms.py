@@ -76,8 +76,9 @@ def test_ties_make_no_clusters(rng):
     assert adjusted_rand_score(labels, MomentMixture(3).fit_predict(X)) > 0.95
 
 
-def test_correlated_noise_is_one_cluster(rng):
-    X = rng.standard_normal((300, 6)) @ rng.standard_normal((6, 6))
+@pytest.mark.parametrize(("length", "size"), [(300, 6), (50, 60)])
+def test_correlated_noise_is_one_cluster(length, size, rng):
+    X = rng.standard_normal((length, size)) @ rng.standard_normal((size, size))
     assert MomentMixture().fit(X).n_components_ == 1
 
 
