@@ -170,7 +170,10 @@ class CentreSearch:
         """
         scores = _linear_scores(self._em(centres.noise), centres.fit)
         search = FormSearch.of(SphericalEM(scores / scores.std(), self.context.unlisted()))
-        return search.pruned(search.trial(centres.fit.responsibilities)).responsibilities
+        fit = search.pruned(search.trial(centres.fit.responsibilities))
+        if (masses := fit.responsibilities.sum(axis=1)).min() < _LEAST_CLUSTER < masses.max():
+            fit = search.pruned(search.trial(fit.responsibilities[masses > _LEAST_CLUSTER]))
+        return fit.responsibilities
 
 
 def _linear_scores(em: LowRankEM, fit: MixtureFit) -> Floats:

@@ -1,7 +1,7 @@
 """Split-and-merge EM that chooses the form of the covariances along with the components."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 
@@ -179,15 +179,17 @@ class FormSearch(SplitMergeSearch):
         """
         if fit.count == 1 or any(form.structure == "full" for form in self.forms):
             return fit
-        em, spectrum = self.em, self.spectrum
+        views = [self.em]
         if isinstance(fit.mixture, EllipticalMixture) and form_of(fit).structure == "diagonal":
             scales = np.median(fit.mixture.whiteners, axis=0)
-            spectrum = CovarianceSpectrum.of(em := SphericalEM(em.samples * scales, em.context))
-        axes = min(fit.count + 1, spectrum.count_signals() + 2, spectrum.rank)
-        scores = em.projections(spectrum.vectors[:, :axes]).T
-        leading = FormSearch.of(SphericalEM(scores / scores.std(), em.context.unlisted()))
-        clusters = leading.best(None, fit.count, 1)[1]
-        return fit if clusters.count == fit.count else self.trial(clusters.responsibilities)
+            views.append(SphericalEM(self.em.samples * scales, self.em.context))
+        clusters = max((_leading_clusters(em, fit.count) for em in views), key=len)
+        if len(clusters) == fit.count:
+            return fit
+        # One step only: no form on offer holds, so EM would leave the clusters to tile again.
+        form = self.gaussian.best_form(clusters, self.forms)
+        found = self.gaussian.run(clusters, form, max_iter=1, tol=0)
+        return replace(found, iterations=fit.iterations, converged=fit.converged)
 
     def _is_preferred(self, fit: MixtureFit, other: MixtureFit) -> bool:
         if fit.count == other.count:
@@ -220,3 +222,12 @@ class FormSearch(SplitMergeSearch):
 
         single = self._divided(1)
         return forward_selection(single, candidates(single), _COUNT_PATIENCE)
+
+
+def _leading_clusters(em: SphericalEM, most: int) -> Floats:
+    """The responsibilities of a mixture of any form, fitted to a few principal components."""
+    spectrum = CovarianceSpectrum.of(em)
+    axes = min(most + 1, spectrum.count_signals() + 2, spectrum.rank)
+    scores = em.projections(spectrum.vectors[:, :axes]).T
+    search = FormSearch.of(SphericalEM(scores / scores.std(), em.context.unlisted()))
+    return search.best(None, most, 1)[1].responsibilities

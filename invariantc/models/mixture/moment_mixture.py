@@ -132,9 +132,9 @@ class MomentMixture(MixtureEstimator):
         else:
             search = FormSearch.of(em, covariance)
             self.start_, rough = search.best(count, most, self.n_init)
-            if covariance == "auto" and not count:
-                rough = search.confirmed(rough)
             fit = search.finished(rough, self.max_iter, self.tol)
+            if covariance == "auto" and not count:
+                fit = search.confirmed(fit)
 
         order = self._set_mixture(fit, centre, unit)
         self.covariance_ = next(name for name, own in FORMS.items() if form_of(fit) in own)
