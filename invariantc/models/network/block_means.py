@@ -33,10 +33,15 @@ _START_SWEEPS = 20  # of HOOI, for subspaces that Lloyd's iterations will improv
 _MODE_SWEEPS = 5  # in one mode, after k-means has done most of the work
 
 
-def price(labels: Sequence[Labels]) -> float:
-    """The nats that describe the labels, the clusters' sizes, and each mean to its precision."""
+def _price(labels: Sequence[Labels], spread: float) -> float:
+    """The nats that describe the labels, the clusters' sizes, and each mean to its precision.
+
+    The means have the variance ``spread``, in units of that of the noise. None costs less than
+    the one nat of Akaike's criterion.
+    """
     sizes = sum(int(each.max()) * math.log(len(each)) / 2 for each in labels)
-    return sum(map(label_cost, labels)) + sizes + float(np.log1p(block_sizes(labels)).sum()) / 2
+    means = float(np.maximum(np.log1p(spread * block_sizes(labels)) + 1, 2).sum()) / 2
+    return sum(map(label_cost, labels)) + sizes + means
 
 
 def _with(labels: Sequence[Labels], mode: int, own: Labels) -> list[Labels]:
@@ -75,6 +80,11 @@ class BlockSearch:
     def explained(self, labels: Sequence[Labels]) -> float:
         """Minus the deviance, but for a constant."""
         return self.loss.explained(self.profiles(labels, 0), labels, 0)
+
+    def gain(self, labels: Sequence[Labels]) -> float:
+        """The log-likelihood over that of a single block."""
+        single = [np.zeros_like(each) for each in labels]
+        return (self.explained(labels) - self.explained(single)) / self.loss.dispersion / 2
 
     def fit(
         self, counts: Sequence[int], seen: Sequence[int], *starts: Sequence[Labels]
@@ -158,9 +168,15 @@ class BlockSearch:
     def recounted(self, labels: Sequence[Labels], mode: int) -> Labels:
         """The partition of one mode that is shortest to describe, given those of the others."""
         rows = self.profiles(labels, mode)
+        # Empirical Bayes, up to about the price of BIC. Without blocks there is no estimate.
+        gain = self.gain(labels)
+        spread = min(2 * gain / self.loss.tensor.size, 1 / math.e) if gain > 0 else 1
 
         def length(trial: Sequence[Labels]) -> float:
-            return price(trial) - self.loss.explained(rows, trial, mode) / self.loss.dispersion / 2
+            return (
+                _price(trial, spread)
+                - self.loss.explained(rows, trial, mode) / self.loss.dispersion / 2
+            )
 
         def candidates() -> Iterator[Candidate[Labels]]:
             least = math.inf

@@ -153,6 +153,8 @@ class BlockNoise:
             blocks = np.ravel_multi_index(np.ix_(*labels), shape)
             fitted = np.asarray(median(loss.tensor, blocks, np.arange(blocks.max() + 1)))[blocks]
         residual = loss.whitened(loss.tensor - fitted)
+        if not residual.any():
+            return loss
         bound = _huber_bound(np.abs(residual[residual != 0]))
         residual = residual.clip(-bound, bound) / np.mean(np.abs(residual) <= bound)
         is_skewed = abs(residual.mean()) > _SIGNIFICANT * residual.std() / sqrt(residual.size)

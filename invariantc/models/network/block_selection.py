@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from invariantc.models.decomposition.spectra import spectral_ranks
 from invariantc.models.decomposition.tucker_ranks import signal_subspaces
 from invariantc.models.network.block_losses import Poisson
@@ -28,8 +26,7 @@ class Blocks:
     def gain(self) -> float:
         """The log-likelihood over that of a single block, within the bound of its entries' law."""
         loss, labels = self.search.loss, self.partition.labels
-        single = [np.zeros_like(each) for each in labels]
-        gain = (self.search.explained(labels) - self.search.explained(single)) / loss.dispersion / 2
+        gain = self.search.gain(labels)
         if loss.maps or not loss.tensor.std():
             return gain
         return min(gain, large_deviation(loss.tensor, labels, self.search.context))
