@@ -24,7 +24,7 @@ _MASKING_CENTRES = 5  # that variation within clusters may take before a first c
 _LEAST_CLUSTER = 2.5  # samples; one or two that lie apart are outliers
 _FINALISTS = 3  # starts that EM finishes, since Lloyd's iterations may rank close ones wrongly
 _NOISE_ROUNDS = 5  # between the centres and the noise; the labels seldom move after the second
-_SETTLED = 0.01  # a round's gain for each sample, which is too little to move labels
+_NOISE_SETTLED = 0.01  # a round's gain for each sample, which is too little to move labels
 _LINEAR_STEPS = 10  # of subspace iteration
 _BY_OBJECTIVE = attrgetter("objective")
 
@@ -97,7 +97,7 @@ class CentreSearch:
                 break
             last, found = best, self._run(self._em(noise), best.fit.responsibilities, noise)
             best = max(last, found, key=_BY_OBJECTIVE)
-            if found.objective - last.objective < _SETTLED * len(self.centred):
+            if found.objective - last.objective < _NOISE_SETTLED * len(self.centred):
                 break
         return best
 

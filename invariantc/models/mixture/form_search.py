@@ -13,7 +13,7 @@ from invariantc.errors import DataError
 from invariantc.models.mixture.moments import CovarianceSpectrum
 from invariantc.models.mixture.pursuit import LEAST_CUT, Cut, best_cut, best_threshold
 from invariantc.models.mixture.split_merge import (
-    LEAST_GAIN,
+    LEAST_TRIAL_GAIN,
     TRIAL_EM_STEPS,
     TRIAL_EM_TOLERANCE,
     SplitMergeSearch,
@@ -39,7 +39,7 @@ FORMS = {
 
 # For a full covariance to be considered. With fewer, cuts of pure noise gain more than BIC asks.
 SAMPLES_PER_FEATURE = 2
-_COUNT_PATIENCE = 3  # numbers tried past the best, each from several starts
+_GROWTH_PATIENCE = 3  # numbers tried past the best, each from several starts
 # The fall in BIC that a component must bring, which Kass and Raftery call very strong evidence.
 # Among many forms and starts, a few samples often bring a smaller one by chance.
 _VERY_STRONG = 10
@@ -112,7 +112,7 @@ class FormSearch(SplitMergeSearch):
         return self.trial(responsibilities)
 
     def _beats(self, fit: MixtureFit, other: MixtureFit) -> bool:
-        return bool(other.bic - fit.bic > 2 * LEAST_GAIN * self.em.length)
+        return bool(other.bic - fit.bic > 2 * LEAST_TRIAL_GAIN * self.em.length)
 
     def _is_needed(self, fit: MixtureFit, fewer: MixtureFit) -> bool:
         """The milder test is for many features and few samples, which full forms do not have."""
@@ -221,7 +221,7 @@ class FormSearch(SplitMergeSearch):
                 yield Candidate(last, last is best)
 
         single = self._divided(1)
-        return forward_selection(single, candidates(single), _COUNT_PATIENCE)
+        return forward_selection(single, candidates(single), _GROWTH_PATIENCE)
 
 
 def _leading_clusters(em: SphericalEM, most: int) -> Floats:

@@ -16,9 +16,9 @@ from invariantc.solvers.outer_products import unit_columns
 
 LEAST_CUT = 4  # samples, so that each side has a spread
 
-_DIRECTIONS = 8  # random starts of each iteration; they share one matrix product
+_PURSUIT_STARTS = 8  # random starts of each iteration; they share one matrix product
 _STEPS = 15  # of each; they converge quadratically once near, and EM corrects a rough cut
-_LEAST_SIDE = 0.02  # of the samples, so that a cut does not merely pick off outliers
+_LEAST_CUT_OFF = 0.02  # of the samples, so that a cut does not merely pick off outliers
 
 
 class Cut(NamedTuple):
@@ -37,7 +37,7 @@ def best_cut(samples: Floats, members: NDArray[np.bool_], random: np.random.Gene
     white = own @ forward
 
     kurtosis = white.T * np.square(white).sum(axis=1) @ white
-    skewed = unit_columns(random.standard_normal((size, _DIRECTIONS)))
+    skewed = unit_columns(random.standard_normal((size, _PURSUIT_STARTS)))
     flat = np.hstack([np.linalg.eigh(kurtosis)[1][:, :2], skewed])
     for _ in range(_STEPS):
         skewed = unit_columns(white.T @ np.square(white @ skewed), skewed)
@@ -50,7 +50,7 @@ def best_threshold(columns: Floats, members: NDArray[np.bool_]) -> Cut:
     """The best cut of the ``members`` across one column."""
     ordered = np.sort(columns[members], axis=0)
     scores, length = unit_columns(ordered - ordered.mean(axis=0)), len(ordered)
-    least = max(int(_LEAST_SIDE * length), LEAST_CUT // 2)
+    least = max(int(_LEAST_CUT_OFF * length), LEAST_CUT // 2)
     lefts = np.arange(least, length - least + 1)
     shares = lefts[:, None] / length
     explained = np.square(scores.cumsum(axis=0)[lefts - 1]) / (length * shares * (1 - shares))

@@ -16,8 +16,10 @@ from invariantc.solvers.slices import slice_energies
 
 FORM_NAMES = "white", "diagonal", "full"  # by the number of a whitener's axes
 
-_MOST_ROUNDS = 10  # of flip-flop, which usually settles in three
-_SETTLED = 1.0  # a round's gain in log-likelihood, which is below the price of any parameter
+_FACTOR_ROUNDS = 10  # of flip-flop, which usually settles in three
+_FACTORS_SETTLED = (
+    1.0  # a round's gain in log-likelihood, which is below the price of any parameter
+)
 _FIBRES_PER_SLICE = 2  # for a full factor; with fewer it is close to singular by chance
 _UNUSUAL_KURTOSIS = (
     2  # times the median slice's; a Gaussian slice reaches that under 1% of the time
@@ -74,7 +76,7 @@ class SeparableNoise:
         """
         whiteners, prices = list(self.whiteners), [0.0] * len(self.whiteners)
         entries, last = count * residuals[0].size, math.inf
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_FACTOR_ROUNDS):
             for mode, size in enumerate(residuals.shape[1:]):
                 whiteners[mode] = np.ones(())
                 rest = SeparableNoise(whiteners).whitened(residuals, context)
@@ -83,7 +85,7 @@ class SeparableNoise:
                 )
             found = SeparableNoise(whiteners, sum(prices))
             loss = entries * math.log(variance) / 2 + found.penalty
-            if found.is_white or last - loss < _SETTLED:
+            if found.is_white or last - loss < _FACTORS_SETTLED:
                 break
             last = loss
         return found

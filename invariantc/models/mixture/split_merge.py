@@ -16,12 +16,12 @@ from invariantc.solvers.outer_products import column_products, unit_columns
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 
 TRIAL_EM_STEPS = 40  # for a fit that is only compared with others; the search makes many
-TRIAL_EM_TOLERANCE = 2e-4  # of such a fit, for each sample: a fifth of LEAST_GAIN
+TRIAL_EM_TOLERANCE = 2e-4  # of such a fit, for each sample: a fifth of the least gain
 _AXIS_STEPS = 8  # of the power method, for a component's longest axis; EM corrects a rough cut
 _SPLIT_PATIENCE = 4  # splits tried past the best, since a square of clusters needs several to pay
 # The log-likelihood that a component can gain by fitting noise alone, with a margin.
 _CHANCE, _CHANCE_PER_PARAMETER = 8, 1.5
-LEAST_GAIN = 1e-3  # for each sample: more than two trials of one optimum differ by
+LEAST_TRIAL_GAIN = 1e-3  # for each sample: more than two trials of one optimum differ by
 
 
 def cut(fit: MixtureFit, component: int, side: NDArray[np.bool_]) -> Floats:
@@ -51,7 +51,7 @@ class SplitMergeSearch:
         return best
 
     def _beats(self, fit: MixtureFit, other: MixtureFit) -> bool:
-        return fit.log_likelihood - other.log_likelihood > LEAST_GAIN * len(self.em.samples)
+        return fit.log_likelihood - other.log_likelihood > LEAST_TRIAL_GAIN * len(self.em.samples)
 
     def _starts(self, count: int, n_init: int) -> Iterator[tuple[str, MixtureFit]]:
         if mixture := moment_mixture(self.em, self.spectrum, count):

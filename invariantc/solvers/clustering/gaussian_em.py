@@ -29,11 +29,11 @@ from invariantc.solvers.clustering.spherical_em import (
     posterior,
 )
 
-_SCALING_ROUNDS = 2  # between variances and their common shape; a third changes next to nothing
+_SHAPE_ROUNDS = 2  # between variances and their common shape; a third changes next to nothing
 # The least variance over the squared resolution. A Gaussian of it, summed over a grid of that step,
 # is within 0.3% of its integral wherever its mean is. So sitting on ties gains it next to nothing.
 _FLOOR = 1 / 3
-_NEGLIGIBLE = 1e-12  # a responsibility that is left out of a covariance, to save time
+_LEAST_RESPONSIBILITY = 1e-12  # a responsibility that is left out of a covariance, to save time
 _PRIOR_SAMPLES = 2  # of the common shape in each covariance; too few to bias, but none is singular
 
 
@@ -229,7 +229,7 @@ class GaussianEM:
             scatters[:] = (total - centres.T * masses @ centres) / self.length
             return scatters
         for k, own in enumerate(weights):
-            near = np.flatnonzero(own > _NEGLIGIBLE)
+            near = np.flatnonzero(own > _LEAST_RESPONSIBILITY)
             offsets = white[near] - centres[k]
             offsets *= np.sqrt(own[near] / masses[k])[:, None]
             scatters[k] = offsets.T @ offsets
@@ -249,7 +249,7 @@ class GaussianEM:
             return self._floored(np.tensordot([masses / scales / self.length], scatters, 1))
 
         shapes = pooled(scales := np.ones(len(masses)))
-        for _ in range(0 if form.sharing == "shared" else _SCALING_ROUNDS):
+        for _ in range(0 if form.sharing == "shared" else _SHAPE_ROUNDS):
             scales = guarded_variances(_traces(_inverse_roots(shapes), scatters), masses)
             shapes = pooled(scales)
         if form.sharing == "separate":
