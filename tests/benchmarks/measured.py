@@ -94,7 +94,8 @@ def speed():
 
     if (counts := measured("school")) is not None:
         sparse, at = ic.SparseTensor.of(counts), counts > 0
-        peers = {"cp_apr, dense": partial(by_pyttb, pyttb.cp_apr, pyttb.tensor(counts), 10)}
+        # Its dense form is the quicker, and unless it is stopped it may take 1,000 iterations.
+        peers = {"cp_apr": partial(by_pyttb, pyttb.cp_apr, pyttb.tensor(counts), 10, maxiters=50)}
         loss = lambda fit: fit.sum() - counts[at] @ np.log(fit[at] + 1e-300)  # noqa: E731
         make = lambda seed: CP(10, loss="poisson", random_state=seed)  # noqa: E731
         beside("Poisson, school", make, sparse, loss, 0, peers, 10)
