@@ -10,6 +10,7 @@ from invariantc.arrays import Floats
 
 CANCELLING = 10  # the components' energies over the tensor's: each about three times too long
 SAME = 0.95  # the congruence from which components count as equal (Lorenzo-Seva, ten Berge)
+OPPOSED = -0.85  # the triple cosine that marks a degenerate pair, as in the PARAFAC literature
 _SHORTEST = 1e-150  # of a column; below it the squares of its entries start to underflow
 
 

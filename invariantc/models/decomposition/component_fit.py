@@ -15,9 +15,14 @@ from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.solvers.als import ModeConstraints
 from invariantc.solvers.descents.low_rank import CPForm
 from invariantc.solvers.multilinear import multiplied
-from invariantc.solvers.outer_products import CANCELLING, Components, hadamard_gram, signs_of
+from invariantc.solvers.outer_products import (
+    CANCELLING,
+    OPPOSED,
+    Components,
+    hadamard_gram,
+    signs_of,
+)
 
-_OPPOSED = -0.85  # the triple cosine that marks a degenerate pair, as in the PARAFAC literature
 _PARALLEL = 0.99  # the triple cosine from which two components are one that was split
 _LARGEST_CORE = 2**24  # entries, of which the core consistency is computed: 128 MB
 
@@ -137,7 +142,7 @@ def degeneracy(weights: Floats, factors: Sequence[Floats]) -> str | None:
     weights = weights / np.abs(weights).max()
     inner = hadamard_gram(factors)
     cosines = (inner - np.eye(len(weights))) * np.sign(np.outer(weights, weights))
-    if cosines.min() < _OPPOSED or weights @ weights > CANCELLING * (weights @ inner @ weights):
+    if cosines.min() < OPPOSED or weights @ weights > CANCELLING * (weights @ inner @ weights):
         first, second = np.unravel_index(cosines.argmin(), cosines.shape)
         return (
             f"components {first} and {second} largely cancel (cosine {cosines.min():.2f}), so a "

@@ -84,7 +84,7 @@ class RankPath(ABC, Generic[Fit]):
             return highest
         # A fit of correlated noise leaves a residual that no product of covariances describes.
         clear = self.clear(highest)
-        is_noise = clear.leaves_noise if clear else self.problem.is_noise
+        is_noise = bool(clear and clear.leaves_noise) or self.problem.is_noise
         is_compact = highest.parameters < _MOSTLY * self.problem.count
         if (
             not is_noise

@@ -20,7 +20,7 @@ from invariantc.pca.recover.search import MultistartSearch
 from invariantc.pca.recover.significance import Significance, significance_of
 from invariantc.pca.recover.whitening import WhitenedProblem, with_verdicts
 from invariantc.runtime.seeds import Seed
-from invariantc.solvers.outer_products import CANCELLING, Components
+from invariantc.solvers.outer_products import OPPOSED, Components, hadamard_gram
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 
 MOST_FOUND = 20  # by "auto"; tests that go on past this are seeing noise that no mode explains
@@ -126,7 +126,8 @@ def _spikes(problem: WhitenedProblem, most: int, is_auto: bool) -> list[Signific
             )
             for own, _, rest in _each(data, fit)
         )
-        is_cancelling = fit.weights @ fit.weights > CANCELLING * fit.energy
+        signs = np.sign(np.outer(fit.weights, fit.weights))
+        is_cancelling = (hadamard_gram(fit.factors) * signs).min() < OPPOSED
         return not is_cancelling and all(test.is_significant for test in tests)
 
     # Whitening magnifies the errors of least squares, so its further spikes must stand without it.
