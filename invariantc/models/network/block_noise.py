@@ -75,7 +75,7 @@ class BlockNoise:
 
     @cached_property
     def _centred(self) -> Floats:
-        return self.tensor - self.tensor.mean()
+        return self.tensor - float(self.tensor.mean())
 
     def plain(self) -> BlockLoss:
         """The family's likelihood for independent entries."""
