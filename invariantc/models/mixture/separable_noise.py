@@ -17,13 +17,11 @@ from invariantc.solvers.slices import slice_energies
 FORM_NAMES = "white", "diagonal", "full"  # by the number of a whitener's axes
 
 _FACTOR_ROUNDS = 10  # of flip-flop, which usually settles in three
-_FACTORS_SETTLED = (
-    1.0  # a round's gain in log-likelihood, which is below the price of any parameter
-)
+# A round's gain in log-likelihood, which is below the price of any parameter.
+_FACTORS_SETTLED = 1.0
 _FIBRES_PER_SLICE = 2  # for a full factor; with fewer it is close to singular by chance
-_UNUSUAL_KURTOSIS = (
-    2  # times the median slice's; a Gaussian slice reaches that under 1% of the time
-)
+# Times the median slice's; a Gaussian slice reaches that under 1% of the time.
+_UNUSUAL_KURTOSIS = 2
 _LONGEST_FULL = 2000  # slices; a longer mode's factor takes seconds to decompose, at every step
 
 

@@ -28,7 +28,7 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import Labels
 
 _LARGEST_COUNT = 2**24  # from which every number is whole in single precision
-_SIGNIFICANT = 5  # standard errors; so many, since the law of the kurtosis has a long tail
+_KURTOSIS_ERRORS = 5  # standard errors; so many, since the law of the kurtosis has a long tail
 _UNCLIPPED = 0.5, 0.7, 0.9, 0.98  # shares of the residuals: from Cauchy's best to Gauss's, nearly
 _FEW_ZEROS = 0.1  # of the entries; Poisson counts have fewer from a mean of 2.3
 _TILTS = np.geomspace(1e-3, 50, 100)  # over the deviation; each is 12% from the next, costing 0.3%
@@ -145,7 +145,7 @@ class BlockNoise:
     def _clipped(self, loss: Squares, fitted: Floats, labels: Sequence[Labels] | None) -> Squares:
         """For heavy tails, with Huber's pseudo-observations around the medians of any blocks."""
         squares = np.square(loss.whitened(loss.tensor - fitted))
-        most_kurtosis = 3 + _SIGNIFICANT * sqrt(24 / squares.size)
+        most_kurtosis = 3 + _KURTOSIS_ERRORS * sqrt(24 / squares.size)
         if np.square(squares).mean() <= most_kurtosis * squares.mean() ** 2:
             return loss
         if labels is not None:
@@ -157,7 +157,7 @@ class BlockNoise:
             return loss
         bound = _huber_bound(np.abs(residual[residual != 0]))
         residual = residual.clip(-bound, bound) / np.mean(np.abs(residual) <= bound)
-        is_skewed = abs(residual.mean()) > _SIGNIFICANT * residual.std() / sqrt(residual.size)
+        is_skewed = abs(residual.mean()) > _KURTOSIS_ERRORS * residual.std() / sqrt(residual.size)
         if is_skewed and loss.maps:  # the estimate's bias would differ from slice to slice
             return loss
         for mode, each in loss.maps.items():

@@ -34,7 +34,7 @@ _COUNT_PATIENCE = 3  # numbers tried past the best, since one more alone may not
 _MORE_CHAINS = 5  # at most; each costs half as much as the first
 _NODES_IN_MORE_CHAINS = 2000  # in a larger network, one chain's sampling error averages out
 _GAIN_ERROR = 10  # between two gains in a small network: about twice their deviation over seeds
-_TIED = 0.05  # between two probabilities: about their sampling error in a hundred sweeps
+_TORN = 0.05  # between two probabilities: about their sampling error in a hundred sweeps
 _FIRM = 0.9  # a node's probability of its community; a real one has members that are nearly sure
 _SAME_PARTITION = 0.9  # the adjusted Rand index from which only a few nodes differ
 
@@ -94,7 +94,7 @@ def consensus(chains: Sequence[Partition]) -> tuple[Partition, float]:
     pairs = combinations([each.argmax(axis=1) for each in matched], 2)
     unsettled = np.mean([np.mean(one != other) for one, other in pairs] or [0])
     second, first = np.sort(mean, axis=1)[:, -2:].T
-    unsettled = max(unsettled, np.mean(first - second < _TIED))
+    unsettled = max(unsettled, np.mean(first - second < _TORN))
     objective = float(np.mean([chain.objective for chain in kept]))
     return Partition(hard_labels(mean), mean, objective), float(unsettled)
 

@@ -19,7 +19,7 @@ from invariantc.theory.kac_rice import kac_rice_law
 _COMPONENT_TEST_LEVEL = 0.01  # the chance that a component of white noise passes
 _NOT_WHITE = 0.1  # the level of each test of whiteness; a false alarm costs only a little power
 _PRIOR_ENTRIES = 10  # of the mean size, which steady the measured size of a small sample
-_HEAVY_KURTOSIS = 4  # a kurtosis: that of Student's t(10), and far beyond chance for a Gaussian's 3
+_HEAVY_ENTRIES = 4  # a kurtosis: that of Student's t(10), and far beyond chance for a Gaussian's 3
 _WINSORISED = 20  # times the median squared score: three deviations, for Gaussian scores
 
 
@@ -54,7 +54,7 @@ class ComponentTest:
             return True
         n_samples, sizes = len(outer), np.vecdot(outer, outer) * len(outer) / energy
         is_uneven = sizes.max() * entries > chdtri(entries, _NOT_WHITE / n_samples)
-        is_heavy = energy_of(outer * outer) * outer.size > _HEAVY_KURTOSIS * energy**2
+        is_heavy = energy_of(outer * outer) * outer.size > _HEAVY_ENTRIES * energy**2
         sizes = sizes + _PRIOR_ENTRIES / entries if is_uneven else np.ones(n_samples)
         outer /= np.sqrt(sizes)[:, None]
 

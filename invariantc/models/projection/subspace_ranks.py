@@ -21,9 +21,8 @@ _COUNTING_SWEEPS = 8  # of a fit that only serves a count; "auto" makes several
 _COUNTING_TOLERANCE = 1e-5  # of such a fit: a hundred times the estimator's default
 _DIRECTION_TEST_LEVEL = 1e-3  # low, since each mode is tested again after each of those fits
 _LEAST_GAP = 1.5  # a ratio of eigenvalues; a lower one would cut a smoothly falling spectrum
-_SHORT_HEAD = (
-    0.25  # of a mode's directions; a tail of all the others is long enough to show a slope
-)
+# Of a mode's directions; a tail of all the others is long enough to show a slope.
+_SHORT_HEAD = 0.25
 
 
 def choose_ranks(principal: BlockedSamples) -> tuple[int, ...]:

@@ -21,10 +21,9 @@ from invariantc.theory.edge import noise_edge
 
 _OUTER_SLAB_SWEEPS = 3  # for a start or a count, which need only rough subspaces
 _WEIGHTED_SWEEPS = 4  # before a mode may go over to projection, so that its test sees a fair fit
-_REFIT_SWEEPS = 2  # for part of the samples; the second passes each mode's error on to the others
-_LEAST_SLAB_WEIGHT = (
-    1e-3  # relative; keeps a slab's weight positive where its inside has less variance
-)
+_PART_SWEEPS = 2  # for part of the samples; the second passes each mode's error on to the others
+# Relative; keeps a slab's weight positive where its inside has less variance.
+_LEAST_SLAB_WEIGHT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def refitted(fit: SubspaceFit, chosen: NDArray[np.bool]) -> list[Floats]:
     part = fit.blocks.rotated[chosen]
     part -= part.mean(axis=0)
     blocks = replace(fit.blocks, rotated=part, context=fit.blocks.context.unlisted())
-    for mode in blocks.proper_modes * _REFIT_SWEEPS if part.any() else ():
+    for mode in blocks.proper_modes * _PART_SWEEPS if part.any() else ():
         cut = blocks.ranks[mode], blocks.shape[mode]
         rotation, _ = _update(blocks.slabs(mode), *cut, mode in fit.projecting)
         blocks = blocks.with_rotation(mode, rotation)

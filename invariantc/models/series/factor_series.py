@@ -28,7 +28,7 @@ NO_FACTORS = (
 )
 _USUAL_MEMORY = 4  # lags that the factors' autoregression tries; each costs a ridge regression
 _STEPS_A_LAG = 10  # of the series, for each lag tried: the usual ten observations a coefficient
-_PENALTIES = np.geomspace(1e-8, 1e2, 21)  # for each step; from no shrinkage to nearly full
+_FACTOR_PENALTIES = np.geomspace(1e-8, 1e2, 21)  # for each step; from no shrinkage to nearly full
 
 
 def _rows(past: Floats) -> Floats:
@@ -46,7 +46,9 @@ def _autoregression(factors: Floats, lags: int) -> tuple[Floats, int]:
     scales = np.maximum(scales, 1e-6 * scales.max()) if scales.any() else scales + 1
     past, fits = lagged(factors / scales, most), []
     for memory in range(1, most + 1):
-        ridge = RidgeCV(_PENALTIES * len(factors), fit_intercept=False, alpha_per_target=True)
+        ridge = RidgeCV(
+            _FACTOR_PENALTIES * len(factors), fit_intercept=False, alpha_per_target=True
+        )
         fits.append(ridge.fit(_rows(past[:memory]), factors[most:]))
     memory = 1 + int(np.argmax([np.sum(fit.best_score_) for fit in fits]))
     return np.atleast_2d(fits[memory - 1].coef_) / np.tile(scales, memory), memory

@@ -11,9 +11,11 @@ from invariantc.arrays import Floats
 from invariantc.models.series.combination import Combination
 from invariantc.solvers.eigenpairs import leading_eigenpairs
 
-_MOST_DIRECTIONS = 20  # as many as the factors that "auto" finds in a mode
+_MOST_SHOCKS = 20  # as many as the factors that "auto" finds in a mode
 _LEAST_OWN = 0.01  # of an entry's variance, so that no few entries are taken to fix all others
-_PROBES = 64  # of the entries' own errors: exact for so many, and else within a fifth of a variance
+_ERROR_PROBES = (
+    64  # of the entries' own errors: exact for so many, and else within a fifth of a variance
+)
 _PATH_ENTRIES = 2**22  # of the impulse responses that are held at once: 32 MB
 
 
@@ -41,7 +43,7 @@ class Innovations:
         scales = np.sqrt(np.where(counts, squares, series.var(axis=0).ravel()))
         rows = rows / np.where(scales > 0, scales, 1) / np.sqrt(np.maximum(counts, 1))
         narrow = rows if len(rows) < rows.shape[1] else rows.T
-        values, vectors = leading_eigenpairs(narrow @ narrow.T, min(_MOST_DIRECTIONS, len(narrow)))
+        values, vectors = leading_eigenpairs(narrow @ narrow.T, min(_MOST_SHOCKS, len(narrow)))
         # Independent errors reach the edge of the Marchenko-Pastur law, and add 1 + ratio to more.
         ratio = rows.shape[1] / len(rows)
         is_common = values > (1 + np.sqrt(ratio)) ** 2
@@ -89,7 +91,7 @@ def carry(forecaster: Combination, shape: tuple[int, ...]) -> Floats:
     """The part of each entry's own error that its next forecast takes over, from -1 to 1."""
     probes = _probes(math.prod(shape)).reshape(-1, *shape)
     batches = np.array_split(
-        probes, min(probes.size * forecaster.memory // _PATH_ENTRIES + 1, _PROBES)
+        probes, min(probes.size * forecaster.memory // _PATH_ENTRIES + 1, _ERROR_PROBES)
     )
     sums = [(some * _responses(forecaster, some, 2)[1]).sum(axis=0) for some in batches]
     parts: Floats = np.clip(np.sum(sums, axis=0), -1, 1)
@@ -99,7 +101,11 @@ def carry(forecaster: Combination, shape: tuple[int, ...]) -> Floats:
 def _probes(size: int) -> Floats:
     """Rows whose Gram matrix stands for the identity: its diagonal is 1, and most else is 0."""
     signs = np.random.default_rng(0).choice([-1, 1], size)
-    probes: Floats = hadamard(_PROBES)[:, np.arange(size) % _PROBES] * signs / math.sqrt(_PROBES)
+    probes: Floats = (
+        hadamard(_ERROR_PROBES)[:, np.arange(size) % _ERROR_PROBES]
+        * signs
+        / math.sqrt(_ERROR_PROBES)
+    )
     return probes
 
 
