@@ -80,7 +80,7 @@ def fit(
         data_options.refuse_reading_whole(file)
     X, y = data_options.read(file, reading, model._table_layout)
     given = None if isinstance(X, list) else Input.of(X)
-    if given and given.absent and model.__sklearn_tags__().input_tags.allow_nan:
+    if given and given.absent and model._estimates_absent:
         # Such a model estimates the absent entries, and zeros would leave nothing to estimate.
         given = replace(given, absent="missing")
 

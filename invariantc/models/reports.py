@@ -19,6 +19,8 @@ class ReportMixin:
 
     _table_layout: str | None = None
     """The layout in which a table is read, unless the user gives one. See ``invariantc.load``."""
+    _estimates_absent = False
+    """Whether the absent entries of a sparse tensor are missing to it, and not zero."""
     _first_axis: str | None = None
     """What axis 0 is called, if the modes are numbered from axis 1: "sample" or "time"."""
 

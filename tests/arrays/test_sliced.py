@@ -68,11 +68,14 @@ def test_filled_entries_are_missing(opened):
     assert ic.detect(variable).p_value == pytest.approx(ic.detect(GAPPY).p_value)
     completed = [ic.models.TensorCompletion(1, random_state=0).fit(X) for X in (variable, GAPPY)]
     np.testing.assert_allclose(*(fit.predict([[0, 1, 2], [5, 4, 3]]) for fit in completed), 1e-6)
+    for model in ic.models.Tucker(1), ic.models.MultiwayPCA(1):
+        np.testing.assert_allclose(
+            *(model.fit(X).factors_[1] for X in (variable, GAPPY)), atol=1e-5
+        )
     for refuses in (
         lambda X: ic.evaluate(ic.melon(), X),
         lambda X: ic.detect(X, sigma=1),
-        ic.models.Tucker((2, 2, 2)).fit,
-        ic.models.MultiwayPCA(1).fit,
+        ic.models.PrincipalSubspaces(1).fit,
     ):
         with pytest.raises(ic.DataError, match="NaN"):
             refuses(variable)

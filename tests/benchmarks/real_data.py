@@ -26,7 +26,6 @@ NAMES = (*_FILES, "Fama-French", "digits", "COVID", "IL-2", "kinetic", "Indian P
 def measured(name):
     """With NaN for missing entries; ``None`` if its file is absent."""
     from sklearn.datasets import load_digits
-    from tensorly import datasets
 
     if name in (*_FILES, "Fama-French"):
         if not (path := FOLDER / _FILES.get(name, "fama_french_10x10.csv")).exists():
@@ -36,6 +35,8 @@ def measured(name):
         return np.array(np.load(path)["X"] if path.suffix == ".npz" else np.load(path), float)
     if name == "digits":
         return load_digits().images
+    from tensorly import datasets
+
     bunch = {
         "COVID": datasets.load_covid19_serology,
         "IL-2": datasets.load_IL2data,

@@ -71,7 +71,7 @@ def test_warnings_are_plain_lines_and_json_is_strict():
     still = X.copy()
     still[:, 0] = 1
     np.save("x.npy", still)
-    line = "fit tensor-ar x.npy --set n-init=1 --set tol=1e-3"
+    line = "fit tensor-ar x.npy --set n-init=1 --set tol=1e-3 --set alpha=0"
     (warning,) = run(line).stderr.splitlines()
     found = record(line)
     assert [warning] == [f"warning: {each}" for each in found["warnings"]]

@@ -51,7 +51,8 @@ def test_entries_that_a_long_table_lacks_are_missing():
     assert (found["absent"], found["absent_count"], found["missing"]) == ("missing", 2, 2)
     assert "2 of 990, taken as missing" in run("detect long.csv").stdout
     assert record("recover long.csv")["absent_count"] == 2
-    for command in "evaluate melon", "fit cp":
+    assert record("fit cp long.csv --rank 1")["absent"] == "missing"
+    for command in "evaluate melon", "fit principal-subspaces":
         assert "2 of the 990 entries. Those are missing" in refusal(f"{command} long.csv")
 
 

@@ -181,14 +181,14 @@ def problem_of(
     data: Any, context: Context, streams: bool, keeps_layout: bool = False
 ) -> DecompositionProblem:
     """From a dense tensor with NaN or a mask for what is missing, or from a ``SparseTensor``."""
-    exact = max(epsilon(np.dtype(data.dtype)), FIT_ROUNDING)
+    source = data if is_sparse(data) else dense_source(data)
+    exact = max(epsilon(source.dtype), FIT_ROUNDING)
     if is_sparse(data):
         if data.ndim < 2:
             raise ShapeError(f"the tensor needs at least 2 axes; its shape is {data.shape}.")
         if sparse := _sparse_problem(data, exact, context):
             return sparse
-        data = data.to_array()
-    source = dense_source(data)
+        source = source_of(data.to_array())
     large = streams and streamed_if_large(source, context.limit)
     tensor: Any = large or held_array(source, keeps_layout)
     if isfinite(context.energy(tensor)):

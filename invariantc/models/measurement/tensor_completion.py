@@ -91,7 +91,7 @@ class TensorCompletion(LinearMeasurementModel):
     """
 
     _solvers = "alternating", "riemannian", "factored", "projected"
-    _targets = "entries"
+    _targets, _estimates_absent = "entries", True
     _free_mode, _is_dense = None, False
     __metadata_request__predict: ClassVar = {"indices": UNUSED}  # they are data, not metadata
     _stored = *LinearMeasurementModel._stored, sizes("shape_"), *optional("n_features_in_")

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import polar
 
 from invariantc.arrays import Floats
+from invariantc.arrays.views import block_product
 from invariantc.models.mixture.cluster_starts import starting_labels
 from invariantc.models.mixture.form_search import FormSearch
 from invariantc.models.mixture.separable_noise import SeparableNoise, outlier_ridges
@@ -106,7 +107,7 @@ class CentreSearch:
         chances, means = centres.fit.responsibilities, self.means(centres)
         values, axes = np.linalg.eigh(np.diag(chances.sum(axis=1)) - chances @ chances.T)
         weights = np.hstack([-chances, axes * np.sqrt(np.maximum(values, 0))])
-        residuals = np.tensordot(weights.T, means, 1)
+        residuals = block_product(means, {0: weights.T})
         residuals[: len(self.centred)] += self.centred
         return residuals
 

@@ -159,9 +159,7 @@ def _robust_weights(grams: Floats, names: Sequence[Name]) -> Weights:
     weights = _least_error(grams.sum(axis=0), names)
     losses = np.maximum(grams @ weights @ weights, 0)
     if losses.any():
-        weights = _least_error(
-            np.tensordot(1 / (losses + _LEAST_SIZE * losses.mean()), grams, 1), names
-        )
+        weights = _least_error(grams.T @ (1 / (losses + _LEAST_SIZE * losses.mean())), names)
     return {name: float(weight) for name, weight in zip(names, weights) if weight > _LEAST_WEIGHT}
 
 

@@ -38,7 +38,7 @@ class EntryAutoregressions:
         """The expected steps. A short past gets the best recursion of its own length."""
         is_whole = len(past) == self.memory
         weights, constant = self._whole_filter if is_whole else self._filter(len(past))
-        expected: Floats = np.einsum("l...,lt...->t...", weights, past) + constant
+        expected: Floats = (weights[:, np.newaxis] * past).sum(axis=0) + constant
         return expected
 
     @cached_property
@@ -83,7 +83,7 @@ def burg(series: Floats, most: int, is_centred: bool) -> Floats:
         scales = varies / np.where(varies, powers, 1)
         own = _column_products(forward, backward) * scales
         # Entries may be correlated, so the error of their mean comes from the sums of each step.
-        by_step = np.einsum("ti,ti,i->t", forward, backward, scales) / varies.sum()
+        by_step = (forward * backward) @ scales / varies.sum()
         own = np.clip(own[varies], -1, 1)
         variances = (1 - own**2) / len(forward)
         shared = len(forward) * by_step.var() * np.mean(1 - own**2)
@@ -95,7 +95,7 @@ def burg(series: Floats, most: int, is_centred: bool) -> Floats:
 
 
 def _column_products(first: Floats, second: Floats) -> Floats:
-    products: Floats = np.einsum("ti,ti->i", first, second)
+    products: Floats = (first * second).sum(axis=0)
     return products
 
 

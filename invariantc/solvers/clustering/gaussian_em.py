@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from invariantc.arrays import FIT_ROUNDING, STEP_ROUNDING, Floats
+from invariantc.arrays.views import block_product
 from invariantc.solvers.clustering.densities import (
     likeliest_degrees,
     log_kernel,
@@ -96,7 +97,7 @@ def squared_distances(rows: Floats, means: Floats, whiteners: Floats) -> Floats:
         white = rows @ whiteners[0]
         return squared_distances(white, whiteners[0].T @ means, np.ones((1, len(means))))
     offsets = ((rows - mean) @ own for mean, own in zip(means.T, whiteners))
-    return np.array([np.einsum("si,si->s", each, each) for each in offsets])
+    return np.array([np.vecdot(each, each) for each in offsets])
 
 
 def expectation(
@@ -246,7 +247,9 @@ class GaussianEM:
             return variances, np.ones((1, self.size)), float(deviance)
 
         def pooled(scales: Floats) -> Floats:
-            return self._floored(np.tensordot([masses / scales / self.length], scatters, 1))
+            return self._floored(
+                block_product(scatters, {0: (masses / scales / self.length)[np.newaxis]})
+            )
 
         shapes = pooled(scales := np.ones(len(masses)))
         for _ in range(0 if form.sharing == "shared" else _SHAPE_ROUNDS):

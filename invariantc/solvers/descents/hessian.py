@@ -48,11 +48,15 @@ class Hessian:
             if not self.has_intercept:
                 return change
             weights = self.curvatures * self._by_intercepts
-            rest = "p" * (change.ndim - weights.ndim)
-            return np.asarray(change - np.einsum(f"n...,n...{rest}->...{rest}", weights, change))
-        common = np.einsum("nk,nk...->n...", self.shares, change)
+            return np.asarray(change - _weighted(weights, change).sum(axis=0))
+        common = _weighted(self.shares, change).sum(axis=1)
         if self.has_intercept:
-            pull = np.einsum("nk,nk...->k...", self.curvatures, change) - self.curvatures.T @ common
+            pull = _weighted(self.curvatures, change).sum(axis=0) - self.curvatures.T @ common
             shift = self._by_intercepts @ pull
             change, common = change - shift, common - self.shares @ shift
         return np.asarray(change - common[:, None])
+
+
+def _weighted(weights: Floats, change: Floats) -> Floats:
+    """Each of several changes along a last axis, or just one, times the weights."""
+    return np.asarray((change.T * weights.T).T)
