@@ -115,14 +115,14 @@ def _slice_gains(
 def _block_sizes(problem: DecompositionProblem, bases: Sequence[Floats], mode: int) -> list[int]:
     """Of a block that is whole along this mode; none if there is no room for one."""
     sizes, room = list(problem.shape), problem.context.room
-    if source_of(problem.tensor).is_remote:  # the block comes to this machine
-        room = min(room, prod(sizes) // 4)
     least = {k: 2 * b.shape[1] + _LEAST_OUTSIDE for k, b in enumerate(bases) if k != mode}
     while prod(sizes) > min(_BLOCK_ENTRIES, room):
         longest = max(least, key=lambda k: sizes[k] / least[k])
         if sizes[longest] <= least[longest]:
             break
         sizes[longest] = max(sizes[longest] * 3 // 4, least[longest])
+    if source_of(problem.tensor).is_remote:  # the block comes to this machine, but not the tensor
+        room = min(room, problem.tensor.size // 4)
     return sizes if prod(sizes) <= room else []
 
 
