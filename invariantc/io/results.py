@@ -127,4 +127,4 @@ def plain(value: Any) -> Any:
 def save_figure(path: Path, figure: Any) -> None:
     """Write a matplotlib figure in the format that the suffix names."""
     with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=110)
+        figure.savefig(scratch)

@@ -10,10 +10,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
@@ -44,9 +43,6 @@ from invariantc.models.state import Declarations, Stored
 from invariantc.runtime.context import Context
 from invariantc.runtime.programs import Programs
 from invariantc.runtime.seeds import Seed, generator
-
-if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
 
 __all__ = ["ContractionEstimator", "Programs", "RandomState"]
 
@@ -240,29 +236,6 @@ class ContractionEstimator(ReportMixin, BaseEstimator):  # type: ignore[misc]
             elif not had_names and given and not fitted and is_frame(X) and has_feature_names(X):
                 _warn_caller(f"X has feature names, but {owner} was fitted without feature names")
         return reordered(X, (0, 1), takes, self._limit())
-
-    def _figure(
-        self,
-        factors: Sequence[ArrayLike],
-        axes: Sequence[int] | None = None,
-        titles: Sequence[str] | None = None,
-        errors: Sequence[ArrayLike] | None = None,
-        rows: Sequence[NDArray[np.intp]] | None = None,
-    ) -> "Figure":
-        """A panel for each matrix, whose rows lie along these ``axes`` of the data of the fit.
-
-        By default those are the last axes. ``rows`` picks and orders the rows of each.
-        """
-        from invariantc.plot.factors import factor_figure
-
-        picks: Sequence[Any] = rows or [slice(None)] * len(factors)
-        matrices = [np.asarray(factor)[pick] for factor, pick in zip(factors, picks)]
-        if not (modes := self._modes()):
-            return factor_figure(matrices, titles, errors)
-        shown = [modes[axis] for axis in axes or range(-len(factors), 0)]
-        labels = [None if m.labels is None else m.labels[pick] for m, pick in zip(shown, picks)]
-        names = [mode.name for mode in shown]
-        return factor_figure(matrices, titles or names, errors, names, labels)
 
     def _mode_name(self, mode: int, first: int = 1) -> str:
         """For a title: a mode, where mode 0 is the axis ``first`` of the data."""

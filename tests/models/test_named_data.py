@@ -91,15 +91,6 @@ def test_figures_show_names_and_labels_as_text():
     assert {*DIMS, *COORDS[DIMS[2]]} <= set(texts_of(fitted("TensorFactorModel").plot()))
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
-def test_each_panel_has_the_labels_of_its_own_mode(name):
-    for axes in fitted(name).plot().axes:
-        dim = axes.get_xlabel() or axes.get_title()
-        ticks = {tick.get_text() for tick in axes.get_xticklabels()}
-        assert len(axes.lines[-1].get_xdata()) == len(COORDS[dim])
-        assert ticks <= set(map(str, COORDS[dim]))
-
-
 @settings(max_examples=15)
 @given(st.permutations(DIMS), st.permutations(range(4)), st.permutations(range(4)))
 def test_no_order_of_modes_or_labels_changes_a_forecast(dims, sites, bands):

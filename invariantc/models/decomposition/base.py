@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from math import sqrt
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +21,7 @@ from invariantc.models.base import ContractionEstimator, RandomState, SomeModes
 from invariantc.models.decomposition.fits import LowRankFit
 from invariantc.models.decomposition.problem import DecompositionProblem, in_safe_unit, problem_of
 from invariantc.models.decomposition.ranks import RankPath, Solve
+from invariantc.models.figures.decompositions import DecompositionFigures
 from invariantc.models.influence import InfluenceMixin
 from invariantc.models.real_data import sample_array, sample_weights
 from invariantc.models.repeats import past_repeats, taken
@@ -30,9 +31,6 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.rows import exact_rows
 from invariantc.solvers.slices import slice_energies
-
-if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
 
 _CLEARLY = 1e-6  # of the loss: a fall that is more than two runs to one minimum differ by
 _INCONSISTENT = -1000  # a core consistency at which interactions are thrice the components
@@ -46,6 +44,7 @@ class Decomposition(
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]
     InfluenceMixin,
+    DecompositionFigures,
     ContractionEstimator,
     ABC,
     Generic[Result],
@@ -283,11 +282,6 @@ class Decomposition(
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
-
-    def plot(self) -> Figure:
-        """A matplotlib figure of the factors, with a panel for each mode."""
-        check_is_fitted(self)
-        return self._figure(self.factors_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "factors_")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.arrays import Floats
 from invariantc.errors import DataError, ShapeError, one_of
 from invariantc.models.base import ContractionEstimator, RandomState
+from invariantc.models.figures.sources import ICAFigures
 from invariantc.models.ica.gaussianity import negentropies
 from invariantc.models.ica.separation import separate
 from invariantc.models.ica.whitening import whiten
@@ -21,9 +22,6 @@ from invariantc.models.tables import new_samples, training_samples
 from invariantc.models.validation import checked_rank, checked_tensor
 from invariantc.solvers.outer_products import signs_of
 
-if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
-
 # With fewer, mixtures that fit a few outlying samples look as independent as the sources do.
 _SAMPLES_PER_SOURCE = 16
 
@@ -31,6 +29,7 @@ _SAMPLES_PER_SOURCE = 16
 class TensorICA(
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]
+    ICAFigures,
     ContractionEstimator,
 ):
     """Unmix channels into independent sources of unit variance, the least Gaussian first.
@@ -174,11 +173,6 @@ class TensorICA(
         deviations = np.sqrt(np.average(sources**2, 0, weights))
         standardised = sources[:, deviations > 0] / deviations[deviations > 0]
         return float(negentropies(standardised, weights).sum())
-
-    def plot(self) -> Figure:
-        """How each source shows in the channels, and the weights that extract it."""
-        check_is_fitted(self)
-        return self._figure([self.mixing_, self.components_.T], [1, 1], ["mixing", "unmixing"])
 
     def _summary_rows(self) -> dict[str, Any]:
         return {"components": self.n_components_, "kurtosis": self.kurtosis_}

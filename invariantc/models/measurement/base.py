@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
 from invariantc.errors import InvariantError, ShapeError, number_between, one_of
@@ -32,9 +31,6 @@ from invariantc.solvers.descents.riemannian import riemannian_descent
 from invariantc.solvers.outer_products import Components
 from invariantc.solvers.spectral import compress
 from invariantc.solvers.tucker import all_orthogonal
-
-if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
 
 SOLVERS: dict[str, Solver[LowRank]] = {
     "alternating": blockwise_descent,
@@ -221,11 +217,6 @@ class LinearMeasurementModel(ContractionEstimator):
             factors, core = [basis for basis in small.bases if basis is not None], small.core
         core, self.factors_, _ = all_orthogonal(core, factors, context)
         self.core_, self.rank_ = core * unit, core.shape
-
-    def plot(self) -> Figure:
-        """A matplotlib figure of the fitted tensor's factors, with a panel for each mode."""
-        check_is_fitted(self)
-        return self._figure(self.factors_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "factors_")

@@ -18,6 +18,7 @@ from invariantc.arrays.tables import unstacked
 from invariantc.errors import InvariantError, LimitError, one_of
 from invariantc.models.base import RandomState
 from invariantc.models.decomposition.component_fit import degeneracy
+from invariantc.models.figures.measurements import CompletionFigures
 from invariantc.models.frames import Labels, check_order, labels_along
 from invariantc.models.measurement.base import LinearMeasurementModel, Units
 from invariantc.models.measurement.held_out import Folds
@@ -40,7 +41,7 @@ _MOST_FORMED = 2**24  # entries: 128 MB a copy, and these methods hold about ten
 _VALUES = ()  # stands for y where indices come without theirs
 
 
-class TensorCompletion(LinearMeasurementModel):
+class TensorCompletion(CompletionFigures, LinearMeasurementModel):
     """Estimates every entry of a tensor from the observed ones, which may be noisy.
 
     Time and memory follow the number of observed entries, not the size of the tensor.

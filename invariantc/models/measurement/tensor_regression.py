@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from math import log
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.arrays import FIT_ROUNDING, Floats, energy_of
 from invariantc.errors import InvariantError, ShapeError, one_of
 from invariantc.models.base import RandomState
+from invariantc.models.figures.measurements import RegressionFigures
 from invariantc.models.measurement.base import LinearMeasurementModel, Units
 from invariantc.models.measurement.fallback import Fallback
 from invariantc.models.measurement.held_out import Folds
@@ -42,15 +43,12 @@ from invariantc.solvers.descents.low_rank import Ranks
 from invariantc.solvers.descents.objective import formed
 from invariantc.solvers.descents.proximal import FibreNorms, NuclearNorms, Penalty
 
-if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
-
 
 def _is_classifier(model: TensorRegression) -> bool:
     return model.family in FOR_CLASSES
 
 
-class TensorRegression(LinearMeasurementModel):
+class TensorRegression(RegressionFigures, LinearMeasurementModel):
     """Linear, logistic or Poisson regression of responses on ``intercept_ + ⟨X, coef_⟩``.
 
     Parameters
@@ -287,10 +285,6 @@ class TensorRegression(LinearMeasurementModel):
         columns = zip(np.atleast_2d(given.T), np.atleast_2d(predicted.T))
         with own_errors():
             return float(np.mean([metric(*pair, sample_weight=weights) for pair in columns]))
-
-    def plot(self) -> Figure:
-        """A matplotlib figure of the coefficients' factors, with a panel for each mode of ``X``."""
-        return self._figure(self._sample_factors())
 
     def _sample_factors(self) -> list[Floats]:
         """Not that of the responses, nor the second of a vector that was fitted as a matrix."""

@@ -1,7 +1,7 @@
 """Clusters of matrices or tensors, around centres of low rank."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.arrays import Floats
 from invariantc.errors import one_of
 from invariantc.models.base import RandomState
+from invariantc.models.figures.mixtures import CentreFigures
 from invariantc.models.mixture.base import MixtureEstimator, supported_count
 from invariantc.models.mixture.centre_search import CentreSearch
 from invariantc.models.mixture.independent import independent_slices, with_all_slices
@@ -22,14 +23,9 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import MOST_CLUSTERS
 from invariantc.solvers.clustering.low_rank_em import improves_on, low_rank_approximation
 from invariantc.solvers.clustering.spherical_em import SphericalMixture
-from invariantc.solvers.outer_products import signs_of
-from invariantc.solvers.spectral import mode_svd
-
-if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
 
 
-class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
+class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ignore[misc]
     """Each sample is one of a few centres of low rank, plus Gaussian noise.
 
     Labels from a Tucker decomposition of the stacked samples start low-rank Lloyd iterations.
@@ -153,18 +149,6 @@ class LowRankMixture(ClusterMixin, MixtureEstimator):  # type: ignore[misc]
         elif count is None and len(order) == MOST_CLUSTERS:
             self._warn(f"'auto' stopped at {len(order)} components. Give n_components a number.")
         return self
-
-    def plot(self) -> "Figure":
-        """The singular vectors of each centre, in each mode."""
-        check_is_fitted(self)
-        factors, axes, titles = [], [], []
-        for k, (centre, ranks) in enumerate(zip(self.means_ / self._unit, self.ranks_)):
-            for mode, rank in enumerate(ranks):
-                vectors = mode_svd(centre, mode, rank, Context())[1]
-                factors.append(vectors * signs_of(vectors))
-                axes.append(mode + 1)
-                titles.append(f"centre {k}, {self._mode_name(mode)}")
-        return self._figure(factors, axes, titles)
 
     def _rows(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.arrays import Floats
 from invariantc.errors import InvariantError, one_of
 from invariantc.models.base import RandomState
+from invariantc.models.figures.mixtures import MeanFigures
 from invariantc.models.mixture.base import MixtureEstimator, supported_count
 from invariantc.models.mixture.form_search import FORMS, FormSearch, form_of, is_at_limit
 from invariantc.models.mixture.independent import independent_columns, regressed
@@ -28,15 +29,12 @@ from invariantc.solvers.clustering.gaussian_em import (
 )
 from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalEM, SphericalMixture
 
-if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
-
 _VARIANCES = "auto", "shared", "separate"
 _MOST_BY_AUTO = 50  # components; clusters that no form describes would take ever more
 _SAMPLES_PER_COMPONENT = 5  # for "auto"; with fewer, components fit single samples
 
 
-class MomentMixture(MixtureEstimator):
+class MomentMixture(MeanFigures, MixtureEstimator):
     """A mixture of elliptical clusters, started from the samples' moments and finished by EM.
 
     The second and third moments give the means of round clusters, at any angles. That start
@@ -219,11 +217,6 @@ class MomentMixture(MixtureEstimator):
         """The Bayesian information criterion on ``X``: lower is better."""
         densities = self.score_samples(X)
         return float(self._free_parameters * np.log(len(densities)) - 2 * densities.sum())
-
-    def plot(self) -> Figure:
-        """Each component's mean, feature by feature."""
-        check_is_fitted(self)
-        return self._figure([self.means_.T], titles=["means"])
 
     def _summary_rows(self) -> dict[str, Any]:
         form = getattr(self, "covariance_", None)

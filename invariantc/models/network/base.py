@@ -1,15 +1,15 @@
 """What the two estimators of communities share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClusterMixin
-from sklearn.utils.validation import check_is_fitted
 
 from invariantc.errors import DataError, InvariantError, LimitError, ShapeError, whole_number
 from invariantc.models.base import ContractionEstimator, RandomState
+from invariantc.models.figures.networks import CommunityFigures
 from invariantc.models.network.communities import Communities, CommunitySearch
 from invariantc.models.network.degree_corrected import BlockCounts
 from invariantc.models.network.relations import Relation, without_isolated
@@ -18,16 +18,13 @@ from invariantc.models.validation import checked_rank
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import MOST_CLUSTERS, Labels
 
-if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
-
 NO_COMMUNITY = -1  # the label of a node or layer without an edge, as of noise in scikit-learn
 
 _MOST_CELLS = 10**8  # of a table of affinities: 800 MB, of which a sweep holds several
 _MOST_UNSETTLED = 0.05  # of the nodes; from there on two runs have a Rand index under about 0.9
 
 
-class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
+class NetworkModel(ClusterMixin, CommunityFigures, ContractionEstimator):  # type: ignore[misc]
     """A degree-corrected block model, whose ``fit`` reads a network into relations."""
 
     _is_dense = False
@@ -106,14 +103,6 @@ class NetworkModel(ClusterMixin, ContractionEstimator):  # type: ignore[misc]
             raise DataError("the network has no edge between different nodes of the fit to score.")
         evidence = sum(BlockCounts.of(each, *self._classes()).evidence for each in relations)
         return evidence / float(sum(relation.weights.sum() for relation in relations))
-
-    def plot(self) -> "Figure":
-        """The nodes' spectral coordinates and memberships, with the nodes sorted by community."""
-        check_is_fitted(self)
-        order = np.lexsort([-self.memberships_.max(axis=1), self.labels_])
-        order = order[self.labels_[order] != NO_COMMUNITY]
-        titles = ["coordinates of the sorted nodes", "their chance of each community"]
-        return self._figure([self.embedding_, self.memberships_], [0, 0], titles, rows=[order] * 2)
 
     def _summary_rows(self) -> dict[str, Any]:
         return {"clusters": self.n_clusters_}

@@ -1,16 +1,16 @@
 """Communities of the nodes of a hypergraph."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, permutations
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import Floats, is_sparse, unlabelled
+from invariantc.arrays import Floats, SparseTensor, is_sparse, unlabelled
 from invariantc.arrays.modes import Modes
 from invariantc.errors import DataError
 from invariantc.models.network.base import NetworkModel
@@ -100,6 +100,14 @@ class HypergraphCommunities(NetworkModel):
         known.intersection_update(_names(edges))
         edges = [tuple(node for node in edge if node in known) for edge in edges]
         return self._score(_relations(edges, self.nodes_, self._largest_order, Context().random))
+
+    def _adjacency(self, X: Hyperedges) -> SparseTensor:
+        """How many hyperedges each two nodes of the fit share."""
+        numbers = {name: number for number, name in enumerate(self.nodes_)}
+        edges = [{numbers[node] for node in edge if node in numbers} for edge in _listed(X)]
+        pairs = Counter(chain.from_iterable(permutations(edge, 2) for edge in edges))
+        indices = np.array(list(pairs), np.intp).reshape(-1, 2)
+        return SparseTensor(indices, np.array(list(pairs.values()), float), (len(numbers),) * 2)
 
     def _unstacked(self, X: Any, y: Any) -> Any:
         return X

@@ -158,6 +158,10 @@ class MultilayerCommunities(NetworkModel):
         tags.input_tags.sparse = tags.input_tags.pairwise = True
         return tags
 
+    def _adjacency(self, X: Any) -> SparseTensor:
+        """The weights by node and node, and by layer if there are several."""
+        return _weights(self._new_data(X))
+
     def _summary_rows(self) -> dict[str, Any]:
         return super()._summary_rows() | {"clusters of layers": self.n_layer_clusters_}
 

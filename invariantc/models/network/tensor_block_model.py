@@ -1,7 +1,7 @@
 """Clusters in every mode of a tensor, such that it is constant on each block but for noise."""
 
 import math
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from invariantc.arrays import Floats, energy_of
 from invariantc.errors import DataError
 from invariantc.models.base import ContractionEstimator, RandomState
+from invariantc.models.figures.networks import BlockFigures
 from invariantc.models.network.block_losses import FAMILIES, Squares, indicators, profiles
 from invariantc.models.network.block_noise import BlockNoise, family_of
 from invariantc.models.network.block_selection import find_blocks
@@ -19,11 +20,8 @@ from invariantc.models.validation import Rank, checked_ranks, rescaled
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import MOST_CLUSTERS, Labels
 
-if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
 
-
-class TensorBlockModel(ContractionEstimator):
+class TensorBlockModel(BlockFigures, ContractionEstimator):
     """Each entry is the mean of its block, plus noise. The blocks come from a partition a mode.
 
     K-means on the factors of a Tucker decomposition starts Lloyd iterations, in which each slice
@@ -158,19 +156,9 @@ class TensorBlockModel(ContractionEstimator):
         deviations = slices - weighted_mean(slices, sample_weight)
         return 1 - loss / (energy_of(weighted(deviations, sample_weight)) or 1)
 
-    def plot(self) -> "Figure":
-        """For each mode, the fitted mean of each slice over the clusters of the next mode."""
-        check_is_fitted(self)
-        order, panels, titles = len(self.labels_), [], []
-        for mode, labels in enumerate(self.labels_):
-            other = (mode + 1) % order
-            shares = [np.bincount(each)[:, None] / len(each) for each in self.labels_]
-            shares[mode], shares[other] = (np.eye(len(shares[k])) for k in (mode, other))
-            panels.append(profiles(self.means_, shares, mode, Context())[labels])
-            own, by = (self._mode_name(each, first=0) for each in (mode, other))
-            titles.append(f"{own}, sorted, by cluster of {by}")
-        rows = [np.argsort(labels, kind="stable") for labels in self.labels_]
-        return self._figure(panels, titles=titles, rows=rows)
+    def _profiles(self, weights: list[Floats], mode: int) -> Floats:
+        """A row for each cluster of a mode: the block means, so weighted in the other modes."""
+        return profiles(self.means_, weights, mode, Context())
 
     def _summary_rows(self) -> dict[str, Any]:
         return {"clusters": self.n_clusters_, "relative error": self.relative_error_}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from invariantc.arrays import Floats, zero_filled
 from invariantc.errors import DataError, ShapeError, number_between
 from invariantc.models.base import RandomState
 from invariantc.models.decomposition.problem import DecompositionProblem
+from invariantc.models.figures.projections import MultiwayPCAFigures
 from invariantc.models.influence import InfluenceMixin
 from invariantc.models.named_data import with_nan
 from invariantc.models.projection.components import (
@@ -32,14 +33,11 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import mttkrp, named, summed_outer_products
 from invariantc.solvers.outer_products import unit_columns
 
-if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
-
 # The squared error of a vector that is 13° off. Below it, even a weak one is well determined.
 _DETERMINED = 0.05
 
 
-class MultiwayPCA(InfluenceMixin, SampleProjection):
+class MultiwayPCA(InfluenceMixin, MultiwayPCAFigures, SampleProjection):
     """Rank-one directions of greatest variance, each orthogonal to the earlier ones in every mode.
 
     Parameters
@@ -262,11 +260,6 @@ class MultiwayPCA(InfluenceMixin, SampleProjection):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-    def plot(self) -> "Figure":
-        """The factors of each mode, in bands of two standard errors."""
-        check_is_fitted(self)
-        return self._figure(self.factors_, errors=[2 * each for each in self.standard_errors_])
 
     def _coordinates(self, deviations: Floats, context: Context | None = None) -> Floats:
         operands = named([None, *self.factors_])

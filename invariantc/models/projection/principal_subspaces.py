@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats
 from invariantc.errors import DataError
+from invariantc.models.figures.projections import SubspaceFigures
 from invariantc.models.projection.angle_errors import angle_errors
 from invariantc.models.projection.blocks import BlockedSamples
 from invariantc.models.projection.subspace_ranks import arbitrary_cuts, choose_ranks
@@ -22,13 +22,10 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import multiplied
 from invariantc.solvers.outer_products import signs_of
 
-if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
-
 _LARGE_ANGLE = np.pi / 6  # a direction that far off has lost a quarter of its variance
 
 
-class PrincipalSubspaces(SampleProjection):
+class PrincipalSubspaces(SubspaceFigures, SampleProjection):
     """Subspaces U₁, …, U_k such that X = M + A₁ ×₁ U₁ + … + A_k ×_k U_k + noise.
 
     The A are any random tensors. So only noise lies outside the subspaces in every mode at once.
@@ -124,13 +121,6 @@ class PrincipalSubspaces(SampleProjection):
         if not found.converged:
             return f"the subspaces were still moving after {self.max_iter} sweeps. Raise max_iter."
         return None
-
-    def plot(self) -> "Figure":
-        """The basis of each mode's subspace."""
-        check_is_fitted(self)
-        modes = [mode for mode, rank in enumerate(self.rank_) if rank]
-        titles = list(map(self._mode_name, modes))
-        return self._figure([self.factors_[k] for k in modes], [k + 1 for k in modes], titles)
 
     def _coordinates(self, deviations: Floats) -> Floats:
         return self._rotated(deviations).reshape(len(deviations), -1)[:, self._coordinate_indices()]

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,15 +12,13 @@ from sklearn.linear_model import RidgeCV
 from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats, energy_of
+from invariantc.models.figures.series import FactorSeriesFigures
 from invariantc.models.reports import Columns, component_columns
 from invariantc.models.samples import checked_samples
 from invariantc.models.series.base import SeriesModel, Structure, Training
 from invariantc.models.series.combination import ENTRIES, FACTORS, REMAINDER, Part
 from invariantc.models.series.recursions import FromRest, damping, lagged
 from invariantc.models.state import sizes
-
-if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
 
 NO_FACTORS = (
     "the series is no more autocorrelated than noise, so it has no factors and the loadings are "
@@ -58,7 +56,12 @@ def _recursion(transition: Floats, memory: int) -> FromRest:
     return FromRest(lambda past: (_rows(past) @ transition.T).reshape(past.shape[1:]), memory)
 
 
-class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SeriesModel):  # type: ignore[misc]
+class FactorModel(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    FactorSeriesFigures,
+    SeriesModel,
+):
     """A series that is its mean, plus fixed loadings times a few factors, plus a remainder."""
 
     loadings_: list[Floats]
@@ -139,14 +142,6 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SeriesModel
         """The training series without its noise."""
         check_is_fitted(self)
         return self._steps(self.factors_)
-
-    def plot(self) -> "Figure":
-        """The loadings of each mode, and the factors over time."""
-        check_is_fitted(self)
-        titles = [f"loadings of {self._mode_name(mode)}" for mode in range(len(self.loadings_))]
-        factors = self.factors_.reshape(len(self.factors_), -1)
-        axes = [*range(1, len(titles) + 1), 0]
-        return self._figure([*self.loadings_, factors], axes, [*titles, "factors over time"])
 
     def _summary_rows(self) -> dict[str, Any]:
         return {"rank": self.rank_, "relative error": self.relative_error_}

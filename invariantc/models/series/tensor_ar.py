@@ -2,14 +2,14 @@
 
 import math
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from invariantc.arrays import Floats, energy_of
 from invariantc.errors import InvariantError, ShapeError
 from invariantc.models.base import RandomState
+from invariantc.models.figures.series import AutoregressionFigures
 from invariantc.models.reports import Columns
 from invariantc.models.series.autoregression import least_squares, propagated, standardised
 from invariantc.models.series.base import SeriesModel, Structure, Training
@@ -25,17 +25,13 @@ from invariantc.models.series.shrinkage import (
 from invariantc.models.state import Stored
 from invariantc.solvers.alternating import Alternation
 
-if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
-
 _MOST_WITH_ERRORS = 5000  # coefficients, whose curvature matrix then takes 200 MB
 _FEW_VALUES = 3  # for each coefficient; below it, the fit takes over a third of the noise with it
 _EXACT_RECURSION = 1e-6  # a relative error; the loss, its square, is then at FIT_ROUNDING
 _EXPLOSIVE = 1.01  # growth a step; the margin keeps a unit root, as estimated, from counting
-_ERRORS_IN_A_BAND = 1.96  # the 97.5% point of the normal law
 
 
-class TensorAR(SeriesModel):
+class TensorAR(AutoregressionFigures, SeriesModel):
     """Less the mean, each step is a sum of earlier ones times a matrix in each mode, plus noise.
 
     For matrices that is X[t] = A₁ X[t−1] B₁ᵀ + … + A_q X[t−q] B_qᵀ + E[t]. The Kronecker products
@@ -179,16 +175,6 @@ class TensorAR(SeriesModel):
 
     def _structure(self) -> Structure:
         return {ENTRIES: Part()}, recursion_of([np.stack(mode) for mode in zip(*self.coef_)])
-
-    def plot(self) -> "Figure":
-        """The columns of each matrix, which are the effects of one slice, with 95% intervals."""
-        check_is_fitted(self)
-        places = list(np.ndindex(len(self.coef_), self.mean_.ndim))
-        titles = [f"coef_[{lag}][{mode}]" for lag, mode in places]
-        errors = [each for lag in self.standard_errors_ or [] for each in lag]
-        bands = [_ERRORS_IN_A_BAND * np.where(np.isinf(each), np.nan, each) for each in errors]
-        matrices = [self.coef_[lag][mode] for lag, mode in places]
-        return self._figure(matrices, [mode + 1 for _, mode in places], titles, bands or None)
 
     def _summary_rows(self) -> dict[str, Any]:
         alpha = getattr(self, "alpha_", 0.0)

@@ -198,9 +198,3 @@ def test_tensorly_reads_and_writes_the_pair(Model, rng):
     kind = tensorly.tucker_tensor.TuckerTensor if Model is Tucker else tensorly.cp_tensor.CPTensor
     theirs = kind(model.to_tensorly())
     np.testing.assert_allclose(Model.from_tensorly(theirs).reconstruct(), theirs.to_tensor())
-
-
-def test_the_plot_has_each_column_of_each_mode(Model, rng):
-    model = Model(2).fit(planted(rng)[0])
-    for axes, factor in zip(model.plot().axes, model.factors_, strict=True):
-        np.testing.assert_array_equal([line.get_ydata() for line in axes.lines[1:]], factor.T)

@@ -1,0 +1,1 @@
+"""The ``plot`` methods of the estimators, as a mixin for each kind."""
