@@ -12,7 +12,6 @@ import invariantc as ic
 from tests.cli.running import run
 from tests.docs.pages import PAGES, ROOT, blocks
 
-DATA = ROOT.parent / "shared" / "data"
 LONG = ("performance.md", "scale.md")
 
 
@@ -46,23 +45,6 @@ def test_a_long_command_has_known_options(line):
     assert run(f"{line} --help").exit_code == 0
 
 
-@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(
-    ("page", "code"),
-    [
-        pytest.param(page, code, id=page.name)
-        for page in PAGES
-        if page.name not in LONG
-        for code in blocks(page, "python")
-    ],
-)
-def test_an_example_on_real_data_runs(page, code):
-    if "tensorly" in code:
-        pytest.importorskip("tensorly")
-    for name in re.findall(r'load(?:txt)?\("(.+?)"', code):
-        if not (DATA / name).exists():
-            pytest.skip(f"{name} is not distributed with the project")
-        shutil.copy(DATA / name, name)
-    imports = re.findall(r"(?m)^>>> ((?:import|from) .+)", "".join(blocks(page, "pycon")))
-    exec("\n".join([*imports, code]), {})
-    assert all(Path(name).stat().st_size for name in re.findall(r'savefig\("(.+?)"', code))
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_python_example_escapes_the_doctests(page):
+    assert not blocks(page, "python"), "Write it as a pycon block, which is run."
