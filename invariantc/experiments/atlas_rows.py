@@ -50,6 +50,12 @@ class Row:
     front
         1 if no other graph of the same order is as good in both ``beta`` and ``flops``, and better
         in one; 2 if that holds once the first front is taken away, and so on.
+    automorphisms
+        The number of those that keep slots. For the symmetric kind, that of the permutations of
+        vertices and edges.
+    faces, genus, gurau_degree
+        As for a :class:`Graph`, and ``None`` for the symmetric kind. Faces are saved by pair of
+        colours: ``{"0,1": 2}`` in JSON, and ``(0,1):2`` in CSV.
     mean, variance
         Under noise of unit size, as SymPy expressions in the dimensions.
     mean_value, variance_value
@@ -86,7 +92,12 @@ class Row:
     no_cost: str | None = None
 
     def to_record(self) -> dict[str, Any]:
-        """The row as text, numbers and ``None``, with each formula in LaTeX as well."""
+        """The row as text, numbers and ``None``: the fields of a saved atlas.
+
+        They are the attributes above, without the two values at the shape, and the graph's
+        ``name``, ``description``, ``einsum``, ``order``, ``degree``, ``connected`` and ``melonic``.
+        Each formula is there in LaTeX too, as in ``mean_latex``.
+        """
         faces = {f"{c},{d}": count for (c, d), count in (self.faces or {}).items()}
         return {
             "front": self.front,

@@ -49,6 +49,11 @@ def load(path: Any, variable: str | None = None, **options: Any) -> Any:
     The modes come in the order that the program which saved them showed. Large formats are read
     only as their entries are needed. Nothing is ever unpickled.
 
+    Suffixes may be in any letter case. Dates among the labels become ``datetime64``, or text if
+    NumPy lacks their calendar. A name that several modes share gains the mode's number. A list of
+    files keeps its order, and a pattern's files are sorted with ``s2`` before ``s10``. Dense binary
+    formats may hold complex entries, which only programs take.
+
     Parameters
     ----------
     path

@@ -43,6 +43,16 @@ def read_table(
     the error lists the options of each. Columns are named in any letter case, in a list or in one
     string with commas. ``column3`` is the third, and ``a:c`` those from a to c.
 
+    A table is long if all columns but one tell its rows apart, or if only one column of numbers
+    stands beside several of text. It holds edges if two columns of text share their labels, and
+    hyperedges if its rows differ in length. It holds samples if it has a column that names the
+    rows, several columns of varied fractions, or more than nine columns of numbers.
+
+    A first row of numbers is a header if its first cell is blank, or if that cell is text and the
+    numbers advance in equal steps above rows that do not. Row numbers are dropped, and so is a last
+    column of text that is constant or mostly blank. ``True`` and ``False`` are 1 and 0. In a
+    workbook, a label that is merged over several rows stands in each.
+
     Parameters
     ----------
     path
