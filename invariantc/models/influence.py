@@ -106,8 +106,8 @@ class InfluenceMixin:
 
         extremity = np.maximum(_outlyingness(scores), _standardised(np.cbrt(errors / counts), 0))
         trials = [concentrated(start) for start in (extremity, errors / counts)]
-        best = min(trials, key=lambda trial: np.sort(trial[1])[:kept].sum())
-        flags = _are_far(*best, counts, floor)
+        # Either may accuse. A fit that spends a component on one sample is no worse for the rest.
+        flags = np.any([_are_far(*trial, counts, floor) for trial in trials], axis=0)
         # A sample fits a little worse just for being left out, so the usual ones are taken back.
         return _are_far(*refitted(np.flatnonzero(~flags)), counts, floor) & flags
 

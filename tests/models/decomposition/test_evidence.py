@@ -110,6 +110,17 @@ def test_outliers_that_have_taken_a_component_are_flagged(Model, rng):
     np.testing.assert_allclose(table["residual"], np.square(residual).sum(axis=(1, 2)))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sample_with_a_component_of_its_own_is_flagged(seed):
+    rng = np.random.default_rng(seed)
+    factors = orthonormal((20, 10, 12), 3, rng)
+    factors[0][:, 2] = np.arange(20) == 6
+    X = outer_sum([90, 70, 50], factors) + rng.standard_normal((20, 10, 12))
+    table = CP(3).fit(X).influence(X)
+    assert table["leverage"][6] > 0.9
+    assert np.flatnonzero(table["outlier"]).tolist() == [6]
+
+
 def test_new_samples_are_judged_by_the_fit_and_keep_their_labels(rng):
     X = outer_sum([90, 70], oblique((30, 10, 12), 2, rng)) + rng.standard_normal((30, 10, 12))
     new = ic.LabelledTensor(X[:2].copy(), ("vial", "a", "b"), {"vial": np.array(["x", "y"])})
