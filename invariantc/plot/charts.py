@@ -9,9 +9,13 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy.stats import pearson3
 
-from invariantc.plot.factors import name_axes
+from invariantc.plot import canvas
+from invariantc.plot.factors import factor_figure
+from invariantc.plot.palette import BLUE as _NOISE
+from invariantc.plot.palette import VERMILION as _SIGNAL
+from invariantc.plot.scales import Panel, Scale, is_continuum
+from invariantc.plot.text import LITERAL, printable
 
-_NOISE, _SIGNAL = "#4477aa", "#ee7733"
 _LINEAR_AXIS_UP_TO = 40  # z-score; beyond it a linear axis would squeeze the null law to a line
 
 
@@ -19,11 +23,11 @@ def panel_grid(
     titles: Sequence[str], columns: int, width: float = 4
 ) -> tuple[Figure, list[list[Axes]]]:
     """A figure with one titled row of panels for each title."""
-    figure = Figure(figsize=(width * columns, 3.7 * len(titles)), layout="constrained")
+    figure = canvas.new_figure(width * columns, 3.7 * len(titles))
     rows = []
     for part, title in zip(figure.subfigures(len(titles), 1, squeeze=False).flat, titles):
-        part.suptitle(title, fontweight="bold", parse_math=False)
-        rows.append(list(part.subplots(1, columns, squeeze=False).flat))
+        part.suptitle(title, fontweight="bold", **LITERAL)
+        rows.append(list(map(canvas.plain, part.subplots(1, columns, squeeze=False).flat)))
     return figure, rows
 
 
@@ -42,9 +46,11 @@ def detection_figure(
     critical: float | None,
     title: str,
     source: str,
+    ax: Any = None,
 ) -> Figure:
     """A z-score beside null ones, or beside the shifted gamma of this skewness."""
-    figure, [[axes]] = panel_grid([title], 1, width=7.5)
+    figure, [axes] = canvas.grid(ax, 1, size=(6.5, 3.2))
+    axes.set_title(title, size="medium", **LITERAL)
     if len(null_scores):
         bins = max(12, round(len(null_scores) ** 0.5))
         axes.hist(null_scores, bins, density=True, color=_NOISE, label=f"noise: {source}")
@@ -58,7 +64,7 @@ def detection_figure(
     if abs(observed) > _LINEAR_AXIS_UP_TO:
         axes.set_xscale("symlog", linthresh=10, linscale=max(2, np.log10(abs(observed)) / 2))
     axes.set(xlabel="z-score", ylabel="density", ylim=(0, 1.35 * axes.get_ylim()[1]))
-    axes.legend(loc="upper center", ncols=3, fontsize="small", framealpha=1)
+    axes.legend(loc="upper center", ncols=3, fontsize="small", framealpha=1, edgecolor="none")
     return figure
 
 
@@ -68,19 +74,25 @@ def spike_figure(
     titles: Sequence[str],
     title: str,
     labels: Sequence[NDArray[Any] | None],
+    ax: Any = None,
 ) -> Figure:
     """Unit vectors, each over the band that holds 95% of its error's entries."""
-    figure, [row] = panel_grid([title], len(vectors), width=4 if len(vectors) > 1 else 7)
-    for mode, (axes, vector) in enumerate(zip(row, vectors)):
-        if overlaps:
-            error = 1.96 * np.sqrt((1 - overlaps[mode] ** 2) / len(vector))
-            axes.axhspan(-error, error, color=_NOISE, alpha=0.2, lw=0, label="95% of the error")
-        axes.axhline(0, color="0.7", linewidth=1)
-        axes.plot(vector, color=_SIGNAL, linewidth=1, marker="o" * (len(vector) <= 120), ms=3)
-        name_axes(axes, titles[mode], None, labels[mode])
-    row[0].set_ylabel("entry of the vector")
-    if overlaps:
-        row[0].legend()
+    panels = []
+    for vector, name, own in zip(vectors, titles, labels):
+        along = Scale(name, len(vector), own)
+        kind = "line" if is_continuum(along, vector[:, None]) else "points"
+        panels.append(Panel(vector[:, None], along, Scale("", 1), along.name, "entry", kind=kind))
+    figure, bands = factor_figure(panels, ax), []
+    places = figure.axes if ax is None else canvas.given_axes(ax, len(panels))[1]
+    for axes, vector, overlap in zip(places, vectors, overlaps or ()):
+        error = 1.96 * np.sqrt((1 - overlap**2) / len(vector))
+        bands.append(axes.axhspan(-error, error, color="0.88", linewidth=0, zorder=-1))
+    if ax is None:
+        figure.set_figheight(figure.get_figheight() + 0.6)
+        figure.suptitle(printable(title), size="medium", **LITERAL)
+    if bands:
+        owner, place = (figure, "outside lower center") if ax is None else (places[0], "best")
+        canvas.legend(owner, bands[:1], ["95% of the error"], loc=place)
     return figure
 
 

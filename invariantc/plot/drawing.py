@@ -8,13 +8,14 @@ from html import escape
 from math import ceil
 
 from invariantc.plot.layout import Points
+from invariantc.plot.palette import COLORS
 from invariantc.plot.scene import RADIUS, Strand, arrange
+from invariantc.plot.text import printable
 
 MAX_DRAWN_VERTICES = 40  # a larger graph is slow to lay out, and too dense to read
 MAX_DRAWN_SLOTS = 160  # that many vertices of order 4
 
-# Okabe and Ito's colours for colour-blind readers, less the yellow and with grey for the black.
-_COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8a8a8a")
+_COLORS = COLORS[: COLORS.index("#000000")]  # black would be lost on a dark page
 _INK = "#777c85"
 _FILLED, _ON_FILLED = ' fill="#222"', ' fill="#fff"'
 
@@ -116,5 +117,4 @@ def _text(text: str, at: complex, style: str = "") -> str:
 
 
 def _escaped(text: str) -> str:
-    # XML has no way to write most control characters.
-    return escape("".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in text))
+    return escape(printable(text))

@@ -1,134 +1,206 @@
-"""A picture of a model's factor matrices."""
+"""A model's matrices, with each mode drawn as what it is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Figure
-from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike, NDArray
 
-_PANELS_A_ROW = 4  # of 4 inches each; more would not fit a screen
-_MOST_MARKERS = 30  # more would overlap in a panel
-_COLORED_COLUMNS = 10  # the length of matplotlib's default colour cycle
-_MOST_LABELS = 20  # slanted tick labels that fit along a panel
-_SAMPLED_LABELS = 6  # shown of more; as many as the ticks of an axis without labels
-_LONGEST_LABEL = 20  # characters; a longer one would take the panel's height
-_LETTERS_IN_A_ROW = 36  # that fit along a panel before labels must slant
-_SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-_LINEAR_UP_TO = 20  # times the noise; on a longer axis the line at 1 would merge with 0
-_LEAST_CONSISTENCY = -100  # that is drawn; a degenerate fit has millions below zero
-_RANK_PANELS: dict[
-    str, tuple[dict[str, str], float | None]
-] = {  # with the line that a rank must pass
-    "relative error": ({"relative_error": "fitted", "held_out_error": "held out"}, None),
-    "weakest part over the noise": ({"over_noise": ""}, 1),
-    "core consistency, from −100": ({"core_consistency": ""}, 0),
-    "agreement": ({"restarts": "of restarts", "halves": "of halves"}, 0.95),
-}
+from invariantc.plot import canvas
+from invariantc.plot.canvas import PANEL_HEIGHT, PANEL_WIDTH, PANELS_A_ROW
+from invariantc.plot.heatmaps import Shading, color_bar, heatmap
+from invariantc.plot.labelling import all_fit, label_axis, name_points
+from invariantc.plot.ranks import rank_figure as rank_figure
+from invariantc.plot.scales import Panel, Scale
+
+_MOST_NAMES_IN_A_PANEL = 20  # that fit along a narrow one
+_MOST_BARS_IN_A_PANEL = 60  # at over two points each
+_MOST_POINTS_IN_A_PANEL = 150  # positions that a narrow one tells apart
+_MOST_MARKERS = 12  # on a line; with more it is a curve, and they only clutter it
+_MOST_MARKED = 40  # positions along an axis that have room for a number or a dot each
+_MOST_VECTOR_POINTS = 5000  # more make a PDF slow to open, and are drawn as pixels
+_TRACE_HEIGHT, _TALLEST = 0.55, 11  # inches: of a stacked trace, and of a page
 
 
-def name_axes(axes: Axes, title: str, name: str | None, labels: NDArray[Any] | None) -> None:
-    """Title a panel whose positions lie along a mode, and show all its labels or a few of them.
-
-    These are users' words, so a dollar sign in them starts no formula.
-    """
-    axes.set_title(title, parse_math=False)
-    if name is not None and name != title:
-        axes.set_xlabel(name, parse_math=False)
-    elif labels is None:
-        axes.set_xlabel("index")
-    if labels is None:
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        return
-    step = 1 if len(labels) <= _MOST_LABELS else -(-len(labels) // _SAMPLED_LABELS)
-    texts = list(map(_shortened, labels[::step]))
-    style = _SLANTED if len(texts) * max(map(len, texts)) > _LETTERS_IN_A_ROW else {}
-    axes.set_xticks(range(0, len(labels), step), texts, parse_math=False, size="small", **style)
-
-
-def _shortened(label: Any) -> str:
-    if isinstance(label, np.datetime64):
-        label = np.datetime_as_string(label, "auto")
-    text = f"{label:.7g}" if isinstance(label, np.floating) else str(label)
-    half = _LONGEST_LABEL // 2
-    return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
-
-
-def factor_figure(
-    factors: Sequence[ArrayLike],
-    titles: Sequence[str] | None = None,
-    errors: Sequence[ArrayLike] | None = None,
-    names: Sequence[str] | None = None,
-    labels: Sequence[NDArray[Any] | None] | None = None,
-) -> Figure:
-    """A panel for each matrix and a line for each column, in a band of ± ``errors`` if given.
-
-    The first ten columns are in colour, and the rest in grey behind them. ``names`` and ``labels``
-    are those of each panel's rows.
+def factor_figure(panels: Sequence[Panel], ax: Any = None) -> Figure:
+    """A panel for each matrix.
 
     Examples
     --------
-    >>> figure = factor_figure([np.eye(3, 2), np.eye(5, 2)])
-    >>> [axes.get_title() for axes in figure.axes]
-    ['mode 0', 'mode 1']
+    >>> sites = Scale("site", 3, np.array(["north", "south", "west"]))
+    >>> [axes] = factor_figure([Panel(np.eye(3, 2), sites, Scale("component", 2))]).axes
+    >>> len(axes.patches), axes.get_xticklabels()[2].get_text()
+    (6, 'west')
     """
-    matrices = [np.asarray(factor) for factor in factors]
-    rows = -(-len(matrices) // _PANELS_A_ROW)
-    columns = -(-len(matrices) // rows)
-    figure = Figure(figsize=(4 * columns + 0.8, 3.2 * rows), layout="constrained")
-    lines = {}
-    for place, matrix in enumerate(matrices):
-        axes = figure.add_subplot(rows, columns, place + 1)
-        axes.axhline(0, color="0.85", linewidth=1, zorder=0)
-        marker = "o" if len(matrix) <= _MOST_MARKERS else ""
-        for number, column in enumerate(matrix.T):
-            if number >= _COLORED_COLUMNS:
-                axes.plot(column, color="0.8", linewidth=0.6, zorder=1)
-                continue
-            color = f"C{number}"
-            [lines[number]] = axes.plot(column, color=color, marker=marker, markersize=3.5)
-            if errors is not None:
-                half = np.asarray(errors[place])[:, number]
-                band = np.arange(len(column)), column - half, column + half
-                axes.fill_between(*band, color=color, alpha=0.2, linewidth=0)
-        title = f"mode {place}" if titles is None else titles[place]
-        name_axes(axes, title, names[place] if names else None, labels[place] if labels else None)
-    if len(lines) > 1:
-        numbers = list(map(str, lines))
-        figure.legend(lines.values(), numbers, title="column", loc="outside right center")
+    figure, places = _laid_out(panels) if ax is None else canvas.given_axes(ax, len(panels))
+    keys = {axes: (draw_panel(axes, panel), panel.columns) for axes, panel in zip(places, panels)}
+    keys = {axes: key for axes, key in keys.items() if len(key[0]) > 1}
+    if not keys:
+        return figure
+    longest = max((columns for _, columns in keys.values()), key=lambda columns: columns.size)
+    if not all(_begins(longest, columns) for _, columns in keys.values()):
+        for axes, (handles, columns) in keys.items():
+            canvas.legend(axes, handles, list(columns.names), columns.name, **canvas.BESIDE)
+        return figure
+    # One key serves lines, bars and points alike, if it shows the marks of them all.
+    marks = [[each[k] for each, _ in keys.values() if k < len(each)] for k in range(longest.size)]
+    handles = [_merged(each) for each in marks]
+    owner, place = (figure, {"loc": "outside right upper"})
+    if ax is not None:
+        owner, place = list(keys)[-1], canvas.BESIDE
+    canvas.legend(owner, handles, list(longest.names), longest.name, **place)
     return figure
 
 
-def rank_figure(ranks: Sequence[str], columns: Mapping[str, NDArray[Any]], best: int) -> Figure:
-    """The evidence for each rank, by the names of ``RankSelection.to_frame``.
+def _begins(whole: Scale, part: Scale) -> bool:
+    return whole.name == part.name and list(whole.names[: part.size]) == list(part.names)
 
-    The best rank is shaded, and those that are not sound have open markers.
-    """
-    panels = {
-        title: (names, line)
-        for title, (names, line) in _RANK_PANELS.items()
-        if any(np.isfinite(columns[name]).any() for name in names)
+
+def _merged(marks: list[Any]) -> Any:
+    """Lines and markers on top of each other, or else a bar."""
+    return tuple(mark for mark in marks if hasattr(mark, "get_marker")) or marks[0]
+
+
+def _is_wide(panel: Panel) -> bool:
+    along, kind = panel.along, panel.chosen_kind
+    if kind == "stacked" or (along.is_named and along.size > _MOST_NAMES_IN_A_PANEL):
+        return True
+    if kind == "bars":
+        return panel.matrix.size > _MOST_BARS_IN_A_PANEL
+    most = _MOST_MARKED if kind == "points" and panel.columns.size > 1 else _MOST_POINTS_IN_A_PANEL
+    return kind != "line" and along.size > most
+
+
+def _height(panel: Panel) -> float:
+    count, longest = panel.columns.size, 0
+    if panel.along.is_named and panel.along.groups is None:
+        longest = min(max(len(str(name)) for name in panel.along.names), 24)
+    each = {"stacked": _TRACE_HEIGHT, "heatmap": 0.12}.get(panel.chosen_kind, 0)
+    return min(max(PANEL_HEIGHT, 0.8 + each * count), _TALLEST) + 0.06 * max(longest - 4, 0)
+
+
+def _laid_out(panels: Sequence[Panel]) -> tuple[Figure, list[Axes]]:
+    """Narrow panels share rows, and each of the others has its own."""
+    rows = [[place] for place, panel in enumerate(panels) if _is_wide(panel)]
+    narrow = [place for place, panel in enumerate(panels) if not _is_wide(panel)]
+    columns = canvas.grid_shape(len(narrow), PANELS_A_ROW)[1] if narrow else 1
+    width = PANEL_WIDTH * max(columns, 2.6 if rows else 1.5)
+    rows = sorted(rows + [narrow[k : k + columns] for k in range(0, len(narrow), columns)])
+    heights = [max(_height(panels[place]) for place in row) for row in rows]
+    has_bars = any(panel.chosen_kind == "heatmap" for panel in panels)
+    figure = canvas.new_figure(width + (0.6 * columns if has_bars else 0.9), sum(heights))
+    cells = figure.add_gridspec(len(rows), columns, height_ratios=heights)
+    spans = {
+        place: cells[number, slice(None) if _is_wide(panels[place]) else column]
+        for number, row in enumerate(rows)
+        for column, place in enumerate(row)
     }
-    figure = Figure(figsize=(3.3 * len(panels), 3.2), layout="constrained")
-    places, is_sound = np.arange(len(ranks)), columns["sound"]
-    for axes, (title, (names, line)) in zip(
-        figure.subplots(1, len(panels), squeeze=False)[0], panels.items()
-    ):
-        axes.axvspan(best - 0.4, best + 0.4, color="0.92", zorder=0)
-        for (name, label), color, marker in zip(names.items(), ("C0", "C1"), "os"):
-            if np.isfinite(values := columns[name].astype(float)).any():
-                values = np.maximum(values, _LEAST_CONSISTENCY)
-                axes.plot(places, values, color=color, marker=marker, mfc="white", label=label)
-                axes.plot(places[is_sound], values[is_sound], marker, color=color)
-        if line is not None:
-            axes.axhline(line, color="0.5", linewidth=1, linestyle=":")
-        if "over_noise" in names and np.nanmax(columns["over_noise"]) > _LINEAR_UP_TO:
-            axes.set_yscale("log")
-        style = _SLANTED if len(ranks) * max(map(len, ranks)) > _LETTERS_IN_A_ROW else {}
-        axes.set_xticks(places, ranks, **style)
-        axes.set(title=title, xlabel="rank", xlim=(-0.5, len(ranks) - 0.5))
-        if len(names) > 1:
-            axes.legend(frameon=False)
-    return figure
+    return figure, [canvas.plain(figure.add_subplot(spans[k])) for k in range(len(panels))]
+
+
+def draw_panel(axes: Axes, panel: Panel) -> list[Artist]:
+    """Returns a mark for each column, if they need a legend."""
+    kind, marks = panel.chosen_kind, []
+    if kind == "heatmap":
+        _draw_heatmap(axes, panel)
+    elif kind == "stacked":
+        _draw_stacked(axes, panel)
+    else:
+        canvas.zero_line(axes)
+        axes.set_ylabel(panel.quantity)
+        marks = {"line": _draw_lines, "bars": _draw_bars, "points": _draw_points}[kind](axes, panel)
+    canvas.set_title(axes, panel.title)
+    if panel.title == panel.along.name:
+        axes.set_xlabel("index" if panel.along.labels is None else "")
+    return marks
+
+
+def _draw_lines(axes: Axes, panel: Panel) -> list[Artist]:
+    x, marks = panel.along.places, list[Artist]()
+    width = 1.5 if len(x) <= 2 * _MOST_POINTS_IN_A_PANEL else 0.8
+    for number, column in enumerate(panel.matrix.T):
+        style = canvas.line_style(number)
+        if len(x) <= _MOST_MARKERS:
+            style = canvas.marker_style(number) | style
+        marks += axes.plot(x, column, linewidth=width, markersize=4, **style)
+        if panel.errors is not None:
+            band = column - panel.errors[:, number], column + panel.errors[:, number]
+            axes.fill_between(x, *band, color=style["color"], alpha=0.2, linewidth=0)
+    axes.margins(x=0.03)
+    label_axis(axes, panel.along)
+    return marks
+
+
+def _offsets(count: int, span: float) -> Any:
+    """Of marks that stand side by side at one position."""
+    return span * ((np.arange(count) + 0.5) / count - 0.5)
+
+
+def _draw_bars(axes: Axes, panel: Panel) -> list[Artist]:
+    size, count = panel.matrix.shape
+    marks = list[Artist]()
+    for number, (column, offset) in enumerate(zip(panel.matrix.T, _offsets(count, 0.8))):
+        x = np.arange(size) + offset
+        marks.append(axes.bar(x, column, 0.8 / count, color=canvas.color(number))[0])
+        if panel.errors is not None:
+            axes.errorbar(x, column, panel.errors[:, number], fmt="none", ecolor="0.15", lw=0.7)
+    axes.set_xlim(-0.6, size - 0.4)
+    label_axis(axes, panel.along.as_categories(), every=size <= _MOST_MARKED)
+    return marks
+
+
+def _draw_points(axes: Axes, panel: Panel) -> list[Artist]:
+    along, matrix, marks = panel.along, panel.matrix, list[Artist]()
+    along = along if along.is_numbered or along.role != "samples" else along.as_categories()
+    is_spread = along.coordinates is None and panel.errors is not None
+    size, is_many = canvas.marker_size(matrix.size), matrix.size > _MOST_VECTOR_POINTS
+    for number, (column, offset) in enumerate(zip(matrix.T, _offsets(matrix.shape[1], 0.6))):
+        x, style = along.places + offset if is_spread else along.places, canvas.marker_style(number)
+        if panel.errors is not None:
+            half = panel.errors[:, number]
+            axes.vlines(x, column - half, column + half, style["color"], linewidth=0.6, alpha=0.6)
+        marks += axes.plot(x, column, markersize=size, mew=0, rasterized=is_many, **style)
+    if along.coordinates is None:
+        margin = max(0.6, 0.01 * along.size)
+        axes.set_xlim(-margin, along.size - 1 + margin)
+    label_axis(axes, along)
+    if along.is_named and all_fit(axes, along):
+        axes.grid(axis="x", color="0.93", linewidth=0.6)
+        axes.set_axisbelow(True)
+    elif along.is_named and along.groups is None:  # the axis cannot name those that matter
+        axes.margins(y=0.1)
+        rows = np.argsort(-np.abs(matrix), axis=0)[: max(1, 6 // matrix.shape[1])]
+        points = np.column_stack([np.repeat(along.places, matrix.shape[1]), matrix.ravel()])
+        flat = rows * matrix.shape[1] + np.arange(matrix.shape[1])
+        name_points(axes, points, np.repeat(along.names, matrix.shape[1]), flat.ravel())
+    return marks
+
+
+def _draw_heatmap(axes: Axes, panel: Panel) -> None:
+    """With errors, a dot marks each entry whose interval leaves out zero."""
+    matrix, shading = panel.matrix, Shading.of([panel.matrix])
+    heatmap(axes, matrix.T, panel.columns.as_categories(), panel.along, shading)
+    label_axis(axes, panel.columns.as_categories(), along_x=False, every=True)
+    quantity = panel.quantity
+    if panel.errors is not None and max(matrix.shape) <= _MOST_MARKED:
+        x, y = np.nonzero(np.abs(matrix) > panel.errors)
+        axes.plot(panel.along.places[x], y, "o", markersize=3.5, mfc="black", mec="white", mew=0.5)
+        quantity += " (• significant)"
+    color_bar([axes], shading, quantity)
+
+
+def _draw_stacked(axes: Axes, panel: Panel) -> None:
+    """Each column as a trace of its own, scaled to the height that it has."""
+    low, high = np.nanmin(panel.matrix, axis=0), np.nanmax(panel.matrix, axis=0)
+    heights = (panel.matrix - (low + high) / 2) / np.where(high > low, high - low, 1)
+    for number, trace in enumerate(heights.T):
+        width = 0.6 if len(trace) > 2 * _MOST_POINTS_IN_A_PANEL else 1
+        axes.plot(panel.along.places, number - 0.92 * trace, color="0.15", linewidth=width)
+    axes.set_ylim(panel.columns.size - 0.45, -0.55)
+    axes.margins(x=0)
+    axes.spines["left"].set_visible(False)
+    axes.tick_params(axis="y", length=0)
+    label_axis(axes, panel.along)
+    label_axis(axes, panel.columns.as_categories(), along_x=False, every=True)

@@ -9,12 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
+from invariantc.plot.canvas import color, new_figure, plain
 from invariantc.plot.charts import panel_grid
+from invariantc.plot.palette import COLORS, MARKERS
 
 Curves = Mapping[str, NDArray[Any]]
-
-_COLOURS = "#4477aa", "#ee7733", "#228833", "#aa3377", "#66ccee", "#ccbb44", "#999999"
-_MARKERS = "os^DvPX"
 
 
 def _curve(axes: Axes, curve: NDArray[Any], label: str, colour: str, **style: Any) -> None:
@@ -27,7 +26,7 @@ def _curve(axes: Axes, curve: NDArray[Any], label: str, colour: str, **style: An
 
 
 def _curves(axes: Axes, curves: Curves, title: str, ylabel: str) -> None:
-    for (label, curve), colour, marker in zip(curves.items(), _COLOURS, _MARKERS):
+    for (label, curve), colour, marker in zip(curves.items(), COLORS, MARKERS):
         _curve(axes, curve, label, colour, marker=marker)
     axes.set(title=title, xlabel="β", ylabel=ylabel, ylim=(-0.02, 1.02))
     axes.grid(color="0.92")
@@ -40,7 +39,7 @@ def detection_figure(
     """One test's histograms, and for all tests how far they part and the power."""
     figure, [[left, middle, right]] = panel_grid([title], 3)
     bins = np.histogram_bin_edges(np.concatenate(list(scores.values())), 40).tolist()
-    for (label, values), colour in zip(scores.items(), _COLOURS):
+    for (label, values), colour in zip(scores.items(), COLORS):
         left.hist(values, bins, color=colour, alpha=0.7, label=label)
     left.set(title=test, xlabel="z-score", ylabel="tensors")
     left.margins(y=0.15)
@@ -64,7 +63,7 @@ def recovery_figure(
         if default is not None:
             _curve(axes, default, "default recover", "black", linewidth=2, marker="o")
         if perfect is not None:
-            _curve(axes, perfect, "perf", "#cc3311", linestyle="--", marker="_")
+            _curve(axes, perfect, "perf", "black", linestyle="--", marker="_")
     row[-1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return figure
 
@@ -75,14 +74,14 @@ def rates_figure(
     """Rates with their intervals. Each has a row's name and a group's, which sets its colour."""
     rows = list(dict.fromkeys(rate[0] for rate in rates))
     groups = list(dict.fromkeys(rate[1] for rate in rates))
-    figure = Figure(figsize=(9, 1.6 + len(rows) * (0.2 + 0.07 * len(groups))), layout="constrained")
+    figure = new_figure(9, 1.6 + len(rows) * (0.2 + 0.07 * len(groups)))
     figure.suptitle(f"{title}, with 95% intervals", fontweight="bold")
-    axes = figure.subplots()
+    axes = plain(figure.add_subplot())
     for index, group in enumerate(groups):
         own = [rate for rate in rates if rate[1] == group]
         heights = [rows.index(rate[0]) + 0.7 * ((index + 0.5) / len(groups) - 0.5) for rate in own]
         value, low, high = np.array([rate[2:] for rate in own]).T
-        colour, marker = _COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)]
+        colour, marker = color(index), MARKERS[index % len(MARKERS)]
         axes.hlines(heights, low, high, color=colour, linewidth=1)
         axes.scatter(value, heights, s=16, color=colour, marker=marker, label=group, zorder=3)
     if aim is not None:

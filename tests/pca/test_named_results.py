@@ -49,8 +49,8 @@ def test_the_figure_shows_names_and_labels_as_text():
     figure = found.plot()
     figure.draw_without_rendering()  # which fails on a name that is taken for a formula
     assert tuple(axes.get_title() for axes in figure.axes) == DIMS
-    sites, days = ([tick.get_text() for tick in a.get_xticklabels()] for a in figure.axes[:2])
-    assert (sites, days[1]) == (COORDS[DIMS[0]], "2020-01-02")
+    assert [tick.get_text() for tick in figure.axes[0].get_xticklabels()] == COORDS[DIMS[0]]
+    assert figure.axes[1].lines[-1].get_xdata()[1] == np.datetime64("2020-01-02")
 
 
 def test_a_detection_speaks_of_modes_by_name():

@@ -1,21 +1,36 @@
-"""Figures."""
+"""The figures of a decomposition."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from sklearn.utils.validation import check_is_fitted
+import numpy as np
 
-from invariantc.models.figures.base import FactorFigures
+from invariantc.arrays import Floats
+from invariantc.models.figures.base import FactorFigures, factor_panels
+from invariantc.models.figures.images import FactorImages
+from invariantc.models.figures.samples import (
+    InfluenceFigures,
+    ScoreFigures,
+    SliceFigures,
+)
+from invariantc.plot.scales import Panel
 
 if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
+    pass
 
 
-class DecompositionFigures(FactorFigures):
-    """Its figures."""
+class DecompositionFigures(
+    FactorFigures, FactorImages, ScoreFigures, SliceFigures, InfluenceFigures
+):
+    """The factors, also as images; and the samples' scores, fit and influence."""
 
-    def plot(self: Any) -> Figure:
-        """A matplotlib figure of the factors, with a panel for each mode."""
-        check_is_fitted(self)
-        return self._figure(self.factors_)
+    def _panels(self: Any) -> list[Panel]:
+        """A mode that is left whole has the identity as its factor, which shows nothing."""
+        whole = getattr(self, "_whole", ())
+        return factor_panels(
+            self, [f[:, :0] if k in whole else f for k, f in enumerate(self.factors_)]
+        )
+
+    def _own_scores(self: Any) -> Floats:
+        return np.asarray(self._fitted_scores())

@@ -1,32 +1,42 @@
-"""Figures."""
+"""The figures of multiway PCA and of principal subspaces."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from sklearn.utils.validation import check_is_fitted
-
-from invariantc.models.figures.base import FactorFigures
+from invariantc.arrays import Floats
+from invariantc.models.figures.base import FactorFigures, factor_panels
+from invariantc.models.figures.images import FactorImages, column_pairs
+from invariantc.models.figures.samples import (
+    InfluenceFigures,
+    ScoreFigures,
+    SliceFigures,
+)
+from invariantc.plot.scales import Panel
 
 if TYPE_CHECKING:
-    from invariantc.plot.factors import Figure
+    pass
 
 
-class MultiwayPCAFigures(FactorFigures):
-    """Its figures."""
+class ProjectionFigures(FactorFigures, FactorImages, ScoreFigures, SliceFigures):
+    """Their factors lie along the modes of a sample."""
 
-    def plot(self: Any) -> Figure:
-        """The factors of each mode, in bands of two standard errors."""
-        check_is_fitted(self)
-        return self._figure(self.factors_, errors=[2 * each for each in self.standard_errors_])
+    def _image_factors(self: Any) -> tuple[list[Floats], int]:
+        return self.factors_, 1
 
 
-class SubspaceFigures(FactorFigures):
-    """Its figures."""
+class MultiwayPCAFigures(ProjectionFigures, InfluenceFigures):
+    """The factors are drawn with intervals of two standard errors."""
 
-    def plot(self: Any) -> Figure:
-        """The basis of each mode's subspace."""
-        check_is_fitted(self)
-        modes = [mode for mode, rank in enumerate(self.rank_) if rank]
-        titles = list(map(self._mode_name, modes))
-        return self._figure([self.factors_[k] for k in modes], [k + 1 for k in modes], titles)
+    def _panels(self: Any) -> list[Panel]:
+        return factor_panels(self, self.factors_, 1, [2 * each for each in self.standard_errors_])
+
+
+class SubspaceFigures(ProjectionFigures):
+    """The factors are the basis of each mode's subspace."""
+
+    def _panels(self: Any) -> list[Panel]:
+        return factor_panels(self, self.factors_, 1)
+
+    def _image_cores(self: Any, pair: tuple[int, ...]) -> dict[Any, Any]:
+        return column_pairs(self.factors_, pair)

@@ -197,6 +197,10 @@ class TensorCompletion(CompletionFigures, LinearMeasurementModel):
                 ]
         return []
 
+    def _observed(self, X: Any) -> SparseTensor:
+        """The entries of a tensor like that of the fit."""
+        return observed_entries(self._new_data(X), None, self.shape_)
+
     def _point(self) -> LowRank:
         check_is_fitted(self)
         first, *others = self.factors_

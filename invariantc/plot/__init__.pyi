@@ -1,0 +1,9 @@
+from .canvas import Figure as Figure
+from .factors import factor_figure as factor_figure
+from .images import fit_figure as fit_figure
+from .images import gallery_figure as gallery_figure
+from .images import matrix_figure as matrix_figure
+from .ranks import rank_figure as rank_figure
+from .samples import influence_figure as influence_figure
+from .samples import score_figure as score_figure
+from .series import forecast_figure as forecast_figure
