@@ -44,6 +44,7 @@ from .pca.detect.detection import Detection as Detection
 from .pca.detect.detection import detect as detect
 from .pca.recover.recovery import Recovery as Recovery
 from .pca.recover.recovery import recover as recover
+from .pca.recover.reports import Spikes as Spikes
 from .pca.recover.spikes import recover_all as recover_all
 from .pca.spiked import spiked_tensor as spiked_tensor
 from .runtime.bound import BoundProgram as BoundProgram
@@ -54,6 +55,7 @@ from .runtime.operators import linear_operator as linear_operator
 from .runtime.program import Program as Program
 from .runtime.program import compile as compile
 from .runtime.program import evaluate as evaluate
+from .summaries.summary import Summary as Summary
 from .theory.averages import expectation as expectation
 from .theory.averages import wick as wick
 from .theory.combination import BestInvariant as BestInvariant

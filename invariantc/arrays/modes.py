@@ -52,6 +52,11 @@ def mode_title(dims: Sequence[str] | None, mode: int) -> str:
     return dims[mode] if dims else f"mode {mode}"
 
 
+def mode_titles(dims: Sequence[str] | None, modes: Iterable[int]) -> list[str]:
+    """Those of several modes."""
+    return [mode_title(dims, mode) for mode in modes]
+
+
 def plain_labels(labels: Any) -> NDArray[Any]:
     """An array that needs no pickle to be saved."""
     array = np.asarray(labels)

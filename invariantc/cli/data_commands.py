@@ -9,11 +9,9 @@ import typer
 import invariantc as ic
 from invariantc.cli import arguments as arg
 from invariantc.cli.inputs import Input, Reading, reads_a_file
-from invariantc.cli.report import TEXT_FORMATS, Report, Writers, aligned, format_array, printable
+from invariantc.cli.report import TEXT_FORMATS, Report, Writers, format_array
 
 _ARRAY_FORMATS = (".npz", ".json", ".csv")
-_SHOWN_ENTRIES = 5  # of a labelled vector: about one line of a terminal
-_STATISTICS = {"eigenvalue": "top eigenvalues", "fit": "the best rank-one fit"}
 
 Correlated = Annotated[
     str, typer.Option(help="The modes of correlated noise, such as 0,2 or time; auto or none.")
@@ -150,56 +148,17 @@ def detect(
     limit, given = arg.read_bytes(memory_limit), Input.of(tensor)
     with reading.placed(tensor) as X:
         result = ic.detect(X, g, sigma, alpha, seed, limit, **options)
-    graphs = result.graphs
-    rows = {
-        **given.rows(),
-        "null hypothesis": printable(result.null_hypothesis),
-        "statistic": _STATISTICS.get(result.statistic),
-        "graphs": f"{len(graphs)}; --json lists them" if graphs[4:] else "  ".join(graphs) or None,
-        "p-value from": result.calibration,
-        "missing entries": result.missing if result.missing and not given.absent_count else None,
-    }
-    report.emit({**asdict(given), **detection_record(result)}, [printable(result), *aligned(rows)])
+    report.emit({**asdict(given), **detection_record(result)}, given.after(result.summary()))
     report.draw(result.plot)
 
 
-def _correlated_row(result: "ic.Recovery") -> str | None:
-    from invariantc.arrays.modes import mode_title
-
-    titles = [printable(mode_title(result.dims, mode)) for mode in result.correlated_modes]
-    return f"along {', '.join(titles)}" if titles else None
-
-
-def _spike_rows(result: "ic.Recovery") -> dict[str, str]:
-    """Each vector or, where it has labels, its largest entries."""
-    from invariantc.arrays.modes import mode_title
-    from invariantc.io.results import plain
-
-    rows = {}
-    for mode, vector in enumerate(result.vectors[: 1 if result.symmetric else None]):
-        name, text = mode_title(result.dims, mode), format_array(vector)
-        if name in result.coords:
-            largest = (-abs(vector)).argsort(kind="stable")[:_SHOWN_ENTRIES]
-            labels = map(printable, plain(result.coords[name][largest]))
-            text = ", ".join(f"{label}: {x:.4f}" for label, x in zip(labels, vector[largest]))
-            text += ", ..." * (len(vector) > len(largest))
-        if result.dims:  # with its number, since a name may be repeated, or be another row's
-            name = f"mode {mode} ({name})"
-        rows["every mode" if result.symmetric else name] = text
-    return rows
-
-
-def _spike_writers(record: dict[str, Any]) -> Writers:
-    import numpy as np
-
-    from invariantc.io.positions import Positions, numbered, write_positions
+def _spike_writers(record: dict[str, Any], result: "ic.Recovery | ic.Spikes") -> Writers:
+    from invariantc.io.positions import write_positions
     from invariantc.io.saved_spikes import write_spikes
 
-    columns = [numbered("spike", np.atleast_2d(vectors).T) for vectors in record["vectors"]]
-    parts = [Positions.along(m, record["dims"], record["coords"], c) for m, c in enumerate(columns)]
     return {
         ".npz": lambda path: write_spikes(path, record),
-        ".csv": lambda path: write_positions(path, parts),
+        ".csv": lambda path: write_positions(path, result._positions()),
     }
 
 
@@ -232,21 +191,9 @@ def recover(
     limit, given = arg.read_bytes(memory_limit), Input.of(tensor)
     with reading.placed(tensor) as X:
         result = ic.recover(X, g, refine, symmetric, seed, limit, method=named, **options)
-    ending = "converged" if result.converged else "did NOT converge"
-    rows = {
-        "beta": f"{result.beta:.9g}",
-        **given.rows(),
-        "start": g or named,
-        "power iteration": f"{ending} in {result.iterations} steps" if refine else "none",
-        "fitted with": "noisy slices weighted down, outliers clipped"
-        if result.reweighted
-        else None,
-        "correlated noise": _correlated_row(result),
-        **_spike_rows(result),
-    }
     record = {"graph": g and g.einsum, "method": named, **asdict(given), **asdict(result)}
     record["coords"] = result.coords
-    report.emit(record, [printable(result), *aligned(rows)], _spike_writers(record))
+    report.emit(record, given.after(result.summary()), _spike_writers(record, result))
     report.draw(result.plot)
 
 
@@ -285,10 +232,5 @@ def recover_all(
         np.reshape([spike.vectors[mode] for spike in spikes], (-1, size))
         for mode, size in enumerate(tensor.shape)
     ]
-    lines = [f"{len(spikes)} spike{'s' * (len(spikes) != 1)} in {given.rows()['shape']}"]
-    lines += given.remarks()
-    if spikes and spikes[0].correlated_modes:
-        lines.append(f"correlated noise {_correlated_row(spikes[0])}")
-    for spike in spikes:
-        lines += ["", printable(spike), *aligned(_spike_rows(spike))]
-    report.emit(record, lines, _spike_writers(record))
+    record["warnings"] = spikes._warnings
+    report.emit(record, given.after(spikes.summary()), _spike_writers(record, spikes))

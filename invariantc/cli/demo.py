@@ -7,7 +7,8 @@ import typer
 
 from invariantc.cli import arguments as arg
 from invariantc.cli.data_commands import detection_record
-from invariantc.cli.report import FIGURE_FORMATS, Report, aligned, format_shape
+from invariantc.cli.report import FIGURE_FORMATS, Report
+from invariantc.summaries.text import aligned, format_shape
 
 
 def demo(

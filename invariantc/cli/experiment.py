@@ -65,12 +65,10 @@ def _strengths(betas: str | None, multiples: str | None, shape: tuple[int, ...])
 
 def _run(study: Any, runs: int, seed: int, folder: Path, as_json: bool) -> None:
     from invariantc.experiments.trials import run_study
+    from invariantc.summaries.tables import Table
 
     summary, paths = run_study(study, runs, seed, folder)
-    table = [list(summary[0])]
-    table += [[f"{v:.4g}" if isinstance(v, float) else str(v) for v in r.values()] for r in summary]
-    widths = [max(map(len, column)) for column in zip(*table)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    lines = Table.of_records(study.name, summary, most=None).lines()
     files = list(map(str, paths))
     record = {"study": study.name, "seed": seed, "summary": summary, "files": files}
     Report(as_json, None).emit(record, [*lines, "", f"Written: {', '.join(files)}"])

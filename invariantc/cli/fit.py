@@ -13,7 +13,8 @@ import invariantc as ic
 from invariantc.cli import arguments as arg
 from invariantc.cli.fit_parameters import MODELS, estimator
 from invariantc.cli.inputs import Input, Reading, reads_a_file
-from invariantc.cli.report import TEXT_FORMATS, Report, Writers, aligned, warn
+from invariantc.cli.report import TEXT_FORMATS, Report, Writers, warn
+from invariantc.summaries.text import aligned
 
 
 def _model(help: str, *flags: str, **options: Any) -> Any:
@@ -73,7 +74,7 @@ def fit(
     formats = (".npz", ".csv", *[".npy"] * hasattr(model, "reconstruct"), *TEXT_FORMATS)
     report = Report(as_json, output, [file, response] if response else [file], formats, plot)
 
-    from invariantc.cli import fit_data, fit_results
+    from invariantc.cli import fit_data
 
     data_options = fit_data.DataOptions(fold, modes, response, response_variable or [])
     if getattr(model, "memory_limit", None) or reading.scheduler or reading.workers:
@@ -97,14 +98,23 @@ def fit(
         **(asdict(given) if given else {"hyperedges": len(X)}),
         "coords": model.coords_,
         "warnings": messages,
-        **fit_results.results_of(model),
+        **results_of(model),
     }
-    rows = given.rows() if given else _hypergraph_rows(X, model)
-    lines = aligned({"model": title, **rows, **fit_results.summary(model)})
-    for part in fit_results.clusters(model):
-        lines += fit_results.cluster_lines(part)
+    summary = model.summary()
+    lines = given.after(summary) if given else [summary, "", *aligned(_hypergraph_rows(X, model))]
     report.emit(record, lines, _writers(model, X))
     report.draw(model.plot)
+
+
+def results_of(model: Any) -> dict[str, Any]:
+    """The public attributes, without their final underscore."""
+    from invariantc.models.state import fitted_state
+
+    return {
+        name.removesuffix("_"): value
+        for name, value in fitted_state(model).items()
+        if name.endswith("_") and name != "feature_names_in_"  # the labels repeat those
+    }
 
 
 def _hypergraph_rows(hyperedges: Any, model: Any) -> dict[str, str | None]:
@@ -137,14 +147,13 @@ def _refuse_unused_options(
 
 
 def _writers(model: Any, X: Any) -> Writers:
-    from invariantc.cli.fit_results import table
     from invariantc.io.archives import write_archive
     from invariantc.io.positions import write_positions
     from invariantc.io.saved_models import model_arrays
 
     return {
         ".npz": lambda path: write_archive(path, model_arrays(model)),
-        ".csv": lambda path: write_positions(path, table(model, X)),
+        ".csv": lambda path: write_positions(path, model._positions(X)),
         ".npy": lambda path: _write_fitted(path, model, X),
     }
 

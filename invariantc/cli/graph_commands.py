@@ -6,7 +6,8 @@ import typer
 
 import invariantc as ic
 from invariantc.cli import arguments as arg
-from invariantc.cli.report import Report, aligned, format_shape
+from invariantc.cli.report import Report
+from invariantc.summaries.text import aligned, format_shape
 
 Fields = dict[str, Any]
 
@@ -53,12 +54,8 @@ def _written(formula: Any, latex: bool) -> str:
     return to_latex(formula) if latex else str(formula)
 
 
-def _described(found: "ic.Threshold", is_numeric: bool, latex: bool) -> tuple[Fields, Fields]:
-    """A threshold's fields for JSON, and for reading."""
-    beta = found.beta if is_numeric else None
-    record = {"beta": beta, "asymptotic": _written(found.asymptotic, latex), "method": found.method}
-    short = record["asymptotic"] if latex else found.asymptotic.evalf(5)
-    return record, record | {"beta": beta and f"{beta:.6g}", "asymptotic": short}
+def _threshold_record(found: "ic.Threshold", latex: bool) -> Fields:
+    return found._record() | {"asymptotic": _written(found.asymptotic, latex)}
 
 
 def threshold(
@@ -92,13 +89,14 @@ def threshold(
         found, goal = ic.recovery_threshold(g, sizes, noise, overlap), {"overlap": overlap}
     else:
         found, goal = ic.threshold(g, sizes, noise, alpha, power), {"alpha": alpha, "power": power}
-    record, rows = _described(found, bool(sizes) and all(isinstance(n, int) for n in sizes), latex)
+    record, rows = _threshold_record(found, latex), found.summary().rows
+    rows |= {"asymptotic": record["asymptotic"]} if latex else {}
     if phase:
         record["phase"] = {"beta": beta, **vars(phase)}
         rows["phase"] = f"at beta = {beta:g}, {phase}"
     report.emit(
         {"graph": g.einsum, "shape": sizes, "noise": noise} | goal | record,
-        aligned({"graph": g, "shape": format_shape(sizes), "goal": _goal(noise, goal), **rows}),
+        [ic.Summary.of(None, {"graph": g, "shape": sizes, "goal": _goal(noise, goal), **rows})],
     )
 
 
@@ -121,20 +119,10 @@ def best(
     found = ic.best_invariant(
         len(sizes) if order is None else order, degree, sizes, noise, alpha, power
     )
-    record, rows = _described(found.threshold, True, False)
-    goal, flops = {"alpha": alpha, "power": power}, found.program.flops
+    settings = {"shape": sizes, "degree": degree, "noise": noise, "alpha": alpha, "power": power}
     weights = {graph.einsum: weight for graph, weight in found.weights.items()}
-    settings = {"shape": sizes, "degree": degree, "noise": noise}
-    rows = {
-        "shape": format_shape(sizes),
-        "goal": _goal(noise, goal),
-        **rows,
-        "flops": f"{flops:.3g}",
-    }
-    report.emit(
-        settings | goal | record | {"flops": flops, "weights": weights},
-        [*aligned(rows), "", *aligned({text: f"{w: }" for text, w in weights.items()})],
-    )
+    record = _threshold_record(found.threshold, False) | {"flops": found.program.flops}
+    report.emit(settings | record | {"weights": weights}, [found.summary()])
 
 
 def explain(

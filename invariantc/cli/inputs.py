@@ -16,8 +16,8 @@ from typing import Annotated, Any
 import typer
 
 import invariantc as ic
-from invariantc.cli.report import format_shape, printable
 from invariantc.errors import MissingEntriesError
+from invariantc.summaries.text import aligned, format_shape, printable
 
 
 def _table(help: str, *flags: str) -> Any:
@@ -165,13 +165,19 @@ class Input:
 
     def rows(self) -> dict[str, str | None]:
         """The description as named rows of a text report."""
-        names = f" ({format_shape(map(printable, self.dims))})" if self.dims else ""
         count = f"{self.absent_count:,} of {prod(self.shape):,}"
         return {
-            "shape": f"{format_shape(self.shape)}{names}",
+            "shape": format_shape(self.shape, self.dims),
             "read as": printable("; ".join(self.reading)) if self.reading else None,
             "absent entries": self.absent and f"{count}, taken as {self.absent}",
         }
+
+    def after(self, summary: "ic.Summary") -> list[str]:
+        """The lines of a result's summary, and then what that does not say of the input."""
+        rows = self.rows()
+        if f"{rows['shape']}\n" in f"{summary}\n":
+            del rows["shape"]
+        return "\n\n".join(filter(None, [summary, "\n".join(aligned(rows))])).split("\n")
 
     def remarks(self) -> list[str]:
         """The rows after the shape that have anything to say, as lines."""

@@ -9,6 +9,7 @@ from typing import Any
 import typer
 
 from invariantc.errors import FileError
+from invariantc.summaries.text import printable
 
 TEXT_FORMATS = (".json", ".txt")
 FIGURE_FORMATS = (".png", ".pdf", ".svg")
@@ -71,20 +72,6 @@ class Report:
             say("\n".join(lines))
 
 
-def printable(value: object) -> str:
-    r"""A user's name or label on one line, with escapes for what a terminal would act on.
-
-    Examples
-    --------
-    >>> print(printable("Zoë\x1b[2J\n"))
-    Zoë\x1b[2J\n
-    """
-    text = str(value)
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
 def say(text: str, err: bool = False) -> None:
     """Print lines that may hold users' text, even if the output's encoding lacks its letters."""
     encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
@@ -97,20 +84,8 @@ def warn(message: object) -> None:
     say(f"warning: {message}", err=True)
 
 
-def aligned(rows: Mapping[str, object]) -> list[str]:
-    """Names and values in two columns, without the values that are ``None``."""
-    shown = {printable(name): value for name, value in rows.items() if value is not None}
-    width = max(map(len, shown)) + 2
-    return [f"{name.ljust(width)}{value}" for name, value in shown.items()]
-
-
 def format_array(array: Any) -> str:
     """Four decimals, and only the ends of a long axis."""
     import numpy as np
 
     return np.array2string(array, precision=4, threshold=8**array.ndim, max_line_width=100)
-
-
-def format_shape(shape: Iterable[object] | None) -> str | None:
-    """Sizes as ``5 x 6 x 7``."""
-    return None if shape is None else " x ".join(map(str, shape))

@@ -17,7 +17,10 @@ from invariantc.graph.enumeration.family import check_kind
 from invariantc.graph.graph import Graph
 from invariantc.io import results, tables
 from invariantc.runtime.progress import progress
+from invariantc.summaries.summary import Summarised, Summary
+from invariantc.summaries.tables import Table
 from invariantc.theory.ensembles import ensemble_of
+from invariantc.theory.formulas import as_formula
 from invariantc.theory.law import checked_chances
 from invariantc.theory.model import SpikedModel
 from invariantc.theory.wick.effort import check_moves
@@ -27,7 +30,7 @@ FORMATS = (".html", ".csv", ".json")
 
 
 @dataclass(frozen=True, repr=False)
-class Atlas:
+class Atlas(Summarised):
     """A table of graphs. Make one with :func:`atlas`.
 
     Attributes
@@ -40,6 +43,26 @@ class Atlas:
 
     rows: tuple[Row, ...]
     settings: Settings
+
+    def summary(self) -> Summary:
+        """The test, and the first graphs with their thresholds and costs."""
+        rows = self.rows
+        columns = {
+            "graph": [row.name or row.graph.einsum for row in rows],
+            "degree": [row.graph.degree for row in rows],
+            "beta": [row.beta for row in rows],
+            "asymptotic": [
+                r.asymptotic if r.asymptotic is None else as_formula(r.asymptotic) for r in rows
+            ],
+            "flops": [row.flops and float(row.flops) for row in rows],
+            "front": [row.front for row in rows],
+        }
+        return Summary.of(repr(self).strip("<>"), self._test(), [Table("graphs", columns)])
+
+    def to_frame(self) -> Any:
+        """A pandas table with a row for each graph, and the columns of :meth:`to_csv`."""
+        records = [self._record(row) | self._test() for row in self.rows]
+        return Table.of_records("graphs", records).to_frame(is_indexed=False)
 
     def to_html(self) -> str:
         """A page that needs no other file and no network."""

@@ -73,13 +73,25 @@ def reciprocal(value: object) -> Coefficient:
     return 1 / divisor
 
 
+def signed(value: Coefficient) -> tuple[bool, Coefficient]:
+    """Whether it is written with a minus sign, and what follows that."""
+    is_negative = value.could_extract_minus_sign() if is_symbolic(value) else value < 0
+    return is_negative, -value if is_negative else value
+
+
+def latex_of(formula: Coefficient) -> str:
+    """One that is a SymPy expression, for LaTeX's math mode."""
+    import sympy
+
+    return str(sympy.latex(formula))
+
+
 def format_sum(terms: Iterable[tuple[Coefficient, Iterable[object]]]) -> str:
     """Write coefficients and their factors as ``a*b - 2*c``."""
     text = ""
     for coefficient, factors in terms:
         parts, is_formula = list(map(str, factors)), is_symbolic(coefficient)
-        is_negative = coefficient.could_extract_minus_sign() if is_formula else coefficient < 0
-        size = -coefficient if is_negative else coefficient
+        is_negative, size = signed(coefficient)
         if size != 1 or not parts:
             parts.insert(0, f"({size})" if is_formula and size.is_Add else str(size))
         sign = "-" if is_negative else "+" * bool(text)

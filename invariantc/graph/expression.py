@@ -32,6 +32,7 @@ from invariantc.graph.coefficients import (
     simplified,
 )
 from invariantc.graph.dsl import DELTA, Factor, Index, Product, labels_of
+from invariantc.graph.latex import sum_latex
 from invariantc.graph.notation import STAR, format_einsum, renaming_apart
 
 
@@ -272,6 +273,9 @@ class Expression(Algebraic):
 
     def __repr__(self) -> str:
         return format_terms(self.terms)
+
+    def _repr_latex_(self) -> str:
+        return f"$\\displaystyle {sum_latex(term for term in self.terms if term.coefficient)}$"
 
 
 def _shape_sources(terms: Iterable[Term]) -> set[str | int]:

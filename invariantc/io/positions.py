@@ -1,54 +1,36 @@
-"""Results that have a row for each position along a mode, as a table with the file's own names."""
+"""Tables of results as CSV files, with the data's own names and labels."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import NDArray
-
-from invariantc.arrays.modes import mode_title
-from invariantc.io.results import plain
-from invariantc.io.tables import to_csv
+from invariantc.io.tables import rows_as_csv, to_csv
+from invariantc.summaries.tables import Positions, Table
+from invariantc.summaries.text import plain
 
 
-@dataclass(frozen=True)
-class Positions:
-    """Named columns of numbers, with an entry for each position along a mode."""
-
-    name: str
-    labels: Sequence[Any] | NDArray[Any] | None
-    columns: Mapping[str, NDArray[Any]]
-
-    @classmethod
-    def along(
-        cls,
-        mode: int,
-        dims: Sequence[str] | None,
-        coords: Mapping[str, NDArray[Any]],
-        columns: Mapping[str, NDArray[Any]],
-    ) -> "Positions":
-        """With the name and the labels that this mode has among those of a result."""
-        return cls(name := mode_title(dims, mode), coords.get(name), columns)
-
-    def rows(self) -> Iterator[dict[str, Any]]:
-        """A cell that a row lacks is blank."""
-        labels = plain(self.labels)
-        for position, values in enumerate(zip(*map(plain, self.columns.values()))):
-            label = labels[position] if labels else None
-            place = {"mode": self.name, "position": position, "label": label}
-            yield defaultdict(str, place | dict(zip(self.columns, values)))
-
-
-def numbered(name: str, matrix: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    """The columns of a matrix, as ``name_0``, ``name_1`` and so on."""
-    return {f"{name}_{number}": column for number, column in enumerate(matrix.T)}
+def _rows(part: Positions) -> Iterator[dict[str, Any]]:
+    """A cell that a row lacks is blank."""
+    labels = plain(part.labels)
+    for position, values in enumerate(zip(*map(plain, part.columns.values()))):
+        label = labels[position] if labels else None
+        place = {"mode": part.name, "position": position, "label": label}
+        yield defaultdict(str, place | dict(zip(part.columns, values)))
 
 
 def write_positions(path: Path, parts: Sequence[Positions]) -> None:
-    """One CSV table, in which the modes follow each other."""
+    """One table, in which the modes follow each other."""
     names = dict.fromkeys(name for part in parts for name in part.columns)
-    rows = (row for part in parts for row in part.rows())
-    text = to_csv(["mode", "position", "label", *names], rows)
+    rows = (row for part in parts for row in _rows(part))
+    _write(path, to_csv(["mode", "position", "label", *names], rows))
+
+
+def write_table(path: Path, table: Table) -> None:
+    """All its rows. Titles may repeat."""
+    titles, columns = zip(*table.columns)
+    _write(path, rows_as_csv([titles, *zip(*map(plain, columns))]))
+
+
+def _write(path: Path, text: str) -> None:
     path.write_bytes(text.encode("utf-8-sig"))  # without the mark, Excel guesses the encoding

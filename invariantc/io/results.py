@@ -1,7 +1,6 @@
 """Writing results: whole or not at all, and never over an input."""
 
 import json
-import math
 import os
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -9,12 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from invariantc.errors import FileError, cause_of
 from invariantc.io.archives import FORMAT_VERSION
 from invariantc.io.permissions import copy_permissions
 from invariantc.runtime.scratch import scratch_folder
+from invariantc.summaries.text import plain
 
 
 def check_destination(path: Path, suffixes: Collection[str], inputs: Iterable[Path]) -> None:
@@ -97,31 +95,6 @@ def _check_room(path: Path) -> None:
 def to_json(record: Mapping[str, Any]) -> str:
     """The record with its format version, as strict JSON."""
     return json.dumps(plain({"format_version": FORMAT_VERSION, **record}), indent=2)
-
-
-def plain(value: Any) -> Any:
-    """Arrays as nested lists, ``None`` for NaN and infinities, and text for dates and the like.
-
-    Examples
-    --------
-    >>> plain({"x": np.array([[1, np.nan]]), "days": np.array(["2020-03-01"], "datetime64[ns]")})
-    {'x': [[1.0, None]], 'days': ['2020-03-01']}
-    """
-    if isinstance(value, np.ndarray | np.generic):
-        if value.dtype.kind == "M":
-            value = np.datetime_as_string(np.asarray(value), "auto")
-        value = (value.astype(str) if value.dtype.kind == "m" else value).tolist()
-    if isinstance(value, Mapping):
-        return {key: plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(plain, value))
-    if isinstance(value, float | np.longdouble):
-        return float(value) if math.isfinite(value) else None
-    if isinstance(value, complex):
-        return {"real": plain(value.real), "imag": plain(value.imag)}
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    return value if isinstance(value, int | str | None) else str(value)
 
 
 def save_figure(path: Path, figure: Any) -> None:

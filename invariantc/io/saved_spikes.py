@@ -11,9 +11,10 @@ from invariantc.arrays.modes import named_modes
 from invariantc.errors import FileError
 from invariantc.io import archives
 from invariantc.pca.recover.recovery import Recovery
+from invariantc.pca.recover.reports import Spikes
 
 _SCALARS = "beta", "significant", "p_value", "converged", "iterations", "symmetric", "reweighted"
-_OF_THE_NOISE = "correlated_modes", "ordered_modes", "identifiable"  # which a file may lack
+_MAY_LACK = "correlated_modes", "ordered_modes", "identifiable", "explained"
 
 
 def write_spikes(path: Path, record: Mapping[str, Any]) -> None:
@@ -27,7 +28,7 @@ def write_spikes(path: Path, record: Mapping[str, Any]) -> None:
     archives.write_archive(path, arrays)
 
 
-def load_recovery(path: str | os.PathLike[str]) -> Recovery | list[Recovery]:
+def load_recovery(path: str | os.PathLike[str]) -> Recovery | Spikes:
     """The ``.npz`` file of ``invariantc recover``, or of ``recover-all``, which gives a list.
 
     Nothing is unpickled. A damaged file, or one of a later format, is a :class:`FileError`.
@@ -40,7 +41,7 @@ def load_recovery(path: str | os.PathLike[str]) -> Recovery | list[Recovery]:
 
         def spike(row: int | tuple[()]) -> Recovery:
             fields = {name: arrays[name][row].item() for name in _SCALARS}
-            for name in filter(arrays.__contains__, _OF_THE_NOISE):
+            for name in filter(arrays.__contains__, _MAY_LACK):
                 value = arrays[name][row].tolist()
                 fields[name] = tuple(value) if isinstance(value, list) else value
             return Recovery(
@@ -50,4 +51,9 @@ def load_recovery(path: str | os.PathLike[str]) -> Recovery | list[Recovery]:
                 **fields,
             )
 
-        return list(map(spike, range(len(arrays["beta"])))) if arrays["beta"].ndim else spike(())
+        if not arrays["beta"].ndim:
+            return spike(())
+        spikes = list(map(spike, range(len(arrays["beta"]))))
+        return Spikes(
+            spikes, arrays["shape"].tolist(), modes, list(map(str, arrays.get("warnings", [])))
+        )

@@ -24,10 +24,13 @@ def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
     >>> to_csv(["name", "value"], [{"name": "=1+1", "value": -2}]).splitlines()
     ['name,value', "'=1+1,-2"]
     """
+    return rows_as_csv([columns, *([row[column] for column in columns] for row in rows)])
+
+
+def rows_as_csv(rows: Iterable[Iterable[object]]) -> str:
+    """As :func:`to_csv`, from the cells of the header and of each row."""
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row[column]) for column in columns] for row in rows)
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 
 

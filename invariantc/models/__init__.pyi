@@ -1,4 +1,3 @@
-# The command line lists the estimators in this order.
 # isort: skip_file
 from .base import ContractionEstimator as ContractionEstimator
 from .base import Programs as Programs
@@ -6,6 +5,9 @@ from .uniqueness import kruskal_check as kruskal_check
 from .scaler import MultiwayScaler as MultiwayScaler
 from .selection import RankSelection as RankSelection
 from .selection import select_rank as select_rank
+from .series.forecasts import Forecast as Forecast
+
+# Estimators, in the order in which the command line lists them.
 from .decomposition.tucker import Tucker as Tucker
 from .decomposition.cp import CP as CP
 from .decomposition.odeco import ODECO as ODECO

@@ -123,7 +123,8 @@ class ContractionEstimator(ReportMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _warn(self, diagnostic: str) -> None:
-        """Say that the fit may be bad."""
+        """Say that the fit may be bad, now and in its summary."""
+        self._diagnostics = *self._diagnostics, diagnostic
         _warn_caller(f"{type(self).__name__}: {diagnostic}", ConvergenceWarning)
 
     def _unstacked(self, X: Any, y: Any) -> Any:
@@ -269,9 +270,11 @@ def _remembering(fit: Callable[..., Any]) -> Callable[..., Any]:
         X = self._unstacked(X, y)
         modes, table = self._modes_in(X, y), table_labels(X, self._table_axes(y))
         self._check_samples(X, y)
+        vars(self).pop("_diagnostics", None)
         with _handing(self, self._usable(X), modes) as data, BLAS.capped():
             fitted = fit(self, data, *arguments, **options)
         self._remember_labels(X, modes, table)
+        self._data_shape = tuple(map(int, getattr(X, "shape", ()))) or None
         return fitted
 
     return method

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -135,6 +136,12 @@ class SampleProjection(
         noise = max(noise, FIT_ROUNDING * total / data.mean.size)  # so that densities are finite
         self._noise_scale = math.sqrt(noise) * data.unit
         self._relative_variances = np.maximum(variances / noise, 1)
+
+    def _explained(self) -> float:
+        return float(self.explained_variance_ratio_.sum())
+
+    def _sample_columns(self, X: Any) -> dict[str, Any]:
+        return {"component": self.transform(X)}
 
     def _centre(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)

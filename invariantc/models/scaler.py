@@ -13,6 +13,7 @@ from invariantc.arrays import Floats, zero_filled
 from invariantc.errors import InvariantError
 from invariantc.models.base import ContractionEstimator, SomeModes
 from invariantc.models.named_data import with_nan
+from invariantc.models.reports import Columns
 from invariantc.models.samples import samples_with_gaps
 from invariantc.runtime.programs import Programs
 
@@ -130,6 +131,13 @@ class MultiwayScaler(OneToOneFeatureMixin, TransformerMixin, ContractionEstimato
             )
         samples = samples_with_gaps(X, self._shape, type(self).__name__) * self._divisors()
         return samples if self.mean_ is None else samples + self.mean_
+
+    def _summary_rows(self) -> dict[str, Any]:
+        done = {"centred across": self._centred, "scaled within": self._scaled}
+        return {title: [self._axis_labels(k)[0] for k in axes] for title, axes in done.items()}
+
+    def _result_columns(self) -> Columns:
+        return {axis: {"scale": own} for axis, own in enumerate(self.scales_) if own is not None}
 
     def _usable(self, X: Any) -> Any:
         return super()._usable(with_nan(X))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 from invariantc.errors import InvariantError
 from invariantc.models.decomposition.base import Decomposition
 from invariantc.models.decomposition.resampling import held_out_error, split_half
+from invariantc.summaries.summary import Summarised, Summary
+from invariantc.summaries.tables import Table
+from invariantc.summaries.text import Share, format_shape
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +42,7 @@ class RankEvidence:
 
 
 @dataclass(frozen=True)
-class RankSelection:
+class RankSelection(Summarised):
     """The result of :func:`select_rank`.
 
     Attributes
@@ -67,18 +70,32 @@ class RankSelection:
         sound, verdict    Whether the model passes the checks of ``"auto"``, or the first it fails
         ================  ==========================================================================
         """
-        import pandas as pd
+        return self._table().to_frame()
 
-        names = [field.name for field in fields(RankEvidence)][1:]
-        index = pd.Index([row.rank for row in self.rows], name="rank", tupleize_cols=False)
-        return pd.DataFrame({k: [getattr(row, k) for row in self.rows] for k in names}, index)
+    def _table(self) -> Table:
+        return Table.of_records("ranks", list(map(asdict, self.rows)))
 
-    def summary(self) -> str:
-        """The table and the best rank, as text."""
-        table = self.to_frame().drop(columns=["degenerate", "sound"]).dropna(axis=1, how="all")
-        return f"{table.to_string(float_format='{:.4g}'.format)}\nbest rank: {self.best}"
+    def summary(self) -> Summary:
+        """The best rank, and the evidence for each."""
+        model, shown = self.models[self.best], {}
+        for name, values in self._table().columns:
+            if name in ("relative_error", "held_out_error"):
+                title = "explained" if name == "relative_error" else "held out"
+                shown[title] = [Share(1 - error**2) for error in values]
+            elif name not in ("degenerate", "sound"):
+                shown[name.replace("_", " ")] = values
+        rows = {
+            "model": type(model).__name__,
+            "options": [each for each in model._options() if not each.startswith("rank=")],
+            "shape": format_shape(model._data_shape, model.dims_),
+        }
+        doubts = ["no rank passes the checks."] * (not any(row.sound for row in self.rows))
+        return Summary.of(
+            f"best rank: {self.best}", rows, [Table("ranks", shown, most=None)], doubts
+        )
 
-    __str__ = summary
+    def __str__(self) -> str:
+        return self.summary()
 
     def plot(self) -> Figure:
         """A matplotlib figure with a panel for each kind of evidence."""

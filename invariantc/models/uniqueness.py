@@ -12,12 +12,13 @@ from invariantc.arrays import Floats
 from invariantc.errors import ShapeError, number_between
 from invariantc.models.validation import checked_tensor
 from invariantc.solvers.outer_products import unit_columns
+from invariantc.summaries.summary import Record
 
 _MOST_ENTRIES = 4_000_000  # in all the subsets of one size
 
 
 @dataclass(frozen=True)
-class Uniqueness:
+class Uniqueness(Record):
     """The outcome of Kruskal's check. It is true if the condition holds.
 
     Attributes

@@ -24,6 +24,12 @@ class first_root(sympy.Function):  # type: ignore[misc]
             return sympy.Float(first_crossing(lambda value: float(function(value))))
         return None
 
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        [variable], equation = self.args[0].args
+        condition = f"{printer._print(variable)} > 0 : {printer._print(equation)} = 0"
+        root = rf"\min\left\{{{condition}\right\}}"
+        return root if exp is None else rf"\left({root}\right)^{{{exp}}}"
+
 
 class _GrowthOrders:
     """Polynomials in beta and the sizes, taken apart by their order of growth.

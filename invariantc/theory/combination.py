@@ -25,6 +25,9 @@ from invariantc.graph.expression import Expression, Term
 from invariantc.graph.graph import Graph, from_term
 from invariantc.graph.named import melon
 from invariantc.runtime.program import Program, compile
+from invariantc.summaries.summary import Summarised, Summary
+from invariantc.summaries.tables import Table
+from invariantc.summaries.text import format_shape
 from invariantc.theory.ensembles import Ensemble, NoiseLike, noise_symmetry, order_count
 from invariantc.theory.law import at, checked_chances, first_crossing, upper_quantile
 from invariantc.theory.low_degree import check_graph_count, check_order, second_moments
@@ -38,7 +41,7 @@ _SPARE_DIGITS = 60  # beyond those lost to cancellation, so that rounding stays 
 _DEPENDENT = Decimal("1e-20")
 
 
-class BestInvariant(Expression):
+class BestInvariant(Expression, Summarised):
     """The result of :func:`best_invariant`: a sum of graphs, accepted wherever a graph is.
 
     It has variance 1 in pure noise of size 1. Its graphs differ in degree, so evaluate it on the
@@ -77,6 +80,25 @@ class BestInvariant(Expression):
         )
         leading = constant * prod(size ** sympy.Rational(1, 4) for size in sizes)
         return Threshold(leading, test.method, test.strength(self.power))
+
+    def summary(self) -> Summary:
+        """The goal, the threshold, the cost and the weights."""
+        rows = {
+            "shape": format_shape(self.shape),
+            "goal": f"{self.noise} noise, alpha = {self.alpha:g}, power = {self.power:g}",
+            **self.threshold.summary().rows,
+            "flops": f"{self.program.flops:.3g}",
+        }
+        return Summary.of(None, rows, [self._table()])
+
+    def to_frame(self) -> Any:
+        """A pandas table with the degree and the weight of each graph."""
+        return self._table().to_frame()
+
+    def _table(self) -> Table:
+        weights = self.weights.items()
+        records = [{"graph": g.einsum, "degree": g.degree, "weight": w} for g, w in weights]
+        return Table.of_records("weights", records, most=None)
 
     @cached_property
     def program(self) -> Program:

@@ -6,13 +6,26 @@ from html import escape
 from typing import Any
 
 import sympy
-from sympy.printing.latex import LatexPrinter
 
+from invariantc.summaries.summary import Record
+from invariantc.summaries.text import Formula
 from invariantc.theory.asymptotics import first_root
 
 _FORMULA_DIGITS = 4  # significant digits of a constant, as in the repr of a Threshold
 _MINUS = "\N{MINUS SIGN}"
 _THIN = "\N{NARROW NO-BREAK SPACE}"
+
+
+class FormulaRecord(Record):
+    """A result among whose values are SymPy expressions."""
+
+    def _shown(self, value: Any) -> Any:
+        return as_formula(value) if isinstance(value, sympy.Expr) else super()._shown(value)
+
+
+def as_formula(formula: Any) -> Formula:
+    """For a summary, with its constants rounded."""
+    return Formula(str(_rounded(formula)), _sum(formula))
 
 
 def value_at(formula: Any, sizes: Mapping[str, int]) -> Fraction:
@@ -23,13 +36,7 @@ def value_at(formula: Any, sizes: Mapping[str, int]) -> Fraction:
 
 def to_latex(formula: Any) -> str:
     """The formula for LaTeX's math mode, with its leading terms first."""
-    return str(_Latex({"order": "grlex"}).doprint(_rounded(formula)))
-
-
-class _Latex(LatexPrinter):  # type: ignore[misc]
-    def _print_first_root(self, root: Any) -> str:
-        [variable], equation = root.args[0].args
-        return rf"\min\left\{{{self._print(variable)} > 0 : {self._print(equation)} = 0\right\}}"
+    return str(sympy.latex(_rounded(formula), order="grlex"))
 
 
 def is_implicit(formula: Any) -> bool:
@@ -66,6 +73,7 @@ def _factor(factor: Any) -> str:
     if factor.is_Symbol:
         letters = factor.name.rstrip("0123456789")
         number = factor.name.removeprefix(letters)
+        letters = {"beta": "β", "sigma": "σ"}.get(letters, letters)
         return f"<var>{escape(letters)}</var>" + (f"<sub>{number}</sub>" if number else "")
     if factor.is_Pow:
         return f"{_factor(factor.base)}<sup>{_sum(factor.exp)}</sup>"
@@ -74,7 +82,7 @@ def _factor(factor: Any) -> str:
         return f"min{{{_factor(variable)} &gt; 0 : {_sum(equation)} = 0}}"
     if factor.is_Add or factor.is_Mul or (factor.is_Rational and not factor.is_Integer):
         return f"({_sum(factor)})"
-    return escape(str(factor))
+    return "∞" if factor == sympy.oo else escape(str(factor))
 
 
 def _sum(formula: Any) -> str:

@@ -14,6 +14,7 @@ from typing import Generic, TypeVar
 
 from invariantc.errors import GraphError, InvariantError, ShapeError
 from invariantc.graph.expression import Term, multiply
+from invariantc.theory.formulas import FormulaRecord
 from invariantc.theory.model import SpikedModel, Statistic
 from invariantc.theory.polynomials import Polynomial
 
@@ -23,7 +24,7 @@ Spikes = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class CutMoments(Generic[Value]):
+class CutMoments(FormulaRecord, Generic[Value]):
     """The exact parts of a symmetrised edge-cut matrix M = a I + theta v v' + W, where E W = 0.
 
     Here v is the spike's vector in the mode of the legs, n its size, and P = I - v v'.

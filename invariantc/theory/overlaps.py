@@ -14,6 +14,7 @@ from invariantc.errors import GraphError, InvariantError, ShapeError, number_bet
 from invariantc.graph.canonical import components, mode_groups
 from invariantc.graph.chains import chain_of, symmetric_root
 from invariantc.graph.expression import Algebraic, Term, real_terms
+from invariantc.summaries.summary import Record
 from invariantc.theory.asymptotics import leading_bisector, leading_threshold
 from invariantc.theory.ensembles import NoiseLike
 from invariantc.theory.law import at, checked_chances, first_crossing, ratio_to_root
@@ -233,7 +234,7 @@ def recovery_threshold(
 
 
 @dataclass(frozen=True)
-class Phase:
+class Phase(Record):
     """What a cut makes of a spike of one strength.
 
     Attributes

@@ -13,6 +13,7 @@ from invariantc.graph.expression import Algebraic, common_classes, real_terms
 from invariantc.graph.named import melon
 from invariantc.theory.asymptotics import leading_threshold
 from invariantc.theory.ensembles import NoiseLike, noise_symmetry
+from invariantc.theory.formulas import FormulaRecord
 from invariantc.theory.kac_rice import KacRiceLaw, KnownSigmaLaw
 from invariantc.theory.law import checked_chances, upper_quantile
 from invariantc.theory.model import SpikedModel, Statistic, spiked_model
@@ -23,7 +24,7 @@ _NEARLY_INFINITE = 10**9  # times the sizes; a threshold's constant then has fou
 
 
 @dataclass(frozen=True, repr=False)
-class Threshold:
+class Threshold(FormulaRecord):
     """The strength at which a test reaches its power, or an eigenvector its overlap.
 
     Attributes
@@ -45,6 +46,9 @@ class Threshold:
         if self._beta is None:
             raise ShapeError("beta needs a numeric shape, such as shape=(100, 100, 100).")
         return self._beta
+
+    def _record(self) -> dict[str, Any]:
+        return {"beta": self._beta, "asymptotic": self.asymptotic, "method": self.method}
 
     def __repr__(self) -> str:
         finite = "" if self._beta is None else f"beta={self._beta:.6g}, "

@@ -46,7 +46,7 @@ def test_every_estimator_is_fitted_saved_and_tabulated(name):
     assert Path("s.txt").read_text().split()[:2] == ["model", name] == ["model", found["model"]]
     if "labels" in found:
         labels = np.hstack([*found["labels"], *found.get("layer_labels", [])])
-        assert [int(row["cluster"]) for row in rows] == labels.tolist()
+        assert [int(row["cluster"]) for row in rows if row["cluster"]] == labels.tolist()
         np.testing.assert_equal(found["labels"], model.labels_)
         return
     key = {"TensorICA": "mixing", "TensorAR": "coef"}.get(name, "loadings")
@@ -140,7 +140,7 @@ def test_networks_keep_the_names_of_their_nodes():
     assert "".join(row["label"] for row in read_rows("t.csv")) == "abcdwxyz"
     write_rows("groups.txt", pairs)
     shown = run("fit hypergraph-communities groups.txt --rank 2 --set sweeps=5").stdout
-    assert "(4)  w, x, y, z" in shown
+    assert "4  w, x, y, z" in shown
 
 
 @pytest.mark.parametrize(

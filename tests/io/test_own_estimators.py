@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import invariantc as ic
-from invariantc.cli import fit_results
+from invariantc.cli.fit import results_of
 from invariantc.models import CP, ContractionEstimator, Programs
 
 X = np.random.default_rng(0).standard_normal((6, 3, 4))
@@ -97,8 +97,8 @@ def test_a_toy_estimator_fits_labelled_data_saves_loads_and_explains_itself(path
         assert each.predict(turned) == pytest.approx(expected)
         assert each.explain() == model.explain()
         assert each.explain().startswith("== sum ==")
-    assert list(fit_results.results_of(model)) == ["mean"]
-    assert not any(fit_results.summary(model).values())
+    assert list(results_of(model)) == ["mean"]
+    assert list(model.summary().rows) == ["model", "options", "shape"]
 
 
 def test_a_toy_estimator_keeps_the_columns_of_a_frame(path, define):

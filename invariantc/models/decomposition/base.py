@@ -289,9 +289,12 @@ class Decomposition(
     def _summary_rows(self) -> dict[str, Any]:
         return {
             "rank": self.rank_,
-            "weights": getattr(self, "weights_", None),
-            "relative error": self.relative_error_,
-            "noise": self.noise_,
+            "relative error": getattr(self, "relative_error_", None),
+            "noise": getattr(self, "noise_", None),
+            "fitted with": [
+                *["huge entries capped"] * bool(getattr(self, "heavy_tails_", False)),
+                *["the noise's covariance"] * bool(getattr(self, "weighted_", False)),
+            ],
         }
 
 

@@ -18,6 +18,7 @@ from invariantc.models.validation import checked_tensor
 from invariantc.runtime.context import Context
 from invariantc.solvers.descents.low_rank import CPForm
 from invariantc.solvers.outer_products import unit_columns
+from invariantc.summaries.tables import Table
 
 
 class OuterProducts(Decomposition[ComponentFit]):
@@ -42,6 +43,15 @@ class OuterProducts(Decomposition[ComponentFit]):
 
     def _fitted_scores(self) -> Floats:
         return self.factors_[0] * self.weights_
+
+    def _component_columns(self) -> dict[str, Any]:
+        shares = self._outer_product_columns([self._fitted_scores(), *self.factors_[1:]])
+        is_additive = getattr(self, "loss", None) != "bernoulli"  # else they add before a link
+        return {"weight": self.weights_, **(shares if is_additive else {})}
+
+    def _summary_tables(self) -> list[Table]:
+        errors = self._by_mode("angle errors", dict(enumerate(getattr(self, "angle_errors_", []))))
+        return [*super()._summary_tables(), *errors, *self._peak_tables(self.factors_)]
 
     def reconstruct(self, out: Any = None) -> Floats:
         """The fitted tensor: a new array, or else ``out``. See :meth:`Tucker.reconstruct`."""

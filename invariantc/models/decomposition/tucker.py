@@ -30,6 +30,7 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.descents.low_rank import TuckerForm
 from invariantc.solvers.multilinear import multiplied, unfolded
 from invariantc.solvers.tucker import all_orthogonal, check_ranks
+from invariantc.summaries.tables import Table
 
 
 class Tucker(Decomposition[SubspaceFit]):
@@ -207,6 +208,13 @@ class Tucker(Decomposition[SubspaceFit]):
     def _for_samples(self) -> Self:
         twin: Self = clone(self).set_params(rank=self.rank if self._whole else self.rank_)
         return twin
+
+    def _summary_rows(self) -> dict[str, Any]:
+        return {**super()._summary_rows(), "angle errors": getattr(self, "angle_errors_", None)}
+
+    def _summary_tables(self) -> list[Table]:
+        factors = [None if k in self._whole else each for k, each in enumerate(self.factors_)]
+        return self._tucker_tables(self.core_, factors)
 
     def reconstruct(self, out: Any = None) -> Floats:
         """The fitted tensor: a new array, whatever ``memory_limit`` is, or else ``out``.

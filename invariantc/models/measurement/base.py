@@ -13,6 +13,7 @@ from invariantc.arrays import Floats
 from invariantc.errors import InvariantError, ShapeError, number_between, one_of
 from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.decomposition.component_fit import in_standard_form
+from invariantc.models.explained import column_shares
 from invariantc.models.measurement.fallback import Fallback
 from invariantc.models.measurement.held_out import Folds, PathOptions, Trial
 from invariantc.models.measurement.rank_search import RankSearch
@@ -31,6 +32,8 @@ from invariantc.solvers.descents.riemannian import riemannian_descent
 from invariantc.solvers.outer_products import Components
 from invariantc.solvers.spectral import compress
 from invariantc.solvers.tucker import all_orthogonal
+from invariantc.summaries.tables import Table
+from invariantc.summaries.text import Share
 
 SOLVERS: dict[str, Solver[LowRank]] = {
     "alternating": blockwise_descent,
@@ -224,9 +227,22 @@ class LinearMeasurementModel(ContractionEstimator):
     def _summary_rows(self) -> dict[str, Any]:
         return {
             "rank": self.rank_,
-            "weights": getattr(self, "weights_", None),
             "classes": getattr(self, "classes_", None),
             "intercept": getattr(self, "intercept_", None),
             "alpha": self.alpha_,
-            "held-out score": self.validation_score_,
+            "explained, held out": Share(self.validation_score_),
         }
+
+    def _component_columns(self) -> dict[str, Any]:
+        weighted = [self.factors_[0] * self.weights_, *self.factors_[1:]]
+        return {"weight": self.weights_, **self._outer_product_columns(weighted)}
+
+    def _summary_tables(self) -> list[Table]:
+        if not hasattr(self, "core_"):
+            return super()._summary_tables()
+        shares = column_shares(self.core_, self.factors_)
+        return self._subspace_tables({axis: shares[k] for axis, k in self._factor_places().items()})
+
+    def _factor_places(self) -> dict[int, int]:
+        """By axis of the data, which of the factors lies along it."""
+        return dict(enumerate(range(len(self.factors_))))

@@ -42,6 +42,7 @@ from invariantc.solvers.descents.families import FAMILIES, Multinomial
 from invariantc.solvers.descents.low_rank import Ranks
 from invariantc.solvers.descents.objective import formed
 from invariantc.solvers.descents.proximal import FibreNorms, NuclearNorms, Penalty
+from invariantc.summaries.tables import Positions
 
 
 def _is_classifier(model: TensorRegression) -> bool:
@@ -304,10 +305,28 @@ class TensorRegression(RegressionFigures, LinearMeasurementModel):
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags
 
-    def _result_columns(self, X: Any) -> Columns:
+    def _factor_places(self) -> dict[int, int]:
+        return dict(enumerate(range(np.ndim(self.intercept_), self.coef_.ndim), 1))
+
+    def _result_columns(self) -> Columns:
         if len(self._sample_shape()) == 1:
             return {1: {"coef": self.coef_.T}}
         return component_columns(self._sample_factors(), first_axis=1)
+
+    def _other_parameters(self) -> list[Positions]:
+        stem = "coef" if np.ndim(self.intercept_) else ""
+        found = [Positions.of_entries("intercept", self.intercept_, stem=stem)]
+        if hasattr(self, "classes_"):
+            found.append(
+                Positions.of("(classes)", self.classes_, {"value": range(len(self.classes_))})
+            )
+        if len(self._sample_shape()) == 1:
+            return found
+        responses = [Positions.of("(responses)", None, {"component": self.factors_[0]})] * bool(
+            stem
+        )
+        coef = self._sample_entries("coef", self.coef_, stem)
+        return [*responses, *super()._other_parameters(), coef, *found]
 
     def _summary_rows(self) -> dict[str, Any]:
         weight = getattr(self, "ridge_weight_", None)

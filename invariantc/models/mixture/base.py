@@ -14,6 +14,7 @@ from invariantc.models.samples import weighted_mean
 from invariantc.models.state import Declarations
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalEM, SphericalMixture
+from invariantc.summaries.tables import Positions
 
 
 class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore[misc]
@@ -75,7 +76,14 @@ class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore
         return weighted_mean(self.score_samples(X), sample_weight)
 
     def _summary_rows(self) -> dict[str, Any]:
-        return {"components": self.n_components_, "weights": self.weights_}
+        return {"components": self.n_components_}
+
+    def _component_columns(self) -> dict[str, Any]:
+        return {"weight": self.weights_}
+
+    def _other_parameters(self) -> list[Positions]:
+        means = self._sample_entries("means", self.means_, "component")
+        return [*super()._other_parameters(), means]
 
 
 def supported_count(samples: Floats, count: int | None, enough: int) -> int:

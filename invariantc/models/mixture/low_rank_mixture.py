@@ -23,6 +23,7 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import MOST_CLUSTERS
 from invariantc.solvers.clustering.low_rank_em import improves_on, low_rank_approximation
 from invariantc.solvers.clustering.spherical_em import SphericalMixture
+from invariantc.summaries.tables import Positions
 
 
 class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ignore[misc]
@@ -163,9 +164,21 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
         return super()._posterior(rows, mixture)
 
     def _summary_rows(self) -> dict[str, Any]:
-        ranks = list(map(tuple, self.ranks_))
         noise = {"noise": getattr(self, "noise_", None), "noise variance": self.noise_variance_}
-        return super()._summary_rows() | noise | {"ranks": ranks}
+        return super()._summary_rows() | noise
+
+    def _component_columns(self) -> dict[str, Any]:
+        return super()._component_columns() | {"rank": list(map(tuple, self.ranks_))}
+
+    def _other_parameters(self) -> list[Positions]:
+        """A whitener is a matrix or its diagonal, over the slices that were kept."""
+        found = [Positions.of_entries("noise variance", self.noise_variance_)]
+        for axis, whitener in enumerate(getattr(self, "_whiteners", []), 1):
+            (name, labels), kept = self._axis_labels(axis), self.slices_[axis - 1]
+            if order := np.ndim(whitener):
+                places = [kept if labels is None else labels[kept]] * order
+                found.append(Positions.of_entries(f"whitener of {name}", whitener, places))
+        return [*super()._other_parameters(), *found]
 
 
 def _taken(samples: Floats, slices: Sequence[NDArray[np.intp]]) -> Floats:

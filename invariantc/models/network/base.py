@@ -13,6 +13,7 @@ from invariantc.models.figures.networks import CommunityFigures
 from invariantc.models.network.communities import Communities, CommunitySearch
 from invariantc.models.network.degree_corrected import BlockCounts
 from invariantc.models.network.relations import Relation, without_isolated
+from invariantc.models.reports import Columns
 from invariantc.models.state import Declarations
 from invariantc.models.validation import checked_rank
 from invariantc.runtime.context import Context
@@ -106,3 +107,6 @@ class NetworkModel(ClusterMixin, CommunityFigures, ContractionEstimator):  # typ
 
     def _summary_rows(self) -> dict[str, Any]:
         return {"clusters": self.n_clusters_}
+
+    def _result_columns(self) -> Columns:
+        return {0: {"membership": self.memberships_}}

@@ -19,6 +19,7 @@ from invariantc.models.state import sizes
 from invariantc.models.validation import Rank, checked_ranks, rescaled
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import MOST_CLUSTERS, Labels
+from invariantc.summaries.tables import Positions
 
 
 class TensorBlockModel(BlockFigures, ContractionEstimator):
@@ -161,4 +162,8 @@ class TensorBlockModel(BlockFigures, ContractionEstimator):
         return profiles(self.means_, weights, mode, Context())
 
     def _summary_rows(self) -> dict[str, Any]:
-        return {"clusters": self.n_clusters_, "relative error": self.relative_error_}
+        found = {"clusters": self.n_clusters_, "loss": getattr(self, "loss_", None)}
+        return found | {"relative error": self.relative_error_}
+
+    def _other_parameters(self) -> list[Positions]:
+        return [Positions.of_entries("means", self.means_)]

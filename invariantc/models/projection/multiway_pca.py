@@ -26,12 +26,14 @@ from invariantc.models.projection.gaps import imputed, observed_scores
 from invariantc.models.projection.jackknife import jackknife_errors
 from invariantc.models.projection.noise_bias import noise_bias
 from invariantc.models.repeats import past_repeats, taken
-from invariantc.models.reports import Columns, component_columns
+from invariantc.models.reports import Columns
 from invariantc.models.samples import Centred, SampleProjection, samples_with_gaps
 from invariantc.models.validation import checked_rank, rescaled
 from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import mttkrp, named, summed_outer_products
 from invariantc.solvers.outer_products import unit_columns
+from invariantc.summaries.tables import Table
+from invariantc.summaries.text import Share
 
 # The squared error of a vector that is 13° off. Below it, even a weak one is well determined.
 _DETERMINED = 0.05
@@ -272,14 +274,22 @@ class MultiwayPCA(InfluenceMixin, MultiwayPCAFigures, SampleProjection):
         return summed_outer_products([coordinates, *self.factors_], Context())
 
     def _summary_rows(self) -> dict[str, Any]:
-        return {
-            "components": self.n_components_,
-            "shares of variance": self.explained_variance_ratio_,
-            "noise variance": self.noise_variance_,
-        }
+        return {"components": self.n_components_, "noise variance": self.noise_variance_}
 
-    def _result_columns(self, X: Any) -> Columns:
-        return component_columns([self.transform(X), *self.factors_])
+    def _component_columns(self) -> dict[str, Any]:
+        shares = list(map(Share, self.explained_variance_ratio_))
+        return {"variance": self.explained_variance_, "explained": shares}
+
+    def _summary_tables(self) -> list[Table]:
+        errors = {axis: each.max(axis=0) for axis, each in enumerate(self.standard_errors_, 1)}
+        largest = self._by_mode("largest standard errors", errors)
+        return [*super()._summary_tables(), *largest, *self._peak_tables(self.factors_, 1)]
+
+    def _result_columns(self) -> Columns:
+        return {
+            axis: {"component": factor, "error": errors}
+            for axis, (factor, errors) in enumerate(zip(self.factors_, self.standard_errors_), 1)
+        }
 
 
 def _check_observed(samples: Floats, modes: int) -> None:

@@ -21,6 +21,7 @@ from invariantc.models.validation import Rank, checked_ranks
 from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import multiplied
 from invariantc.solvers.outer_products import signs_of
+from invariantc.summaries.tables import Table
 
 _LARGE_ANGLE = np.pi / 6  # a direction that far off has lost a quarter of its variance
 
@@ -148,14 +149,17 @@ class PrincipalSubspaces(SubspaceFigures, SampleProjection):
         return tensor
 
     def _summary_rows(self) -> dict[str, Any]:
-        return {
-            "rank": self.rank_,
-            **({"angle errors": self.angle_errors_} if hasattr(self, "angle_errors_") else {}),
-            "noise variance": self.noise_variance_,
-            "share of variance": self.explained_variance_ratio_.sum(),
-        }
+        errors = getattr(self, "angle_errors_", None)
+        return {"rank": self.rank_, "angle errors": errors, "noise variance": self.noise_variance_}
 
-    def _result_columns(self, X: Any) -> Columns:
+    def _summary_tables(self) -> list[Table]:
+        """A column's part is that of all the coordinates that lie along it."""
+        shares = self.explained_variance_ratio_ / (self.explained_variance_ratio_.sum() or 1)
+        places = np.unravel_index(self._coordinate_indices(), self.mean_.shape)
+        by_axis = enumerate(zip(places, self.rank_), 1)
+        return self._subspace_tables({k: np.bincount(at, shares)[:r] for k, (at, r) in by_axis})
+
+    def _result_columns(self) -> Columns:
         return component_columns(self.factors_, first_axis=1)
 
 

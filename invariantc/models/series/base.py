@@ -27,12 +27,14 @@ from invariantc.models.series.combination import (
     rolling_folds,
     stacking_weights,
 )
+from invariantc.models.series.forecasts import Forecast, next_times, times_of
 from invariantc.models.series.innovations import Innovations, carry
 from invariantc.models.series.recursions import FromRest
 from invariantc.models.series.timeline import Timed, evenly_spaced, grid_places
 from invariantc.models.series.univariate import EntryAutoregressions, baselines
 from invariantc.models.state import Declarations, Stored
 from invariantc.runtime.context import Context
+from invariantc.summaries.tables import Table
 
 _REFILLS = 2  # of the gaps, each by a fit to the last filling; a third changes little
 _SPARE_STEPS = 2  # that a fit needs beyond its lags
@@ -257,6 +259,23 @@ class SeriesModel(ContractionEstimator, ABC):
         quantiles = stdtrit(errors.counts, (1 + level) / 2).reshape(self.mean_.shape)
         reach = quantiles * np.sqrt(np.take_along_axis(variances, horizons, 0)) * self._unit
         return centre - reach, centre + reach
+
+    def get_forecast(
+        self, steps: int = 1, history: ArrayLike | None = None, level: float = 0.95
+    ) -> Forecast:
+        """The forecast and its intervals with their times and labels, for a summary or a table."""
+        number_between(level, "level", 0, 1)
+        mean = self.forecast(steps, history)
+        bounds = self.forecast_intervals(steps, history, level) if self._forecasting else [None] * 2
+        names, labels = zip(*map(self._axis_labels, range(mean.ndim)))
+        known = labels[0] if history is None else times_of(history, names)
+        axes = tuple(zip(names, [next_times(known, steps), *labels[1:]]))
+        return Forecast(mean, bounds[0], bounds[1], level, type(self).__name__, axes)
+
+    def _summary_tables(self) -> list[Table]:
+        weights = getattr(self, "weights_", {})
+        members = {"forecast from": weights.keys(), "weight": weights.values()}
+        return [*super()._summary_tables(), *[Table("forecast weights", members)] * bool(weights)]
 
     def impute(self, X: ArrayLike) -> Floats:
         """``X`` with each gap filled from the steps around it and from the rest of its own."""

@@ -8,7 +8,6 @@ import numpy as np
 from invariantc.arrays import Floats, energy_of
 from invariantc.errors import ShapeError
 from invariantc.models.base import RandomState
-from invariantc.models.reports import Columns, component_columns
 from invariantc.models.series.autocovariance import LaggedProducts
 from invariantc.models.series.base import Training
 from invariantc.models.series.combination import Part
@@ -19,6 +18,7 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.cp.restarts import ALSOptions
 from invariantc.solvers.multilinear import summed_outer_products
 from invariantc.solvers.outer_products import CANCELLING, signs_of
+from invariantc.summaries.tables import Table
 
 _ROUNDS_IN_A_FOLD = 5  # for loadings that only serve to weigh forecasts, and need not have settled
 _PARALLEL_LOADINGS = 0.99  # the cosine, 8 degrees, from which two count as the same direction
@@ -160,5 +160,8 @@ class CPFactorModel(FactorModel):
             lambda factors: summed_outer_products([factors, *loadings], Context()),
         )
 
-    def _result_columns(self, X: Any) -> Columns:
-        return component_columns([self.factors_, *self.loadings_])
+    def _component_columns(self) -> dict[str, Any]:
+        return self._outer_product_columns([self.factors_, *self.loadings_])
+
+    def _summary_tables(self) -> list[Table]:
+        return [*super()._summary_tables(), *self._peak_tables(self.loadings_, 1)]

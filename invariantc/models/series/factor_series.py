@@ -146,5 +146,5 @@ class FactorModel(
     def _summary_rows(self) -> dict[str, Any]:
         return {"rank": self.rank_, "relative error": self.relative_error_}
 
-    def _result_columns(self, X: Any) -> Columns:
-        return component_columns(self.loadings_, first_axis=1)
+    def _result_columns(self) -> Columns:
+        return component_columns([self.factors_.reshape(len(self.factors_), -1), *self.loadings_])

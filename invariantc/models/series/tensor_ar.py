@@ -180,11 +180,13 @@ class TensorAR(AutoregressionFigures, SeriesModel):
         alpha = getattr(self, "alpha_", 0.0)
         return {"lags": self.lags, "alpha": alpha, "relative error": self.relative_error_}
 
-    def _result_columns(self, X: Any) -> Columns:
-        return {
-            axis: {f"lag_{lag}_from": matrix for lag, matrix in enumerate(matrices, 1)}
-            for axis, matrices in enumerate(zip(*self.coef_), 1)
-        }
+    def _result_columns(self) -> Columns:
+        columns: Columns = {axis: {} for axis in range(1, self.mean_.ndim + 1)}
+        for stem, by_lag in ("lag", self.coef_), ("error_lag", self.standard_errors_ or []):
+            for lag, matrices in enumerate(by_lag, 1):
+                for axis, matrix in enumerate(matrices, 1):
+                    columns[axis][f"{stem}_{lag}_from"] = matrix
+        return columns
 
 
 def _by_lag(by_mode: list[Floats]) -> list[list[Floats]]:

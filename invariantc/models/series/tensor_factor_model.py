@@ -13,6 +13,7 @@ from invariantc.models.series.factor_series import NO_FACTORS, FactorModel
 from invariantc.models.validation import Rank, checked_ranks
 from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import multiplied
+from invariantc.summaries.tables import Table
 
 
 class TensorFactorModel(FactorModel):
@@ -117,6 +118,10 @@ class TensorFactorModel(FactorModel):
                 "lower the rank."
             )
         return None
+
+    def _summary_tables(self) -> list[Table]:
+        columns = self._tucker_tables(self.factors_, [None, *self.loadings_])
+        return [*columns, *super()._summary_tables()]
 
     def _projection(self, loadings: list[Floats]) -> Part:
         return Part(

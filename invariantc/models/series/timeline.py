@@ -12,7 +12,7 @@ from invariantc.models.samples import samples_with_gaps
 # Of a regular grid, the part that times must fill for the rest to count as gaps. Working days fill
 # five sevenths, and are a timeline of their own.
 _LEAST_FILLED = 0.8
-_ON_THE_GRID = 0.01  # of a step: the rounding of times that were written with a few decimals
+ON_THE_GRID = 0.01  # of a step: the rounding of times that were written with a few decimals
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def grid_places(times: NDArray[Any] | None) -> NDArray[np.intp] | None:
         if not (each[1:] > each[:-1]).all() or not np.isfinite(elapsed[-1]):
             continue
         strides = np.diff(elapsed) / np.diff(elapsed).min()
-        is_regular = np.abs(strides - strides.round()).max() < _ON_THE_GRID
+        is_regular = np.abs(strides - strides.round()).max() < ON_THE_GRID
         if is_regular and len(times) < 1 + strides.round().sum() <= len(times) / _LEAST_FILLED:
             return np.append(0, strides.round().cumsum()).astype(np.intp)
     return None

@@ -1,12 +1,12 @@
 """``detect``: is there a signal in this tensor?"""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
 
 from invariantc.arrays import Given
-from invariantc.arrays.modes import check_modes
+from invariantc.arrays.modes import check_modes, mode_titles
 from invariantc.arrays.reductions import check_finite
 from invariantc.arrays.system.memory import resolve_limit
 from invariantc.errors import GraphError, InvariantError, number_between, one_of
@@ -20,11 +20,15 @@ from invariantc.pca.noise.model import Correlated, NoiseModel, given_modes
 from invariantc.pca.recover.whitening import TOO_SMALL, WhitenedProblem
 from invariantc.runtime.context import Context
 from invariantc.runtime.seeds import Seed
+from invariantc.summaries.summary import Summarised, Summary
+from invariantc.summaries.tables import record_frame
 from invariantc.theory.law import upper_quantile
+
+_STATISTICS = {"eigenvalue": "top eigenvalues", "fit": "the best rank-one fit"}
 
 
 @dataclass(frozen=True)
-class Detection(Evidence):
+class Detection(Evidence, Summarised):
     """The result of :func:`detect`.
 
     Attributes
@@ -71,6 +75,28 @@ class Detection(Evidence):
     correlated_modes: tuple[int, ...] = ()
     ordered_modes: tuple[int, ...] = ()
     identifiable: bool = True
+
+    def summary(self) -> Summary:
+        """The verdict, what it rules out, and how it was reached."""
+        graphs = self.graphs
+        rows = {
+            "modes": list(self.dims or ()),
+            "null hypothesis": self.null_hypothesis,
+            "correlated noise": mode_titles(self.dims, self.correlated_modes),
+            "statistic": _STATISTICS.get(self.statistic, "trace invariants"),
+            "graphs": len(graphs) if graphs[4:] else "  ".join(graphs),
+            "p-value from": self.calibration,
+            "missing entries": self.missing or None,
+        }
+        return Summary.of(self, rows)
+
+    def to_frame(self) -> Any:
+        """A pandas table of one row with the attributes, and modes by their names."""
+        record = {"detected": self.detected} | asdict(self)
+        del record["null_scores"]
+        for name in "centred_modes", "correlated_modes", "ordered_modes":
+            record[name] = tuple(mode_titles(self.dims, record[name]))
+        return record_frame(record)
 
     def __str__(self) -> str:
         if not self.identifiable:

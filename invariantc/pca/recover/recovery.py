@@ -24,16 +24,20 @@ from invariantc.pca.noise.model import Correlated, given_modes
 from invariantc.pca.recover.baselines import METHODS, from_graph
 from invariantc.pca.recover.problem import SpikeProblem
 from invariantc.pca.recover.refit import finished
+from invariantc.pca.recover.reports import spike_positions, spike_summary
 from invariantc.pca.recover.search import MultistartSearch
 from invariantc.pca.recover.significance import Significance, peak_shares, significance_of
 from invariantc.pca.recover.whitening import TOO_SMALL, WhitenedProblem
 from invariantc.runtime.seeds import Seed
+from invariantc.solvers.outer_products import Components
+from invariantc.summaries.summary import Summarised, Summary
+from invariantc.summaries.tables import Positions, frame_of
 
 Method = Literal["unfolding", "homotopy", "power", "amp"]
 
 
 @dataclass(frozen=True, eq=False)
-class Recovery:
+class Recovery(Summarised):
     """The result of :func:`recover`.
 
     Attributes
@@ -61,6 +65,8 @@ class Recovery:
         Whether noisy slices were weighted down and outliers clipped for the fit.
     correlated_modes, ordered_modes, identifiable
         As for a :class:`Detection`.
+    explained : float or None
+        The spike's sum of squares over the tensor's, both on the observed entries.
     """
 
     vectors: tuple[Floats, ...]
@@ -76,6 +82,7 @@ class Recovery:
     correlated_modes: tuple[int, ...] = ()
     ordered_modes: tuple[int, ...] = ()
     identifiable: bool = True
+    explained: float | None = None
 
     def __post_init__(self, modes: Modes) -> None:
         self._names: tuple[tuple[str, ...] | None, Coords]
@@ -90,6 +97,18 @@ class Recovery:
     def coords(self) -> Coords:
         """By a mode's name, the label of each position, for the modes that have labels."""
         return self._names[1]
+
+    def summary(self) -> Summary:
+        """The verdict, the part explained, and each vector's overlap and largest entries."""
+        return spike_summary(self)
+
+    def to_frame(self, table: str | None = None) -> Any:
+        """A pandas table with a row for each entry of each vector, and ``(beta)``; or one mode."""
+        return frame_of(self._positions(), [], table)
+
+    def _positions(self) -> list[Positions]:
+        """The parts of :meth:`to_frame`."""
+        return spike_positions([self], list(map(len, self.vectors)), self.dims, self.coords)
 
     def __str__(self) -> str:
         columns = [np.asarray(vector)[:, np.newaxis] for vector in self.vectors]
@@ -239,4 +258,13 @@ def recovery_of(
         correlated_modes=noise.modes,
         ordered_modes=noise.white.stationary,
         identifiable=noise.white.is_identifiable,
+        explained=_explained(problem, fit),
     )
+
+
+def _explained(problem: SpikeProblem, fit: Components) -> float:
+    seen = 1.0
+    if problem.observed:
+        squares = [factor**2 for factor in fit.factors]
+        seen = float(problem.implicit(problem.observed, apart=True).values(squares)[0])
+    return float(fit.weights[0] ** 2 * seen / problem.context.energy(problem.tensor))

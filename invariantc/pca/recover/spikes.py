@@ -14,8 +14,9 @@ from invariantc.errors import InvariantError, LimitError, whole_number
 from invariantc.pca.inputs import data_tensor
 from invariantc.pca.noise.model import Correlated, given_modes
 from invariantc.pca.recover.problem import SpikeProblem
-from invariantc.pca.recover.recovery import Recovery, recovery_of
+from invariantc.pca.recover.recovery import recovery_of
 from invariantc.pca.recover.refit import joint_fit
+from invariantc.pca.recover.reports import Spikes
 from invariantc.pca.recover.search import MultistartSearch
 from invariantc.pca.recover.significance import Significance, significance_of
 from invariantc.pca.recover.whitening import WhitenedProblem, with_verdicts
@@ -43,7 +44,7 @@ def recover_all(
     *,
     correlated: Correlated = "auto",
     beyond: Any = None,
-) -> list[Recovery]:
+) -> Spikes:
     """Estimate several spikes, the strongest first.
 
     Each is sought as :func:`recover` does, in what the others leave, and then all are refined
@@ -79,17 +80,18 @@ def recover_all(
         )
     if not whitened.data.largest:
         if is_auto or not most:
-            return []
+            return Spikes([], data.shape, data.modes)
         raise whitened.emptiness()
 
     spikes = leading_spikes(whitened, min(most, enough), is_auto)
-    if is_auto and len(spikes) == MOST_FOUND:
-        warnings.warn(
-            f"recover_all stopped at {MOST_FOUND} spikes. The tensor may have more, or noise that "
-            "no product of covariances describes. Give a rank.",
-            stacklevel=2,
-        )
-    return [recovery_of(whitened, spike, data.modes) for spike in spikes]
+    doubts = [
+        f"recover_all stopped at {MOST_FOUND} spikes. The tensor may have more, or noise that "
+        "no product of covariances describes. Give a rank."
+    ] * (is_auto and len(spikes) == MOST_FOUND)
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=2)
+    found = [recovery_of(whitened, spike, data.modes) for spike in spikes]
+    return Spikes(found, data.shape, data.modes, doubts)
 
 
 def leading_spikes(whitened: WhitenedProblem, most: int, is_auto: bool) -> list[Significance]:
