@@ -136,4 +136,5 @@ def zero_filled(values: Floats) -> Floats:
 
 def native(array: NDArray[Any]) -> Floats:
     """An array as BLAS can read it, copied only if it must be."""
-    return np.require(array, np.float64, ["C_CONTIGUOUS", "ALIGNED"])
+    found = np.asanyarray(array, np.float64, "C")
+    return found if found.flags.aligned else found.copy()

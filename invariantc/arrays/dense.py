@@ -11,6 +11,7 @@ from invariantc.arrays.blocks import Floats, Slices, native
 from invariantc.arrays.complex_tensor import ComplexTensor
 from invariantc.arrays.source import FLOAT64, Source
 from invariantc.arrays.tiles import contiguous_layout
+from invariantc.compiler.cost import machine
 from invariantc.compiler.cost.chunks import ChunkLayout
 
 _ALWAYS_CACHED = 2**25  # bytes of a mapped file; 32 MB stays in any system's page cache
@@ -78,6 +79,18 @@ def source_of(tensor: TensorLike) -> Source:
         is_native = tensor.dtype == np.complex128 and tensor.flags.c_contiguous
         return ComplexTensor(Dense(tensor), is_native and tensor.flags.aligned)
     return tensor if isinstance(tensor, Source) else Dense(np.asarray(tensor))
+
+
+def plain_array(tensor: Any, shape: tuple[int, ...]) -> Floats | None:
+    """A real array of this shape, without labels, in contiguous float64; unless that takes long."""
+    if type(tensor) is Dense and not tensor.modes:
+        tensor = tensor.array
+    if type(tensor) is not np.ndarray or tensor.shape != shape:
+        return None
+    if tensor.dtype is FLOAT64 and (flags := tensor.flags).c_contiguous and flags.aligned:
+        return tensor
+    is_quick = tensor.size <= machine.TILE and tensor.dtype.kind in "biuf"
+    return native(tensor) if is_quick else None
 
 
 def is_streamed(tensor: TensorLike) -> bool:

@@ -15,6 +15,7 @@ from invariantc.compiler.ir.schedule import (
     Step,
     Zeros,
     flattened,
+    made,
     step_flops,
 )
 from invariantc.compiler.ir.sparse_kernels import BlockedGather, Merge, SparseKernel
@@ -134,10 +135,8 @@ def describe_streaming_plan(plan: StreamingPlan, peak_bytes: int) -> str:
 
 def _table(schedule: Schedule) -> tuple[list[str], dict[int, str]]:
     """A line for each step, and the names that the values have there."""
-    made = (
-        step.target.value for step in flattened(schedule.steps) if isinstance(step, Compute | Zeros)
-    )
-    names = dict(enumerate(schedule.operands)) | {value: f"%{k}" for k, value in enumerate(made)}
+    values = enumerate(made(flattened(schedule.steps)))
+    names = dict(enumerate(schedule.operands)) | {value: f"%{k}" for k, value in values}
     rows = [("step", "kernel", "shape", "flops"), *_rows(schedule.steps, names, {})]
     widths = [max(len(row[column]) for row in rows if row[1]) for column in range(4)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows], names
@@ -188,7 +187,7 @@ def _kernel_name(kernel: Kernel) -> str:
     if isinstance(kernel, SparseKernel):
         return kernel.title
     if not isinstance(kernel, Matmul):
-        return "copy" if isinstance(kernel, Copy) else "einsum"
+        return "float32 " * kernel.single + ("copy" if isinstance(kernel, Copy) else "einsum")
     is_dot = not kernel.left[-2] and not kernel.right[-2]
     name = "dot" if is_dot else "symmetric matmul" if kernel.symmetric else "matmul"
     return "float32 " * kernel.single + name

@@ -2,17 +2,21 @@
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from operator import itemgetter
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from invariantc.arrays import Floats, Given, Source, TensorLike, source_of
+from invariantc.arrays.dense import plain_array
 from invariantc.arrays.modes import Modes, ResultNames
 from invariantc.arrays.tiles import least_scan_bytes
 from invariantc.compiler.dense.planner import check_flops
 from invariantc.compiler.ir.schedule import Step, count_flops, estimate_seconds, insert_frees, reads
+from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.errors import InvariantError
 from invariantc.runtime.backends import interpreter
+from invariantc.runtime.backends.routine import Routine, linked
+from invariantc.runtime.backends.single import widened
 from invariantc.runtime.device.calls import DeviceProgram
 from invariantc.runtime.operands import (
     OperandChecker,
@@ -27,6 +31,17 @@ from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.refusals import naming_least_limit
 
 Key = TypeVar("Key")
+
+
+class _Remainder(NamedTuple):
+    """What is left to do for some results, the values to keep, and the operands that it reads."""
+
+    keep: set[int]
+    steps: tuple[Step, ...]
+    flops: int
+    seconds: float
+    routine: Routine | None
+    operands: list[tuple[int, str, TensorSpec]]
 
 
 class IncrementalRun:
@@ -48,7 +63,7 @@ class IncrementalRun:
         self._schedule = schedule = plan.schedule(plan.room < sum(plan.operand_bytes.values()))
         self._kept: dict[int, Floats] = {}
         self.live: set[str] = set()
-        self._steps: dict[Hashable, tuple[set[int], tuple[Step, ...], int, float]] = {}  # by state
+        self._remainders: dict[Hashable, _Remainder] = {}  # by state
 
         self._inputs: dict[int, set[int]] = {}
         self._sources = {v: {self._names[k] for k in own} for v, own in schedule.sources.items()}
@@ -134,34 +149,63 @@ class IncrementalRun:
         self, which: Sequence[int], varying: Mapping[str, TensorLike] | None = None
     ) -> list[Floats]:
         """These results, as arrays of the caller's own."""
-        operands = self.operands | {
-            name: source_of(self._plan.adapted(source_of(array)).operand())
-            for name, array in (varying or {}).items()
-        }
-        if plan := self._streaming(which):
-            return plan.run(operands)
-        wanted = [self._schedule.results[index] for index in which]
         state = tuple(which), frozenset(self._kept), frozenset(self.live)
-        if state not in self._steps:
-            keep = self._lasting()
-            steps = insert_frees(self.pending(which), keep | {ref.value for ref, _ in wanted})
-            self._steps[state] = keep, steps, count_flops(steps), estimate_seconds(steps)
-        keep, steps, flops, seconds = self._steps[state]
-        check_flops(flops)
+        if (remainder := self._remainders.get(state)) is None:
+            remainder = self._remainders[state] = self._remainder(which)
+        if (values := self._run_brief(remainder, varying or {})) is None:
+            operands = self.operands | {
+                name: source_of(self._plan.adapted(source_of(array)).operand())
+                for name, array in (varying or {}).items()
+            }
+            if plan := self._streaming(which):
+                return plan.run(operands)
+            values = self._interpret(remainder, operands)
+        self._kept = {value: array for value, array in values.items() if value in remainder.keep}
+        results = []
+        for index in which:
+            ref, order = self._schedule.results[index]
+            value = widened(values[ref.value])
+            is_shared = ref.value in self._kept and not ref.keys
+            results.append(interpreter.arranged(value.copy() if is_shared else value, ref, order))
+        return results
+
+    def _remainder(self, which: Sequence[int]) -> _Remainder:
+        keep, wanted = self._lasting(), {self._schedule.results[index][0].value for index in which}
+        steps = insert_frees(self.pending(which), keep | wanted)
+        is_plain = not (self.job.is_complex or self.job.single) and len(self._copyable) == len(
+            self._names
+        )
+        read = reads(steps)
+        return _Remainder(
+            keep,
+            steps,
+            count_flops(steps),
+            estimate_seconds(steps),
+            linked(steps) if is_plain else None,
+            [(k, *pair) for k, pair in enumerate(self._plan.specs.items()) if k in read],
+        )
+
+    def _run_brief(
+        self, remainder: _Remainder, varying: Mapping[str, TensorLike]
+    ) -> dict[int, Any] | None:
+        if not remainder.routine:
+            return None
+        values = dict(self._kept)
+        for value, name, spec in remainder.operands:
+            given = varying[name] if name in varying else self.operands.get(name)
+            if (array := plain_array(given, spec.shape)) is None:
+                return None
+            values[value] = array
+        return remainder.routine.execute(values)
+
+    def _interpret(self, remainder: _Remainder, operands: Mapping[str, Source]) -> dict[int, Any]:
+        check_flops(remainder.flops)
         given = {self._names.index(k): array.operand(load=True) for k, array in operands.items()}
         threads = self._plan.threads(self._schedule, self._reserved, operands.values())
-        with progress_bar(flops, seconds) as tick:
-            values = interpreter.execute(
-                steps, given | self._kept, threads, tick, backend=self._plan.backend
+        with progress_bar(remainder.flops, remainder.seconds) as tick:
+            return interpreter.execute(
+                remainder.steps, given | self._kept, threads, tick, backend=self._plan.backend
             )
-        self._kept = {value: array for value, array in values.items() if value in keep}
-        shared = keep - {ref.value for ref, _ in wanted if ref.keys}
-        return [
-            interpreter.arranged(
-                values[ref.value].copy() if ref.value in shared else values[ref.value], ref, order
-            )
-            for ref, order in wanted
-        ]
 
 
 def run_checked(

@@ -89,8 +89,11 @@ class Context(MemoryBudget, Programs):
 
         The title must tell apart expressions whose operands have the same names and shapes.
         """
-        specs = {name: source_of(each).spec for name, each in operands.items()}
-        if (program := self._compiled.get(key := (title, *specs.items()))) is None:
+        kinds = [
+            each.shape if isinstance(each, np.ndarray) else each.spec for each in operands.values()
+        ]
+        if (program := self._compiled.get(key := (title, *operands, *kinds))) is None:
+            specs = {name: source_of(each).spec for name, each in operands.items()}
             program = self._compiled[key] = self.compile(title, what, specs)
         return program.run(operands)[0]
 

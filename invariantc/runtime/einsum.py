@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from invariantc.arrays import as_source
 from invariantc.compiler.subscripts import Contraction, Shape, contraction, split_arguments
 from invariantc.errors import DataError, ShapeError
-from invariantc.graph.expression import Expression
-from invariantc.runtime.program import Precision, Program, compile
+from invariantc.runtime.program import Precision, Program, one_off_program
 
 _EXACT_IN_FLOAT64 = 2**53  # whole numbers below it are added and multiplied without rounding
 _PLANS = 256  # that are kept; a program seldom has more calls of its own
@@ -60,9 +58,10 @@ def einsum(
     """
     text, given = split_arguments(arguments)
     arrays, places = list(map(np.asarray, given)), list(map(id, given))
-    shapes, identities = tuple(a.shape for a in arrays), tuple(map(places.index, places))
+    shapes, identities = tuple([a.shape for a in arrays]), tuple(map(places.index, places))
     parsed, program = _planned(text, shapes, identities, memory_limit, precision)
-    kind = _result_type(arrays, out, dtype, casting)
+    types = tuple([array.dtype for array in arrays])
+    kind = _result_type(types, None if out is None else out.dtype, dtype, casting)
     if dtype is not None:
         arrays = [a if np.can_cast(a.dtype, kind) else a.astype(kind) for a in arrays]
     if out is not None and out.shape != parsed.shape:
@@ -71,7 +70,7 @@ def einsum(
     if kind.kind in "iu":
         exact = _planned(text, shapes, identities, memory_limit, "double")[1]
         result = _whole_numbers(text, parsed, exact, arrays, kind)
-    elif kind.kind == "b" or (kind.kind in "fc" and np.can_cast(kind, np.complex128)):
+    elif kind.kind == "b" or kind.char in "efdFD":
         result = _run(parsed, program, arrays)
     else:  # objects, and floats that are longer than the kernels'
         result = np.einsum(text, *arrays, dtype=kind, optimize=True)
@@ -96,18 +95,18 @@ def _planned(
     if not parsed.operands or not all(map(prod, shapes)):
         return parsed, None
     specs = {name: shape for name, (_, shape) in parsed.operands.items()}
-    return parsed, compile(Expression([parsed.term]), specs, False, limit, precision)
+    return parsed, one_off_program(parsed.term, specs, limit, precision)
 
 
+@lru_cache(_PLANS)
 def _result_type(
-    arrays: Sequence[NDArray[Any]], out: NDArray[Any] | None, dtype: DTypeLike | None, casting: Any
+    types: tuple[np.dtype[Any], ...], out: np.dtype[Any] | None, dtype: Any, casting: Any
 ) -> np.dtype[Any]:
-    everything = [*arrays, *([] if out is None else [out])]
-    if wrong := [a.dtype for a in everything if a.dtype.kind not in "biufcO"]:
+    everything = [*types, *([] if out is None else [out])]
+    if wrong := [each for each in everything if each.kind not in "biufcO"]:
         raise DataError(f"einsum needs numbers, but an operand has the type {wrong[0]}.")
     kind = np.result_type(*everything) if dtype is None else np.dtype(dtype)
-    casts = [(a.dtype, kind) for a in arrays] + ([] if out is None else [(kind, out.dtype)])
-    for source, target in casts:
+    for source, target in [(each, kind) for each in types] + ([] if out is None else [(kind, out)]):
         if not np.can_cast(source, target, casting):
             raise DataError(f"{source} cannot be cast to {target} with casting={casting!r}.")
     return kind
@@ -118,10 +117,9 @@ def _run(parsed: Contraction, program: Program | None, arrays: Sequence[NDArray[
         result = np.full(parsed.shape, float(bool(parsed.terms)))
     else:
         operands = {
-            name: as_source(arrays[place].reshape(shape), is_operand=True)
-            for name, (place, shape) in parsed.operands.items()
+            name: arrays[place].reshape(shape) for name, (place, shape) in parsed.operands.items()
         }
-        result = np.reshape(program.run(operands)[0], parsed.shape)
+        result = program.run(operands)[0].reshape(parsed.shape)
     for place in parsed.scalars if parsed.terms else ():
         result = result * arrays[place].reshape(())
     return result

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -109,6 +110,7 @@ class OperandChecker:
         }
         if any(spec.is_sparse for _, spec in job.specs):
             self._read_in_full.clear()
+        self.needs_scan = any(k not in self._read_in_full or s.symmetric for k, s in job.specs)
 
     def arrays(self, operands: Mapping[str, Source]) -> dict[str, Source]:
         """The tensors that hold these operands, which must be stored as was promised."""
@@ -174,6 +176,19 @@ class OperandChecker:
                     check_finite(part, self._limit, describe(name, self._specs))
             raise DataError("the result is too large for float64. Scale the data down.")
         return [result if result.shape else result.item() for result in results]
+
+    def quick_answer(self, results: Sequence[Floats]) -> Any:
+        """As :meth:`answer` for real arrays, or ``None`` if one may not be finite."""
+        values = []
+        for result in results:
+            if result.ndim:
+                values.append(result)
+                flat = result.ravel("K")
+            else:
+                values.append(result.item())
+            if not isfinite(np.vdot(flat, flat) if result.ndim else values[-1]):
+                return None
+        return values if self._is_list else values[0]
 
     def answer(self, results: Sequence[Floats], arrays: Mapping[str, Source]) -> Any:
         """What a call returns: a list only if a list was compiled."""

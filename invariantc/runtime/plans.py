@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from invariantc.arrays import Floats, Source
 from invariantc.arrays.blocks import SCAN_BYTES
 from invariantc.arrays.complex_tensor import ComplexTensor
+from invariantc.arrays.dense import plain_array
 from invariantc.arrays.system.threads import BLAS
 from invariantc.compiler.cost import machine
 from invariantc.compiler.dense.planner import Request, check_flops
@@ -28,6 +29,7 @@ from invariantc.graph.expression import format_terms, operand_orders
 from invariantc.runtime.backends import interpreter
 from invariantc.runtime.backends.complex_kernels import COMPLEX
 from invariantc.runtime.backends.numpy_kernels import NUMPY
+from invariantc.runtime.backends.routine import Routine, linked
 from invariantc.runtime.progress import progress_bar
 from invariantc.runtime.streaming import peak_bytes, run_streaming_plan, streaming_plan_for
 
@@ -41,6 +43,7 @@ class Job(NamedTuple):
     single: bool = False
     caches_intermediates: bool = False
     is_complex: bool = False
+    is_one_off: bool = False
 
     @property
     def entry_bytes(self) -> int:
@@ -95,6 +98,7 @@ class Plan:
             job.single,
             job.caches_intermediates,
             is_complex=job.is_complex,
+            is_one_off=job.is_one_off,
         )
 
     def _enough_to_load(self, limit: int) -> int:
@@ -103,6 +107,31 @@ class Plan:
         except MemoryLimitError as error:
             return error.least
         return limit
+
+    @cached_property
+    def _routine(self) -> Routine | None:
+        has_room = self.room >= sum(self.operand_bytes.values())
+        is_dense = not any(spec.storage for _, spec in self.job.specs)
+        return (
+            linked(self.schedule().steps)
+            if has_room and is_dense and not self.job.is_complex
+            else None
+        )
+
+    def run_brief(self, operands: Mapping[str, Any]) -> list[Floats] | None:
+        """As :meth:`run`, if the work is brief and these are plain arrays of the planned shapes."""
+        if not (routine := self._routine):
+            return None
+        values: dict[int, Floats] = {}
+        for name, spec in self.job.specs:
+            if (array := plain_array(operands.get(name), spec.shape)) is None:
+                return None
+            values[len(values)] = array
+        routine.execute(values)
+        return [
+            interpreter.arranged(values[ref.value], ref, order)
+            for ref, order in self._schedules[False].results
+        ]
 
     def adapted(self, operand: Source) -> Source:
         """A real operand as a complex job reads it."""
@@ -163,6 +192,8 @@ class Plan:
 
     def run(self, operands: Mapping[str, Source], is_quiet: bool = False) -> list[Floats]:
         """The results as arrays, without any check of the operands."""
+        if results := self.run_brief(operands):
+            return results
         if streaming_plan := self.streaming_plan(operands):
             return run_streaming_plan(streaming_plan, operands, self.limit, is_quiet)
         check_flops(self.schedule().flops)

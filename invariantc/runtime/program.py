@@ -12,7 +12,7 @@ from invariantc.compiler.ir.schedule import Compute, flattened
 from invariantc.compiler.ir.spec import Samples, TensorSpec
 from invariantc.compiler.streaming.subexpressions import Sums
 from invariantc.errors import GraphError, InvariantError, LimitError, ShapeError
-from invariantc.graph.expression import Algebraic, numeric_terms, operand_orders
+from invariantc.graph.expression import Algebraic, Term, numeric_terms, operand_orders
 from invariantc.runtime.batches import batched_operands, result_shapes, run_batch
 from invariantc.runtime.bound import BoundProgram, IncrementalRun
 from invariantc.runtime.device.calls import DeviceProgram
@@ -54,7 +54,7 @@ class Program:
 
     def __init__(self, job: Job, is_list: bool, is_default_limit: bool = False) -> None:
         self.specs = dict(job.specs)
-        self.memory_limit = job.limit
+        self.memory_limit, self._first = job.limit, next(iter(self.specs), "")
         self._job, self._checker = job, OperandChecker(job, is_list)
         real = job.on_numbers(are_complex=False)
         self._plan = plan_for(job.on_numbers(True) if job.is_complex else real)
@@ -110,6 +110,9 @@ class Program:
 
     def __call__(self, /, X: Given | None = None, **operands: Given) -> Any:
         """Check the operands and run. The results are those of :func:`evaluate`."""
+        given = operands if X is None else {self._first: X} if not operands else {}
+        if len(given) == len(self.specs) and (answer := self._brief_answer(given)) is not None:
+            return answer
         arrays = match(list(self.specs), X, operands)
         check_complete(self.specs, arrays)
         names = ResultNames(self._plan.job.sums, operand_modes(arrays))
@@ -117,6 +120,11 @@ class Program:
             return self._on_device.evaluate(self._checker.arrays(arrays))
         with naming_least_limit(self._plan_for(arrays).job, stored(arrays)):
             return names.on(self._evaluate(arrays))
+
+    def _brief_answer(self, operands: Mapping[str, Any]) -> Any:
+        """``None`` unless the call is brief, and needs no check but of its results."""
+        results = not self._checker.needs_scan and self._plan.run_brief(operands)
+        return self._checker.quick_answer(results) if results else None
 
     def _evaluate(self, operands: Mapping[str, Source]) -> Any:
         arrays, plan = self._checker.arrays(operands), self._plan_for(operands)
@@ -128,6 +136,8 @@ class Program:
 
     def run(self, operands: Mapping[str, TensorLike]) -> list[Floats]:
         """The results as arrays, without any check, for drivers that have checked their data."""
+        if results := self._plan.run_brief(operands):
+            return results
         arrays = {name: source_of(operands[name]).stored for name in self.specs}
         return self._on_device.run(arrays) or self._plan_for(arrays).run(arrays)
 
@@ -208,6 +218,14 @@ def _job(
 def job_for_shapes(what: Compilable, shapes: Mapping[str, Shape]) -> Job:
     """The job that :func:`compile` makes of these, with its defaults."""
     return _job(_sums(what)[0], shapes, False, None, "double")
+
+
+def one_off_program(
+    term: Term, shapes: Mapping[str, Shape], limit: float | None, precision: str
+) -> Program:
+    """As :func:`compile`, but planned only for as long as one call repays."""
+    job = _job(((term,),), shapes, False, limit, precision)
+    return Program(job._replace(is_one_off=True), False, limit is None)
 
 
 def job_for_arrays(
@@ -327,4 +345,5 @@ def evaluate(
     if is_on_device(arrays.values()):
         return DeviceProgram(job, is_list, memory_limit is None).evaluate(stored(arrays))
     with naming_least_limit(job, stored(arrays)):
-        return names.on(Program(job, is_list)._evaluate(arrays))
+        program = Program(job._replace(is_one_off=not batch), is_list)
+        return names.on(program._evaluate(arrays))

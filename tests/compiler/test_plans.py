@@ -81,13 +81,14 @@ def test_a_middle_mode_needs_no_transposed_copy_of_the_tensor():
 )
 def test_measured_memory_is_near_the_plan(graph, n, threads, precision, rng):
     X = rng.standard_normal((n, n, n))
-    program = ic.compile(graph, X.shape, precision=precision)
+    program, tiny = ic.compile(graph, X.shape, precision=precision), X * 1e-30
     with threadpool_limits(threads):
         _, peak = traced_peak(lambda: program(X))
-        # Threads need not all be at their peak together.
-        assert (
-            program.peak_bytes * 0.75 / threads <= peak <= program.peak_bytes + OVERHEAD * threads
-        )
+        # Threads need not all be at their peak together. A plan in single precision leaves room
+        # for values of an extreme size, which are held in float64.
+        least = program.peak_bytes * (0.75 if precision == "double" else 0.25) / threads
+        assert least <= peak <= program.peak_bytes + OVERHEAD * threads
+        assert traced_peak(lambda: program(tiny))[1] <= program.peak_bytes + OVERHEAD * threads
 
 
 def test_threads_are_given_up_to_stay_within_the_limit(rng):

@@ -32,7 +32,8 @@ from tests.helpers import (
 def test_random_graphs_and_cuts(graph, seed):
     rng = np.random.default_rng(seed)
     X = rng.integers(-2, 3, random_shape(graph, rng, largest=5))
-    assert np.array_equal(ic.evaluate(graph, X), einsum(graph, X))
+    for value in ic.evaluate(graph, X), ic.compile(graph, X.shape)(X):  # without a search, and with
+        assert np.array_equal(value, einsum(graph, X))
 
 
 @settings(max_examples=60)
@@ -89,7 +90,7 @@ def test_the_corpus_at_sizes_that_use_blas(path, limit, rng):
     graph = ic.Graph.load(path)
     sizes = [19, 13, 17] if graph.order == 3 else [7, 9, 8, 6]
     X = rng.integers(-2, 3, [sizes[name] for name in mode_classes(graph)])
-    assert np.array_equal(ic.evaluate(graph, X, memory_limit=limit), einsum(graph, X))
+    assert np.array_equal(ic.compile(graph, X.shape, memory_limit=limit)(X), einsum(graph, X))
 
 
 @settings(max_examples=200)
@@ -109,8 +110,14 @@ def test_several_operands_with_shared_indices(seed, tight):
         used = list(dict.fromkeys(used + chosen))
     out = [used[k] for k in rng.permutation(len(used))[: rng.integers(4)]]
     evaluate = partial(ic.evaluate, ic.contract(product, out), **arrays)
-    value = evaluate(memory_limit=least_memory(evaluate) if tight else None)
-    assert np.array_equal(value, np.einsum(*arguments, [labels.index(index) for index in out]))
+    expected = np.einsum(*arguments, [labels.index(index) for index in out])
+    assert np.array_equal(
+        evaluate(memory_limit=least_memory(evaluate) if tight else None), expected
+    )
+    shapes = {name: array.shape for name, array in arrays.items()}
+    assert np.array_equal(ic.compile(ic.contract(product, out), shapes)(**arrays), expected)
+    with miniature_machine():  # small whole numbers are exact in float32 too
+        assert np.array_equal(evaluate(precision="double" if tight else "single"), expected)
 
 
 @given(graphs(max_cuts=1), seeds)

@@ -102,7 +102,7 @@ def test_only_a_long_run_in_a_terminal_shows_its_cost_and_progress(
     stream, is_long, is_shown, monkeypatch, rng
 ):
     X = rng.integers(-2, 3, (9, 9, 9))
-    program = ic.compile(ic.tetrahedron(), X.shape)
+    program = ic.compile(ic.tetrahedron(), X.shape, memory_limit=60_000)  # so that it has a loop
     monkeypatch.setattr(progress, "LONG_SECONDS", 0 if is_long else 1)
     monkeypatch.setattr(sys, "stderr", stream())
     monkeypatch.setenv("TERM", "xterm")

@@ -99,7 +99,8 @@ class LoopBuilder:
 
     def load(self, ref: Ref, assignment: LoopAssignment) -> Ref:
         """Bring a block of an operand into contiguous float64 memory."""
-        return self._copied(copy_kernel(ref.view), ref, assignment).conjugated(ref.is_conjugate)
+        kernel = copy_kernel(ref.view, single=self.policy.holds_single)
+        return self._copied(kernel, ref, assignment).conjugated(ref.is_conjugate)
 
     def contract(
         self,
@@ -161,7 +162,7 @@ class LoopBuilder:
         return layouts
 
     def _copy(self, ref: Ref, order: Labels, assignment: LoopAssignment) -> Ref:
-        kernel = copy_kernel(ref.view, order)
+        kernel = copy_kernel(ref.view, order, self.policy.holds_single)
         copies = self._copies.setdefault((ref.value, ref.blocks), {})
         if kernel.axes not in copies:
             copies[kernel.axes] = self._copied(kernel, ref, assignment)

@@ -156,14 +156,14 @@ class _ScheduleBuilder:
             network, parent
         ):
             return False
-        work = network.size(involved(child.children))
-        saves_traffic = network.size(child.legs) > machine.TILE
+        work, size = network.size(involved(child.children)), network.size(child.legs)
+        saves_traffic = size > machine.TILE
         inherits_symmetry = is_heavier(network, child, parent) and bool(
             network.exchangeable(parent)
         )
         return (
             (saves_traffic or inherits_symmetry)
-            and 2 * work * machine.FLOP > machine.WORTH_LOOPS
+            and 2 * work * machine.FLOP + machine.write_seconds(size) > machine.WORTH_LOOPS
             and self._has_one_consumer(network, child)
         )
 

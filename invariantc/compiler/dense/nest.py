@@ -15,16 +15,20 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, combinations
 from math import ceil, inf, prod
+from typing import TypeGuard
 
 from invariantc.compiler.cost import machine
 from invariantc.compiler.dense.loop_builder import ConsumerCost, Level, LoopAssignment, LoopBuilder
 from invariantc.compiler.dense.tiling import Band, Tiling
+from invariantc.compiler.ir.kernels import Einsum, Matmul
 from invariantc.compiler.ir.network import Identity, Network, Node, involved
 from invariantc.compiler.ir.schedule import (
     Add,
+    Compute,
     Loop,
     Ref,
     Sharing,
+    Step,
     Zeros,
     add_seconds,
     estimate_seconds,
@@ -77,6 +81,7 @@ class LoopNest:
         self._builder, self._table = builder, ValueTable()
         self._total: Ref | None = None
         self._is_written_once = all(map(self._is_disjoint, tiling))
+        self._writes_in_place = self._is_written_once and not builder.policy.device
         self.result: Ref
 
         top, device = builder.levels[0], builder.policy.device
@@ -137,7 +142,20 @@ class LoopNest:
                 self._total = self._total or self._builder.new(part.labels, network.sizes)
                 repeats = level.repeats([same[0].get(label) for label in root.legs])
                 target = self._builder.blocked(self._total, same[0])
-                level.body.append(Add(target, part, len(same), repeats, self._is_written_once))
+                if self._is_in_place(last := level.body[-1], part, target):
+                    level.body[-1] = replace(last, target=target)
+                else:
+                    level.body.append(Add(target, part, len(same), repeats, self._is_written_once))
+
+    def _is_in_place(self, step: Step, part: Ref, target: Ref) -> TypeGuard[Compute]:
+        """Whether the step that makes a block can write it straight to the total."""
+        if not (self._writes_in_place and isinstance(step, Compute) and step.target == part):
+            return False
+        blocked = [label for label, block in zip(target.labels, target.blocks) if block]
+        kernel = step.kernel
+        return isinstance(kernel, Einsum) or (
+            isinstance(kernel, Matmul) and kernel.can_write(blocked)
+        )
 
     def _new_work(self, node: Node, assignment: LoopAssignment) -> float:
         """The multiplications in one block of ``node`` and its descendants, if not yet done."""
@@ -222,6 +240,8 @@ class LoopNest:
         """The time to add a block to the total, and to consume a total of its layout."""
         total = self._total or self._builder.new(part.labels, self._network.sizes)
         seconds = add_seconds(self._builder.blocked(total, assignment), part.labels)
+        if self._writes_in_place and list(assignment) == list(part.labels[:1]):
+            seconds = 0
         if self._consumer_cost and not self._total:
             seconds += self._consumer_cost(total) * part.size / total.size
         return seconds

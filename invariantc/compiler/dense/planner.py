@@ -14,11 +14,12 @@ from math import log10, prod
 from typing import NamedTuple
 
 from invariantc.compiler.cost import machine
+from invariantc.compiler.dense.greedy import greedy_schedule
 from invariantc.compiler.dense.lowering import Output, lower
 from invariantc.compiler.dense.paths import choose_trees
 from invariantc.compiler.ir.kernels import Policy
 from invariantc.compiler.ir.network import Network, Node, involved
-from invariantc.compiler.ir.schedule import Schedule, estimate_seconds
+from invariantc.compiler.ir.schedule import Compute, Schedule, Stage, estimate_seconds, flattened
 from invariantc.compiler.ir.spec import TensorSpec, output_shape
 from invariantc.compiler.ir.storage import stored_term
 from invariantc.errors import LimitError, MemoryLimitError
@@ -36,6 +37,7 @@ _QUICK_TO_TILE = 16  # factors; a longer term is checked against MAX_FLOPS befor
 SMALL_INTERMEDIATE = 2**22  # entries (32 MiB); not worth avoiding for its memory alone
 _LARGER_CAPS = 2  # caps tried above the default; each costs a whole lowering
 _LEAST_SPEEDUP = 1.15  # a smaller gain is within the error of the cost model
+_LEAST_ARITHMETIC = 0.5  # on one core, over the time on all; less would not repay rounding
 _SERIAL_PENALTY = 1.4  # for a plan that fits on one thread only; below CORES, as BLAS has threads
 _SCHEDULE_OVERHEAD = 1.3  # an allowance over a tree's cost, for a good schedule's copies and loops
 
@@ -45,7 +47,8 @@ class Request(NamedTuple):
 
     With ``load``, operands may have any real type and layout, and are converted block by block.
     Otherwise they are contiguous float64, and are read in place. The moment tensors in ``formed``
-    are materialised before they are contracted with anything else. For the rest, see ``Policy``.
+    are materialised before they are contracted with anything else. Planning a request that
+    ``is_one_off`` should take no longer than running it. For the rest, see ``Policy``.
     """
 
     sums: Sequence[Sequence[Term]]
@@ -56,6 +59,7 @@ class Request(NamedTuple):
     formed: frozenset[str] = frozenset()
     device: machine.Device | None = None
     is_complex: bool = False
+    is_one_off: bool = False
 
 
 def plan(request: Request, limit: int) -> Schedule:
@@ -66,6 +70,48 @@ def plan(request: Request, limit: int) -> Schedule:
     MemoryLimitError
         With the least limit that works. It is exact, since the caps tried do not depend on it.
     """
+    if (greedy := _greedy(request)) and greedy.peak_bytes() <= limit:
+        return greedy
+    if not request.single or request.device:
+        return _plan(request, limit)
+    double = _plan(request._replace(single=False), limit)
+    is_memory_bound = double.flops * machine.FLOP < _LEAST_ARITHMETIC * double.seconds
+    if double.seconds < machine.WORTH_LOOPS or (
+        is_memory_bound and not request.caches_intermediates
+    ):
+        return double
+    try:
+        single = _plan(request._replace(load=True), limit)
+    except MemoryLimitError:
+        return double
+    loads = [stage.steps for stage in single.stages if _is_load(stage, single)]
+    kept = sum(map(estimate_seconds, loads)) * request.caches_intermediates
+    return single if (single.seconds - kept) * _LEAST_SPEEDUP < double.seconds else double
+
+
+def _greedy(request: Request) -> Schedule | None:
+    (term, *others), *lists = request.sums
+    has_storage = any(spec.storage for spec in request.specs.values())
+    if (
+        not request.is_one_off
+        or others
+        or lists
+        or has_storage
+        or request.load
+        or request.is_complex
+    ):
+        return None
+    check_factors(len(term.factors))
+    return greedy_schedule(term, request.specs)
+
+
+def _is_load(stage: Stage, schedule: Schedule) -> bool:
+    return len(schedule.sources[stage.value.value]) == 1 and not any(
+        isinstance(step, Compute) and step.kernel.flops for step in flattened(stage.steps)
+    )
+
+
+def _plan(request: Request, limit: int) -> Schedule:
     outputs, ideal = plan_outputs(request)
     sizes = {
         network.size(node.legs)

@@ -48,7 +48,7 @@ def select_kernel(
     A copy of a view may be hoisted out of loops, so its time is multiplied by its ``copy_weights``.
     """
     extents = {label: extent for view in views for label, extent in zip(view.labels, view.shape)}
-    einsum = einsum_kernel(views, legs, extents)
+    einsum = einsum_kernel(views, legs, extents, policy.holds_single)
     if policy.device:
         einsum = _with_device_copies(einsum, views, extents)
     if policy.is_complex:
@@ -229,13 +229,15 @@ class _MatmulMappings:
         kernel = Matmul(
             labels, calls * flops, scratch, seconds + blas, left, right, len(summed), symmetric
         )
-        yield Selection(kernel.seconds + copying, kernel, tuple(orders))
+        if not self.policy.holds_single:
+            yield Selection(kernel.seconds + copying, kernel, tuple(orders))
         if self.policy.single:
-            seconds += blas / 2 + 3 * machine.STEP
-            seconds += machine.READ * (2 * read + entries * (1 + k // SINGLE_SUM))
+            seconds += blas / 2 + machine.STEP / 2
+            seconds += machine.READ * entries * (k > SINGLE_SUM) * (1 + k // SINGLE_SUM)
             scratch += (read + entries) // 2 + buffer_entries(read, 3)
             if device:
-                seconds += machine.step_seconds(device) * (4 + k // SINGLE_SUM)
+                seconds += machine.READ * (2 * read + entries)
+                seconds += machine.step_seconds(device) * (5 + k // SINGLE_SUM)
                 scratch += read + entries + 3 * calls * (m + n)
             kernel = replace(kernel, scratch=scratch, seconds=seconds, single=True)
             yield Selection(seconds + copying, kernel, tuple(orders))

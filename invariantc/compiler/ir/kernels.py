@@ -1,7 +1,7 @@
 """The dense kernels (copy, einsum, batched matmul), their costs, and the views they read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field, replace
 from math import prod
 from string import ascii_letters
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from invariantc.compiler.cost import machine
 from invariantc.errors import LimitError
 
 _EINSUM_LABELS = len(ascii_letters)
-_NUMPY_BUFFER = 8192  # entries; the default of numpy.getbufsize()
+NUMPY_BUFFER = 8192  # entries; the default of numpy.getbufsize()
 
 SINGLE_SUM = 2048
 """The most terms added in float32 before the sum moves to float64. Longer sums lose more digits to
@@ -28,13 +28,18 @@ class Policy(NamedTuple):
     threaded_blas: bool = False
     """Leave the threads to BLAS, and make no loop that is not needed."""
     single: bool = False
-    """Products may be done in single precision."""
+    """Values may be held in float32. On a device, only the products that gain by it are rounded."""
     caches_intermediates: bool = False
     """Do not fuse a value into one with more operands, so that a bound program can cache it."""
     device: machine.Device | None = None
     """The steps run there, and not with NumPy on threads."""
     is_complex: bool = False
     """All values are complex128."""
+
+    @property
+    def holds_single(self) -> bool:
+        """Whether operands are rounded as they are loaded, and every step takes float32."""
+        return self.single and not self.device
 
 
 class View(NamedTuple):
@@ -74,6 +79,8 @@ class Kernel:
     flops: int
     scratch: int
     seconds: float
+    single: bool = field(default=False, kw_only=True)
+    """Whether it may round to float32."""
 
     def overflows(self, cap: int) -> bool:
         """Whether its scratch exceeds two operands and a result of ``cap`` entries each."""
@@ -92,6 +99,8 @@ class Einsum(Kernel):
     """One loop nest outside BLAS: traces, entrywise products and transposed inner products."""
 
     subscripts: str
+    short_sums: str = ""
+    """For float32 operands: the same, but with last axes that are left to be summed in float64."""
 
 
 Side = tuple[tuple[int, ...], ...]
@@ -102,15 +111,19 @@ Side = tuple[tuple[int, ...], ...]
 class Matmul(Kernel):
     """A batch of matrix products, of which the first ``summed`` batch axes are then added up.
 
-    If ``symmetric``, both sides are one array, for which BLAS does half the work. If ``single``,
-    they are rounded to float32 first.
+    If ``symmetric``, both sides are one array, for which BLAS does half the work.
     """
 
     left: Side
     right: Side
     summed: int
     symmetric: bool
-    single: bool = False
+
+    def can_write(self, blocked: Container[str]) -> bool:
+        """Whether BLAS can write to an array that is cut along these labels."""
+        rows, columns = len(self.left[-2]), len(self.right[-2])
+        free = self.labels[len(self.labels) - rows - columns :]
+        return not any(label in blocked for label in (*free[1:rows], *free[rows + 1 :]))
 
     def swapped(self) -> "Matmul":
         """The kernel for the operands the other way round, which gives transposed matrices."""
@@ -122,10 +135,10 @@ class Matmul(Kernel):
 
 def buffer_entries(volume: int, arrays: int) -> int:
     """What NumPy may allocate to iterate over strided arrays."""
-    return arrays * min(volume, _NUMPY_BUFFER)
+    return arrays * min(volume, NUMPY_BUFFER)
 
 
-def copy_kernel(view: View, order: Labels | None = None) -> Copy:
+def copy_kernel(view: View, order: Labels | None = None, single: bool = False) -> Copy:
     """The kernel that copies ``view``, with its labels in ``order`` if one is given."""
     axes = tuple(map(view.labels.index, order) if order else range(len(view.labels)))
     size, row = prod(view.shape), 1
@@ -138,31 +151,53 @@ def copy_kernel(view: View, order: Labels | None = None) -> Copy:
         row *= view.shape[axis]
     seconds = size * (per_entry + machine.ROW / row)
     seconds += view.read_seconds() + machine.write_seconds(size) - size * machine.READ
-    return Copy(order or view.labels, 0, 0, seconds, axes)
+    return Copy(order or view.labels, 0, 0, seconds * (1 - single / 4), axes, single=single)
 
 
-def einsum_kernel(views: Sequence[View], legs: Labels, extents: dict[str, int]) -> Einsum:
+def _merged(first: Labels, second: Labels) -> Labels:
+    """Both in their own order, as far as that allows. The innermost axis stays innermost."""
+    order = list(dict.fromkeys(first))
+    place = len(order)
+    for label in reversed(second):
+        if label in order:
+            place = order.index(label)
+        else:
+            order.insert(place, label)
+    return tuple(order)
+
+
+def einsum_kernel(
+    views: Sequence[View], legs: Labels, extents: dict[str, int], single: bool = False
+) -> Einsum:
     """The fallback kernel, ``numpy.einsum``, which can do any step."""
     if len(extents) > _EINSUM_LABELS:
         raise LimitError(f"a step has {len(extents)} indices; the limit is {_EINSUM_LABELS}.")
     largest_first = sorted(views, key=lambda view: -prod(view.shape))
-    order = dict.fromkeys([label for view in largest_first for label in view.labels])
+    order = _merged(largest_first[0].labels, largest_first[-1].labels)
     labels = tuple([label for label in order if label in legs])
     symbols = dict(zip(order, ascii_letters))
-    *inputs, output = (
-        "..." + "".join(map(symbols.__getitem__, axes))
-        for axes in (*(view.labels for view in views), labels)
-    )
+
+    def subscripts(output: Sequence[str]) -> str:
+        texts = ("..." + "".join(map(symbols.__getitem__, v.labels)) for v in views)
+        return f"{','.join(texts)}->...{''.join(map(symbols.__getitem__, output))}"
+
     volume = prod(extents.values())
-    innermost = "".join([label for label, _, _ in largest_first[0].long_axes[-1:]])
+    innermost = next((label for label in reversed(order) if extents[label] > 1), "")
     per_entry = machine.EINSUM + machine.ROW / extents.get(innermost, 1)
     per_entry += sum([view.miss_seconds(innermost) for view in views])
     traffic = sum([view.read_seconds() - prod(view.shape) * machine.READ for view in views])
     traffic += machine.write_seconds(prod([extents[label] for label in labels]))
+    outer = summed = [label for label in order if label not in legs]
+    while single and outer and prod([extents[k] for k in summed[len(outer) - 1 :]]) <= SINGLE_SUM:
+        outer = outer[:-1]
+    short = [*labels, *outer] if outer != summed else None
+    parts = 0 if short is None else prod([extents[label] for label in short]) // 2
     return Einsum(
         labels,
         flops=volume * (len(views) - (len(labels) == len(extents))),
-        scratch=buffer_entries(volume, len(views) + 1),
-        seconds=volume * per_entry + traffic,
-        subscripts=f"{','.join(inputs)}->{output}",
+        scratch=buffer_entries(volume, len(views) + 1) + parts,
+        seconds=volume * per_entry + traffic / (1 + single),
+        subscripts=subscripts(labels),
+        short_sums="" if short is None else subscripts(short),
+        single=single,
     )

@@ -84,7 +84,7 @@ class Repeats(NamedTuple):
 
 @dataclass(frozen=True)
 class Compute:
-    """``target = kernel(operands)``."""
+    """``target = kernel(operands)``. A target with blocks is part of a total, written in place."""
 
     target: Ref
     kernel: Kernel
@@ -252,7 +252,11 @@ def _peak(steps: Sequence[Step], live: dict[int, int], threads: int) -> int:
         extra = 0
         match step:
             case Compute():
-                live[step.target.value], extra = step.target.size, step.kernel.scratch
+                extra = step.kernel.scratch
+                if step.target.blocks:
+                    extra += buffer_entries(step.target.size, 1)
+                else:
+                    live[step.target.value] = step.target.size
             case Zeros():
                 live[step.target.value] = step.target.size
             case Add():
@@ -284,15 +288,23 @@ def reads(steps: Iterable[Step]) -> set[int]:
     found: set[int] = set()
     for step in flattened(steps):
         if isinstance(step, Compute):
-            found.update(operand.value for operand in step.operands)
+            found.update([operand.value for operand in step.operands])
+            if step.target.blocks:
+                found.add(step.target.value)
         elif isinstance(step, Add):
             found.update(ref.value for ref in (step.target, step.source) if ref)
     return found
 
 
+def made(steps: Iterable[Step]) -> list[int]:
+    """The values that these steps make, their loops aside."""
+    targets = (step.target for step in steps if isinstance(step, Compute | Zeros))
+    return [target.value for target in targets if not target.blocks]
+
+
 def insert_frees(steps: Sequence[Step], keep: Collection[int] = ()) -> tuple[Step, ...]:
     """Free each value after its last use, at the depth where it is assigned."""
-    alive = {step.target.value for step in steps if isinstance(step, Compute | Zeros)} - set(keep)
+    alive = set(made(steps)).difference(keep)
     backwards: list[Step] = []
     for step in reversed(steps):
         if last_used := alive & reads([step]):

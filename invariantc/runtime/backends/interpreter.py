@@ -12,6 +12,7 @@ from invariantc.arrays import Floats, Source
 from invariantc.arrays.system.threads import Team
 from invariantc.compiler.ir.schedule import Add, Compute, Free, Loop, Ref, Schedule, Step, Zeros
 from invariantc.runtime.backends.numpy_kernels import NUMPY
+from invariantc.runtime.backends.single import widened
 from invariantc.runtime.backends.sparse_kernels import held_bytes
 from invariantc.runtime.backends.table import Backend, transposed
 
@@ -33,6 +34,8 @@ def run(
     are the same throughout.
     """
     values = execute(schedule.steps, dict(enumerate(operands)), threads, tick, batch, backend)
+    for ref, _ in schedule.results:
+        values[ref.value] = widened(values[ref.value])
     return [arranged(values[ref.value], ref, order) for ref, order in schedule.results]
 
 
@@ -46,14 +49,14 @@ def execute(
 ) -> dict[int, Any]:
     """The values that are left after ``steps``."""
     with Team(threads) as team, np.errstate(all="ignore"):  # the caller looks at the results
-        state = State(values, team, tick, batch, backend)
+        state = State(dict(values), team, tick, batch, backend)
         state.run(steps)
     return state.values
 
 
 def arranged(value: Any, ref: Ref, order: Sequence[str]) -> Any:
     """A view with the labelled axes in this order. A sparse result is made in that order."""
-    if ref.keys or not ref.labels:
+    if ref.keys or ref.labels == order or not ref.labels:
         return value
     lead = value.ndim - len(ref.labels)
     return transposed(value, [*range(lead), *(lead + ref.labels.index(k) for k in order)])
@@ -64,18 +67,18 @@ class State:
 
     def __init__(
         self,
-        values: Mapping[int, Any],
-        team: Team,
-        tick: Tick | None,
-        batch: int | None,
-        backend: Backend,
+        values: dict[int, Any],
+        team: Team | None = None,
+        tick: Tick | None = None,
+        batch: int | None = None,
+        backend: Backend = NUMPY,
     ) -> None:
-        self.values: dict[int, Any] = dict(values)
+        self.values = values
         self.blocks: dict[int, slice] = {}
-        self._team, self._tick, self._backend = team, tick, backend
+        self._team, self._tick, self._backend = team or Team(1), tick, backend
         self._batch = () if batch is None else (batch,)
         self.lead = len(self._batch)
-        self._given = values
+        self._given = set(values)
 
     def run(self, steps: Sequence[Step]) -> None:
         if self._team.is_dismissed:
@@ -83,7 +86,7 @@ class State:
         for step in steps:
             match step:
                 case Compute():
-                    self.values[step.target.value] = self._compute(step)
+                    self._compute(step)
                 case Free():
                     for value in step.values:
                         del self.values[value]
@@ -132,16 +135,20 @@ class State:
         cuts = [self.blocks[b.loop] if b else slice(0, size) for b, size in zip(blocks, ref.shape)]
         return value[(slice(None),) * self.lead + tuple(cuts)]
 
-    def _compute(self, step: Compute) -> Any:
+    def block(self, target: Ref) -> Any:
+        return self._read(target) if target.blocks else None
+
+    def _compute(self, step: Compute) -> None:
         kernel = self._backend.kernels.get(type(step.kernel))
         if kernel is None:
             name = type(step.kernel).__name__
             raise NotImplementedError(f"the {self._backend.name} back end has no kernel {name}.")
         operands = [self._read(ref) for ref in step.operands]
         value = kernel(step.kernel, step, operands, self)
+        if not step.target.blocks:
+            self.values[step.target.value] = value
         if self._tick:
             self._tick(step.kernel.flops * self._part_done(step, operands))
-        return value
 
     def _part_done(self, step: Compute, operands: Sequence[Any]) -> float:
         """Of the step's flops, which were counted for blocks of full width."""

@@ -4,38 +4,37 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from invariantc.arrays import Floats
 from invariantc.arrays.blocks import native
-from invariantc.compiler.ir.kernels import SINGLE_SUM, Copy, Einsum, Matmul
+from invariantc.compiler.ir.kernels import Copy, Einsum, Matmul
 from invariantc.compiler.ir.schedule import Compute
+from invariantc.runtime.backends.products import Multiply, loop_product, matrix_products, product_of
+from invariantc.runtime.backends.single import is_single, rounded_copy, single_product
 from invariantc.runtime.backends.sparse_kernels import SPARSE_KERNELS
-from invariantc.runtime.backends.table import Backend, Frame, matrices, result_shape
-
-_SAFE_IN_SINGLE = 2.0**20  # products and their sums then stay far within 2⁻¹²⁶ to 2¹²⁸
+from invariantc.runtime.backends.table import Backend, Frame
 
 
-def _copy(kernel: Copy, step: Compute, arrays: Sequence[Any], frame: Frame) -> Floats:
-    return native(arrays[0].transpose([*range(frame.lead), *(frame.lead + k for k in kernel.axes)]))
+def _copy(kernel: Copy, step: Compute, arrays: Sequence[Any], frame: Frame) -> Any:
+    view = arrays[0].transpose([*range(frame.lead), *(frame.lead + k for k in kernel.axes)])
+    return rounded_copy(view, frame.lead) if kernel.single else native(view)
 
 
-def _type_of(operand: Any) -> type:
-    return np.complex128 if operand.dtype.kind == "c" else np.float64
+def _result(step: Compute, shape: Sequence[int], operand: Any, frame: Frame) -> Any:
+    if (block := frame.block(step.target)) is not None:
+        return block
+    return np.empty(shape, np.complex128 if operand.dtype.kind == "c" else np.float64)
 
 
-def _einsum(kernel: Einsum, step: Compute, arrays: Sequence[Any], frame: Frame) -> Floats:
-    # Later steps were planned for contiguous values, which NumPy does not otherwise promise.
-    result: Floats = np.empty(result_shape(step, arrays, frame.lead), _type_of(arrays[0]))
-    np.einsum(kernel.subscripts, *arrays, out=result)
-    return result
-
-
-def _products(rows: Any, columns: Any, out: Any) -> None:
-    if out.size == 1:  # for one number matmul keeps the GIL, so threads would take turns
-        out[...] = np.dot(rows.reshape(-1), columns.reshape(-1))
-    else:
-        np.matmul(rows, columns.mT, out=out)
+def _einsum(kernel: Einsum, step: Compute, arrays: Sequence[Any], frame: Frame) -> Any:
+    shapes, lead = tuple([array.shape for array in arrays]), frame.lead
+    product = loop_product(kernel.subscripts, shapes, lead)
+    result = _result(step, product.shape, arrays[0], frame)
+    if not (kernel.short_sums and all(map(is_single, arrays))):
+        return product.write(arrays, result)
+    short = loop_product(kernel.short_sums, shapes, lead)
+    parts = short.write(arrays, np.empty(short.shape, np.float32))
+    return parts.sum(tuple(range(result.ndim, parts.ndim)), np.float64, result)
 
 
 def batched_product(
@@ -43,56 +42,27 @@ def batched_product(
     step: Compute,
     arrays: Sequence[Any],
     frame: Frame,
-    multiply: Callable[[Any, Any, Any], None] = _products,
+    multiply: Multiply = matrix_products,
 ) -> Any:
-    """The step as a batch of matrices, whose products ``multiply`` writes to its third argument."""
-    (left, right), lead = arrays, frame.lead
-    result: Any = np.empty(result_shape(step, arrays, lead), dtype := _type_of(left))
-    rows = matrices(left, kernel.left, lead)
-    # NumPy calls the symmetric BLAS routine when it is given an array and its own transpose.
-    columns = rows if kernel.symmetric else matrices(right, kernel.right, lead)
-    shape = [*map(max, rows.shape[:-2], columns.shape[:-2]), rows.shape[-2], columns.shape[-2]]
-    out = result.reshape(shape[:lead] + shape[lead + kernel.summed :])
-    products = np.empty(shape, dtype) if kernel.summed else out
+    """The step as a batch of matrix products."""
+    left, right = arrays
+    product = product_of(kernel, (left.shape, right.shape), frame.lead)
     if kernel.single:
-        _single_products(rows, columns, products, lead)
-    else:
-        multiply(rows, columns, products)
-    if kernel.summed:
-        products.sum(axis=tuple(range(lead, lead + kernel.summed)), out=out)
-    return result
+        return single_product(product, left, right, frame.lead, frame.block(step.target))
+    return product.write(left, right, _result(step, product.shape, left, frame), multiply)
 
 
-def _single_products(rows: Floats, columns: Floats, out: Floats, lead: int) -> None:
-    """Products in float32 over short stretches of the summed axis, added up in float64."""
-    left, left_exponent = _rounded(rows, lead)
-    right, right_exponent = (left, left_exponent) if columns is rows else _rounded(columns, lead)
-    part = np.empty(out.shape, np.float32)
-    for start in range(0, left.shape[-1], SINGLE_SUM):
-        stretch = slice(start, start + SINGLE_SUM)
-        np.matmul(left[..., stretch], right[..., stretch].mT, out=part)
-        if start:
-            out += part
-        else:
-            out[...] = part
-    if np.any(exponent := left_exponent + right_exponent):
-        np.ldexp(out, exponent, out=out)
-
-
-def _rounded(array: Floats, lead: int) -> tuple[NDArray[np.float32], Any]:
-    """The array in float32 and a power of two, so that its scale is no matter."""
-    rounded = array.astype(np.float32)
-    largest = _largest(rounded, lead)
-    if largest.min() > 1 / _SAFE_IN_SINGLE and largest.max() < _SAFE_IN_SINGLE:
-        return rounded, 0
-    _, exponent = np.frexp(_largest(array, lead))
-    np.ldexp(array, -exponent, out=rounded)
-    return rounded, exponent
-
-
-def _largest(array: NDArray[Any], lead: int) -> NDArray[Any]:
-    axes = tuple(range(lead, array.ndim))
-    return np.asarray(np.maximum(array.max(axes, keepdims=True), -array.min(axes, keepdims=True)))
+def prepared(step: Compute) -> Callable[..., Floats] | None:
+    """The step as a function of whole float64 operands, if it is dense and in double precision."""
+    kernel, shapes = step.kernel, tuple([ref.shape for ref in step.operands])
+    match kernel:
+        case Matmul(single=False):
+            return product_of(kernel, shapes).__call__
+        case Einsum(single=False):
+            return loop_product(kernel.subscripts, shapes, 0).__call__
+        case Copy(single=False, axes=axes):
+            return lambda array: np.asarray(array.transpose(axes), order="C")
+    return None
 
 
 def _diagonal(array: Any, labels: Sequence[str]) -> Floats:
@@ -105,9 +75,11 @@ def _diagonal(array: Any, labels: Sequence[str]) -> Floats:
 
 def _add(target: Floats, source: Any, coefficient: float, is_first: bool) -> None:
     if is_first:
-        np.multiply(source, coefficient, out=target)
+        np.multiply(source, coefficient, out=target, dtype=target.dtype)
     else:
-        target += source if coefficient == 1 else coefficient * source
+        target += (
+            source if coefficient == 1 else np.multiply(source, coefficient, dtype=target.dtype)
+        )
 
 
 NUMPY = Backend(

@@ -8,7 +8,7 @@ import numpy as np
 from autoray import do  # type: ignore[import-untyped]
 
 from invariantc.compiler.ir.kernels import Side
-from invariantc.compiler.ir.schedule import Compute, Schedule
+from invariantc.compiler.ir.schedule import Compute, Ref, Schedule
 
 
 class Frame(Protocol):
@@ -16,6 +16,9 @@ class Frame(Protocol):
 
     lead: int
     """The axes of a batch, which come before those of each value: 0 or 1."""
+
+    def block(self, target: Ref) -> Any:
+        """The part of a total that a step writes to, or ``None`` if it makes a new value."""
 
     def held_bytes(self) -> int:
         """The memory of the values that the run has made and still holds."""
@@ -64,9 +67,15 @@ def transposed(array: Any, axes: Sequence[int]) -> Any:
     return array.transpose(axes) if isinstance(array, np.ndarray) else do("transpose", array, axes)
 
 
-def matrices(array: Any, side: Side, lead: int = 0) -> Any:
-    """The operand, of any library, with axes (batch..., free, summed)."""
+def stacking(side: Side, shape: Sequence[int], lead: int = 0) -> tuple[tuple[int, ...], ...]:
+    """The order of axes, and then the shape, that make an operand a stack of matrices."""
     if lead:
         side = ((0,), *(tuple(axis + 1 for axis in group) for group in side))
-    moved, shape = transposed(array, [axis for group in side for axis in group]), array.shape
-    return moved.reshape([prod([shape[axis] for axis in group]) for group in side])
+    axes = tuple([axis for group in side for axis in group])
+    return axes, tuple([prod([shape[axis] for axis in group]) for group in side])
+
+
+def matrices(array: Any, side: Side) -> Any:
+    """The operand, of any library, with axes (batch..., free, summed)."""
+    axes, shape = stacking(side, array.shape)
+    return transposed(array, axes).reshape(shape)
