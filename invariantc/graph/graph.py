@@ -356,6 +356,23 @@ class Graph(Algebraic):
     def __str__(self) -> str:
         return self.einsum
 
+    def draw(self, path: str | os.PathLike[str], *, colored: bool = True) -> None:
+        """Write its drawing as ``.svg``, ``.pdf``, ``.png``, or TikZ in ``.tikz`` or ``.tex``.
+
+        A LaTeX document can input either of those, and a ``.tex`` file also compiles alone.
+        With ``colored``, each end of an edge has the colour of its slot.
+        """
+        from invariantc.plot import write_graph
+
+        write_graph(path, self.vertices, self.legs, colored=colored, conjugated=self.conjugated)
+
+    def plot(self, *, colored: bool = True, ax: Any = None) -> Any:
+        """Its drawing as a matplotlib figure, or in the axes ``ax``."""
+        from invariantc.plot import graph_figure
+
+        stars = self.conjugated
+        return graph_figure(self.vertices, self.legs, colored=colored, conjugated=stars, ax=ax)
+
     def _repr_svg_(self) -> str | None:
         from invariantc.plot.drawing import graph_svg
 

@@ -33,7 +33,8 @@ class NotebookFigure(Figure):
 def new_figure(width: float, height: float, layout: Any = "constrained") -> Figure:
     """Of this size in inches."""
     # Labels are chosen before the layout runs, so the panels start at about their final size.
-    start = SubplotParams(0.5 / width, 0.5 / height, 1 - 0.3 / width, 1 - 0.2 / height)
+    across, up = (min(0.5 / inches, 0.4) for inches in (width, height))
+    start = SubplotParams(across, up, 1 - 0.6 * across, 1 - 0.4 * up)
     return NotebookFigure((width, height), _DPI, layout=layout, subplotpars=start)
 
 

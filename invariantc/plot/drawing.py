@@ -7,17 +7,21 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from math import ceil
 
-from invariantc.plot.layout import Points
-from invariantc.plot.palette import COLORS
-from invariantc.plot.scene import RADIUS, Strand, arrange
+from invariantc.plot.pens import (
+    DARK,
+    DISC_FONT,
+    INK,
+    OUTLINE,
+    STROKE,
+    TAG_FONT,
+    Pen,
+    pen_of,
+    strokes,
+)
+from invariantc.plot.scene import RADIUS, Scene, Strand, arrange, is_drawable
 from invariantc.plot.text import printable
 
-MAX_DRAWN_VERTICES = 40  # a larger graph is slow to lay out, and too dense to read
-MAX_DRAWN_SLOTS = 160  # that many vertices of order 4
-
-_COLORS = COLORS[: COLORS.index("#000000")]  # black would be lost on a dark page
-_INK = "#777c85"
-_FILLED, _ON_FILLED = ' fill="#222"', ' fill="#fff"'
+_FILLED, _ON_FILLED = f' fill="{DARK}"', ' fill="#fff"'
 
 
 def graph_svg(
@@ -45,31 +49,35 @@ def graph_svg(
     >>> graph_svg(["abc", "abc"]).count("<path")
     3
     """
-    if len(vertices) > MAX_DRAWN_VERTICES or sum(map(len, vertices)) > MAX_DRAWN_SLOTS:
-        return None
-    scene = arrange(vertices, legs)
+    return (
+        scene_svg(arrange(vertices, legs), colored, conjugated) if is_drawable(vertices) else None
+    )
+
+
+def scene_svg(scene: Scene, colored: bool, conjugated: Sequence[bool]) -> str:
+    """The same for a graph that has been laid out."""
     filled = {vertex for vertex, is_conjugate in enumerate(conjugated) if is_conjugate}
     width, height = ceil(scene.size.real), ceil(scene.size.imag)
     return "".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
             f'viewBox="0 0 {width} {height}" role="img" '
-            f'aria-label="A graph of degree {len(vertices)}" '
+            f'aria-label="A graph of degree {len(scene.discs)}" '
             'font-family="sans-serif" text-anchor="middle">',
-            '<g fill="none" stroke-width="2.5">',
+            f'<g fill="none" stroke-width="{STROKE}">',
             *(_strand(strand, colored) for strand in scene.strands),
-            f'</g><g fill="#fff" stroke="{_INK}" stroke-width="1.5">',
+            f'</g><g fill="#fff" stroke="{INK}" stroke-width="{OUTLINE}">',
             *(
                 f'<circle cx="{at.real:.1f}" cy="{at.imag:.1f}" r="{RADIUS}"'
                 f"{_FILLED * (k in filled)}/>"
                 for k, at in scene.discs.items()
             ),
-            '</g><g fill="#222" font-size="9">',
+            f'</g><g fill="{DARK}" font-size="{DISC_FONT}">',
             *(
                 _text(str(k), at + 3.2j, _ON_FILLED * (k in filled))
                 for k, at in scene.discs.items()
             ),
-            f'</g><g fill="{_INK}" font-size="13" font-style="italic">',
+            f'</g><g fill="{INK}" font-size="{TAG_FONT}" font-style="italic">',
             *(_text(tag.text, tag.centre + 4j) for tag in scene.tags),
             "</g></svg>",
         ]
@@ -80,31 +88,18 @@ def slot_svg(slot: int) -> str:
     """A short line in the style of a slot, for a legend."""
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" width="26" height="8" aria-hidden="true">'
-        f'<path d="M0 4H26" stroke-width="3" {_stroke(slot)}/></svg>'
+        f'<path d="M0 4H26" stroke-width="3" {_stroke(pen_of(slot))}/></svg>'
     )
 
 
-def _stroke(slot: int) -> str:
-    """Once the colours run out they come round again, with dashes of a new length each time."""
-    round_, color = divmod(slot, len(_COLORS))
-    return f'stroke="{_COLORS[color]}"' + (f' stroke-dasharray="{3 * round_} 2"' if round_ else "")
+def _stroke(pen: Pen) -> str:
+    dashes = ' stroke-dasharray="{} {}"'.format(*pen.dashes) if pen.dashes else ""
+    return f'stroke="{pen.color}"{dashes}'
 
 
 def _strand(strand: Strand, colored: bool) -> str:
-    first, last = strand.slots[0], strand.slots[-1]
-    if not colored:
-        paths = _path(strand.points, f'stroke="{_INK}"')
-    elif first == last:
-        paths = _path(strand.points, _stroke(first))
-    else:
-        paths = _path(_first_half(strand.points), _stroke(first))
-        paths += _path(_first_half(strand.points[::-1]), _stroke(last))
+    paths = "".join(_path(points, _stroke(pen)) for points, pen in strokes(strand, colored))
     return f"<g><title>{_escaped(strand.label)}</title>{paths}</g>"
-
-
-def _first_half(points: Points) -> list[complex]:
-    a, b, c, d = points.tolist()
-    return [a, (a + b) / 2, (a + 2 * b + c) / 4, (a + 3 * b + 3 * c + d) / 8]
 
 
 def _path(points: Iterable[complex], stroke: str) -> str:

@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from invariantc.errors import GraphError
+from invariantc.errors import GraphError, LimitError
 from invariantc.plot.layout import Floats, Links, Points, from_links, is_apart, place
+
+MAX_DRAWN_VERTICES = 40  # a larger graph is slow to lay out, and too dense to read
+MAX_DRAWN_SLOTS = 160  # that many vertices of order 4
 
 RADIUS = 7.5  # of a vertex: room for two digits of 9 pixels' height
 LETTER_WIDTH = 8  # a generous mean for the 13-pixel labels
@@ -50,8 +53,18 @@ class Scene(NamedTuple):
 _Ends = dict[str, list[tuple[int, int]]]
 
 
+def is_drawable(vertices: Sequence[Sequence[str]]) -> bool:
+    """Whether the graph is small enough."""
+    return len(vertices) <= MAX_DRAWN_VERTICES and sum(map(len, vertices)) <= MAX_DRAWN_SLOTS
+
+
 def arrange(vertices: Sequence[Sequence[str]], legs: Sequence[str] = ()) -> Scene:
     """Lay each component out, and set them side by side in rows."""
+    if not is_drawable(vertices):
+        raise LimitError(
+            f"this graph has {len(vertices)} vertices and {sum(map(len, vertices))} slots, and a "
+            f"legible drawing has at most {MAX_DRAWN_VERTICES} and {MAX_DRAWN_SLOTS}."
+        )
     ends = _ends(vertices, legs)
     rows: list[list[Scene]] = []
     for members in _components(len(vertices), ends):

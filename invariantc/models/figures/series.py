@@ -32,9 +32,7 @@ if TYPE_CHECKING:
 _ERRORS_IN_A_BAND = 1.96  # the 97.5% point of the normal law
 _USUAL_ENTRIES = 4  # panels, unless the user picks them: two rows of two
 _PAST_A_STEP, _LEAST_PAST = 4, 36  # steps that are shown before the forecast; three years of months
-_STEPS_OF_A_CALENDAR = (
-    12  # the last dates, from which their frequency is found: over two weeks' work
-)
+_SHORT_MONTH = 26  # days between the last working days of January and February
 
 
 class ForecastFigures(FactorFigures):
@@ -114,21 +112,26 @@ def _continued(times: Scale, past: int, steps: int) -> Scale:
     """The last ``past`` times and the next ``steps``; without coordinates, counted from now."""
     if (known := times.coordinates) is None:
         return Scale("steps ahead", past + steps, np.arange(1 - past, steps + 1), "time")
-    gaps = np.diff(known)
-    future = known[-1] + gaps[np.abs(gaps).argmin()] * np.arange(1, steps + 1)
-    if known.dtype.kind == "M":
-        import pandas as pd
+    labels = np.concatenate([known[-past:], _following(known, np.arange(1, steps + 1))])
+    return Scale(times.name, past + steps, labels, "time")
 
-        last, months = (
-            pd.DatetimeIndex(known[-_STEPS_OF_A_CALENDAR:]),
-            np.diff(known.astype("M8[M]")),
-        )
-        frequency = pd.infer_freq(last) if len(last) > 2 else None
-        if frequency is None and months.min() > np.timedelta64(0, "M"):
-            frequency = pd.DateOffset(months=int(months.min().astype(int)))
-        if frequency is not None:
-            future = pd.date_range(last[-1], periods=steps + 1, freq=frequency)[1:].to_numpy()
-    return Scale(times.name, past + steps, np.concatenate([known[-past:], future]), "time")
+
+def _following(times: NDArray[Any], ahead: NDArray[Any]) -> Any:
+    """The times so many steps on. Dates may go by months, by their ends, or by working days."""
+    gaps = np.diff(times)
+    step = gaps[np.abs(gaps).argmin()]
+    if times.dtype.kind == "M":
+        day, days, months = np.timedelta64(1, "D"), times.astype("M8[D]"), times.astype("M8[M]")
+        if (stride := np.diff(months).min()) > np.timedelta64(
+            0, "M"
+        ) and step >= _SHORT_MONTH * day:
+            starts = (months[-1] + stride * ahead).astype(times.dtype)
+            is_at_ends = ((days + day).astype("M8[M]") != months).all()
+            ends = (months[-1] + stride * ahead + np.timedelta64(1, "M")).astype("M8[D]") - day
+            return ends if is_at_ends else np.minimum(starts + (times[-1] - months[-1]), ends)
+        if step == day and gaps.max() > day and np.is_busday(days).all():
+            return np.busday_offset(days[-1], ahead) + (times[-1] - days[-1])
+    return times[-1] + step * ahead
 
 
 class FactorSeriesFigures(ForecastFigures, FactorImages, SourceFigures):
