@@ -11,7 +11,7 @@ from matplotlib.figure import Figure as Figure
 from invariantc.plot import canvas
 from invariantc.plot.canvas import PANEL_HEIGHT, PANEL_WIDTH, PANELS_A_ROW
 from invariantc.plot.heatmaps import Shading, color_bar, heatmap
-from invariantc.plot.labelling import all_fit, label_axis, name_points
+from invariantc.plot.labelling import all_fit, label_axis, label_room, name_points
 from invariantc.plot.ranks import rank_figure as rank_figure
 from invariantc.plot.scales import Panel, Scale
 
@@ -45,8 +45,8 @@ def factor_figure(panels: Sequence[Panel], ax: Any = None) -> Figure:
             canvas.legend(axes, handles, list(columns.names), columns.name, **canvas.BESIDE)
         return figure
     # One key serves lines, bars and points alike, if it shows the marks of them all.
-    marks = [[each[k] for each, _ in keys.values() if k < len(each)] for k in range(longest.size)]
-    handles = [_merged(each) for each in marks]
+    full = [marks for marks, _ in keys.values() if len(marks) == longest.size]
+    handles = list(map(_merged, zip(*full)))
     owner, place = (figure, {"loc": "outside right upper"})
     if ax is not None:
         owner, place = list(keys)[-1], canvas.BESIDE
@@ -58,7 +58,7 @@ def _begins(whole: Scale, part: Scale) -> bool:
     return whole.name == part.name and list(whole.names[: part.size]) == list(part.names)
 
 
-def _merged(marks: list[Any]) -> Any:
+def _merged(marks: Sequence[Any]) -> Any:
     """Lines and markers on top of each other, or else a bar."""
     return tuple(mark for mark in marks if hasattr(mark, "get_marker")) or marks[0]
 
@@ -74,11 +74,9 @@ def _is_wide(panel: Panel) -> bool:
 
 
 def _height(panel: Panel) -> float:
-    count, longest = panel.columns.size, 0
-    if panel.along.is_named and panel.along.groups is None:
-        longest = min(max(len(str(name)) for name in panel.along.names), 24)
     each = {"stacked": _TRACE_HEIGHT, "heatmap": 0.12}.get(panel.chosen_kind, 0)
-    return min(max(PANEL_HEIGHT, 0.8 + each * count), _TALLEST) + 0.06 * max(longest - 4, 0)
+    height = min(max(PANEL_HEIGHT, 0.8 + each * panel.columns.size), _TALLEST)
+    return height + label_room(panel.along)
 
 
 def _laid_out(panels: Sequence[Panel]) -> tuple[Figure, list[Axes]]:
@@ -174,7 +172,9 @@ def _draw_points(axes: Axes, panel: Panel) -> list[Artist]:
         rows = np.argsort(-np.abs(matrix), axis=0)[: max(1, 6 // matrix.shape[1])]
         points = np.column_stack([np.repeat(along.places, matrix.shape[1]), matrix.ravel()])
         flat = rows * matrix.shape[1] + np.arange(matrix.shape[1])
-        name_points(axes, points, np.repeat(along.names, matrix.shape[1]), flat.ravel())
+        name_points(
+            axes, points, np.repeat(along.names, matrix.shape[1]), flat.ravel(), rows.shape[1]
+        )
     return marks
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Colormap, ListedColormap, Normalize
+from matplotlib.colors import Colormap, ListedColormap, LogNorm, Normalize
 from matplotlib.dates import date2num
+from matplotlib.ticker import LogLocator, StrMethodFormatter
 from numpy.typing import NDArray
 
 from invariantc.plot.labelling import label_axis
@@ -97,6 +98,9 @@ def color_bar(panels: list[Axes], shading: Shading, quantity: str = "") -> None:
         inch = last.figure.dpi / last.bbox.width
         where = {"cax": last.inset_axes((1 + 0.08 * inch, 0, 0.11 * inch, 1))}
     bar = last.figure.colorbar(ScalarMappable(shading.norm, shading.cmap), **where)
+    if isinstance(shading.norm, LogNorm):
+        bar.locator, bar.formatter = LogLocator(subs=(1, 3)), StrMethodFormatter("{x:g}")
+        bar.minorticks_off()
     bar.set_label(quantity, **LITERAL)
     bar.ax.tick_params(labelsize="small")
     bar.ax.spines[:].set_linewidth(0.5)

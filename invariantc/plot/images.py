@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from invariantc.plot import canvas
 from invariantc.plot.factors import draw_panel
 from invariantc.plot.heatmaps import Shading, color_bar, heatmap
+from invariantc.plot.labelling import label_room
 from invariantc.plot.scales import Panel, Scale, is_continuum
 from invariantc.plot.text import LITERAL, LONGEST_TITLE, shortened
 
@@ -69,7 +70,7 @@ def gallery_figure(
     size = (1.5, 1.5 * rows.size / columns.size + 0.3) if is_bare else _panel_size(rows, columns)
     size = (1.4 * size[0], 1.4 * size[1]) if len(shown) == 1 else size
     most = _PICTURES_A_ROW if is_bare else max(2, int(10.5 / size[0]))
-    margins = (0.9, 0) if is_bare else (1.4, 0.5)
+    margins = (0.9, 0) if is_bare else (1.4 + label_room(rows), 0.5 + label_room(columns))
     figure, panels = canvas.grid(ax, len(shown), most, size, margins, "compressed")
     shading = Shading.of(images.values())
     for axes, title, image in zip(panels, images, shown):
@@ -92,14 +93,15 @@ def fit_figure(
 ) -> Figure:
     """A slice, its fit and the residual. A vector and its fit share a panel."""
     if measured.ndim == 1:
-        figure, panels = canvas.grid(ax, 2, 1, (6.5, 2.3))
+        figure, panels = canvas.grid(ax, 2, 1, (8, 2.3 + label_room(scales[0])))
         _draw_vectors(panels, measured, fitted, scales[0])
     else:
         parts = {"measured": measured, "fitted": fitted, "residual": measured - fitted}
         shown = [_as_matrix(values, scales) for values in parts.values()]
         _, rows, columns = shown[0]
         size, is_picture = _panel_size(rows, columns), _is_picture(rows, columns)
-        figure, panels = canvas.grid(ax, 3, size=size, margins=(2, 0.8))
+        margins = 2 + label_room(rows), 0.8 + label_room(columns)
+        figure, panels = canvas.grid(ax, 3, size=size, margins=margins)
         common, own = Shading.of([measured, fitted]), Shading.of([parts["residual"]], signed=True)
         for axes, name, image, shading in zip(panels, parts, shown, (common, common, own)):
             heatmap(axes, *image, shading, square=is_picture)

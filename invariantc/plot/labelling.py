@@ -31,6 +31,14 @@ def all_fit(axes: Axes, scale: Scale, along_x: bool = True) -> bool:
     return _length(axes, along_x) / scale.size >= _SMALLEST_FONT * _LEADING
 
 
+def label_room(scale: Scale) -> float:
+    """The inches that its labels take across the axis, beyond those of a number."""
+    if not scale.is_named or scale.groups is not None:
+        return 0.0
+    longest = max(len(shortened(name)) for name in scale.names)
+    return max(longest - len("1000"), 0) * _LETTER * _SMALLEST_FONT / 72
+
+
 def label_axis(axes: Axes, scale: Scale, along_x: bool = True, every: bool = False) -> None:
     """Name an axis and mark it: by coordinates, by labels, or by clusters if labels do not fit.
 

@@ -8,4 +8,4 @@ COLORS = (
 
 BLUE, VERMILION = COLORS[:2]
 
-MARKERS = "os^Dv<>PX*h"
+MARKERS = "os^Dv<>PXd*"
