@@ -16,7 +16,7 @@ from invariantc.models.mixture.form_search import FormSearch
 from invariantc.models.mixture.separable_noise import SeparableNoise, outlier_ridges
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.low_rank_em import LowRankEM, improves_on, low_rank_approximation
-from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalEM
+from invariantc.solvers.clustering.spherical_em import MixtureFit
 from invariantc.solvers.descents.low_rank import Ranks
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 
@@ -170,7 +170,7 @@ class CentreSearch:
         that those span, a cluster can be given any covariance, and heavy tails.
         """
         scores = _linear_scores(self._em(centres.noise), centres.fit)
-        search = FormSearch.of(SphericalEM(scores / scores.std(), self.context.unlisted()))
+        search = FormSearch.of(scores.T / scores.std(), self.context.unlisted())
         fit = search.pruned(search.trial(centres.fit.responsibilities))
         if (masses := fit.responsibilities.sum(axis=1)).min() < _LEAST_CLUSTER < masses.max():
             fit = search.pruned(search.trial(fit.responsibilities[masses > _LEAST_CLUSTER]))

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.lapack import dpotrf
 
-from invariantc.arrays import Floats
+from invariantc.arrays import FIT_ROUNDING, Floats
 from invariantc.models.samples import Centred
 
 # Of a channel's spread. What is left of it below this is taken for rounding in float64: the
@@ -29,6 +30,8 @@ def independent_columns(centred: Floats, rounding: Floats | float = 0.0) -> NDAr
     >>> independent_columns(np.column_stack([a, 0 * a, -3 * a, b, a + b])).tolist()
     [0, 3]
     """
+    if _are_clearly_independent(centred, rounding):
+        return np.arange(centred.shape[1])
     peaks = np.abs(centred).max(axis=0)
     places = np.flatnonzero(peaks > 0)
     units = centred[:, places] / peaks[places]
@@ -40,6 +43,16 @@ def independent_columns(centred: Floats, rounding: Floats | float = 0.0) -> NDAr
         if len(kept) == len(places) or len(np.unique(units[:, kept], axis=0)) > len(kept) + 1:
             return places[kept]
     return places[_without_multiples(units, errors)]
+
+
+def _are_clearly_independent(centred: Floats, rounding: Floats | float) -> bool:
+    """Whether their Gram matrix stays positive definite with far more than rounding taken off."""
+    length, size = centred.shape
+    if length <= size:
+        return False
+    gram = centred.T @ centred
+    gram.flat[:: size + 1] -= size * (FIT_ROUNDING * gram.diagonal() + length * rounding**2)
+    return not dpotrf(gram)[1]
 
 
 def _spanning(units: Floats, errors: Floats) -> NDArray[np.intp]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from hashlib import blake2b
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,19 +15,13 @@ from invariantc.errors import InvariantError, one_of
 from invariantc.models.base import RandomState
 from invariantc.models.figures.mixtures import MeanFigures
 from invariantc.models.mixture.base import MixtureEstimator, supported_count
-from invariantc.models.mixture.form_search import FORMS, FormSearch, form_of, is_at_limit
+from invariantc.models.mixture.form_search import FORMS, FormSearch, is_at_limit
 from invariantc.models.mixture.independent import independent_columns, regressed
-from invariantc.models.mixture.moments import CovarianceSpectrum
-from invariantc.models.mixture.split_merge import SplitMergeSearch
 from invariantc.models.state import optional
 from invariantc.models.tables import SampleMatrix, new_samples, training_samples
 from invariantc.models.validation import checked_rank, rescaled
-from invariantc.solvers.clustering.gaussian_em import (
-    EllipticalMixture,
-    expectation,
-    squared_distances,
-)
-from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalEM, SphericalMixture
+from invariantc.solvers.clustering.gaussian_em import Form
+from invariantc.solvers.clustering.spherical_em import SphericalMixture
 
 _VARIANCES = "auto", "shared", "separate"
 _MOST_BY_AUTO = 50  # components; clusters that no form describes would take ever more
@@ -101,7 +95,7 @@ class MomentMixture(MeanFigures, MixtureEstimator):
         variance: Literal["auto", "shared", "separate"] = "auto",
         n_init: int = 2,
         max_iter: int = 1000,
-        tol: float = 1e-6,
+        tol: float = 1e-5,
         random_state: RandomState = None,
     ) -> None:
         self.n_components = n_components
@@ -115,41 +109,54 @@ class MomentMixture(MeanFigures, MixtureEstimator):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit the mixture to ``X``, which has a row for each sample."""
         count = checked_rank(self.n_components, "n_components")
-        covariance, context = self._checked_covariance(), self._fit_context()
+        forms, context = self._checked_forms(), self._fit_context()
+        is_spherical = forms is not None and forms[0].structure == "spherical"
 
         table = training_samples(self, X)
-        features = _distinct_columns(table) if covariance == "spherical" else _free_columns(table)
-        samples, centre, unit = _standardised(table.values.take(features, axis=1))
+        table = table._replace(values=np.asfortranarray(table.values))  # all work is by feature
+        varying = features = table.varying()
+        samples, centre, unit = _standardised(table, varying)
+        if is_spherical:
+            kept = _distinct_columns(samples)
+        else:
+            peaks = np.maximum(samples.max(axis=0), -samples.min(axis=0)) + np.abs(centre) / unit
+            kept = independent_columns(samples, table.rounding * peaks)
+        if len(kept) < len(varying):
+            samples, centre, unit = _standardised(table, features := varying[kept])
         distinct = supported_count(samples, count, _MOST_BY_AUTO + 1)
         most = max(min(distinct, _MOST_BY_AUTO, len(samples) // _SAMPLES_PER_COMPONENT), 1)
 
-        em = SphericalEM(samples, context)
-        if covariance == "spherical" or (covariance == "auto" and _is_noiseless(samples, count)):
-            search = SplitMergeSearch(em, CovarianceSpectrum.of(em), self.variance == "shared")
-            fit = self._spherical_fit(search, count, most)
-        else:
-            search = FormSearch.of(em, covariance)
-            self.start_, rough = search.best(count, most, self.n_init)
-            fit = search.finished(rough, self.max_iter, self.tol)
-            if covariance == "auto" and not count:
-                fit = search.confirmed(fit)
+        if forms is None and _is_noiseless(samples, count):
+            forms = FORMS["spherical"]
+        search = FormSearch.of(samples.T, context, forms)
+        self.start_, rough = (
+            search.with_count(count, self.n_init)
+            if count
+            else search.with_any_count(most, self.n_init)
+        )
+        fit = search.finished(rough, self.max_iter, self.tol)
+        if forms is None and not count:
+            fit = search.confirmed(fit)
 
         order = self._set_mixture(fit, centre, unit)
-        self.covariance_ = next(name for name, own in FORMS.items() if form_of(fit) in own)
+        self.covariance_ = next(name for name, own in FORMS.items() if fit.form in own)
+        self.degrees_of_freedom_, whiteners = fit.mixture.degrees, fit.mixture.whiteners
         self.__dict__.pop("_whiteners", None)
-        self.degrees_of_freedom_ = math.inf
-        if isinstance(fit.mixture, EllipticalMixture):
-            self.degrees_of_freedom_ = fit.mixture.degrees
-            whiteners = fit.mixture.whiteners
-            self._whiteners = whiteners[order] if len(whiteners) > 1 else whiteners
+        if fit.form.structure != "spherical":
+            whiteners = whiteners[order] if len(whiteners) > 1 else whiteners
+            self._whiteners = whiteners if fit.form.structure == "full" else whiteners[:, 0]
         self.features_, self._free_parameters = features, fit.parameters
-        self.means_ = _all_means(table, features, samples, self._scaled_means.T)
+        self.means_ = np.tile(table.values[0], (fit.count, 1))
+        if len(kept) < len(varying):  # those that were left out follow from the rest
+            rest, its_centre, its_unit = _standardised(table, others := np.delete(varying, kept))
+            found = regressed(rest, samples, self._scaled_means.T)
+            self.means_[:, others] = found * its_unit + its_centre
         self.means_[:, features] = self._scaled_means.T * unit + centre
         with np.errstate(over="ignore"):
             self.variances_ = self._scaled_variances * unit * unit
         self.programs_ = context.programs
 
-        if count and search.without_spare(fit):
+        if count and not rough.are_apart and search.without_spare(fit):
             self._warn(
                 f"the data do not support {count} components: one fewer fits as well, so some "
                 "are arbitrary. Lower n_components, or use 'auto'."
@@ -163,28 +170,17 @@ class MomentMixture(MeanFigures, MixtureEstimator):
             self._warn(f"EM was still improving after {self.max_iter} steps. Raise max_iter.")
         return self
 
-    def _checked_covariance(self) -> str:
+    def _checked_forms(self) -> Sequence[Form] | None:
         one_of(self.covariance, "covariance", ("auto", *FORMS))
         one_of(self.variance, "variance", _VARIANCES)
         if self.variance == "auto":
-            return self.covariance
+            return FORMS.get(self.covariance)
         if self.covariance not in ("auto", "spherical"):
             raise InvariantError(
                 f"variance={self.variance!r} is for spherical components, so it cannot go with "
                 f"covariance={self.covariance!r}. Leave one of them out."
             )
-        return "spherical"
-
-    def _spherical_fit(self, search: SplitMergeSearch, count: int | None, most: int) -> MixtureFit:
-        first_count = count or min(search.spectrum.count_signals() + 1, most)
-        self.start_, rough = search.best_start(first_count, self.n_init)
-        rough = search.repaired(rough)
-        rough = rough if count else search.resized(rough, most)
-        fit = search.em.run(rough.responsibilities, search.is_shared, self.max_iter, self.tol)
-        if self.variance != "auto":
-            return fit
-        shared = search.em.run(fit.responsibilities, True, self.max_iter, self.tol)
-        return min(shared, fit, key=lambda each: each.bic)
+        return [Form("spherical", "shared" if self.variance == "shared" else "proportional")]
 
     @property
     def covariances_(self) -> Floats:
@@ -198,12 +194,9 @@ class MomentMixture(MeanFigures, MixtureEstimator):
         return covariances
 
     def _posterior(self, rows: Floats, mixture: SphericalMixture) -> tuple[Floats, Floats]:
-        if not hasattr(self, "_whiteners"):
-            return super()._posterior(rows, mixture)
-        distances = np.maximum(squared_distances(rows, mixture.means, self._whiteners), 0)
-        return expectation(
-            distances / mixture.variances[:, None], mixture, self.degrees_of_freedom_
-        )
+        whiteners = np.array(getattr(self, "_whiteners", [[1.0]]))
+        whiteners = whiteners.reshape(len(whiteners), -1, whiteners.shape[-1])
+        return mixture.posterior(rows.T, whiteners, getattr(self, "degrees_of_freedom_", math.inf))
 
     def _rows(self, X: ArrayLike) -> Floats:
         return new_samples(self, X).take(self.features_, axis=1)
@@ -229,35 +222,19 @@ def _is_noiseless(samples: Floats, count: int | None) -> bool:
     return supported_count(samples, None, few + 1) <= few
 
 
-def _distinct_columns(table: SampleMatrix) -> NDArray[np.intp]:
-    """The columns that vary and repeat no other. Noise cannot be spherical across the rest."""
-    places: dict[bytes, int] = {}
-    for column in table.varying():
-        places.setdefault(blake2b(table.values[:, column].tobytes()).digest(), column)
-    return np.array(list(places.values()))
+def _distinct_columns(samples: Floats) -> NDArray[np.intp]:
+    """The columns that repeat no other. Noise cannot be spherical across the rest."""
+    bits, by_checksum = samples.T.view(np.uint64), dict[int, list[int]]()
+    for place, checksum in enumerate(bits @ np.arange(1, 2 * len(samples), 2, np.uint64)):
+        alike = by_checksum.setdefault(checksum, [])
+        if not any(np.array_equal(bits[place], bits[other]) for other in alike):
+            alike.append(place)
+    return np.sort([place for alike in by_checksum.values() for place in alike])
 
 
-def _free_columns(table: SampleMatrix) -> NDArray[np.intp]:
-    """The columns that vary, and are no linear function of others."""
-    own = table.values.take(varying := table.varying(), axis=1)
-    own /= np.abs(own).max(axis=0)
-    return varying[independent_columns(own - own.mean(axis=0), table.rounding)]
-
-
-def _all_means(
-    table: SampleMatrix, features: NDArray[np.intp], samples: Floats, means: Floats
-) -> Floats:
-    """The means in every column, of which those that were left out follow from the ``samples``."""
-    found = np.tile(table.values[0], (len(means), 1))
-    if len(others := np.setdiff1d(table.varying(), features)):
-        rest, centre, unit = _standardised(table.values.take(others, axis=1))
-        found[:, others] = regressed(rest, samples, means) * unit + centre
-    return found
-
-
-def _standardised(own: Floats) -> tuple[Floats, Floats, float]:
-    """Samples less their mean, in one unit for all features; the mean; the unit. Edits ``own``."""
-    own, coarse = rescaled(own, "X")
-    own -= (centre := own.mean(axis=0))
-    own /= (fine := float(np.sqrt(np.vdot(own, own) / own.size)))
-    return own, centre * coarse, fine * coarse
+def _standardised(table: SampleMatrix, features: NDArray[np.intp]) -> tuple[Floats, Floats, float]:
+    """These columns less their mean, in one unit for all; the mean; the unit."""
+    own, coarse = rescaled(table.values.T[features], "X")
+    own -= (centre := own.mean(axis=1))[:, None]
+    own *= 1 / (fine := math.sqrt(np.vdot(own, own) / own.size))
+    return own.T, centre * coarse, fine * coarse

@@ -13,27 +13,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from invariantc.arrays import FIT_ROUNDING, Floats, Given
+from invariantc.arrays import FIT_ROUNDING, Floats
 from invariantc.graph.dsl import Tensor, indices
 from invariantc.graph.expression import contract
-from invariantc.runtime.bound import BoundProgram
-from invariantc.runtime.moments import MomentTensor
-from invariantc.runtime.program import Shape
-from invariantc.solvers.clustering.spherical_em import SphericalEM, SphericalMixture
+from invariantc.runtime.context import Context
+from invariantc.solvers.clustering.gaussian_em import GaussianEM
+from invariantc.solvers.clustering.spherical_em import SphericalMixture
 from invariantc.solvers.implicit import ImplicitTensor
-from invariantc.solvers.outer_products import column_products
-from invariantc.solvers.power import deflation, orthogonal_iteration
+from invariantc.solvers.power import orthogonal_iteration
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 from invariantc.solvers.spectral import mode_svd
 from invariantc.theory.edge import noise_edge
 
-_MOMENT_STEPS = 50  # of power iteration, which takes far fewer where the model holds
-_MOMENT_TOLERANCE = 1e-3  # a move of a column; EM removes that with the sampling error
+_MOMENT_STEPS = 10  # of power iteration, which takes far fewer where the model holds
+_MOMENT_TOLERANCE = 0.05  # a move of a column; EM removes that with the sampling error
 
-i, j, k, r = indices("i j k r")
-_N, _U, _m = Tensor(2, name="N"), Tensor(2, name="U"), Tensor(1, name="m")
-_THIRD = Tensor(3, name="M")[i, j, k] - _m[i] * _N[j, k] - _m[j] * _N[i, k] - _m[k] * _N[i, j]
-_MTTKRP = contract(_THIRD * _U[j, r] * _U[k, r], out=(i, r))
+_MOST_BY_MOMENTS = 50  # components; the third moment of more is slow to form, and mostly error
+_SAMPLES_AT_ONCE = 2048  # whose pairwise products then stay in the cache
+
+i, j, k, s = indices("i j k s")
+_Y = Tensor(2, name="Y")
+_THIRD = contract(_Y[i, s] * _Y[j, s] * _Y[k, s], out=(i, j, k))
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,12 @@ class CovarianceSpectrum:
     length: int
 
     @classmethod
-    def of(cls, em: SphericalEM) -> "CovarianceSpectrum":
+    def of(cls, em: GaussianEM, context: Context) -> "CovarianceSpectrum":
         """Eigenvalues past the number of samples are zero, and are left out."""
-        roots, vectors = mode_svd(em.samples, 1, min(em.samples.shape), em.context)
+        if em.length >= em.size:
+            values, vectors = np.linalg.eigh(em.covariance)
+            return cls(np.maximum(values[::-1], 0), vectors[:, ::-1], em.length)
+        roots, vectors = mode_svd(em.columns, 0, em.length, context)
         return cls(roots**2 / em.length, vectors, em.length)
 
     @property
@@ -68,40 +71,43 @@ class CovarianceSpectrum:
 
 
 def moment_mixture(
-    em: SphericalEM, spectrum: CovarianceSpectrum, count: int
+    em: GaussianEM, spectrum: CovarianceSpectrum, count: int, context: Context
 ) -> SphericalMixture | None:
     """The mixture that has the samples' moments, or ``None`` where they cannot determine it."""
     signals = count - 1
-    if not 0 < signals < len(spectrum.values):
+    if not 0 < signals < min(len(spectrum.values), _MOST_BY_MOMENTS):
         return None
     noise = max(spectrum.noise(signals), FIT_ROUNDING)
     between, axes = spectrum.values[:signals] - noise, spectrum.vectors[:, :signals]
     if between[-1] <= FIT_ROUNDING * between[0]:
         return None
-    coordinates = em.projections(axes)
-    lifted = np.column_stack([coordinates.T / np.sqrt(between), np.ones(em.length)])
+    lifted = np.ones((count, em.length))
+    np.matmul((axes / np.sqrt(between)).T, em.columns, out=lifted[:-1])
     # Outside the span there is only noise, whose size tells each sample's own variance.
-    outside = em.squares - column_products(coordinates, coordinates)
-    third = MomentTensor(lifted, 3)
-    operands: dict[str, Given] = {
-        "M": third,
-        "m": outside @ lifted / (em.length * (em.size - signals)),
-        "N": np.diag(np.append(1 / between, 0)),
-    }
-    shapes: dict[str, Shape] = {"M": third.spec, "m": (count,), "N": (count, count)}
-    held: dict[int, BoundProgram] = {}
+    outside = em.size * em.mean_squares - between @ np.square(lifted[:-1])
+    scaled = lifted @ outside / (em.size - signals)
+    bias = scaled[:, None, None] * np.diag(np.append(1 / between, 0))
+    third = _third_sum(lifted, context) - bias - bias.swapaxes(0, 1) - bias.swapaxes(0, 2)
+    third /= em.length
 
-    def mttkrp(columns: Floats) -> Floats:
-        if (width := columns.shape[1]) not in held:
-            program = em.context.compile("third moment", _MTTKRP, shapes | {"U": columns.shape})
-            held[width] = program.bind(None, copy=False, **operands)
-        result: Floats = held[width](U=columns)
-        return result
-
-    tensor, random = ImplicitTensor.from_symmetric(mttkrp, count, order=3), em.context.random
-    one_by_one = deflation(tensor, count, random, max_iter=_MOMENT_STEPS, tol=_MOMENT_TOLERANCE)
-    found = orthogonal_iteration(tensor, one_by_one.factors, _MOMENT_STEPS, _MOMENT_TOLERANCE)
+    # Any slice has the same eigenvectors (Jennrich), but for sampling error.
+    start = np.linalg.eigh(third @ context.random.standard_normal(count))[1]
+    tensor = ImplicitTensor.from_symmetric(lambda U: (third @ U * U).sum(axis=1), count, order=3)
+    found = orthogonal_iteration(tensor, [start] * 3, _MOMENT_STEPS, _MOMENT_TOLERANCE)
     # No weight is above 1, so no true eigenvalue is below it.
     values = np.copysign(np.maximum(np.abs(found.weights), 1), found.weights)
     means = axes * np.sqrt(between) @ (found.factors[0] * values)[:-1]
     return SphericalMixture(values**-2 / (values**-2).sum(), means, np.full(count, noise))
+
+
+def _third_sum(columns: Floats, context: Context) -> Floats:
+    """Of the columns' outer cubes. Blocks are padded with zeros, so that few programs do."""
+    step = min(1 << columns.shape[1].bit_length(), _SAMPLES_AT_ONCE)
+    block = np.empty((len(columns), step))
+    program = context.compile("third moment", _THIRD, {"Y": block.shape})
+    total = np.zeros((len(columns),) * 3)
+    for start in range(0, columns.shape[1], step):
+        width = (own := columns[:, start : start + step]).shape[1]
+        block[:, :width], block[:, width:] = own, 0
+        total += program.run({"Y": block})[0]
+    return total

@@ -1,159 +1,214 @@
-"""Split-and-merge EM for spherical mixtures: starts, repair, and the number of components."""
+"""Split-and-merge EM: starts, repair, and the number of components, among forms of covariance."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
-from sklearn.cluster import kmeans_plusplus
 
 from invariantc.arrays import Floats
 from invariantc.models.mixture.moments import CovarianceSpectrum, moment_mixture
-from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalEM
-from invariantc.solvers.outer_products import column_products, unit_columns
+from invariantc.models.mixture.pursuit import LEAST_CUT, Cut, best_cut, best_threshold, longest_axes
+from invariantc.runtime.context import Context
+from invariantc.solvers.clustering.gaussian_em import EllipticalFit, Form, GaussianEM
+from invariantc.solvers.clustering.seeds import seeded_clusters
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 
-TRIAL_EM_STEPS = 40  # for a fit that is only compared with others; the search makes many
-TRIAL_EM_TOLERANCE = 2e-4  # of such a fit, for each sample: a fifth of the least gain
-_AXIS_STEPS = 8  # of the power method, for a component's longest axis; EM corrects a rough cut
+# For a full covariance to be considered. With fewer, cuts of pure noise gain more than BIC asks.
+SAMPLES_PER_FEATURE = 2
+# The fall in BIC that a component must bring, which Kass and Raftery call very strong evidence.
+# Among many forms and starts, a few samples often bring a smaller one by chance.
+_VERY_STRONG = 10
+_TRIAL_EM_STEPS = 40  # for a fit that is only compared with others; the search makes many
+_TRIAL_EM_TOLERANCE = 2e-4  # of such a fit, for each sample: a fifth of the least gain
+_LEAST_TRIAL_GAIN = 1e-3  # for each sample: more than two trials of one optimum differ by
+_SAME_CLUSTER = 0.1  # of the members may change, and leave its best cut about where it was
 _SPLIT_PATIENCE = 4  # splits tried past the best, since a square of clusters needs several to pay
 # The log-likelihood that a component can gain by fitting noise alone, with a margin.
 _CHANCE, _CHANCE_PER_PARAMETER = 8, 1.5
-LEAST_TRIAL_GAIN = 1e-3  # for each sample: more than two trials of one optimum differ by
+
+BY_BIC = attrgetter("bic")
 
 
-def cut(fit: MixtureFit, component: int, side: NDArray[np.bool_]) -> Floats:
-    """The responsibilities, with those of one component divided between two."""
-    halves = fit.responsibilities[component] * [side, ~side]
-    return np.vstack([np.delete(fit.responsibilities, component, axis=0), halves])
+class Start(NamedTuple):
+    """A trial, and the name of what started it."""
+
+    name: str
+    fit: EllipticalFit
+
+
+def cost(fit: EllipticalFit) -> float:
+    """The BIC, with a margin for each component."""
+    return fit.bic + _VERY_STRONG * fit.count
 
 
 @dataclass(frozen=True)
 class SplitMergeSearch:
-    """Compares short runs of EM on one set of samples. The caller finishes the best."""
+    """Compares short runs of EM by BIC. Each takes the best of ``forms``."""
 
-    em: SphericalEM
-    spectrum: CovarianceSpectrum
-    is_shared: bool
+    em: GaussianEM
+    forms: Sequence[Form]
+    context: Context
 
-    def trial(self, responsibilities: Floats) -> MixtureFit:
-        """A short run of EM."""
-        return self.em.run(responsibilities, self.is_shared, TRIAL_EM_STEPS, TRIAL_EM_TOLERANCE)
+    @cached_property
+    def spectrum(self) -> CovarianceSpectrum:
+        """That of the samples."""
+        return CovarianceSpectrum.of(self.em, self.context)
 
-    def best_start(self, count: int, n_init: int) -> tuple[str, MixtureFit]:
-        """The moments where they suffice, unless one of ``n_init`` k-means++ starts beats them."""
+    @cached_property
+    def is_spherical(self) -> bool:
+        """Whether all the forms are."""
+        return all(form.structure == "spherical" for form in self.forms)
+
+    def trial(self, start: Floats, bic: float = math.inf) -> EllipticalFit:
+        """EM in the form that suits the responsibilities, and again if another suits the result.
+
+        It gives up once it is too slow to get below ``bic``.
+        """
+        limits = _TRIAL_EM_STEPS, _TRIAL_EM_TOLERANCE, bic
+        fit = self.em.run(start, self.em.best_form(start, self.forms), *limits)
+        if (other := self.em.best_form(fit.counted, self.forms)) == fit.form:
+            return fit
+        return min(fit, self.em.run(fit, other, *limits), key=BY_BIC)
+
+    def beats(self, fit: EllipticalFit, other: EllipticalFit) -> bool:
+        """Whether it is a better optimum, and not just nearer to the same one."""
+        return other.bic - fit.bic > 2 * _LEAST_TRIAL_GAIN * self.em.length
+
+    def best_start(self, count: int, n_init: int) -> Start:
+        """The moments where they suffice, unless one of ``n_init`` k-means++ starts beats them.
+
+        Clusters that are all apart end any search: no two share one, so no move would pay.
+        """
         starts = self._starts(count, n_init)
-        best = next(starts)
-        for start in starts:
-            best = start if self._beats(start[1], best[1]) else best
+        name, start = next(starts)
+        best = Start(name, self.trial(start))
+        while not best.fit.are_apart and (other := next(starts, None)):
+            if self.beats(fit := self.trial(other[1], best.fit.bic), best.fit):
+                best = Start(other[0], fit)
         return best
 
-    def _beats(self, fit: MixtureFit, other: MixtureFit) -> bool:
-        return fit.log_likelihood - other.log_likelihood > LEAST_TRIAL_GAIN * len(self.em.samples)
-
-    def _starts(self, count: int, n_init: int) -> Iterator[tuple[str, MixtureFit]]:
-        if mixture := moment_mixture(self.em, self.spectrum, count):
-            yield "moments", self.trial(self.em.expectation(mixture)[0])
+    def _starts(self, count: int, n_init: int) -> Iterator[tuple[str, Floats]]:
+        if mixture := moment_mixture(self.em, self.spectrum, count, self.context):
+            yield "moments", mixture.posterior(self.em.columns)[0]
         # Far from the span of the means, distances are mostly noise.
-        points = self.em.projections(self.spectrum.vectors[:, :count]).T
+        points = self.spectrum.vectors[:, :count].T @ self.em.columns
         for _ in range(n_init if mixture else max(n_init, 1)):
-            seed = self.em.context.random.integers(2**31)
-            seeds, _ = kmeans_plusplus(points, count, random_state=seed)
-            nearest = cdist(seeds, points, "sqeuclidean").argmin(axis=0)
-            yield "k-means++", self.trial((nearest == np.arange(count)[:, None]).astype(float))
+            yield "k-means++", seeded_clusters(points, count, self.context.random)
 
-    def merged(self, fit: MixtureFit) -> MixtureFit:
+    def merged(self, fit: EllipticalFit) -> EllipticalFit:
         """With one component for the two whose merging costs the least likelihood."""
         weights, variances = fit.mixture.weights, fit.mixture.variances
-        first, second = np.triu_indices(fit.count, 1)
-        total = weights[first] + weights[second]
-        part = weights[first] / total
-        distances = fit.mixture.separations()[first, second]
-        joint = part * variances[first] + (1 - part) * variances[second]
-        joint += part * (1 - part) * distances / self.em.size
+        part = weights[:, None] / (total := weights[:, None] + weights)
+        joint = part * variances[:, None] + part.T * variances
+        joint += part * part.T * fit.mixture.separations() / self.em.size
         entropies = weights * np.log(variances)
-        pair = np.argmin(total * np.log(joint) - entropies[first] - entropies[second])
-        responsibilities = np.delete(fit.responsibilities, second[pair], axis=0)
-        responsibilities[first[pair]] += fit.responsibilities[second[pair]]
-        return self._trial_like(fit, responsibilities)
+        losses = total * np.log(joint) - entropies[:, None] - entropies
+        np.fill_diagonal(losses, np.inf)
+        first, second = sorted(divmod(int(losses.argmin()), fit.count))
+        responsibilities = np.delete(fit.responsibilities, second, axis=0)
+        responsibilities[first] += fit.responsibilities[second]
+        return self.trial(responsibilities, fit.bic + _VERY_STRONG)
 
-    def _trial_like(self, fit: MixtureFit, responsibilities: Floats) -> MixtureFit:
-        return self.em.run(responsibilities, fit.is_shared, TRIAL_EM_STEPS, TRIAL_EM_TOLERANCE)
+    def split(
+        self, fit: EllipticalFit, widest: bool = False, bic: float = math.inf
+    ) -> EllipticalFit:
+        """With the least Gaussian component, or the widest, cut across its longest axis.
 
-    def split(self, fit: MixtureFit, widest: bool = False) -> MixtureFit:
-        """With the least Gaussian component, or the widest, cut across its longest axis."""
-        means, masses = fit.mixture.means, fit.responsibilities.sum(axis=1)
-        weights = fit.responsibilities / masses[:, None]
+        Unless the forms are spherical, a cut that projection pursuit finds competes with that.
+        """
+        offsets, divergences, spreads = longest_axes(self.em.columns, fit, self.context.random)
+        worst = int(np.argmax(fit.mixture.weights * (spreads if widest else divergences)))
+        found = self.trial(divided(fit.responsibilities, worst, offsets[worst] > 0), bic)
+        if not self.is_spherical and (start := self.pursued(fit.responsibilities)) is not None:
+            found = min(found, self.trial(start, min(bic, found.bic)), key=BY_BIC)
+        return found
 
-        def along(axes: Floats) -> Floats:
-            return self.em.projections(axes) - column_products(means, axes)[:, None]
+    def pursued(self, responsibilities: Floats) -> Floats | None:
+        """After the best cut that projection pursuit finds in a cluster, if any can be cut."""
+        labels = responsibilities.argmax(axis=0)
+        sizes = enumerate(np.bincount(labels))
+        cuts = {k: self._cut(labels == k) for k, size in sizes if size >= LEAST_CUT}
+        best = max(cuts, key=lambda k: cuts[k].gain, default=None)
+        return None if best is None else divided(responsibilities, best, cuts[best].side)
 
-        axes = unit_columns(self.em.context.random.standard_normal(means.shape))
-        for _ in range(_AXIS_STEPS):
-            scores = weights * along(axes)
-            axes = unit_columns(self.em.weighted_sums(scores) - means * scores.sum(axis=1), axes)
-        offsets = along(axes)
-        scaled = offsets / np.sqrt(fit.mixture.variances)[:, None]
-        squares = scaled * scaled
-        second, third, fourth = (
-            (weights * squares * factor).sum(axis=1) for factor in (1, scaled, squares)
-        )
-        # The divergence from the component's own Gaussian, by Gram–Charlier for the shape.
-        spread = np.maximum(second, 1)
-        shape = third**2 / spread**3 / 12 + (fourth / spread**2 - 3) ** 2 / 48
-        divergences = (spread - 1 - np.log(spread)) / 2 + np.minimum(shape, second / 4)
-        worst = np.argmax(masses * (second * fit.mixture.variances if widest else divergences))
-        return self.trial(cut(fit, int(worst), offsets[worst] > 0))
+    def _cut(self, members: NDArray[np.bool_]) -> Cut:
+        """In any direction where the members suffice to whiten them, or else across a feature."""
+        size = np.count_nonzero(members)
+        for others, cut in reversed(self._known_cuts):
+            if np.count_nonzero(others ^ members) <= _SAME_CLUSTER * size:
+                return cut
+        if size > SAMPLES_PER_FEATURE * (self.em.size + 1) and self.em.has_full_rank:
+            cut = best_cut(self.em.axes("full").columns, members, self.context.random)
+        else:
+            cut = best_threshold(self.em.columns, members)
+        self._known_cuts.append((members, cut))
+        return cut
 
-    def repaired(self, fit: MixtureFit) -> MixtureFit:
+    @cached_property
+    def _known_cuts(self) -> list[tuple[NDArray[np.bool_], Cut]]:
+        return []
+
+    def repaired(self, fit: EllipticalFit) -> EllipticalFit:
         """Move a component from where two share a cluster to where one has two, while that pays."""
         for _ in range(fit.count - 1):
-            moved = self.split(self.merged(fit))
-            if not self._beats(moved, fit):
+            if fit.are_apart:
+                break
+            if not self.beats(moved := self.split(self.merged(fit), bic=fit.bic), fit):
                 break
             fit = moved
         return fit
 
-    def resized(self, fit: MixtureFit, most: int) -> MixtureFit:
+    def resized(self, fit: EllipticalFit, most: int) -> EllipticalFit:
         """Add components while that lowers the BIC, and then take away those that are spare.
 
         The second test is the milder. With many features, BIC would merge clusters that are plain
         to see in the eigenvalues that gave the first count.
         """
 
-        def candidates(last: MixtureFit) -> Iterator[Candidate[MixtureFit]]:
+        def candidates(last: EllipticalFit) -> Iterator[Candidate[EllipticalFit]]:
             best = last
             while last.count < most:
                 # A component on a square of clusters looks Gaussian, and needs two cuts to pay.
                 last = self.split(last, widest=last is not best)
-                best = min(best, last, key=attrgetter("bic"))
+                best = min(best, last, key=BY_BIC)
                 yield Candidate(last, last is best)
 
         return self.pruned(self.repaired(forward_selection(fit, candidates(fit), _SPLIT_PATIENCE)))
 
-    def pruned(self, fit: MixtureFit) -> MixtureFit:
+    def pruned(self, fit: EllipticalFit) -> EllipticalFit:
         """Without the components that are spare."""
         while fewer := self.without_spare(fit):
             fit = self.repaired(fewer)
         return fit
 
-    def without_spare(self, fit: MixtureFit) -> MixtureFit | None:
+    def without_spare(self, fit: EllipticalFit) -> EllipticalFit | None:
         """With one component fewer, if that loses no more than fitting noise would gain."""
         if fit.count == 1:
             return None
-        fewer = self.merged(fit)
-        return None if self._is_needed(fit, fewer) else fewer
+        return None if self.is_needed(fit, fewer := self.merged(fit)) else fewer
 
-    def _is_needed(self, fit: MixtureFit, fewer: MixtureFit) -> bool:
-        return fit.bic <= fewer.bic or self._beats_chance(fit, fewer)
+    def is_needed(self, fit: EllipticalFit, fewer: EllipticalFit) -> bool:
+        """Whether its further components pay BIC's price, or what they would gain on noise.
 
-    def _beats_chance(self, fit: MixtureFit, fewer: MixtureFit) -> bool:
-        """Further components pay what they would gain on noise, and covariances BIC's price."""
-        further = fit.count - fewer.count
-        free = fit.parameters - fewer.parameters
-        free -= (shapes := fit.mixture.shape_parameters - fewer.mixture.shape_parameters)
-        chance = _CHANCE_PER_PARAMETER * free + _CHANCE * further
-        chance += shapes * np.log(self.em.length) / 2
-        return bool(fit.log_likelihood - fewer.log_likelihood >= chance)
+        The second is for many features and few samples, which full forms do not have.
+        """
+        if cost(fit) <= cost(fewer):
+            return True
+        if "full" in (fit.form.structure, fewer.form.structure):
+            return False
+        shapes = fit.mixture.shape_parameters - fewer.mixture.shape_parameters
+        chance = _CHANCE_PER_PARAMETER * (fit.parameters - fewer.parameters - shapes)
+        chance += _CHANCE * (fit.count - fewer.count) + shapes * math.log(self.em.length) / 2
+        return fit.log_likelihood - fewer.log_likelihood >= chance
+
+
+def divided(responsibilities: Floats, component: int, side: NDArray[np.bool_]) -> Floats:
+    """With those of one component divided between two."""
+    more = np.concatenate([responsibilities, responsibilities[[component]] * side])
+    more[component] -= more[-1]
+    return more

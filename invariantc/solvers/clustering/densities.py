@@ -1,51 +1,184 @@
-"""Densities for samples that are not quite Gaussian: with heavy tails, or with tied values."""
+"""The E-step of a mixture of Gaussians or of Student's t, in compiled loops.
+
+Arrays have a column for each sample, so that the inner loops run along memory.
+"""
 
 import math
 
 import numpy as np
 
 from invariantc.arrays import Floats
+from invariantc.runtime.jit import compiled
+
+SAMPLE_BLOCK = 256  # samples that are worked on together, so that they stay in the cache
+ROUND = np.ones((1, 1, 1))  # the whiteners of spherical components
 
 # A factor of √2 apart, which is about their standard error. Above 2, covariances are finite.
-_DEGREES = 3 * 2 ** (np.arange(13) / 2)
+_DEGREES = 3 * 2 ** (np.arange(12, -1, -1) / 2)
+_LEAST_EXPONENT = -37.0  # of a responsibility over the largest; a lower one is lost in their sum
+_SQUARINGS = 8  # exp(x) = exp(x/256)²⁵⁶, and there Taylor's series is exact after 11 terms
+_TAYLOR = np.array([1 / math.factorial(order) for order in reversed(range(11))])  # of exp
+_LARGEST_PRODUCT = 1e100  # times any squared distance, it is still far from overflow
 
 
-def log_kernel(distances: Floats, size: int, degrees: float) -> Floats:
-    """The log-density of unit scale in ``size`` dimensions, at these squared distances.
+@compiled
+def squared_distances(columns: Floats, means: Floats, whiteners: Floats) -> Floats:
+    """From each mean (a row) to each column, after that mean's whitener.
+
+    Along axis 0 is a whitener for each mean, or one for all. It is a square matrix that multiplies
+    a row from the right, one row of factors, or a single factor.
+    """
+    size, length = columns.shape
+    is_full = whiteners.shape[1] > 1
+    distances = np.zeros((len(means), length))
+    for start in range(0, length, SAMPLE_BLOCK):
+        stop = min(start + SAMPLE_BLOCK, length)
+        block = white = np.empty((size, stop - start))
+        for j in range(size):
+            source, target = columns[j, start:stop], block[j]
+            for s in range(len(target)):
+                target[s] = source[s]
+        for k in range(len(means)):
+            own, sums = whiteners[k % len(whiteners)], distances[k, start:stop]
+            if is_full and k < len(whiteners):
+                white = np.dot(own.T, block)
+            centre = np.dot(means[k], own) if is_full else means[k]
+            for j in range(size):
+                at, factor = centre[j], 1.0 if is_full else own[0, j % own.shape[1]]
+                for s in range(len(sums)):
+                    offset = (white[j, s] - at) * factor
+                    sums[s] += offset * offset
+    return distances
+
+
+@compiled
+def _log_constant(size: int, degrees: float) -> float:
+    if math.isinf(degrees):
+        return -size * math.log(2 * math.pi) / 2
+    ratio = math.lgamma((degrees + size) / 2) - math.lgamma(degrees / 2)
+    return ratio - size * math.log(degrees * math.pi) / 2
+
+
+def posterior(
+    distances: Floats, weights: Floats, variances: Floats, size: int, degrees: float
+) -> tuple[Floats, Floats]:
+    """Responsibilities and log-densities, from squared distances in ``size`` dimensions.
 
     Examples
     --------
     >>> from scipy.stats import t
-    >>> bool(np.isclose(log_kernel(np.array(4.0), 1, 5), t(5).logpdf(2)))
+    >>> density = posterior(np.array([[4.0]]), np.ones(1), np.ones(1), 1, 5.0)[1]
+    >>> bool(np.isclose(density[0], t(5).logpdf(2)))
     True
     """
-    if math.isinf(degrees):
-        return -(distances + size * math.log(2 * math.pi)) / 2
-    constant = math.lgamma((degrees + size) / 2) - math.lgamma(degrees / 2)
-    constant -= size * math.log(degrees * math.pi) / 2
-    logs: Floats = constant - (degrees + size) / 2 * np.log1p(distances / degrees)
-    return logs
+    weights, variances = np.array([weights, variances], float)
+    found, peaks, totals = normalised_densities(distances, weights, variances, size, float(degrees))
+    return found, peaks + np.log(totals)
 
 
-def likeliest_degrees(distances: Floats, size: int) -> float:
+@compiled
+def normalised_densities(
+    distances: Floats, weights: Floats, variances: Floats, size: int, degrees: float
+) -> tuple[Floats, Floats, Floats]:
+    """The responsibilities; each sample's largest joint log-density; their sum over the largest."""
+    count, length = distances.shape
+    logs, peaks, totals = np.empty((count, length)), np.empty(length), np.zeros(length)
+    for k in range(count):
+        level = _log_constant(size, degrees) - size * math.log(variances[k]) / 2
+        level, precision = level + math.log(weights[k]), 1 / variances[k]
+        if math.isinf(degrees):
+            for s in range(length):
+                logs[k, s] = level - distances[k, s] * precision / 2
+        else:
+            power, precision = (degrees + size) / 2, precision / degrees
+            for s in range(length):
+                logs[k, s] = level - power * math.log(1 + distances[k, s] * precision)
+        for s in range(length):
+            peaks[s] = max(peaks[s], logs[k, s]) if k else logs[k, s]
+    for k in range(count):
+        for s in range(length):
+            logs[k, s] = _exponential(logs[k, s] - peaks[s])
+            totals[s] += logs[k, s]
+    inverses = np.reciprocal(totals)
+    for k in range(count):
+        for s in range(length):
+            logs[k, s] *= inverses[s]
+    return logs, peaks, totals
+
+
+@compiled
+def _exponential(exponent: float) -> float:
+    """Of a number up to 0, to 13 digits. Unlike the C library's, it runs on many values at once."""
+    reduced, power = max(exponent, _LEAST_EXPONENT) / 2**_SQUARINGS, 0.0
+    for coefficient in _TAYLOR:
+        power = power * reduced + coefficient
+    for _ in range(_SQUARINGS):
+        power *= power
+    return power * (exponent > _LEAST_EXPONENT)
+
+
+@compiled
+def sum_of_logs(values: Floats, scale: float, shift: float) -> float:
+    """Of ``shift + scale * values``, which are at least 1. Products spare nearly all logarithms."""
+    total, product = 0.0, 1.0
+    for s in range(len(values)):
+        product *= shift + scale * values[s]
+        if product > _LARGEST_PRODUCT:
+            total, product = total + math.log(product), 1.0
+    return total + math.log(product)
+
+
+@compiled
+def likeliest_degrees(
+    distances: Floats, variances: Floats, responsibilities: Floats, size: int
+) -> float:
     """Degrees of freedom for these squared distances; infinite unless that lowers the BIC."""
-    best, most = math.inf, log_kernel(distances, size, math.inf).sum() + np.log(len(distances)) / 2
-    last = -math.inf
-    for degrees in _DEGREES[::-1]:
-        if (likelihood := log_kernel(distances, size, degrees).sum()) < last:
+    count, length = distances.shape
+    own = np.zeros(length)
+    for k in range(count):
+        precision = 1 / variances[k]
+        for s in range(length):
+            own[s] += responsibilities[k, s] * distances[k, s] * precision
+    best, last = math.inf, -math.inf
+    most = length * _log_constant(size, math.inf) + (math.log(length) - own.sum()) / 2
+    for degrees in _DEGREES:
+        logs = sum_of_logs(own, 1 / degrees, 1.0)
+        likelihood = length * _log_constant(size, degrees) - (degrees + size) / 2 * logs
+        if likelihood < last:
             break
-        if (last := likelihood) > most:
-            best, most = float(degrees), likelihood
+        last = likelihood
+        if likelihood > most:
+            best, most = degrees, likelihood
     return best
 
 
-def sample_weights(distances: Floats, size: int, degrees: float) -> Floats | float:
-    """How much each sample counts in the next mean and covariance."""
-    return 1.0 if math.isinf(degrees) else (degrees + size) / (degrees + distances)
+@compiled
+def robust_weights(
+    distances: Floats, variances: Floats, responsibilities: Floats, size: int, degrees: float
+) -> Floats:
+    """How much each sample counts in each next mean and covariance.
+
+    They are scaled to add up to the number of samples, which makes EM for a t settle sooner.
+    """
+    if math.isinf(degrees):
+        return responsibilities
+    count, length = distances.shape
+    weights, total = np.empty((count, length)), 0.0
+    for k in range(count):
+        precision = 1 / variances[k]
+        for s in range(length):
+            weights[k, s] = responsibilities[k, s] / (degrees + distances[k, s] * precision)
+            total += weights[k, s]
+    scale = length / total
+    for k in range(count):
+        for s in range(length):
+            weights[k, s] *= scale
+    return weights
 
 
-def resolution(values: Floats) -> float:
-    """The width that tied values stand for, or 0 if there are none.
+@compiled
+def resolution(ordered: Floats) -> float:
+    """The width that tied values stand for, or 0 if there are none. The values must be sorted.
 
     A component that is narrower would gain likelihood without bound on the ties alone. For rounded
     values it is their step. For a point mass among others, such as zeros, it is the range of the
@@ -53,12 +186,23 @@ def resolution(values: Floats) -> float:
 
     Examples
     --------
-    >>> resolution(np.array([0.0, 2, 2, 2, 4])), resolution(np.array([0.0] * 8 + [1, 2, 4, 9] * 2))
+    >>> resolution(np.array([0.0, 2, 2, 2, 4])), resolution(np.repeat([0.0, 1, 2, 4], [8, 2, 2, 4]))
     (2.0, 3.0)
     """
-    levels, counts = np.unique(values, return_counts=True)
-    if len(levels) in (1, len(values)):
+    length = len(ordered)
+    step, run, ties, last = math.inf, 1, 1, 0
+    for s in range(1, length):
+        gap = ordered[s] - ordered[s - 1]
+        step, run = (min(step, gap), 1) if gap > 0 else (step, run + 1)
+        if run > ties:
+            ties, last = run, s
+    if ties == 1 or ties == length:
         return 0.0
-    distances = np.sort(np.abs(values - levels[counts.argmax()]))[counts.max() :]
-    reach = distances[: counts.max() // 2 + 1][-1] - distances[0]
-    return float(max(reach, np.diff(levels).min()))
+    left, right, nearest, reach = last - ties, last + 1, math.inf, 0.0
+    for _ in range(min(ties // 2 + 1, length - ties)):
+        below = ordered[last] - ordered[left] if left >= 0 else math.inf
+        above = ordered[right] - ordered[last] if right < length else math.inf
+        left, right = (left - 1, right) if below < above else (left, right + 1)
+        reach = min(below, above)
+        nearest = min(nearest, reach)
+    return max(reach - nearest, step)

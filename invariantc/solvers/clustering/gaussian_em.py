@@ -1,41 +1,46 @@
-"""EM for Gaussian mixtures whose covariances are spherical, diagonal or full, and shared or not.
-
-A covariance is a variance times a shape of determinant 1, as in Banfield and Raftery's models.
-"""
+"""EM for mixtures whose covariances are spherical, diagonal or full, and shared or not."""
 
 import math
-import sys
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
+from numpy.typing import NDArray
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from invariantc.arrays import FIT_ROUNDING, STEP_ROUNDING, Floats
-from invariantc.arrays.views import block_product
+from invariantc.runtime.jit import compiled
+from invariantc.solvers.clustering.covariances import (
+    SHARINGS,
+    Axes,
+    expected_deviance,
+    likeliest_covariances,
+    row_sums,
+    sample_moments,
+)
 from invariantc.solvers.clustering.densities import (
+    ROUND,
     likeliest_degrees,
-    log_kernel,
+    normalised_densities,
     resolution,
-    sample_weights,
+    robust_weights,
+    squared_distances,
+    sum_of_logs,
 )
-from invariantc.solvers.clustering.spherical_em import (
-    MixtureFit,
-    SphericalEM,
-    SphericalMixture,
-    guarded_variances,
-    iterated,
-    posterior,
-)
+from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalMixture
 
-_SHAPE_ROUNDS = 2  # between variances and their common shape; a third changes next to nothing
 # The least variance over the squared resolution. A Gaussian of it, summed over a grid of that step,
 # is within 0.3% of its integral wherever its mean is. So sitting on ties gains it next to nothing.
 _FLOOR = 1 / 3
-_LEAST_RESPONSIBILITY = 1e-12  # a responsibility that is left out of a covariance, to save time
-_PRIOR_SAMPLES = 2  # of the common shape in each covariance; too few to bias, but none is singular
+_CLEAR_SINE = 1e-4  # of a column to the earlier ones; Cholesky's factor then has eight digits
+# In standard deviations. The halves of a Gaussian are 2.65 apart, and those of a flat density 3.46.
+_GAP_BETWEEN = 3.6
+_LEAST_MEMBERS = 10  # of a cluster, to measure its spread within a quarter
+_SCREENED = 2000  # values of a feature, among which a point mass of 0.3% shows as a tie
+_GAIN_AHEAD = 20  # times its last step's: what EM has left if its gains fall by 5% a step
 
 
 class Form(NamedTuple):
@@ -49,6 +54,11 @@ class Form(NamedTuple):
         each = {"spherical": 1, "diagonal": size, "full": size * (size + 1) // 2}[self.structure]
         return (each - 1) * (count if self.sharing == "separate" else 1)
 
+    def parameters(self, count: int, size: int) -> int:
+        """The same for the whole of a mixture of Gaussians."""
+        variances = 1 if self.sharing == "shared" else count
+        return count * (size + 1) - 1 + variances + self.shape_parameters(count, size)
+
 
 @dataclass(frozen=True, kw_only=True)
 class EllipticalMixture(SphericalMixture):
@@ -57,8 +67,7 @@ class EllipticalMixture(SphericalMixture):
     Attributes
     ----------
     whiteners
-        Along axis 0, the map of each component, or one for all. A matrix multiplies a row from the
-        right, and a vector entry by entry.
+        Those maps, as :func:`squared_distances` takes them.
     degrees
         Of freedom, of all components. Gaussians have infinitely many.
     """
@@ -74,39 +83,54 @@ class EllipticalMixture(SphericalMixture):
 
     def separations(self) -> Floats:
         """The squared distance between each two means, where the components are round."""
-        one_way = squared_distances(self.means.T, self.means, self.whiteners)
+        one_way = squared_distances(self.means.copy(), self.means.T.copy(), self.whiteners)
         return (one_way + one_way.T) / 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class EllipticalFit(MixtureFit):
-    """``damping`` multiplies the responsibilities in the next means and covariances."""
+    """A fit from which EM can go on.
 
-    damping: Floats | float
+    Attributes
+    ----------
+    columns
+        The samples.
+    counted
+        The responsibilities as they count in the next means and covariances.
+    gain
+        That of the last step, in log-likelihood.
+    """
 
+    mixture: EllipticalMixture
+    columns: Floats
+    counted: Floats
+    gain: float
 
-def squared_distances(rows: Floats, means: Floats, whiteners: Floats) -> Floats:
-    """From each mean (a column) to each row, after that mean's whitener. A row for each mean."""
-    if whiteners.ndim == 2:
-        precisions = np.square(whiteners)
-        distances: Floats = -2 * (means.T * precisions) @ rows.T
-        distances += precisions @ np.square(rows).T
-        distances += (np.square(means.T) * precisions).sum(axis=1, keepdims=True)
-        return distances
-    if len(whiteners) == 1:
-        white = rows @ whiteners[0]
-        return squared_distances(white, whiteners[0].T @ means, np.ones((1, len(means))))
-    offsets = ((rows - mean) @ own for mean, own in zip(means.T, whiteners))
-    return np.array([np.vecdot(each, each) for each in offsets])
+    @property
+    def form(self) -> Form:
+        """That of the covariances."""
+        return self.mixture.form
 
+    @cached_property
+    def are_apart(self) -> bool:
+        """Whether every two clusters are further apart than the parts of one could be.
 
-def expectation(
-    distances: Floats, mixture: SphericalMixture, degrees: float
-) -> tuple[Floats, Floats]:
-    """The E-step, from squared distances over variances: responsibilities and log-densities."""
-    logs = log_kernel(distances, size := len(mixture.means), degrees)
-    logs += (np.log(mixture.weights) - size * np.log(mixture.variances) / 2)[:, None]
-    return posterior(logs)
+        The gap between two is measured on the samples, along Fisher's discriminant.
+        """
+        weights, masses = self.responsibilities, self.mixture.weights * self.columns.shape[1]
+        if masses.min() < _LEAST_MEMBERS:
+            return False
+        whitener, means = self.mixture.whiteners.mean(axis=0), self.mixture.means.T
+        directions = means @ whitener @ whitener.T if len(whitener) > 1 else means * whitener**2
+        scores = directions @ self.columns
+        averages = weights @ scores.T / masses[:, None]
+        products = (weights * scores) @ scores.T / masses[:, None]
+        squares = weights @ np.square(scores, out=scores).T / masses[:, None]
+        leads = averages.diagonal()[:, None] - averages  # a row's cluster's score over a column's
+        spreads = np.abs(squares.diagonal()[:, None] - 2 * products + squares - leads**2)
+        chance = np.sqrt(len(self.columns) * (1 / masses[:, None] + 1 / masses))
+        needed = (_GAP_BETWEEN + chance) * np.sqrt((spreads + spreads.T) / 2)
+        return np.count_nonzero(leads + leads.T > needed) == self.count * (self.count - 1)
 
 
 class GaussianEM:
@@ -114,182 +138,202 @@ class GaussianEM:
 
     Parameters
     ----------
-    spherical
-        Holds the samples. For full covariances their columns must be linearly independent.
+    columns
+        A centred sample in each. For full covariances the rows must be linearly independent.
     may_have_tails
         Whether the components are Student's t where that lowers the BIC.
+    may_have_ties
+        Whether tied values set a least variance for their feature.
 
     Examples
     --------
-    >>> from invariantc.runtime.context import Context
     >>> X = np.random.default_rng(0).standard_normal((200, 2)) @ [[1, 1], [0, 0.2]]
-    >>> em = GaussianEM(SphericalEM(X - X.mean(axis=0), Context()))
+    >>> em = GaussianEM((X - X.mean(axis=0)).T)
     >>> forms = Form("diagonal", "shared"), Form("full", "shared")
     >>> em.best_form(np.ones((1, 200)), forms).structure
     'full'
     """
 
-    def __init__(self, spherical: SphericalEM, may_have_tails: bool = False) -> None:
-        self._may_have_tails = may_have_tails
-        self.spherical, self.samples = spherical, spherical.samples
-        self.length, self.size = self.samples.shape
-        self._squares = np.square(self.samples)
-        floors = _FLOOR * np.array([resolution(column) for column in self.samples.T]) ** 2
-        self._floors = np.maximum(floors, STEP_ROUNDING * self._squares.mean(axis=0))
+    def __init__(
+        self, columns: Floats, may_have_tails: bool = False, may_have_ties: bool = False
+    ) -> None:
+        self.columns = np.ascontiguousarray(columns)
+        self.size, self.length = columns.shape
+        self.may_have_tails = may_have_tails
+        self.variances: Floats = np.vecdot(self.columns, self.columns) / self.length
+        self._floors = np.zeros(self.size)
+        self._axes: dict[str, Axes] = {}
+        if may_have_ties:
+            screened = np.sort(self.columns[:, :: max(self.length // _SCREENED, 1)])
+            for j in np.flatnonzero((screened[:, 1:] == screened[:, :-1]).any(axis=1)):
+                self._floors[j] = _FLOOR * resolution(np.sort(self.columns[j])) ** 2
+
+    def plain(self) -> "GaussianEM":
+        """For Gaussians that ignore ties. It shares what has been computed from the samples."""
+        plain = copy(self)
+        plain.may_have_tails, plain._floors = False, np.zeros(self.size)
+        plain._axes = {}
+        return plain
+
+    def subset(self, places: NDArray[np.intp]) -> "GaussianEM":
+        """For some of the samples, centred anew, with the floors of all."""
+        columns = self.columns.take(places, axis=1)
+        subset = GaussianEM(columns - columns.mean(axis=1, keepdims=True), self.may_have_tails)
+        subset._floors = self._floors
+        return subset
 
     @cached_property
-    def has_full_rank(self) -> bool:
-        """Whether the columns are linearly independent, as full covariances need."""
-        if self.length <= self.size:
-            return False
-        sines = np.abs(np.diagonal(self._triangle)) / np.linalg.norm(self._triangle, axis=0)
-        return bool(sines.min() > FIT_ROUNDING)
+    def covariance(self) -> Floats:
+        """Of all the samples."""
+        covariance: Floats = self.columns @ self.columns.T / self.length
+        return covariance
 
     @cached_property
     def _triangle(self) -> Floats:
-        triangle: Floats = np.linalg.qr(self.samples, mode="r") / np.sqrt(self.length)
-        return triangle
+        return gram_root(self.columns, self.covariance)
 
     @cached_property
-    def basis(self) -> tuple[Floats, Floats, Floats]:
-        """White samples, in which full covariances are well conditioned; the map; its inverse."""
-        forward = np.asarray(np.linalg.inv(self._triangle), float)
-        return self.samples @ forward, forward, self._triangle
+    def has_full_rank(self) -> bool:
+        """Whether the features are linearly independent, as full covariances need."""
+        if self.length <= self.size:
+            return False
+        return bool((self._triangle.diagonal() ** 2 > FIT_ROUNDING**2 * self.variances).all())
+
+    @cached_property
+    def mean_squares(self) -> Floats:
+        """Of each sample."""
+        return squared_distances(self.columns, np.zeros((1, self.size)), ROUND)[0] / self.size
+
+    @cached_property
+    def _whitening(self) -> tuple[Floats, Floats]:
+        """The triangular map of a row to white axes, which keeps volumes, and its inverse."""
+        backward = self._triangle / math.exp(np.log(np.abs(self._triangle.diagonal())).mean())
+        return dtrtri(backward)[0], backward
+
+    def axes(self, structure: str) -> Axes:
+        """The samples for that structure of covariance. A full one is best conditioned in white."""
+        if structure not in self._axes:
+            columns, floors = self.columns, np.maximum(self._floors, STEP_ROUNDING * self.variances)
+            if structure == "spherical":
+                squares, floors = self.mean_squares[None], floors.max(keepdims=True)
+            elif structure == "diagonal":
+                squares = np.square(columns)
+            else:
+                forward, squares = self._whitening[0], np.empty((0, 0))
+                columns = forward.T @ columns
+                floors = np.maximum(self._floors, STEP_ROUNDING * self._triangle.diagonal() ** 2)
+                floors *= forward.diagonal() ** 2
+            self._axes[structure] = Axes(columns, squares, floors)
+        return self._axes[structure]
 
     def run(
-        self, start: Floats, form: Form, max_iter: int, tol: float, damping: Floats | float = 1.0
+        self,
+        start: Floats | EllipticalFit,
+        form: Form,
+        max_iter: int,
+        tol: float,
+        bic: float = math.inf,
     ) -> EllipticalFit:
-        """EM from the responsibilities ``start``, until it gains less than ``tol`` a sample."""
+        """EM from responsibilities or from a fit, until it gains less than ``tol`` a sample.
 
-        def step(last: Floats) -> EllipticalFit:
-            nonlocal damping
-            masses, means = self.spherical.averages(counted := self._counted(last, damping))
-            scatters = self._scatters(counted, masses, means, form)
-            variances, whiteners, _ = self._covariances(scatters, masses, form)
-            if form.structure == "spherical":
-                distances = -2 * self.spherical.log_kernel(means)
-            else:
-                distances = squared_distances(self.samples, means, whiteners)
-            distances = np.maximum(distances, 0) / variances[:, None]
+        It gives up once it is too slow to get below ``bic``.
+        """
+        if isinstance(start, EllipticalFit):
+            weights, counted = start.responsibilities, start.counted
+            last = start.objective if start.form == form else -math.inf
+        else:
+            weights = counted = np.ascontiguousarray(start)
+            last = -math.inf
+        price, least = math.log(self.length) / 2, float(tol * self.length)
+        to_beat = form.parameters(len(weights), self.size) * price - bic / 2
+        parameters, (found, counted, likelihood), steps, gain = _expectation_maximisation(
+            *(self.axes(form.structure), SHARINGS.index(form.sharing), self.may_have_tails),
+            *(weights, counted, last, int(max_iter), least, to_beat),
+        )
+        weights, means, variances, whiteners, degrees = parameters
+        if form.structure == "full":
+            forward, backward = self._whitening
+            means, whiteners = means @ backward, forward @ whiteners
+        mixture = EllipticalMixture(
+            *(weights, means.T, variances),
+            penalty=math.isfinite(degrees) * price,
+            form=form,
+            whiteners=whiteners,
+            degrees=degrees,
+        )
+        return EllipticalFit(
+            mixture=mixture,
+            responsibilities=found,
+            log_likelihood=likelihood,
+            is_shared=form.sharing == "shared",
+            iterations=steps,
+            converged=gain <= least,
+            columns=self.columns,
+            counted=counted,
+            gain=gain,
+        )
 
-            degrees = math.inf
-            if self._may_have_tails:
-                degrees = likeliest_degrees((last * distances).sum(axis=0), self.size)
-            damping = sample_weights(distances, self.size, degrees)
-            mixture = EllipticalMixture(
-                last.sum(axis=1) / last.sum() + sys.float_info.min,  # an empty one has a logarithm
-                means,
-                variances,
-                penalty=math.isfinite(degrees) * math.log(self.length) / 2,
-                form=form,
-                whiteners=whiteners,
-                degrees=degrees,
-            )
-            found, densities = expectation(distances, mixture, degrees)
-            is_shared = form.sharing == "shared"
-            return EllipticalFit(mixture, found, float(densities.sum()), is_shared, damping=damping)
-
-        return iterated(step, start, max_iter, tol)
-
-    def _counted(self, responsibilities: Floats, damping: Floats | float) -> Floats:
-        """Scaled to the same total, which makes EM for Student's t settle sooner."""
-        counted: Floats = responsibilities * damping
-        counted *= self.length / counted.sum()
-        return counted
-
-    def best_form(
-        self, responsibilities: Floats, forms: Sequence[Form], damping: Floats | float = 1.0
-    ) -> Form:
-        """That of least BIC after one M-step, as in structural EM."""
-        masses, means = self.spherical.averages(counted := self._counted(responsibilities, damping))
-        scatters = {
-            structure: self._scatters(counted, masses, means, Form(structure, "separate"))
-            for structure in {form.structure for form in forms}
-        }
+    def best_form(self, weights: Floats, forms: Sequence[Form]) -> Form:
+        """That of least BIC after one M-step with these responsibilities, as in structural EM."""
+        if len(forms) == 1:
+            return forms[0]
+        weights, separate = np.ascontiguousarray(weights), SHARINGS.index("separate")
+        axes = {each: self.axes(each) for each in {form.structure for form in forms}}
+        moments = {each: sample_moments(own, weights, separate) for each, own in axes.items()}
 
         def bic(form: Form) -> float:
-            free = form.shape_parameters(len(masses), self.size)
-            free += 1 if form.sharing == "shared" else len(masses)
-            deviance = self._covariances(scatters[form.structure], masses, form)[2]
-            return float(deviance + free * np.log(self.length))
+            own, (masses, _, scatters) = axes[form.structure], moments[form.structure]
+            deviance = expected_deviance(own, masses, scatters, SHARINGS.index(form.sharing))
+            return deviance + form.parameters(len(masses), self.size) * math.log(self.length)
 
         return min(forms, key=bic)
 
-    def _scatters(self, weights: Floats, masses: Floats, means: Floats, form: Form) -> Floats:
-        """Each component's sample covariance: a number, a diagonal, or a matrix in white axes."""
-        if form.structure == "spherical":
-            squares = weights @ self.spherical.squares / masses - np.square(means).sum(axis=0)
-            return np.asarray(squares / self.size)
-        if form.structure == "diagonal":
-            return np.maximum(weights @ self._squares / masses[:, None] - np.square(means.T), 0)
-        white, forward, _ = self.basis
-        centres = means.T @ forward
-        scatters = np.empty((len(masses), self.size, self.size))
-        if form.sharing == "shared":  # only the pooled one matters, which is total less between
-            total = white.T * weights.sum(axis=0) @ white
-            scatters[:] = (total - centres.T * masses @ centres) / self.length
-            return scatters
-        for k, own in enumerate(weights):
-            near = np.flatnonzero(own > _LEAST_RESPONSIBILITY)
-            offsets = white[near] - centres[k]
-            offsets *= np.sqrt(own[near] / masses[k])[:, None]
-            scatters[k] = offsets.T @ offsets
-        return scatters
 
-    def _covariances(
-        self, scatters: Floats, masses: Floats, form: Form
-    ) -> tuple[Floats, Floats, float]:
-        """The variances, the whiteners, and minus twice the expected log-likelihood."""
-        if form.structure == "spherical":
-            variances = guarded_variances(scatters, masses, form.sharing == "shared")
-            variances = np.maximum(variances, self._floors.max())
-            deviance = self.size * masses @ (np.log(variances) + scatters / variances)
-            return variances, np.ones((1, self.size)), float(deviance)
+def gram_root(rows: Floats, gram: Floats) -> Floats:
+    """The upper triangular root of the rows' Gram matrix over their length, which is ``gram``.
 
-        def pooled(scales: Floats) -> Floats:
-            return self._floored(
-                block_product(scatters, {0: (masses / scales / self.length)[np.newaxis]})
-            )
-
-        shapes = pooled(scales := np.ones(len(masses)))
-        for _ in range(0 if form.sharing == "shared" else _SHAPE_ROUNDS):
-            scales = guarded_variances(_traces(_inverse_roots(shapes), scatters), masses)
-            shapes = pooled(scales)
-        if form.sharing == "separate":
-            own = masses / (masses + _PRIOR_SAMPLES)
-            shapes = (own * scatters.T + (1 - own) * scales * shapes.T).T
-            shapes, scales = self._floored(shapes), np.ones(len(masses))
-
-        whiteners = _inverse_roots(shapes)
-        traces = _traces(whiteners, scatters)
-        if form.structure == "full":
-            whiteners = self.basis[1] @ whiteners  # both are upper triangular
-        diagonals = whiteners if whiteners.ndim == 2 else np.diagonal(whiteners, 0, 1, 2)
-        sizes = np.exp(np.log(np.abs(diagonals)).mean(axis=1))
-        variances = np.maximum(scales / sizes**2, np.exp(np.log(self._floors).mean()))
-        deviance = self.size * masses @ (np.log(variances) + traces / (variances * sizes**2))
-        return variances, (whiteners.T / sizes).T, float(deviance)
-
-    def _floored(self, covariances: Floats) -> Floats:
-        """With no feature's variance below its floor."""
-        if covariances.ndim == 2:
-            return np.asarray(np.maximum(covariances, self._floors))
-        _, forward, backward = self.basis
-        lacking = np.maximum(self._floors - (covariances @ backward * backward).sum(axis=1), 0)
-        if lacking.any():
-            covariances = covariances + forward.T * lacking[:, None] @ forward
-        ridges = STEP_ROUNDING * np.maximum(np.trace(covariances, 0, 1, 2), self.size)
-        return np.asarray(covariances + ridges[:, None, None] * np.eye(self.size))
+    Cholesky's method is the quicker, and QR the more exact where a row nearly depends on others.
+    """
+    root, failure = dpotrf(gram)
+    if failure or (root.diagonal() ** 2 < _CLEAR_SINE**2 * gram.diagonal()).any():
+        root = np.linalg.qr(rows.T, mode="r") / math.sqrt(rows.shape[1])
+    return np.asarray(root)
 
 
-def _inverse_roots(covariances: Floats) -> Floats:
-    if covariances.ndim == 2:
-        return np.asarray(covariances**-0.5)
-    return np.array([dtrtri(root)[0] for root in np.linalg.cholesky(covariances, upper=True)])
+@compiled
+def _expectation_maximisation(
+    axes: Axes,
+    sharing: int,
+    may_have_tails: bool,
+    responsibilities: Floats,
+    counted: Floats,
+    last: float,
+    max_iter: int,
+    least_gain: float,
+    to_beat: float,
+) -> tuple[tuple[Floats, Floats, Floats, Floats, float], tuple[Floats, Floats, float], int, float]:
+    """The parameters; the last E-step's results; the number of steps; the last step's gain."""
+    size, length = axes.columns.shape
+    degrees, steps = math.inf, 0
+    while True:
+        masses, means, scatters = sample_moments(axes, counted, sharing)
+        variances, whiteners = likeliest_covariances(axes, masses, scatters, sharing)
+        weights = row_sums(responsibilities) if may_have_tails else masses
+        total = weights.sum()
+        for k in range(len(weights)):
+            weights[k] /= total
 
+        distances = squared_distances(axes.columns, means, whiteners)
+        if may_have_tails:
+            degrees = likeliest_degrees(distances, variances, responsibilities, size)
+        responsibilities, peaks, totals = normalised_densities(
+            distances, weights, variances, size, degrees
+        )
+        counted = robust_weights(distances, variances, responsibilities, size, degrees)
 
-def _traces(whiteners: Floats, scatters: Floats) -> Floats:
-    """The mean variance of each component after whitening."""
-    if whiteners.ndim == 2:
-        return np.asarray((np.square(whiteners) * scatters).mean(axis=1))
-    return np.asarray((whiteners @ whiteners.swapaxes(1, 2) * scatters).sum(axis=2).mean(axis=1))
+        likelihood = peaks.sum() + sum_of_logs(totals, 1.0, 0.0)
+        objective = likelihood - math.isfinite(degrees) * math.log(length) / 2
+        gain, last, steps = objective - last, objective, steps + 1
+        if steps >= max_iter or not gain > max(least_gain, (to_beat - likelihood) / _GAIN_AHEAD):
+            parameters = weights, means, variances, whiteners, degrees
+            return parameters, (responsibilities, counted, likelihood), steps, gain

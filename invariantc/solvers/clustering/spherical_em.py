@@ -1,26 +1,21 @@
 """EM for a mixture of spherical Gaussians, on centred samples."""
 
+import math
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import TypeVar
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from invariantc.arrays import STEP_ROUNDING, Floats
+from invariantc.arrays import Floats
 from invariantc.graph.dsl import Tensor, indices
 from invariantc.graph.expression import Expression, contract
 from invariantc.runtime.context import Context
 from invariantc.runtime.program import Program
 from invariantc.solvers.alternating import alternate
+from invariantc.solvers.clustering.covariances import LEAST_MASS, guarded_variances
+from invariantc.solvers.clustering.densities import ROUND, posterior, squared_distances
 from invariantc.solvers.outer_products import column_products
-
-_LEAST_VARIANCE_RATIO = 1e-6  # to the pooled variance, so that equal samples make no infinite peak
-_LEAST_OWN_SAMPLES = 3  # for a variance of a component's own: two lie equally far from their mean
-_LEAST_MASS = 1e-10  # in samples; any tiny value keeps an empty component's log-weight finite
-_LEAST_EXPONENT = -200.0  # far lower ones would lead to subnormal numbers, which are slow
 
 s, i, r = indices("s i r")
 _X, _R, _U = (Tensor(2, name=name) for name in "XRU")
@@ -53,10 +48,15 @@ class SphericalMixture:
         """The number of free parameters of the covariances, besides their sizes."""
         return 0
 
-    def separations(self) -> Floats:
-        """The squared distance between each two means, where the components are round."""
-        distances: Floats = cdist(self.means.T, self.means.T, "sqeuclidean")
-        return distances
+    def posterior(
+        self, columns: Floats, whiteners: Floats = ROUND, degrees: float = math.inf
+    ) -> tuple[Floats, Floats]:
+        """The responsibilities for samples that are columns, and their log-densities.
+
+        ``whiteners`` give the components a shape, and finite ``degrees`` make them Student's t.
+        """
+        distances = squared_distances(np.ascontiguousarray(columns), self.means.T.copy(), whiteners)
+        return posterior(distances, self.weights, self.variances, len(columns), degrees)
 
 
 @dataclass(frozen=True)
@@ -98,10 +98,7 @@ class MixtureFit:
     def bic(self) -> float:
         """The Bayesian information criterion: lower is better."""
         n_samples = self.responsibilities.shape[1]
-        return float(self.parameters * np.log(n_samples) - 2 * self.log_likelihood)
-
-
-Fit = TypeVar("Fit", bound=MixtureFit)
+        return self.parameters * math.log(n_samples) - 2 * self.log_likelihood
 
 
 class SphericalEM:
@@ -151,15 +148,12 @@ class SphericalEM:
 
     def expectation(self, mixture: SphericalMixture) -> tuple[Floats, Floats]:
         """The E-step: the responsibilities, a column for each sample, and its log-density."""
-        weights, variances = mixture.weights, mixture.variances
-        logs = self.log_kernel(mixture.means)
-        logs /= variances[:, None]
-        logs += (np.log(weights) - self.size * np.log(2 * np.pi * variances) / 2)[:, None]
-        return posterior(logs)
+        distances = -2 * self.log_kernel(mixture.means)
+        return posterior(distances, mixture.weights, mixture.variances, self.size, math.inf)
 
     def averages(self, responsibilities: Floats) -> tuple[Floats, Floats]:
         """How many samples each component has, and their mean as a column."""
-        masses = np.maximum(responsibilities.sum(axis=1), _LEAST_MASS)
+        masses = np.maximum(responsibilities.sum(axis=1), LEAST_MASS)
         return masses, self.weighted_sums(responsibilities) / masses
 
     def maximisation(self, responsibilities: Floats, is_shared: bool) -> SphericalMixture:
@@ -182,39 +176,12 @@ class SphericalEM:
 
         With ``is_shared`` all components have one variance.
         """
-        return iterated(
-            lambda last: self.evaluated(self.maximisation(last, is_shared), is_shared),
-            start,
-            max_iter,
-            tol,
-        )
+        recent: deque[MixtureFit] = deque(maxlen=2)  # a change of ranks can lower the objective
 
+        def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
+            recent.append(self.evaluated(self.maximisation(blocks[0], is_shared), is_shared))
+            return [recent[-1].responsibilities], -recent[-1].objective
 
-def posterior(logs: Floats) -> tuple[Floats, Floats]:
-    """Responsibilities and log-densities, from each component's joint ones. Edits ``logs``."""
-    logs -= (peaks := logs.max(axis=0))
-    responsibilities = np.exp(np.maximum(logs, _LEAST_EXPONENT, out=logs), out=logs)
-    responsibilities /= (totals := responsibilities.sum(axis=0))
-    return responsibilities, peaks + np.log(totals)
-
-
-def guarded_variances(variances: Floats, masses: Floats, is_shared: bool = False) -> Floats:
-    """The components' variances, with the pooled one for those that cannot have their own."""
-    pooled = max(float(variances @ masses / masses.sum()), STEP_ROUNDING)
-    variances = np.maximum(variances, max(_LEAST_VARIANCE_RATIO * pooled, STEP_ROUNDING))
-    variances[is_shared | (masses < _LEAST_OWN_SAMPLES)] = pooled
-    return variances
-
-
-def iterated(step: Callable[[Floats], Fit], start: Floats, max_iter: int, tol: float) -> Fit:
-    """Steps of EM from the responsibilities ``start``, until one gains under ``tol`` a sample."""
-    # A step that changes ranks, or shrinks a covariance, can lower the objective.
-    recent: deque[Fit] = deque(maxlen=2)
-
-    def sweep(blocks: list[Floats]) -> tuple[list[Floats], float]:
-        recent.append(step(blocks[0]))
-        return [recent[-1].responsibilities], -recent[-1].objective
-
-    found = alternate(sweep, [start], max_iter, tol=0, floor=tol * start.shape[1])
-    best = max(reversed(recent), key=attrgetter("objective"))
-    return replace(best, iterations=found.iterations, converged=found.converged)
+        found = alternate(sweep, [start], max_iter, tol=0, floor=tol * self.length)
+        best = max(reversed(recent), key=attrgetter("objective"))
+        return replace(best, iterations=found.iterations, converged=found.converged)

@@ -19,7 +19,7 @@ from invariantc.models import MomentMixture
 from invariantc.models.mixture.moments import CovarianceSpectrum, moment_mixture
 from invariantc.models.mixture.split_merge import SplitMergeSearch
 from invariantc.runtime.context import Context
-from invariantc.solvers.clustering.spherical_em import SphericalEM
+from invariantc.solvers.clustering.gaussian_em import Form, GaussianEM
 from tests.helpers import seeds
 from tests.mixtures import spherical_mixture
 
@@ -41,8 +41,8 @@ def test_exact_moments_give_the_exact_mixture_without_em(seed):
     # These ten points have the first three moments of a standard Gaussian.
     noise = np.sqrt(5) * np.vstack([np.eye(5), -np.eye(5)])
     X = np.vstack(np.repeat(means[:, None] + deviations[:, None, None] * noise, repeats, axis=0))
-    em = SphericalEM(X - X.mean(axis=0), Context(rng=rng))
-    found = moment_mixture(em, CovarianceSpectrum.of(em), 3)
+    em, context = GaussianEM((X - X.mean(axis=0)).T), Context(rng=rng)
+    found = moment_mixture(em, CovarianceSpectrum.of(em, context), 3, context)
     order = np.argsort(found.weights)
     np.testing.assert_allclose(found.weights[order], np.divide(repeats, 7), atol=1e-3)
     np.testing.assert_allclose(found.means.T[order] + X.mean(axis=0), means, atol=0.02)
@@ -85,8 +85,8 @@ def test_more_features_than_samples(rng):
 
 def test_a_lost_component_is_repaired(rng):
     X, labels, _ = spherical_mixture(rng, 8 * AXES[:4], 800)
-    em = SphericalEM(X - X.mean(axis=0), Context(rng=rng))
-    search = SplitMergeSearch(em, CovarianceSpectrum.of(em), False)
+    em = GaussianEM((X - X.mean(axis=0)).T)
+    search = SplitMergeSearch(em, [Form("spherical", "proportional")], Context(rng=rng))
     wrong = np.where(labels == 3, 2, np.where((labels == 0) & (X[:, 7] > 0), 3, labels))
     stuck = search.trial((wrong == np.arange(4)[:, None]) * 1.0)
     assert adjusted_rand_score(labels, stuck.responsibilities.argmax(axis=0)) < 0.8
@@ -156,9 +156,10 @@ def test_more_components_than_the_data_has(three, rng):
     assert MomentMixture().fit(rng.standard_normal((500, 8))).n_components_ == 1
 
 
-def test_other_bad_fits_warn(three, rng):
+def test_other_bad_fits_warn(rng):
+    overlapping = spherical_mixture(rng, 2 * AXES[:3], 3000)[0]
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
-        assert not MomentMixture(3, max_iter=1).fit(three).converged_
+        assert not MomentMixture(3, max_iter=1).fit(overlapping).converged_
     with pytest.warns(ConvergenceWarning, match="limit of 4 components"):
         MomentMixture().fit(spherical_mixture(rng, 50 * AXES[:6], 20)[0])
 
@@ -187,5 +188,5 @@ def test_in_a_search_pickled_explained_and_plotted(three):
     search = GridSearchCV(pipeline, {"momentmixture__n_components": [1, 2, 3]}, cv=2).fit(three)
     model = pickle.loads(pickle.dumps(search.best_estimator_[-1]))
     assert (model.n_components_, model.start_) == (3, "moments")
-    assert "M of shape (3, 3, 3), held as 900 samples" in model.explain()
+    assert "== third moment ==" in model.explain()
     assert len(model.plot().axes) == 1
