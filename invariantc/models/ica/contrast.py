@@ -10,31 +10,25 @@ pairs of sources, and that is its preconditioner.
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import reduce
-from operator import mul
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays import Floats
-from invariantc.graph.dsl import Tensor, indices
-from invariantc.graph.expression import contract
-from invariantc.runtime.context import Context
-from invariantc.solvers.multilinear import mode_products
+from invariantc.arrays import Floats, epsilon
+from invariantc.models.ica.gaussianity import negentropies_of
+from invariantc.models.ica.sources import LOG_COSH, WITH_SOURCE, Sources
+from invariantc.runtime.jit import compiled
 from invariantc.solvers.outer_products import Components
 
 _RIDGE = 1e-5  # a source with two values would otherwise get an infinite weight
 _LBFGS_MEMORY = 8  # past steps; from 3 to 20 is usual, and the preconditioner does most of the work
 _BACKTRACKS = 12  # halvings, to 1/4096 of a step, before its direction is given up
 _LARGEST_ANGLE = 0.5  # radians in one step; at π/4 two sources are half way to changing places
-
-s, r, q = indices("s r q")
-_Y, _H, _G = (Tensor(2, name=name) for name in "YHG")
+_INTEGRAL_ROUNDINGS = 4  # of the sources' precision: the basis, a product, the tanh, and a margin
 
 
-@dataclass(frozen=True)
-class _ScoreFit:
+class _ScoreFit(NamedTuple):
     """The scores of some sources: a row for each, with the mean integral of each power of tanh.
 
     ``information`` estimates each source's Fisher information, less a Gaussian's 1. ``gradient``
@@ -47,89 +41,77 @@ class _ScoreFit:
     gradient: Floats
 
 
-class _Contrast:
-    """The programs that fit score functions of one degree to sources of one shape."""
-
-    def __init__(self, shape: tuple[int, ...], degree: int, context: Context) -> None:
-        self._degree, shapes = degree, dict.fromkeys("HY", shape)
-        powers = [reduce(mul, [_H[s, r]] * power) for power in range(1, 2 * degree + 1)]
-        sums = [*powers, *(_Y[s, r] * power for power in powers[:degree])]
-        means = [contract(each, out=r) / shape[0] for each in sums]
-        self._means = context.compile("moments of tanh", means, shapes)
-        crossed = contract(_G[s, r] * _Y[s, q], out=(r, q)) / shape[0]
-        self._crossed = context.compile("scores by sources", crossed, dict.fromkeys("GY", shape))
-
-    def fit(self, sources: Floats) -> _ScoreFit:
-        """The least-squares fit to each true score, which integration by parts makes possible."""
-        tanh, powers = np.tanh(sources), np.arange(1, self._degree + 1)
-        means = np.column_stack(self._means.run({"H": tanh, "Y": sources}))
-        moments = np.column_stack([np.ones(len(means)), means[:, : -self._degree]])
-        own, with_source = moments[:, powers], means[:, -self._degree :]
-        # Each of these is zero for a Gaussian, by Stein's identity.
-        excesses = powers * (moments[:, powers - 1] - moments[:, powers + 1]) - with_source
-        covariances = moments[:, powers[:, None] + powers] + _RIDGE * np.eye(self._degree)
-        for part in own, with_source:
-            covariances -= part[:, :, None] * part[:, None, :]
-        coefficients = np.linalg.solve(covariances, excesses[:, :, None])[:, :, 0]
-
-        integrals = [np.zeros(len(means)), _mean_log_cosh(sources, tanh)]
-        for power in powers[1:]:
-            integrals.append(integrals[-2] - moments[:, power - 1] / (power - 1))
-        information = np.maximum((coefficients * excesses).sum(axis=1), 0)
-        gradient = self._gradient(sources, tanh, coefficients)
-        return _ScoreFit(coefficients, np.column_stack(integrals[1:]), information, gradient)
-
-    def _gradient(self, sources: Floats, tanh: Floats, coefficients: Floats) -> Floats:
-        scores = tanh * coefficients[:, -1]
-        for coefficient in coefficients.T[-2::-1]:
-            scores += coefficient
-            scores *= tanh
-        [crossed] = self._crossed.run({"G": scores, "Y": sources})
-        return crossed.T - crossed
+@compiled
+def _fitted_scores(
+    means: Floats, with_source: Floats, degree: int, coefficients: Floats, information: Floats
+) -> None:
+    """The least-squares fit to each true score, which integration by parts makes possible."""
+    system = np.empty((degree, degree + 1))
+    for row in range(len(means)):
+        own, crossed = means[row], with_source[row]
+        for p in range(degree):
+            for q in range(degree):
+                linear = own[p + 1] * own[q + 1] + crossed[p] * crossed[q]
+                system[p, q] = own[p + q + 2] - linear + _RIDGE * (p == q)
+            # This is zero for a Gaussian, by Stein's identity.
+            system[p, degree] = (p + 1) * (own[p] - own[p + 2]) - crossed[p]
+        for p in range(degree):  # Gauss–Jordan elimination, of a positive definite matrix
+            information[row] += system[p, degree] ** 2 / system[p, p]
+            for q in range(degree):
+                factor = (q != p) * system[q, p] / system[p, p]
+                for column in range(degree + 1):
+                    system[q, column] -= factor * system[p, column]
+        for p in range(degree):
+            coefficients[row, p] = system[p, degree] / system[p, p]
 
 
-def _mean_log_cosh(sources: Floats, tanh: Floats) -> Floats:
-    work = np.abs(tanh)
-    correction = np.log1p(work, out=work).mean(axis=0)
-    means: Floats = np.abs(sources, out=work).mean(axis=0) - correction
-    return means
+def _score_fit(sources: Sources, degree: int) -> _ScoreFit:
+    means = sources.means()
+    coefficients, information = np.zeros((sources.size, 3)), np.zeros(sources.size)
+    _fitted_scores(means, means[:, WITH_SOURCE], degree, coefficients, information)
+    integrals = means[:, [LOG_COSH, 0, LOG_COSH]] - means[:, :3] * (0, 1, 1 / 2)
+    crossed = sources.with_cubics(coefficients)
+    return _ScoreFit(coefficients, integrals, np.maximum(information, 0), crossed - crossed.T)
+
+
+def _is_downhill(before: _ScoreFit, after: _ScoreFit, step: Floats, rounding: float) -> bool:
+    """Where rounding hides the change of the contrast, its slopes at both ends tell."""
+    change = np.vdot(before.coefficients, after.integrals - before.integrals)
+    if abs(change) <= rounding * np.abs(before.coefficients).sum():
+        change = np.vdot(before.gradient + after.gradient, step)
+    return bool(change < 0)
 
 
 def lbfgs_rotation(
-    white: Floats,
+    sources: Sources,
     start: Floats,
     degree: int,
     is_gaussian: NDArray[np.bool],
-    context: Context,
     max_iter: int,
     tol: float,
-) -> Components:
+    least_negentropy: float | None = None,
+) -> Components | None:
     """Rotate the basis until no angle between two sources has further than about ``tol`` to go.
 
     Steps are Cayley transforms. Pairs of Gaussian sources keep their angle. The result's weights
-    are each source's Fisher information.
+    are each source's Fisher information. There is none if a step leaves too little negentropy.
     """
-    contrast, is_free = _Contrast(white.shape, degree, context), ~np.outer(is_gaussian, is_gaussian)
-    shapes = {"T": white.shape, "U1": start.shape}
-    project = context.compile("sources", mode_products(2, (1,)), shapes)
-
-    def fit_at(basis: Floats) -> _ScoreFit:
-        return contrast.fit(project.run({"T": white, "U1": basis})[0])
-
-    basis, fit = start, fit_at(start)
+    is_free = ~(is_gaussian[:, None] & is_gaussian)
+    rounding = _INTEGRAL_ROUNDINGS * epsilon(sources.values.dtype)
+    basis, fit = start, _score_fit(sources.turned(start), degree)
     gradient, identity = is_free * fit.gradient, np.eye(len(start))
-    history: deque[tuple[Floats, Floats]] = deque(maxlen=_LBFGS_MEMORY)
+    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_LBFGS_MEMORY)
     for iteration in range(1, max_iter + 1):
         # Between Gaussian sources, sampling noise makes all the curvature that there is.
-        curvatures = fit.information[:, None] + fit.information + len(basis) / len(white)
-        if np.abs(gradient / np.sqrt(curvatures)).max() < tol:
+        curvatures = fit.information[:, None] + (fit.information + sources.size / sources.length)
+        if (gradient * gradient / curvatures).max() < tol**2:
             return Components(fit.information, [basis], iteration, True)
-        step = -_two_loop_recursion(gradient, curvatures, history)
-        step *= min(1, _LARGEST_ANGLE / np.abs(step).max())
+        step = _two_loop_recursion(gradient, curvatures, history)
+        step *= -min(1, _LARGEST_ANGLE / step.max())
         for _ in range(_BACKTRACKS):
             rotated = basis @ np.linalg.solve(identity - step / 2, identity + step / 2)
-            its_fit = fit_at(rotated)
-            if np.vdot(fit.coefficients, its_fit.integrals - fit.integrals) < 0:
+            its_fit = _score_fit(sources.turned(rotated), degree)
+            if _is_downhill(fit, its_fit, step, rounding):
                 break
             step /= 2
         else:
@@ -137,24 +119,26 @@ def lbfgs_rotation(
                 return Components(fit.information, [basis], iteration, True)
             history.clear()
             continue
+        if least_negentropy and negentropies_of(sources).sum() < least_negentropy:
+            return None
         basis, fit, previous = rotated, its_fit, gradient
         gradient = is_free * fit.gradient
-        if np.vdot(step, gradient - previous) > 0:
-            history.append((step, gradient - previous))
+        if (product := float(np.vdot(step, change := gradient - previous))) > 0:
+            history.append((step, change, product))
         else:
             history.clear()
     return Components(fit.information, [basis], max_iter, False)
 
 
 def _two_loop_recursion(
-    gradient: Floats, curvatures: Floats, history: Sequence[tuple[Floats, Floats]]
+    gradient: Floats, curvatures: Floats, history: Sequence[tuple[Floats, Floats, float]]
 ) -> Floats:
     """The gradient times L-BFGS's inverse Hessian, from past steps and changes of gradient."""
     alphas = []
-    for step, change in reversed(history):
-        alphas.append(np.vdot(step, gradient) / np.vdot(step, change))
+    for step, change, product in reversed(history):
+        alphas.append(np.vdot(step, gradient) / product)
         gradient = gradient - alphas[-1] * change
     direction = gradient / curvatures
-    for (step, change), alpha in zip(history, reversed(alphas)):
-        direction += (alpha - np.vdot(change, direction) / np.vdot(step, change)) * step
+    for (step, change, product), alpha in zip(history, reversed(alphas)):
+        direction += (alpha - np.vdot(change, direction) / product) * step
     return direction

@@ -1,4 +1,4 @@
-"""The third and fourth cumulants of white data, whose eigenvectors are the sources."""
+"""The fourth cumulant of white data, whose eigenvectors are the sources."""
 
 import numpy as np
 
@@ -16,31 +16,24 @@ _U, _S = Tensor(2, name="U"), Tensor(2, name="S")
 _GAUSSIAN_MOMENT = delta(i, j) * delta(k, m) + delta(i, k) * delta(j, m) + delta(i, m) * delta(j, k)
 _FOURTH = Tensor(4, name="M")[i, j, k, m] - _GAUSSIAN_MOMENT
 _SLICE = contract(_FOURTH * _S[k, m], out=(i, j))
-_MTTKRPS = {
-    3: contract(Tensor(3, name="M")[i, j, k] * _U[j, r] * _U[k, r], out=(i, r)),
-    4: contract(_FOURTH * _U[j, r] * _U[k, r] * _U[m, r], out=(i, r)),
-}
+_MTTKRP = contract(_FOURTH * _U[j, r] * _U[k, r] * _U[m, r], out=(i, r))
 
 
-def cumulant_of(white: Floats, order: int, context: Context, once: bool = False) -> ImplicitTensor:
+def cumulant_of(white: Floats, context: Context) -> ImplicitTensor:
     """The cumulant of samples with mean zero and covariance one, to be applied to a full basis.
-
-    If that is done only ``once``, forming it is less likely to pay.
 
     Examples
     --------
     >>> signs = np.array([[1.0, 1.0], [1.0, -1.0], [-1.0, 1.0], [-1.0, -1.0]])
-    >>> cumulant_of(signs, 4, Context()).values([np.eye(2)] * 4)
+    >>> cumulant_of(signs, Context()).values([np.eye(2)] * 4)
     array([-2., -2.])
     """
-    moment, size = MomentTensor(white, order), white.shape[1]
-    title = f"iteration on the cumulant of order {order}"
-    program = context.compile(title, _MTTKRPS[order], {"M": moment.spec, "U": (size, size)})
-    if once:
-        return ImplicitTensor.from_symmetric(lambda U: program(M=moment, U=U), size, order)
+    moment, size = MomentTensor(white, 4), white.shape[1]
+    title = "iteration on the cumulant of order 4"
+    program = context.compile(title, _MTTKRP, {"M": moment.spec, "U": (size, size)})
     memo = program.memo(varying=["U"])
     memo.hold({"M": moment})
-    return ImplicitTensor.from_symmetric(lambda U: memo.run([0], {"U": U})[0], size, order)
+    return ImplicitTensor.from_symmetric(lambda U: memo.run([0], {"U": U})[0], size, 4)
 
 
 def sliced_basis(white: Floats, cumulant: ImplicitTensor, context: Context) -> Floats:

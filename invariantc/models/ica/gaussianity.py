@@ -1,22 +1,28 @@
 """Approximate negentropy, and a test of which sources found by ICA are Gaussian."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss, hermevander
-from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 from scipy.fft import dct, irfft, next_fast_len, rfft
 from scipy.special import chdtri, factorial
 
 from invariantc.arrays import Floats
+from invariantc.models.ica.sources import LOG_COSH, SOURCE, SQUARE, Rows, Sources
+from invariantc.runtime.jit import compiled
 
 _HERMITE_NODES = 120  # of the quadrature; tanh has poles near the real axis, so it needs many
 _HERMITE_DEGREE = 40  # of the features' expansions, which then hold 99.9% of their variance
 _COSINES = 8  # that measure a long-run variance: 4 cycles, so a faster wave adds nothing to it
+_SHORT_STRETCHES = 64  # at least, over which those cosines are taken as constant
+_SERIES_AT_ONCE = 8  # in a Fourier transform, which fill a vector register; more only take memory
+_LEFT_OUT = 0.01  # of an inflation, the most that all lags of weak correlation could add
 _UNDERESTIMATE = 0.01  # the chance that the long-run variance is above the bound that they give
 _SEARCH_GAIN = 2  # by simulation of up to 40 Gaussian series, from AR(0.8) to random walks
+_FEATURES = [1, 2, LOG_COSH]  # their places among the means of `Sources`
 
 
 def _features(values: Floats) -> Iterator[Floats]:
@@ -27,12 +33,18 @@ def _features(values: Floats) -> Iterator[Floats]:
     yield np.abs(values) - np.log1p(np.abs(tanh))  # log cosh
 
 
-@cache
-def _under_gaussian() -> tuple[Floats, Floats]:
-    """The features' Hermite coefficients, and their covariance given the mean and the variance.
+class _GaussianLaw(NamedTuple):
+    """The features' coefficients in orthonormal Hermite polynomials, from degree 0, their means.
 
-    The polynomials are orthonormal, and the coefficients of degree 0 are the means.
+    ``precision`` is the inverse of their covariance, given a source's mean and variance.
     """
+
+    coefficients: Floats
+    precision: Floats
+
+
+@cache
+def _under_gaussian() -> _GaussianLaw:
     nodes, weights = hermegauss(_HERMITE_NODES)
     weights /= weights.sum()
     features = np.column_stack(list(_features(nodes)))
@@ -40,7 +52,14 @@ def _under_gaussian() -> tuple[Floats, Floats]:
     hermite = hermevander(nodes, _HERMITE_DEGREE) / norms
     coefficients = (hermite.T * weights) @ features
     rest = features - hermite[:, :3] @ coefficients[:3]
-    return coefficients, (rest.T * weights) @ rest
+    return _GaussianLaw(coefficients, np.linalg.inv((rest.T * weights) @ rest))
+
+
+def _contrasts(means: Floats) -> tuple[Floats, Floats]:
+    """From a row of the features' means, their most telling combination, and the negentropy."""
+    coefficients, precision = _under_gaussian()
+    directions = (excesses := means - coefficients[0]) @ precision
+    return directions, np.vecdot(directions, excesses) / 2
 
 
 def negentropies(sources: Floats, weights: Floats | None = None) -> Floats:
@@ -55,56 +74,91 @@ def negentropies(sources: Floats, weights: Floats | None = None) -> Floats:
     >>> negentropies((sources - sources.mean(axis=0)) / sources.std(axis=0)).round(2)
     array([0.  , 0.1...])
     """
-    (means, *_), covariance = _under_gaussian()
-    excesses = (
-        np.array([np.average(each, 0, weights) for each in _features(sources)]) - means[:, None]
-    )
-    distances: Floats = (excesses * np.linalg.solve(covariance, excesses)).sum(axis=0) / 2
-    return distances
+    means = [np.average(each, 0, weights) for each in _features(sources)]
+    return _contrasts(np.transpose(means))[1]
 
 
-def effective_lengths(sources: Floats) -> Floats:
-    """For each standardised column, how many independent samples its negentropy is worth.
+def negentropies_of(sources: Sources) -> Floats:
+    """The same for sources in their present basis."""
+    return _contrasts(sources.means()[:, _FEATURES])[1]
+
+
+def are_gaussian(sources: Sources, negentropy: Floats) -> NDArray[np.bool]:
+    """As :func:`look_gaussian`, for sources that may be series."""
+    lengths = effective_lengths(sources, lambda least: look_gaussian(negentropy, least))
+    return look_gaussian(negentropy, lengths)
+
+
+def effective_lengths(
+    sources: Sources, matters: Callable[[Floats], NDArray[np.bool]] = np.isfinite
+) -> Floats:
+    """For each source, how many independent samples its negentropy is worth.
+
+    In a Gaussian series with autocorrelations r, the mean of the Hermite polynomial of degree j has
+    its variance raised by Σrʲ over all lags (Lomnicki, 1961). But a periodic wave stays correlated
+    for ever, and yet its contrast is the same in every stretch. So the factor is at most an upper
+    confidence bound on the contrast's own long-run variance, from its slowest cosines. That is
+    cheap, and given the lengths by it alone, ``matters`` says which sources need more.
 
     A search over the angles between many series can also line up their few slow excursions, which
     is allowed for in proportion to the number of angles for each independent stretch.
 
     Examples
     --------
-    >>> values = np.random.default_rng(0).normal(size=(2000, 2))
-    >>> values[:, 1] = np.convolve(values[:, 1], np.full(25, 1 / 5), "same")
-    >>> (effective_lengths(values) / 2000).round(1)
+    >>> values = np.random.default_rng(0).normal(size=(2, 2000))
+    >>> values[1] = np.convolve(values[1], np.full(25, 1 / 5), "same")
+    >>> (effective_lengths(Sources(values).turned(np.eye(2))) / 2000).round(1)
     array([1. , 0.1])
     """
-    length, size = sources.shape
-    inflations = np.array([_variance_inflation(source) for source in sources.T])
-    gains = 1 + _SEARCH_GAIN * size**2 * (inflations - 1) / length
-    return np.asarray(length / (inflations * gains))
+    size, length = sources.size, sources.length
+    if length <= _COSINES:
+        return np.full(size, float(length))
+
+    def lengths(inflations: Floats) -> Floats:
+        excess = np.maximum(inflations - 1, 0)
+        return np.asarray(length / ((1 + excess) * (1 + _SEARCH_GAIN * size**2 / length * excess)))
+
+    directions = _contrasts(sources.means()[:, _FEATURES])[0]
+    hermite = directions @ _under_gaussian().coefficients.T
+    by_degree = np.square(hermite[:, 3:])
+    variances = by_degree.sum(axis=1) + np.finfo(float).tiny
+    # Standardising fixes a contrast's part of degree up to 2.
+    weights = np.hstack([directions, hermite[:, 1:3] * (-1, -(0.5**0.5))])
+    inflations = _long_run_bounds(sources, weights) / variances
+    doubtful = np.flatnonzero(matters(lengths(inflations)) & (inflations > 1))
+    for start in range(0, len(doubtful), _SERIES_AT_ONCE):
+        rows, padded = doubtful[start : start + _SERIES_AT_ONCE], next_fast_len(2 * length, True)
+        spectra = rfft(sources.values[rows], padded)
+        spectra *= spectra.conj()
+        _lomnicki_sums(irfft(spectra, padded), length, by_degree[rows], sums := np.zeros(len(rows)))
+        inflations[rows] = np.minimum(inflations[rows], 1 + 2 * sums / variances[rows])
+    return lengths(inflations)
 
 
-def _variance_inflation(source: Floats) -> float:
-    """The factor by which serial dependence raises the variance of a negentropy's contrast.
+def _long_run_bounds(sources: Sources, weights: Floats) -> Floats:
+    """For each source, of a weighted sum of the features, the source and its square."""
+    sums = sources.stretch_sums(_SHORT_STRETCHES)
+    contrasts = np.vecdot(sums[..., [*_FEATURES, SOURCE, SQUARE]], weights[:, None])
+    contrasts -= contrasts.sum(axis=1, keepdims=True) * (sums[0, :, 0] / sources.length)
+    slowest = dct(contrasts)[:, 1 : _COSINES + 1]
+    energies = np.vecdot(slowest, slowest) / (2 * sources.length)
+    return np.asarray(energies / chdtri(_COSINES, 1 - _UNDERESTIMATE))
 
-    In a Gaussian series with autocorrelations r, the mean of the Hermite polynomial of degree j has
-    its variance raised by Σrʲ over all lags (Lomnicki, 1961). But a periodic wave stays correlated
-    for ever, and yet its contrast is the same in every stretch. So the factor is at most an upper
-    confidence bound on the contrast's own long-run variance, from its slowest cosines.
-    """
-    coefficients, covariance = _under_gaussian()
-    excesses = np.column_stack(list(_features(source))) - coefficients[0]
-    direction = np.linalg.solve(covariance, excesses.mean(axis=0))
-    by_degree = np.r_[0, 0, 0, np.square(coefficients[3:] @ direction)]
-    if not (variance := by_degree.sum()) or len(source) <= _COSINES:
-        return 1.0
-    padded = next_fast_len(2 * len(source), real=True)
-    products = irfft(np.abs(rfft(source, padded)) ** 2, padded)[: len(source)]
-    if_gaussian = 1 + 2 * polyval(products[1:] / products[0], by_degree / variance).sum()
 
-    contrast, quadratic = excesses @ direction, np.vander(source, 3)
-    contrast -= quadratic @ np.linalg.lstsq(quadratic, contrast)[0]  # which standardising fixes
-    slowest = dct(contrast, norm="ortho")[1 : _COSINES + 1]
-    bound = slowest @ slowest / (variance * chdtri(_COSINES, 1 - _UNDERESTIMATE))
-    return float(max(min(if_gaussian, bound), 1))
+@compiled
+def _lomnicki_sums(products: Rows, length: int, by_degree: Floats, sums: Floats) -> None:
+    """Over the lags of each row of autocovariances, a polynomial that begins at degree 3."""
+    for row in range(len(sums)):
+        least = products[row, 0] * (_LEFT_OUT / 2 / length) ** (1 / 3)
+        for lag in range(1, length):
+            if abs(products[row, lag]) > least:
+                correlation = products[row, lag] / np.float64(products[row, 0])
+                power = correlation**3
+                for coefficient in by_degree[row]:
+                    sums[row] += coefficient * power
+                    power *= correlation
+                    if abs(power) < _LEFT_OUT / length:
+                        break
 
 
 def look_gaussian(negentropy: Floats, length: int | Floats) -> NDArray[np.bool]:
@@ -118,4 +172,4 @@ def look_gaussian(negentropy: Floats, length: int | Floats) -> NDArray[np.bool]:
     statistics, counts = statistics[order], np.arange(1, len(order) + 1)
     is_within = np.cumsum(statistics) / counts < 2.2 * counts + 6 + 12 / counts
     is_within &= statistics < 4 * counts + 20
-    return np.isin(np.arange(len(order)), order[: counts[is_within].max(initial=0)])
+    return np.argsort(order) < counts[is_within].max(initial=0)

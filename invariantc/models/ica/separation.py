@@ -1,4 +1,4 @@
-"""The stages of ICA on white data, from a random slice of the cumulant to fitted scores."""
+"""The stages of ICA on white data, by the fourth cumulant or by fitted scores."""
 
 from dataclasses import dataclass
 
@@ -9,15 +9,19 @@ from invariantc.arrays import Floats
 from invariantc.models.ica.contrast import lbfgs_rotation
 from invariantc.models.ica.cumulant import cumulant_of, sliced_basis
 from invariantc.models.ica.fastica import fastica
-from invariantc.models.ica.gaussianity import effective_lengths, look_gaussian, negentropies
+from invariantc.models.ica.gaussianity import are_gaussian, look_gaussian, negentropies_of
+from invariantc.models.ica.sources import FOURTH, Rows, Sources
 from invariantc.runtime.context import Context
-from invariantc.solvers.outer_products import Components
-from invariantc.solvers.power import orthogonal_iteration
+from invariantc.solvers.implicit import ImplicitTensor
+from invariantc.solvers.power import nearest_orthonormal, orthogonal_iteration
 
-_CUMULANT_STEPS = 20  # where the cumulant only gives a start to the robust stages
-_CUMULANT_TOLERANCE = 0.05  # a move of a column there: about 3°
+_ROUGH_LENGTH = 2000  # samples for the first steps; with fewer, a pass is mostly its calls
+_ROUGH_PER_SOURCE = 100  # of those samples, which find most sources to within a few degrees
+_LEAST_THINNED = 0.1  # a variance there; less is a source whose rare events were left out
+_CUMULANT_STEPS = 20  # on the third cumulant, which only gives a start to the fitted scores
+_CUMULANT_TOLERANCE = 0.02  # a move of a column there: about 1°
 _SKEWNESS_ERRORS = 4  # standard errors, which independent sources pass in one pair of 16,000
-_MOST_LOST = 0.05  # of the negentropy, beside what a search over all angles can add by chance
+_MOST_LOST = 0.2  # of the negentropy, beside what a search over all angles can add by chance
 
 
 @dataclass(frozen=True)
@@ -32,64 +36,67 @@ class Separation:
     converged: bool
 
 
-def separate(
-    white: Floats, robust: bool, context: Context, max_iter: int, tol: float
-) -> Separation:
-    """The rotation that makes the columns of ``white`` most independent."""
-    (length, size), cumulant = white.shape, cumulant_of(white, 4, context)
-    basis = sliced_basis(white, cumulant, context)
-    if robust:
-        # With fewer samples the cumulant's top eigenvectors are single samples, not sources.
-        if length >= size**2:
-            start = [basis] * 4
-            rough = orthogonal_iteration(cumulant, start, _CUMULANT_STEPS, _CUMULANT_TOLERANCE)
-            basis = rough.factors[0]
-        basis = fastica(white, basis, context, max_iter)
-        basis = _unmixed_by_skewness(white, basis, context)
-        last = _maximum_likelihood(white, basis, context, max_iter, tol)
-    else:
-        last = orthogonal_iteration(cumulant, [basis] * 4, max_iter, tol)
+def by_kurtosis(white: Floats, context: Context, max_iter: int, tol: float) -> Separation:
+    """The rotation of the rows of ``white`` that makes their fourth cumulant most diagonal."""
+    cumulant = cumulant_of(white.T, context)
+    start = [sliced_basis(white.T, cumulant, context)] * 4
+    last = orthogonal_iteration(cumulant, start, max_iter, tol)
     basis = last.factors[0]
-    kurtoses, negentropy = cumulant.values([basis] * 4), negentropies(white @ basis)
+    kurtoses = cumulant.values([basis] * 4)
+    del cumulant  # it may hold the formed tensor
+    negentropy = negentropies_of(sources := Sources(white.astype(np.float32)).turned(basis))
     # A source without kurtosis is as good as Gaussian to a search that sees nothing else.
-    seen = negentropy if robust else np.minimum(negentropy, kurtoses**2 / 48)
-    is_gaussian = look_gaussian(seen, effective_lengths(white @ basis))
+    is_gaussian = are_gaussian(sources, np.minimum(negentropy, kurtoses**2 / 48))
     return Separation(basis, kurtoses, negentropy, is_gaussian, last.iterations, last.converged)
 
 
-def _unmixed_by_skewness(white: Floats, basis: Floats, context: Context) -> Floats:
+def by_scores(white: Rows, context: Context, max_iter: int, tol: float) -> Separation:
+    """The rotation of the rows of ``white`` that makes them most independent.
+
+    Each source gets a cubic score, unless that shows the sources not to be independent. If they
+    are, all contrasts agree to within sampling error, and a fitted score only narrows that. If it
+    instead gives up much negentropy, the model does not hold, and log-cosh is the safer.
+    """
+    sources = Sources(white)
+    basis = nearest_orthonormal(context.random.standard_normal((sources.size,) * 2))
+    if (stride := sources.length // max(_ROUGH_LENGTH, _ROUGH_PER_SOURCE * sources.size)) > 2:
+        basis = fastica(_thinned(white, stride), basis, max_iter)
+    basis = _unmixed_by_skewness(sources.turned(fastica(sources, basis, max_iter)))
+    before = negentropies_of(sources.turned(basis))
+    is_gaussian = look_gaussian(before, sources.length)
+    least = (1 - _MOST_LOST) * before.sum() - basis.size / sources.length
+    last = lbfgs_rotation(sources, basis, 3, is_gaussian, max_iter, tol, least)
+    last = last or lbfgs_rotation(sources, basis, 1, is_gaussian, max_iter, tol)
+    assert last
+    negentropy = negentropies_of(sources.turned(last.factors[0]))
+    kurtoses, is_gaussian = sources.means()[:, FOURTH] - 3, are_gaussian(sources, negentropy)
+    ending = last.iterations, last.converged
+    return Separation(last.factors[0], kurtoses, negentropy, is_gaussian, *ending)
+
+
+def _thinned(white: Rows, stride: int) -> Sources:
+    """Some of the samples, made white again by the least change. FastICA cycles otherwise."""
+    rows = np.ascontiguousarray(white[:, ::stride])
+    rows -= rows.mean(axis=1, keepdims=True)
+    variances, axes = np.linalg.eigh(rows @ rows.T / rows.shape[1])
+    return Sources((axes / np.sqrt(variances.clip(_LEAST_THINNED))) @ axes.T @ rows)
+
+
+def _unmixed_by_skewness(sources: Sources) -> Floats:
     """Even contrasts are blind to some skewed sources, and leave them mixed.
 
     Mixtures of those have third moments with each other, and the third cumulant separates them.
     """
-    sources, identity = white @ basis, np.eye(len(basis))
-    crossed = cumulant_of(sources, 3, context, once=True).apply(0, [identity] * 3) * (1 - identity)
-    errors = np.sqrt((np.square(sources).var(axis=0) + 1) / len(white))
-    is_tied = np.abs(crossed) > _SKEWNESS_ERRORS * errors
-    mixed = is_tied.any(axis=0) | is_tied.any(axis=1)
-    if not mixed.any():
+    basis, errors = sources.basis, np.sqrt(sources.means()[:, FOURTH] / sources.length)
+    is_tied = np.abs(sources.with_squares()) > _SKEWNESS_ERRORS * errors
+    np.fill_diagonal(is_tied, False)
+    if not is_tied.any():
         return basis
-    part = sources.compress(mixed, axis=1)
-    third, start = cumulant_of(part, 3, context), [np.eye(part.shape[1])] * 3
-    found = orthogonal_iteration(third, start, _CUMULANT_STEPS, _CUMULANT_TOLERANCE / 100)
-    rotation = found.factors[0]
-    if negentropies(part @ rotation).sum() <= negentropies(part).sum():
+    mixed = (is_tied | is_tied.T).any(axis=0)
+    part = Sources(sources.values[mixed])
+    third = ImplicitTensor.from_symmetric(lambda U: U @ part.turned(U).with_squares(), part.size, 3)
+    start = [np.eye(part.size)] * 3
+    rotation = orthogonal_iteration(third, start, _CUMULANT_STEPS, _CUMULANT_TOLERANCE).factors[0]
+    if negentropies_of(part.turned(rotation)).sum() <= negentropies_of(sources)[mixed].sum():
         return basis
     return np.hstack([basis[:, ~mixed], basis[:, mixed] @ rotation])
-
-
-def _maximum_likelihood(
-    white: Floats, basis: Floats, context: Context, max_iter: int, tol: float
-) -> Components:
-    """With a cubic score for each source, unless that shows the sources not to be independent.
-
-    If they are, all contrasts agree to within sampling error, and a fitted score only narrows that.
-    If it instead gives up much negentropy, the model does not hold, and log-cosh is the safer.
-    """
-    (length, size), before = white.shape, negentropies(white @ basis)
-    is_gaussian = look_gaussian(before, effective_lengths(white @ basis))
-    fitted = lbfgs_rotation(white, basis, 3, is_gaussian, context, max_iter, tol)
-    lost = before.sum() - negentropies(white @ fitted.factors[0]).sum()
-    if lost > _MOST_LOST * before.sum() + size**2 / length:
-        return lbfgs_rotation(white, basis, 1, is_gaussian, context, max_iter, tol)
-    return fitted

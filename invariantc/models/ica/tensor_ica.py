@@ -1,4 +1,4 @@
-"""Independent component analysis by the fourth cumulant."""
+"""Independent component analysis, by fitted scores or by the fourth cumulant."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from invariantc.errors import DataError, ShapeError, one_of
 from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.figures.sources import ICAFigures
 from invariantc.models.ica.gaussianity import negentropies
-from invariantc.models.ica.separation import separate
+from invariantc.models.ica.separation import by_kurtosis, by_scores
 from invariantc.models.ica.whitening import whiten
 from invariantc.models.real_data import sample_weights
 from invariantc.models.reports import Columns, component_columns
@@ -24,6 +24,7 @@ from invariantc.solvers.outer_products import signs_of
 
 # With fewer, mixtures that fit a few outlying samples look as independent as the sources do.
 _SAMPLES_PER_SOURCE = 16
+_SINGLE_RESOLVES = 1e-5  # radians: a hundred roundings of single precision
 
 
 class TensorICA(
@@ -34,21 +35,20 @@ class TensorICA(
 ):
     """Unmix channels into independent sources of unit variance, the least Gaussian first.
 
-    The data are whitened, and their fourth cumulant is diagonalised from a random slice. It is
-    held as the samples, and is formed only where that is cheaper.
-
     Parameters
     ----------
     n_components
         ``None`` for as many as the rank of the data. A number keeps that many principal
         components first. ``"auto"`` unmixes all, and keeps the sources that are not Gaussian.
     contrast
-        ``"robust"`` finishes with log-cosh, and then with a score fitted to each source.
-        ``"kurtosis"`` stops at the cumulant, which is less accurate and follows outliers.
+        ``"robust"`` turns the whitened data by log-cosh, and then by a score fitted to each source.
+        ``"kurtosis"`` diagonalises their fourth cumulant, which is held as the samples. That is
+        less accurate, and follows outliers.
     max_iter
         For each stage.
     tol
-        Roughly the angle, in radians, that sources may have left to turn.
+        Roughly the angle, in radians, that sources may have left to turn. Below 1e-5, the passes
+        over the samples are in double precision.
 
     Attributes
     ----------
@@ -87,7 +87,7 @@ class TensorICA(
         *,
         contrast: Literal["robust", "kurtosis"] = "robust",
         max_iter: int = 500,
-        tol: float = 1e-5,
+        tol: float = 1e-4,
         random_state: RandomState = None,
     ) -> None:
         self.n_components = n_components
@@ -104,8 +104,12 @@ class TensorICA(
         context = self._fit_context()
 
         data = whiten(training_samples(self, X), count, context)
-        found = separate(data.white, self.contrast == "robust", context, self.max_iter, self.tol)
-        length, size = data.white.shape
+        if self.contrast == "kurtosis":
+            found = by_kurtosis(data.white, context, self.max_iter, self.tol)
+        else:
+            white = data.white.astype(np.float32) if self.tol >= _SINGLE_RESOLVES else data.white
+            found = by_scores(white, context, self.max_iter, self.tol)
+        size, length = data.white.shape
         kept = np.argsort(-found.negentropies, kind="stable")
         if wanted == "auto" and not len(kept := kept[~found.is_gaussian[kept]]):
             raise DataError(

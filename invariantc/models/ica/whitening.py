@@ -9,17 +9,18 @@ from invariantc.arrays import STEP_ROUNDING, Floats
 from invariantc.errors import DataError
 from invariantc.models.tables import SampleMatrix
 from invariantc.runtime.context import Context
-from invariantc.solvers.multilinear import multiplied
+from invariantc.runtime.jit import compiled_sums
 from invariantc.solvers.spectral import mode_svd
 
+_TRANSPOSED_AT_ONCE = 2**14  # entries: 128 kB, which fits the second cache of any processor
 _MOST_NAMED = 8  # channels in a message, which should stay a line or two
 
 
 @dataclass(frozen=True)
 class Whitening:
-    """``white = (X - mean) @ forward`` has the identity as its covariance.
+    """``white.T = (X - mean) @ forward`` has the identity as its covariance.
 
-    ``white @ backward.T + mean`` is X again, as far as the dimensions that were kept allow.
+    ``white.T @ backward.T + mean`` is X again, as far as the dimensions that were kept allow.
     """
 
     white: Floats
@@ -35,19 +36,18 @@ def whiten(table: SampleMatrix, count: int | None, context: Context) -> Whitenin
     --------
     >>> twice = np.array([[1.0, 2.0], [2.0, 4.0], [6.0, 12.0]])
     >>> whiten(SampleMatrix(twice, 1e-15), None, Context()).white.shape
-    (3, 1)
+    (1, 3)
     """
-    (length, width), varying = table.values.shape, table.varying()
-    standard = table.values.take(varying, axis=1)
-    peaks = np.maximum(standard.max(axis=0), -standard.min(axis=0))
-    standard /= (units := np.ldexp(1.0, np.frexp(peaks)[1] - 1))
-    mean = table.values[0].copy()
-    mean[varying] = units * (centre := standard.mean(axis=0))
-    standard -= centre
-    standard -= standard.mean(axis=0)  # what rounding left of a large offset
-    standard /= (deviations := standard.std(axis=0))
+    (length, width), standard = table.values.shape, _by_channel(table.values)
+    ends = np.array([standard.min(axis=1), standard.max(axis=1)])
+    varying, mean = table._replace(values=ends).varying(), table.values[0].copy()
+    standard = standard[varying] if len(varying) < width else standard
+    units = np.ldexp(1.0, np.frexp(np.abs(ends[:, varying]).max(axis=0))[1] - 1)
+    centre, deviations = np.empty((2, len(varying)))
+    _standardise(standard, units, centre, deviations)
+    mean[varying] = units * centre
 
-    values, axes = mode_svd(standard, 1, min(length - 1, len(varying)), context)
+    values, axes = mode_svd(standard, 0, min(length - 1, len(varying)), context)
     values /= np.sqrt(length)
     # Entries were rounded in proportion to their size, which includes the offset.
     roundings = table.rounding * np.hypot(1, centre / deviations)
@@ -64,7 +64,36 @@ def whiten(table: SampleMatrix, count: int | None, context: Context) -> Whitenin
         forward, backward = forward @ leading.T, backward @ leading.T
     padded = np.zeros((2, width, forward.shape[1]))
     padded[:, varying] = forward / scales, backward * scales
-    return Whitening(multiplied(standard, {1: forward}, context, "whitening"), mean, *padded)
+    return Whitening(forward.T @ standard, mean, *padded)
+
+
+def _by_channel(samples: Floats) -> Floats:
+    """A copy with a row for each channel, made in blocks that stay in the cache."""
+    rows, step = np.empty(samples.shape[::-1]), _TRANSPOSED_AT_ONCE // samples.shape[1] + 8
+    for start in range(0, len(samples), step):
+        rows[:, start : start + step] = samples[start : start + step].T
+    return rows
+
+
+@compiled_sums
+def _standardise(rows: Floats, units: Floats, centres: Floats, deviations: Floats) -> None:
+    """In place. Each row's mean and deviation are given in its unit, where nothing overflows."""
+    length = rows.shape[1]
+    for row in range(len(rows)):
+        values, unit, centre, rest, squares = rows[row], units[row], 0.0, 0.0, 0.0
+        for k in range(length):
+            values[k] /= unit
+            centre += values[k]
+        centre /= length
+        for k in range(length):
+            values[k] -= centre
+        for k in range(length):  # the rest is what rounding left of a large offset
+            rest, squares = rest + values[k], squares + values[k] * values[k]
+        rest /= length
+        centres[row], deviations[row] = centre, np.sqrt(squares / length - rest * rest)
+        scale = 1 / deviations[row]
+        for k in range(length):
+            values[k] = (values[k] - rest) * scale
 
 
 def _why_too_few(count: int, table: SampleMatrix, varying: NDArray[np.intp], span: Floats) -> str:

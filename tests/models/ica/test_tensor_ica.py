@@ -16,7 +16,8 @@ from sklearn.preprocessing import StandardScaler
 import invariantc as ic
 from invariantc.models import TensorICA
 from invariantc.models.ica.cumulant import cumulant_of
-from invariantc.models.ica.gaussianity import effective_lengths, negentropies
+from invariantc.models.ica.gaussianity import effective_lengths, negentropies, negentropies_of
+from invariantc.models.ica.sources import Sources
 from invariantc.runtime.context import Context
 from tests.helpers import seeds, traced_peak
 from tests.mixtures import FOETAL_ROW, amari, independent_sources
@@ -35,8 +36,31 @@ def test_the_cumulant_agrees_with_its_definition(rng):
     pairs = np.multiply.outer(np.eye(3), np.eye(3))
     cumulant = moment - pairs - pairs.transpose(0, 2, 1, 3) - pairs.transpose(0, 3, 2, 1)
     np.testing.assert_allclose(
-        cumulant_of(white, 4, Context()).apply(0, [columns] * 4),
+        cumulant_of(white, Context()).apply(0, [columns] * 4),
         np.einsum("ijkm,jr,kr,mr->ir", cumulant, columns, columns, columns),
+    )
+
+
+def as_sources(rows):
+    return Sources(np.ascontiguousarray(rows)).turned(np.eye(len(rows)))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-12)])
+def test_the_compiled_means_agree_with_their_definitions(dtype, tolerance, rng):
+    y = stats.zscore(rng.standard_t(3, (3, 2345)), axis=1)
+    t, sources = np.tanh(y), as_sources(y.astype(dtype))
+    functions = [*(t**k for k in range(7)), y * t, y * t**2, y * t**3, np.log(np.cosh(y))]
+    expected = np.mean([*functions, y, y**2, y**4], axis=2).T
+    np.testing.assert_allclose(sources.means(), expected, tolerance, tolerance)
+    np.testing.assert_allclose(negentropies_of(sources), negentropies(y.T), 100 * tolerance)
+
+
+def test_a_fine_tolerance_is_reached_in_double_precision(rng):
+    X, _ = mixed(rng, length=20_000)
+    fine = [TensorICA(tol=1e-10, random_state=seed).fit(X).components_ for seed in (0, 1)]
+    np.testing.assert_allclose(*fine, atol=1e-8 * abs(fine[0]).max())
+    np.testing.assert_allclose(
+        TensorICA().fit(X).components_, fine[0], atol=1e-3 * abs(fine[0]).max()
     )
 
 
@@ -131,7 +155,7 @@ def autoregressive(rng, length, size, memory=0.98):
 @pytest.mark.parametrize("memory", [0, 0.9, -0.9])
 def test_effective_lengths_keep_the_statistic_of_a_gaussian_series_in_bounds(memory, rng):
     series = stats.zscore(autoregressive(rng, 3000, 100, memory))
-    lengths = np.concatenate([effective_lengths(each[:, None]) for each in series.T])
+    lengths = np.concatenate([effective_lengths(as_sources(each[None])) for each in series.T])
     assert 1.5 < np.mean(2 * lengths * negentropies(series)) < 3.7
 
 
