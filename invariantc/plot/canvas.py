@@ -25,9 +25,10 @@ _DASHES = "-", "-", "-", "-", "--", "-.", "--", ":"
 class NotebookFigure(Figure):
     """A matplotlib figure that a notebook shows whether or not pyplot has been imported."""
 
-    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+    def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, bytes], dict[str, Any]]:
         self.savefig(image := BytesIO(), format="png", dpi=_DPI)
-        return image.getvalue(), {"width": round(self.get_figwidth() * _DPI / 2)}
+        size = {"width": round(self.get_figwidth() * _DPI / 2)}
+        return {"image/png": image.getvalue()}, {"image/png": size}
 
 
 def new_figure(width: float, height: float, layout: Any = "constrained") -> Figure:

@@ -111,6 +111,7 @@ def image(axes: Axes, values: NDArray[Any], title: str, signed: bool = False) ->
     else:
         axes.imshow(values, cmap="gray_r")
     axes.set(title=title, xticks=[], yticks=[])
+    axes.spines[:].set(visible=True, linewidth=0.5)
 
 
 def by_class(

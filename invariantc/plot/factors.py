@@ -47,9 +47,10 @@ def factor_figure(panels: Sequence[Panel], ax: Any = None) -> Figure:
     # One key serves lines, bars and points alike, if it shows the marks of them all.
     full = [marks for marks, _ in keys.values() if len(marks) == longest.size]
     handles = list(map(_merged, zip(*full)))
-    owner, place = (figure, {"loc": "outside right upper"})
-    if ax is not None:
-        owner, place = list(keys)[-1], canvas.BESIDE
+    is_own = ax is None
+    owner, place = (
+        (figure, {"loc": "outside right upper"}) if is_own else ([*keys][-1], canvas.BESIDE)
+    )
     canvas.legend(owner, handles, list(longest.names), longest.name, **place)
     return figure
 

@@ -65,7 +65,7 @@ def _draw_evidence(axes: Axes, evidence: _Evidence, columns: Mapping[str, NDArra
     for number, (name, label) in enumerate(evidence.columns.items()):
         if np.isfinite(given := columns[name].astype(float)).any():
             values, style = np.maximum(given, _LEAST_CONSISTENCY), marker_style(number)
-            axes.plot(values, **style | {"linestyle": "-"}, mfc="white", linewidth=1.2)
+            axes.plot(values, mfc="white", linewidth=1.2, **style)[0].set_linestyle("-")
             [lines[label]] = axes.plot(np.flatnonzero(is_sound), values[is_sound], **style)
             if (given < _LEAST_CONSISTENCY).any():
                 axes.set_yticks([-100, -50, 0, 50, 100], ["≤ −100", "−50", "0", "50", "100"])

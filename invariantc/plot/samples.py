@@ -55,7 +55,14 @@ def _draw_groups(axes: Axes, points: NDArray[Any], groups: Scale, size: float) -
     is_fractional = values.dtype.kind == "f" and bool((np.nan_to_num(values) % 1).any())
     if values.dtype.kind in "iuf" and (is_fractional or len(classes) > _MOST_GROUPS):
         shading = Shading.on_white(Normalize(np.nanmin(values), np.nanmax(values)))
-        axes.scatter(*points.T, s=size**2, c=shading.cmap(shading.norm(values)), lw=0.3, ec="0.4")
+        axes.scatter(
+            points[:, 0],
+            points[:, 1],
+            s=size**2,
+            c=shading.cmap(shading.norm(values)),
+            lw=0.3,
+            ec="0.4",
+        )
         color_bar([axes], shading, groups.name)
         return
     if len(classes) > _MOST_GROUPS:
@@ -92,8 +99,7 @@ def influence_figure(
         *points[~is_outlier].T, markersize=size, mew=0, clip_on=False, **canvas.marker_style(0)
     )
     if is_outlier.any():
-        style = canvas.marker_style(1) | {"marker": "^", "markersize": 6.5, "mew": 0}
-        marks = axes.plot(*points[is_outlier].T, **style)
+        marks = axes.plot(*points[is_outlier].T, "^", color=canvas.color(1), ms=6.5, mew=0)
         canvas.legend(axes, marks, ["outlier"], loc="best", frameon=True)
     axes.margins(0.08)
     if residuals.min() > 0 and residuals.max() > _LINEAR_RESIDUALS * np.median(residuals):

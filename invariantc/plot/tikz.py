@@ -42,7 +42,7 @@ def _character(c: str) -> str:
     if c in _GREEK_CAPITALS or ("α" <= c <= "ω" and c not in "\u03bf\u03c2"):
         name = unicodedata.name(c).split()[-1].replace("LAMDA", "LAMBDA")
         return rf"\ensuremath{{\{name.capitalize() if c.isupper() else name.lower()}}}"
-    letter, *marks = unicodedata.normalize("NFD", c)
+    letter, *marks = list(unicodedata.normalize("NFD", c))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return rf"\{_ACCENTS[marks[0]]}{{{letter}}}"
     return f"[U+{ord(c):04X}]"

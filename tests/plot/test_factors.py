@@ -100,4 +100,4 @@ def test_it_draws_in_the_axes_that_it_is_given():
 
 
 def test_a_notebook_gets_a_picture():
-    assert factor_figure([panel(PEAKS)])._repr_png_()[0].startswith(b"\x89PNG")
+    assert factor_figure([panel(PEAKS)])._repr_mimebundle_()[0]["image/png"].startswith(b"\x89PNG")

@@ -78,7 +78,9 @@ class ForecastFigures(FactorFigures):
         for index in _entries(entries, scales):
             title = ", ".join(_entry_name(scale, k) for scale, k in zip(scales, index))
             is_plain = not self._modes() and all(scale.labels is None for scale in scales)
-            arrays = (each[:, *index] for each in (observed, forecast, lower, upper))
+            arrays = (
+                np.moveaxis(each, 0, -1)[index] for each in (observed, forecast, lower, upper)
+            )
             outlooks[f"entry {list(index)}" if is_plain else title] = Outlook(*arrays)
         return plot.forecast_figure(outlooks, _continued(times, len(past), steps), level, ax)
 
