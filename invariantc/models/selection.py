@@ -22,7 +22,7 @@ from invariantc.summaries.text import Share, format_shape
 if TYPE_CHECKING:
     import pandas as pd
 
-    from invariantc.plot.factors import Figure
+    from invariantc.plot import Figure
 
 
 @dataclass(frozen=True)
@@ -97,13 +97,13 @@ class RankSelection(Summarised):
     def __str__(self) -> str:
         return self.summary()
 
-    def plot(self) -> Figure:
-        """A matplotlib figure with a panel for each kind of evidence."""
-        from invariantc.plot.factors import rank_figure
+    def plot(self, *, ax: Any = None) -> Figure:
+        """A matplotlib figure with a panel for each kind of evidence, in ``ax`` if given."""
+        from invariantc.plot import rank_figure
 
         table = self.to_frame()
-        columns = {name: table[name].to_numpy() for name in table}
-        return rank_figure(list(map(str, table.index)), columns, list(table.index).index(self.best))
+        columns, ranks = {name: table[name].to_numpy() for name in table}, list(table.index)
+        return rank_figure(list(map(str, ranks)), columns, ranks.index(self.best), ax)
 
 
 def select_rank(model: Any, X: Any, ranks: Iterable[Any] = range(1, 7)) -> RankSelection:

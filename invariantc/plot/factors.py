@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure as Figure
+from matplotlib.figure import Figure
 
 from invariantc.plot import canvas
 from invariantc.plot.canvas import PANEL_HEIGHT, PANEL_WIDTH, PANELS_A_ROW
 from invariantc.plot.heatmaps import Shading, color_bar, heatmap
 from invariantc.plot.labelling import all_fit, label_axis, label_room, name_points
-from invariantc.plot.ranks import rank_figure as rank_figure
 from invariantc.plot.scales import Panel, Scale
 
 _MOST_NAMES_IN_A_PANEL = 20  # that fit along a narrow one
@@ -111,7 +110,7 @@ def draw_panel(axes: Axes, panel: Panel) -> list[Artist]:
         axes.set_ylabel(panel.quantity)
         marks = {"line": _draw_lines, "bars": _draw_bars, "points": _draw_points}[kind](axes, panel)
     canvas.set_title(axes, panel.title)
-    if panel.title == panel.along.name:
+    if panel.title == panel.along.title:
         axes.set_xlabel("index" if panel.along.labels is None else "")
     return marks
 

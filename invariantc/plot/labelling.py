@@ -64,7 +64,7 @@ def label_axis(axes: Axes, scale: Scale, along_x: bool = True, every: bool = Fal
     else:
         is_whole, steps = scale.places.dtype.kind in "iu", [1, 2, 5, 10]
         axis.set_major_locator(MaxNLocator("auto", steps=steps, integer=is_whole, min_n_ticks=1))
-    axis.set_label_text(shortened(scale.name, LONGEST_TITLE), **LITERAL)
+    axis.set_label_text(shortened(scale.title, LONGEST_TITLE), **LITERAL)
 
 
 def _spaced(places: NDArray[Any]) -> list[int]:

@@ -19,6 +19,13 @@ _MOST_BAR_GROUPS = 70  # whose upright labels fit along a wide panel
 _SMOOTH = 0.7  # the correlation of neighbours at which each explains half of the next
 _FEWEST_FOR_A_CURVE = 7  # positions; fewer look smooth by chance too often
 
+_UNITS = {
+    "days": np.timedelta64(1, "D"),
+    "h": np.timedelta64(1, "h"),
+    "min": np.timedelta64(1, "m"),
+    "s": np.timedelta64(1, "s"),
+    "ms": np.timedelta64(1, "ms"),
+}
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ][\d:.]+)?)?")
 _NUMERAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 _PACKED_DATE = re.compile(r"((?:1[6-9]|2[01])\d\d)(\d\d)(\d\d)?(\.0)?")
@@ -46,6 +53,13 @@ class Scale:
     def names(self) -> NDArray[Any]:
         """The labels, or else the positions."""
         return np.arange(self.size) if self.labels is None else self.labels
+
+    @property
+    def title(self) -> str:
+        """The name, with the unit in which coordinates that are durations are given."""
+        if self.coordinates is None or self.names.dtype.kind != "m":
+            return self.name
+        return f"{self.name} ({_unit(self.names)})"
 
     @cached_property
     def coordinates(self) -> NDArray[Any] | None:
@@ -99,8 +113,16 @@ class Scale:
         return replace(self.taken(rows), name=f"{self.name}, by {what}", groups=groups[rows])
 
 
+def _unit(durations: NDArray[Any]) -> Any:
+    """The largest of which the longest has a few."""
+    longest = np.abs(durations.astype("m8[us]")).max()
+    return next((k for k, unit in _UNITS.items() if longest >= 3 * unit), "ms")
+
+
 def _quantities(labels: NDArray[Any]) -> NDArray[Any]:
     """A file's header has numbers and dates as text, and a date may be written as 199912."""
+    if labels.dtype.kind == "m":
+        return np.asarray(labels.astype("m8[us]") / _UNITS[_unit(labels)])
     if labels.dtype.kind not in "Uiuf":
         return labels
     texts = labels.astype(str).tolist()

@@ -46,6 +46,11 @@ def test_each_mode_is_drawn_as_what_it_is(matrix, labels, role, kind):
     assert panel(matrix * 1e300, labels, role).chosen_kind == kind
 
 
+def test_durations_are_drawn_in_a_unit_that_the_axis_names():
+    [axes] = factor_figure([panel(NOISE[:3, :1], np.array([0, 90, 300], "m8[m]"))]).axes
+    assert (axes.lines[1].get_xdata().tolist(), axes.get_xlabel()) == ([0, 1.5, 5], "mode (h)")
+
+
 def test_every_kind_shows_the_values_at_their_places():
     matrix, x = NOISE[:4, :2], [1.5, 2, 4, 8]
     kinds = "line", "points", "bars", "heatmap"

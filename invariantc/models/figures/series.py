@@ -116,7 +116,7 @@ def _continued(times: Scale, past: int, steps: int) -> Scale:
     if (known := times.coordinates) is None:
         return Scale("steps ahead", past + steps, np.arange(1 - past, steps + 1), "time")
     labels = np.concatenate([known[-past:], _following(known, np.arange(1, steps + 1))])
-    return Scale(times.name, past + steps, labels, "time")
+    return Scale(times.title, past + steps, labels, "time")
 
 
 def _following(times: NDArray[Any], ahead: NDArray[Any]) -> Any:

@@ -105,7 +105,7 @@ class Detection(Evidence, Summarised):
         p_value = f"p = {self.p_value:.3g}" if self.p_value > 1e-300 else "p < 1e-300"
         return f"{outcome} at alpha = {self.alpha:g} ({p_value}, z = {self.z_score:.4g})"
 
-    def plot(self) -> Any:
+    def plot(self, *, ax: Any = None) -> Any:
         """A matplotlib ``Figure`` of the z-score against its law under the null hypothesis."""
         from invariantc.plot.charts import detection_figure
 
@@ -116,7 +116,7 @@ class Detection(Evidence, Summarised):
         elif len(scores) * self.alpha >= 1:
             critical = float(np.quantile(scores, 1 - self.alpha))
         return detection_figure(
-            self.z_score, skewness, scores, critical, str(self), self.calibration
+            self.z_score, skewness, scores, critical, str(self), self.calibration, ax
         )
 
 

@@ -127,7 +127,7 @@ class Recovery(Summarised):
             outcome = f"estimated overlap {', '.join(shown)}"
         return f"beta = {self.beta:.6g}, {outcome}{'' if self.converged else '; did NOT converge'}"
 
-    def plot(self) -> Any:
+    def plot(self, *, ax: Any = None) -> Any:
         """A matplotlib ``Figure`` of the vectors, over the band that their error fills."""
         from invariantc.plot.charts import spike_figure
 
@@ -135,7 +135,7 @@ class Recovery(Summarised):
         titles = [mode_title(self.dims, mode) for mode in range(len(shown))]
         labels = list(map(self.coords.get, titles))
         titles = ["every mode"] if self.symmetric else titles
-        return spike_figure(shown, self.overlaps, titles, str(self), labels)
+        return spike_figure(shown, self.overlaps, titles, str(self), labels, ax)
 
 
 def recover(

@@ -197,3 +197,15 @@ def test_an_unfitted_model_has_no_figure():
     for draw in models.CP().plot, models.CP().plot_images, models.TensorAR().plot_forecast:
         with pytest.raises(NotFittedError):
             draw()
+
+
+def test_results_draw_in_given_axes():
+    evidence = models.select_rank(models.CP(n_init=1, max_iter=30), VALUES[:12], [1, 2])
+    figure, found, test = Figure(), ic.recover(VALUES), ic.detect(VALUES)
+    axes = figure.subplots(1, 8)
+    for result, own in (evidence, axes[:4]), (found, axes[4:7]), (test, axes[7]):
+        assert result.plot(ax=own) is figure
+    errors = evidence.to_frame()["relative_error"]
+    np.testing.assert_array_equal(axes[0].lines[0].get_ydata(), errors)
+    np.testing.assert_array_equal(axes[5].lines[-1].get_ydata(), found.vectors[1])
+    assert axes[7].lines[-1].get_xdata()[0] == test.z_score
