@@ -11,7 +11,7 @@ import numpy as np
 
 from invariantc.arrays import STEP_ROUNDING, Floats
 from invariantc.runtime.jit import compiled
-from invariantc.solvers.clustering.densities import SAMPLE_BLOCK
+from invariantc.solvers.clustering.densities import SAMPLE_BLOCK, squared_distances
 
 SHARINGS = "shared", "proportional", "separate"  # compiled code takes a position in this
 LEAST_MASS = 1e-10  # in samples; any tiny value keeps an empty component's log-weight finite
@@ -34,13 +34,15 @@ class Axes(NamedTuple):
     squares
         Their squared entries, or one row with the mean of those. No rows for full covariances.
     floors
-        The least variance along each axis, or one for all. In a full covariance it is the least
-        that the earlier axes may leave unexplained.
+        The least variance along each axis, or one for all, which only guards against rounding.
+    blur
+        The covariance of the values that a sample stands for, if it has ties. It is a stack of one.
     """
 
     columns: Floats
     squares: Floats
     floors: Floats
+    blur: Floats
 
 
 @compiled
@@ -105,6 +107,8 @@ def sample_moments(axes: Axes, weights: Floats, sharing: int) -> tuple[Floats, F
         scatters = np.zeros((count, size, size))
         for k in range(count):
             _add_scatter(scatters[k], columns, weights[k], means[k], 1 / masses[k])
+    for k in range(len(scatters)):
+        _blend(scatters[k], 1.0, axes.blur[0], 1.0)
     return masses, means, scatters
 
 
@@ -194,19 +198,28 @@ def likeliest_covariances(
                 spreads[k] /= variance
             scales = guarded_variances(spreads, masses, False)
 
-    least = 0.0  # at which a multiple of the common shape meets a floor
-    for j in range(size):
-        least = max(least, axes.floors[j] * whiteners[0, j % rows, j] ** 2)
     if sharing == _SEPARATE:
         whiteners = np.zeros((count, rows, size))
     for k in range(count):
-        variances[k] = max(variance * scales[k], least)
+        variances[k] = variance * scales[k]
         if sharing == _SEPARATE:
             shape, own = np.zeros((rows, size)), masses[k] / (masses[k] + _PRIOR_SAMPLES)
             _blend(shape, 0.0, scatters[k], 1.0)
             _blend(shape, own, common, (1 - own) * scales[k])
             variances[k] = _whiten(shape, axes.floors, whiteners[k])
     return variances, whiteners
+
+
+@compiled
+def blurred_distances(axes: Axes, means: Floats, whiteners: Floats) -> Floats:
+    """The squared distances, on average over the values that each sample stands for."""
+    distances, extra = squared_distances(axes.columns, means, whiteners), 0.0
+    for k in range(len(means) if axes.blur.any() else 0):
+        if k < len(whiteners):
+            extra = _spreads(whiteners[k : k + 1], axes.blur)[0] * len(axes.columns)
+        for s in range(distances.shape[1]):
+            distances[k, s] += extra
+    return distances
 
 
 @compiled

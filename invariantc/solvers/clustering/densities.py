@@ -180,9 +180,8 @@ def robust_weights(
 def resolution(ordered: Floats) -> float:
     """The width that tied values stand for, or 0 if there are none. The values must be sorted.
 
-    A component that is narrower would gain likelihood without bound on the ties alone. For rounded
-    values it is their step. For a point mass among others, such as zeros, it is the range of the
-    nearest that have half its weight.
+    For rounded values it is their step. For a point mass among others, such as zeros, it is the
+    range of the nearest that have half its weight.
 
     Examples
     --------

@@ -16,6 +16,7 @@ from invariantc.runtime.jit import compiled
 from invariantc.solvers.clustering.covariances import (
     SHARINGS,
     Axes,
+    blurred_distances,
     expected_deviance,
     likeliest_covariances,
     row_sums,
@@ -32,9 +33,6 @@ from invariantc.solvers.clustering.densities import (
 )
 from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalMixture
 
-# The least variance over the squared resolution. A Gaussian of it, summed over a grid of that step,
-# is within 0.3% of its integral wherever its mean is. So sitting on ties gains it next to nothing.
-_FLOOR = 1 / 3
 _CLEAR_SINE = 1e-4  # of a column to the earlier ones; Cholesky's factor then has eight digits
 # In standard deviations. The halves of a Gaussian are 2.65 apart, and those of a flat density 3.46.
 _GAP_BETWEEN = 3.6
@@ -143,7 +141,8 @@ class GaussianEM:
     may_have_tails
         Whether the components are Student's t where that lowers the BIC.
     may_have_ties
-        Whether tied values set a least variance for their feature.
+        Whether a feature with tied values is taken to be spread evenly over its resolution. The
+        likelihood is then a bound on that of the discrete data, so sitting on ties gains nothing.
 
     Examples
     --------
@@ -161,25 +160,25 @@ class GaussianEM:
         self.size, self.length = columns.shape
         self.may_have_tails = may_have_tails
         self.variances: Floats = np.vecdot(self.columns, self.columns) / self.length
-        self._floors = np.zeros(self.size)
+        self._blur = np.zeros(self.size)
         self._axes: dict[str, Axes] = {}
         if may_have_ties:
             screened = np.sort(self.columns[:, :: max(self.length // _SCREENED, 1)])
             for j in np.flatnonzero((screened[:, 1:] == screened[:, :-1]).any(axis=1)):
-                self._floors[j] = _FLOOR * resolution(np.sort(self.columns[j])) ** 2
+                self._blur[j] = resolution(np.sort(self.columns[j])) ** 2 / 12
 
     def plain(self) -> "GaussianEM":
         """For Gaussians that ignore ties. It shares what has been computed from the samples."""
         plain = copy(self)
-        plain.may_have_tails, plain._floors = False, np.zeros(self.size)
+        plain.may_have_tails, plain._blur = False, np.zeros(self.size)
         plain._axes = {}
         return plain
 
     def subset(self, places: NDArray[np.intp]) -> "GaussianEM":
-        """For some of the samples, centred anew, with the floors of all."""
+        """For some of the samples, centred anew, with the resolutions of all."""
         columns = self.columns.take(places, axis=1)
         subset = GaussianEM(columns - columns.mean(axis=1, keepdims=True), self.may_have_tails)
-        subset._floors = self._floors
+        subset._blur = self._blur
         return subset
 
     @cached_property
@@ -213,17 +212,17 @@ class GaussianEM:
     def axes(self, structure: str) -> Axes:
         """The samples for that structure of covariance. A full one is best conditioned in white."""
         if structure not in self._axes:
-            columns, floors = self.columns, np.maximum(self._floors, STEP_ROUNDING * self.variances)
+            columns, floors, blur = self.columns, STEP_ROUNDING * self.variances, self._blur[None]
             if structure == "spherical":
                 squares, floors = self.mean_squares[None], floors.max(keepdims=True)
+                blur = blur.mean(keepdims=True)
             elif structure == "diagonal":
                 squares = np.square(columns)
             else:
-                forward, squares = self._whitening[0], np.empty((0, 0))
-                columns = forward.T @ columns
-                floors = np.maximum(self._floors, STEP_ROUNDING * self._triangle.diagonal() ** 2)
-                floors *= forward.diagonal() ** 2
-            self._axes[structure] = Axes(columns, squares, floors)
+                (forward, backward), squares = self._whitening, np.empty((0, 0))
+                columns, blur = forward.T @ columns, forward.T * blur @ forward
+                floors = STEP_ROUNDING * np.square(self._triangle.diagonal() / backward.diagonal())
+            self._axes[structure] = Axes(columns, squares, floors, blur[None])
         return self._axes[structure]
 
     def run(
@@ -323,7 +322,7 @@ def _expectation_maximisation(
         for k in range(len(weights)):
             weights[k] /= total
 
-        distances = squared_distances(axes.columns, means, whiteners)
+        distances = blurred_distances(axes, means, whiteners)
         if may_have_tails:
             degrees = likeliest_degrees(distances, variances, responsibilities, size)
         responsibilities, peaks, totals = normalised_densities(

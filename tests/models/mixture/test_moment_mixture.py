@@ -159,7 +159,7 @@ def test_more_components_than_the_data_has(three, rng):
 def test_other_bad_fits_warn(rng):
     overlapping = spherical_mixture(rng, 2 * AXES[:3], 3000)[0]
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
-        assert not MomentMixture(3, max_iter=1).fit(overlapping).converged_
+        assert not MomentMixture(3, max_iter=1, tol=1e-12).fit(overlapping).converged_
     with pytest.warns(ConvergenceWarning, match="limit of 4 components"):
         MomentMixture().fit(spherical_mixture(rng, 50 * AXES[:6], 20)[0])
 
