@@ -46,10 +46,8 @@ def factor_figure(panels: Sequence[Panel], ax: Any = None) -> Figure:
     # One key serves lines, bars and points alike, if it shows the marks of them all.
     full = [marks for marks, _ in keys.values() if len(marks) == longest.size]
     handles = list(map(_merged, zip(*full)))
-    is_own = ax is None
-    owner, place = (
-        (figure, {"loc": "outside right upper"}) if is_own else ([*keys][-1], canvas.BESIDE)
-    )
+    corner = {"loc": f"outside right {'upper' if places[0] in keys else 'lower'}"}
+    owner, place = (figure, corner) if ax is None else ([*keys][-1], canvas.BESIDE)
     canvas.legend(owner, handles, list(longest.names), longest.name, **place)
     return figure
 
@@ -180,14 +178,14 @@ def _draw_points(axes: Axes, panel: Panel) -> list[Artist]:
 
 def _draw_heatmap(axes: Axes, panel: Panel) -> None:
     """With errors, a dot marks each entry whose interval leaves out zero."""
-    matrix, shading = panel.matrix, Shading.of([panel.matrix])
+    matrix, shading = panel.matrix, Shading.of([panel.matrix], signed=panel.errors is not None)
     heatmap(axes, matrix.T, panel.columns.as_categories(), panel.along, shading)
     label_axis(axes, panel.columns.as_categories(), along_x=False, every=True)
     quantity = panel.quantity
     if panel.errors is not None and max(matrix.shape) <= _MOST_MARKED:
         x, y = np.nonzero(np.abs(matrix) > panel.errors)
-        axes.plot(panel.along.places[x], y, "o", markersize=3.5, mfc="black", mec="white", mew=0.5)
-        quantity += " (• significant)"
+        axes.plot(panel.along.places[x], y, "o", markersize=4, mfc="white", mec="black", mew=0.7)
+        quantity += " (○ significant)"
     color_bar([axes], shading, quantity)
 
 

@@ -57,8 +57,8 @@ def label_axis(axes: Axes, scale: Scale, along_x: bool = True, every: bool = Fal
     elif scale.is_named or (every and scale.coordinates is None and all_fit(axes, scale, along_x)):
         _name_positions(axes, axis, scale, along_x)
     elif scale.places.dtype.kind == "M":
-        most = max(4, int(_length(axes, along_x) / 45))
-        locator = AutoDateLocator(minticks=2, maxticks=most)  # type: ignore[no-untyped-call]
+        most = max(7, int(_length(axes, along_x) / 45))
+        locator = AutoDateLocator(minticks=3, maxticks=most)  # type: ignore[no-untyped-call]
         axis.set_major_locator(locator)
         axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     else:

@@ -19,7 +19,7 @@ _SCATTER_SIZE = 4.4, 3.8  # inches: a column of a journal, with text of 8 points
 _ALL_NAMED_UP_TO = 40  # samples; of more, only the most extreme are named
 _EXTREMES = 6  # that are named; more would hide their neighbours
 _MOST_GROUPS = 24  # two columns of a legend
-_LINEAR_RESIDUALS = 30  # times the median; beyond it the usual samples would lie on the axis
+_LINEAR_SPAN = 30  # times the median; beyond it the usual samples would lie on the axis
 
 
 def score_figure(
@@ -102,15 +102,14 @@ def influence_figure(
         marks = axes.plot(*points[is_outlier].T, "^", color=canvas.color(1), ms=6.5, mew=0)
         canvas.legend(axes, marks, ["outlier"], loc="best", frameon=True)
     axes.margins(0.08)
-    if residuals.min() > 0 and residuals.max() > _LINEAR_RESIDUALS * np.median(residuals):
-        axes.set_yscale("log")
-    else:
-        axes.set_ylim(bottom=0)
-        axes.ticklabel_format(axis="y", scilimits=(-3, 5), useMathText=True)
-    axes.locator_params(axis="x", nbins=5)
-    axes.set(xlabel="leverage", ylabel="residual sum of squares", xlim=(0, None))
+    axes.locator_params(nbins=5)
+    axes.ticklabel_format(scilimits=(-3, 5), useMathText=True)
+    for name, values in zip("xy", points.T):
+        is_skewed = values.min() > 0 and values.max() > _LINEAR_SPAN * np.median(values)
+        axes.update({f"{name}scale": "log"} if is_skewed else {f"{name}lim": (0, None)})
+    axes.set(xlabel="leverage", ylabel="residual sum of squares")
     flagged = np.flatnonzero(is_outlier)
     flagged = flagged[np.argsort(-residuals[flagged])][:_ALL_NAMED_UP_TO]
-    extreme = _most_extreme(points)[:_EXTREMES]
-    name_points(axes, points, samples.names, dict.fromkeys([*flagged, *extreme]), len(flagged))
+    extreme, urgent = _most_extreme(points)[:_EXTREMES], min(len(flagged), _EXTREMES)
+    name_points(axes, points, samples.names, dict.fromkeys([*flagged, *extreme]), urgent)
     return figure

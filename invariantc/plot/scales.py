@@ -17,6 +17,7 @@ MOST_COLORS = 8  # that Okabe and Ito found for colour-blind readers
 _MOST_BARS = 180  # in a wide panel, at over two points each
 _MOST_BAR_GROUPS = 70  # whose upright labels fit along a wide panel
 _SMOOTH = 0.7  # the correlation of neighbours at which each explains half of the next
+_MOST_ROUGH_STEPS = 150  # of lines that are not smooth; longer ones hide each other
 _FEWEST_FOR_A_CURVE = 7  # positions; fewer look smooth by chance too often
 
 _UNITS = {
@@ -171,7 +172,9 @@ class Panel:
         if self.columns.size > MOST_COLORS:
             return "heatmap"
         if is_continuum(self.along, self.matrix):
-            return "line"
+            is_long = self.along.size > _MOST_ROUGH_STEPS and self.columns.size > 1
+            is_tangled = is_long and _correlation_of_neighbours(self.matrix) < _SMOOTH
+            return "stacked" if is_tangled and self.errors is None else "line"
         is_few = self.matrix.size <= _MOST_BARS and self.along.size <= _MOST_BAR_GROUPS
         return "bars" if is_few else "points"
 

@@ -30,6 +30,7 @@ def panel(matrix, labels=None, role="", **options):
         (NOISE[:3, :2], ["400", "300", "200"], "", "line"),
         (NOISE[:3, :2], ["2020-01-01", "2020-01-02", "2020-01-05"], "samples", "line"),
         (NOISE[:9, :2], None, "time", "line"),
+        (NOISE[:, :2], None, "time", "stacked"),
         (PEAKS, None, "", "line"),
         (PEAKS, None, "samples", "line"),
         (PEAKS[90:93], list("abc"), "", "bars"),
