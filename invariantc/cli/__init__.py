@@ -8,19 +8,36 @@ import typer
 from typer.core import TyperGroup
 
 from invariantc.arrays.system.resources import thread_limit
-from invariantc.cli import atlas, data_commands, demo, experiment, fit, graph_commands, listing
+from invariantc.cli import (
+    apply,
+    atlas,
+    data_commands,
+    demo,
+    experiment,
+    fit,
+    graph_commands,
+    info,
+    listing,
+    series,
+)
+from invariantc.cli.messages import as_options
 from invariantc.cli.report import say, warn
 from invariantc.errors import InvariantError
 
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
+        def worded(message: object) -> str:
+            command = self.commands.get(ctx.invoked_subcommand)
+            options = (each for each in command.params if each.opts[0][0] == "-") if command else ()
+            return as_options(str(message), {each.name or "": each.opts[0] for each in options})
+
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_: warn(message)
+                warnings.showwarning = lambda message, *_: warn(worded(message))
                 return super().invoke(ctx)
         except (InvariantError, MemoryError) as error:
-            say(f"error: {str(error) or 'out of memory.'}", err=True)
+            say(f"error: {worded(error) or 'out of memory.'}", err=True)
             raise typer.Exit(1) from error
 
 
@@ -36,13 +53,21 @@ for _command in (
     graph_commands.moments,
     graph_commands.threshold,
     graph_commands.best,
+    series.series,
+    series.low_degree,
+    series.relations,
     graph_commands.explain,
     atlas.atlas,
+    info.info,
     data_commands.evaluate,
     data_commands.detect,
     data_commands.recover,
     data_commands.recover_all,
     fit.fit,
+    fit.select_rank,
+    apply.transform,
+    apply.predict,
+    apply.forecast,
     demo.demo,
 ):
     app.command()(_command)

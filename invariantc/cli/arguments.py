@@ -1,6 +1,7 @@
 """The options that commands share, and how their text is read."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -51,6 +52,14 @@ Noise = Annotated[str, typer.Option(help="iid or symmetric.")]
 Ensemble = Annotated[
     str, typer.Option(help="iid, symmetric, antisymmetric, traceless, complex or haar.")
 ]
+SymmetricModes = Annotated[
+    list[str] | None,
+    typer.Option(help="Average iid noise over the orders of these modes, such as 0,1. Repeat it."),
+]
+Cumulants = Annotated[
+    str | None,
+    typer.Option(help="Of the noise's entries, from the third: numbers or symbols, such as 0,k4."),
+]
 Alpha = Annotated[float, typer.Option(help="The chance of a false alarm.")]
 Single = Annotated[
     bool, typer.Option("--single", help="Multiply in single precision, and add up in double.")
@@ -61,17 +70,66 @@ MemoryLimit = Annotated[
     str | None, typer.Option(help="Working memory beside the input, such as 500MB or 2GiB.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
-Output = Annotated[
-    Path | None, typer.Option("--output", "-o", help="Also save the result, as .json or .txt.")
-]
-ArrayOutput = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", help="Also save the result, as .npz, .json or .csv."),
-]
+
+
+def outputs(what: str) -> Any:
+    """The option ``-o``, which may be repeated."""
+    return typer.Option("--output", "-o", help=f"Also save {what}. Repeat it for several.")
+
+
+Output = Annotated[list[Path] | None, outputs("the result, as .json or .txt")]
+ArrayOutput = Annotated[list[Path] | None, outputs("the result, as .npz, .json or .csv")]
 Plot = Annotated[Path | None, typer.Option(help="Also draw the result, as .png, .pdf or .svg.")]
 OneVector = Annotated[
     bool | None, typer.Option(help="Fit one vector for all modes; by default, as the tensor is.")
 ]
+
+
+def data_option(help: str) -> Any:
+    """One that comes between a file and a model."""
+    return typer.Option(help=help, rich_help_panel="Samples and modes")
+
+
+Fold = Annotated[
+    str | None, data_option("Make each row a tensor: 4,5 or site=4,band=5. The last is fastest.")
+]
+Modes = Annotated[str | None, data_option("Put these modes first, by name or number.")]
+
+
+@dataclass(frozen=True)
+class NoiseOptions:
+    """``--noise``, ``--symmetric-modes`` and ``--cumulants``."""
+
+    name: str
+    groups: list[str] | None = None
+    cumulants: str | None = None
+
+    def read(self) -> Any:
+        """As the functions take it."""
+        if not self.groups and self.cumulants is None:
+            return self.name
+        if self.name != "iid" and (self.groups or self.name != "symmetric"):
+            flag = "--symmetric-modes" if self.groups else "--cumulants"
+            raise ic.InvariantError(f"{flag} does not go with --noise {self.name}. Leave one out.")
+        symmetric = self.name == "symmetric" or list(map(read_shape, self.groups or []))
+        given = () if self.cumulants is None else read_numbers(self.cumulants, "--cumulants")
+        return ic.Noise(symmetric, given)
+
+    def record(self) -> dict[str, Any]:
+        """For JSON."""
+        groups = self.groups and list(map(read_shape, self.groups))
+        given = {"noise": self.name, "symmetric_modes": groups, "cumulants": self.cumulants}
+        return {name: value for name, value in given.items() if value}
+
+    def __str__(self) -> str:
+        return f"{self.read()} noise"
+
+
+def read_numbers(text: str, flag: str) -> list[Any]:
+    """Exact numbers, such as 0.1 or 1/3, or the names of symbols. Nothing is evaluated."""
+    from invariantc.theory.symbols import number_or_symbol
+
+    return [number_or_symbol(word.strip(), flag) for word in text.split(",")]
 
 
 def read_graph(text: str, order: int | None, cut: str | None = None) -> "ic.Graph":

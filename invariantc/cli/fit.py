@@ -2,7 +2,11 @@
 
 import inspect
 import os
+import re
+import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,8 +15,9 @@ import typer
 
 import invariantc as ic
 from invariantc.cli import arguments as arg
-from invariantc.cli.fit_parameters import MODELS, estimator
+from invariantc.cli.fit_parameters import MODELS, estimator, flags_of, naming_options, read_value
 from invariantc.cli.inputs import Input, Reading, reads_a_file
+from invariantc.cli.messages import Flags, as_options, model_name
 from invariantc.cli.report import TEXT_FORMATS, Report, Writers, warn
 from invariantc.summaries.text import aligned
 
@@ -21,8 +26,13 @@ def _model(help: str, *flags: str, **options: Any) -> Any:
     return typer.Option(*flags, help=help, rich_help_panel="Model", **options)
 
 
-def _data(help: str) -> Any:
-    return typer.Option(help=help, rich_help_panel="Samples and modes")
+Settings = Annotated[
+    list[str] | None,
+    _model("Any other parameter, such as lags=2. Repeat it.", "--set", metavar="NAME=VALUE"),
+]
+Seed = Annotated[
+    int | None, _model("The seed for anything random; by default 0.", callback=arg.checked_seed)
+]
 
 
 @reads_a_file
@@ -37,32 +47,30 @@ def fit(
     components: Annotated[
         str | None, _model("The number of components or clusters.", "--components", "--clusters")
     ] = None,
-    settings: Annotated[
-        list[str] | None,
-        _model("Any other parameter, such as lags=2. Repeat it.", "--set", metavar="NAME=VALUE"),
-    ] = None,
-    seed: Annotated[
-        int | None, _model("The seed for anything random; by default 0.", callback=arg.checked_seed)
-    ] = None,
+    settings: Settings = None,
+    seed: Seed = None,
     memory_limit: arg.MemoryLimit = None,
-    response: Annotated[Path | None, _data("A file with a regression's responses.")] = None,
+    response: Annotated[
+        Path | None, arg.data_option("A file with a regression's responses.")
+    ] = None,
     response_variable: Annotated[
         list[str] | None,
-        _data("The array or column of responses, in that file or else in FILE. Repeat it."),
+        arg.data_option(
+            "The array or column of responses, in that file or else in FILE. Repeat it."
+        ),
     ] = None,
-    fold: Annotated[
-        str | None, _data("Make each row a tensor: 4,5 or site=4,band=5. The last is fastest.")
+    groups: Annotated[
+        str | None,
+        arg.data_option(
+            "Samples to hold out together: a file of labels, or an array or column's name."
+        ),
     ] = None,
-    modes: Annotated[str | None, _data("Put these modes first, by name or number.")] = None,
+    fold: arg.Fold = None,
+    modes: arg.Modes = None,
     as_json: arg.Json = False,
     output: Annotated[
         list[Path] | None,
-        typer.Option(
-            "--output",
-            "-o",
-            help="Also save the model (.npz), its factors or clusters (.csv), the fitted tensor "
-            "(.npy) or what is printed (.json, .txt). Repeat it for several.",
-        ),
+        arg.outputs("the model (.npz), its table (.csv), the fitted tensor (.npy), .json or .txt"),
     ] = None,
     plot: arg.Plot = None,
 ) -> None:
@@ -70,27 +78,31 @@ def fit(
     flags = {"--rank": rank, "--components": components, "--seed": seed}
     model = estimator(name, {**flags, "--memory-limit": memory_limit}, settings or [])
     title = type(model).__name__
-    _refuse_unused_options(model, reading, response, response_variable, fold, modes)
+    _refuse_unused_options(model, reading, response, response_variable, groups, fold, modes)
     formats = (".npz", ".csv", *[".npy"] * hasattr(model, "reconstruct"), *TEXT_FORMATS)
-    report = Report(as_json, output, [file, response] if response else [file], formats, plot)
+    inputs = [Path(each) for each in (file, response, groups) if each]
+    report = Report(as_json, output, inputs, formats, plot)
 
-    from invariantc.cli import fit_data
+    from invariantc.cli.fit_data import DataOptions
 
-    data_options = fit_data.DataOptions(fold, modes, response, response_variable or [])
-    if getattr(model, "memory_limit", None) or reading.scheduler or reading.workers:
-        data_options.refuse_reading_whole(file)
-    X, y = data_options.read(file, reading, model._table_layout)
+    data_options = DataOptions(fold, modes, response, response_variable or [], groups)
+    X, y, by_sample = _read(model, file, reading, data_options)
     given = None if isinstance(X, list) else Input.of(X)
     if given and given.absent and model._estimates_absent:
         # Such a model estimates the absent entries, and zeros would leave nothing to estimate.
         given = replace(given, absent="missing")
 
-    with reading.placed(X) as placed, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        model.fit(placed, y)
-    messages = list(dict.fromkeys(str(each.message) for each in caught))
+    options = flags_of(model)
+    with naming_options(options), reading.placed(X) as placed, _recording(options) as messages:
+        model.fit(placed, y, **by_sample)
+    summary = model.summary()
+    doubts = [as_options(each, options) for each in summary.warnings]
+    summary = ic.Summary.of(None, summary.rows, summary.tables, doubts)
+    # A terminal shows both streams, so there the summary's warnings would stand twice.
+    is_shown = not as_json and sys.stdout.isatty() and sys.stderr.isatty()
     for message in messages:
-        warn(message)
+        if not (is_shown and message in doubts):
+            warn(message)
 
     record = {
         "model": title,
@@ -100,10 +112,92 @@ def fit(
         "warnings": messages,
         **results_of(model),
     }
-    summary = model.summary()
     lines = given.after(summary) if given else [summary, "", *aligned(_hypergraph_rows(X, model))]
     report.emit(record, lines, _writers(model, X))
     report.draw(model.plot)
+
+
+@reads_a_file
+def select_rank(
+    name: Annotated[str, typer.Argument(metavar="MODEL", help="cp, tucker or odeco.")],
+    file: arg.TensorFile,
+    reading: Reading,
+    ranks: Annotated[str, _model("Such as 1-6 or 2,4,8; for tucker also 2x3x2,3x3x3.")] = "1-6",
+    settings: Settings = None,
+    seed: Seed = None,
+    memory_limit: arg.MemoryLimit = None,
+    fold: arg.Fold = None,
+    modes: arg.Modes = None,
+    as_json: arg.Json = False,
+    output: Annotated[
+        list[Path] | None,
+        arg.outputs("the best model (.npz), the evidence (.csv), .json or .txt"),
+    ] = None,
+    plot: arg.Plot = None,
+) -> None:
+    """Fit a decomposition at several ranks, and give the evidence for each."""
+    model = estimator(name, {"--seed": seed, "--memory-limit": memory_limit}, settings or [])
+    if not hasattr(model, "to_tensorly"):
+        raise ic.InvariantError(f"select-rank takes cp, tucker or odeco; got {name!r}.")
+    if model.rank != "auto":
+        raise ic.InvariantError("give the ranks with --ranks, not with --set.")
+    _refuse_unused_options(model, reading, None, None, None)
+    report, wanted = (
+        Report(as_json, output, [file], (".npz", ".csv", *TEXT_FORMATS), plot),
+        _ranks(ranks),
+    )
+
+    from invariantc.cli.fit_data import DataOptions
+    from invariantc.io.positions import write_table
+
+    X = _read(model, file, reading, DataOptions(fold, modes))[0]
+    with naming_options({**flags_of(model), "rank": "--ranks"}), reading.placed(X) as placed:
+        found = ic.models.select_rank(model, placed, wanted)
+    given, table = Input.of(X), found._table()
+    record = {"model": type(model).__name__, **asdict(given), "best": found.best}
+    writers = {**_writers(found.models[found.best], X), ".csv": lambda to: write_table(to, table)}
+    report.emit(
+        record | {"ranks": list(map(asdict, found.rows))}, given.after(found.summary()), writers
+    )
+    report.draw(found.plot)
+
+
+def _ranks(text: str) -> list[Any]:
+    """Numbers, ranges of them, and ranks for each mode.
+
+    Examples
+    --------
+    >>> _ranks("1-3, 5, 2x3xnone")
+    [1, 2, 3, 5, (2, 3, None)]
+    """
+    ranks: list[Any] = []
+    for word in text.lower().replace(" ", "").split(","):
+        if (ends := re.fullmatch(r"(\d{1,4})(?:-|\.\.|:)(\d{1,4})", word)) and int(ends[1]) <= int(
+            ends[2]
+        ):
+            ranks += range(int(ends[1]), int(ends[2]) + 1)
+        elif re.fullmatch(r"\d+|(\d+|none)([x×](\d+|none))+", word):
+            ranks.append(read_value(re.sub("[x×]", ",", word)))
+        else:
+            raise ic.InvariantError(f"write --ranks like 1-6, 2,4,8 or 2x3x2,3x3x3; got {text!r}.")
+    return ranks
+
+
+def _read(model: Any, file: Path, reading: Reading, options: Any) -> Any:
+    if getattr(model, "memory_limit", None) or reading.scheduler or reading.workers:
+        options.refuse_reading_whole(file)
+    return options.read(file, reading, model._table_layout)
+
+
+@contextmanager
+def _recording(flags: Flags) -> Iterator[list[str]]:
+    """The distinct warnings, once it has ended, without the name of the model."""
+    messages: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield messages
+    texts = (re.sub(r"^[A-Z]\w+: ", "", str(each.message)) for each in caught)
+    messages += dict.fromkeys(as_options(text, flags) for text in texts)
 
 
 def results_of(model: Any) -> dict[str, Any]:
@@ -129,12 +223,17 @@ def _refuse_unused_options(
     reading: Reading,
     response: Path | None,
     response_variable: list[str] | None,
+    groups: str | None,
     *reshaping: str | None,
 ) -> None:
     """An option that the model cannot use is an error."""
-    title, unused = type(model).__name__, dict[str, object]()
+    title, unused = model_name(type(model).__name__), dict[str, object]()
     if not model.__sklearn_tags__().target_tags.required:
-        unused |= {"--response": response, "--response-variable": response_variable}
+        unused |= {
+            "--response": response,
+            "--response-variable": response_variable,
+            "--groups": groups,
+        }
     elif response is None and response_variable is None:
         raise ic.InvariantError(f"{title} needs --response FILE or --response-variable NAME.")
     if "memory_limit" not in model.get_params():

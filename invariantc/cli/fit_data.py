@@ -1,5 +1,7 @@
 """A file's contents in the form that an estimator takes, and a regression's responses."""
 
+import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import prod
@@ -10,13 +12,13 @@ import numpy as np
 
 import invariantc as ic
 from invariantc.arrays import modes_of
-from invariantc.arrays.modes import Mode
+from invariantc.arrays.modes import Mode, plain_labels
 from invariantc.arrays.tables.reading import AmbiguousTableError
 from invariantc.arrays.tables.table import NotANumberError
 from invariantc.cli import arguments as arg
 from invariantc.cli.inputs import Reading
 from invariantc.io.formats import matching
-from invariantc.io.loading import is_table
+from invariantc.io.loading import is_table, text_array
 from invariantc.io.results import is_same_file
 from invariantc.models.frames import comparable
 from invariantc.models.named_data import positions, rearranged
@@ -31,8 +33,9 @@ class DataOptions:
 
     fold: str | None
     modes: str | None
-    response: Path | None
-    response_variables: list[str]
+    response: Path | None = None
+    response_variables: Sequence[str] = ()
+    groups: str | None = None
 
     def refuse_reading_whole(self, file: Path) -> None:
         """For a fit that is to leave the tensor in its file. A table is read whole in any case."""
@@ -43,8 +46,10 @@ class DataOptions:
                     "memory limit or a cluster. Leave one of them out."
                 )
 
-    def read(self, file: Path, reading: Reading, layout: str | None) -> tuple[Any, Any]:
-        """``X`` and ``y``, for a model that takes a table in this layout by default."""
+    def read(
+        self, file: Path, reading: Reading, layout: str | None
+    ) -> tuple[Any, Any, dict[str, Any]]:
+        """``X``, ``y`` and any ``groups``, for a model whose tables have this default layout."""
         wanted, source = self.response_variables, self.response or file
         if not wanted and self.response and is_same_file(source, file):
             raise ic.InvariantError(f"name the responses in {file} with --response-variable.")
@@ -53,13 +58,14 @@ class DataOptions:
         if has_columns and not (reading.layout or reading.shared):
             reading = replace(reading, layout=layout)
         if layout == "hyperedges":
-            return reading.load(file), None
+            return reading.load(file), None, {}
         names = [*_FORMAT, *["header", "sheet"] * (not has_columns)]
         for_responses = Reading(**{name: getattr(reading, name) for name in names})
         if is_table(source) and not (has_columns or matching(file)):
             reading = replace(reading, **dict.fromkeys(names))
-        X, found = reading.tensor(file), []
+        X, found = self._without_groups(reading, bool(columns)).tensor(file), []
         is_sorted = has_columns and reading.sort is not False and _is_long(X)
+        first = _column_names(X)[0] if columns else None
         for column in columns:
             X, y = split_off(X, column)
             found.append(y)
@@ -67,10 +73,60 @@ class DataOptions:
             X = folded(X, self.fold)
         if self.modes is not None:
             X = reordered(X, self.modes)
+        own = self._without_groups(for_responses, is_table(source))
         if not found and (self.response or wanted):
             each: list[str | None] = [*wanted] or [None]
-            found = [responses(X, is_sorted, source, name, for_responses) for name in each]
-        return X, _side_by_side(found)
+            found = [responses(X, is_sorted, source, name, own) for name in each]
+        if self.groups is None:
+            return X, _side_by_side(found), {}
+        if os.path.isfile(self.groups):
+            groups = responses(X, is_sorted, Path(self.groups), None, for_responses)
+        elif columns:
+            groups = _column_of_labels(file, replace(reading, drop=None), self.groups, first)
+        elif is_table(source):
+            y = _response_table(source, wanted[0] if wanted else None, own, _samples_name(X))
+            labels = _column_of_labels(source, for_responses, self.groups, _column_names(y)[0])
+            groups = _matched(X, is_sorted, source, y, labels)
+        else:
+            groups = responses(X, is_sorted, source, self.groups, for_responses)
+        return X, _side_by_side(found), {"groups": groups}
+
+    def _without_groups(self, reading: Reading, has_them: bool) -> Reading:
+        """For a table that may have their column, which is neither a feature nor a response."""
+        if not (has_them and self.groups) or os.path.isfile(self.groups):
+            return reading
+        if self.groups.casefold() == (reading.index or "").casefold():
+            return reading
+        return replace(reading, drop=",".join(filter(None, [reading.drop, self.groups])))
+
+
+def _column_of_labels(file: Path, reading: Reading, name: str, beside: str | None) -> Any:
+    """One of text or numbers, in the file's order. It is read as the row names of another."""
+    table = replace(reading, layout="samples", index=name, value=beside).load(file)
+    return modes_of(table)[0].labels
+
+
+def _samples_name(X: Any) -> str | None:
+    return next((mode.name for mode in modes_of(X)), None)
+
+
+def with_labels_like(tensor: Any, model: Any) -> Any:
+    """With labels written as the fit's are, where one file has 250.0 or a date as text."""
+    coords = dict(getattr(tensor, "coords", {}))
+    for name, fitted in model.coords_.items():
+        if name in coords and name != model.dims_[0]:
+            with suppress(ic.DataError):  # the model says which label is amiss
+                coords[name] = fitted[places_among(plain_labels(coords[name]), fitted, name)]
+    return replace(tensor, coords=coords) if coords else tensor
+
+
+def places_among(given: Any, fitted: Any, name: str) -> Any:
+    """Where each label is among those of the fit."""
+    ours, theirs = comparable(given, fitted)
+    if len(unknown := given[~np.isin(ours, theirs)]):
+        raise ic.DataError(f"the fit has no label {str(unknown[0])!r} in the mode {name!r}.")
+    order = np.argsort(theirs)
+    return order[np.searchsorted(theirs, ours, sorter=order)]
 
 
 def _side_by_side(found: list[Any]) -> Any:
@@ -168,10 +224,9 @@ def split_off(table: Any, name: str) -> tuple[Any, Any]:
 
 def responses(X: Any, is_sorted: bool, file: Path, name: str | None, reading: Reading) -> Any:
     """One, or an array's row, for each sample of ``X``; matched by label if both have labels."""
-    samples = modes_of(X)[:1]
     if is_table(file):
-        y = _response_table(file, name, reading, samples[0].name if samples else None)
-    else:
+        y = _response_table(file, name, reading, _samples_name(X))
+    elif (y := text_array(file, name)) is None:
         y = Reading(variable=name).tensor(file)
     sizes = [size for size in y.shape if size > 1]
     has_rows = len(sizes) == 2 and sizes[0] == X.shape[0] and not is_table(file)
@@ -180,7 +235,12 @@ def responses(X: Any, is_sorted: bool, file: Path, name: str | None, reading: Re
             f"the responses in {file} have shape {y.shape}, but one for each sample is needed, "
             "or an array of rows. Pick columns or arrays with --response-variable."
         )
-    values = np.asarray(y).reshape(sizes)
+    return _matched(X, is_sorted, file, y, np.asarray(y).reshape(sizes))
+
+
+def _matched(X: Any, is_sorted: bool, file: Path, y: Any, values: Any) -> Any:
+    """Values that lie along the responses ``y``, in the order of the samples."""
+    samples = modes_of(X)[:1]
     own = [mode for mode, size in zip(modes_of(y), y.shape) if size > 1]
     if own and samples and own[0].name in X.dims[1:] and own[0].name != samples[0].name:
         raise ic.ShapeError(

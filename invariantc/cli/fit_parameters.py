@@ -1,16 +1,16 @@
 """An estimator from its name and the options of ``fit``."""
 
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import invariantc as ic
 from invariantc.cli import arguments as arg
+from invariantc.cli.messages import Flags, as_options, model_name
 from invariantc.models.catalog import ESTIMATORS
 
-_WORD_BOUNDARY = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
-MODELS = tuple(re.sub(_WORD_BOUNDARY, "-", title).lower() for title in ESTIMATORS)
+MODELS = tuple(map(model_name, ESTIMATORS))
 
 # An option sets the first of its parameters that the model has.
 _PARAMETERS = {
@@ -37,20 +37,40 @@ def estimator(name: str, options: Mapping[str, object], settings: Iterable[str])
     for setting in settings:
         key, equals, text = setting.partition("=")
         if not equals:
-            raise ic.InvariantError(f"write --set NAME=VALUE, as in max_iter=50; got {setting!r}.")
+            raise ic.InvariantError(
+                f"write --set NAME=VALUE, as in --set tol=1e-4; got {setting!r}."
+            )
         given.append((f"--set {key}", (key.strip().lower().replace("-", "_"),), text))
     flags: dict[str, str] = {}
     for flag, candidates, text in given:
         if (parameter := next((each for each in candidates if each in known), None)) is None:
             raise ic.InvariantError(
-                f"{flag} does not apply to {title}, whose parameters are {', '.join(known)}."
+                f"{flag} does not apply to {model_name(title)}, whose parameters are "
+                f"{', '.join(map(repr, known))}."
             )
         if parameter in flags:
-            raise ic.InvariantError(f"{flags[parameter]} and {flag} both give {parameter}.")
+            raise ic.InvariantError(f"{flags[parameter]} and {flag} both give {parameter!r}.")
         flags[parameter] = flag
         read = arg.read_bytes if parameter == "memory_limit" else read_value
         model.set_params(**{parameter: read(text)})
     return model
+
+
+def flags_of(model: Any) -> Flags:
+    """The option that sets each of its parameters."""
+    flags = {name: f"--set {name}" for name in model.get_params()}
+    for flag, candidates in _PARAMETERS.items():
+        flags |= dict.fromkeys([name for name in candidates if name in flags][:1], flag)
+    return flags | ({"n_clusters": "--clusters"} if "n_clusters" in flags else {})
+
+
+@contextmanager
+def naming_options(flags: Flags) -> Iterator[None]:
+    """Errors within it have these options for a model's parameters."""
+    try:
+        yield
+    except ic.InvariantError as error:
+        raise ic.InvariantError(as_options(str(error), flags)) from error
 
 
 def read_value(text: str) -> Any:

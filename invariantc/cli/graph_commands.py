@@ -16,11 +16,21 @@ def moments(
     graph: arg.GraphText,
     shape: arg.Shape = None,
     noise: arg.Ensemble = "iid",
+    symmetric_modes: arg.SymmetricModes = None,
+    cumulants: arg.Cumulants = None,
     spike: Annotated[bool, typer.Option("--spike", help="Add a spike of strength beta.")] = False,
+    strengths: Annotated[
+        str | None, typer.Option(help="Add orthogonal spikes of these strengths, such as 2,b.")
+    ] = None,
     sigma: Annotated[float, typer.Option(help="The size of the noise.")] = 1,
     other: Annotated[
         str | None, typer.Option("--with", help="Also give the covariance with this graph.")
     ] = None,
+    cumulant: Annotated[
+        int | None, typer.Option(help="Also give the cumulant of this order.", min=1)
+    ] = None,
+    wick: Annotated[bool, typer.Option("--wick", help="Take the Wick-ordered invariant.")] = False,
+    leading: Annotated[bool, typer.Option("--leading", help="Keep the leading term in n.")] = False,
     cut: arg.Cut = None,
     order: arg.Order = None,
     latex: arg.Latex = False,
@@ -32,36 +42,52 @@ def moments(
     g, sizes = arg.read_graph_and_shape(graph, shape, order, cut)
     h = None if other is None else arg.read_graph(other, g.order)
     size = int(sigma) if float(sigma).is_integer() else sigma  # keeps the result exact
-    options: dict[str, Any] = {"shape": sizes, "noise": noise, "spike": spike, "sigma": size}
-    variance = ic.variance(g, **options)  # first, so that one past the limit is refused at once
-    formulas = {"mean": ic.mean(g, **options), "variance": variance}
-    if len(g.legs) == 2:
-        parts = vars(ic.cut_moments(g, **options))
+    law = arg.NoiseOptions(noise, symmetric_modes, cumulants)
+    null: dict[str, Any] = {"shape": sizes, "noise": law.read(), "sigma": size}
+    spikes = spike if strengths is None else arg.read_numbers(strengths, "--strengths")
+    options, statistic = null | {"spike": spikes}, ic.wick(g, **null) if wick else g
+    variance = ic.variance(statistic, **options)  # first, so that one past the limit is refused
+    formulas = {"mean": ic.mean(statistic, **options), "variance": variance}
+    if cumulant:
+        formulas[f"cumulant_{cumulant}"] = ic.cumulant(statistic, cumulant, **options)
+    if len(g.legs) == 2 and strengths is None:
+        parts = vars(ic.cut_moments(statistic, **options))
         formulas |= {f"cut_{name}": formula for name, formula in parts.items()}
-    results = {name: _written(formula, latex) for name, formula in formulas.items()}
     if h is not None:
-        results |= {"with": h.einsum, "covariance": _written(ic.covariance(g, h, **options), latex)}
-    model = f"{noise} noise, sigma = {size}, {'with' if spike else 'no'} spike"
+        formulas["covariance"] = ic.covariance(statistic, h, **options)
+    if leading:
+        formulas = {k: each if each.is_Matrix else ic.leading(each) for k, each in formulas.items()}
+    given = {"wick": str(statistic) if wick else None, "with": h and h.einsum}
+    results = {name: text for name, text in given.items() if text}
+    results |= {name: written(formula, latex) for name, formula in formulas.items()}
+    signal = f"spikes of {strengths}" if strengths else f"{'with' if spike else 'no'} spike"
+    model = f"{law}, sigma = {size}, {signal}"
     report.emit(
-        {"graph": g.einsum} | options | results,
+        {"graph": g.einsum} | options | law.record() | results,
         aligned({"graph": g, "shape": format_shape(sizes), "model": model, **results}),
     )
 
 
-def _written(formula: Any, latex: bool) -> str:
+def written(formula: Any, latex: bool) -> str:
+    """As text that SymPy reads, or in LaTeX."""
     from invariantc.theory.formulas import to_latex
 
     return to_latex(formula) if latex else str(formula)
 
 
 def _threshold_record(found: "ic.Threshold", latex: bool) -> Fields:
-    return found._record() | {"asymptotic": _written(found.asymptotic, latex)}
+    return found._record() | {"asymptotic": written(found.asymptotic, latex)}
 
 
 def threshold(
-    graph: arg.GraphText,
+    graph: Annotated[
+        str,
+        typer.Argument(metavar="GRAPH", help="As for moments; or fit, for the best fit's test."),
+    ],
     shape: arg.Shape = None,
     noise: arg.Ensemble = "iid",
+    symmetric_modes: arg.SymmetricModes = None,
+    cumulants: arg.Cumulants = None,
     alpha: arg.Alpha = 0.01,
     power: arg.Power = 0.9,
     cut: arg.Cut = None,
@@ -78,30 +104,37 @@ def threshold(
 ) -> None:
     """Give the weakest spike that a graph detects or a cut recovers, in units of the noise."""
     report = Report(as_json, output, arg.graph_files(graph))
-    g, sizes = arg.read_graph_and_shape(graph, shape, order, cut)
+    is_fit, law = (
+        graph.strip().lower() == "fit",
+        arg.NoiseOptions(noise, symmetric_modes, cumulants),
+    )
+    if is_fit and cut is not None:
+        raise ic.GraphError("the best fit has no edge to cut. Leave --cut out, or name a graph.")
+    g, sizes = arg.read_graph_and_shape("melon" if is_fit else graph, shape, order, cut)
     if not g.legs and (overlap, beta) != (None, None):
         raise ic.GraphError(
             "--overlap and --beta are about recovery, which needs a cut. Add --cut."
         )
-    overlap = 0.9 if overlap is None else overlap
-    phase = None if beta is None else ic.phase(g, beta, sizes, noise, alpha, power, overlap)
+    overlap, model = 0.9 if overlap is None else overlap, law.read()
+    phase = None if beta is None else ic.phase(g, beta, sizes, model, alpha, power, overlap)
+    goal = {"overlap": overlap} if g.legs else {"alpha": alpha, "power": power}
     if g.legs:
-        found, goal = ic.recovery_threshold(g, sizes, noise, overlap), {"overlap": overlap}
+        found = ic.recovery_threshold(g, sizes, model, overlap)
+    elif is_fit:
+        found = ic.threshold("fit", sizes or ("n",) * g.order, model, alpha, power)
     else:
-        found, goal = ic.threshold(g, sizes, noise, alpha, power), {"alpha": alpha, "power": power}
+        found = ic.threshold(g, sizes, model, alpha, power)
     record, rows = _threshold_record(found, latex), found.summary().rows
     rows |= {"asymptotic": record["asymptotic"]} if latex else {}
     if phase:
         record["phase"] = {"beta": beta, **vars(phase)}
         rows["phase"] = f"at beta = {beta:g}, {phase}"
+    name = "fit" if is_fit else g.einsum
+    aim = [str(law), *(f"{title} = {value:g}" for title, value in goal.items())]
     report.emit(
-        {"graph": g.einsum, "shape": sizes, "noise": noise} | goal | record,
-        [ic.Summary.of(None, {"graph": g, "shape": sizes, "goal": _goal(noise, goal), **rows})],
+        {"graph": name, "shape": sizes} | law.record() | goal | record,
+        [ic.Summary.of(None, {"graph": name, "shape": sizes, "goal": aim, **rows})],
     )
-
-
-def _goal(noise: str, goal: dict[str, float]) -> str:
-    return ", ".join([f"{noise} noise", *(f"{name} = {value:g}" for name, value in goal.items())])
 
 
 def best(
@@ -109,6 +142,7 @@ def best(
     degree: Annotated[int, typer.Option(help="The highest degree of a graph.")] = 4,
     order: Annotated[int | None, typer.Option(help="By default the shape's, or 3.")] = None,
     noise: arg.Noise = "iid",
+    symmetric_modes: arg.SymmetricModes = None,
     alpha: arg.Alpha = 0.01,
     power: arg.Power = 0.9,
     as_json: arg.Json = False,
@@ -116,10 +150,11 @@ def best(
 ) -> None:
     """Give the sum of all graphs up to a degree that detects the weakest spike."""
     report, sizes = Report(as_json, output), arg.whole_shape(arg.read_shape(shape), order or 3)
+    law = arg.NoiseOptions(noise, symmetric_modes)
     found = ic.best_invariant(
-        len(sizes) if order is None else order, degree, sizes, noise, alpha, power
+        len(sizes) if order is None else order, degree, sizes, law.read(), alpha, power
     )
-    settings = {"shape": sizes, "degree": degree, "noise": noise, "alpha": alpha, "power": power}
+    settings = {"shape": sizes, "degree": degree, **law.record(), "alpha": alpha, "power": power}
     weights = {graph.einsum: weight for graph, weight in found.weights.items()}
     record = _threshold_record(found.threshold, False) | {"flops": found.program.flops}
     report.emit(settings | record | {"weights": weights}, [found.summary()])

@@ -1,14 +1,10 @@
 """The options of every command that reads a tensor, and what such a command says of its input."""
 
-import ast
 import inspect
-import re
-import shlex
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import wraps
-from itertools import starmap
 from math import prod
 from pathlib import Path
 from typing import Annotated, Any
@@ -65,11 +61,8 @@ class Reading(TableOptions):
         return {name: value for name, value in given if value is not None}
 
     def load(self, file: Path) -> Any:
-        """Load a file. Keyword arguments in an error message are rewritten as options."""
-        try:
-            return ic.load(file, self.variable, **self.table_options)
-        except ic.FileError as error:
-            raise ic.FileError(as_options(str(error))) from error
+        """Load a file."""
+        return ic.load(file, self.variable, **self.table_options)
 
     def tensor(self, file: Path) -> Any:
         """Load a file that must hold a tensor."""
@@ -88,44 +81,14 @@ class Reading(TableOptions):
         with cluster(self.scheduler, self.workers) as on_workers:
             try:
                 yield on_workers(tensor)
-            except ic.DataError as error:
-                if not getattr(tensor, "missing", 0) or not isinstance(error, MissingEntriesError):
-                    raise ic.DataError(as_options(str(error))) from error
+            except MissingEntriesError as error:
+                if not getattr(tensor, "missing", 0):
+                    raise
                 raise ic.DataError(
                     f"the file has no value for {tensor.missing:,} of the {prod(tensor.shape):,} "
                     "entries. Those are missing, not zeros, and this needs them all. Write them "
                     "into the file, or estimate them with fit tensor-completion -o filled.npy."
                 ) from error
-
-
-_SETTING = (
-    rf"({'|'.join(field.name for field in fields(Reading))})="
-    r"""('(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|True|False)"""
-)
-
-
-def as_options(message: str) -> str:
-    """Rewrite the keyword arguments in a message as command-line options.
-
-    Examples
-    --------
-    >>> print(as_options("Give index='a b', value='c', sort=False."))
-    Give --index 'a b' --value 'c' --no-sort.
-    """
-
-    def option(name: str, literal: str) -> str:
-        value = ast.literal_eval(literal)
-        if isinstance(value, bool):
-            return f"--{'no-' * (not value)}{name}"
-        # Quoted always, so that the full stop of a sentence is no part of it.
-        return f"--{name} " + (f"'{value}'" if shlex.quote(value) == value else shlex.quote(value))
-
-    def options(match: re.Match[str]) -> str:
-        with suppress(SyntaxError, ValueError):  # a file's own text may look like a setting
-            return " ".join(starmap(option, re.findall(_SETTING, match[0])))
-        return match[0]
-
-    return re.sub(rf"(?<= ){_SETTING}(?:, {_SETTING})*", options, message)
 
 
 def reads_a_file(command: Callable[..., None]) -> Callable[..., None]:

@@ -27,7 +27,9 @@ def enumerate_(
     loops: arg.Loops = True,
     count: Annotated[bool, typer.Option("--count", help="Only count them.")] = False,
     as_json: arg.Json = False,
-    output: arg.Output = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Also save the list, as .json or .txt.")
+    ] = None,
 ) -> None:
     """List one graph of each class, as einsum text."""
     report = Report(as_json, output)

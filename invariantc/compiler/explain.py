@@ -22,10 +22,13 @@ from invariantc.compiler.ir.sparse_kernels import BlockedGather, Merge, SparseKe
 from invariantc.compiler.ir.spec import Entries, TensorSpec
 from invariantc.compiler.streaming.plan import StreamingPlan, entries_read
 from invariantc.graph.expression import format_terms
+from invariantc.summaries.summary import Summary
+from invariantc.summaries.tables import Table
 
 _FIRST_LOOP = 34  # the symbol I
 
 _Row = tuple[str, str, str, str]
+_TITLES = "step", "kernel", "shape", "flops"
 
 
 def format_bytes(count: float) -> str:
@@ -81,22 +84,33 @@ def describe_streamed(name: str, plan: StreamingPlan) -> str:
 
 def describe(schedule: Schedule, threads: int) -> str:
     """The steps, what they share and what they cost."""
-    lines, names = _table(schedule)
+    costs = (f"{title}: {text}" for title, text in _costs(schedule, threads).items())
+    return "\n".join([*_table(schedule)[0], "", *costs])
+
+
+def schedule_summary(headline: str, schedule: Schedule, threads: int) -> Summary:
+    """The same, with the steps as a table."""
+    steps, kernels, shapes, flops = (
+        list(zip(*_rows(schedule.steps, _names(schedule), {}))) or [()] * 4
+    )
+    counts = [float(text or "nan") for text in flops]
+    table = Table("steps", zip(_TITLES, [steps, kernels, shapes, counts]), most=None)
+    return Summary.of(headline, _costs(schedule, threads), [table])
+
+
+def _costs(schedule: Schedule, threads: int) -> dict[str, str]:
+    names = _names(schedule)
     shared = "; ".join(
         f"{names[value]} stands for {count} sub-contractions" for value, count in schedule.reuses
     )
     memory = f"{format_bytes(schedule.peak_bytes(threads))} beside the input"
-    return "\n".join(
-        [
-            *lines,
-            "",
-            f"result: {', '.join(names[ref.value] for ref, _ in schedule.results)}",
-            f"shared: {shared or 'nothing'}",
-            f"flops: {schedule.flops:.3g}",
-            f"time: about {format_seconds(schedule.seconds)} on {machine.CORES} cores",
-            f"peak memory: {memory}" + f", on {threads} threads" * (threads > 1),
-        ]
-    )
+    return {
+        "result": ", ".join(names[ref.value] for ref, _ in schedule.results),
+        "shared": shared or "nothing",
+        "flops": f"{schedule.flops:.3g}",
+        "time": f"about {format_seconds(schedule.seconds)} on {machine.CORES} cores",
+        "peak memory": memory + f", on {threads} threads" * (threads > 1),
+    }
 
 
 def describe_streaming_plan(plan: StreamingPlan, peak_bytes: int) -> str:
@@ -133,11 +147,15 @@ def describe_streaming_plan(plan: StreamingPlan, peak_bytes: int) -> str:
     )
 
 
+def _names(schedule: Schedule) -> dict[int, str]:
+    values = enumerate(made(flattened(schedule.steps)))
+    return dict(enumerate(schedule.operands)) | {value: f"%{k}" for k, value in values}
+
+
 def _table(schedule: Schedule) -> tuple[list[str], dict[int, str]]:
     """A line for each step, and the names that the values have there."""
-    values = enumerate(made(flattened(schedule.steps)))
-    names = dict(enumerate(schedule.operands)) | {value: f"%{k}" for k, value in values}
-    rows = [("step", "kernel", "shape", "flops"), *_rows(schedule.steps, names, {})]
+    names = _names(schedule)
+    rows = [_TITLES, *_rows(schedule.steps, names, {})]
     widths = [max(len(row[column]) for row in rows if row[1]) for column in range(4)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows], names
 

@@ -16,7 +16,7 @@ from invariantc.io.binary.hdf5 import hdf5_variables
 from invariantc.io.binary.matlab import mat5_variables
 from invariantc.io.binary.netcdf import netcdf_variables
 from invariantc.io.binary.numpy_files import npy_variables, npz_variables
-from invariantc.io.binary.variables import Variables, chosen, reading
+from invariantc.io.binary.variables import HOLDS_TEXT, Variables, chosen, reading
 from invariantc.io.binary.zarr_stores import zarr_variables
 from invariantc.io.formats import COMPRESSIONS, TABLES, matching, suffix_of
 
@@ -121,18 +121,37 @@ def _load_file(file: Path, variable: str | None, options: dict[str, Any]) -> Any
     lister = _lister(file, variable)
     _check_options(file, options, ())
     with lister(file) as variables:
-        if variable is None and "format_version" in variables:
-            _refuse_result(file, variables)
+        if variable is None and (opener := _result_reader(variables)):
+            raise FileError(
+                f"{file} is a saved result, not data. Open it with invariantc.{opener}, or name "
+                "one of its arrays as the variable."
+            )
         return chosen(file, variables, variable).read()
 
 
-def _refuse_result(path: Path, variables: Variables) -> None:
-    for name, reader in ("programs", "load_model"), ("vector_0", "load_recovery"):
-        if name in variables:
-            raise FileError(
-                f"{path} is a saved result, not data. Open it with invariantc.{reader}, or name "
-                "one of its arrays as the variable."
-            )
+def text_array(path: Path, variable: str | None) -> Any:
+    """An array of text in a NumPy file, such as the class of each sample; or else ``None``."""
+    if path.suffix.lower() not in (".npy", ".npz"):
+        return None
+    with _lister(path, variable)(path) as variables:
+        found = variables.get(variable or "")
+        return found.read().astype(str) if found and found.refusal == HOLDS_TEXT else None
+
+
+def _result_reader(variables: Variables) -> str | None:
+    readers = {"programs": "load_model", "vector_0": "load_recovery"}
+    is_result = "format_version" in variables
+    return next(
+        (reader for name, reader in readers.items() if is_result and name in variables), None
+    )
+
+
+def saved_result(path: Path) -> str | None:
+    """The name of the function that opens this file, if it holds a result and not data."""
+    if path.suffix.lower() != ".npz" or not os.path.isfile(path):
+        return None
+    with _lister(path, None)(path) as variables:
+        return _result_reader(variables)
 
 
 def _text_reader(path: Path, has_layout: bool) -> str | None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from invariantc.arrays import Floats
+from invariantc.arrays import Floats, modes_of
 from invariantc.arrays.modes import Coords, mode_title
 from invariantc.models.explained import column_shares, component_shares
 from invariantc.models.frames import labels_along
@@ -156,13 +156,20 @@ class ReportMixin:
     def _positions(self, X: Any = None) -> list[Positions]:
         """The table of ``to_frame``, mode by mode."""
         columns: Columns = {k: {"cluster": each} for k, each in self._cluster_labels().items()}
-        given = [X] * len(inspect.signature(self._result_columns).parameters)
-        for axis, own in self._result_columns(*given).items():
+        for axis, own in self._result_columns().items():
             columns[axis] = columns.get(axis, {}) | own
         parts = [Positions.of(*self._axis_labels(axis), columns[axis]) for axis in sorted(columns)]
         if X is not None and (scores := self._sample_columns(X)):
-            parts.insert(0, Positions.of(self._axis_labels(0)[0], labels_along(X, 0), scores))
+            parts.insert(0, Positions.of(*self._sample_axis(X), scores))
         return [*parts, *self._other_parameters()]
+
+    def _sample_axis(self, X: Any) -> tuple[str, Any]:
+        """The name and labels of the samples of new data, whose modes may be in any order."""
+        modes, dims = modes_of(X), getattr(self, "dims_", None) or ()
+        free = [mode for mode in modes if mode.name not in dims[1:]]
+        if own := free if len(free) == 1 else modes:
+            return own[0].name, own[0].labels
+        return dims[0] if dims else self._first_axis or "sample", labels_along(X, 0)
 
     def _sample_entries(self, name: str, values: Any, stem: str = "") -> Positions:
         """An array in the shape of a sample or, with a ``stem``, several along axis 0."""

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from invariantc.arrays import Floats, Given, Source, TensorLike, source_of
 from invariantc.arrays.modes import ResultNames
 from invariantc.arrays.system.memory import resolve_limit
+from invariantc.compiler.explain import schedule_summary
 from invariantc.compiler.ir.schedule import Compute, flattened
 from invariantc.compiler.ir.spec import Samples, TensorSpec
 from invariantc.compiler.streaming.subexpressions import Sums
@@ -28,13 +29,14 @@ from invariantc.runtime.operands import (
 )
 from invariantc.runtime.plans import Job, Plan, plan_for, plan_for_caching
 from invariantc.runtime.refusals import naming_least_limit
+from invariantc.summaries.summary import Summarised, Summary
 
 Compilable = Algebraic | Iterable[Algebraic]
 Shape = Sequence[int] | TensorSpec
 Precision = Literal["double", "single"]
 
 
-class Program:
+class Program(Summarised):
     """A compiled graph, expression or list of them. Make one with :func:`compile`.
 
     Call it with the tensor, or with operands by name. An operand with one more axis in front is a
@@ -102,6 +104,15 @@ class Program:
         schedule = plan.schedule()
         formed_later = self._repeated_plan().schedule().formed - schedule.formed
         return plan.explain(schedule, dict.fromkeys(formed_later, ", unless bound"))
+
+    def summary(self) -> Summary:
+        """The costs and the steps of :meth:`explain`, which a notebook shows as tables."""
+        schedule = self._plan.schedule()
+        return schedule_summary(repr(self).strip("<>"), schedule, self._plan.threads(schedule))
+
+    def to_frame(self) -> Any:
+        """A pandas table with a row for each step. Flops have three digits."""
+        return self.summary().tables[0].to_frame(is_indexed=False)
 
     def _repeated_plan(self) -> Plan:
         """Many calls can repay forming a moment tensor where one cannot."""

@@ -56,6 +56,12 @@ class Noise:
             )
         vars(self).update(symmetric=symmetric or (), cumulants=cumulants)
 
+    def __str__(self) -> str:
+        groups = ["all"] if self.symmetric is True else self.symmetric
+        cumulants = f"cumulants {', '.join(map(str, self.cumulants))}" * bool(self.cumulants)
+        traits = [*(f"symmetric in modes {group}" for group in groups), *filter(None, [cumulants])]
+        return f"iid ({'; '.join(traits)})" if traits else "iid"
+
 
 NoiseLike = str | Noise
 

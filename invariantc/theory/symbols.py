@@ -1,5 +1,6 @@
 """The symbols of formulas, and users' sizes and strengths as SymPy values."""
 
+import re
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -34,6 +35,21 @@ def _symbolic_size(size: Any) -> Any:
     if size.has(beta):
         raise ShapeError("beta is the strength of the spike, so it cannot name a size.")
     return size
+
+
+def number_or_symbol(word: str, name: str) -> Any:
+    """An exact number or a symbol, from its text.
+
+    Examples
+    --------
+    >>> number_or_symbol("0.25", "x") + number_or_symbol("k4", "x")
+    k4 + 1/4
+    """
+    if word.isidentifier():
+        return sympy.Symbol(word)
+    if not re.fullmatch(r"[-+]?(\d+/0*[1-9]\d*|(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?)", word):
+        raise InvariantError(f"{name} takes numbers or names, such as 2,1/3,k; got {word!r}.")
+    return sympy.Rational(word)
 
 
 def strengths_of(spike: Any) -> tuple[Any, ...]:

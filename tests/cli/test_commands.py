@@ -150,7 +150,7 @@ def test_demo():
         ("detect x.npy --seed -1", "--seed must be"),
         ("detect empty.npy", "empty"),
         ("recover vector.npy", "order 3 or more"),
-        ("detect x.npy --graph melon", "Give sigma"),
+        ("detect x.npy --graph melon", "Give --sigma"),
         ("detect x.npy --graph '[red]'", "'[red]' is not a graph's name"),
         ("detect x.npy --memory-limit lots", "like 500MB"),
         ("detect x.npy -o out.csv", "must end in .json or .txt"),

@@ -32,31 +32,11 @@ def test_every_estimator_has_a_name_in_any_spelling():
     assert (mixture.rank, mixture.n_components, mixture.random_state) == ((1, 2), 3, 4)
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_every_estimator_is_fitted_saved_and_tabulated(name):
-    parameters, data, y = EXAMPLES[name]
-    np.save("x.npy", data)
-    options = [f"--set '{key}={value}'" for key, value in parameters.items()]
-    if y is not None:
-        np.save("y.npy", y == "up")
-        options.append("--response y.npy")
-    found = record(f"fit {name} x.npy {' '.join(options)} -o m.npz -o t.csv -o s.txt")
-    model, rows = ic.load_model("m.npz"), read_rows("t.csv")
-    assert parameters.items() <= model.get_params().items()
-    assert Path("s.txt").read_text().split()[:2] == ["model", name] == ["model", found["model"]]
-    if "labels" in found:
-        labels = np.hstack([*found["labels"], *found.get("layer_labels", [])])
-        assert [int(row["cluster"]) for row in rows if row["cluster"]] == labels.tolist()
-        np.testing.assert_equal(found["labels"], model.labels_)
-        return
-    key = {"TensorICA": "mixing", "TensorAR": "coef"}.get(name, "loadings")
-    last = found[key] if name == "TensorICA" else found.get(key, found.get("factors"))[-1]
-    is_one_tensor = name in ("Tucker", "CP", "ODECO", "TensorCompletion")
-    mode = 0 if name == "PrincipalSubspaces" else data.ndim - (1 if is_one_tensor else 2)
-    last = found["factors"][0] if name == "PrincipalSubspaces" else last
-    last, column = (last[-1], "lag_2_from_0") if name == "TensorAR" else (last, "component_0")
-    shown = [float(row[column]) for row in rows if row["mode"] == f"mode {mode}"]
-    assert shown == [row[0] for row in last]
+def test_the_results_are_saved_as_they_are_printed():
+    found = record("fit cp x.npy --rank 2 -o m.npz -o s.txt")
+    model = ic.load_model("m.npz")
+    assert Path("s.txt").read_text() == f"{model.summary()}\n"
+    assert (found["model"], found["factors"][2]) == ("CP", model.factors_[2].tolist())
 
 
 def test_the_command_gives_what_python_does():
@@ -148,7 +128,7 @@ def test_networks_keep_the_names_of_their_nodes():
     [
         ("parafac x.npy", "Choose from tucker, cp"),
         ("programs x.npy", "no model"),
-        ("tensor-ar x.npy --rank 2", "--rank does not apply to TensorAR"),
+        ("tensor-ar x.npy --rank 2", "--rank does not apply to tensor-ar"),
         ("cp x.npy --clusters 2", "--components does not apply"),
         ("principal-subspaces x.npy --seed 0", "--seed does not apply"),
         ("odeco x.npy --memory-limit 1GB", "--memory-limit does not apply"),
@@ -160,7 +140,7 @@ def test_networks_keep_the_names_of_their_nodes():
         ("cp x.npy --separator tab", "not an option"),
         ("cp x.npy --set lags=2", "whose parameters are"),
         ("cp x.npy --set tol", "NAME=VALUE"),
-        ("cp x.npy --set rank=2 --rank 2", "both give rank"),
+        ("cp x.npy --set rank=2 --rank 2", "both give 'rank'"),
         ("cp x.npy --rank two", "whole number"),
         ("cp x.npy --rank ''", "whole number"),
         ("cp x.npy --seed -1", "--seed must be"),

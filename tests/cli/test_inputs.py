@@ -85,7 +85,7 @@ def test_the_names_and_dates_of_netcdf_reach_every_output():
     assert np.array_equal(first.coords["day"], days)
     with pytest.raises(ic.FileError, match="load_recovery"):
         ic.load_model("one.npz")
-    assert "load_recovery" in refusal("detect one.npz")
+    assert "info or --beyond" in refusal("detect one.npz")
 
 
 def test_spikes_of_version_1_open():

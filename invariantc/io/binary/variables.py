@@ -21,6 +21,7 @@ from invariantc.errors import (
 
 Found = TypeVar("Found")
 
+HOLDS_TEXT = "holds text, not numbers."
 _MOST_VARIABLES_SHOWN = 30  # in a message: about one screen
 
 
@@ -61,7 +62,7 @@ def array_variable(
     if is_sparse and (dtype.kind == "c" or dtype.names):
         return Variable(shape, read, "has complex values, but a sparse tensor must be real.")
     if dtype.kind in "SUT":
-        return Variable((), read, "holds text, not numbers.")
+        return Variable((), read, HOLDS_TEXT)
     if dtype.kind not in "biufc":
         return Variable((), read, f"must hold numbers, but its type is {dtype}.")
     if min(shape, default=0) < 0:

@@ -17,7 +17,7 @@ from invariantc.models.ica.gaussianity import negentropies
 from invariantc.models.ica.separation import by_kurtosis, by_scores
 from invariantc.models.ica.whitening import whiten
 from invariantc.models.real_data import sample_weights
-from invariantc.models.reports import Columns, component_columns
+from invariantc.models.reports import Columns
 from invariantc.models.tables import new_samples, training_samples
 from invariantc.models.validation import checked_rank, checked_tensor
 from invariantc.solvers.outer_products import signs_of
@@ -76,6 +76,7 @@ class TensorICA(
 
     _takes_tensors = False
     _first_axis = "sample"
+    _kept_variance: float | None = None  # as a part of all; a file may lack it
     _stored = (
         *("n_components_", "components_", "mixing_", "mean_", "kurtosis_", "negentropy_"),
         *("is_gaussian_", "n_iter_", "converged_", "n_features_in_"),
@@ -119,6 +120,7 @@ class TensorICA(
 
         basis = found.basis[:, kept] * signs_of(data.backward @ found.basis[:, kept])
         self.components_, self.mixing_ = (data.forward @ basis).T, data.backward @ basis
+        self._kept_variance = float(np.square(self.mixing_ / data.spread).sum())
         self.mean_, self.n_components_ = data.mean, len(kept)
         self.kurtosis_, self.negentropy_ = found.kurtoses[kept], found.negentropies[kept]
         self.is_gaussian_ = found.is_gaussian[kept]
@@ -178,8 +180,20 @@ class TensorICA(
         standardised = sources[:, deviations > 0] / deviations[deviations > 0]
         return float(negentropies(standardised, weights).sum())
 
-    def _summary_rows(self) -> dict[str, Any]:
-        return {"components": self.n_components_, "kurtosis": self.kurtosis_}
+    def _explained(self) -> float | None:
+        return self._kept_variance
 
-    def _result_columns(self, X: Any) -> Columns:
-        return component_columns([self.transform(X), self.mixing_])
+    def _summary_rows(self) -> dict[str, Any]:
+        return {"components": self.n_components_}
+
+    def _component_columns(self) -> dict[str, Any]:
+        variances = np.square(self.mixing_ / np.abs(self.mixing_).max()).sum(axis=0)
+        title, shares = self._shares(variances / variances.sum())
+        found = {"kurtosis": self.kurtosis_, "negentropy": self.negentropy_}
+        return {title: shares, **found, "like Gaussian": self.is_gaussian_}
+
+    def _sample_columns(self, X: Any) -> dict[str, Any]:
+        return {"component": self.transform(X)}
+
+    def _result_columns(self) -> Columns:
+        return {1: {"component": self.mixing_, "unmixing": self.components_.T}}

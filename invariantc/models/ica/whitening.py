@@ -27,6 +27,8 @@ class Whitening:
     mean: Floats
     forward: Floats
     backward: Floats
+    spread: float
+    """The root of the channels' total variance."""
 
 
 def whiten(table: SampleMatrix, count: int | None, context: Context) -> Whitening:
@@ -64,7 +66,8 @@ def whiten(table: SampleMatrix, count: int | None, context: Context) -> Whitenin
         forward, backward = forward @ leading.T, backward @ leading.T
     padded = np.zeros((2, width, forward.shape[1]))
     padded[:, varying] = forward / scales, backward * scales
-    return Whitening(forward.T @ standard, mean, *padded)
+    spread = float(np.hypot.reduce(scales[:, 0]))
+    return Whitening(forward.T @ standard, mean, padded[0], padded[1], spread)
 
 
 def _by_channel(samples: Floats) -> Floats:

@@ -22,6 +22,7 @@ from invariantc.models.tables import SampleMatrix, new_samples, training_samples
 from invariantc.models.validation import checked_rank, rescaled
 from invariantc.solvers.clustering.gaussian_em import Form
 from invariantc.solvers.clustering.spherical_em import SphericalMixture
+from invariantc.summaries.tables import Positions
 
 _VARIANCES = "auto", "shared", "separate"
 _MOST_BY_AUTO = 50  # components; clusters that no form describes would take ever more
@@ -212,8 +213,27 @@ class MomentMixture(MeanFigures, MixtureEstimator):
         return float(self._free_parameters * np.log(len(densities)) - 2 * densities.sum())
 
     def _summary_rows(self) -> dict[str, Any]:
-        form = getattr(self, "covariance_", None)
-        return super()._summary_rows() | {"covariance": form, "variances": self.variances_}
+        freedom = getattr(self, "degrees_of_freedom_", np.inf)
+        return super()._summary_rows() | {
+            "covariance": getattr(self, "covariance_", None),
+            "degrees of freedom": freedom if np.isfinite(freedom) else None,
+        }
+
+    def _component_columns(self) -> dict[str, Any]:
+        return super()._component_columns() | {"variance": self.variances_}
+
+    def _other_parameters(self) -> list[Positions]:
+        labels = self._axis_labels(1)[1]
+        features = self.features_ if labels is None else labels[self.features_]
+        found = [Positions.of_entries("variances", self.variances_, stem="component")]
+        if hasattr(self, "_whiteners"):
+            values = self.covariances_
+            values = values if self._whiteners.ndim == 3 else values.diagonal(axis1=1, axis2=2)
+            places = [features] * (values.ndim - 1)
+            found.append(Positions.of_entries("covariances", values, places, "component"))
+        if np.isfinite(freedom := getattr(self, "degrees_of_freedom_", np.inf)):
+            found.append(Positions.of_entries("degrees of freedom", freedom))
+        return [*super()._other_parameters(), *found]
 
 
 def _is_noiseless(samples: Floats, count: int | None) -> bool:

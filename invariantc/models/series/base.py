@@ -27,7 +27,7 @@ from invariantc.models.series.combination import (
     rolling_folds,
     stacking_weights,
 )
-from invariantc.models.series.forecasts import Forecast, next_times, times_of
+from invariantc.models.series.forecasts import Forecast, next_times
 from invariantc.models.series.innovations import Innovations, carry
 from invariantc.models.series.recursions import FromRest
 from invariantc.models.series.timeline import Timed, evenly_spaced, grid_places
@@ -268,7 +268,7 @@ class SeriesModel(ContractionEstimator, ABC):
         mean = self.forecast(steps, history)
         bounds = self.forecast_intervals(steps, history, level) if self._forecasting else [None] * 2
         names, labels = zip(*map(self._axis_labels, range(mean.ndim)))
-        known = labels[0] if history is None else times_of(history, names)
+        known = labels[0] if history is None else self._sample_axis(history)[1]
         axes = tuple(zip(names, [next_times(known, steps), *labels[1:]]))
         return Forecast(mean, bounds[0], bounds[1], level, type(self).__name__, axes)
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays import Floats, modes_of
-from invariantc.models.frames import labels_along
+from invariantc.arrays import Floats
 from invariantc.models.series.timeline import ON_THE_GRID, grid_places
 from invariantc.summaries.summary import Summarised, Summary
 from invariantc.summaries.tables import Labels, Table, entry_table
@@ -67,12 +67,6 @@ class Forecast(Summarised):
         return Summary.of(None, rows, [self.table()])
 
 
-def times_of(history: Any, names: Sequence[str]) -> NDArray[Any] | None:
-    """The labels of its mode that is none of a step's."""
-    others = [mode for mode in modes_of(history) if mode.name not in names[1:]]
-    return others[0].labels if len(others) == 1 else labels_along(history, 0)
-
-
 def next_times(times: NDArray[Any] | None, steps: int) -> NDArray[Any] | None:
     """Those that follow numbers or dates, if these lie on a regular grid or a calendar's.
 
@@ -84,6 +78,10 @@ def next_times(times: NDArray[Any] | None, steps: int) -> NDArray[Any] | None:
     >>> next_times(months, 1).astype(str).tolist()
     ['2020-04-30']
     """
+    if times is not None and times.dtype.kind == "U":  # as a table's decimals and dates are
+        for kind in float, "M8":
+            with suppress(ValueError, UserWarning), warnings.catch_warnings(action="error"):
+                return next_times(times.astype(kind), steps)
     if times is None or times.dtype.kind not in "iufmM" or len(times) < 3:
         return None
     if times.dtype.kind != "M":
