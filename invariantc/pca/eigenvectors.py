@@ -15,7 +15,12 @@ from invariantc.runtime.budget import Request
 from invariantc.runtime.context import Context
 from invariantc.runtime.operators import PROBE, applied
 from invariantc.runtime.program import Program
-from invariantc.solvers.eigenpairs import Eigenpairs, lanczos_eigenpairs, leading_eigenpairs
+from invariantc.solvers.eigenpairs import (
+    EIGH_FLOPS,
+    Eigenpairs,
+    lanczos_eigenpairs,
+    leading_eigenpairs,
+)
 
 LANCZOS_VECTORS = 12  # that ARPACK keeps: few, since each is as long as a mode
 _LANCZOS_STEPS = 30  # about what a weak spike takes
@@ -23,7 +28,6 @@ _LANCZOS_STEP_SECONDS = 1e-4  # of ARPACK and of a program's dispatch, beside th
 _FINE_RESIDUAL = 1e-5  # the error in the vector is then far below what noise causes
 _ROUGH_RESIDUAL = 3e-2  # for starts, which power iteration refines
 _ROUGH_COUNT = 3  # of such starts: the most that 12 Lanczos vectors converge on quickly
-_EIGH_FLOPS = 8  # times the size cubed, allowing for their low rate
 _EIGH_COPIES = 6  # the matrix, its symmetric part, LAPACK's copy, its vectors and its workspace
 
 
@@ -59,7 +63,7 @@ class CutSpectrum:
         if self._context.pass_seconds:  # nothing is kept from one product to the next
             step = product.seconds + self._context.pass_seconds
         lanczos = product.seconds + _LANCZOS_STEPS * (step + _LANCZOS_STEP_SECONDS)
-        solving = _EIGH_FLOPS * self.size**3 * machine.FLOP
+        solving = EIGH_FLOPS * self.size**3 * machine.FLOP
         copies = _EIGH_COPIES * machine.ENTRY_BYTES * self.size**2
         room = self._context.own_bytes // (1 if self._context.pass_seconds else 3)  # beside copies
         if solving > lanczos or copies > room:

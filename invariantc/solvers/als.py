@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import mul
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from invariantc.solvers.alternating import Alternation, alternate
 from invariantc.solvers.fixed_point import squarem
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.multilinear import only_observed, outer_residual
-from invariantc.solvers.outer_products import Components, column_products, unit_columns
+from invariantc.solvers.outer_products import Components, unit_columns
 from invariantc.solvers.rows import NormalMatrices, best_rows, times_normal
 from invariantc.solvers.slicing import Constraint
 
@@ -33,13 +35,18 @@ class ModeConstraints:
         return bool(self.nonnegative or self.fixed)
 
     def update(
-        self, mode: int, normal: Floats, products: Floats, old: Floats, variance: float = 0.0
+        self,
+        mode: int,
+        normal: Floats,
+        products: Floats,
+        old: Floats,
+        variance: float | Floats = 0.0,
     ) -> Floats:
         """As :func:`best_rows`. No column is lost by one step that has no use for it."""
         if mode not in self.nonnegative:
             return best_rows(normal, products, old, variance)
         new = best_rows(normal, products, old, variance, nonnegative=True)
-        if (is_live := new.any(axis=0)).all():
+        if (is_live := new.any(axis=-2, keepdims=True)).all():
             return new
         return np.where(is_live, new, _DORMANT * np.abs(old))
 
@@ -52,16 +59,16 @@ def sweep(
     normal_matrices: NormalMatrices | None = None,
 ) -> tuple[Floats, Floats, Floats]:
     """Replace each factor in turn. Gives the last one, with its normal matrices and its MTTKRP."""
-    grams = [] if normal_matrices else [factor.T @ factor for factor in factors]
+    grams: dict[int, Floats] = {}
     for mode in (k for k in range(len(factors)) if k not in fixed):
         if normal_matrices:
             normal = normal_matrices(mode, factors)
         else:
-            normal = np.multiply.reduce(grams[:mode] + grams[mode + 1 :])
+            grams.pop(mode, None)
+            grams |= {k: f.mT @ f for k, f in enumerate(factors) if k != mode and k not in grams}
+            normal = reduce(mul, grams.values())
         products = tensor.apply(mode, factors)
         factors[mode] = last = update(mode, normal, products, factors[mode])
-        if grams:
-            grams[mode] = last.T @ last
     return last, normal, products
 
 
@@ -88,42 +95,66 @@ class LeastSquares:
         observed: TensorLike | None = None,
         modes: ModeConstraints | None = None,
     ) -> None:
-        self.implicit = ImplicitTensor.of(tensor, context, title=title)
+        self.implicit = ImplicitTensor.of(tensor, context, title=title).stackable()
         self._tensor, self._context, self._constraint = tensor, context, constraint
         self._energy, self._outside = context.energy(tensor) + outside, outside
         self._observed, self._modes = observed, modes or ModeConstraints()
         self._normal = None if observed is None else NormalMatrices(observed, context)
         self._count = tensor.size if observed is None else context.energy(observed)
         self._has_residual = observed is not None or not source_of(tensor).is_sparse
-        self._weakest = self._loss = 0.0
+        self.floor = SUM_ROUNDING ** (1 + self._has_residual) * self._energy
 
     def descend(self, start: Sequence[Floats], max_iter: int, tol: float) -> Alternation:
         """Accelerated sweeps from ``start``. The weights are spread over the columns."""
-        floor, self._loss = SUM_ROUNDING ** (1 + self._has_residual) * self._energy, 0.0
-        return alternate(self._sweep, start, max_iter, tol, floor, True, lambda: self._weakest)
+        loss = weakest = np.zeros(())
 
-    def _update(self, mode: int, normal: Floats, products: Floats, old: Floats) -> Floats:
-        if not self._constraint:
-            return self._modes.update(mode, normal, products, old, self._loss / self._count)
-        columns = old.copy()
-        for one in np.flatnonzero(normal.diagonal() > 0):
-            best = columns[:, one] + (products[:, one] - columns @ normal[one]) / normal[one, one]
-            columns[:, one] = self._constraint(mode, best[:, None])[:, 0]
-        return columns
+        def step(factors: list[Floats]) -> tuple[list[Floats], float]:
+            nonlocal loss, weakest
+            loss, weakest = self.swept(factors, loss)
+            return factors, float(loss)
 
-    def _sweep(self, factors: list[Floats]) -> tuple[list[Floats], float]:
+        return alternate(step, start, max_iter, tol, self.floor, True, lambda: float(weakest))
+
+    def swept(self, factors: list[Floats], before: Floats) -> tuple[Floats, Floats]:
+        """Replace the factors of a fit, or of a stack of fits, that had the loss ``before``.
+
+        Gives the new loss, and what all components would explain if they were like the weakest.
+        """
+        variance = np.minimum(before, self._energy) / self._count if self._normal else 0.0
+        update = partial(self._modes.update, variance=variance)
+        if self._constraint:
+            update = partial(_projected, self._constraint)
         last, normal, products = sweep(
-            self.implicit, factors, self._update, self._modes.fixed, self._normal
+            self.implicit, factors, update, self._modes.fixed, self._normal
         )
-        energies = column_products(last * normal.diagonal(0, -2, -1), last)
-        self._weakest = len(energies) * float(energies.min())
-        loss = self._energy - float(np.vdot(2 * products - times_normal(last, normal), last))
-        if self._has_residual and loss < CANCELLED_LOSS * max(self._energy, energies.sum()):
-            residual = outer_residual(self._tensor, factors, self._context)
-            residual = only_observed(residual, self._observed, self._context)
-            loss = self._context.energy(residual) + self._outside
-        self._loss = min(max(loss, 0.0), self._energy)
-        return factors, max(loss, 0.0)
+        diagonal = normal.diagonal(0, -2, -1)
+        if self._normal:
+            energies = np.vecdot(last * diagonal, last, axis=-2)
+        else:
+            energies = np.vecdot(last, last, axis=-2) * diagonal
+        gains = np.vecdot(2 * products - times_normal(last, normal), last).sum(axis=-1)
+        loss = np.asarray(self._energy - gains)
+        is_rounding = loss < CANCELLED_LOSS * np.maximum(self._energy, energies.sum(axis=-1))
+        if is_rounding.any():
+            for fit in map(tuple, np.argwhere(is_rounding) if self._has_residual else ()):
+                loss[fit] = self._from_residual([factor[fit] for factor in factors])
+            loss = np.maximum(loss, 0)
+        return loss, energies.shape[-1] * energies.min(axis=-1)
+
+    def _from_residual(self, factors: list[Floats]) -> float:
+        residual = outer_residual(self._tensor, factors, self._context)
+        residual = only_observed(residual, self._observed, self._context)
+        return self._context.energy(residual) + self._outside
+
+
+def _projected(
+    constraint: Constraint, mode: int, normal: Floats, products: Floats, old: Floats
+) -> Floats:
+    columns = old.copy()
+    for one in np.flatnonzero(normal.diagonal() > 0):
+        best = columns[:, one] + (products[:, one] - columns @ normal[one]) / normal[one, one]
+        columns[:, one] = constraint(mode, best[:, None])[:, 0]
+    return columns
 
 
 def refined_components(

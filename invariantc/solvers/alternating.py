@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import inf, isfinite
 
 import numpy as np
 
 from invariantc.arrays import Floats
+
+_BRISK = 0.1  # of the last fall; momentum would overshoot a descent whose falls shrink faster
 
 Sweep = Callable[[list[Floats]], tuple[list[Floats], float]]
 """Updates each block in turn given the others. Returns new blocks, and the loss at them."""
@@ -23,6 +26,40 @@ class Alternation:
     iterations: int
     converged: bool
     agreement: float = np.nan
+
+
+class Course:
+    """Of one descent: how far ahead its next sweep starts, which sweeps count, and when it ends.
+
+    The options are those of :func:`alternate`.
+    """
+
+    def __init__(self, tol: float, floor: float, accelerate: bool) -> None:
+        self._tol, self._floor, self._accelerate = tol, floor, accelerate
+        self._run, self._fall = 0, inf
+        self.loss, self.iterations, self.momentum = inf, 0, 0.0
+        self.is_over = self.converged = False
+
+    def keeps(self, loss: float, weakest: float = inf) -> bool:
+        """Whether to go on from a sweep that has led to this loss."""
+        self.iterations += 1
+        if self.iterations == 1:
+            self.loss = loss
+            return True
+        fall, is_plain = self.loss - loss, not self.momentum
+        is_stalled = not fall > self._tol * min(abs(self.loss), weakest) + self._floor
+        if is_kept := fall >= 0 or (is_plain and isfinite(loss)):
+            self.loss = loss
+        if is_stalled and is_plain:
+            self.is_over, self.converged = True, isfinite(loss)
+        is_brisk, self._fall = is_plain and fall < _BRISK * self._fall, fall
+        self._run = 0 if is_stalled or is_brisk or not self._accelerate else self._run + 1
+        self.momentum = self._run / (self._run + 3)
+        return is_kept
+
+    def at(self, blocks: list[Floats]) -> Alternation:
+        """So far, with the blocks that were kept last."""
+        return Alternation(blocks, self.loss, self.iterations, self.converged)
 
 
 def alternate(
@@ -57,19 +94,12 @@ def alternate(
     >>> found.converged, round(found.loss, 9)
     (True, 1.0)
     """
-    blocks, loss = sweep(list(start))
-    previous, run = blocks, 0
-    for iteration in range(2, max_iter + 1):
-        momentum = run / (run + 3) if accelerate else 0.0
+    course, blocks, previous = Course(tol, floor, accelerate), list(start), list(start)
+    while not course.is_over and course.iterations < max(max_iter, 1):
         ahead = blocks
-        if momentum:
-            ahead = [new + momentum * (new - old) for new, old in zip(blocks, previous)]
-        proposal, its_loss = sweep(list(ahead))
-        scale = min(abs(loss), weakest() if weakest else np.inf)
-        is_stalled = not loss - its_loss > tol * scale + floor
-        if its_loss <= loss or (not momentum and np.isfinite(its_loss)):
-            previous, blocks, loss = blocks, proposal, its_loss
-        if is_stalled and not momentum:
-            return Alternation(blocks, loss, iteration, bool(np.isfinite(its_loss)))
-        run = 0 if is_stalled else run + 1
-    return Alternation(blocks, loss, max_iter, False)
+        if course.momentum:
+            ahead = [new + course.momentum * (new - old) for new, old in zip(blocks, previous)]
+        proposal, loss = sweep(list(ahead))
+        if course.keeps(loss, weakest() if weakest else inf):
+            previous, blocks = blocks, proposal
+    return course.at(blocks)

@@ -10,6 +10,7 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from invariantc.arrays import SUM_ROUNDING, Floats
 
+EIGH_FLOPS = 8  # times the size cubed, allowing for their low rate
 _MOST_PRODUCTS = 200  # of LOBPCG; each is a pass over a file, and about 20 usually do
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from invariantc.arrays import Floats, TensorLike, source_of
 from invariantc.runtime.context import Context
 from invariantc.solvers.dimension_tree import Apply, mttkrps
@@ -57,6 +59,23 @@ class ImplicitTensor:
     def order(self) -> int:
         """The number of modes."""
         return len(self.shape)
+
+    def stackable(self) -> ImplicitTensor:
+        """The same, which also takes a stack of matrices for each mode, and then gives a stack."""
+        given: list[Floats | None] = [None] * self.order
+        side_by_side: list[Floats] = [np.zeros(0)] * self.order
+
+        def apply(mode: int, factors: Sequence[Floats]) -> Floats:
+            if factors[0].ndim == 2:
+                return self.apply(mode, factors)
+            for k, stack in enumerate(factors):  # a dimension tree knows a matrix by its identity
+                if stack is not given[k] and (k != mode or side_by_side[k].size != stack.size):
+                    given[k] = stack
+                    side_by_side[k] = stack.swapaxes(0, 1).reshape(self.shape[k], -1)
+            count, size, rank = factors[mode].shape
+            return self.apply(mode, side_by_side).reshape(size, count, rank).swapaxes(0, 1)
+
+        return replace(self, apply=apply)
 
     def values(self, factors: Sequence[Floats]) -> Floats:
         """The tensor contracted in all modes, for each column."""

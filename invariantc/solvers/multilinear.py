@@ -12,7 +12,7 @@ from typing import overload
 
 import numpy as np
 
-from invariantc.arrays import Alike, Floats, Slices, TensorLike, is_streamed, source_of
+from invariantc.arrays import Alike, Floats, Slices, TensorLike, is_streamed, source_of, whole
 from invariantc.arrays.views import block_product, projected
 from invariantc.graph.distinct import distinct
 from invariantc.graph.dsl import Index, Tensor
@@ -174,7 +174,11 @@ def multiplied(
         if len(matrices) < tensor.ndim and not has_room(tensor.shape, matrices, context):
             return projected(tensor, matrices, context.scan_bytes)
     products = mode_products(tensor.ndim, tuple(sorted(matrices)), expand)
-    result: Floats = context.evaluate(title, products, T=tensor, **named(matrices))
+    operands = {"T": tensor, **named(matrices)}
+    if isinstance(tensor, np.ndarray):  # which its driver has checked
+        shapes = {name: each.shape for name, each in operands.items()}
+        return context.compile(title, products, shapes).run(operands)[0]
+    result: Floats = context.evaluate(title, products, **operands)
     return result
 
 
@@ -206,11 +210,15 @@ def expanded_block(core: Floats, factors: Sequence[Floats], block: Slices) -> Fl
 
 
 def outer_block(factors: Sequence[Floats], block: Slices) -> Floats:
-    """A small block of the sum of the columns' outer products."""
+    """A block of the sum of the columns' outer products, in C order."""
     rows = [factor[cut] for factor, cut in zip(factors, block)]
-    longest = max(range(len(rows)), key=lambda mode: len(rows[mode]))
-    others = reduce(lambda a, b: a[..., np.newaxis, :] * b, rows[:longest] + rows[longest + 1 :])
-    return np.moveaxis(others @ rows[longest].T, -1, longest)
+    shape, rank = [len(each) for each in rows], rows[0].shape[1]
+    middle = min(range(1, len(rows)), key=lambda k: prod(shape[:k]) + prod(shape[k:]))
+    left, right = (
+        reduce(lambda a, b: (a[:, np.newaxis] * b).reshape(len(a) * len(b), rank), half)
+        for half in (rows[:middle], rows[middle:])
+    )
+    return (left @ right.T).reshape(shape)
 
 
 def summed_outer_products(factors: Sequence[Floats], context: Context) -> Floats:
@@ -223,7 +231,7 @@ def summed_outer_products(factors: Sequence[Floats], context: Context) -> Floats
 def outer_residual(tensor: Alike, factors: Sequence[Floats], context: Context) -> Alike:
     """The tensor less the sum of the columns' outer products. That of a source is never formed."""
     if isinstance(tensor, np.ndarray):
-        fitted = summed_outer_products(factors, context)
+        fitted = outer_block(factors, whole(tensor.shape))
         return np.subtract(tensor, fitted, out=fitted)
     return tensor.less(np.ones(factors[0].shape[1]), factors, context.scan_bytes)
 

@@ -9,7 +9,7 @@ from invariantc.runtime.jit import compiled
 @compiled
 def _coordinate_descent(normal: Floats, products: Floats, rows: Floats, passes: int) -> None:
     for i in range(len(rows)):
-        matrix, row = normal[i if len(normal) > 1 else 0], rows[i]
+        matrix, row = normal[i * len(normal) // len(rows)], rows[i]
         for _ in range(passes):
             moved = size = 0.0
             for c in range(len(row)):
@@ -28,13 +28,15 @@ def nonnegative_rows(normal: Floats, products: Floats, old: Floats, passes: int)
     """Lower ``row @ normal @ row − 2 row @ products`` over rows without a negative entry.
 
     By at most so many ``passes`` of coordinate descent from ``old``, as in hierarchical ALS.
-    ``normal`` is one matrix, or one for each row.
+    ``normal`` is one matrix, or one for each row, or one for each matrix of rows.
 
     Examples
     --------
     >>> nonnegative_rows(np.eye(2), np.array([[3.0, -1.0]]), np.zeros((1, 2)), 1)
     array([[3., 0.]])
     """
-    rows, matrices = np.array(old, order="C"), normal.reshape(-1, *normal.shape[-2:])
-    _coordinate_descent(np.array(matrices, order="C"), np.array(products, order="C"), rows, passes)
-    return rows
+    rank = old.shape[-1]
+    matrices = np.array(normal, order="C").reshape(-1, rank, rank)
+    targets, rows = (np.array(each, order="C").reshape(-1, rank) for each in (products, old))
+    _coordinate_descent(matrices, targets, rows, passes)
+    return rows.reshape(old.shape)

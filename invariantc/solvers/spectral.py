@@ -13,6 +13,7 @@ from invariantc.runtime.context import Context
 from invariantc.runtime.operators import applied
 from invariantc.runtime.program import Program
 from invariantc.solvers.eigenpairs import (
+    EIGH_FLOPS,
     completed,
     improved_eigenpairs,
     lanczos_eigenpairs,
@@ -23,6 +24,8 @@ from invariantc.solvers.slices import slice_energies
 from invariantc.solvers.streamed_spectra import Spectrum, most_values, streamed_spectra
 
 _GRAM_RESOLVES = 1e-4  # of the top singular value; those below it have lost half their digits
+_TALL = 1.5  # rows for each column, from which the columns' Gram matrix repays its extra product
+_WORTH_A_GRAM = 12  # columns; with fewer, a direct SVD of a tall matrix is as quick
 _KRYLOV_FROM = 100  # rows; below this a full eigendecomposition is as quick as an update
 _KRYLOV_SHARE = 6  # rows for each vector: the Krylov space is then at most half of all
 _LANCZOS_FROM = 600  # rows; below this a Gram matrix and LAPACK beat ARPACK's many calls
@@ -70,7 +73,10 @@ class ModeSVD:
             _LANCZOS_FROM * (has_room or not self._delete_diagonal), _LANCZOS_SHARE * count
         ):
             found = self._by_lanczos(tensor, count)
-        if not found and (self._delete_diagonal or (size <= 4 * rest and has_room)):
+        is_tall = not self._delete_diagonal and size > _TALL * rest
+        if not found and is_tall and rest >= max(count, _WORTH_A_GRAM):
+            found = self._by_other_side(tensor, count)
+        elif not found and (self._delete_diagonal or (has_room and not is_tall)):
             found = self._by_gram(tensor, count, guess)
         if found and (self._delete_diagonal or found[0][-1] > _GRAM_RESOLVES**2 * found[0][0]):
             return np.sqrt(np.maximum(found[0], 0)), found[1]
@@ -91,6 +97,11 @@ class ModeSVD:
         if guess is not None and len(products) >= max(_KRYLOV_FROM, _KRYLOV_SHARE * count):
             return improved_eigenpairs(products, guess)
         return leading_eigenpairs(products, count)
+
+    def _by_other_side(self, tensor: TensorLike, count: int) -> tuple[Floats, Floats]:
+        unfolding = unfolded(self._context.array(tensor), self._mode)
+        squares, right = leading_eigenpairs(unfolding.T @ unfolding, count)
+        return squares, np.ascontiguousarray(np.linalg.qr(unfolding @ right).Q)
 
     def _by_lanczos(self, tensor: TensorLike, count: int) -> tuple[Floats, Floats] | None:
         size = self._shape[self._mode]
@@ -186,9 +197,13 @@ def range_finder(
 def _cheapest_first(shape: Sequence[int], ranks: Sequence[int | None]) -> list[int]:
     """The modes by flops an entry: their own, and those of the others on what they leave."""
     own = [size + 2 * rank if rank else 0 for size, rank in zip(shape, ranks)]
+    sides = [min(size, prod(shape) // size) for size in shape]
+    solving = [EIGH_FLOPS * side**3 / prod(shape) for side in sides]  # far less for a later mode
     # Among equals an outer mode comes first, since its unfolding needs no copy.
     modes = [0, *range(len(shape) - 1, 0, -1)]
-    return sorted(modes, key=lambda m: own[m] + (sum(own) - own[m]) * (ranks[m] or 0) / shape[m])
+    return sorted(
+        modes, key=lambda m: own[m] + solving[m] + (sum(own) - own[m]) * (ranks[m] or 0) / shape[m]
+    )
 
 
 def _crosses_chunks(tensor: TensorLike, context: Context, mode: int) -> bool:

@@ -10,7 +10,13 @@ from math import log, nan, sqrt
 import numpy as np
 
 from invariantc.arrays import SUM_ROUNDING, Floats
-from invariantc.models.decomposition.fits import CONCENTRATED, LONG_MODE, LowRankFit, Part
+from invariantc.models.decomposition.fits import (
+    CONCENTRATED,
+    LONG_MODE,
+    LOSS_LACKS_DIGITS,
+    LowRankFit,
+    Part,
+)
 from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.solvers.als import ModeConstraints
 from invariantc.solvers.descents.low_rank import CPForm
@@ -186,18 +192,21 @@ def component_fit(
     symmetric: bool = False,
     modes: ModeConstraints | None = None,
     agreement: float = nan,
+    loss: float = nan,
 ) -> ComponentFit:
-    """Components in standard form, with their true squared error."""
+    """Components in standard form, with their squared error: the solver's ``loss``, if precise."""
     weights = found.weights * (np.abs(found.weights) > problem.exact * sqrt(problem.energy))
     weights, factors = in_standard_form(weights, found.factors, symmetric, modes)
-    return ComponentFit(
+    fit = ComponentFit(
         problem=problem,
         factors=factors,
-        loss=nan,
+        loss=loss,
         parameters=parameters,
         iterations=found.iterations,
         converged=found.converged,
         agreement=agreement,
         weights=weights,
         freedoms=freedoms,
-    ).on(problem)
+    )
+    is_precise = loss > LOSS_LACKS_DIGITS * max(problem.energy, weights @ weights)
+    return fit if is_precise else fit.on(problem)

@@ -240,8 +240,9 @@ class CP(OuterProducts):
         blocks = found.blocks
         if order == 2 and not modes and not (problem.is_whole and self._is_plain):
             blocks = _singular_vectors(blocks)
-        spare = ((0, 0), (0, rank - blocks[0].shape[1]))
-        found = replace(found, blocks=[np.pad(block, spare) for block in blocks])
+        if spare := rank - blocks[0].shape[1]:
+            blocks = [np.pad(block, ((0, 0), (0, spare))) for block in blocks]
+        found = replace(found, blocks=blocks)
         if counts != shape:
             tensor = problem.array("sparsity", "Leave it out.")
             found = sparse_components(tensor, found.blocks, counts, context, options)
@@ -249,9 +250,9 @@ class CP(OuterProducts):
         turns = (rank - 1) * (order == 2 and not modes)
         parameters = rank * (sum(max(count - 1, 0) for count in free) + 1 - turns)
         freedoms = [count and freedom(size, count) for size, count in zip(shape, free)]
-        components = components_of(found)
+        components, loss = components_of(found), found.loss if self.loss == "gaussian" else np.nan
         return component_fit(
-            components, problem, parameters, freedoms, False, modes, found.agreement
+            components, problem, parameters, freedoms, False, modes, found.agreement, loss
         )
 
     def _set_attributes(self, fit: ComponentFit) -> list[str]:

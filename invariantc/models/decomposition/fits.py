@@ -19,6 +19,7 @@ from invariantc.solvers.outer_products import SAME
 
 CONCENTRATED = 0.5  # the leverage from which one index holds more of a column than all the others
 LONG_MODE = 10  # in a shorter one, a random column is often concentrated by chance
+LOSS_LACKS_DIGITS = 1e-4  # below this part of the energy, one from inner products has lost four
 _HEAVY_KURTOSIS = 5  # the Gaussian's is 3, and that of Student's t with 7 degrees of freedom 5
 _FAR_OUT = 7  # standard deviations, which Gaussian noise passes about once in 10¹¹ entries
 _ALONG_DEVIATIONS = 3  # of the noise along a part, which matter if a few directions hold all of it

@@ -165,7 +165,8 @@ class ODECO(OuterProducts):
             distinct = comb(shape[0] + order - 1, order) / problem.tensor.size
             parameters += round(problem.count * (1 - distinct))
         freedoms = [(size - 1) / (order if symmetric else 1) for size in shape]
-        return component_fit(found, problem, parameters, freedoms, symmetric)
+        loss = problem.energy - found.energy if problem.observed is None else np.nan
+        return component_fit(found, problem, parameters, freedoms, symmetric, loss=loss)
 
     def _by_imputation(
         self,

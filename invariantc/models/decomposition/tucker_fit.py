@@ -11,14 +11,18 @@ import numpy as np
 
 from invariantc.arrays import SUM_ROUNDING, Floats, energy_of
 from invariantc.arrays.views import block_product
-from invariantc.models.decomposition.fits import CONCENTRATED, LONG_MODE, LowRankFit, Part
+from invariantc.models.decomposition.fits import (
+    CONCENTRATED,
+    LONG_MODE,
+    LOSS_LACKS_DIGITS,
+    LowRankFit,
+    Part,
+)
 from invariantc.models.decomposition.problem import DecompositionProblem
 from invariantc.solvers.descents.low_rank import TuckerForm
 from invariantc.solvers.multilinear import unfolded
 from invariantc.solvers.tucker import all_orthogonal
 from invariantc.theory.edge import noise_edge
-
-_LOSS_LACKS_DIGITS = 1e-4  # below this part of the energy, one from inner products has lost four
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,5 +145,5 @@ def subspace_fit(
         core=core,
         spectra=spectra,
     )
-    is_precise = problem.observed is None and fit.loss > _LOSS_LACKS_DIGITS * problem.energy
+    is_precise = problem.observed is None and fit.loss > LOSS_LACKS_DIGITS * problem.energy
     return fit if is_precise else fit.on(problem)

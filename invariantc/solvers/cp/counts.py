@@ -18,7 +18,7 @@ from invariantc.runtime.context import Context
 from invariantc.runtime.jit import compiled
 from invariantc.solvers.alternating import Alternation, alternate
 from invariantc.solvers.cp.least_squares import Guess, complete
-from invariantc.solvers.cp.restarts import ALSOptions, restarted
+from invariantc.solvers.cp.restarts import ALSOptions, InTurn, restarted
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.slices import nonzero_entries
 
@@ -145,4 +145,4 @@ def count_cp(
     np.float64(3.0)
     """
     starts = islice(likelihood.starts(rank, guess), 1 if guess and complete(guess) else None)
-    return restarted(likelihood.descend, starts, options, SUM_ROUNDING * likelihood.total)
+    return restarted(InTurn(likelihood.descend, starts), options, SUM_ROUNDING * likelihood.total)

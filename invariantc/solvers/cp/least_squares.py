@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, count, islice
-from math import prod, sqrt
+from math import inf, prod, sqrt
+from operator import mul
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from invariantc.arrays import Floats, TensorLike, energy_of, is_streamed, source
 from invariantc.runtime.context import Context
 from invariantc.solvers.als import CANCELLED_LOSS, LeastSquares, ModeConstraints
 from invariantc.solvers.alternating import Alternation
-from invariantc.solvers.cp.restarts import SCREENING_SWEEPS, ALSOptions, restarted
+from invariantc.solvers.cp.lockstep import Lockstep
+from invariantc.solvers.cp.restarts import SCREENING_SWEEPS, ALSOptions, Descents, InTurn, restarted
 from invariantc.solvers.cp.starts import core_starts
 from invariantc.solvers.descents.completion import completed_tucker
 from invariantc.solvers.descents.tucker_als import LIFT
@@ -25,6 +27,8 @@ from invariantc.solvers.tucker import WORTH_COMPRESSING, possible_ranks
 _RIDGE_SWEEPS, _RIDGE_SETTLED = 30, 1e-3  # for a start, and of a move of its columns
 _SMALL_CORE = 256  # entries; a sweep then costs no more than a few of CP
 _FEW_GAPS = 0.95  # of the entries; what fills the others then hardly moves a start
+_LOCKSTEP_WORK = 2**20  # multiplications, which take as long as all the calls of a sweep
+_SPECULATIVE_WORK = 2**15  # multiplications; a start more then adds a tenth to a sweep
 
 Guess = Sequence[Floats | None]
 """A matrix for each mode, or ``None`` where the starts may choose."""
@@ -64,7 +68,8 @@ class CompressedALS:
         options, problem = self._options, self._on_core
         starts = core_starts(self.core, rank, problem.implicit, self._context, options.n_init < 2)
         wanted = starts if self.core.ndim > 2 else islice(starts, 1)
-        return restarted(problem.descend, wanted, options, self._exact)
+        descents = _descents(problem, wanted, self.core.size * rank, options, self._context)
+        return restarted(descents, options, self._exact)
 
     def finished(self, found: Alternation) -> Alternation:
         """A fit of the core, carried over to the whole tensor and refined there."""
@@ -84,6 +89,19 @@ class CompressedALS:
         ):
             found, rank = less, rank - 1
         return self.finished(found)
+
+
+def _descents(
+    problem: LeastSquares,
+    starts: Iterable[Sequence[Floats]],
+    work: float,
+    options: ALSOptions,
+    context: Context,
+) -> Descents:
+    """Together, if the ``work`` of one MTTKRP, in multiplications, leaves a sweep mostly calls."""
+    if work > _LOCKSTEP_WORK or 2 * options.n_init * work > context.room:
+        return InTurn(problem.descend, starts)
+    return Lockstep(problem, starts, options, speculates=work <= _SPECULATIVE_WORK)
 
 
 def _refined(whole: LeastSquares, found: Alternation, options: ALSOptions) -> Alternation:
@@ -122,6 +140,8 @@ def least_squares_cp(
 
     share = 1 if observed is None else context.energy(observed) / tensor.size
     screened, is_thin = whole, share < 0.5  # each entry's square then biases the Gram matrices
+    work = rank * tensor.size * (1 if observed is None else (rank + 3) / 2)
+    work = work if isinstance(tensor, np.ndarray) else inf
     small = _completed(tensor, observed, rank, context) if is_thin else None
     if is_sparse and not small:
         starts: Iterable[list[Floats]] = _sparse_starts(tensor, rank, context, is_thin)
@@ -134,7 +154,8 @@ def least_squares_cp(
         is_costly = is_streamed(tensor) or tensor.size > WORTH_COMPRESSING
         if observed is None and is_costly and energy_of(small.core) < (1 - CANCELLED_LOSS) * energy:
             screened = LeastSquares(tensor, context, modes=modes)
-            screened.implicit = _expanded(small, core, tensor.shape)
+            screened.implicit = _expanded(small, core, tensor.shape).stackable()
+            work = rank * (small.core.size + sum(map(mul, tensor.shape, small.core.shape)))
     if observed is not None and is_thin:
         starts = (_shrunk(tensor, observed, start, context) for start in starts)
     length = sqrt(energy / share / rank) ** (1 / tensor.ndim)
@@ -146,7 +167,8 @@ def least_squares_cp(
         filled = tensor - outer_residual(tensor, rough.blocks, context) * (1 - observed)
         found = least_squares_cp(filled, rank, context, options, None, modes, guess)
         return _refined(whole, found, options)
-    found = restarted(screened.descend, feasible, options, options.exact**2 * energy)
+    descents = _descents(screened, feasible, work, options, context)
+    found = restarted(descents, options, options.exact**2 * energy)
     return found if screened is whole else _refined(whole, found, options)
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from operator import is_not
+from typing import Protocol
 
 from invariantc.arrays import FIT_ROUNDING, Floats
 from invariantc.solvers.alternating import Alternation
@@ -10,7 +11,7 @@ from invariantc.solvers.outer_products import SAME, congruence
 
 SCREENING_SWEEPS = 60  # for each start: with momentum, enough to tell a swamp from a descent
 _SCREENING_FALL = 1e-4  # of the loss in a sweep, below which a start is ranked as it stands
-_CONFIRMING_SWEEPS = 200  # for a start that is followed only to see where it leads
+CONFIRMING_SWEEPS = 200  # for a start that is followed only to see where it leads
 # Other starts that reach the best; one often does where a better fit is yet to be found.
 _ENOUGH = 2
 
@@ -31,42 +32,72 @@ class ALSOptions:
     exact: float = FIT_ROUNDING
 
 
-def restarted(
-    descend: Descend, starts: Iterable[Sequence[Floats]], options: ALSOptions, exact_loss: float
-) -> Alternation:
+class Descents(Protocol):
+    """Numbered descents, one from each of some starts, which are first asked for in their order."""
+
+    def advanced(self, number: int, sweeps: int, tol: float) -> Alternation | None:
+        """One of them after up to so many more sweeps; ``None`` if the starts have run out."""
+
+
+class InTurn:
+    """Descents that move only when they are asked to."""
+
+    def __init__(self, descend: Descend, starts: Iterable[Sequence[Floats]]) -> None:
+        self._descend, self._starts, self._ends = descend, iter(starts), dict[int, Alternation]()
+
+    def advanced(self, number: int, sweeps: int, tol: float) -> Alternation | None:
+        last = self._ends.get(number)
+        if (start := last.blocks if last else next(self._starts, None)) is None:
+            return None
+        found = self._descend(start, sweeps, tol)
+        iterations = found.iterations + (last.iterations if last else 0)
+        self._ends[number] = replace(found, iterations=iterations)
+        return self._ends[number]
+
+
+def restarted(descents: Descents, options: ALSOptions, exact_loss: float) -> Alternation:
     """Screen ``n_init`` starts and follow the best, with its ``agreement`` with the others.
 
     The others that differ from it are followed too, and then up to as many new ones, until two
     agree with it.
     """
-    starts, max_iter, tol = iter(starts), options.max_iter, options.tol
-    trials, sweeps = [], min(SCREENING_SWEEPS, max_iter)
-    for start in islice(starts, options.n_init):
-        trials.append(descend(start, sweeps, max(_SCREENING_FALL, tol)))
-        if trials[-1].loss <= exact_loss:
-            return replace(trials[-1], converged=True)
+    max_iter, tol, ends = options.max_iter, options.tol, dict[int, Alternation]()
 
-    def followed(trial: Alternation) -> Alternation:
-        if trial.iterations >= max_iter:
-            return trial
-        found = descend(trial.blocks, max_iter - trial.iterations, tol)
-        return replace(found, iterations=trial.iterations + found.iterations)
+    def advance(number: int, sweeps: int, fall: float = tol) -> bool:
+        if sweeps > 0 and (found := descents.advanced(number, min(sweeps, max_iter), fall)):
+            ends[number] = replace(found, iterations=min(found.iterations, max_iter))
+        return number in ends
 
-    first, *others = sorted(trials, key=lambda trial: trial.loss)
-    best = followed(first)
-    if not others or len(best.blocks) < 3:  # a matrix has no components of its own
-        return best
-    ends = [other.blocks for other in others]
-    for place in range(2 * options.n_init - 1):
-        agreeing = sum(congruence(best.blocks, end) >= SAME for end in ends)
-        is_confirmed = agreeing >= min(_ENOUGH, len(others)) and place >= len(others)
-        if is_confirmed or not best.converged or best.loss <= exact_loss:
+    def likeness(number: int) -> float:
+        pair = ends[best], ends[number]
+        if number not in known or any(map(is_not, known[number][0], pair)):
+            known[number] = pair, congruence(pair[0].blocks, pair[1].blocks)
+        return known[number][1]
+
+    for number in range(options.n_init):
+        if not advance(number, SCREENING_SWEEPS, max(_SCREENING_FALL, tol)):
             break
-        if place == len(ends):
-            ends += islice(map(list, starts), 1)
-        if place < len(ends) and congruence(best.blocks, ends[place]) < SAME:
-            other = descend(ends[place], min(_CONFIRMING_SWEEPS, max_iter), tol)
-            if other.loss < best.loss:
-                best, other = followed(other), best
-            ends[place] = other.blocks
-    return replace(best, agreement=max(congruence(best.blocks, end) for end in ends))
+        if ends[number].loss <= exact_loss:
+            return replace(ends[number], converged=True)
+    best, *others = sorted(ends, key=lambda number: ends[number].loss)
+    advance(best, max_iter - ends[best].iterations)
+    if not (screened := len(others)) or len(ends[best].blocks) < 3:
+        return ends[best]  # a matrix has no components of its own
+    known: dict[int, tuple[tuple[Alternation, Alternation], float]] = {}
+    for place in range(2 * options.n_init - 1):
+        if not ends[best].converged or ends[best].loss <= exact_loss:
+            break
+        if place < screened:
+            if likeness(others[place]) >= SAME:
+                continue
+        elif sum(likeness(other) >= SAME for other in others) >= min(_ENOUGH, screened):
+            break
+        else:
+            others.append(len(ends))
+        if not advance(other := others[place], CONFIRMING_SWEEPS):
+            others.pop()
+            break
+        if ends[other].loss < ends[best].loss:
+            best, others[place] = other, best
+            advance(best, max_iter - ends[best].iterations)
+    return replace(ends[best], agreement=max(map(likeness, others)))

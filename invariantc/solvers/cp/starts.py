@@ -6,9 +6,9 @@ from itertools import count
 import numpy as np
 
 from invariantc.arrays import Floats
+from invariantc.arrays.views import block_product
 from invariantc.runtime.context import Context
 from invariantc.solvers.implicit import ImplicitTensor
-from invariantc.solvers.multilinear import multiplied
 from invariantc.solvers.outer_products import unit_columns
 
 
@@ -26,19 +26,20 @@ def _pencil_start(
     slices = []
     for _ in range(2):
         slicers = {
-            mode: context.random.standard_normal((leading.shape[mode], 1)) for mode in others
+            mode: context.random.standard_normal((1, leading.shape[mode])) for mode in others
         }
-        matrix = multiplied(leading, slicers, context, "random slice").reshape(rank, rank)
+        matrix = block_product(leading, slicers).reshape(rank, rank)
         slices.append(matrix if first < second else matrix.T)
-    values, vectors = np.linalg.eig(slices[0] @ np.linalg.pinv(slices[1]))
+    values, vectors = np.linalg.eig(np.linalg.lstsq(slices[1].T, slices[0].T)[0].T)
     rows = np.where(values.imag < 0, vectors.imag, vectors.real)
-    columns = (np.linalg.pinv(rows) @ slices[1]).T
+    columns = np.linalg.lstsq(rows, slices[1])[0].T
     # The dual vectors of those two modes pick out one component each, and so give the others.
     duals = [context.random.standard_normal((size, rank)) for size in core.shape]
     found = {}
     for mode, own in (first, rows), (second, columns):
         embedding = np.eye(core.shape[mode], rank)
-        found[mode], duals[mode] = embedding @ own, embedding @ np.linalg.pinv(unit_columns(own)).T
+        found[mode] = embedding @ own
+        duals[mode] = embedding @ np.linalg.lstsq(unit_columns(own), np.eye(rank))[0].T
     found |= {mode: implicit.apply(mode, duals) for mode in others}
     return [unit_columns(found[mode], duals[mode]) for mode in range(core.ndim)]
 
