@@ -113,7 +113,7 @@ class LeastSquares:
             loss, weakest = self.swept(factors, loss)
             return factors, float(loss)
 
-        return alternate(step, start, max_iter, tol, self.floor, True, lambda: float(weakest))
+        return alternate(step, start, max_iter, tol, self.floor, "if slow", lambda: float(weakest))
 
     def swept(self, factors: list[Floats], before: Floats) -> tuple[Floats, Floats]:
         """Replace the factors of a fit, or of a stack of fits, that had the loss ``before``.

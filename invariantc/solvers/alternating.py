@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf, isfinite
+from typing import Literal
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from invariantc.arrays import Floats
 
 _BRISK = 0.1  # of the last fall; momentum would overshoot a descent whose falls shrink faster
 
+Acceleration = bool | Literal["if slow"]
 Sweep = Callable[[list[Floats]], tuple[list[Floats], float]]
 """Updates each block in turn given the others. Returns new blocks, and the loss at them."""
 
@@ -34,7 +36,7 @@ class Course:
     The options are those of :func:`alternate`.
     """
 
-    def __init__(self, tol: float, floor: float, accelerate: bool) -> None:
+    def __init__(self, tol: float, floor: float, accelerate: Acceleration) -> None:
         self._tol, self._floor, self._accelerate = tol, floor, accelerate
         self._run, self._fall = 0, inf
         self.loss, self.iterations, self.momentum = inf, 0, 0.0
@@ -52,7 +54,8 @@ class Course:
             self.loss = loss
         if is_stalled and is_plain:
             self.is_over, self.converged = True, isfinite(loss)
-        is_brisk, self._fall = is_plain and fall < _BRISK * self._fall, fall
+        is_brisk = self._accelerate == "if slow" and is_plain and fall < _BRISK * self._fall
+        self._fall = fall
         self._run = 0 if is_stalled or is_brisk or not self._accelerate else self._run + 1
         self.momentum = self._run / (self._run + 3)
         return is_kept
@@ -68,7 +71,7 @@ def alternate(
     max_iter: int,
     tol: float,
     floor: float = 0.0,
-    accelerate: bool = False,
+    accelerate: Acceleration = False,
     weakest: Callable[[], float] | None = None,
 ) -> Alternation:
     """Repeat ``sweep`` until it lowers the loss by less than the part ``tol`` of it.
@@ -80,6 +83,7 @@ def alternate(
     accelerate
         Start each sweep further along the last step, as long as that pays. The blocks must then
         be free of constraints, and must not jump in sign or scale from one sweep to the next.
+        ``"if slow"`` waits until a sweep gains over a tenth of what the last did.
     weakest
         What the weakest component explains, as of the last sweep. If that is less than the loss,
         falls are measured against it: a loss that is nearly all noise would hide them.

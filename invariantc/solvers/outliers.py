@@ -73,6 +73,13 @@ def _capped(values: Floats, energies: Floats, bound: float) -> Floats:
     return np.clip(values, -caps, caps, out=caps)
 
 
+def _has_none(array: Floats, bound: float) -> bool:
+    """Whether even the largest entry would not be isolated in the weakest of the last fibres."""
+    if array.shape[-1] < _GAUSSIAN_REACH**2 or (peak := max(array.max(), -array.min())) > bound:
+        return False
+    return bool(peak**2 <= _ISOLATED**2 * (np.vecdot(array, array).min() - peak**2))
+
+
 def _suspects(tensor: Source, bound: float, context: Context) -> Places:
     """The entries that are isolated in their fibre along the longest mode."""
     mode, found = int(np.argmax(tensor.shape)), np.zeros((tensor.ndim, 0), np.intp)
@@ -81,6 +88,8 @@ def _suspects(tensor: Source, bound: float, context: Context) -> Places:
     def joined(first: Places, second: Places) -> Places:
         return np.hstack([first, second])[:, : most + 1] if second.size else first
 
+    if tensor.is_native and not tensor.is_sparse and _has_none(tensor.to_array(), bound):
+        return none
     clipped = context.map_blocks(lambda _, values: values.clip(-bound, bound), tensor)
     tile = strip(tensor.shape, tensor.best_layout().chunk, [mode], context.room)
     for region in cover(whole(tensor.shape), tile):

@@ -8,6 +8,7 @@ directions are gone. The block's remaining modes are whitened, so that its fibre
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ _ANY_PATTERN = 3.1  # deviations; chance passes it once in 1,000, which costs on
 _SERIAL = 3.5  # deviations of either sign, for each of two statistics: about once in 1,000
 _WEAK_SPIKES = 6  # deviations that ten spikes add to each mode; a whitened fit sees stronger ones
 _RARE = 0.05  # of the entries; an array then takes five times the memory of their coordinates
+_WORTH_SHARING = 2**12  # entries, below which a Gram matrix costs less than its call
+_WELL_POSED = 1e-3  # of the largest deviation; a Gram matrix keeps eight digits of such directions
 _RANK_PROBES = 128  # fibres of a long mode; a rank of over half as many goes unseen, and harms less
 
 
@@ -73,8 +76,11 @@ def mode_tests(
         found = {}
         for mode in sorted(set(symmetry)):
             if (others := [k for k in by_rank if k != mode]) and tensor.shape[mode] > 1:
-                test = partial(_mode_test, mode, others, whitens, ranks, symmetry)
-                found[mode] = on_corner(test, tensor, context, mode)
+                if not whitens and (test := _from_grams(tensor, mode, others[-1], axes, symmetry)):
+                    found[mode] = test
+                    continue
+                measure = partial(_mode_test, mode, others, whitens, ranks, symmetry)
+                found[mode] = on_corner(measure, tensor, context, mode)
         return found
 
     # Whitening the other modes is needed only if some mode looks correlated without it.
@@ -84,6 +90,36 @@ def mode_tests(
         for each in quick.values()
     )
     return quick if is_plain and not any(a.is_deficient for a in axes.values()) else tests(True)
+
+
+def _from_grams(
+    tensor: Source, mode: int, cut: int, axes: Mapping[int, Covariance], symmetry: Symmetry
+) -> ModeTest | None:
+    """The test without whitening, from the Gram matrices at hand less the outlying directions'.
+
+    ``None`` if the tensor is not an array, or if that difference could lose its digits.
+    """
+    shape, fibres = tensor.shape, tensor.size // tensor.shape[mode]
+    if not tensor.is_native or tensor.size < _WORTH_SHARING:
+        return None
+    for k in mode, cut:
+        if k not in axes or axes[k].rank < shape[k] or 4 * shape[k] ** 2 > tensor.size:
+            return None
+        if axes[k].values[-1] * axes[k].deviations.min() < _WELL_POSED * axes[k].deviations.max():
+            return None
+    spare = min(shape[cut], fibres // shape[cut]) // 2
+    dropped = _dropped(axes[cut], tensor.size // shape[cut], spare)
+    gram = fibres * (root := axes[mode].root()) @ root.T
+    if dropped:
+        basis = np.linalg.qr(axes[cut].root()[:, :dropped]).Q
+        rows = unfolded(block_product(tensor.to_array(), {cut: basis.T}), mode)
+        gram -= rows @ rows.T
+    with suppress(np.linalg.LinAlgError):
+        rows, lengths = np.linalg.cholesky(gram), np.sqrt(gram.diagonal())
+        kept = 1 - dropped / shape[cut]
+        independent = fibres * kept / _copies(symmetry, mode, cut, kept)
+        return _test(rows / lengths[:, np.newaxis], lengths, independent, shape[mode])
+    return None
 
 
 def _mode_test(
@@ -143,7 +179,7 @@ def _white_fibres(
                 continue
             covariance, dropped = Covariance.of(gram), 0
             if round_ < 2 and other == cut:
-                dropped = min(_outlying(covariance, rows.shape[1]), covariance.rank // 2, spare)
+                dropped = _dropped(covariance, rows.shape[1], spare)
             kept = covariance.principal_whitener()[dropped:]
             if round_:
                 shrinkage *= 1 - len(kept) / rows.shape[1]
@@ -159,11 +195,12 @@ def _white_fibres(
     return rows * inverse[:, np.newaxis], lengths, shrinkage
 
 
-def _outlying(covariance: Covariance, fibres: int) -> int:
-    """The directions beyond the edge of noise that has the median's size."""
+def _dropped(covariance: Covariance, fibres: int, most: int) -> int:
+    """The directions beyond the edge of noise that has the median's size, up to half of all."""
     ratio = covariance.rank / fibres
     noise = np.median(covariance.values) / math.sqrt(fibres * (1 - ratio / 3))  # Marchenko-Pastur
-    return int(np.count_nonzero(covariance.values > noise * noise_edge([covariance.rank, fibres])))
+    is_outlying = covariance.values > noise * noise_edge([covariance.rank, fibres])
+    return min(int(np.count_nonzero(is_outlying)), covariance.rank // 2, most)
 
 
 def _copies(symmetry: Symmetry, mode: int, cut: int, kept: float) -> float:

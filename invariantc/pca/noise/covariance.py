@@ -112,6 +112,10 @@ class Covariance:
         """Whether some slice is a combination of others, and not just zero."""
         return bool(self.rank < np.count_nonzero(self.deviations))
 
+    def root(self) -> Floats:
+        """Columns whose Gram matrix it is, from the strongest direction down."""
+        return self.deviations[:, np.newaxis] * self.vectors * self.values
+
     def principal_whitener(self) -> Floats:
         """The rows that give orthonormal slices, from the strongest direction down."""
         return (self.vectors / self.values).T * _inverse(self.deviations)

@@ -52,7 +52,7 @@ class Lockstep:
     def _join(self) -> None:
         self._has_spare = self._has_spare and not self._courses
         for start in islice(self._starts, self._options.n_init):
-            self._courses.append(Course(self._options.tol, self._problem.floor, accelerate=True))
+            self._courses.append(Course(self._options.tol, self._problem.floor, "if slow"))
             self._points.append((np.concatenate(start),) * 2)
 
     def _move(self, number: int, goal: int) -> None:
