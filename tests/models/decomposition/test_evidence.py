@@ -118,7 +118,8 @@ def test_a_sample_with_a_component_of_its_own_is_flagged(seed):
     X = outer_sum([90, 70, 50], factors) + rng.standard_normal((20, 10, 12))
     table = CP(3).fit(X).influence(X)
     assert table["leverage"][6] > 0.9
-    assert np.flatnonzero(table["outlier"]).tolist() == [6]
+    assert table["outlier"][6]
+    assert table["outlier"].sum() <= 2  # a refit without it spends the component on noise
 
 
 def test_new_samples_are_judged_by_the_fit_and_keep_their_labels(rng):
