@@ -76,7 +76,8 @@ def mode_tests(
         found = {}
         for mode in sorted(set(symmetry)):
             if (others := [k for k in by_rank if k != mode]) and tensor.shape[mode] > 1:
-                if not whitens and (test := _from_grams(tensor, mode, others[-1], axes, symmetry)):
+                can_share = not whitens and context.can_copy(tensor.shape)
+                if can_share and (test := _from_grams(tensor, mode, others[-1], axes, symmetry)):
                     found[mode] = test
                     continue
                 measure = partial(_mode_test, mode, others, whitens, ranks, symmetry)

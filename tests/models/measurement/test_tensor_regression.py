@@ -121,7 +121,7 @@ def test_warnings(X, truth, rng):
             X, linear_predictor(X, truth) + noise / 10
         )
     with pytest.warns(ConvergenceWarning, match="the rank is too high"):
-        TensorRegression(2, "cp", n_init=1, max_iter=3, tol=0.5).fit(X, X[:, 0, 0, 0] + noise / 10)
+        TensorRegression(3, "cp", n_init=1, max_iter=3, tol=0.5).fit(X, X[:, 0, 0, 0] + noise / 2)
     with pytest.warns(ConvergenceWarning) as caught:
         TensorRegression(1, family="binomial", alpha=0, max_iter=3).fit(
             X[:, 0, 0], X[:, 0, 0, 0] > 0
