@@ -12,7 +12,7 @@ from invariantc.compiler.streaming.plan import READ_SECONDS, REMOTE_SWEEP
 from invariantc.errors import LimitError, MemoryLimitError
 from invariantc.graph.expression import operand_orders, terms_of
 from invariantc.runtime.plans import Job
-from invariantc.runtime.program import Compilable, Program, compile, job_for_shapes
+from invariantc.runtime.program import Compilable, Precision, Program, compile, job_for_shapes
 from invariantc.runtime.refusals import dry_run, enough
 
 Request = tuple[Compilable, Mapping[str, TensorSpec]]
@@ -85,7 +85,9 @@ class MemoryBudget:
         if size > self.limit:
             self._least, self._cause = max(self._least, size), cause
 
-    def reserve(self, requests: Iterable[Request], own_bytes: int = 0) -> list[Program]:
+    def reserve(
+        self, requests: Iterable[Request], own_bytes: int = 0, precision: Precision = "double"
+    ) -> list[Program]:
         """Compile all requests, or name a limit under which all run, with ``own_bytes``."""
         requests = list(requests)
         jobs = list(map(self._job, requests))
@@ -93,7 +95,7 @@ class MemoryBudget:
         with suppress(MemoryLimitError):
             if least <= self.limit:
                 programs = [
-                    compile(what, dict(job.specs), memory_limit=share)
+                    compile(what, dict(job.specs), memory_limit=share, precision=precision)
                     for (what, _), job in zip(requests, jobs)
                 ]
                 self._jobs |= dict.fromkeys(jobs)

@@ -1,7 +1,7 @@
 """The one object that a call hands to its solvers."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from functools import cached_property
@@ -16,7 +16,7 @@ from invariantc.arrays.system.memory import resolve_limit
 from invariantc.arrays.system.threads import BLAS
 from invariantc.arrays.tiles import Scanned
 from invariantc.runtime.budget import MemoryBudget, Request
-from invariantc.runtime.program import Compilable, Program
+from invariantc.runtime.program import Compilable, Precision, Program
 from invariantc.runtime.programs import Programs
 from invariantc.runtime.progress import progress
 from invariantc.runtime.seeds import Seed, side_generator
@@ -56,7 +56,7 @@ class Context(MemoryBudget, Programs):
         Programs.__init__(self)
         MemoryBudget.__init__(self, resolve_limit(limit) * (2 if limit is None else 1), data)
         self._compiled: dict[tuple[object, ...], Program] = {}
-        self._energies: dict[int, tuple[ref[Source], float]] = {}
+        self._facts: dict[int, tuple[ref[TensorLike], dict[Hashable, Any]]] = {}
         if rng is not None:
             self.random = side_generator(rng)
 
@@ -78,9 +78,9 @@ class Context(MemoryBudget, Programs):
         programs._by_title = self._by_title
         return programs
 
-    def titled(self, title: str, request: Request) -> Program:
+    def titled(self, title: str, request: Request, precision: Precision = "double") -> Program:
         """As :meth:`reserve` for one program, which :meth:`explain` then lists."""
-        [program] = self.reserve([request])
+        [program] = self.reserve([request], precision=precision)
         self._by_title[title] = program
         return program
 
@@ -135,15 +135,25 @@ class Context(MemoryBudget, Programs):
         source = source_of(tensor)
         return source.map_reduce(measure, self.scan_bytes, start, merge, others, is_enough)
 
+    def facts(self, tensor: TensorLike, is_constant: bool = False) -> dict[Hashable, Any]:
+        """A place for what is computed of a tensor, so that it is computed once.
+
+        That of an array lasts only after a promise that the array ``is_constant``.
+        """
+        known = self._facts.get(id(tensor))  # a user's source may have no hash
+        if known is None or known[0]() is not tensor:
+            if isinstance(tensor, np.ndarray) and not is_constant:
+                return {}
+            for gone in [key for key, (alive, _) in self._facts.items() if alive() is None]:
+                del self._facts[gone]
+            known = self._facts[id(tensor)] = ref(tensor), {}
+        return known[1]
+
     def energy(self, tensor: TensorLike) -> float:
         """The sum of squares. A source is read for it only once."""
-        if isinstance(tensor, np.ndarray):
-            return energy_of(tensor)
-        known = self._energies.get(id(tensor))  # a user's source may have no hash
-        if known is None or known[0]() is not tensor:
-            energy = self.map_reduce(lambda _, values: energy_of(values), tensor, 0.0)
-            known = self._energies[id(tensor)] = ref(tensor), energy
-        return known[1]
+        if "energy" not in (facts := self.facts(tensor)):
+            facts["energy"] = self.map_reduce(lambda _, values: energy_of(values), tensor, 0.0)
+        return float(facts["energy"])
 
     def map_blocks(self, compute: Compute, tensor: Alike) -> Alike:
         """As :meth:`Source.map_blocks`. An array gives an array."""
