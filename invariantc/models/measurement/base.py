@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
+from math import exp
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from invariantc.errors import InvariantError, ShapeError, number_between, one_of
 from invariantc.models.base import ContractionEstimator, RandomState
 from invariantc.models.decomposition.component_fit import in_standard_form
 from invariantc.models.explained import column_shares
+from invariantc.models.measurement.direct import direct_fit
 from invariantc.models.measurement.fallback import Fallback
 from invariantc.models.measurement.held_out import Folds, PathOptions, Trial
 from invariantc.models.measurement.rank_search import RankSearch
@@ -48,6 +50,7 @@ _ONLY_TUCKER = "riemannian", "islet"
 _FOLD_ITERATIONS = 40  # at each penalty of a path, where the next fit carries on from the last
 _CONVEX_FOLD_ITERATIONS = 200  # the same for proximal steps, which are cheaper and gain less
 _USELESS = 0.98  # of a constant's held-out error; a fit above it is reported at any size
+_NO_EVIDENCE = 5  # held-out targets, on which a search can reach any score; by simulation on noise
 _ONE_SLICE = 0.99  # the leverage from which a slice all but has a direction to itself
 _FAR_BETTER = 0.5  # of a held-out error; only so clear a gain overrules the rank that was given
 _NEGLIGIBLE_VALUE = 1e-7  # of a convex fit's top singular value: the root of SUM_ROUNDING
@@ -158,30 +161,41 @@ class LinearMeasurementModel(ContractionEstimator):
             trial, diagnostics = folds.path(options, starts, penalty.alpha_max(gradient) or 1.0), []
         else:
             options = PathOptions(SOLVERS[self.solver], alpha, min(self.max_iter, _FOLD_ITERATIONS))
-            rival = fallback.ridge.error if fallback else np.inf
-            search = RankSearch(folds, _KINDS[self.decomposition], options, rival)
+            kind, rival = _KINDS[self.decomposition], fallback.ridge.error if fallback else np.inf
+            stopping, attempts = (self.max_iter, self.tol), self.n_init - 1
+            if ranks and (direct := direct_fit(folds, kind, ranks, options, attempts, stopping)):
+                return direct[0], self._kept(*direct, alpha or 0.0, units, objective.context)
+            search = RankSearch(folds, kind, options, rival)
             trial, diagnostics = self._searched(search, folds, ranks)
         refit = partial(folds.refitted, options, trial, self.max_iter, self.tol)
         trial, found = fallback.stacked(trial, refit) if fallback else (trial, refit())
 
         unexplained = 0.0 if folds.is_exact(trial) else trial.error / folds.baseline
-        if unexplained > min(_USELESS, max(1 - self._luck / folds.held_count, _FAR_BETTER)):
+        spare = folds.held_count - _NO_EVIDENCE
+        if unexplained > min(_USELESS, exp(-self._luck / spare) if spare > 0 else 0):
+            luck = f", but for luck: {folds.held_count:.0f} independent ones can give that score"
             diagnostics = [
-                f"the fit predicts held-out {self._targets} no better than a constant does. There "
-                "may be too few of them for a tensor of this shape, or no such tensor behind them."
+                f"the fit predicts held-out {self._targets} no better than a constant does"
+                f"{luck * (unexplained < _USELESS)}. There may be too few of them for a tensor of "
+                "this shape, or no such tensor behind them."
             ]
-        if not found.converged:
-            diagnostics.append(
-                f"the fit had not settled after {found.iterations} iterations. Raise max_iter or "
-                "alpha, or lower the rank."
-            )
-        self.alpha_, self.validation_score_ = trial.alpha * units.alpha, 1 - unexplained
-        self.n_iter_, self.converged_ = found.iterations, bool(found.converged)
-        self._keep_decomposition(
-            units.evened_out(found.last.point), units.tensor, objective.context
+        return found, diagnostics + self._kept(
+            found, unexplained, trial.alpha, units, objective.context
         )
-        self.programs_ = objective.context.programs
-        return found, diagnostics
+
+    def _kept(
+        self, found: Descent[Any], unexplained: float, alpha: float, units: Units, context: Context
+    ) -> list[str]:
+        """Set the attributes of a fit. Returns its diagnostic, if it has not settled."""
+        self.alpha_, self.validation_score_ = alpha * units.alpha, 1 - unexplained
+        self.n_iter_, self.converged_ = found.iterations, bool(found.converged)
+        self._keep_decomposition(units.evened_out(found.last.point), units.tensor, context)
+        self.programs_ = context.programs
+        unsettled = (
+            f"the fit had not settled after {found.iterations} iterations. Raise max_iter or "
+            "alpha, or lower the rank."
+        )
+        return [] if found.converged else [unsettled]
 
     def _searched(
         self, search: RankSearch, folds: Folds, ranks: Ranks | None

@@ -108,6 +108,11 @@ class Folds:
         constants = [each.at_constant(each.anchor).predictor for each in self.objectives]
         self.baseline = self.error(constants)
 
+    @property
+    def has_groups(self) -> bool:
+        """Whether some targets are not independent."""
+        return self._groups is not None
+
     def _design_effect(self) -> float:
         """Kish's: the factor by which likeness within groups raises the variance of a mean."""
         if self._groups is None:

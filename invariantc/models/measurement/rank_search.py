@@ -14,7 +14,7 @@ from invariantc.solvers.descents.low_rank import CPForm, LowRank, Ranks
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 
 _HIGHEST_RANK = 32  # that "auto" tries; a Tucker core of order 3 then has 32,768 entries
-_CLEAR_GAIN = 0.99  # of the held-out error; a smaller gain does not pay for a rank or a restart
+CLEAR_GAIN = 0.99  # of the held-out error; a smaller gain does not pay for a rank or a restart
 _PRUNING_SLACK = 1.002  # on the held-out error: twice the tolerance to which folds are fitted
 _RANK_PATIENCE = 2  # ranks that bring no gain, since a component may need the next to show
 _REWIND = 2  # times the last penalty, where a path resumes: new components may need a stronger one
@@ -26,6 +26,11 @@ _NEARLY_FULL = 0.5  # parameters for each entry; from there a rank can at best h
 _MOST_LOAD = 0.8  # parameters for each target; towards 1 a fit interpolates any data
 
 _error = attrgetter("error")
+
+
+def first_ridge(curvature: float, load: float) -> float:
+    """A ridge at which even a signal that can only just be found is shrunk too much."""
+    return _FIRST_RIDGE * curvature * sqrt(min(load, 1))
 
 
 class RankSearch:
@@ -50,8 +55,7 @@ class RankSearch:
         return 2 * sqrt((self._load(higher) - self._load(lower)) / self._folds.held_count)
 
     def _top(self, ranks: Ranks) -> float:
-        """A ridge at which even a signal that can only just be found is shrunk too much."""
-        return _FIRST_RIDGE * self._curvature * sqrt(min(self._load(ranks), 1))
+        return first_ridge(self._curvature, self._load(ranks))
 
     def _resumed(self, points: list[LowRank], alpha: float) -> Trial[LowRank]:
         top = min(_REWIND * alpha, self._top(points[0].ranks))
@@ -128,7 +132,7 @@ class RankSearch:
                 other = self._replaced(best, 1 + failures // 3)
             else:
                 other = self.started(ranks, number) if failures % 3 == 1 else self._challenged(best)
-            is_better = other.error < _CLEAR_GAIN * best.error
+            is_better = other.error < CLEAR_GAIN * best.error
             best, failures = other if is_better else best, failures + (not is_better)
             if failures >= attempts or not (is_better or self._is_suspect(best)):
                 break
@@ -200,7 +204,7 @@ class RankSearch:
             if last.error > _POOR_FIT * self._folds.baseline and attempts:
                 last = min(last, self.started(wider), key=_error)
             leaner = min(last, self._trimmed(last, slack=False), key=_error)
-            if is_accepted := leaner.error < _CLEAR_GAIN * best.error:
+            if is_accepted := leaner.error < CLEAR_GAIN * best.error:
                 best = last = leaner
             elif last.error > _OVERFITTED * best.error and not self._is_suspect(best):
                 return

@@ -95,7 +95,8 @@ class TensorRegression(RegressionFigures, LinearMeasurementModel):
     ridge_weight_ : float
         The weight of ridge regression in ``coef_``, from 0 to 1.
     validation_score_ : float
-        The part of the deviance of held-out samples that the fits without them explain.
+        The part of the deviance of held-out samples that the fits without them explain. With
+        ``rank`` and ``alpha`` given and clear components, it is leave-one-out, from leverages.
     classes_ : array
         For classes. Of two, a positive predictor speaks for the second.
     n_iter_, converged_

@@ -20,17 +20,17 @@ def blockwise_descent(
     """
 
     def swept(point: LowRank) -> Iterate[LowRank]:
-        point = point.normalised()
         for block in range(len(point.blocks)):
             point = point.with_block(block, objective.best_block(point, block)).normalised(block)
         return objective.at(point)
 
     def from_blocks(blocks: list[Floats]) -> tuple[list[Floats], Iterate[LowRank]]:
-        reached = swept(start.with_blocks(blocks))
+        reached = swept(start.with_blocks(blocks).normalised())
         return reached.point.blocks, reached
 
     floor, plain = objective.floor, min(max_iter, _PLAIN_SWEEPS)
-    found = repeated(lambda at: swept(at.point), objective.at(start), floor, plain, tol)
+    first = objective.at(start.normalised())
+    found = repeated(lambda at: swept(at.point), first, floor, plain, tol)
     if found.converged or max_iter == plain:
         return found
     found = with_momentum(from_blocks, found.last.point.blocks, floor, max_iter - plain, tol)

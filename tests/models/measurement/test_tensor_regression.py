@@ -6,12 +6,14 @@ import pytest
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, LogisticRegression, PoissonRegressor, Ridge
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.metrics import d2_tweedie_score
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from invariantc.errors import InvariantError
 from invariantc.models import TensorRegression
+from invariantc.models.measurement.held_out import Folds
 from tests.models.planted import oblique, outer_sum, relative_error
 from tests.models.planted_measurements import linear_predictor, random_tucker, tucker_tensor
 
@@ -205,3 +207,33 @@ def test_luck_on_a_few_held_out_samples_is_no_fit():
     X, noise = rng.standard_normal((15, 3, 4)), rng.standard_normal(15)
     with pytest.warns(ConvergenceWarning, match="no better than a constant"):
         assert TensorRegression(1, n_init=1).fit(X, noise).validation_score_ > 0.1
+
+
+def test_a_high_score_on_eight_samples_of_noise_is_called_luck():
+    rng = np.random.default_rng(5)
+    X, noise = rng.standard_normal((8, 3, 3)), rng.standard_normal(8)
+    with pytest.warns(ConvergenceWarning, match="but for luck: 8 independent"):
+        assert TensorRegression(1, n_init=1).fit(X, noise).validation_score_ > 0.6
+
+
+@pytest.mark.parametrize(("decomposition", "family"), [("cp", "gaussian"), ("tucker", "poisson")])
+def test_given_rank_and_alpha_the_score_is_that_of_leaving_one_out(decomposition, family, rng):
+    X = rng.standard_normal((50, 2, 3))
+    predictor = X[:, 0].sum(axis=1) / 2 + 2
+    y = rng.poisson(np.exp(predictor)) if family == "poisson" else rng.normal(predictor, 0.4)
+    model = TensorRegression(1, decomposition, family, alpha=1e-4)
+    left_out = cross_val_predict(model, X, y, cv=LeaveOneOut())
+    expected = d2_tweedie_score(y, left_out, power=int(family == "poisson"))
+    assert 1 - model.fit(X, y).validation_score_ == pytest.approx(1 - expected, rel=0.1)
+
+
+def test_given_rank_and_alpha_only_doubtful_components_cost_folds(X, truth, rng, monkeypatch):
+    trials, trial = [], Folds.trial
+    monkeypatch.setattr(Folds, "trial", lambda *a, **k: trials.append(1) or trial(*a, **k))
+    y = linear_predictor(X, truth) + 0.1 * rng.standard_normal(len(X))
+    direct = TensorRegression(2, alpha=1e-3, tol=1e-10).fit(X, y)
+    assert not trials
+    by_folds = clone(direct).fit(X, y, groups=np.arange(len(X)))
+    np.testing.assert_allclose(direct.coef_, by_folds.coef_, atol=1e-5)
+    with pytest.warns(ConvergenceWarning, match="the rank is too high"):
+        clone(direct).set_params(n_init=1).fit(X, X[:, 0, 0, 0] + 0.1 * rng.standard_normal(len(X)))
