@@ -11,6 +11,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 L = TypeVar("L", bound=Hashable)
 
+_FEW_ROOTS = 16  # factors; with more, walking from each costs far more than comparing their marks
+
 Mark = tuple[int, ...]
 """A label's colour, which isomorphisms must preserve."""
 
@@ -122,14 +124,14 @@ def _components(
     vertices: Sequence[Iterable[L]], incidence: Mapping[L, list[int]]
 ) -> list[list[int]]:
     seen: set[int] = set()
-    found = []
+    found, unfollowed = [], dict(incidence)
     for start in range(len(vertices)):
         if start not in seen:
             seen.add(start)
             members = [start]
             for member in members:
                 for label in vertices[member]:
-                    for other in incidence[label]:
+                    for other in unfollowed.pop(label, ()):
                         if other not in seen:
                             seen.add(other)
                             members.append(other)
@@ -144,6 +146,10 @@ def _least_walk(
     marks: Mapping[L, Mark],
 ) -> CanonicalForm[L]:
     """The least breadth-first code; with ordered slots and two-ended labels, a root fixes it."""
+    if marks and len(roots) > _FEW_ROOTS:
+        own = [[marks.get(label, ()) for label in factors[root][1]] for root in roots]
+        greatest = max(own)  # which an isomorphism preserves
+        roots = [root for root, each in zip(roots, own) if each == greatest]
     best: list[Row] = []
     best_marks: tuple[Mark, ...] = ()
     ties: list[tuple[L, ...]] = []

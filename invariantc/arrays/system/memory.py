@@ -1,5 +1,7 @@
-"""The memory limit."""
+"""The memory limit, and the reuse of memory that was freed."""
 
+import ctypes
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -8,6 +10,7 @@ from invariantc.arrays.system.resources import process_memory
 from invariantc.errors import number_between
 
 _WORKER_MEMORY = ContextVar[int | None]("worker_memory", default=None)
+_REUSED_BYTES = 31 * 2**20  # just under the most to which glibc raises its threshold for mapping
 
 
 def resolve_limit(memory_limit: float | None) -> int:
@@ -25,3 +28,15 @@ def on_workers_with(memory: int) -> Iterator[None]:
         yield
     finally:
         _WORKER_MEMORY.reset(token)
+
+
+def reuse_freed_blocks() -> None:
+    """Let each block of a loop take the memory of the last, and not new pages from the system.
+
+    glibc maps and unmaps large arrays one by one, until it has seen a larger one freed (see
+    mallopt(3)). The one that it is shown here is never touched, and so takes no memory.
+    """
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        libc.free(ctypes.c_void_p(libc.malloc(ctypes.c_size_t(_REUSED_BYTES))))

@@ -23,8 +23,14 @@ FLOP = 1 / 35e9
 STEP = 25e-6
 """Dispatching one step."""
 
+LOOP_STEP = 75e-6
+"""The same in a loop, whose threads may have to wait for each other to take the GIL."""
+
 TASK = 60e-6
 """Submitting one task of a parallel loop to a thread."""
+
+TEAM = 0.6e-3
+"""Starting the threads of such a loop, and ending them."""
 
 WORTH_LOOPS = 1e-3
 """Work shorter than this gains nothing from blocks or threads."""
@@ -32,20 +38,33 @@ WORTH_LOOPS = 1e-3
 BOUND_CALLS = 50
 """The assumed calls of a bound program, over which its cached values are amortised."""
 
-BLAS_CALL = 0.4e-6
+BLAS_CALL = 0.1e-6
 """Starting one product of a batch."""
 
 THREADED_FLOPS = 2e6
 """BLAS runs a smaller product on one core."""
 
-BLAS_SPEEDUP = 1.9
-"""The speed-up of multithreaded BLAS on a larger one, on ``CORES`` cores."""
+_WELL_THREADED_FLOPS = 1e8  # below this, BLAS's threads spend much of a product waiting
+_FULL_SPEEDUP = 1.9  # of BLAS on ``CORES`` cores
+_PARTIAL_SPEEDUP = 1.3  # as measured for brief products and for Gram matrices of a few hundred rows
 
 READ = 0.45e-9
 """Streaming one entry through a product, a copy or a sum."""
 
+PACK = 0.25e-9
+"""Extra for an entry of a matrix product's operand, which BLAS first copies into panels."""
+
+TALL = 1e-9
+"""Extra for an entry of a tall matrix that meets a few columns, and not, transposed, a few rows."""
+
+FEW_COLUMNS = 48
+"""Those that BLAS's kernel for large products takes at once, at most."""
+
 EINSUM = 0.6e-9
 """One entry of a loop in ``numpy.einsum``."""
+
+EINSUM_ROW = 25e-9
+"""Starting its innermost loop."""
 
 ROW = 10e-9
 """Starting the innermost loop of a copy or a sum."""
@@ -95,9 +114,22 @@ def step_seconds(device: Device | None) -> float:
     return STEP * (device.speedup if device else 1)
 
 
-def tile_entries(device: Device | None) -> int:
+def dispatch_seconds(calls: float, device: Device | None) -> float:
+    """That of all the runs of a step."""
+    return calls * (LOOP_STEP if calls > 1 and not device else step_seconds(device))
+
+
+def tile_entries(device: Device | None, single: bool = False) -> int:
     """The usual size of a block."""
-    return device.tile if device else TILE
+    return device.tile if device else TILE * (1 + single)
+
+
+def blas_speedup(rows: int, columns: int, flops: int) -> float:
+    """From threads, among which BLAS divides a product's result but never its sums."""
+    if flops <= THREADED_FLOPS:
+        return 1
+    is_large = rows * columns >= TILE and flops > _WELL_THREADED_FLOPS
+    return _FULL_SPEEDUP if is_large or min(rows, columns) == 1 else _PARTIAL_SPEEDUP
 
 
 def read_seconds(entries: int, run: int, footprint: int) -> float:

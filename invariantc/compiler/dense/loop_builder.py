@@ -118,15 +118,17 @@ class LoopBuilder:
             self._copy(ref, order, assignment) if order else ref
             for ref, order in zip(operands, found.copies)
         ]
-        if consumer_cost and isinstance(kernel, Matmul):
-            extents, swapped = _extents(operands), kernel.swapped()
-            straight, transposed = (self.new(each.labels, extents) for each in (kernel, swapped))
-            self._hoisted_to[straight.value] = self._hoisted_to[transposed.value] = max(
-                map(self._level_of, operands)
-            )
-            if swapped.labels != kernel.labels and consumer_cost(transposed) < consumer_cost(
-                straight
-            ):
+        if isinstance(kernel, Matmul) and (swapped := kernel.swapped()).labels != kernel.labels:
+            extents = _extents(operands)
+
+            def seconds(way: Matmul) -> float:
+                if not consumer_cost:
+                    return way.orientation_seconds(extents)
+                ref = self.new(way.labels, extents)
+                self._hoisted_to[ref.value] = max(map(self._level_of, operands))
+                return way.orientation_seconds(extents) + consumer_cost(ref)
+
+            if seconds(swapped) < seconds(kernel):
                 kernel, operands = swapped, operands[::-1]
         return self._compute(kernel, operands, assignment)
 

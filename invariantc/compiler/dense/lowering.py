@@ -24,6 +24,7 @@ from invariantc.compiler.ir.schedule import Add, Ref, Schedule, Stage, Zeros, re
 # One more loop nest is tried for each such time that the region takes to run, which keeps planning
 # short beside execution.
 _SECONDS_PER_CANDIDATE = 0.025
+_USUAL_LABELS = 24  # over all steps of a region; with more, a loop nest takes longer to try
 _MOST_CANDIDATES = 16  # bounds planning time; later candidates are ranked as less promising
 _WORTH_SYMMETRY = 5e-3  # seconds of work below which a search for triangular loops does not pay
 _DEEPEST_FUSION = 2  # levels of optional fusion; each level is another search for loop nests
@@ -217,14 +218,18 @@ class _ScheduleBuilder:
         if len(fused) == 1:
             found.append(candidate(()))
             plain = found[-1].nest
-            if len(set(fused[0].legs)) < len(fused[0].legs):
-                return found[-1]  # a load with a repeated label, whose blocks would miss entries
+            # Blocks of a load would miss entries if a label repeats, and add up in float64.
+            is_diagonal = len(set(fused[0].legs)) < len(fused[0].legs)
+            if is_diagonal or (fused[0].is_load and self.policy.holds_single):
+                return found[-1]
             worth = machine.WORTH_LOOPS * (self.policy.device.speedup if self.policy.device else 1)
             if not plain.overflows and (self.policy.threaded_blas or plain.seconds < worth):
                 return found[-1]
         layouts = {node: ref.labels for node, ref in inputs.items()}
-        work = 2 * machine.FLOP * sum(network.size(involved(node.children)) for node in fused)
-        effort = min(2 + int(work / _SECONDS_PER_CANDIDATE), _MOST_CANDIDATES)
+        steps = [involved(node.children) for node in fused]
+        work = 2 * machine.FLOP * sum(map(network.size, steps))
+        each = _SECONDS_PER_CANDIDATE * max(1, sum(map(len, steps)) / _USUAL_LABELS) ** 2
+        effort = min(2 + int(work / each), _MOST_CANDIDATES)
         effort -= work < _WORTH_SYMMETRY
         tilings = Region(network, fused, layouts, self.policy).tilings(effort)
         for tried, (seconds, tiling) in enumerate(tilings):

@@ -152,10 +152,9 @@ class LoopNest:
         if not (self._writes_in_place and isinstance(step, Compute) and step.target == part):
             return False
         blocked = [label for label, block in zip(target.labels, target.blocks) if block]
-        kernel = step.kernel
-        return isinstance(kernel, Einsum) or (
-            isinstance(kernel, Matmul) and kernel.can_write(blocked)
-        )
+        if isinstance(step.kernel, Einsum):  # which is slow on short rows
+            return target.labels[-1] not in blocked or len(target.labels) == 1
+        return isinstance(step.kernel, Matmul) and step.kernel.can_write(blocked)
 
     def _new_work(self, node: Node, assignment: LoopAssignment) -> float:
         """The multiplications in one block of ``node`` and its descendants, if not yet done."""
@@ -185,7 +184,7 @@ class LoopNest:
         shares = min(shares, ceil(loop.size / loop.block.width))
         largest = max(1 / shares, 1 - (1 - loop.block.width / loop.size) ** len(band.labels))
         seconds = (serial + shares * each) * (max(largest, 1 / machine.CORES) + largest / 8)
-        seconds += machine.CORES * machine.TASK
+        seconds += machine.TEAM
         return Sharing(shares, private, seconds) if seconds < serial else None
 
     def _block_of(

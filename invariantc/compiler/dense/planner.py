@@ -141,7 +141,7 @@ def _plan(request: Request, limit: int) -> Schedule:
 
     # A setting must be clearly faster than the earlier ones, which are simpler or smaller.
     held = (spec if name in formed else spec.stored for name, spec in request.specs.items())
-    tile = machine.tile_entries(request.device)
+    tile = machine.tile_entries(request.device, request.single)
     default_cap = max([SMALL_INTERMEDIATE, tile, *(prod(spec.shape) for spec in held)])
     first = tile if request.load else default_cap
     settings = [(first, True)] * (max(sizes, default=0) <= first and not request.device)

@@ -192,8 +192,7 @@ class _MatmulMappings:
         flops = m * (m + 1) * k if symmetric else 2 * m * n * k
         if self.policy.is_complex:
             flops *= _COMPLEX_FLOPS - symmetric
-        is_split = self.policy.threaded_blas and flops > machine.THREADED_FLOPS
-        blas = calls * flops * machine.FLOP + machine.write_seconds(entries)
+        arithmetic, reading = calls * flops * machine.FLOP + machine.write_seconds(entries), 0.0
         seconds = calls * machine.BLAS_CALL + symmetric * entries * machine.MIRROR
         scratch = read = 0
         if self.policy.is_complex and not (symmetric and m == 1):
@@ -205,9 +204,10 @@ class _MatmulMappings:
         for side, (view, free) in enumerate(zip(self.views, (rows, columns))):
             size, own = prod(view.shape), calls * self._size(free) * k
             if side and symmetric:
-                blas += size * machine.READ * (m > 1)
+                reading += size * machine.READ * (m > 1)
                 continue
             read += size
+            reading += own * machine.PACK * (min(m, n) > 1) * (1 + (size > machine.LARGE))
             if device and not self._is_strided(view, batch, free, copies[side]):
                 scratch += own
                 seconds += machine.write_seconds(own) + own * machine.CACHE_MISS
@@ -215,14 +215,14 @@ class _MatmulMappings:
                 copying += self.copy_weights[side] * (
                     machine.STEP + copy_kernel(view, order).seconds
                 )
-                blas += machine.read_seconds(size, size, size) * own / size
+                reading += machine.read_seconds(size, size, size) * own / size
             else:
-                blas += view.read_seconds() * own / size
-                blas += own * machine.READ * (min(m, n) > 1 and size > machine.LARGE)  # packing
+                reading += view.read_seconds() * own / size
                 if not free:
                     along = [label for label in inner if self.extents[label] > 1][-1]
                     seconds += calls * k * view.miss_seconds(along)
-        blas /= machine.BLAS_SPEEDUP if is_split else 1
+        speedup = machine.blas_speedup(m, n, flops) if self.policy.threaded_blas else 1
+        blas = (arithmetic + reading) / speedup
 
         labels = (*batch[len(summed) :], *rows, *columns)
         left, right = sides
@@ -232,7 +232,9 @@ class _MatmulMappings:
         if not self.policy.holds_single:
             yield Selection(kernel.seconds + copying, kernel, tuple(orders))
         if self.policy.single:
-            seconds += blas / 2 + machine.STEP / 2
+            seconds += (
+                arithmetic / 2 + reading * (1 if min(m, n) > 1 else 0.5)
+            ) / speedup + machine.STEP / 2
             seconds += machine.READ * entries * (k > SINGLE_SUM) * (1 + k // SINGLE_SUM)
             scratch += (read + entries) // 2 + buffer_entries(read, 3)
             if device:

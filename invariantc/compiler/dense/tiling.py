@@ -1,6 +1,7 @@
 """Candidate loop nests for a region: which labels to cut into blocks, and how wide."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import islice, permutations
 from math import ceil, factorial, inf, prod
 from typing import NamedTuple
@@ -53,9 +54,10 @@ class Region:
     ) -> None:
         self._network, self._sizes, self._cap = network, network.sizes, policy.cap
         self._device = policy.device
-        self._tile = min(policy.cap, machine.tile_entries(policy.device))
+        self._tile = min(policy.cap, machine.tile_entries(policy.device, policy.single))
         self._temporaries = [node.legs for node in fused]
         self._inputs = list(inputs.values())
+        self._volume = cache(lambda axes: (network.size(axes), frozenset(axes)))
         self._steps = []
         for node in {network.identify(node).key: node for node in fused[::-1]}.values():
             below = [part for part in fused if part.members <= node.members]
@@ -158,13 +160,12 @@ class Region:
 
     def _score(self, labels: Axes) -> float:
         """The work if nothing were hoisted or shared, with a penalty for what does not fit yet."""
-        unit_widths = dict.fromkeys(labels, 1)
-        work = self._entries(labels, {}) * sum(
-            [self._entries(s.labels, unit_widths) for s in self._steps]
-        )
-        excess = sum(
-            [max(self._entries(axes, unit_widths) - self._cap, 0) for axes in self._temporaries]
-        )
+        def block(axes: Axes) -> int:
+            whole, own = self._volume(axes)
+            return whole // prod([self._sizes[label] for label in labels if label in own])
+
+        work = self._entries(labels, {}) * sum([block(step.labels) for step in self._steps])
+        excess = sum([max(block(axes) - self._cap, 0) for axes in self._temporaries])
         return float(work * (1 + excess / self._cap) ** 0.5)
 
     def _orders(self, group: Axes, plain: Axes) -> list[list[Axes]]:

@@ -1,6 +1,6 @@
 """The dense kernels (copy, einsum, batched matmul), their costs, and the views they read."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from string import ascii_letters
@@ -119,17 +119,29 @@ class Matmul(Kernel):
     summed: int
     symmetric: bool
 
+    @property
+    def free(self) -> tuple[Labels, Labels]:
+        """The labels of the rows of its matrices, and of their columns."""
+        columns = len(self.labels) - len(self.right[-2])
+        return self.labels[columns - len(self.left[-2]) : columns], self.labels[columns:]
+
     def can_write(self, blocked: Container[str]) -> bool:
         """Whether BLAS can write to an array that is cut along these labels."""
-        rows, columns = len(self.left[-2]), len(self.right[-2])
-        free = self.labels[len(self.labels) - rows - columns :]
-        return not any(label in blocked for label in (*free[1:rows], *free[rows + 1 :]))
+        return not any(label in blocked for own in self.free for label in own[1:])
+
+    def orientation_seconds(self, extents: Mapping[str, int]) -> float:
+        """What it costs beyond ``seconds``, which are those of the better way round."""
+        rows, columns = (prod([extents[label] for label in own]) for own in self.free)
+        if 1 < columns <= machine.FEW_COLUMNS < rows / 4:
+            return machine.TALL * self.flops / (2 * columns)
+        # BLAS zeroes a panel of whole rows before it adds to it, and a wide one leaves the cache.
+        is_wide = machine.FEW_COLUMNS < rows < columns / 4 and rows * columns > machine.LARGE
+        return is_wide * 2 * machine.READ * prod([extents[label] for label in self.labels])
 
     def swapped(self) -> "Matmul":
         """The kernel for the operands the other way round, which gives transposed matrices."""
-        columns = len(self.labels) - len(self.right[-2])
-        rows = columns - len(self.left[-2])
-        labels = self.labels[:rows] + self.labels[columns:] + self.labels[rows:columns]
+        rows, columns = self.free
+        labels = self.labels[: len(self.labels) - len(rows + columns)] + columns + rows
         return replace(self, labels=labels, left=self.right, right=self.left)
 
 
@@ -154,15 +166,13 @@ def copy_kernel(view: View, order: Labels | None = None, single: bool = False) -
     return Copy(order or view.labels, 0, 0, seconds * (1 - single / 4), axes, single=single)
 
 
-def _merged(first: Labels, second: Labels) -> Labels:
-    """Both in their own order, as far as that allows. The innermost axis stays innermost."""
-    order = list(dict.fromkeys(first))
-    place = len(order)
-    for label in reversed(second):
-        if label in order:
-            place = order.index(label)
-        else:
+def _merged(smaller: Labels, larger: Labels) -> Labels:
+    """Both in their own order as far as that allows, and the larger one's axes innermost."""
+    order, place = list(dict.fromkeys(larger)), 0
+    for label in smaller:
+        if label not in order:
             order.insert(place, label)
+        place = order.index(label) + 1
     return tuple(order)
 
 
@@ -172,8 +182,8 @@ def einsum_kernel(
     """The fallback kernel, ``numpy.einsum``, which can do any step."""
     if len(extents) > _EINSUM_LABELS:
         raise LimitError(f"a step has {len(extents)} indices; the limit is {_EINSUM_LABELS}.")
-    largest_first = sorted(views, key=lambda view: -prod(view.shape))
-    order = _merged(largest_first[0].labels, largest_first[-1].labels)
+    by_size = sorted(views, key=lambda view: prod(view.shape))
+    order = _merged(by_size[0].labels, by_size[-1].labels)
     labels = tuple([label for label in order if label in legs])
     symbols = dict(zip(order, ascii_letters))
 
@@ -183,7 +193,7 @@ def einsum_kernel(
 
     volume = prod(extents.values())
     innermost = next((label for label in reversed(order) if extents[label] > 1), "")
-    per_entry = machine.EINSUM + machine.ROW / extents.get(innermost, 1)
+    per_entry = machine.EINSUM + machine.EINSUM_ROW / extents.get(innermost, 1)
     per_entry += sum([view.miss_seconds(innermost) for view in views])
     traffic = sum([view.read_seconds() - prod(view.shape) * machine.READ for view in views])
     traffic += machine.write_seconds(prod([extents[label] for label in labels]))

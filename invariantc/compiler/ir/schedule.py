@@ -231,16 +231,16 @@ def add_seconds(target: Ref, labels: Sequence[str]) -> float:
 
 def estimate_seconds(steps: Iterable[Step], device: machine.Device | None = None) -> float:
     """The time that ``steps`` take on the model machine."""
-    total, dispatch = 0.0, machine.step_seconds(device)
+    total = 0.0
     for step in steps:
         match step:
             case Compute(_, kernel, _, (calls, full)):
-                total += calls * dispatch + full * kernel.seconds
+                total += machine.dispatch_seconds(calls, device) + full * kernel.seconds
             case Zeros():
                 total += machine.write_seconds(step.target.size) / machine.CORES  # done on use
             case Add(target, source, _, (calls, full)):
                 labels = (source or target).labels
-                total += calls * dispatch + full * add_seconds(target, labels)
+                total += machine.dispatch_seconds(calls, device) + full * add_seconds(target, labels)
             case Loop(_, _, body, sharing):
                 total += sharing.seconds if sharing else estimate_seconds(body, device)
     return total

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from invariantc.arrays import Floats, Source
+from invariantc.arrays.system.memory import reuse_freed_blocks
 from invariantc.arrays.system.threads import Team
 from invariantc.compiler.ir.schedule import Add, Compute, Free, Loop, Ref, Schedule, Step, Zeros
 from invariantc.runtime.backends.numpy_kernels import NUMPY
@@ -18,6 +19,8 @@ from invariantc.runtime.backends.table import Backend, transposed
 
 Tick = Callable[[float], None]
 """Is told the flops of each step once it is done, from any thread."""
+
+reuse_freed_blocks()
 
 
 def run(

@@ -44,8 +44,8 @@ class MatrixProduct:
         )
         batch = list(map(max, self._rows[:-2], self._columns[:-2]))
         self._products = *batch, self._rows[-2], self._columns[-1]
-        self._summed, self.symmetric = tuple(range(lead, lead + summed)), symmetric
-        self.terms = self._rows[-1] * prod(batch[lead : lead + summed])
+        self.summed, self.symmetric = tuple(range(lead, lead + summed)), symmetric
+        self.terms = self._rows[-1]
         del batch[lead : lead + summed]
         self._out = *batch, *self._products[-2:]
         free = [shape[lead + k] for side, shape in zip((left, right), shapes) for k in side[-2]]
@@ -60,14 +60,14 @@ class MatrixProduct:
         return rows, right.transpose(self._right_axes).reshape(self._columns)
 
     def write(
-        self, left: Any, right: Any, result: Any, multiply: Multiply = matrix_products
+        self, left: Any, right: Any, result: Any, multiply: Multiply = matrix_products, dtype: Any = None
     ) -> Any:
-        """Fill ``result``, and return it."""
+        """Fill ``result``, and return it. Products that are then added up may have another type."""
         out = result.reshape(self._out)
-        products = np.empty(self._products, out.dtype) if self._summed else out
+        products = np.empty(self._products, dtype or out.dtype) if self.summed else out
         multiply(*self.matrices(left, right), products)
-        if self._summed:
-            products.sum(axis=self._summed, out=out)
+        if self.summed:
+            products.sum(self.summed, out.dtype, out)
         return result
 
     def __call__(self, left: Any, right: Any) -> Any:

@@ -42,8 +42,8 @@ def _is_ordinary(array: Any, lead: int) -> bool:
 
 def rounded_copy(view: Any, lead: int) -> Any:
     """In contiguous memory, and in float32 if it is of ordinary size."""
-    rounded = np.require(view, np.float32, ["C_CONTIGUOUS", "ALIGNED"])
-    if _is_ordinary(rounded, lead):
+    rounded = np.asarray(view, np.float32, "C")
+    if _is_ordinary(rounded, lead) and rounded.flags.aligned:
         return rounded
     del rounded
     return native(view)
@@ -52,6 +52,8 @@ def rounded_copy(view: Any, lead: int) -> Any:
 def single_product(product: MatrixProduct, left: Any, right: Any, lead: int, out: Any) -> Any:
     """In float32 if its sums are short, unless it must be written to ``out``."""
     if out is None and is_single(left) and is_single(right) and product.terms <= SINGLE_SUM:
+        if product.summed:
+            return product.write(left, right, np.empty(product.shape), dtype=np.float32)
         result = product.write(left, right, np.empty(product.shape, np.float32))
         return result if _is_ordinary(result, lead) else result.astype(np.float64)
 
@@ -61,8 +63,8 @@ def single_product(product: MatrixProduct, left: Any, right: Any, lead: int, out
         rows, exponent = _scaled(rows, lead)
         columns, other = (rows.mT, exponent) if product.symmetric else _scaled(columns, lead)
         _add_stretches(rows, columns, out)
-        if np.any(exponent + other):
-            np.ldexp(out, exponent + other, out=out)
+        if isinstance(total := exponent + other, np.ndarray):
+            np.ldexp(out, total, out=out)
 
     return product.write(left, right, np.empty(product.shape) if out is None else out, multiply)
 
@@ -87,8 +89,8 @@ def _add_stretches(rows: Any, columns: Any, out: Any) -> None:
             side[..., start : start + count * width].reshape(*side.shape[:-1], count, width)
             for side in (rows, columns.mT)
         )
-        parts = np.matmul(np.moveaxis(left, -2, 0), np.moveaxis(right, -2, 0).mT)
-        part = parts[0] if count == 1 else parts.sum(axis=0, dtype=np.float64)
+        parts = np.matmul(left.swapaxes(-2, -3), right.swapaxes(-2, -3).mT)
+        part = parts[..., 0, :, :] if count == 1 else parts.sum(axis=-3, dtype=np.float64)
         if start:
             out += part
         else:
