@@ -93,6 +93,10 @@ def geometric_mean(ratios):
     return float(np.exp(np.mean(np.log(list(ratios)))))
 
 
+def spread(ratios):
+    return f"{geometric_mean(ratios := list(ratios)):.2f}×, least {min(ratios):.2f}×"
+
+
 def row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 

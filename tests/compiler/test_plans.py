@@ -8,6 +8,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import invariantc as ic
+from invariantc.compiler.cost import machine
 from invariantc.compiler.dense.planner import Request, plan
 from invariantc.runtime.backends.interpreter import run
 from tests.helpers import least_memory, random_graph, relabelled, traced_peak
@@ -68,6 +69,30 @@ def test_one_program_for_many_graphs_does_less_than_one_for_each():
     # The rest cost little more than the triangle that five of them contain, in any order.
     for each in listed, listed[::-1]:
         assert flops(each, 60) < 4 * 60**5 < sum(flops(graph, 60) for graph in listed) / 2
+
+
+def test_blocks_are_written_straight_to_the_result(rng):
+    A, B, C = rng.standard_normal((3, 40_000, 8, 8))
+    with threadpool_limits(1):
+        value, peak = traced_peak(lambda: ic.einsum("bij,bjk,bkl->bil", A, B, C))
+    np.testing.assert_allclose(value, A @ B @ C, atol=1e-12)
+    assert peak < value.nbytes + 1.5 * 8 * machine.TILE  # one block, of the first product
+
+
+def test_a_small_evaluation_takes_no_canonical_form_and_still_shares_a_gram_matrix(
+    monkeypatch, rng
+):
+    X = rng.integers(-2, 3, (4, 5, 6))
+    term, gram = ic.pillow(0).terms[0], X.reshape(4, -1) @ X.reshape(4, -1).T
+    monkeypatch.setattr("invariantc.compiler.ir.network.canonical_form", None)
+    schedule = plan(Request([[term]], {"T": ic.TensorSpec(X.shape)}, is_one_off=True), 10**6)
+    assert run(schedule, [X.astype(float)])[0] == np.sum(gram**2)
+    assert schedule.flops == 2 * 4 * 4 * 30 + 2 * 4 * 4
+
+
+def test_a_large_evaluation_gets_the_plan_that_compile_makes():
+    request = Request([ic.tetrahedron().terms], {"T": ic.TensorSpec((60, 60, 60))})
+    assert plan(request._replace(is_one_off=True), 10**9) == plan(request, 10**9)
 
 
 def test_a_middle_mode_needs_no_transposed_copy_of_the_tensor():

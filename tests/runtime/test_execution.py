@@ -80,6 +80,28 @@ def test_single_precision_is_off_by_a_sliver_of_the_noise(graph, shape, scale, r
     assert 0 < abs(program(X) - ic.evaluate(graph, X)) < 1e-3 * deviation
 
 
+@pytest.mark.parametrize("scales", [(1e-25, 1e25, 1), (1e17, 1e17, 1e17), (1e-6, 1e-6, 1e-6)])
+def test_a_chain_in_single_precision_leaves_float32_where_it_would_overflow(scales, rng):
+    A, B, C = (scale * rng.standard_normal((500, 500)) for scale in scales)
+    exact = A @ B @ C
+    error = np.abs(ic.einsum("ij,jk,kl", A, B, C, precision="single") - exact).max()
+    assert 0 < error / np.abs(exact).max() < 1e-5
+
+
+def test_a_brief_call_keeps_every_check(rng):
+    program, X = ic.compile(ic.melon().cut("a"), (3, 4, 5)), rng.integers(-2, 3, (3, 4, 5))
+    for given in X, X.astype(">f8"), np.asfortranarray(X, "f2"), np.repeat(X * 1.0, 2, 2)[..., ::2]:
+        assert np.array_equal(program(given), np.einsum("abc,dbc", X, X))
+    assert np.isfinite(program(X * 1e150)).all()  # although its sum of squares is not
+    for wrong, cause in (np.nan, "NaN"), (1e200, "too large"):
+        with pytest.raises(ic.DataError, match=cause):
+            program(X * wrong)
+    with pytest.raises(ic.DataError):
+        program(np.ma.masked_equal(X, 0))
+    with pytest.raises(ic.GraphError, match="no operand 'U'"):
+        program(T=X, U=X)
+
+
 def test_long_sums_are_not_done_in_single_precision():
     X = np.full((200, 300, 300), 1 + 2**-11, dtype=np.float32)
     gram = ic.evaluate(ic.melon().cut("a"), X, precision="single")

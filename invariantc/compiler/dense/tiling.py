@@ -160,6 +160,7 @@ class Region:
 
     def _score(self, labels: Axes) -> float:
         """The work if nothing were hoisted or shared, with a penalty for what does not fit yet."""
+
         def block(axes: Axes) -> int:
             whole, own = self._volume(axes)
             return whole // prod([self._sizes[label] for label in labels if label in own])

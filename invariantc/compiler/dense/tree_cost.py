@@ -53,7 +53,9 @@ def _seconds(network: Network, node: Node, groups: Iterable[frozenset[str]]) -> 
     seconds = 2 * machine.FLOP * network.size(labels)
     seconds += machine.READ * sum([network.size(part.legs) for part in (node, *node.children)])
     if len(labels) == len(node.legs) and len(node.children) == 2:  # entrywise, so not for BLAS
-        seconds += network.size(labels) * machine.EINSUM_ROW / network.size(node.children[1].legs[-1:])
+        seconds += (
+            network.size(labels) * machine.EINSUM_ROW / network.size(node.children[1].legs[-1:])
+        )
     symmetric = {k for group in groups if len(group.intersection(labels)) > 1 for k in group}
     if symmetric:
         seconds *= _SYMMETRIC_COST

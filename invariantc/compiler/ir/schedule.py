@@ -240,7 +240,9 @@ def estimate_seconds(steps: Iterable[Step], device: machine.Device | None = None
                 total += machine.write_seconds(step.target.size) / machine.CORES  # done on use
             case Add(target, source, _, (calls, full)):
                 labels = (source or target).labels
-                total += machine.dispatch_seconds(calls, device) + full * add_seconds(target, labels)
+                total += machine.dispatch_seconds(calls, device) + full * add_seconds(
+                    target, labels
+                )
             case Loop(_, _, body, sharing):
                 total += sharing.seconds if sharing else estimate_seconds(body, device)
     return total

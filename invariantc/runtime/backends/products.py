@@ -60,7 +60,12 @@ class MatrixProduct:
         return rows, right.transpose(self._right_axes).reshape(self._columns)
 
     def write(
-        self, left: Any, right: Any, result: Any, multiply: Multiply = matrix_products, dtype: Any = None
+        self,
+        left: Any,
+        right: Any,
+        result: Any,
+        multiply: Multiply = matrix_products,
+        dtype: Any = None,
     ) -> Any:
         """Fill ``result``, and return it. Products that are then added up may have another type."""
         out = result.reshape(self._out)
