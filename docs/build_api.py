@@ -21,6 +21,7 @@ CHAPTERS = {
     "Programs and operands": ("compiler", "arrays", "runtime"),
     "Detection and recovery": ("pca",),
     "Models": ("models",),
+    "Summaries": ("summaries",),
     "Solvers": ("solvers",),
     "Files": ("io",),
     "The atlas": ("experiments",),

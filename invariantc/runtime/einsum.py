@@ -61,7 +61,8 @@ def einsum(
     shapes, identities = tuple([a.shape for a in arrays]), tuple(map(places.index, places))
     parsed, program = _planned(text, shapes, identities, memory_limit, precision)
     types = tuple([array.dtype for array in arrays])
-    kind = _result_type(types, None if out is None else out.dtype, dtype, casting)
+    asked = None if dtype is None else np.dtype(dtype)
+    kind = _result_type(types, None if out is None else out.dtype, asked, casting)
     if dtype is not None:
         arrays = [a if np.can_cast(a.dtype, kind) else a.astype(kind) for a in arrays]
     if out is not None and out.shape != parsed.shape:
@@ -105,7 +106,7 @@ def _result_type(
     everything = [*types, *([] if out is None else [out])]
     if wrong := [each for each in everything if each.kind not in "biufcO"]:
         raise DataError(f"einsum needs numbers, but an operand has the type {wrong[0]}.")
-    kind = np.result_type(*everything) if dtype is None else np.dtype(dtype)
+    kind = np.result_type(*everything) if dtype is None else dtype
     for source, target in [(each, kind) for each in types] + ([] if out is None else [(kind, out)]):
         if not np.can_cast(source, target, casting):
             raise DataError(f"{source} cannot be cast to {target} with casting={casting!r}.")

@@ -179,7 +179,7 @@ class OperandChecker:
 
     def quick_answer(self, results: Sequence[Floats]) -> Any:
         """As :meth:`answer` for real arrays, or ``None`` if one may not be finite."""
-        values = []
+        values: list[Any] = []
         for result in results:
             if result.ndim:
                 values.append(result)

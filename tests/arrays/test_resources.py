@@ -154,7 +154,7 @@ def test_programs_and_blas_together_stay_within_the_cpus(monkeypatch, cpus):
     monkeypatch.setattr(np, "matmul", noting)
     with threadpool_limits(4):
         before = threadpool_info()
-        for size in 8, 60:
+        for size in 20, 60:  # without and with a loop; BLAS has no threads for smaller products
             seen.clear()
             assert ic.evaluate(ic.tetrahedron(), np.ones((size,) * 3)) == size**6
             assert 1 <= sum(count for _, count in seen) <= cpus

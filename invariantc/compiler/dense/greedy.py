@@ -45,7 +45,7 @@ def _path(refs: list[Ref], out: Labels, sizes: dict[str, int]) -> list[tuple[int
     number = dict(zip(sizes, count()))
     inputs, output = [frozenset(map(number.get, r.labels)) for r in refs], map(number.get, out)
     numbered = dict(enumerate(sizes.values()))
-    return list(ssa_greedy_optimize(inputs, frozenset(output), numbered))  # type: ignore[arg-type]
+    return list(ssa_greedy_optimize(inputs, frozenset(output), numbered))
 
 
 class _Builder:
@@ -62,7 +62,7 @@ class _Builder:
 
     def joined(self, left: Ref, right: Ref) -> Ref:
         """The contraction of two values, which nothing else then uses."""
-        batch, inner, rows, users = [], [], [], self._users
+        batch, inner, rows, users = list[str](), list[str](), list[str](), self._users
         for label in left.labels:
             if label not in right.labels:
                 rows.append(label)
@@ -77,11 +77,11 @@ class _Builder:
             (*[(own(k),) for k in batch], tuple(map(own, free)), tuple(map(own, inner)))
             for own, free in ((left.labels.index, rows), (right.labels.index, columns))
         )
-        size = self._sizes.__getitem__
-        calls, read = prod(map(size, batch)), prod(left.shape) + prod(right.shape)
-        flops = 2 * prod(map(size, (*labels, *inner)))
+        sizes, read = self._sizes, prod(left.shape) + prod(right.shape)
+        calls, written = prod([sizes[k] for k in batch]), prod([sizes[k] for k in labels])
+        flops = 2 * written * prod([sizes[k] for k in inner])
         seconds = flops * machine.FLOP + calls * machine.BLAS_CALL
-        seconds += (machine.READ + machine.STRIDE) * (read + prod(map(size, labels)))
+        seconds += (machine.READ + machine.STRIDE) * (read + written)
         symmetric = left.value == right.value and ours == theirs
         # Both operands may be copied, to make matrices of them.
         kernel = Matmul(labels, flops, read, seconds, ours, theirs, 0, symmetric)
