@@ -2,6 +2,7 @@
 
 import tracemalloc
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import product
 from pathlib import Path
 from unittest.mock import patch
@@ -107,8 +108,16 @@ def least_memory(call):
     raise AssertionError("one byte was enough")
 
 
+_LOADED_ON_FIRST_USE = (
+    *("cotengra", "scipy.ndimage", "scipy.optimize", "scipy.sparse.linalg"),
+    *("invariantc.theory.combination", "invariantc.theory.wick.recursion"),
+)
+
+
 def traced_peak(call):
     """What ``call`` returns, and the most bytes that it holds at once."""
+    for library in _LOADED_ON_FIRST_USE:  # their own objects are no working memory
+        import_module(library)
     tracemalloc.start()
     try:
         return call(), tracemalloc.get_traced_memory()[1]

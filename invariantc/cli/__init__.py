@@ -22,6 +22,7 @@ from invariantc.cli import (
 )
 from invariantc.cli.messages import as_options
 from invariantc.cli.report import say, warn
+from invariantc.cli.startup import without_early_collections
 from invariantc.errors import InvariantError
 
 
@@ -78,4 +79,5 @@ def main() -> None:
     """Run the command line."""
     if threads := thread_limit():  # every BLAS and OpenMP reads this as it loads
         os.environ["OMP_NUM_THREADS"] = str(threads)
-    app(prog_name="invariantc")
+    with without_early_collections():
+        app(prog_name="invariantc")

@@ -11,6 +11,7 @@ from invariantc.cli import arguments as arg
 from invariantc.cli.inputs import Input, Reading, reads_a_file
 from invariantc.cli.messages import model_name
 from invariantc.cli.report import TEXT_FORMATS, Report
+from invariantc.cli.startup import load_estimators
 from invariantc.summaries.text import format_shape
 
 _FORMATS = (".npy", ".csv", *TEXT_FORMATS)
@@ -31,6 +32,7 @@ def commands_for(model: Any) -> list[str]:
 def _loaded(path: Path, command: str, reading: Reading) -> Any:
     if path.suffix.lower() != ".npz":
         raise ic.FileError(f"the model comes first, as the .npz file that fit saved; got {path}.")
+    load_estimators()
     model = ic.load_model(path)
     name = model_name(type(model).__name__)
     if command not in (others := commands_for(model)):

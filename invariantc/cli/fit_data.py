@@ -13,8 +13,6 @@ import numpy as np
 import invariantc as ic
 from invariantc.arrays import modes_of
 from invariantc.arrays.modes import Mode, plain_labels
-from invariantc.arrays.tables.reading import AmbiguousTableError
-from invariantc.arrays.tables.table import NotANumberError
 from invariantc.cli import arguments as arg
 from invariantc.cli.inputs import Reading
 from invariantc.io.formats import matching
@@ -268,6 +266,9 @@ def _matched(X: Any, is_sorted: bool, file: Path, y: Any, values: Any) -> Any:
 
 
 def _response_table(file: Path, name: str | None, reading: Reading, samples: str | None) -> Any:
+    from invariantc.arrays.tables.reading import AmbiguousTableError  # these load pandas
+    from invariantc.arrays.tables.table import NotANumberError
+
     own = replace(reading, layout="samples", value=name)
     if samples is not None:
         with suppress(ic.FileError):  # it need not have a column that names the samples

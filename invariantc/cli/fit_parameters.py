@@ -8,6 +8,7 @@ from typing import Any
 import invariantc as ic
 from invariantc.cli import arguments as arg
 from invariantc.cli.messages import Flags, as_options, model_name
+from invariantc.cli.startup import load_estimators
 from invariantc.models.catalog import ESTIMATORS
 
 MODELS = tuple(map(model_name, ESTIMATORS))
@@ -31,6 +32,7 @@ def estimator(name: str, options: Mapping[str, object], settings: Iterable[str])
     title = next((each for each in ESTIMATORS if _letters(each) == _letters(name)), None)
     if title is None:
         raise ic.InvariantError(f"there is no model {name!r}. Choose from {', '.join(MODELS)}.")
+    load_estimators()
     model = getattr(ic.models, title)()
     known = list(model.get_params())
     given = [(k, _PARAMETERS[k], str(value)) for k, value in options.items() if value is not None]

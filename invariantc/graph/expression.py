@@ -300,6 +300,11 @@ def _format_open(term: Term) -> str:
     return f"{'*'.join(map(str, term.factors)) or 1} -> {','.join(term.out)}"
 
 
+def degree_of(terms: Iterable[Term]) -> int:
+    """The most copies of the tensor in a term."""
+    return max(len(term.factors) for term in terms)
+
+
 def operand_orders(terms: Iterable[Term]) -> dict[str, int]:
     """The order of each operand, by name, in order of appearance."""
     orders: dict[str, int] = {}

@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator
+import scipy  # its parts load on first use
 
 from invariantc.arrays import Given, as_source
 from invariantc.arrays.modes import leg_modes
@@ -103,7 +103,7 @@ def linear_operator(
     memo.hold(arrays)
     products = (partial(_apply, memo, OperandChecker(job, True), k) for k in range(2))
     dtype = np.complex128 if job.is_complex else np.float64
-    return LinearOperator((prod(left), prod(right)), *products, dtype=dtype)
+    return scipy.sparse.linalg.LinearOperator((prod(left), prod(right)), *products, dtype=dtype)
 
 
 def _sides(legs: Sequence[str], rows: Legs | None, cols: Legs | None) -> list[list[int]]:

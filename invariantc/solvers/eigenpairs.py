@@ -5,8 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+import scipy  # its parts load on first use
 
 from invariantc.arrays import SUM_ROUNDING, Floats
 
@@ -37,7 +36,7 @@ def leading_eigenpairs(
     if only_those and not by_magnitude:
         wanted = max(len(matrix) - count, 0), len(matrix) - 1
         with suppress(np.linalg.LinAlgError):  # among equal eigenvalues it can fail, or lose some
-            values, vectors = eigh(matrix, subset_by_index=wanted, check_finite=False)
+            values, vectors = scipy.linalg.eigh(matrix, subset_by_index=wanted, check_finite=False)
             if len(values) == min(count, len(matrix)):
                 return _highest(values, vectors, count, False)
     return _highest(*np.linalg.eigh(matrix), count, by_magnitude)
@@ -56,13 +55,13 @@ def lanczos_eigenpairs(
 
     It keeps ``width`` Lanczos vectors. ``tol`` is relative to each eigenvalue.
     """
-    operator = LinearOperator((len(start),) * 2, times, dtype=np.float64)
+    operator = scipy.sparse.linalg.LinearOperator((len(start),) * 2, times, dtype=np.float64)
     which = "LM" if by_magnitude else "LA"
     try:
-        values, vectors = eigsh(
+        values, vectors = scipy.sparse.linalg.eigsh(
             operator, count, which=which, v0=start, ncv=width, tol=tol, maxiter=restarts
         )
-    except ArpackError:
+    except scipy.sparse.linalg.ArpackError:
         return None
     rising = np.argsort(values)
     return _highest(values[rising], vectors[:, rising], count, by_magnitude)

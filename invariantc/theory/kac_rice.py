@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import gammaln, logsumexp
 
 from invariantc.arrays import Floats
 from invariantc.graph.canonical import Symmetry
+from invariantc.theory.law import root_between
 
 _GRID = np.concatenate([[0], np.geomspace(1e-7, 1e3, 500)])  # for the tail, 50 points a decade
 _LARGEST_FIT = 1e100  # its square is still finite, and its p-value is long since zero
@@ -57,7 +57,7 @@ class KacRiceLaw:
         self._lowest, self._levels = 0.0, dict[float, float]()
         if self._slope(np.zeros(1))[0] < -1e-9:
             far = 2 * len(shape) * math.sqrt(max(shape))
-            self._lowest = brentq(lambda x: self._slope(np.array([x]))[0], 0, far)
+            self._lowest = root_between(lambda x: self._slope(np.array([x]))[0], 0, far)
         self.edge = float(self._level(np.array([self._lowest]))[0])
 
     def shortfall(self, earlier: float) -> float:
@@ -86,7 +86,7 @@ class KacRiceLaw:
         while self.p_value(high) > chance:
             if (high := 2 * high) > _LARGEST_FIT:
                 return math.inf
-        return float(brentq(lambda fit: self.p_value(fit) - chance, self.edge, high, rtol=1e-6))
+        return float(root_between(lambda fit: self.p_value(fit) - chance, self.edge, high, 1e-6))
 
     def dispersed(self, fit: float, dispersion: float) -> float:
         """What a fit counts as, if the variance along it is this many times the noise's."""
@@ -116,7 +116,7 @@ class KacRiceLaw:
         return np.asarray(1 - (feedback / (1 + feedback / self._modes)).sum(0))
 
     def _solve(self, fit: float) -> float:
-        return float(brentq(lambda x: self._level(np.array([x]))[0] - fit, self._lowest, fit))
+        return float(root_between(lambda x: self._level(np.array([x]))[0] - fit, self._lowest, fit))
 
     def _log_density(self, x: Floats) -> Floats:
         """Of the maxima of the fit's magnitude, by x."""

@@ -20,6 +20,7 @@ from invariantc.graph.expression import (
     Term,
     collect,
     common_classes,
+    degree_of,
     multiply,
     operand_orders,
     tensor_order,
@@ -312,8 +313,3 @@ def _products(powers: Iterable[Power]) -> int:
 
 def _copies(powers: Iterable[Power]) -> int:
     return sum(power * degree_of(statistic) for statistic, power in powers)
-
-
-def degree_of(statistic: Statistic) -> int:
-    """The most copies of the tensor in a term."""
-    return max(len(term.factors) for term in statistic)

@@ -13,13 +13,13 @@ import sympy
 from invariantc.errors import GraphError, InvariantError, ShapeError, number_between
 from invariantc.graph.canonical import components, mode_groups
 from invariantc.graph.chains import chain_of, symmetric_root
-from invariantc.graph.expression import Algebraic, Term, real_terms
+from invariantc.graph.expression import Algebraic, Term, degree_of, real_terms
 from invariantc.summaries.summary import Record
 from invariantc.theory.asymptotics import leading_bisector, leading_threshold
 from invariantc.theory.ensembles import NoiseLike
 from invariantc.theory.law import at, checked_chances, first_crossing, ratio_to_root
 from invariantc.theory.matrices import OpenMoments, checked_cut, joined
-from invariantc.theory.model import SpikedModel, Statistic, degree_of, spiked_model
+from invariantc.theory.model import SpikedModel, Statistic, spiked_model
 from invariantc.theory.power import PowerCurve
 from invariantc.theory.series import leading
 from invariantc.theory.symbols import n

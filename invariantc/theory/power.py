@@ -8,10 +8,18 @@ from numpy.polynomial import chebyshev
 
 from invariantc.arrays import Floats
 from invariantc.compiler.ir.spec import TensorSpec
+from invariantc.errors import GraphError
 from invariantc.graph.canonical import mode_groups
-from invariantc.graph.expression import Expression
-from invariantc.theory.law import first_crossing, laws, ratio_to_root, upper_quantile, upper_tail
-from invariantc.theory.model import SpikedModel, Statistic, degree_of
+from invariantc.graph.expression import Expression, degree_of
+from invariantc.theory.law import (
+    ThreeCumulantLaw,
+    at,
+    first_crossing,
+    ratio_to_root,
+    upper_quantile,
+    upper_tail,
+)
+from invariantc.theory.model import SpikedModel, Statistic, checked_variance
 from invariantc.theory.noise import noise_of
 
 _ESTIMATE_HOLDS = 1.5  # up to this skewness of the noise
@@ -21,6 +29,21 @@ _SIMULATED_TENSORS = 4000  # gives a power of 0.9 a standard error of 0.005
 _EXCEEDANCES = 10  # draws beyond a simulated quantile; with fewer it is too noisy
 _LARGEST_SIMULATED = 2000  # entries; all draws together then take 64 MB
 _SIMULATION_FLOPS = 1e11  # a few seconds at most
+
+
+def laws(model: SpikedModel, statistic: Statistic) -> Callable[[float], ThreeCumulantLaw]:
+    """The law of a statistic at each beta, for a numeric shape and unit noise."""
+    highest = 3 if model.reaches_skewness(statistic) else 2
+    mean, variance, *third = map(model.in_beta, model.cumulants(statistic, highest))
+    if not variance[0]:
+        raise GraphError("this statistic is constant under the noise, so it can detect nothing.")
+
+    def law(beta: float) -> ThreeCumulantLaw:
+        spread = checked_variance(at(variance, beta))
+        skewness = ratio_to_root(at(third[0], beta), spread**3) if third else None
+        return ThreeCumulantLaw(at(mean, beta), spread, skewness)
+
+    return law
 
 
 class PowerCurve:

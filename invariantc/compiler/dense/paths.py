@@ -11,8 +11,6 @@ from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from functools import cache, reduce
 from itertools import combinations
 
-from cotengra.pathfinders.path_basic import OptimalOptimizer, RandomGreedyOptimizer
-
 from invariantc.compiler.cost import machine
 from invariantc.compiler.dense.subsets import best_tree
 from invariantc.compiler.dense.tree_cost import Work, new_work
@@ -124,6 +122,9 @@ def _cotengra(network: Network, seed: int | None) -> _PathFinder:
     def search(*nodes: Node) -> _Path:
         if len(nodes) == 2:
             return [(0, 1)]
+        # Only now, since a small job may never get here.
+        from cotengra.pathfinders.path_basic import OptimalOptimizer, RandomGreedyOptimizer
+
         if seed is None and len(nodes) <= _OPTIMAL_UP_TO:
             optimizer = OptimalOptimizer(accel=False)
         else:

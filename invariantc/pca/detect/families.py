@@ -14,9 +14,7 @@ from invariantc.graph.expression import Expression, Term, collect
 from invariantc.graph.named import melon, pillow
 from invariantc.graph.notation import fresh_labels
 from invariantc.runtime.program import compile
-from invariantc.theory.combination import best_sum, invariants_up_to
 from invariantc.theory.ensembles import Ensemble
-from invariantc.theory.model import SpikedModel
 
 _GRAPH_FLOPS = 1e11  # that one graph may always cost: a second or two
 _TIMES_THE_CHEAPEST = 4  # that a graph may cost on a tensor for which all cost more
@@ -105,6 +103,9 @@ def gaussian_combination(shape: tuple[int, ...], symmetry: Symmetry) -> tuple[Te
     All but its part of degree 2 has mean zero in noise of any size, so overstating sigma raises no
     false alarm.
     """
+    from invariantc.theory.combination import best_sum, invariants_up_to  # these load SymPy
+    from invariantc.theory.model import SpikedModel
+
     order = len(shape)
     pillows = [pillow(mode, order) for mode in sorted(set(symmetry))]
     choices = [[melon(order), melon(order) * melon(order), *pillows]]

@@ -12,7 +12,7 @@ from invariantc.arrays import Source, TensorLike
 from invariantc.arrays.reductions import check_finite
 from invariantc.compiler.cost.machine import ENTRY_BYTES
 from invariantc.graph.canonical import Symmetry
-from invariantc.graph.expression import Expression, Term, common_classes, operand_orders
+from invariantc.graph.expression import Expression, Term, common_classes, degree_of, operand_orders
 from invariantc.pca.detect.calibration import (
     Evidence,
     evidence_of,
@@ -32,8 +32,7 @@ from invariantc.pca.noise.differences import differenced
 from invariantc.pca.noise.symmetry import exact_symmetry
 from invariantc.runtime.context import Context
 from invariantc.theory.ensembles import Ensemble
-from invariantc.theory.law import ThreeCumulantLaw, laws
-from invariantc.theory.model import SpikedModel, degree_of
+from invariantc.theory.law import ThreeCumulantLaw
 from invariantc.theory.noise import gaussian_noise
 
 _MELON_SHARE = 1e-9  # of alpha; so little that the main test keeps its level
@@ -116,4 +115,7 @@ def gaussian_preprocessing(
 def _null_law(
     terms: tuple[Term, ...], shape: tuple[int, ...], symmetry: Symmetry
 ) -> ThreeCumulantLaw:
+    from invariantc.theory.model import SpikedModel  # only now, since it loads SymPy
+    from invariantc.theory.power import laws
+
     return laws(SpikedModel([terms], shape, Ensemble(symmetry)), terms)(0)

@@ -17,7 +17,7 @@ from invariantc.arrays.compaction import Compaction
 from invariantc.errors import GraphError
 from invariantc.graph.canonical import Symmetry, components, mode_groups
 from invariantc.graph.distinct import distinct, expand_distinct
-from invariantc.graph.expression import Expression, Term, collect
+from invariantc.graph.expression import Expression, Term, collect, degree_of
 from invariantc.pca.detect.calibration import (
     Evidence,
     TailProbability,
@@ -33,7 +33,6 @@ from invariantc.pca.noise.scales import clipped
 from invariantc.runtime.context import Context
 from invariantc.solvers.slices import slice_totals
 from invariantc.theory.law import upper_tail
-from invariantc.theory.model import degree_of
 
 _CLEAR_VARIANCE = 1e-10  # of its largest term; it then keeps five digits after they cancel
 _CLIP_STEP = 30  # lowers an outlier's eighth power, which the variance holds, by twelve digits

@@ -4,10 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.fft import dct, idct
-from scipy.linalg import qr
-from scipy.ndimage import median_filter
-from scipy.sparse.linalg import LinearOperator
+import scipy  # its parts load on first use
 
 from invariantc.arrays import Floats
 from invariantc.arrays.views import block_product
@@ -66,20 +63,24 @@ def stationary_whitening(values: Floats, mode: int) -> ModeMap | None:
     is none for a steep spectrum, whose low parts hold little but what leaks from the series' ends.
     """
     size = values.shape[mode]
-    spectrum = np.square(dct(unfolded(values, mode), axis=0, norm="ortho")).mean(axis=1)
-    spectrum = median_filter(spectrum, 2 * max(size // (2 * _BANDS), 2) + 1, mode="reflect")
+    spectrum = np.square(scipy.fft.dct(unfolded(values, mode), axis=0, norm="ortho")).mean(axis=1)
+    spectrum = scipy.ndimage.median_filter(
+        spectrum, 2 * max(size // (2 * _BANDS), 2) + 1, mode="reflect"
+    )
     if spectrum.min() * size <= _LEAK * spectrum.mean():
         return None
     roots = np.sqrt(spectrum)
 
     def over(scales: Floats) -> Any:
         def forward(columns: Floats) -> Any:
-            return (dct(columns, axis=0, norm="ortho").T * scales).T
+            return (scipy.fft.dct(columns, axis=0, norm="ortho").T * scales).T
 
         def transposed(columns: Floats) -> Any:
-            return idct((columns.T * scales).T, axis=0, norm="ortho")
+            return scipy.fft.idct((columns.T * scales).T, axis=0, norm="ortho")
 
-        return LinearOperator((size, size), forward, transposed, forward, float, transposed)
+        return scipy.sparse.linalg.LinearOperator(
+            (size, size), forward, transposed, forward, float, transposed
+        )
 
     return ModeMap(over(_inverse(roots)), over(roots).T)
 
@@ -147,7 +148,9 @@ def _towards_slices(vectors: Floats) -> Floats:
     """
     if (rank := vectors.shape[1]) == len(vectors):
         return vectors
-    return nearest_orthonormal(vectors[np.sort(qr(vectors.T, mode="r", pivoting=True)[1][:rank])])
+    return nearest_orthonormal(
+        vectors[np.sort(scipy.linalg.qr(vectors.T, mode="r", pivoting=True)[1][:rank])]
+    )
 
 
 def _inverse(deviations: Floats) -> Floats:

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import scipy  # its parts load on first use
 from numpy.typing import NDArray
-from scipy.sparse.linalg import LinearOperator, cg
 
 from invariantc.arrays import Floats, Source, energy_of, source_of
 from invariantc.errors import LimitError
@@ -78,11 +78,11 @@ def _redrawn(white: Whitened, gaps: NDArray[np.bool_], context: Context) -> Floa
         np.moveaxis(diagonal, mode, -1)[...] *= row_energies(each.forward)
     inverse = np.divide(1, diagonal[gaps], out=np.zeros(count), where=diagonal[gaps] > 0)
     noise = context.random.normal(0, np.sqrt(energy_of(whitened) / whitened.size), whitened.shape)
-    change: Floats = cg(
-        LinearOperator((count, count), normal, dtype=float),
+    change: Floats = scipy.sparse.linalg.cg(
+        scipy.sparse.linalg.LinearOperator((count, count), normal, dtype=float),
         _times(noise - whitened, transposes)[gaps],
         rtol=_SOLVED,
         maxiter=_SOLVER_STEPS,
-        M=LinearOperator((count, count), inverse.__mul__, dtype=float),
+        M=scipy.sparse.linalg.LinearOperator((count, count), inverse.__mul__, dtype=float),
     )[0]
     return change

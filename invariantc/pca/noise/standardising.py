@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy  # its parts load on first use
 
 from invariantc.arrays import Floats, Source, zero_filled
 from invariantc.compiler.cost.machine import ENTRY_BYTES
@@ -81,7 +81,9 @@ def _weights(tensor: Source, mode: int, context: Context) -> Floats | None:
     matrix /= np.diag(matrix).mean()
     values, vectors = np.linalg.eigh(matrix)
     root = (vectors * np.sqrt(values.clip(0))).T
-    weights, _ = nnls(np.vstack([root, np.ones(count)]), np.eye(count + 1)[-1], maxiter=30 * count)
+    weights, _ = scipy.optimize.nnls(
+        np.vstack([root, np.ones(count)]), np.eye(count + 1)[-1], maxiter=30 * count
+    )
 
     # Independent slices have no combination below the lower edge of the Marchenko-Pastur law.
     by_chance = (1 - count / math.sqrt(math.prod(shape))) ** 2

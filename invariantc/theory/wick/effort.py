@@ -3,8 +3,10 @@
 It is counted in *moves*: transitions from one state to the next by one Wick contraction.
 """
 
+import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from math import exp, inf, lgamma, log, sqrt
 
@@ -15,6 +17,8 @@ from invariantc.theory.ensembles import order_count
 MAX_MOVES = 1e9  # about a quarter of an hour on one core, and several GB
 MOVES_PER_PRODUCT = 100  # multiplying a product out takes about as long as so many moves
 _UNWATCHED = 3e6  # moves, or a few seconds, before which the growth of the states says little
+_NUMBA_SECONDS = 0.3  # to import it and load the machine code
+_SMALL_MOVES = 6000  # as estimated, which is on the high side: at most about that long in Python
 
 
 class Effort:
@@ -72,6 +76,29 @@ class Effort:
                 states[left] = max(min(last * growth, self._classes(left)), 1)
                 moves += states[left] * self._branching(left)
         return moves
+
+
+class WarmUp:
+    """Small expectations do without the compiled recursion, until they have cost its loading time.
+
+    Both recursions are exact, so no result depends on which one ran.
+    """
+
+    def __init__(self, seconds: float = _NUMBA_SECONDS) -> None:
+        self._left = seconds
+
+    def suits(self, moves: float) -> bool:
+        """Whether work of this estimated size is still to be done in Python."""
+        if moves > _SMALL_MOVES:
+            self._left = 0  # the compiled recursion is about to load
+        return self._left > 0
+
+    @contextmanager
+    def spending(self) -> Iterator[None]:
+        """Around such work."""
+        start = time.process_time()
+        yield
+        self._left -= time.process_time() - start
 
 
 def check_moves(moves: float, vertices: int, limit: float = MAX_MOVES) -> None:

@@ -22,10 +22,11 @@ from invariantc.theory.wick.averaging import (
     Weight,
     vector_name,
 )
-from invariantc.theory.wick.effort import Effort, class_count, estimated_moves
+from invariantc.theory.wick.effort import Effort, WarmUp, class_count, estimated_moves
 from invariantc.theory.wick.states import Counts, state_of
 
 _TITLE = "Pairing copies of the tensor"
+_WARM_UP = WarmUp()
 
 
 class RandomTensor(NamedTuple):
@@ -80,8 +81,15 @@ class WickAverage:
 
     def value(self, terms: Sequence[Term], spikes: Sequence[int]) -> Polynomial:
         """With the vector of one of these spikes on each open leg, by default the first's."""
-        if self._is_compiled:
+        if not self._is_compiled:
+            return self._labelled(terms, spikes)
+        vertices = max((len(term.factors) for term in terms), default=0)
+        if not _WARM_UP.suits(self.estimated_moves(len(terms), vertices)):
             return self._compiled(terms)
+        with _WARM_UP.spending():
+            return self._labelled(terms, spikes)
+
+    def _labelled(self, terms: Sequence[Term], spikes: Sequence[int]) -> Polynomial:
         capped = []
         for term in terms:
             modes = {k: mode for f in term.factors for mode, k in zip(self._vector_modes, f.labels)}
