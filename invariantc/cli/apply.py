@@ -66,12 +66,11 @@ def _sample_table(model: Any, X: Any, title: str, values: Any, more: dict[str, A
     """A row for each sample or, if those are tensors again, for each of their entries."""
     from invariantc.summaries.tables import Positions, Table, entry_table
 
-    first = model._sample_axis(X)
+    name, labels = model._sample_axis(X)
     if title == "value":
-        return entry_table(
-            title, [first, *map(model._axis_labels, range(1, values.ndim))], {title: values}
-        )
-    part = Positions.of(*first, {title: values, **more})
+        others = map(model._axis_labels, range(1, values.ndim))
+        return entry_table(title, [(name, labels), *others], {title: values})
+    part = Positions.of(name, labels, {title: values, **more})
     return Table(title, [(part.name, part.label_column()), *part.columns.items()], keys=1)
 
 

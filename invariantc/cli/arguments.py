@@ -111,13 +111,13 @@ class NoiseOptions:
         if self.name != "iid" and (self.groups or self.name != "symmetric"):
             flag = "--symmetric-modes" if self.groups else "--cumulants"
             raise ic.InvariantError(f"{flag} does not go with --noise {self.name}. Leave one out.")
-        symmetric = self.name == "symmetric" or list(map(read_shape, self.groups or []))
+        symmetric: Any = self.name == "symmetric" or [read_shape(g) for g in self.groups or []]
         given = () if self.cumulants is None else read_numbers(self.cumulants, "--cumulants")
         return ic.Noise(symmetric, given)
 
     def record(self) -> dict[str, Any]:
         """For JSON."""
-        groups = self.groups and list(map(read_shape, self.groups))
+        groups = [read_shape(group) for group in self.groups or []]
         given = {"noise": self.name, "symmetric_modes": groups, "cumulants": self.cumulants}
         return {name: value for name, value in given.items() if value}
 

@@ -45,7 +45,8 @@ def moments(
     law = arg.NoiseOptions(noise, symmetric_modes, cumulants)
     null: dict[str, Any] = {"shape": sizes, "noise": law.read(), "sigma": size}
     spikes = spike if strengths is None else arg.read_numbers(strengths, "--strengths")
-    options, statistic = null | {"spike": spikes}, ic.wick(g, **null) if wick else g
+    options: dict[str, Any] = null | {"spike": spikes}
+    statistic = ic.wick(g, **null) if wick else g
     variance = ic.variance(statistic, **options)  # first, so that one past the limit is refused
     formulas = {"mean": ic.mean(statistic, **options), "variance": variance}
     if cumulant:

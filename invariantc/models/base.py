@@ -270,7 +270,7 @@ def _remembering(fit: Callable[..., Any]) -> Callable[..., Any]:
         X = self._unstacked(X, y)
         modes, table = self._modes_in(X, y), table_labels(X, self._table_axes(y))
         self._check_samples(X, y)
-        vars(self).pop("_diagnostics", None)
+        self.__dict__.pop("_diagnostics", None)
         with _handing(self, self._usable(X), modes) as data, BLAS.capped():
             fitted = fit(self, data, *arguments, **options)
         self._remember_labels(X, modes, table)

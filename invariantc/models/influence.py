@@ -109,7 +109,7 @@ class InfluenceMixin:
         # Either may accuse. A fit that spends a component on one sample is no worse for the rest.
         flags = np.any([_are_far(*trial, counts, floor) for trial in trials], axis=0)
         # A sample fits a little worse just for being left out, so the usual ones are taken back.
-        return _are_far(*refitted(np.flatnonzero(~flags)), counts, floor) & flags
+        return np.asarray(_are_far(*refitted(np.flatnonzero(~flags)), counts, floor) & flags)
 
 
 def _leverages(scores: Floats, products: Floats) -> Floats:

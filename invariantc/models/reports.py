@@ -126,7 +126,7 @@ class ReportMixin:
     def _cluster_table(self, axis: int, clusters: NDArray[Any]) -> Table:
         name, labels = self._axis_labels(axis)
         numbers = np.unique(clusters).tolist()
-        groups = [np.flatnonzero(clusters == number) for number in numbers]
+        groups = [np.flatnonzero(clusters == number).tolist() for number in numbers]
         columns = {
             "cluster": ["none" if number < 0 else number for number in numbers],
             "size": list(map(len, groups)),

@@ -77,7 +77,7 @@ class RankSelection(Summarised):
 
     def summary(self) -> Summary:
         """The best rank, and the evidence for each."""
-        model, shown = self.models[self.best], {}
+        model, shown = self.models[self.best], dict[str, Any]()
         for name, values in self._table().columns:
             if name in ("relative_error", "held_out_error"):
                 title = "explained" if name == "relative_error" else "held out"
