@@ -167,8 +167,8 @@ class Panel:
     @cached_property
     def chosen_kind(self) -> str:
         """A line along a continuum, bars or points for categories, a heatmap for many columns."""
-        if self.kind:
-            return self.kind
+        if self.kind:  # a trace that is alone has room for its scale
+            return "line" if self.kind == "stacked" and self.columns.size == 1 else self.kind
         if self.columns.size > MOST_COLORS:
             return "heatmap"
         if is_continuum(self.along, self.matrix):

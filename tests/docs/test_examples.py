@@ -5,6 +5,8 @@ import shutil
 from pathlib import Path
 
 import h5py
+import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 
@@ -31,6 +33,10 @@ def _empty_folder(tmp_path, monkeypatch):
 def test_a_command_runs(line):
     X, _ = ic.spiked_tensor((9, 10, 11), 40)
     scipy.io.savemat("scan.mat", {"X": X})
+    modes = ["sample", "emission", "excitation"]
+    index = pd.MultiIndex.from_product(map(range, X.shape), names=modes)
+    spectra = np.einsum("ir,jr,kr", *[np.cos(np.outer(range(n), [1, 2, 3])) ** 4 for n in X.shape])
+    pd.Series((spectra + X / 1000).ravel(), index, name="intensity")[3:].to_csv("eem.csv")
     with h5py.File("scans.h5", "w") as file:
         file.update({"before": -X, "after": X})
     shutil.copy(ROOT / "graphs" / "melon.toml", "mine.toml")
