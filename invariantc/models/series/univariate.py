@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from invariantc.arrays import FIT_ROUNDING, Floats
+from invariantc.runtime.jit import compiled_sums
 
 _LONGEST_ORDER = 53  # which spans two days of hours, or a year of weeks
 _STEPS_AN_ORDER = 4  # Box and Jenkins's rule: estimate autocorrelations up to a quarter of a series
@@ -72,46 +73,81 @@ def burg(series: Floats, most: int, is_centred: bool) -> Floats:
 
     ``is_centred`` says that the series' own mean was taken off, which biases them.
     """
-    forward = backward = series.reshape(len(series), -1)
-    floor = FIT_ROUNDING * _column_products(forward, forward)
+    forward, backward = (np.array(series.reshape(len(series), -1), order="C") for _ in range(2))
     found, gains = np.zeros((most, forward.shape[1])), np.zeros(most + 1)
-    for lag in range(most):
-        forward, backward = forward[1:], backward[:-1]
-        powers = (_column_products(forward, forward) + _column_products(backward, backward)) / 2
-        if not (varies := powers > floor).any():
-            break
-        scales = varies / np.where(varies, powers, 1)
-        own = _column_products(forward, backward) * scales
-        # Entries may be correlated, so the error of their mean comes from the sums of each step.
-        by_step = (forward * backward) @ scales / varies.sum()
-        own = np.clip(own[varies], -1, 1)
-        variances = (1 - own**2) / len(forward)
-        shared = len(forward) * by_step.var() * np.mean(1 - own**2)
-        found[lag, varies], gain = _shrunk(own + is_centred * variances, variances, shared)
-        gains[lag + 1] = gain - _LEAST_GAIN
-        forward, backward = forward - found[lag] * backward, backward - found[lag] * forward
+    _lattice(forward, backward, is_centred, found, gains[1:])
     order = int(np.argmax(np.cumsum(gains)))
     return found[:order].reshape(order, *series.shape[1:])
 
 
-def _column_products(first: Floats, second: Floats) -> Floats:
-    products: Floats = (first * second).sum(axis=0)
-    return products
+@compiled_sums
+def _lattice(
+    forward: Floats, backward: Floats, is_centred: bool, found: Floats, gains: Floats
+) -> None:
+    """Burg's lattice, in place. At a lag, ``forward[t + lag]`` goes with ``backward[t]``."""
+    steps, size = forward.shape
+    floors, last, scales = np.zeros(size), np.zeros(size), np.zeros(size)
+    for t in range(steps):
+        for k in range(size):
+            floors[k] += FIT_ROUNDING * forward[t, k] ** 2
+    for lag in range(1, len(found) + 1):
+        powers, own, count = np.zeros(size), np.zeros(size), steps - lag
+        for t in range(count + 1):  # the errors at the last lag's coefficients
+            ahead, behind = forward[t + lag - 1], backward[t]
+            for k in range(size):
+                ahead[k], behind[k] = ahead[k] - last[k] * behind[k], behind[k] - last[k] * ahead[k]
+            if t:
+                behind = backward[t - 1]
+                for k in range(size):
+                    powers[k] += (ahead[k] ** 2 + behind[k] ** 2) / 2
+                    own[k] += ahead[k] * behind[k]
+        varying = 0
+        for k in range(size):
+            scales[k] = 1 / powers[k] if powers[k] > floors[k] else 0.0
+            own[k], varying = min(max(own[k] * scales[k], -1), 1), varying + (scales[k] > 0)
+        if not varying:
+            return
+        # Entries may be correlated, so the error of their mean comes from the sums of each step.
+        total = squares = 0.0
+        for t in range(count):
+            ahead, behind, by_step = forward[t + lag], backward[t], 0.0
+            for k in range(size):
+                by_step += ahead[k] * behind[k] * scales[k]
+            total, squares = total + by_step, squares + by_step**2
+        spread = max(squares - total**2 / count, 0) / varying**2
+        last = found[lag - 1]
+        gains[lag - 1] = _shrink(own, scales, count, is_centred, spread, last) - _LEAST_GAIN
 
 
-def _shrunk(own: Floats, variances: Floats, shared: float) -> tuple[Floats, float]:
+@compiled_sums
+def _shrink(
+    own: Floats, scales: Floats, count: int, is_centred: bool, spread: float, found: Floats
+) -> float:
     """Empirical Bayes estimates, and the part of the error variance that they should remove.
 
-    ``variances`` are those of the estimates, and ``shared`` is that of their mean.
+    Entries with a scale of 0 are left out. ``spread`` is the variance of the mean of the others'
+    estimates, were they all 0.
     """
-    mean = float(own.mean())
+    variances, varying, mean, square, noise = np.zeros(len(own)), 0, 0.0, 0.0, 0.0
+    for k in range(len(own)):
+        if scales[k]:
+            variances[k] = (1 - own[k] ** 2) / count
+            own[k] += is_centred * variances[k]
+            mean, square, noise = mean + own[k], square + own[k] ** 2, noise + variances[k]
+            varying += 1
+    mean, square, noise = mean / varying, square / varying, noise / varying
+    shared = spread * count * noise
     centre = mean - _AKAIKE * shared / mean if mean**2 > _AKAIKE * shared else 0.0
-    between = max(float(np.mean((own - centre) ** 2 - variances)), 0) if len(own) > 1 else 0.0
-    kept = between / (between + variances + FIT_ROUNDING)
-    reach = _FURTHEST_SHIFT * np.sqrt(variances)
-    found = np.clip(own + np.clip((1 - kept) * (centre - own), -reach, reach), -1, 1)
-    price = _AKAIKE * (np.mean(kept * variances) + shared * (centre != 0))
-    return found, float(np.mean(found * (2 * own - found)) - price)
+    between = max(square - centre * (2 * mean - centre) - noise, 0) if varying > 1 else 0.0
+    gain = 0.0
+    for k in range(len(own)):
+        if scales[k]:
+            kept = between / (between + variances[k] + FIT_ROUNDING)
+            reach = _FURTHEST_SHIFT * np.sqrt(variances[k])
+            shift = min(max((1 - kept) * (centre - own[k]), -reach), reach)
+            found[k] = min(max(own[k] + shift, -1), 1)
+            gain += found[k] * (2 * own[k] - found[k]) - _AKAIKE * kept * variances[k]
+    return gain / varying - _AKAIKE * shared * (centre != 0)
 
 
 def baselines(
