@@ -172,4 +172,4 @@ def look_gaussian(negentropy: Floats, length: int | Floats) -> NDArray[np.bool]:
     statistics, counts = statistics[order], np.arange(1, len(order) + 1)
     is_within = np.cumsum(statistics) / counts < 2.2 * counts + 6 + 12 / counts
     is_within &= statistics < 4 * counts + 20
-    return np.argsort(order) < counts[is_within].max(initial=0)
+    return np.argsort(order) < int(counts[is_within].max(initial=0))

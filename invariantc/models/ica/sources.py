@@ -68,7 +68,8 @@ class Sources:
 
     def __init__(self, white: Rows) -> None:
         self._white, (self.size, self.length) = white, white.shape
-        self.values, self._tanh, self._work = np.empty((3, *white.shape), white.dtype)
+        buffers: list[Rows] = list(np.empty((3, *white.shape), white.dtype))
+        self.values, self._tanh, self._work = buffers
         self.basis: Floats = np.empty(0)
         self._has_tanh = False
         self._means: Floats | None = None
@@ -91,7 +92,8 @@ class Sources:
     def stretch_sums(self, least: int) -> Floats:
         """By source, by stretch of neighbouring samples, and by function."""
         count = max(min(least, self.length), ceil(self.length / _LONGEST_STRETCH))
-        _stretch_sums(self.values, self.tanh, sums := np.empty((self.size, count, FOURTH + 1)))
+        sums: Floats = np.empty((self.size, count, FOURTH + 1))
+        _stretch_sums(self.values, self.tanh, sums)
         return sums
 
     def means(self) -> Floats:
@@ -102,7 +104,7 @@ class Sources:
 
     def crossed(self, functions: Rows) -> Floats:
         """The mean product of each source, by row, with each of these, by column."""
-        return np.divide(self.values @ functions.T, self.length, dtype=np.float64)
+        return np.asarray(self.values @ functions.T / np.float64(self.length))
 
     def with_squares(self) -> Floats:
         """:meth:`crossed` with the squares of the sources."""

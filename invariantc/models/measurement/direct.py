@@ -47,7 +47,7 @@ class _Linearised:
         scales = products.diagonal() + FIT_ROUNDING * (products.max() or 1)
         products.flat[:: len(products) + 1] += FIT_ROUNDING * scales  # the blocks' gauge is free
         whitened = solve_triangular(cholesky(products), features.T, trans="T")
-        leverages = np.vecdot(whitened, whitened, axis=0)
+        leverages = np.vecdot(whitened.T, whitened.T)
         leverages += objective.has_intercept * curvatures / curvatures.sum()
         if leverages.max() >= 1:
             return cls(found, inf, 0.0)
