@@ -111,10 +111,12 @@ def test_images_of_centres_sources_and_coefficients():
 
 @pytest.mark.parametrize(("name", "X"), [("TensorICA", TABLE), ("CPFactorModel", CUBE)])
 def test_sources_run_along_the_times(name, X):
-    lines = fitted(name).plot_sources(X).axes[0].lines
+    axes = fitted(name).plot_sources(X).axes[0]
+    lines = [line for line in axes.lines if line.get_transform() is axes.transData]
+    upwards = -1 if axes.yaxis_inverted() else 1
     for line, source in zip(lines, fitted(name).transform(X).T, strict=True):
         np.testing.assert_array_equal(line.get_xdata(), COORDS["day"])
-        assert np.corrcoef(line.get_ydata(), source)[0, 1] == pytest.approx(-1)  # y runs down
+        assert np.corrcoef(line.get_ydata(), source)[0, 1] == pytest.approx(upwards)
 
 
 @pytest.mark.parametrize("frequency", ["ME", "MS", "B", "6h", None])
