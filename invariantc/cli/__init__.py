@@ -1,6 +1,7 @@
 """The command line. Heavy libraries load inside the commands, so that ``--help`` is quick."""
 
 import os
+import sys
 import warnings
 from typing import Any
 
@@ -22,7 +23,7 @@ from invariantc.cli import (
 )
 from invariantc.cli.messages import as_options
 from invariantc.cli.report import say, warn
-from invariantc.cli.startup import without_early_collections
+from invariantc.cli.startup import load_numpy, without_early_collections
 from invariantc.errors import InvariantError
 
 
@@ -80,4 +81,6 @@ def main() -> None:
     if threads := thread_limit():  # every BLAS and OpenMP reads this as it loads
         os.environ["OMP_NUM_THREADS"] = str(threads)
     with without_early_collections():
+        if sys.argv[1:] and "--help" not in sys.argv:
+            load_numpy()
         app(prog_name="invariantc")

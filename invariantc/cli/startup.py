@@ -54,3 +54,10 @@ def load_estimators() -> None:
     finally:
         for each in stand_ins:
             each.withdraw()
+
+
+def load_numpy() -> None:
+    """Without its tools for Fortran and for tests, which SciPy loads by copying all its names."""
+    names = vars(import_module("numpy"))
+    for tool in "f2py", "testing":
+        names.setdefault(tool, _Deferred(f"numpy.{tool}"))

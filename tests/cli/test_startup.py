@@ -12,7 +12,7 @@ import invariantc as ic
 
 HEAVY = {
     *("matplotlib", "networkx", "numba", "pandas", "rich", "sklearn", "sympy"),
-    *("scipy.ndimage", "scipy.optimize", "scipy.special", "scipy.stats"),
+    *("numpy.f2py", "scipy.ndimage", "scipy.optimize", "scipy.special", "scipy.stats"),
 }
 _JOB = """
 import gc, sys
@@ -55,5 +55,15 @@ def test_scikit_learn_still_has_the_libraries_that_were_put_off(tmp_path):
         "from sklearn.utils import fixes; frame = fixes.pd.DataFrame;"
         "assert fixes.scipy.stats.norm.cdf(0) == 0.5;"
         "import pandas; assert frame is pandas.DataFrame"
+    )
+    python(code, folder=tmp_path)
+
+
+def test_numpy_still_has_the_tools_that_were_put_off(tmp_path):
+    code = (
+        "from invariantc.cli.startup import load_numpy; load_numpy();"
+        "import numpy, scipy.special; same = numpy.testing.assert_equal;"
+        "from numpy.testing import assert_equal; assert same is assert_equal;"
+        "import numpy.f2py as f2py; assert f2py.get_include()"
     )
     python(code, folder=tmp_path)
