@@ -14,6 +14,7 @@ from invariantc.errors import MemoryLimitError
 from invariantc.graph.expression import Expression
 from invariantc.runtime.budget import Request
 from invariantc.runtime.context import Context
+from invariantc.runtime.program import Precision
 from invariantc.solvers.multilinear import (
     by_mode,
     has_room,
@@ -40,10 +41,11 @@ class DimensionTree:
         factors: Sequence[Floats | None],
         context: Context,
         title: str,
+        precision: Precision = "double",
     ) -> None:
         operands = {"T": tensor, **named(factors)}
         specs = {name: source_of(each).spec for name, each in operands.items()}
-        program = context.titled(title, (list(expressions), specs))
+        program = context.titled(title, (list(expressions), specs), precision)
         self._held = {name: operands[name] for name in program.specs}
         self.memo = program.memo()
         self.memo.hold(self._held)
@@ -94,16 +96,21 @@ def mttkrp_requests(shape: Sequence[int], width: int, symmetric: bool = False) -
 
 
 def mttkrps(
-    tensor: Source, first: Sequence[Floats], symmetric: bool, context: Context, title: str
+    tensor: Source,
+    first: Sequence[Floats],
+    symmetric: bool,
+    context: Context,
+    title: str,
+    precision: Precision = "double",
 ) -> Apply:
     """For matrices of the shapes of the ``first``, with as much sharing as there is room for."""
     requests = mttkrp_requests(tensor.shape, width := first[0].shape[1], symmetric)
     if tensor.is_sparse:
         requests = [(what, {**specs, "T": tensor.spec}) for what, specs in requests]
-    elif not symmetric and not tensor.is_lazy and context.can_copy(tensor.shape):
-        expressions = [mttkrp(tensor.ndim, mode) for mode in range(tensor.ndim)]
+    elif not tensor.is_lazy and context.can_copy(tensor.shape):
+        expressions = [what for what, _ in requests]
         with suppress(MemoryLimitError):
-            return DimensionTree(tensor, expressions, first, context, title).result
+            return DimensionTree(tensor, expressions, first, context, title, precision).result
     kept = ENTRY_BYTES * tensor.size // min(tensor.shape) * width
     is_small = min(tensor.shape) > _WORTH_A_PASS * width and kept <= context.limit // _KEPT_SHARE
     if not symmetric and is_small and tensor.layout and not tensor.is_remote:

@@ -10,6 +10,7 @@ import numpy as np
 from invariantc.arrays import Floats, TensorLike, source_of
 from invariantc.runtime.context import Context
 from invariantc.solvers.dimension_tree import Apply, mttkrps
+from invariantc.solvers.multilinear import rough_precision
 from invariantc.solvers.outer_products import Components, column_products
 
 
@@ -38,19 +39,26 @@ class ImplicitTensor:
         context: Context,
         symmetric: bool = False,
         title: str = "power iteration",
+        is_rough: bool = False,
     ) -> ImplicitTensor:
-        """From a tensor of any kind. It may keep partial products, so hold only one at a time."""
+        """From a tensor of any kind. It may keep partial products, so hold only one at a time.
+
+        One that ``is_rough`` may have only the seven digits of single precision, as for a search.
+        """
         source = source_of(tensor)
+        precision = rough_precision(source, context) if is_rough else "double"
         if taken := source.deflation:
             restored = context.map_blocks(lambda _, values: values + taken.fitted, source)
-            original = cls.of(restored.with_attributes(deflation=None), context, symmetric, title)
+            original = cls.of(
+                restored.with_attributes(deflation=None), context, symmetric, title, is_rough
+            )
             return original.less(taken.weights, taken.factors)
         by_width: dict[int, Apply] = {}
 
         def apply(mode: int, factors: Sequence[Floats]) -> Floats:
             if (width := factors[0].shape[1]) not in by_width:
                 by_width.clear()
-                by_width[width] = mttkrps(source, factors, symmetric, context, title)
+                by_width[width] = mttkrps(source, factors, symmetric, context, title, precision)
             return by_width[width](0 if symmetric else mode, factors)
 
         return cls(source.shape, apply, symmetric)

@@ -18,10 +18,12 @@ from invariantc.graph.distinct import distinct
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.runtime.context import Context
+from invariantc.runtime.program import Precision
 
 Factors = Sequence[Floats | None] | Mapping[int, Floats]
 
 _COMPONENT = Index("r")
+_WORTH_SINGLE = 2**19  # entries; a smaller tensor stays in cache, and its products are brief
 
 
 def _indices(letter: str, order: int) -> list[Index]:
@@ -180,6 +182,13 @@ def multiplied(
         return context.compile(title, products, shapes).run(operands)[0]
     result: Floats = context.evaluate(title, products, **operands)
     return result
+
+
+def rough_precision(tensor: TensorLike, context: Context) -> Precision:
+    """For work that needs few digits: single, for a large array with room for a copy."""
+    source = source_of(tensor)
+    is_array = not (source.is_lazy or source.is_sparse) and context.can_copy(source.shape)
+    return "single" if is_array and source.size >= _WORTH_SINGLE else "double"
 
 
 def has_room(shape: Sequence[int], bases: Mapping[int, Floats], context: Context) -> bool:

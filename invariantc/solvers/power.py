@@ -19,6 +19,7 @@ _FIRST_SHIFT = 0.25  # of the gradient's length: enough to damp a swing, at litt
 _LARGEST_SHIFT = 1e4  # a step that is shortened this much and still falls is at a maximum
 _STALLED = 1e-4  # of the best value; a start that gains less in a step will not overtake it
 _DAMPED_SHARE = 0.25  # of a symmetric exploration: the last steps, in which columns settle
+_PLAIN_SHARE = 0.1  # of an overrelaxed one, whose columns settle at once
 
 
 def power_step(
@@ -88,11 +89,13 @@ def explore(
     steps: int,
     goal: float = np.inf,
     constraint: Constraint = unconstrained,
+    overrelaxation: float = 0.0,
 ) -> Components:
     """The best fit that any column passes through, stopping early at ``goal``.
 
-    Taking turns, each column climbs to the nearest maximum. The symmetric step overshoots instead,
-    so that a column wanders until a spike of either sign catches it. Its last steps are damped.
+    Taking turns, each column climbs to the nearest maximum, or with ``overrelaxation`` goes that
+    part further at each step, and so crosses the shallow ones. The symmetric step overshoots by
+    itself, so that a column wanders until a spike of either sign catches it. The last steps settle.
     """
     factors = list(start)
     best, previous = Components(np.zeros(1), [f[:, :1] for f in factors]), np.zeros(1)
@@ -104,11 +107,15 @@ def explore(
         if best.strength >= goal or np.abs(sizes - previous).max() <= _STALLED * best.strength:
             break
         previous = sizes
-        if tensor.symmetric and step >= (1 - _DAMPED_SHARE) * steps:
+        is_settling = step >= (1 - (_DAMPED_SHARE if tensor.symmetric else _PLAIN_SHARE)) * steps
+        if tensor.symmetric and is_settling:
             gradient = gradient + values / 2 * factors[0]
         for mode in range(1 if tensor.symmetric else tensor.order):
             gradient = tensor.apply(mode, factors) if mode else gradient
-            factors[mode] = unit_columns(constraint(mode, gradient), factors[mode])
+            old = factors[mode]
+            factors[mode] = new = unit_columns(constraint(mode, gradient), old)
+            if overrelaxation and step and not (is_settling or tensor.symmetric):
+                factors[mode] = unit_columns(new + overrelaxation * (new - old))
         factors = factors[:1] * tensor.order if tensor.symmetric else factors
     return best
 

@@ -96,7 +96,7 @@ def best_rows(
         normal = normal + damping[..., np.newaxis] * np.eye(old.shape[-1])
         products = products + damping * old
     if nonnegative:
-        from invariantc.solvers.nonnegative import nonnegative_rows  # Numba is slow to import
+        from invariantc.solvers.cp.nonnegative import nonnegative_rows  # Numba is slow to import
 
         return nonnegative_rows(normal, products, old, passes)
     if not by_slices:

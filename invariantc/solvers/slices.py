@@ -68,7 +68,11 @@ def scaled(tensor: Alike, factors: Mapping[int, Floats], context: Context) -> Al
 def scaled_block(factors: Mapping[int, Floats], block: Slices, values: Floats) -> Floats:
     """The same for the entries of one block."""
     index = positions(block)
-    return np.asarray(values * reduce(np.multiply, (factors[k][index[k]] for k in factors)))
+    first, *others = (factors[k][index[k]] for k in factors)
+    result: Floats = values * first
+    if others:
+        result *= reduce(np.multiply, others)
+    return result
 
 
 def nonzero_entries(

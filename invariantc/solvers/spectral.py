@@ -19,6 +19,7 @@ from invariantc.solvers.eigenpairs import (
     lanczos_eigenpairs,
     leading_eigenpairs,
 )
+from invariantc.solvers.grams import SINGLE_RESOLVES, rough_gram
 from invariantc.solvers.multilinear import gram, gram_times, largest_core, multiplied, unfolded
 from invariantc.solvers.slices import slice_energies
 from invariantc.solvers.streamed_spectra import Spectrum, most_values, streamed_spectra
@@ -135,8 +136,27 @@ def mode_spectra(
         return streamed_spectra(
             source_of(tensor), counts, context, delete_diagonal, rough, is_start
         )
-    pairs = {k: mode_svd(tensor, k, count, context, delete_diagonal) for k, count in counts.items()}
+    pairs = {
+        k: (rough and not delete_diagonal and _in_single(tensor, k, count, context, is_start))
+        or mode_svd(tensor, k, count, context, delete_diagonal)
+        for k, count in counts.items()
+    }
     return {k: Spectrum(values, partial(_first, own)) for k, (values, own) in pairs.items()}
+
+
+def _in_single(
+    tensor: TensorLike, mode: int, count: int, context: Context, is_start: bool
+) -> tuple[Floats, Floats] | None:
+    """A start may lose what lies below the rounding, if far more than that is left out anyway."""
+    size = tensor.shape[mode]
+    if size**2 > tensor.size or size > max(_LANCZOS_FROM, _LANCZOS_SHARE * count):
+        return None
+    if (matrix := rough_gram(tensor, mode, context, not is_start or count >= size)) is None:
+        return None
+    squares, vectors = leading_eigenpairs(matrix, count)
+    if is_start and count < size and matrix.trace() - squares.sum() <= SINGLE_RESOLVES * squares[0]:
+        return None
+    return np.sqrt(np.maximum(squares, 0)), vectors
 
 
 def _first(vectors: Floats, count: int) -> Floats:

@@ -38,18 +38,26 @@ class ComponentPath(RankPath[ComponentFit]):
     ) -> None:
         super().__init__(solve, problem, can_weigh, symmetric)
         self._most, self._fits = most, dict[int, ComponentFit]()
-        self._trial = trial
+        self._trial, self._continued = trial, set[int]()
 
     def _fit(self, rank: int) -> ComponentFit:
         if rank not in self._fits:
             is_exact = self.spectra.beyond == "rounding"
             fit = (self.solve if is_exact else self._trial or self.solve)(self.problem, rank)
-            self._fits[rank] = self._settled(fit) if fit.is_sound else fit
+            # Noise has countless maxima, and a component of it creeps on for hundreds of sweeps.
+            is_creeping = not fit.converged and fit.noise.is_white and fit.weak_part
+            self._fits[rank] = self._settled(fit) if fit.is_sound and not is_creeping else fit
         return self._fits[rank]
+
+    def best(self) -> ComponentFit:
+        fit = super().best()
+        is_trial = fit is self._fits.get(fit.rank) and fit.rank not in self._continued
+        return self._settled(fit) if is_trial else fit
 
     def _settled(self, fit: ComponentFit) -> ComponentFit:
         if fit.converged or not self._trial:
             return fit
+        self._continued.add(fit.rank)
         return replace(self.solve(self.problem, fit.rank, fit.form.blocks), agreement=fit.agreement)
 
     def _gain(self, rank: int) -> float:

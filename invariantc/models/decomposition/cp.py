@@ -27,6 +27,8 @@ from invariantc.solvers.descents.low_rank import LowRank
 from invariantc.solvers.tucker import check_ranks
 
 _TRIAL_SWEEPS = 150  # for a rank on trial; components that diverge have shown it by then
+_TRIAL_ENTRIES = 2**25  # that its sweeps on the whole tensor may visit: some hundredths of a second
+_FEWEST_REFINING = 6  # such sweeps, in which a component of noise gains nine tenths of its weight
 
 
 class CP(OuterProducts):
@@ -98,6 +100,7 @@ class CP(OuterProducts):
     """
 
     _streams = True
+    _max_refining: int | None = None
 
     def __init__(
         self,
@@ -217,6 +220,11 @@ class CP(OuterProducts):
     def _path(self, solve: Solve[ComponentFit], problem: DecompositionProblem) -> ComponentPath:
         can_weigh = self.loss == "gaussian" and self.init is None and self.sparsity is None
         (quick := copy(self)).max_iter = min(self.max_iter, _TRIAL_SWEEPS)
+        quick._max_refining = (
+            max(_TRIAL_ENTRIES // problem.tensor.size, _FEWEST_REFINING)
+            if problem.is_whole
+            else None
+        )
         trial = partial(quick._solve, delete_diagonal=problem.is_capped)
         most = problem.tensor.size // max(problem.shape)
         return ComponentPath(
@@ -232,7 +240,9 @@ class CP(OuterProducts):
     ) -> ComponentFit:
         shape, context, order = problem.shape, problem.context, len(problem.shape)
         counts, modes, guess = self._counts(shape), self._constraints(order), self._guess(problem)
-        options = ALSOptions(self.n_init, self.max_iter, self.tol, problem.exact)
+        options = ALSOptions(
+            self.n_init, self.max_iter, self.tol, problem.exact, self._max_refining
+        )
         check_ranks(problem.tensor, [min(rank, size) for size in shape], context)
         found, problem = self._loss(order).solve(
             problem, rank, options, modes, start or guess, delete_diagonal

@@ -60,6 +60,9 @@ class DecompositionProblem:
     unit: float = 1.0
     is_capped: bool = False
 
+    def __post_init__(self) -> None:
+        self.context.facts(self.tensor, is_constant=True)
+
     @cached_property
     def energy(self) -> float:
         """The sum of squares."""
@@ -191,6 +194,7 @@ def problem_of(
         source = source_of(data.to_array())
     large = streams and streamed_if_large(source, context.limit)
     tensor: Any = large or held_array(source, keeps_layout)
+    context.facts(tensor, is_constant=True)
     if isfinite(context.energy(tensor)):
         return DecompositionProblem(tensor, None, exact, context)
     if not check_finite(source_of(tensor), context.scan_bytes, "the tensor", True, "", True)[1]:

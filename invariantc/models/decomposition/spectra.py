@@ -143,10 +143,16 @@ def _ends_clearly(values: Floats, count: int) -> bool:
 def _equalising(residual: TensorLike, context: Context) -> dict[int, Floats]:
     """Factors by slice that give the slices of every mode about the same mean square, 1."""
     factors: dict[int, Floats] = {}
+    squares = np.square(residual) if isinstance(residual, np.ndarray) else None
     for mode, size in enumerate(residual.shape):
-        energies = slice_energies(scaled(residual, factors, context), context)[mode]
+        if squares is None:
+            energies = slice_energies(scaled(residual, factors, context), context)[mode]
+        else:  # the earlier modes have been summed with their weights
+            energies = squares.reshape(size, -1).sum(axis=1)
         means, least = energies * (size / residual.size), FIT_ROUNDING * energies.max()
         factors[mode] = np.sqrt(np.divide(1, means, out=np.zeros(size), where=energies > least))
+        if squares is not None:
+            squares = factors[mode] ** 2 @ squares.reshape(size, -1)
     return factors
 
 
@@ -199,6 +205,7 @@ def _from_spectra(
     # Scaling slices keeps the ranks, and noise of unequal sizes no longer passes for signal.
     # While the signal is a small part of the tensor, the tensor itself shows those sizes.
     equalised = scaled(tensor, _equalising(tensor, context), context)
+    context.facts(equalised, is_constant=True)
     again, explained = _recounted(equalised, shapes, context)
     if explained < _WEAK and not _is_structured(equalised, context):
         return SpectralRanks(tuple(map(min, counts, again)), "noise")

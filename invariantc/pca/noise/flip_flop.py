@@ -18,6 +18,7 @@ from invariantc.graph.canonical import Symmetry
 from invariantc.pca.noise.centring import whole_classes
 from invariantc.pca.noise.covariance import Covariance, ModeMap, scaling, stationary_whitening
 from invariantc.runtime.context import Context
+from invariantc.solvers.grams import rough_gram
 from invariantc.solvers.multilinear import gram
 from invariantc.solvers.outer_products import Components
 from invariantc.solvers.slices import slice_energies
@@ -195,8 +196,9 @@ def covariance_of(
     tensor: Source, mode: int, context: Context, standardise: bool = True
 ) -> Covariance:
     """That of a mode's slices, from their Gram matrix."""
-    [program] = context.reserve([(gram(tensor.ndim, mode), {"T": tensor.spec})])
-    [matrix] = program.run({"T": tensor})
+    if (matrix := rough_gram(tensor, mode, context)) is None:
+        [program] = context.reserve([(gram(tensor.ndim, mode), {"T": tensor.spec})])
+        [matrix] = program.run({"T": tensor})
     return Covariance.of(matrix * (tensor.shape[mode] / tensor.size), standardise)
 
 

@@ -4,8 +4,11 @@ To say that there is none, ``recover_all`` reads a tensor thousands of times. Th
 the same, but the starts do most of their power iteration on a compressed copy.
 """
 
+import math
+
 from invariantc.arrays import Source
 from invariantc.pca.recover.problem import SpikeProblem
+from invariantc.pca.recover.search import OVERRELAXATION
 from invariantc.pca.recover.significance import Significance, rescaled, significance_of
 from invariantc.pca.recover.whitening import WhitenedProblem
 from invariantc.runtime.context import Context
@@ -50,7 +53,13 @@ def _strongest(
 def _best_fit(problem: SpikeProblem, tensor: Source, context: Context) -> Components:
     shape, random = tensor.shape, problem.context.random
     widths = [min(_DIRECTIONS, most_values(tensor, mode, context)) for mode in range(tensor.ndim)]
-    small = compress(tensor.streamed(), narrowed(shape, widths, [1] * len(shape), context), context)
+    widths = narrowed(shape, widths, [1] * len(shape), context)
+    if tensor.is_native and problem.context.can_copy(
+        shape
+    ):  # the model of noise has left its Gram matrices in the problem's context
+        small = compress(tensor.to_array(), widths, problem.context)
+    else:
+        small = compress(tensor.streamed(), widths, context)
     count = min(max(context.room // (2 * sum(shape)), 1), _STARTS)
     factors = [problem.unit(random.standard_normal((size, count))) for size in small.core.shape]
     core = problem.implicit(small.core, apart=True)
@@ -58,5 +67,7 @@ def _best_fit(problem: SpikeProblem, tensor: Source, context: Context) -> Compon
         factors = power_step(core, factors, problem.restart).factors
     factors = small.expanded(factors)
     del small, core
-    whole = problem.implicit(tensor, apart=True)
-    return explore(whole, factors, _STEPS_ON_THE_TENSOR, constraint=problem.restart)
+    whole = problem.implicit(tensor, apart=True, is_rough=True)
+    return explore(
+        whole, factors, _STEPS_ON_THE_TENSOR, math.inf, problem.restart, OVERRELAXATION / 2
+    )

@@ -124,9 +124,13 @@ class SpikeProblem:
         """Whether nearly all entries are missing or one value."""
         return is_rare(self.tensor, self.context)
 
-    def implicit(self, tensor: TensorLike, apart: bool = False) -> ImplicitTensor:
+    def implicit(
+        self, tensor: TensorLike, apart: bool = False, is_rough: bool = False
+    ) -> ImplicitTensor:
         """A tensor of this shape for power iteration; with ``apart``, each mode has own vectors."""
-        return ImplicitTensor.of(tensor, self.context, self.symmetric and not apart)
+        return ImplicitTensor.of(
+            tensor, self.context, self.symmetric and not apart, is_rough=is_rough
+        )
 
     def requests(self, width: int, apart: bool = False) -> list[Request]:
         """Its programs for this many sets of vectors."""

@@ -22,6 +22,10 @@ from invariantc.pca.cuts import TENSOR, cut_matrices
 from invariantc.pca.eigenvectors import CutSpectrum
 from invariantc.pca.recover.problem import SpikeProblem
 from invariantc.pca.recover.significance import SIGNIFICANT, Significance, rescaled, significance_of
+from invariantc.solvers.eigenpairs import leading_eigenpairs
+from invariantc.solvers.grams import known_gram
+from invariantc.solvers.implicit import ImplicitTensor
+from invariantc.solvers.multilinear import by_mode
 from invariantc.solvers.outer_products import Components
 from invariantc.solvers.power import explore
 
@@ -32,6 +36,9 @@ _QUICK_STEPS = 8  # enough for a spike that a start already points to
 _CLIMBING_STEPS = 40  # in which a random start reaches its maximum, when the modes take turns
 _WANDERING_STEPS = 120  # of the symmetric step, which is one pass and not one for each mode
 _SIZE_PER_ROUND = 16  # of a mode, for each round of starts: larger noise has more maxima
+OVERRELAXATION = 0.75  # the best for weak spikes in 100³; at 1.4 no start settles anywhere
+_OVERRELAXED_STEPS = 26  # after which few starts still meet a spike
+_OVERRELAXED_SIZE = 33  # as _SIZE_PER_ROUND, for starts that meet one about twice as often
 _ARTEFACTS = 6  # that are set aside; scikit-learn's digits need about half as many
 _SEARCH_FLOPS = 3e11  # for the tetrahedron's cuts, and again for the rounds: seconds each
 
@@ -61,8 +68,10 @@ class MultistartSearch:
     def quick(self, tensor: Source, is_hasty: bool = False) -> Components:
         """The best fit that the cheap starts lead to."""
         self._problem.reserve(self._required, self._width)
-        starts = self._starts(self._bases(self._melons, tensor), tensor, self._traces(tensor))
-        found = self._explored(tensor, starts, _QUICK_STEPS, math.inf)
+        bases, traces = self._of_melons(tensor), self._traces(tensor)
+        implicit = self._problem.implicit(tensor, is_rough=self._refine and not is_hasty)
+        found = self._explored(implicit, self._starts(bases, implicit, traces), _QUICK_STEPS)
+        del implicit
         return found if is_hasty else self._refined(tensor, found)
 
     def strongest(self, tensor: Source, earlier: int = 0, is_hasty: bool = False) -> Significance:
@@ -108,36 +117,46 @@ class MultistartSearch:
     def _deep(self, tensor: Source, goal: float) -> Components:
         problem = self._problem
         steps = _WANDERING_STEPS if problem.symmetric else _CLIMBING_STEPS
+        is_overrelaxed = not (problem.symmetric or tensor.is_sparse)
+        steps = _OVERRELAXED_STEPS if is_overrelaxed else steps
         passes = steps if problem.symmetric else 2 * steps
         entries = problem.context.slowdown * problem.context.entries(problem.shape)
-        affordable = _SEARCH_FLOPS / (2 * entries * self._width * passes)
-        wanted = max(math.prod(problem.shape) ** (1 / problem.order) / _SIZE_PER_ROUND, 2)
-        rounds = round(max(min(wanted, affordable), 1)) if self._refine else 0
+        flops = 2 * entries * self._width * passes
+        size = math.prod(problem.shape) ** (1 / problem.order)
+        wanted = max(size / (_OVERRELAXED_SIZE if is_overrelaxed else _SIZE_PER_ROUND), 2)
+        rounds = round(max(min(wanted, _SEARCH_FLOPS / flops), 1)) if self._refine else 0
+        # Overrelaxed starts find as much for their flops as the tetrahedron does.
+        for_cuts = (
+            min(rounds * flops, _SEARCH_FLOPS) if is_overrelaxed and rounds else _SEARCH_FLOPS
+        )
 
-        fits = []
+        fits, implicit = [], problem.implicit(tensor, is_rough=self._refine)
+        further = OVERRELAXATION * is_overrelaxed
         with problem.context.progress("searching for a weak spike", rounds + 1) as tick:
             most = max(rounds, 1) if tensor.is_sparse else None
-            for starts in islice(self._rounds(tensor, rounds), most):
-                fits.append(self._explored(tensor, starts, steps, goal))
+            for starts in islice(self._rounds(tensor, implicit, rounds, for_cuts), most):
+                fits.append(self._explored(implicit, starts, steps, goal, further))
                 tick(1)
                 if fits[-1].strength >= goal:
                     break
         return max(fits, key=lambda fit: fit.strength)
 
-    def _rounds(self, tensor: Source, count: int) -> Iterator[list[Floats]]:
+    def _rounds(
+        self, tensor: Source, implicit: ImplicitTensor, count: int, most_flops: float
+    ) -> Iterator[list[Floats]]:
         order = self._problem.order
-        bases = self._bases(self._spectra(melon(order), are_distinct=True), tensor)
-        yield self._starts(bases, tensor, self._traces(tensor))
+        bases = self._of_melons(tensor, are_distinct=True)
+        yield self._starts(bases, implicit, self._traces(tensor))
         # The tetrahedron, or at a higher order the graph that repeats its three pairings.
         pairings = [(0, 1), (2, 3)], [(0, 2), (1, 3)], [(0, 3), (1, 2)]
         spectra = self._spectra(Graph.from_edges([pairings[mode % 3] for mode in range(order)]))
         with suppress(LimitError):
             flops = sum(each.flops for each in spectra.values())
-            if flops * self._problem.context.slowdown**2 <= _SEARCH_FLOPS:
+            if flops * self._problem.context.slowdown**2 <= most_flops:
                 bases = self._bases(spectra, tensor)
-        yield self._starts(bases, tensor)
+        yield self._starts(bases, implicit)
         for _ in range(count - 1):
-            yield self._starts(bases, tensor, lead=False)
+            yield self._starts(bases, implicit, lead=False)
 
     def _spectra(self, graph: Graph, are_distinct: bool = False) -> dict[int, CutSpectrum]:
         problem = self._problem
@@ -147,6 +166,16 @@ class MultistartSearch:
             for mode, cut in cuts.items()
             if mode != self._free and problem.shape[mode] > 1
         }
+
+    def _of_melons(self, tensor: Source, are_distinct: bool = False) -> Bases:
+        """Their cuts are Gram matrices, which the model of noise may have made already."""
+        problem, spectra = self._problem, self._melons
+        grams = {mode: known_gram(tensor, mode, problem.context) for mode in spectra}
+        if len(known := by_mode(grams)) < len(spectra):
+            spectra = self._spectra(melon(problem.order), True) if are_distinct else spectra
+            return self._bases(spectra, tensor)
+        cuts = {k: gram - are_distinct * np.diag(gram.diagonal()) for k, gram in known.items()}
+        return {k: leading_eigenpairs(cut, _EIGENVECTORS).vectors for k, cut in cuts.items()}
 
     def _bases(self, spectra: dict[int, CutSpectrum], tensor: Source) -> Bases:
         bases = {}
@@ -166,7 +195,7 @@ class MultistartSearch:
         return vectors[:, 0] if vectors is not None and vectors.size else None
 
     def _starts(
-        self, bases: Bases, tensor: Source, traces: Floats | None = None, lead: bool = True
+        self, bases: Bases, tensor: ImplicitTensor, traces: Floats | None = None, lead: bool = True
     ) -> list[Floats]:
         """Mixtures of ever more eigenvectors; the last quarter are plain random vectors.
 
@@ -186,14 +215,19 @@ class MultistartSearch:
             columns.append(problem.unit(starts))
         if self._free is None:
             return columns * problem.order
-        columns[self._free] = problem.unit(problem.implicit(tensor).apply(self._free, columns))
+        columns[self._free] = problem.unit(tensor.apply(self._free, columns))
         return columns
 
     def _explored(
-        self, tensor: Source, starts: list[Floats], steps: int, goal: float
+        self,
+        tensor: ImplicitTensor,
+        starts: list[Floats],
+        steps: int,
+        goal: float = math.inf,
+        overrelaxation: float = 0.0,
     ) -> Components:
-        problem, steps = self._problem, steps if self._refine else 1
-        return explore(problem.implicit(tensor), starts, steps, goal, problem.restart)
+        steps = steps if self._refine else 1
+        return explore(tensor, starts, steps, goal, self._problem.restart, overrelaxation)
 
     def _refined(self, tensor: Source, start: Components) -> Components:
         if not self._refine:

@@ -107,7 +107,7 @@ def _descents(
 def _refined(whole: LeastSquares, found: Alternation, options: ALSOptions) -> Alternation:
     # What did not settle in all those cheap sweeps will not in as many costly ones.
     sweeps = options.max_iter if found.converged else min(SCREENING_SWEEPS, options.max_iter)
-    last = whole.descend(found.blocks, sweeps, options.tol)
+    last = whole.descend(found.blocks, min(sweeps, options.max_refining or sweeps), options.tol)
     iterations = max(found.iterations, last.iterations)
     return replace(last, iterations=iterations, agreement=found.agreement)
 

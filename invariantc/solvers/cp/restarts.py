@@ -23,13 +23,15 @@ Descend = Callable[[Sequence[Floats], int, float], Alternation]
 class ALSOptions:
     """How hard to look: the starts to try, and when to stop.
 
-    ``exact`` is the relative error that the rounding of the data explains.
+    ``exact`` is the relative error that the rounding of the data explains. ``max_refining`` bounds
+    the sweeps on the whole tensor that follow those on a compressed copy.
     """
 
     n_init: int = 4
     max_iter: int = 2000
     tol: float = 1e-6
     exact: float = FIT_ROUNDING
+    max_refining: int | None = None
 
 
 class Descents(Protocol):
