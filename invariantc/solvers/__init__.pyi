@@ -8,6 +8,7 @@ from .clustering.spherical_em import SphericalEM as SphericalEM
 from .clustering.spherical_em import SphericalMixture as SphericalMixture
 from .cp.least_squares import CompressedALS as CompressedALS
 from .cp.least_squares import least_squares_cp as least_squares_cp
+from .cp.masked import masked_components as masked_components
 from .cp.restarts import ALSOptions as ALSOptions
 from .cp.truncated_power import sparse_components as sparse_components
 from .descents.blockwise import blockwise_descent as blockwise_descent
@@ -26,7 +27,6 @@ from .eigenpairs import lanczos_eigenpairs as lanczos_eigenpairs
 from .eigenpairs import leading_eigenpairs as leading_eigenpairs
 from .eigenpairs import lobpcg_eigenpairs as lobpcg_eigenpairs
 from .implicit import ImplicitTensor as ImplicitTensor
-from .masked import masked_components as masked_components
 from .multilinear import gram as gram
 from .multilinear import mode_products as mode_products
 from .multilinear import mttkrp as mttkrp

@@ -129,9 +129,9 @@ class LeastSquares:
         )
         diagonal = normal.diagonal(0, -2, -1)
         if self._normal:
-            energies = np.vecdot(last * diagonal, last, axis=-2)
+            energies = np.vecdot((last * diagonal).mT, last.mT)
         else:
-            energies = np.vecdot(last, last, axis=-2) * diagonal
+            energies = np.vecdot(last.mT, last.mT) * diagonal
         gains = np.vecdot(2 * products - times_normal(last, normal), last).sum(axis=-1)
         loss = np.asarray(self._energy - gains)
         is_rounding = loss < CANCELLED_LOSS * np.maximum(self._energy, energies.sum(axis=-1))

@@ -108,7 +108,7 @@ def mttkrps(
     if tensor.is_sparse:
         requests = [(what, {**specs, "T": tensor.spec}) for what, specs in requests]
     elif not tensor.is_lazy and context.can_copy(tensor.shape):
-        expressions = [what for what, _ in requests]
+        expressions = [mttkrp(tensor.ndim, mode) for mode in range(len(requests))]
         with suppress(MemoryLimitError):
             return DimensionTree(tensor, expressions, first, context, title, precision).result
     kept = ENTRY_BYTES * tensor.size // min(tensor.shape) * width

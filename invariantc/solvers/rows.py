@@ -87,7 +87,7 @@ def best_rows(
     more than noise of this ``variance`` would. What a slice's entries leave open stays as it was.
     """
     if by_slices := normal.ndim > old.ndim:
-        lengths = np.maximum(np.vecdot(old, old, axis=-2), np.finfo(float).tiny ** 0.5)
+        lengths = np.maximum(np.vecdot(old.mT, old.mT), np.finfo(float).tiny ** 0.5)
         typical = np.maximum(normal.diagonal(0, -2, -1).sum(axis=-2) / old.shape[-2], 0)
         largest = typical.max(axis=-1, keepdims=True)
         damping = _SLICE_DAMPING * (typical + _SLICE_DAMPING * largest) + (largest == 0)
@@ -96,7 +96,7 @@ def best_rows(
         normal = normal + damping[..., np.newaxis] * np.eye(old.shape[-1])
         products = products + damping * old
     if nonnegative:
-        from invariantc.solvers.cp.nonnegative import nonnegative_rows  # Numba is slow to import
+        from invariantc.solvers.nonnegative import nonnegative_rows  # Numba is slow to import
 
         return nonnegative_rows(normal, products, old, passes)
     if not by_slices:

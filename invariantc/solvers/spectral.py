@@ -19,13 +19,13 @@ from invariantc.solvers.eigenpairs import (
     lanczos_eigenpairs,
     leading_eigenpairs,
 )
-from invariantc.solvers.grams import SINGLE_RESOLVES, rough_gram
+from invariantc.solvers.grams import ROUGH_GRAM_RESOLVES, rough_gram
 from invariantc.solvers.multilinear import gram, gram_times, largest_core, multiplied, unfolded
 from invariantc.solvers.slices import slice_energies
 from invariantc.solvers.streamed_spectra import Spectrum, most_values, streamed_spectra
 
 _GRAM_RESOLVES = 1e-4  # of the top singular value; those below it have lost half their digits
-_TALL = 1.5  # rows for each column, from which the columns' Gram matrix repays its extra product
+_WORTH_THE_OTHER_GRAM = 1.5  # rows for each column, from which it repays its extra product
 _WORTH_A_GRAM = 12  # columns; with fewer, a direct SVD of a tall matrix is as quick
 _KRYLOV_FROM = 100  # rows; below this a full eigendecomposition is as quick as an update
 _KRYLOV_SHARE = 6  # rows for each vector: the Krylov space is then at most half of all
@@ -74,7 +74,7 @@ class ModeSVD:
             _LANCZOS_FROM * (has_room or not self._delete_diagonal), _LANCZOS_SHARE * count
         ):
             found = self._by_lanczos(tensor, count)
-        is_tall = not self._delete_diagonal and size > _TALL * rest
+        is_tall = not self._delete_diagonal and size > _WORTH_THE_OTHER_GRAM * rest
         if not found and is_tall and rest >= max(count, _WORTH_A_GRAM):
             found = self._by_other_side(tensor, count)
         elif not found and (self._delete_diagonal or (has_room and not is_tall)):
@@ -154,7 +154,11 @@ def _in_single(
     if (matrix := rough_gram(tensor, mode, context, not is_start or count >= size)) is None:
         return None
     squares, vectors = leading_eigenpairs(matrix, count)
-    if is_start and count < size and matrix.trace() - squares.sum() <= SINGLE_RESOLVES * squares[0]:
+    if (
+        is_start
+        and count < size
+        and matrix.trace() - squares.sum() <= ROUGH_GRAM_RESOLVES * squares[0]
+    ):
         return None
     return np.sqrt(np.maximum(squares, 0)), vectors
 

@@ -208,5 +208,5 @@ def component_fit(
         weights=weights,
         freedoms=freedoms,
     )
-    is_precise = loss > LOSS_LACKS_DIGITS * max(problem.energy, weights @ weights)
+    is_precise = loss > LOSS_LACKS_DIGITS * max(problem.energy, float(weights @ weights))
     return fit if is_precise else fit.on(problem)

@@ -10,6 +10,7 @@ import numpy as np
 from invariantc.arrays import FIT_ROUNDING, Floats, TensorLike, energy_of, is_streamed
 from invariantc.models.repeats import distinct_slices, first_fibre
 from invariantc.runtime.context import Context
+from invariantc.solvers.grams import pass_on_grams
 from invariantc.solvers.multilinear import multiplied, residual_of
 from invariantc.solvers.outliers import capped_outliers
 from invariantc.solvers.rank_selection import Candidate, forward_selection
@@ -156,6 +157,11 @@ def _equalising(residual: TensorLike, context: Context) -> dict[int, Floats]:
     return factors
 
 
+def _scaled(tensor: TensorLike, factors: dict[int, Floats], context: Context) -> TensorLike:
+    pass_on_grams(tensor, result := scaled(tensor, factors, context), factors, context)
+    return result
+
+
 def _is_structured(residual: TensorLike, context: Context) -> bool:
     """Whether several directions stand far above the unit noise that it would otherwise be."""
     sides = {mode: (size, residual.size // size) for mode, size in enumerate(residual.shape)}
@@ -204,8 +210,7 @@ def _from_spectra(
 
     # Scaling slices keeps the ranks, and noise of unequal sizes no longer passes for signal.
     # While the signal is a small part of the tensor, the tensor itself shows those sizes.
-    equalised = scaled(tensor, _equalising(tensor, context), context)
-    context.facts(equalised, is_constant=True)
+    equalised = _scaled(tensor, _equalising(tensor, context), context)
     again, explained = _recounted(equalised, shapes, context)
     if explained < _WEAK and not _is_structured(equalised, context):
         return SpectralRanks(tuple(map(min, counts, again)), "noise")
@@ -223,7 +228,7 @@ def _from_spectra(
     if _is_structured(scaled(residual, factors, context), context):
         return SpectralRanks(notable, "background")
     counts = list(
-        map(min, counts, _recounted(scaled(tensor, factors, context), shapes, context)[0])
+        map(min, counts, _recounted(_scaled(tensor, factors, context), shapes, context)[0])
     )
     if any(count >= MOST_NOTABLE and is_unclear for count, is_unclear in zip(counts, unclear)):
         return SpectralRanks(notable, "background")

@@ -92,7 +92,7 @@ class Detection(Evidence, Summarised):
 
     def to_frame(self) -> Any:
         """A pandas table of one row with the attributes, and modes by their names."""
-        record = {"detected": self.detected} | asdict(self)
+        record: dict[str, Any] = {"detected": self.detected} | asdict(self)
         del record["null_scores"]
         for name in "centred_modes", "correlated_modes", "ordered_modes":
             record[name] = tuple(mode_titles(self.dims, record[name]))

@@ -116,7 +116,7 @@ def _from_grams(
         rows = unfolded(block_product(tensor.to_array(), {cut: basis.T}), mode)
         gram -= rows @ rows.T
     with suppress(np.linalg.LinAlgError):
-        rows, lengths = np.linalg.cholesky(gram), np.sqrt(gram.diagonal())
+        rows, lengths = np.asarray(np.linalg.cholesky(gram), float), np.sqrt(gram.diagonal())
         kept = 1 - dropped / shape[cut]
         independent = fibres * kept / _copies(symmetry, mode, cut, kept)
         return _test(rows / lengths[:, np.newaxis], lengths, independent, shape[mode])

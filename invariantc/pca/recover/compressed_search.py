@@ -54,9 +54,8 @@ def _best_fit(problem: SpikeProblem, tensor: Source, context: Context) -> Compon
     shape, random = tensor.shape, problem.context.random
     widths = [min(_DIRECTIONS, most_values(tensor, mode, context)) for mode in range(tensor.ndim)]
     widths = narrowed(shape, widths, [1] * len(shape), context)
-    if tensor.is_native and problem.context.can_copy(
-        shape
-    ):  # the model of noise has left its Gram matrices in the problem's context
+    if tensor.is_native and problem.context.can_copy(shape):
+        # The model of noise has left its Gram matrices in the problem's context.
         small = compress(tensor.to_array(), widths, problem.context)
     else:
         small = compress(tensor.streamed(), widths, context)

@@ -26,9 +26,9 @@ from invariantc.runtime.budget import Request
 from invariantc.runtime.context import Context
 from invariantc.runtime.seeds import Seed
 from invariantc.solvers.als import refined_components
+from invariantc.solvers.cp.masked import masked_components
 from invariantc.solvers.dimension_tree import mttkrp_requests
 from invariantc.solvers.implicit import ImplicitTensor
-from invariantc.solvers.masked import masked_components
 from invariantc.solvers.outer_products import (
     Components,
     column_products,

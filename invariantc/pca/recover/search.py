@@ -25,7 +25,6 @@ from invariantc.pca.recover.significance import SIGNIFICANT, Significance, resca
 from invariantc.solvers.eigenpairs import leading_eigenpairs
 from invariantc.solvers.grams import known_gram
 from invariantc.solvers.implicit import ImplicitTensor
-from invariantc.solvers.multilinear import by_mode
 from invariantc.solvers.outer_products import Components
 from invariantc.solvers.power import explore
 
@@ -170,8 +169,8 @@ class MultistartSearch:
     def _of_melons(self, tensor: Source, are_distinct: bool = False) -> Bases:
         """Their cuts are Gram matrices, which the model of noise may have made already."""
         problem, spectra = self._problem, self._melons
-        grams = {mode: known_gram(tensor, mode, problem.context) for mode in spectra}
-        if len(known := by_mode(grams)) < len(spectra):
+        known = {k: g for k in spectra if (g := known_gram(tensor, k, problem.context)) is not None}
+        if len(known) < len(spectra):
             spectra = self._spectra(melon(problem.order), True) if are_distinct else spectra
             return self._bases(spectra, tensor)
         cuts = {k: gram - are_distinct * np.diag(gram.diagonal()) for k, gram in known.items()}

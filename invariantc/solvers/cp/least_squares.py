@@ -13,12 +13,12 @@ from invariantc.runtime.context import Context
 from invariantc.solvers.als import CANCELLED_LOSS, LeastSquares, ModeConstraints
 from invariantc.solvers.alternating import Alternation
 from invariantc.solvers.cp.lockstep import Lockstep
+from invariantc.solvers.cp.masked import masked_components
 from invariantc.solvers.cp.restarts import SCREENING_SWEEPS, ALSOptions, Descents, InTurn, restarted
 from invariantc.solvers.cp.starts import core_starts
 from invariantc.solvers.descents.completion import completed_tucker
 from invariantc.solvers.descents.tucker_als import LIFT
 from invariantc.solvers.implicit import ImplicitTensor
-from invariantc.solvers.masked import masked_components
 from invariantc.solvers.multilinear import outer_residual, residual_of
 from invariantc.solvers.outer_products import unit_columns
 from invariantc.solvers.spectral import Compression, compress, range_finder, spare_widths

@@ -39,7 +39,7 @@ def _pencil_start(
     for mode, own in (first, rows), (second, columns):
         embedding = np.eye(core.shape[mode], rank)
         found[mode] = embedding @ own
-        duals[mode] = embedding @ np.linalg.lstsq(unit_columns(own), np.eye(rank))[0].T
+        duals[mode] = embedding @ np.linalg.pinv(unit_columns(np.asarray(own, float))).T
     found |= {mode: implicit.apply(mode, duals) for mode in others}
     return [unit_columns(found[mode], duals[mode]) for mode in range(core.ndim)]
 
