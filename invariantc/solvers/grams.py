@@ -11,7 +11,7 @@ from invariantc.solvers.multilinear import gram, rough_precision
 
 ROUGH_GRAM_RESOLVES = 1e-4  # of the top eigenvalue; single precision leaves such a one three digits
 _NEARLY_EVEN = 0.1  # of the largest factor; such weights widen the bulk of noise by under 1%
-_SAMPLED_FIBRES = 4  # for each slice; their least eigenvalue is then a quarter of that of all
+_PROBING_FIBRES = 4  # for each slice; their least eigenvalue is then a quarter of that of all
 
 
 def _facts(tensor: TensorLike, context: Context) -> dict[object, Floats]:
@@ -62,7 +62,7 @@ def _of_some_fibres(array: Floats, mode: int) -> Floats:
     fibres = np.moveaxis(array, mode, -1)
     count = array.size // (size := array.shape[mode])
     places = np.random.default_rng(0).choice(
-        count, min(_SAMPLED_FIBRES * size, count), replace=False
+        count, min(_PROBING_FIBRES * size, count), replace=False
     )
     some = fibres[np.unravel_index(places, fibres.shape[:-1])]
     return np.asarray(some.T @ some)
