@@ -12,8 +12,7 @@ from invariantc.errors import DataError
 from invariantc.models.base import ContractionEstimator
 from invariantc.models.samples import weighted_mean
 from invariantc.models.state import Declarations
-from invariantc.runtime.context import Context
-from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalEM, SphericalMixture
+from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalMixture
 from invariantc.summaries.tables import Positions
 
 
@@ -41,9 +40,9 @@ class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore
         self.n_components_, self.n_iter_, self.converged_ = fit.count, fit.iterations, fit.converged
         return order
 
+    @abstractmethod
     def _posterior(self, rows: Floats, mixture: SphericalMixture) -> tuple[Floats, Floats]:
         """The E-step, for centred rows in the unit of the fit."""
-        return SphericalEM(rows, Context()).expectation(mixture)
 
     def _expectation(self, X: ArrayLike) -> tuple[Floats, Floats]:
         rows = self._rows(X)

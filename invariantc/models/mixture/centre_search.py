@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +13,11 @@ from invariantc.arrays import Floats
 from invariantc.arrays.views import block_product
 from invariantc.models.mixture.cluster_starts import starting_labels
 from invariantc.models.mixture.form_search import FormSearch
-from invariantc.models.mixture.separable_noise import SeparableNoise, outlier_ridges
+from invariantc.models.mixture.joint_noise import JointNoiseEM
+from invariantc.models.mixture.separable_noise import LONGEST_FULL, SeparableNoise, outlier_ridges
+from invariantc.models.mixture.split_merge import SAMPLES_PER_FEATURE, joined
 from invariantc.runtime.context import Context
+from invariantc.solvers.clustering.gaps import GAP_BETWEEN, cluster_gaps
 from invariantc.solvers.clustering.low_rank_em import LowRankEM, improves_on, low_rank_approximation
 from invariantc.solvers.clustering.spherical_em import MixtureFit
 from invariantc.solvers.descents.low_rank import Ranks
@@ -40,6 +43,11 @@ class Centres(NamedTuple):
     def objective(self) -> float:
         """The log-likelihood less the penalties."""
         return self.fit.objective
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether the noise has a covariance beyond the separable one."""
+        return self.fit.mixture.whiteners.size > 1
 
 
 @dataclass(frozen=True)
@@ -68,11 +76,11 @@ class CentreSearch:
         """With one centre."""
         return self.finished(np.ones((1, len(self.centred))), SeparableNoise.white(self.mean.ndim))
 
-    def _em(self, noise: SeparableNoise) -> LowRankEM:
-        if noise.is_white:
+    def _em(self, noise: SeparableNoise, kind: type[LowRankEM] = LowRankEM) -> LowRankEM:
+        if noise.is_white and kind is LowRankEM:
             return self._plain
         mean = noise.whitened(self.mean[np.newaxis], self.context)[0]
-        return LowRankEM(noise.whitened(self.centred, self.context), mean, self.ranks, self.context)
+        return kind(noise.whitened(self.centred, self.context), mean, self.ranks, self.context)
 
     def means(self, centres: Centres) -> Floats:
         """Along axis 0, before whitening, and less the mean of all samples."""
@@ -87,6 +95,16 @@ class CentreSearch:
     def finished(self, responsibilities: Floats, noise: SeparableNoise) -> Centres:
         """EM from these responsibilities and this noise."""
         return self._with_own_noise(self._run(self._em(noise), responsibilities, noise))
+
+    def widened(self, centres: Centres) -> Centres:
+        """With a joint covariance of all entries, if the samples suffice for it and it pays."""
+        size, length = self.mean.size, len(self.centred)
+        has_room = SAMPLES_PER_FEATURE * size < length and size <= LONGEST_FULL
+        if self.is_white or not has_room or size == max(self.mean.shape):
+            return centres  # a vector's covariance is always separable
+        joint = self._em(centres.noise, JointNoiseEM)
+        found = self._run(joint, centres.fit.responsibilities, centres.noise)
+        return max(centres, found, key=_BY_OBJECTIVE)
 
     def _with_own_noise(self, best: Centres) -> Centres:
         """Fit the noise to the residuals, and the centres to the noise, while that pays."""
@@ -150,9 +168,36 @@ class CentreSearch:
 
         first = self.single, self.single.fit.responsibilities
         centres, clusters = forward_selection(first, candidates(), _CENTRES_PATIENCE)
-        if len(clusters) == centres.fit.count:
-            return centres
-        return self.finished(clusters, centres.noise)
+        if len(clusters) < centres.fit.count:
+            centres = self.finished(clusters, centres.noise)
+        centres = self.widened(centres)
+        return self._apart(centres) if self._may_be_styles(centres, most) else centres
+
+    def _may_be_styles(self, centres: Centres, most: int) -> bool:
+        """Whether the clusters differ in shape, or pay without end, as no one noise explains."""
+        if not centres.is_joint or centres.fit.count <= 2:
+            return False
+        free = self._in_span(centres).trial(centres.fit.responsibilities)
+        return centres.fit.count == most or not free.is_shared
+
+    def _apart(self, centres: Centres) -> Centres:
+        """The closest centres are joined until gaps part them all, or else where gaps are widest.
+
+        Where the noise is not as modelled, likelihood cannot tell clusters from styles of one.
+        """
+        em, levels = self._em(centres.noise, JointNoiseEM), []
+        while True:
+            fit = centres.fit
+            gaps = cluster_gaps(em.samples.T, fit.responsibilities, fit.mixture)
+            levels.append((gaps.min(), centres))
+            if gaps.min() > GAP_BETWEEN or fit.count == 2:
+                return max(levels, key=itemgetter(0))[1]
+            centres = self._run(em, joined(fit.responsibilities, gaps), centres.noise)
+
+    def _in_span(self, centres: Centres) -> FormSearch:
+        """Among mixtures of any form, in the few dimensions that the centres span."""
+        scores = _linear_scores(self._em(centres.noise), centres.fit)
+        return FormSearch.of(scores.T / scores.std(), self.context.unlisted())
 
     def _paying(self, most: int) -> Iterator[Centres]:
         """Fits with ever more centres, each better than the last."""
@@ -169,8 +214,7 @@ class CentreSearch:
         Variation that no separable noise describes also pays for centres. In the few dimensions
         that those span, a cluster can be given any covariance, and heavy tails.
         """
-        scores = _linear_scores(self._em(centres.noise), centres.fit)
-        search = FormSearch.of(scores.T / scores.std(), self.context.unlisted())
+        search = self._in_span(centres)
         fit = search.pruned(search.trial(centres.fit.responsibilities))
         if (masses := fit.responsibilities.sum(axis=1)).min() < _LEAST_CLUSTER < masses.max():
             fit = search.pruned(search.trial(fit.responsibilities[masses > _LEAST_CLUSTER]))

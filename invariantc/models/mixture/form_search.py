@@ -111,8 +111,7 @@ class FormSearch(SplitMergeSearch):
         name, fit = FormSearch(part, self.forms, self.context).with_count(count, n_init)
         centre = self.em.columns.take(places, axis=1).mean(axis=1, keepdims=True)
         found = replace(fit.mixture, means=fit.mixture.means + centre)
-        start = found.posterior(self.em.columns, found.whiteners, found.degrees)[0]
-        return Start(name, self.trial(start))
+        return Start(name, self.trial(found.posterior(self.em.columns)[0]))
 
     def with_any_count(self, most: int, n_init: int) -> Start:
         """The best trial with up to ``most`` components."""

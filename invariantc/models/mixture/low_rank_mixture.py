@@ -1,6 +1,7 @@
 """Clusters of matrices or tensors, around centres of low rank."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -42,7 +43,8 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
         the directions that stand above its noise.
     noise
         ``"auto"`` chooses by BIC, for each mode, between white noise, a variance for each slice,
-        and a full covariance. ``"white"`` takes it to be white, and then merges no centres.
+        and a full covariance. With over twice as many samples as entries, a joint covariance of all
+        entries competes with those. ``"white"`` takes it to be white, and then merges no centres.
     n_init
         The number of starts.
     max_iter, tol
@@ -58,7 +60,7 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
     ranks_ : array
         A row for each centre, and a column for each mode.
     noise_ : array of str
-        For each mode ``"white"``, ``"diagonal"`` or ``"full"``.
+        For each mode ``"white"``, ``"diagonal"`` or ``"full"``, or for all ``"joint"``.
     noise_variance_ : float
         The geometric mean of the variances along the noise's axes.
     slices_ : list of arrays
@@ -79,7 +81,7 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
 
     _stored = (
         *(*MixtureEstimator._stored, "ranks_", "noise_variance_"),
-        *optional("noise_", "slices_", "_whiteners"),
+        *optional("noise_", "slices_", "_whiteners", "_joint_whiteners"),
     )
 
     def __init__(
@@ -119,12 +121,15 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
         search = CentreSearch(
             centred, mean, fewer, is_white, self.n_init, self.max_iter, self.tol, context
         )
-        best, noise = found = search.fitted(count) if count else search.selected(most)
+        best, noise = found = (
+            search.widened(search.fitted(count)) if count else search.selected(most)
+        )
 
         order = self._set_mixture(best, mean.ravel() * data.unit, data.unit)
         self.n_features_in_, self.slices_ = data.mean.size, slices
-        self._whiteners = list(noise.whiteners)
-        self.noise_ = np.array([FORM_NAMES[each.ndim] for each in noise.whiteners])
+        self._whiteners, self._joint_whiteners = list(noise.whiteners), best.mixture.whiteners
+        forms = [FORM_NAMES[each.ndim] for each in noise.whiteners]
+        self.noise_ = np.array(["joint"] * len(forms) if found.is_joint else forms)
         self.ranks_ = np.array(best.mixture.ranks)[order]
         means = with_all_slices(search.means(found)[order], data.deviations, slices) + data.mean
         if ranks and mean.shape != data.mean.shape:  # a constant slice may add to the rank
@@ -138,7 +143,7 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
                 f"only {used} of the {len(order)} centres are the likeliest for any sample. Use "
                 "fewer components, or a higher rank."
             )
-        elif len(order) > 1 and not improves_on(best, search.single.fit):
+        elif len(order) > 1 and not improves_on(best, search.widened(search.single).fit):
             self._warn(
                 "the clusters fit no better than clusters of pure noise would. There may be none; "
                 "or use fewer components, a lower rank or more samples."
@@ -161,7 +166,8 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
             samples = rows.reshape(-1, *map(len, self.slices_))
             noise = SeparableNoise([np.asarray(each) for each in self._whiteners])
             rows = noise.whitened(samples, Context()).reshape(rows.shape)
-        return super()._posterior(rows, mixture)
+        whiteners = np.array(getattr(self, "_joint_whiteners", mixture.whiteners))
+        return replace(mixture, whiteners=whiteners).posterior(rows.T)
 
     def _summary_rows(self) -> dict[str, Any]:
         noise = {"noise": getattr(self, "noise_", None), "noise variance": self.noise_variance_}
@@ -178,6 +184,8 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
             if order := np.ndim(whitener):
                 places = [kept if labels is None else labels[kept]] * order
                 found.append(Positions.of_entries(f"whitener of {name}", whitener, places))
+        if np.size(joint := getattr(self, "_joint_whiteners", 1)) > 1:
+            found.append(Positions.of_entries("joint whitener", np.squeeze(joint)))
         return [*super()._other_parameters(), *found]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -197,7 +198,8 @@ class MomentMixture(MeanFigures, MixtureEstimator):
     def _posterior(self, rows: Floats, mixture: SphericalMixture) -> tuple[Floats, Floats]:
         whiteners = np.array(getattr(self, "_whiteners", [[1.0]]))
         whiteners = whiteners.reshape(len(whiteners), -1, whiteners.shape[-1])
-        return mixture.posterior(rows.T, whiteners, getattr(self, "degrees_of_freedom_", math.inf))
+        degrees = getattr(self, "degrees_of_freedom_", math.inf)
+        return replace(mixture, whiteners=whiteners, degrees=degrees).posterior(rows.T)
 
     def _rows(self, X: ArrayLike) -> Floats:
         return new_samples(self, X).take(self.features_, axis=1)
@@ -245,7 +247,7 @@ def _is_noiseless(samples: Floats, count: int | None) -> bool:
 def _distinct_columns(samples: Floats) -> NDArray[np.intp]:
     """The columns that repeat no other. Noise cannot be spherical across the rest."""
     bits, by_checksum = samples.T.view(np.uint64), dict[int, list[int]]()
-    for place, checksum in enumerate(bits @ np.arange(1, 2 * len(samples), 2, np.uint64)):
+    for place, checksum in enumerate(bits @ np.arange(1, 2 * len(samples), 2, dtype=np.uint64)):
         alike = by_checksum.setdefault(checksum, [])
         if not any(np.array_equal(bits[place], bits[other]) for other in alike):
             alike.append(place)

@@ -22,7 +22,7 @@ _FACTORS_SETTLED = 1.0
 _FIBRES_PER_SLICE = 2  # for a full factor; with fewer it is close to singular by chance
 # Times the median slice's; a Gaussian slice reaches that under 1% of the time.
 _UNUSUAL_KURTOSIS = 2
-_LONGEST_FULL = 2000  # slices; a longer mode's factor takes seconds to decompose, at every step
+LONGEST_FULL = 2000  # slices; a longer mode's factor takes seconds to decompose, at every step
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def _best_factor(
 ) -> tuple[Floats, float, float]:
     """Its whitener, its price, and the variance that is left."""
     size, axes = residuals.shape[axis], None
-    if _FIBRES_PER_SLICE * size < fibres and size <= _LONGEST_FULL:
+    if _FIBRES_PER_SLICE * size < fibres and size <= LONGEST_FULL:
         matrix = context.evaluate("noise covariance", gram(residuals.ndim, axis), T=residuals)
         energies = np.diagonal(matrix)
         values, axes = np.linalg.eigh(matrix + np.diag(ridge * energies.mean()))

@@ -77,7 +77,7 @@ class SplitMergeSearch:
 
     def beats(self, fit: EllipticalFit, other: EllipticalFit) -> bool:
         """Whether it is a better optimum, and not just nearer to the same one."""
-        return other.bic - fit.bic > 2 * _LEAST_TRIAL_GAIN * self.em.length
+        return bool(other.bic - fit.bic > 2 * _LEAST_TRIAL_GAIN * self.em.length)
 
     def best_start(self, count: int, n_init: int) -> Start:
         """The moments where they suffice, unless one of ``n_init`` k-means++ starts beats them.
@@ -109,10 +109,7 @@ class SplitMergeSearch:
         entropies = weights * np.log(variances)
         losses = total * np.log(joint) - entropies[:, None] - entropies
         np.fill_diagonal(losses, np.inf)
-        first, second = sorted(divmod(int(losses.argmin()), fit.count))
-        responsibilities = np.delete(fit.responsibilities, second, axis=0)
-        responsibilities[first] += fit.responsibilities[second]
-        return self.trial(responsibilities, fit.bic + _VERY_STRONG)
+        return self.trial(joined(fit.responsibilities, losses), fit.bic + _VERY_STRONG)
 
     def split(
         self, fit: EllipticalFit, widest: bool = False, bic: float = math.inf
@@ -212,3 +209,11 @@ def divided(responsibilities: Floats, component: int, side: NDArray[np.bool_]) -
     more = np.concatenate([responsibilities, responsibilities[[component]] * side])
     more[component] -= more[-1]
     return more
+
+
+def joined(responsibilities: Floats, costs: Floats) -> Floats:
+    """With one row for the two components whose entry in the matrix ``costs`` is the least."""
+    first, second = sorted(divmod(int(costs.argmin()), len(costs)))
+    fewer = np.delete(responsibilities, second, axis=0)
+    fewer[first] += responsibilities[second]
+    return fewer

@@ -48,7 +48,7 @@ class Axes(NamedTuple):
 @compiled
 def row_sums(weights: Floats) -> Floats:
     """The mass of each component, which is never quite zero."""
-    masses = np.dot(weights, np.ones(weights.shape[1]))
+    masses: Floats = np.dot(weights, np.ones(weights.shape[1]))
     for k in range(len(masses)):
         masses[k] = max(masses[k], LEAST_MASS)
     return masses
@@ -56,7 +56,7 @@ def row_sums(weights: Floats) -> Floats:
 
 @compiled
 def _averages(columns: Floats, weights: Floats, masses: Floats) -> Floats:
-    sums = np.dot(weights, columns.T)
+    sums: Floats = np.dot(weights, columns.T)
     for k in range(len(sums)):
         for j in range(len(columns)):
             sums[k, j] /= masses[k]
@@ -131,7 +131,7 @@ def _blend(shape: Floats, kept: float, other: Floats, added: float) -> None:
 
 
 @compiled
-def _whiten(shape: Floats, floors: Floats, whitener: Floats) -> float:
+def whiten(shape: Floats, floors: Floats, whitener: Floats) -> float:
     """Fill a zero ``whitener`` with the inverse Cholesky factor, scaled to keep volumes.
 
     Returns the geometric mean of the variances.
@@ -191,7 +191,7 @@ def likeliest_covariances(
         for k in range(len(scatters)):
             share = masses[k] / total if len(scatters) == count else 1.0
             _blend(common, 1.0, scatters[k], share / scales[k])
-        variance = _whiten(common, axes.floors, whiteners[0])
+        variance = whiten(common, axes.floors, whiteners[0])
         if left:
             spreads = _spreads(whiteners, scatters)
             for k in range(count):
@@ -206,7 +206,7 @@ def likeliest_covariances(
             shape, own = np.zeros((rows, size)), masses[k] / (masses[k] + _PRIOR_SAMPLES)
             _blend(shape, 0.0, scatters[k], 1.0)
             _blend(shape, own, common, (1 - own) * scales[k])
-            variances[k] = _whiten(shape, axes.floors, whiteners[k])
+            variances[k] = whiten(shape, axes.floors, whiteners[k])
     return variances, whiteners
 
 

@@ -31,11 +31,10 @@ from invariantc.solvers.clustering.densities import (
     squared_distances,
     sum_of_logs,
 )
+from invariantc.solvers.clustering.gaps import GAP_BETWEEN, cluster_gaps
 from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalMixture
 
 _CLEAR_SINE = 1e-4  # of a column to the earlier ones; Cholesky's factor then has eight digits
-# In standard deviations. The halves of a Gaussian are 2.65 apart, and those of a flat density 3.46.
-_GAP_BETWEEN = 3.6
 _LEAST_MEMBERS = 10  # of a cluster, to measure its spread within a quarter
 _SCREENED = 2000  # values of a feature, among which a point mass of 0.3% shows as a tie
 _GAIN_AHEAD = 20  # times its last step's: what EM has left if its gains fall by 5% a step
@@ -60,19 +59,9 @@ class Form(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class EllipticalMixture(SphericalMixture):
-    """A mixture whose components are spherical after a linear map that keeps volumes.
-
-    Attributes
-    ----------
-    whiteners
-        Those maps, as :func:`squared_distances` takes them.
-    degrees
-        Of freedom, of all components. Gaussians have infinitely many.
-    """
+    """A mixture whose covariances were fitted in one ``form``."""
 
     form: Form
-    whiteners: Floats
-    degrees: float
 
     @property
     def shape_parameters(self) -> int:
@@ -111,24 +100,11 @@ class EllipticalFit(MixtureFit):
 
     @cached_property
     def are_apart(self) -> bool:
-        """Whether every two clusters are further apart than the parts of one could be.
-
-        The gap between two is measured on the samples, along Fisher's discriminant.
-        """
-        weights, masses = self.responsibilities, self.mixture.weights * self.columns.shape[1]
-        if masses.min() < _LEAST_MEMBERS:
+        """Whether every two clusters are further apart than the parts of one could be."""
+        if self.mixture.weights.min() * self.columns.shape[1] < _LEAST_MEMBERS:
             return False
-        whitener, means = self.mixture.whiteners.mean(axis=0), self.mixture.means.T
-        directions = means @ whitener @ whitener.T if len(whitener) > 1 else means * whitener**2
-        scores = directions @ self.columns
-        averages = weights @ scores.T / masses[:, None]
-        products = (weights * scores) @ scores.T / masses[:, None]
-        squares = weights @ np.square(scores, out=scores).T / masses[:, None]
-        leads = averages.diagonal()[:, None] - averages  # a row's cluster's score over a column's
-        spreads = np.abs(squares.diagonal()[:, None] - 2 * products + squares - leads**2)
-        chance = np.sqrt(len(self.columns) * (1 / masses[:, None] + 1 / masses))
-        needed = (_GAP_BETWEEN + chance) * np.sqrt((spreads + spreads.T) / 2)
-        return np.count_nonzero(leads + leads.T > needed) == self.count * (self.count - 1)
+        gaps = cluster_gaps(self.columns, self.responsibilities, self.mixture)
+        return bool(gaps.min() > GAP_BETWEEN)
 
 
 class GaussianEM:
@@ -201,7 +177,9 @@ class GaussianEM:
     @cached_property
     def mean_squares(self) -> Floats:
         """Of each sample."""
-        return squared_distances(self.columns, np.zeros((1, self.size)), ROUND)[0] / self.size
+        squares: Floats = squared_distances(self.columns, np.zeros((1, self.size)), ROUND)[0]
+        squares /= self.size
+        return squares
 
     @cached_property
     def _whitening(self) -> tuple[Floats, Floats]:
@@ -245,9 +223,9 @@ class GaussianEM:
             last = -math.inf
         price, least = math.log(self.length) / 2, float(tol * self.length)
         to_beat = form.parameters(len(weights), self.size) * price - bic / 2
+        model = self.axes(form.structure), SHARINGS.index(form.sharing), self.may_have_tails
         parameters, (found, counted, likelihood), steps, gain = _expectation_maximisation(
-            *(self.axes(form.structure), SHARINGS.index(form.sharing), self.may_have_tails),
-            *(weights, counted, last, int(max_iter), least, to_beat),
+            *model, weights, counted, last, int(max_iter), least, to_beat
         )
         weights, means, variances, whiteners, degrees = parameters
         if form.structure == "full":
@@ -295,7 +273,7 @@ def gram_root(rows: Floats, gram: Floats) -> Floats:
     """
     root, failure = dpotrf(gram)
     if failure or (root.diagonal() ** 2 < _CLEAR_SINE**2 * gram.diagonal()).any():
-        root = np.linalg.qr(rows.T, mode="r") / math.sqrt(rows.shape[1])
+        root = np.asarray(np.linalg.qr(rows.T, mode="r")) / math.sqrt(rows.shape[1])
     return np.asarray(root)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
 import numpy as np
@@ -35,6 +35,11 @@ class SphericalMixture:
         A column for each component.
     ranks, penalty
         Where the means were truncated, the ranks of each, and their cost in log-likelihood.
+    whiteners
+        The linear maps after which the components are spherical. These keep volumes. Along axis 0
+        is one for each component, or one for all: a matrix, a row of factors, or the number 1.
+    degrees
+        Of freedom, if the components are Student's t. Gaussians have infinitely many.
     """
 
     weights: Floats
@@ -42,21 +47,19 @@ class SphericalMixture:
     variances: Floats
     ranks: tuple[tuple[int, ...], ...] = ()
     penalty: float = 0.0
+    whiteners: Floats = field(default_factory=ROUND.copy)
+    degrees: float = math.inf
 
     @property
     def shape_parameters(self) -> int:
         """The number of free parameters of the covariances, besides their sizes."""
         return 0
 
-    def posterior(
-        self, columns: Floats, whiteners: Floats = ROUND, degrees: float = math.inf
-    ) -> tuple[Floats, Floats]:
-        """The responsibilities for samples that are columns, and their log-densities.
-
-        ``whiteners`` give the components a shape, and finite ``degrees`` make them Student's t.
-        """
-        distances = squared_distances(np.ascontiguousarray(columns), self.means.T.copy(), whiteners)
-        return posterior(distances, self.weights, self.variances, len(columns), degrees)
+    def posterior(self, columns: Floats) -> tuple[Floats, Floats]:
+        """The responsibilities for samples that are columns, and their log-densities."""
+        columns, means = np.ascontiguousarray(columns), self.means.T.copy()
+        distances = squared_distances(columns, means, self.whiteners)
+        return posterior(distances, self.weights, self.variances, len(columns), self.degrees)
 
 
 @dataclass(frozen=True)

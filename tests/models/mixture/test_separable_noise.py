@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from scipy.special import logsumexp
-from scipy.stats import matrix_normal
+from scipy.stats import matrix_normal, multivariate_normal
+from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
 import invariantc as ic
@@ -57,3 +58,31 @@ def test_white_noise_can_be_asked_for(rng):
     assert LowRankMixture(2, noise="white", n_init=1).fit(X).noise_.tolist() == ["white"] * 2
     with pytest.raises(ic.InvariantError, match="noise must be"):
         LowRankMixture(noise="pink").fit(X)
+
+
+def overlapping(rng):
+    """Two of three clusters are 3.8 apart, in noise with a pattern that is not separable."""
+    centres, labels = np.zeros((3, 5, 6)), rng.integers(3, size=900)
+    centres[[0, 1, 2], [0, 1, 3]] = [[1.5], [0.3], [4]]
+    noise = np.multiply.outer(rng.standard_normal(900), 0.5 * rng.standard_normal((5, 6)))
+    return centres[labels] + noise + rng.standard_normal(noise.shape), labels
+
+
+def test_joint_noise_keeps_overlapping_clusters_and_has_a_gaussian_density(rng, tmp_path):
+    X, labels = overlapping(rng)
+    ic.save_model(LowRankMixture(n_init=3).fit(X), tmp_path / "model.npz")
+    model = ic.load_model(tmp_path / "model.npz")
+    assert (model.n_components_, model.noise_.tolist()) == (3, ["joint"] * 2)
+    assert adjusted_rand_score(labels, model.predict(X)) > 0.88
+    means, flat = model.means_.reshape(3, -1), X.reshape(900, -1)
+    covariance = np.cov((flat - means[model.labels_]).T)
+    logs = [multivariate_normal(mean, covariance).logpdf(flat) for mean in means]
+    expected = logsumexp(logs, axis=0, b=model.weights_[:, None])
+    assert model.score(X) == pytest.approx(expected.mean(), abs=0.02)
+
+
+def test_styles_of_a_digit_are_one_cluster():
+    digits = load_digits()
+    chosen = np.isin(digits.target, (0, 2, 3))
+    found = LowRankMixture(n_init=3).fit_predict(digits.images[chosen])
+    assert adjusted_rand_score(digits.target[chosen], found) > 0.8
