@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from invariantc.arrays.patterns import Pattern
 from invariantc.compiler.cost.chunks import Shape, tile_of
@@ -134,7 +134,7 @@ def zero_filled(values: Floats) -> Floats:
     return np.where(np.isnan(values), 0.0, values)
 
 
-def native(array: NDArray[Any]) -> Floats:
+def native(array: NDArray[Any], dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """An array as BLAS can read it, copied only if it must be."""
-    found = np.asanyarray(array, np.float64, "C")
+    found = np.asanyarray(array, dtype, "C")
     return found if found.flags.aligned else found.copy()

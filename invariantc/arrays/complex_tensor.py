@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays.blocks import Slices, extents, shifted, small_blocks, whole
+from invariantc.arrays.blocks import Slices, extents, native, shifted, small_blocks, whole
 from invariantc.arrays.source import LazyTensor, Source
 
 
@@ -34,7 +34,7 @@ class ComplexTensor(Source):
         return self if load and not self.is_native else self.to_array()
 
     def to_array(self) -> NDArray[Any]:
-        return complex_native(self[whole(self.shape)])
+        return native(self[whole(self.shape)], np.complex128)
 
     def members(self, which: int | slice) -> NDArray[Any]:
         return self._entries.members(which)
@@ -45,8 +45,3 @@ class ComplexTensor(Source):
         for part in small_blocks(result.shape, limit // 2):
             result[part] = self[shifted(part, region)]
         return result
-
-
-def complex_native(array: NDArray[Any]) -> NDArray[np.complex128]:
-    """An array as BLAS can read it, copied only if it must be."""
-    return np.require(array, np.complex128, ["C_CONTIGUOUS", "ALIGNED"])

@@ -50,8 +50,13 @@ def split_arguments(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     return text, operands
 
 
-def contraction(text: str, shapes: Sequence[Shape], identities: Sequence[Hashable]) -> Contraction:
-    """Operands that have one identity, and so the same entries, get one name."""
+def contraction(
+    text: str, shapes: Sequence[Shape], identities: Sequence[Hashable], orders: Sequence[Shape] = ()
+) -> Contraction:
+    """Operands that have one identity, and so the same entries, get one name.
+
+    With ``orders``, the term has each operand's axes in that order.
+    """
     try:
         inputs, output, _ = parse_einsum_input([text, *shapes], shapes=True)
     except ValueError as error:
@@ -76,7 +81,8 @@ def contraction(text: str, shapes: Sequence[Shape], identities: Sequence[Hashabl
     names: dict[Hashable, str] = {}
     operands, factors, scalars = {}, [], []
     for place, (labels, shape) in enumerate(zip(inputs.split(","), shapes)):
-        if kept := [(label, size) for label, size in zip(labels, shape) if size != 1]:
+        axes = orders[place] if orders else range(len(shape))
+        if kept := [(labels[axis], shape[axis]) for axis in axes if shape[axis] != 1]:
             name = names.setdefault(identities[place], f"operand{place}")
             operands[name] = place, tuple(size for _, size in kept)
             factors.append(Factor(name, tuple(label for label, _ in kept)))

@@ -20,6 +20,8 @@ from invariantc.runtime.backends import interpreter
 from invariantc.runtime.plans import Job, Plan, plan_for
 from invariantc.runtime.progress import progress_bar
 
+_INTERPRETER_BYTES = 2**15  # a thread's Python objects, since its members fill all other room
+
 
 @lru_cache(maxsize=64)
 def result_shapes(job: Job) -> list[tuple[int, ...]]:
@@ -83,7 +85,8 @@ def run_batch(plan: Plan, arrays: Mapping[str, Source], batched: Collection[str]
 
     # Small members go through each step together, as many as stay in cache.
     threads = BLAS.threads()
-    room = min((plan.limit - held - copied) // threads, 2 * machine.ENTRY_BYTES * machine.TILE)
+    share = (plan.limit - held - copied) // threads - _INTERPRETER_BYTES
+    room = min(share, 2 * machine.ENTRY_BYTES * machine.TILE)
     together = min(room // each, ceil(length / threads))
     if any(spec.is_sparse for spec in plan.specs.values()):
         together = 0

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from invariantc.arrays import Floats, Source
-from invariantc.arrays.blocks import SCAN_BYTES
+from invariantc.arrays.blocks import SCAN_BYTES, native
 from invariantc.arrays.complex_tensor import ComplexTensor
 from invariantc.arrays.dense import plain_array
 from invariantc.arrays.system.threads import BLAS
@@ -77,6 +80,7 @@ class Plan:
         self.specs = {name: spec.stored for name, spec in job.specs}
         self.backend = COMPLEX if job.is_complex else NUMPY
         self._schedules: dict[bool, Schedule] = {}
+        self._routines: dict[type, Routine | None] = {}
         self.operand_bytes = {
             name: 0 if spec.is_sparse else job.entry_bytes * prod(spec.shape)
             for name, spec in self.specs.items()
@@ -108,30 +112,43 @@ class Plan:
             return error.least
         return limit
 
-    @cached_property
-    def _routine(self) -> Routine | None:
-        has_room = self.room >= sum(self.operand_bytes.values())
-        is_dense = not any(spec.storage for _, spec in self.job.specs)
-        return (
-            linked(self.schedule().steps)
-            if has_room and is_dense and not self.job.is_complex
-            else None
-        )
+    def _routine(self, dtype: type) -> Routine | None:
+        if dtype not in self._routines:
+            has_room = self.room >= sum(self.operand_bytes.values())
+            is_dense = not any(spec.storage for _, spec in self.job.specs)
+            steps, backend = self.schedule().steps, self.backend._replace(dtype=dtype)
+            self._routines[dtype] = linked(steps, backend) if has_room and is_dense else None
+        return self._routines[dtype]
 
     def run_brief(self, operands: Mapping[str, Any]) -> list[Floats] | None:
         """As :meth:`run`, if the work is brief and these are plain arrays of the planned shapes."""
-        if not (routine := self._routine):
+        if self.job.is_complex or not (routine := self._routine(np.float64)):
             return None
         values: dict[int, Floats] = {}
         for name, spec in self.job.specs:
             if (array := plain_array(operands.get(name), spec.shape)) is None:
                 return None
             values[len(values)] = array
-        routine.execute(values)
-        return [
-            interpreter.arranged(values[ref.value], ref, order)
-            for ref, order in self._schedules[False].results
-        ]
+        return self._results(routine.execute(values))
+
+    def run_in(self, dtype: type, operands: Mapping[str, NDArray[Any]]) -> list[Any] | None:
+        """As :meth:`run`, with all values in this type, if whole copies of the arrays fit."""
+        arrays = [operands[name] for name in self.specs]
+        copied = sum([a.size for a in arrays if a.dtype != dtype or not a.flags.c_contiguous])
+        if (copied := copied * self.job.entry_bytes) > self.room:
+            return None
+        arrays = [native(array, dtype) for array in arrays]
+        if routine := self._routine(dtype):
+            return self._results(routine.execute(dict(enumerate(arrays))))
+        schedule, backend = self.schedule(), self.backend._replace(dtype=dtype)
+        check_flops(schedule.flops)
+        with progress_bar(schedule.flops, schedule.seconds) as tick:
+            threads = self.threads(schedule, copied)
+            return interpreter.run(schedule, arrays, threads, tick, backend=backend)
+
+    def _results(self, values: Mapping[int, Any]) -> list[Any]:
+        results = self._schedules[False].results
+        return [interpreter.arranged(values[ref.value], ref, order) for ref, order in results]
 
     def adapted(self, operand: Source) -> Source:
         """A real operand as a complex job reads it."""

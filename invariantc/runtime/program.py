@@ -205,12 +205,17 @@ def _orders(sums: Sums) -> dict[str, int]:
     return operand_orders(term for terms in sums for term in terms)
 
 
+def is_single(precision: str) -> bool:
+    """Whether the user asks for single precision, which is one of two words."""
+    if precision not in ("double", "single"):
+        raise InvariantError(f"precision must be 'double' or 'single'; got {precision!r}.")
+    return precision == "single"
+
+
 def _job(
     sums: Sums, shapes: Mapping[str, Shape], symmetric: bool, limit: float | None, precision: str
 ) -> Job:
-    if precision not in ("double", "single"):
-        raise InvariantError(f"precision must be 'double' or 'single'; got {precision!r}.")
-    specs = []
+    single, specs = is_single(precision), []
     for name in _orders(sums):
         shape = shapes[name]
         if not isinstance(shape, TensorSpec):
@@ -221,7 +226,7 @@ def _job(
         if not shape.storage and prod(shape.shape) > sys.maxsize:
             raise LimitError(f"no array can have the shape {shape.shape}: it has too many entries.")
         specs.append((name, shape))
-    job = Job(sums, tuple(specs), resolve_limit(limit), precision == "single")
+    job = Job(sums, tuple(specs), resolve_limit(limit), single)
     has_conjugates = any(f.is_conjugate for terms in sums for term in terms for f in term.factors)
     return job._replace(is_complex=has_conjugates and not any(spec.storage for _, spec in specs))
 
@@ -231,12 +236,11 @@ def job_for_shapes(what: Compilable, shapes: Mapping[str, Shape]) -> Job:
     return _job(_sums(what)[0], shapes, False, None, "double")
 
 
-def one_off_program(
+def one_off_job(
     term: Term, shapes: Mapping[str, Shape], limit: float | None, precision: str
-) -> Program:
-    """As :func:`compile`, but planned only for as long as one call repays."""
-    job = _job(((term,),), shapes, False, limit, precision)
-    return Program(job._replace(is_one_off=True), False, limit is None)
+) -> Job:
+    """As :func:`compile` would make it, but to be planned only for as long as one call repays."""
+    return _job(((term,),), shapes, False, limit, precision)._replace(is_one_off=True)
 
 
 def job_for_arrays(

@@ -41,7 +41,8 @@ def test_random_bands_widths_and_shares(graph, seed, symmetric, band_size):
     nest = LoopNest(network, root, inputs, tiling, LoopBuilder(Policy(10**6), count(1)), None)
 
     *before, loop = nest.steps
-    shared = Loop(loop.size, loop.block, loop.body, Sharing(rng.integers(1, 4), nest.result, 0))
+    private = None if before[-1].is_overwritten else nest.result
+    shared = Loop(loop.size, loop.block, loop.body, Sharing(rng.integers(1, 4), private, 0))
     for last, threads in (loop, 1), (shared, 2):
         steps = insert_frees([*before, last], keep={nest.result.value})
         value = execute(steps, {0: X.astype(float)}, threads)[nest.result.value]

@@ -1,5 +1,7 @@
 """``einsum`` against NumPy's."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 import invariantc as ic
 from invariantc.runtime.einsum import _planned
+from tests.helpers import miniature_machine, traced_peak
 
 TYPES = "bool", "int32", "int64", "uint32", "float32", "float64", "complex64", "complex128"
 
@@ -68,10 +71,40 @@ def test_lists_out_and_types(rng):
 
 def test_an_array_passed_twice_is_one_operand():
     text, shapes = "abc,ade,fbe,fdc", ((40, 40, 40),) * 4
-    once, apart = (
-        _planned(text, shapes, own, None, "double")[1] for own in ((0,) * 4, (0, 1, 2, 3))
-    )
+    once, apart = (_planned(text, shapes, own)[1].schedule() for own in ((0,) * 4, (0, 1, 2, 3)))
     assert once.flops == ic.compile(ic.tetrahedron(), shapes[0]).flops < apart.flops / 2
+
+
+@pytest.mark.parametrize("kind", ["float32", "float64", "complex64", "complex128"])
+def test_no_operand_is_copied_for_its_type_or_a_transpose(rng, kind):
+    A = rng.standard_normal((2000, 100)).astype(kind)
+    for text, left in ("ij,ik", A), ("ji,ik", A.T):
+        ic.einsum(text, left, A)  # which plans
+        assert traced_peak(partial(ic.einsum, text, left, A))[1] < A.nbytes / 3
+    expected = A.T.astype(complex) @ A
+    np.testing.assert_allclose(ic.einsum("ji,ik", A.T, A), expected, atol=1e4 * np.finfo(kind).eps)
+
+
+def test_a_view_is_the_same_operand_only_if_it_has_the_same_entries(rng):
+    A = rng.standard_normal((6, 6))
+    for other in A.T, A[::-1], A.T[::-1], A.view("i8").T, np.broadcast_to(A[0], (6, 6)):
+        np.testing.assert_allclose(ic.einsum("ij,jk", A, other), A @ other)
+
+
+def test_double_precision_can_be_asked_for_single_operands():
+    values = np.array([1e8, 1, -1e8], np.float32)
+    assert ic.einsum("i,i", values, np.ones(3, np.float32), precision="double") == 1
+
+
+@settings(max_examples=60)
+@given(calls())
+def test_loops_keep_each_type(call):
+    text, operands = call
+    with miniature_machine():
+        _planned.cache_clear()
+        found = ic.einsum(text, *operands)
+    _planned.cache_clear()
+    np.testing.assert_allclose(found, np.einsum(text, *operands), rtol=1e-5)
 
 
 @pytest.mark.parametrize("power", [20, 29, 31])

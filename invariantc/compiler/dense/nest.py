@@ -90,7 +90,7 @@ class LoopNest:
             assert self._total
             self.result = self._total
             sharing = None if device else self._parallelise(loop, tiling[0])
-            top.body += [Zeros(self.result), replace(loop, sharing=sharing)]
+            top.body += [Zeros(self.result, self._writes_in_place), replace(loop, sharing=sharing)]
         else:
             self.result = self._block_of(root, {}, consumer_cost)
         self.steps, self.overflows = tuple(top.body), builder.overflows

@@ -94,9 +94,10 @@ class Compute:
 
 @dataclass(frozen=True)
 class Zeros:
-    """``target = 0``."""
+    """``target = 0``. If it ``is_overwritten`` whole before it is read, any entries will do."""
 
     target: Ref
+    is_overwritten: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,11 @@
 """The NumPy back end on complex arrays. A value may be read as its conjugate."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays.complex_tensor import complex_native
 from invariantc.compiler.cost import machine
 from invariantc.compiler.ir.kernels import Copy, Einsum, Matmul
 from invariantc.compiler.ir.schedule import Compute
@@ -17,11 +15,6 @@ from invariantc.runtime.backends.table import Frame
 Complexes = NDArray[np.complex128]
 
 _SHORTEST_STRETCH = 256  # of a Hermitian product's summed axis; BLAS is slower on shorter ones
-
-
-def _copy(kernel: Copy, step: Compute, arrays: Sequence[Any], frame: Frame) -> Complexes:
-    axes = [*range(frame.lead), *(frame.lead + k for k in kernel.axes)]
-    return complex_native(arrays[0].transpose(axes))
 
 
 def _contract(kernel: Einsum | Matmul, step: Compute, arrays: Sequence[Any], frame: Frame) -> Any:
@@ -59,6 +52,6 @@ def _hermitian(rows: Complexes, _: Complexes, out: Complexes) -> None:
 
 COMPLEX = NUMPY._replace(
     name="complex NumPy",
-    kernels={Copy: _copy, Einsum: _contract, Matmul: _contract},
-    zeros=partial(np.zeros, dtype=np.complex128),
+    kernels={Copy: NUMPY.kernels[Copy], Einsum: _contract, Matmul: _contract},
+    dtype=np.complex128,
 )

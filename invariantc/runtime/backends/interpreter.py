@@ -37,7 +37,7 @@ def run(
     are the same throughout.
     """
     values = execute(schedule.steps, dict(enumerate(operands)), threads, tick, batch, backend)
-    for ref, _ in schedule.results:
+    for ref, _ in schedule.results if backend.dtype is not np.float32 else ():
         values[ref.value] = widened(values[ref.value])
     return [arranged(values[ref.value], ref, order) for ref, order in schedule.results]
 
@@ -80,7 +80,7 @@ class State:
         self.blocks: dict[int, slice] = {}
         self._team, self._tick, self._backend = team or Team(1), tick, backend
         self._batch = () if batch is None else (batch,)
-        self.lead = len(self._batch)
+        self.lead, self.dtype = len(self._batch), backend.dtype
         self._given = set(values)
 
     def run(self, steps: Sequence[Step]) -> None:
@@ -96,9 +96,9 @@ class State:
                 case Add():
                     self._add(step)
                 case Zeros():
-                    self.values[step.target.value] = self._backend.zeros(
-                        self._batch + step.target.shape
-                    )
+                    make = self._backend.empty if step.is_overwritten else self._backend.zeros
+                    shape = self._batch + step.target.shape
+                    self.values[step.target.value] = make(shape, dtype=self.dtype)
                 case Loop() if step.sharing and self._team.size > 1:
                     self._share_out(step, step.sharing.shares, step.sharing.private)
                 case Loop():

@@ -17,19 +17,19 @@ from invariantc.runtime.backends.table import Backend, Frame
 
 def _copy(kernel: Copy, step: Compute, arrays: Sequence[Any], frame: Frame) -> Any:
     view = arrays[0].transpose([*range(frame.lead), *(frame.lead + k for k in kernel.axes)])
-    return rounded_copy(view, frame.lead) if kernel.single else native(view)
+    return rounded_copy(view, frame.lead) if kernel.single else native(view, frame.dtype)
 
 
-def _result(step: Compute, shape: Sequence[int], operand: Any, frame: Frame) -> Any:
+def _result(step: Compute, shape: Sequence[int], frame: Frame) -> Any:
     if (block := frame.block(step.target)) is not None:
         return block
-    return np.empty(shape, np.complex128 if operand.dtype.kind == "c" else np.float64)
+    return np.empty(shape, frame.dtype)
 
 
 def _einsum(kernel: Einsum, step: Compute, arrays: Sequence[Any], frame: Frame) -> Any:
     shapes, lead = tuple([array.shape for array in arrays]), frame.lead
     product = loop_product(kernel.subscripts, shapes, lead)
-    result = _result(step, product.shape, arrays[0], frame)
+    result = _result(step, product.shape, frame)
     if not (kernel.short_sums and all(map(is_single, arrays))):
         return product.write(arrays, result)
     short = loop_product(kernel.short_sums, shapes, lead)
@@ -49,11 +49,13 @@ def batched_product(
     product = product_of(kernel, (left.shape, right.shape), frame.lead)
     if kernel.single:
         return single_product(product, left, right, frame.lead, frame.block(step.target))
-    return product.write(left, right, _result(step, product.shape, left, frame), multiply)
+    return product.write(left, right, _result(step, product.shape, frame), multiply)
 
 
 def prepared(step: Compute) -> Callable[..., Floats] | None:
-    """The step as a function of whole float64 operands, if it is dense and in double precision."""
+    """The step as a function of whole operands of one type, if it is dense and keeps that type."""
+    if any(ref.is_conjugate for ref in step.operands):
+        return None
     kernel, shapes = step.kernel, tuple([ref.shape for ref in step.operands])
     match kernel:
         case Matmul(single=False):
@@ -85,7 +87,9 @@ def _add(target: Floats, source: Any, coefficient: float, is_first: bool) -> Non
 NUMPY = Backend(
     "NumPy",
     {Copy: _copy, Einsum: _einsum, Matmul: batched_product, **SPARSE_KERNELS},
+    np.float64,
     np.zeros,
+    np.empty,
     _diagonal,
     _add,
 )

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from invariantc.compiler.ir.kernels import Matmul, Side
+from invariantc.compiler.ir.kernels import NUMPY_BUFFER, Matmul, Side
 from invariantc.runtime.backends.table import stacking
 
 _KEPT = 256  # layouts; enough for all the steps of a loop nest, with their narrower last blocks
 _SMALL_RESULT = 2**12  # entries; `dot` starts sooner than `matmul`, but first fills it with zeros
+_LONG_ROW = 256  # entries; NumPy copies rows to fill its buffer, which from here only costs time
 
 Shape = tuple[int, ...]
 Multiply = Callable[[Any, Any, Any], None]
@@ -76,9 +77,9 @@ class MatrixProduct:
         return result
 
     def __call__(self, left: Any, right: Any) -> Any:
-        """Of whole float64 values."""
+        """Of whole values of one type."""
         if not self._is_small:
-            return self.write(left, right, np.empty(self.shape))
+            return self.write(left, right, np.empty(self.shape, left.dtype))
         rows, columns = self.matrices(left, right)
         return rows.dot(columns).reshape(self.shape)
 
@@ -92,6 +93,7 @@ class LoopProduct:
         sizes = {k: size for pair in zip(inputs, shapes) for k, size in zip(*pair)}
         sizes["#"] = max([shape[0] for shape in shapes]) if lead else 0
         self.shape = tuple([sizes[k] for k in output])
+        self._is_unbuffered = prod(self.shape) > NUMPY_BUFFER and self.shape[-1] >= _LONG_ROW
         self._views = []  # with no sum, a product by broadcasting need not start from zeros
         if len(inputs) == 2 and len(output) == len(sizes) - 1 + lead:
             self._views = [
@@ -107,11 +109,15 @@ class LoopProduct:
         if not self._views:
             return np.einsum(self._subscripts, *arrays, out=result)
         left, right = (a.transpose(axes)[new] for a, (axes, new) in zip(arrays, self._views))
+        if self._is_unbuffered:
+            with np.errstate():  # which restores the size
+                np.setbufsize(_LONG_ROW)
+                return np.multiply(left, right, out=result)
         return np.multiply(left, right, out=result)
 
     def __call__(self, *arrays: Any) -> Any:
-        """Of whole float64 values."""
-        return self.write(arrays, np.empty(self.shape))
+        """Of whole values of one type."""
+        return self.write(arrays, np.empty(self.shape, arrays[0].dtype))
 
 
 matrix_product, loop_product = lru_cache(_KEPT)(MatrixProduct), lru_cache(_KEPT)(LoopProduct)

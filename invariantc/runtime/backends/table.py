@@ -16,6 +16,8 @@ class Frame(Protocol):
 
     lead: int
     """The axes of a batch, which come before those of each value: 0 or 1."""
+    dtype: Any
+    """The back end's."""
 
     def block(self, target: Ref) -> Any:
         """The part of a total that a step writes to, or ``None`` if it makes a new value."""
@@ -38,8 +40,10 @@ class Backend(NamedTuple):
     ----------
     kernels
         By the class with which the compiler describes each.
-    zeros
-        Takes a shape.
+    dtype
+        Of the values that it makes, in the library's own terms.
+    zeros, empty
+        Take a shape, and the type by name.
     diagonal
         A view of an array with these labels, in which each repeated label has one axis.
     add
@@ -48,7 +52,9 @@ class Backend(NamedTuple):
 
     name: str
     kernels: Mapping[type, Kernel]
-    zeros: Callable[[tuple[int, ...]], Any]
+    dtype: Any
+    zeros: Callable[..., Any]
+    empty: Callable[..., Any]
     diagonal: Callable[[Any, Sequence[str]], Any]
     add: Callable[[Any, Any, float, bool], None]
 

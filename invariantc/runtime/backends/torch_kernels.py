@@ -17,9 +17,9 @@ _LONGEST_DOT = 2**30  # BLAS counts entries in 32 bits
 
 def torch_backend(device: Any) -> Backend:
     """For tensors on this device, in float64."""
-    zeros = partial(torch.zeros, dtype=torch.float64, device=device)
+    zeros, empty = partial(torch.zeros, device=device), partial(torch.empty, device=device)
     kernels: dict[type, Kernel] = {Copy: _copy, Einsum: _einsum, Matmul: _matmul}
-    return Backend("PyTorch", kernels, zeros, _diagonal, _add)
+    return Backend("PyTorch", kernels, torch.float64, zeros, empty, _diagonal, _add)
 
 
 def is_native(tensor: Tensor) -> bool:
