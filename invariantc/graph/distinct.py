@@ -15,6 +15,7 @@ from invariantc.graph.expression import (
 )
 
 MAX_TERMS = 5000  # contractions; each is planned and run, so more would take too long to evaluate
+_FEW_STATES = 16  # that are cheaper to carry along than to compare
 
 
 def distinct(what: Algebraic, symmetric: bool = False) -> Expression:
@@ -82,6 +83,8 @@ def expand_distinct(
     terms = [term]
     groups = index_classes(term, classes)
     for position, group in enumerate(groups):
+        if len(group) == 1:
+            continue
         waiting = {
             label: (-later,)
             for later, labels in enumerate(groups[position:], start=1)
@@ -101,6 +104,7 @@ def _partition(
     states: list[tuple[Term, dict[str, int]]] = [(term, {}) for term in terms]
     for label in group:
         like: dict[Hashable, tuple[Term, dict[str, int]]] = {}
+        is_crowded = label != group[0] and len(states) > _FEW_STATES
         for term, blocks in states:
             choices = [(term, {**blocks, label: 1})]
             for block, size in blocks.items():
@@ -111,7 +115,7 @@ def _partition(
                     choices.append((merged.renamed({label: block}), {**blocks, block: size + 1}))
             for choice, sizes in choices:
                 marks = {**waiting, **{block: (size,) for block, size in sizes.items()}}
-                key = choice.form(symmetries, marks).codes
+                key = choice.form(symmetries, marks).codes if is_crowded else len(like)
                 if key in like:
                     known, sizes = like[key]
                     choice = replace(known, coefficient=known.coefficient + choice.coefficient)

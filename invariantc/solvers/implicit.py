@@ -13,6 +13,8 @@ from invariantc.solvers.dimension_tree import Apply, mttkrps
 from invariantc.solvers.multilinear import rough_precision
 from invariantc.solvers.outer_products import Components, column_products
 
+_BRIEF_CORE = 2**12  # entries; in more, sharing partial products repays a program
+
 
 @dataclass(frozen=True)
 class ImplicitTensor:
@@ -24,6 +26,7 @@ class ImplicitTensor:
     shape: tuple[int, ...]
     apply: Apply
     symmetric: bool = False
+    takes_stacks: bool = False
 
     @classmethod
     def from_symmetric(
@@ -63,6 +66,23 @@ class ImplicitTensor:
 
         return cls(source.shape, apply, symmetric)
 
+    @classmethod
+    def of_core(cls, core: Floats, context: Context, title: str) -> ImplicitTensor:
+        """A small one is multiplied directly, which takes less time than a program's dispatch."""
+        if core.size > _BRIEF_CORE or core.size * core.ndim > context.room:
+            return cls.of(core, context, title=title)
+        turned = [np.moveaxis(core, mode, 0).copy() for mode in range(core.ndim)]
+
+        def apply(mode: int, factors: Sequence[Floats]) -> Floats:
+            *others, last = (factor.mT for k, factor in enumerate(factors) if k != mode)
+            columns, size = last.shape[:-1], last.shape[-1]
+            rows = last.reshape(-1, size) @ turned[mode].reshape(-1, size).T
+            for other in reversed(others):
+                rows = rows.reshape(*columns, -1, other.shape[-1]) @ other[..., np.newaxis]
+            return rows.reshape(*columns, -1).mT
+
+        return cls(core.shape, apply, takes_stacks=True)
+
     @property
     def order(self) -> int:
         """The number of modes."""
@@ -70,6 +90,8 @@ class ImplicitTensor:
 
     def stackable(self) -> ImplicitTensor:
         """The same, which also takes a stack of matrices for each mode, and then gives a stack."""
+        if self.takes_stacks:
+            return self
         given: list[Floats | None] = [None] * self.order
         side_by_side: list[Floats] = [np.zeros(0)] * self.order
 
@@ -83,7 +105,7 @@ class ImplicitTensor:
             count, size, rank = factors[mode].shape
             return self.apply(mode, side_by_side).reshape(size, count, rank).swapaxes(0, 1)
 
-        return replace(self, apply=apply)
+        return replace(self, apply=apply, takes_stacks=True)
 
     def values(self, factors: Sequence[Floats]) -> Floats:
         """The tensor contracted in all modes, for each column."""
@@ -102,4 +124,4 @@ class ImplicitTensor:
                 cosines = cosines * (components[other].T @ factors[other])
             return self.apply(mode, factors) - components[mode] @ cosines
 
-        return replace(self, apply=apply)
+        return replace(self, apply=apply, takes_stacks=False)

@@ -27,6 +27,7 @@ from invariantc.solvers.streamed_spectra import Spectrum, most_values, streamed_
 _GRAM_RESOLVES = 1e-4  # of the top singular value; those below it have lost half their digits
 _WORTH_THE_OTHER_GRAM = 1.5  # rows for each column, from which it repays its extra product
 _WORTH_A_GRAM = 12  # columns; with fewer, a direct SVD of a tall matrix is as quick
+_DIRECT_SVD = 256  # entries, whose SVD takes less time than a program for their Gram matrix
 _KRYLOV_FROM = 100  # rows; below this a full eigendecomposition is as quick as an update
 _KRYLOV_SHARE = 6  # rows for each vector: the Krylov space is then at most half of all
 _LANCZOS_FROM = 600  # rows; below this a Gram matrix and LAPACK beat ARPACK's many calls
@@ -70,6 +71,8 @@ class ModeSVD:
         rest = prod(self._shape) // size
         found, has_room = None, size <= rest or size**2 <= self._context.room
         side = size if self._delete_diagonal else min(size, rest)
+        if size * rest <= _DIRECT_SVD and not self._delete_diagonal:
+            return self._by_svd(tensor, count)
         if side > max(
             _LANCZOS_FROM * (has_room or not self._delete_diagonal), _LANCZOS_SHARE * count
         ):
@@ -81,11 +84,14 @@ class ModeSVD:
             found = self._by_gram(tensor, count, guess)
         if found and (self._delete_diagonal or found[0][-1] > _GRAM_RESOLVES**2 * found[0][0]):
             return np.sqrt(np.maximum(found[0], 0)), found[1]
+        return self._by_svd(tensor, count)
+
+    def _by_svd(self, tensor: TensorLike, count: int) -> tuple[Floats, Floats]:
         unfolding = unfolded(self._context.array(tensor), self._mode)
-        if rest > 2 * size:
+        if unfolding.size > _DIRECT_SVD and unfolding.shape[1] > 2 * len(unfolding):
             unfolding = np.transpose(np.linalg.qr(unfolding.T, mode="r"))
         vectors, values, _ = np.linalg.svd(unfolding, full_matrices=False)
-        values = np.pad(values[:count], (0, max(count - len(values), 0)))
+        values = np.concatenate([values[:count], np.zeros(max(count - len(values), 0))])
         return values, completed(np.ascontiguousarray(vectors[:, :count]), count)
 
     def _by_gram(

@@ -8,6 +8,7 @@ from operator import mul
 import numpy as np
 
 from invariantc.arrays import SUM_ROUNDING, Floats, TensorLike, is_streamed, source_of
+from invariantc.arrays.views import block_product
 from invariantc.runtime.context import Context
 from invariantc.solvers.alternating import alternate
 from invariantc.solvers.dimension_tree import DimensionTree, StreamedTree
@@ -111,15 +112,15 @@ def hooi(
 
 
 def all_orthogonal(
-    core: Floats, factors: Sequence[Floats], context: Context
+    core: Floats, factors: Sequence[Floats]
 ) -> tuple[Floats, list[Floats], list[Floats]]:
     """The same tensor with the core's slices orthogonal and falling in norm, and those norms."""
-    spectra, turns = [], []
+    spectra, turns, side = [], [], Context()
     for mode, factor in enumerate(factors):
-        values, vectors = mode_svd(core, mode, core.shape[mode], Context())
+        values, vectors = mode_svd(core, mode, core.shape[mode], side)
         spectra.append(values)
         turns.append(vectors * signs_of(factor @ vectors))
-    core = np.ascontiguousarray(multiplied(core, turns, context, "turn the core"))
+    core = np.ascontiguousarray(block_product(core, {k: t.T for k, t in enumerate(turns)}))
     return core, [factor @ turn for factor, turn in zip(factors, turns)], spectra
 
 

@@ -22,22 +22,27 @@ from tests.models.planted import orthonormal, outer_sum, relative_error, sin_the
 AMINO = Path(__file__).parents[3] / "shared" / "data" / "amino.npy"
 
 
-def by_pyttb(method, tensor, rank, seed):
+def by_pyttb(method, tensor, rank, seed, tol=None):
     np.random.seed(seed)  # noqa: NPY002  (pyttb draws its start from the global state)
-    return method(tensor, rank, printitn=0)[0]
+    return method(tensor, rank, printitn=0, **({"stoptol": tol} if tol else {}))[0]
+
+
+def by_tensorly(method, tensor, rank, seed, tol=None):
+    options = {"tol": tol, "n_iter_max": 1000} if tol else {}
+    return method(tensor, rank, random_state=seed, **options)
 
 
 def tucker_calls(X, ranks):
     """Each returns the core and the factors. pyttb's copy into its own class is not timed."""
     theirs = pyttb.tensor(X)
 
-    def by_tucker_als(seed):
-        fit = by_pyttb(pyttb.tucker_als, theirs, ranks, seed)
+    def by_tucker_als(seed, tol=None):
+        fit = by_pyttb(pyttb.tucker_als, theirs, ranks, seed, tol)
         return fit.core.data, fit.factor_matrices
 
     return {
         OURS: lambda seed: Tucker(ranks, random_state=seed).fit(X).to_tensorly(),
-        "TensorLy": lambda seed: decomposition.tucker(X, ranks, random_state=seed),
+        "TensorLy": partial(by_tensorly, decomposition.tucker, X, ranks),
         "pyttb": by_tucker_als,
     }
 
@@ -46,13 +51,13 @@ def cp_calls(X, rank):
     """Each returns the weights and the factors."""
     theirs = pyttb.tensor(X)
 
-    def by_cp_als(seed):
-        fit = by_pyttb(pyttb.cp_als, theirs, rank, seed)
+    def by_cp_als(seed, tol=None):
+        fit = by_pyttb(pyttb.cp_als, theirs, rank, seed, tol)
         return fit.weights, fit.factor_matrices
 
     return {
         OURS: lambda seed: CP(rank, random_state=seed).fit(X).to_tensorly(),
-        "TensorLy": lambda seed: decomposition.parafac(X, rank, random_state=seed),
+        "TensorLy": partial(by_tensorly, decomposition.parafac, X, rank),
         "pyttb": by_cp_als,
     }
 

@@ -7,6 +7,7 @@ from scipy import stats
 
 import invariantc as ic
 from invariantc.experiments.noises import STANDARD, draw_noise
+from invariantc.pca.detect import unknown_noise
 from tests.helpers import distinct_by_listing, einsum, least_memory, melon_ring, traced_peak
 from tests.noises import centre, partly_symmetric, symmetrize
 
@@ -316,3 +317,23 @@ NOISE = np.random.default_rng(0).standard_normal((6, 6, 6))
 def test_bad_input(X, options, message):
     with pytest.raises(ic.InvariantError, match=message):
         ic.detect(X, **options)
+
+
+def test_many_graphs_share_one_plan_and_keep_their_z_score(rng, monkeypatch):
+    X = rng.standard_normal((4, 5, 4, 5, 4))
+    shared = ic.detect(X, statistic="invariant", correlated=())
+    statistic = unknown_noise._statistic((), X.shape, *[tuple(range(5))] * 2, ())
+    assert statistic.total.parts is statistic.variance.parts
+    monkeypatch.setattr(unknown_noise, "_MANY_TERMS", 10**6)
+    monkeypatch.setattr(unknown_noise, "_statistic", unknown_noise._statistic.__wrapped__)
+    apart = ic.detect(X, statistic="invariant", correlated=())
+    assert shared.z_score == pytest.approx(apart.z_score, rel=1e-9)
+
+
+def test_slow_sign_flips_are_drawn_only_where_they_can_change_the_verdict(rng):
+    X = rng.standard_normal((10,) * 4)
+    test = partial(ic.detect, X, statistic="invariant", correlated=())
+    clear = test(alpha=1e-4)
+    assert "gamma" in clear.calibration
+    doubtful = test(alpha=1.01 * stats.norm.sf(clear.z_score))
+    assert "sign flips" in doubtful.calibration

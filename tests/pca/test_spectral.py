@@ -77,8 +77,8 @@ def test_flips_are_fair_keep_the_symmetry_and_are_the_same_in_batches(rng):
     assert np.array_equal(np.abs(draws[7]), np.abs(X))
     signs = np.sign(draws)[:, *np.triu_indices(4)].reshape(400, -1)
     assert np.abs(signs.T @ signs / 400 - np.eye(50)).max() < 0.25
-    program = ic.compile(ic.tetrahedron(), X.shape)
+    program = ic.compile([ic.tetrahedron()], X.shape)
     values = flipped_values(program, source_of(X), symmetry, Context(rng=1))
-    assert list(islice(values, 70)) == pytest.approx(
+    assert [value for [value] in islice(values, 70)] == pytest.approx(
         [float(einsum(ic.tetrahedron(), d)) for d in draws[:70]]
     )

@@ -248,7 +248,7 @@ class Tucker(Decomposition[SubspaceFit]):
         context, (bases, triangles) = Context(), zip(*map(np.linalg.qr, factors))
         core = multiplied(core, triangles, context, "orthonormal factors", expand=True)
         model = cls(core.shape)
-        core, model.factors_, spectra = all_orthogonal(core, bases, context)
+        core, model.factors_, spectra = all_orthogonal(core, bases)
         model.core_, model.singular_values_ = core * unit, [values * unit for values in spectra]
         model.rank_, model.programs_, model.n_features_in_ = (
             core.shape,

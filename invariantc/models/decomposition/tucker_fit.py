@@ -134,7 +134,7 @@ def subspace_fit(
     converged: bool = True,
 ) -> SubspaceFit:
     """From orthonormal factors, and the best core for them."""
-    core, factors, spectra = all_orthogonal(form.blocks[-1], form.factors, problem.context)
+    core, factors, spectra = all_orthogonal(form.blocks[-1], form.factors)
     fit = SubspaceFit(
         problem=problem,
         factors=factors,

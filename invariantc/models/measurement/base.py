@@ -232,7 +232,7 @@ class LinearMeasurementModel(ContractionEstimator):
         else:
             small = compress(point, point.shape, context, negligible=_NEGLIGIBLE_VALUE)
             factors, core = [basis for basis in small.bases if basis is not None], small.core
-        core, self.factors_, _ = all_orthogonal(core, factors, context)
+        core, self.factors_, _ = all_orthogonal(core, factors)
         self.core_, self.rank_ = core * unit, core.shape
 
     def __sklearn_is_fitted__(self) -> bool:

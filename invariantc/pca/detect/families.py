@@ -33,6 +33,12 @@ def _flops(term: Term, shape: tuple[int, ...]) -> int:
     return compile(Expression([term]), shape, memory_limit=_AMPLE_MEMORY).flops
 
 
+def _most_flops(term: Term, shape: tuple[int, ...]) -> int:
+    """A bound that needs no plan: no product has more multiplications than the plain sum."""
+    sizes = {label: size for factor in term.factors for label, size in zip(factor.labels, shape)}
+    return 2 * (len(term.factors) - 1) * prod(sizes.values())
+
+
 def _budget(flops: Sequence[int]) -> float:
     return max(_GRAPH_FLOPS, _TIMES_THE_CHEAPEST * min(flops, default=0))
 
@@ -71,7 +77,10 @@ def quartic_graphs(shape: tuple[int, ...], symmetry: Symmetry) -> tuple[Term, ..
     ranked.sort(key=lambda entry: -entry[0])
     spent = accumulate(contractions for _, contractions, _ in ranked)
     kept = [term for (*_, term), total in zip(ranked, spent) if total <= _TERM_BUDGET]
-    costs = {term: _flops(term, shape) for term in kept or [term for *_, term in ranked[:1]]}
+    kept = kept or [term for *_, term in ranked[:1]]
+    if all(_most_flops(term, shape) <= _GRAPH_FLOPS for term in kept):
+        return tuple(kept)
+    costs = {term: _flops(term, shape) for term in kept}
     budget = _budget(list(costs.values()))
     return tuple(term for term, cost in costs.items() if cost <= budget)
 
@@ -81,7 +90,12 @@ def _mode_patterns(shape: Sequence[int]) -> Iterator[list[tuple[int, ...]]]:
     choices = list(product(_PATTERNS, repeat=count)) if count <= 4 else []
     for run in combinations_with_replacement(_PATTERNS, count) if count > 4 else ():
         choices.extend(run[turn:] + run[:turn] for turn in range(count))
-    for choice in map(iter, choices):
+    # Renumbering the vertices permutes the three pairings, and gives the same graph.
+    unlike: dict[tuple[int, ...], tuple[tuple[int, ...], ...]] = {}
+    for patterns in choices:
+        met = list(dict.fromkeys([_PATTERNS[-1], *patterns]))
+        unlike.setdefault(tuple(map(met.index, patterns)), patterns)
+    for choice in map(iter, unlike.values()):
         yield [next(choice) if size > 1 else _PATTERNS[-1] for size in shape]
 
 

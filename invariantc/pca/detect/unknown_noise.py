@@ -5,7 +5,8 @@ zero, and its variance, given the entries' magnitudes, is the same sum on their 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
@@ -17,6 +18,7 @@ from invariantc.arrays.compaction import Compaction
 from invariantc.errors import GraphError
 from invariantc.graph.canonical import Symmetry, components, mode_groups
 from invariantc.graph.distinct import distinct, expand_distinct
+from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Expression, Term, collect, degree_of
 from invariantc.pca.detect.calibration import (
     Evidence,
@@ -39,6 +41,10 @@ _CLIP_STEP = 30  # lowers an outlier's eighth power, which the variance holds, b
 _SLICES_PER_VERTEX = 3  # from which the statistic's skewness is at most about a third
 _MANY_PRODUCTS = 1000  # of like size in the sum, from which the central limit theorem is trusted
 _QUICK_FLIP = 2e8  # flops of one draw; a thousand of them then take a few seconds
+_INSTANT_FLIP = 2e7  # flops of one draw; a thousand of them then take as long as planning does
+_DOUBT = 0.1  # of alpha; a p-value below it decides, even if other tests have a share of alpha
+_MANY_TERMS = 50  # from which planning a sum takes over a tenth of a second
+_MOSTLY_SHARED = 0.8  # of the contractions; a sum that has them may as well evaluate the rest
 _FLIP_FLOPS_PER_ENTRY = 200  # what hashing and signing an entry cost, in flops of a product
 _FLIP_FLOPS_PER_TERM = 4e5  # what dispatching a term's steps costs, likewise
 _CHI_SQUARE_SKEWNESS = math.sqrt(8)  # with one degree of freedom
@@ -64,30 +70,33 @@ def independence_test(
     name, symmetry = statistic.graphs[0].factors[0].name, preprocessing.symmetry
     specs = {name: spec_of(preprocessing.shape, symmetry)}
     tensor = preprocessing.apply(tensor, statistic.is_diagonal_deleted, context)
-    program, of_squares = context.reserve([(statistic.total, specs), (statistic.variance, specs)])
-
+    sums = statistic.total, statistic.variance
+    program, of_squares = context.reserve([(each.parts, specs) for each in sums])
     tensor, profile, variance = _resolve(
         tensor,
-        lambda values: float(of_squares.run({name: context.map(np.square, values)})[0]),
+        lambda t: statistic.variance.of(of_squares.run({name: context.map(np.square, t)})),
         statistic,
         context,
     )
+
+    def are_flips_within(most: float) -> bool:
+        """A sparse tensor is calibrated as the formed one would be."""
+        cost = _FLIP_FLOPS_PER_ENTRY * math.prod(compaction.full_shape(tensor.shape))
+        if (left := most - cost - _FLIP_FLOPS_PER_TERM * statistic.total.terms) <= 0:
+            return False
+        return Context(context.limit).reserve([(statistic.total.parts, specs)])[0].flops < left
 
     tail = TailProbability(
         0.0, 1.0, "none: every product in the statistic has a zero in it", None, ()
     )
     if variance:
-        z = float(program.run({name: tensor})[0]) / math.sqrt(variance)
-        flip_cost: float = _FLIP_FLOPS_PER_ENTRY * math.prod(compaction.full_shape(tensor.shape))
-        flip_cost += _FLIP_FLOPS_PER_TERM * len(statistic.total.terms)
-        if flip_cost < _QUICK_FLIP:  # a sparse tensor is calibrated as the formed one would be
-            flip_cost += Context(context.limit).reserve([(statistic.total, specs)])[0].flops
-        skewness = _safe_skewness(statistic, profile, variance, flip_cost < _QUICK_FLIP)
+        z = statistic.total.of(program.run({name: tensor})) / math.sqrt(variance)
+        skewness = _safe_skewness(statistic, profile, variance, z, alpha, are_flips_within)
         if skewness is not None:
             tail = gamma_tail(z, skewness, "a shifted gamma, conservatively skewed")
         else:
             values = flipped_values(program, tensor, symmetry, context)
-            draws = (value / math.sqrt(variance) for value in values)
+            draws = (statistic.total.of(parts) / math.sqrt(variance) for parts in values)
             tail = simulated_tail(
                 z, draws, alpha, statistic.tail_bound(z), "random sign flips", context
             )
@@ -96,12 +105,42 @@ def independence_test(
 
 
 @dataclass(frozen=True)
+class _WeightedSum:
+    """Of some expressions, which have this many terms. Sums of the same parts share one plan."""
+
+    parts: list[Expression]
+    weights: Floats
+    terms: int
+
+    def of(self, values: Sequence[Floats]) -> float:
+        return float(self.weights @ np.array(values))
+
+
+def _weighted_sums(terms: Iterable[tuple[Term, Fraction]]) -> tuple[_WeightedSum, _WeightedSum]:
+    """The sum of the terms, and that of each times its number. Some cancel in each."""
+    factors: dict[Hashable, tuple[Factor, ...]] = {}
+    rows = defaultdict[Hashable, list[Fraction]](lambda: [Fraction(0)] * 2)
+    for term, number in terms:
+        factors.setdefault(key := term.form().codes, term.factors)
+        rows[key][0] += term.coefficient
+        rows[key][1] += term.coefficient * number
+    columns = list(zip(*rows.values()))
+    sums = [[Term(c, own) for c, own in zip(each, factors.values()) if c] for each in columns]
+    if len(rows) > _MANY_TERMS and min(map(len, sums)) > _MOSTLY_SHARED * len(rows):
+        parts = [Expression([Term(Fraction(1), own)]) for own in factors.values()]
+        first, second = (_WeightedSum(parts, np.array(c, float), len(parts)) for c in columns)
+    else:
+        first, second = (_WeightedSum([Expression(own)], np.ones(1), len(own)) for own in sums)
+    return first, second
+
+
+@dataclass(frozen=True)
 class _DistinctSum:
     """Weighted graphs, none isomorphic to another, and their sum over distinct indices."""
 
     graphs: tuple[Term, ...]
-    total: Expression
-    variance: Expression
+    total: _WeightedSum
+    variance: _WeightedSum
     """To be evaluated on the squared entries."""
     is_diagonal_deleted: bool
     """Whether no graph has a loop, so that the tensor's diagonals can be set to zero."""
@@ -150,17 +189,13 @@ def _statistic(
         return None
     loopless = all(len(set(f.labels)) == len(shape) for graph in graphs for f in graph.factors)
     largest = max(abs(Fraction(graph.coefficient)) for graph in graphs)
-    total, variance = [], []
+    expanded = []
     for graph in graphs:
         weight = Fraction(graph.coefficient) / largest
-        relabellings = graph.form(symmetries).automorphisms
-        plain = Term(weight, graph.factors)
-        for term in expand_distinct(
-            plain, dict.fromkeys(symmetries, classes), symmetries, loopless
-        ):
-            total.append(term)
-            variance.append(Term(term.coefficient * weight * relabellings, term.factors))
-    return _DistinctSum(graphs, Expression(total), Expression(variance), loopless)
+        in_variance = weight * graph.form(symmetries).automorphisms
+        plain, apart = Term(weight, graph.factors), dict.fromkeys(symmetries, classes)
+        expanded += [(t, in_variance) for t in expand_distinct(plain, apart, symmetries, loopless)]
+    return _DistinctSum(graphs, *_weighted_sums(expanded), loopless)
 
 
 def _undo_distinct(terms: tuple[Term, ...]) -> tuple[Term, ...]:
@@ -225,7 +260,12 @@ def _largest_below(tensor: Source, bound: float, context: Context) -> float:
 
 
 def _safe_skewness(
-    statistic: _DistinctSum, profile: _EnergyProfile, variance: float, flips_are_quick: bool
+    statistic: _DistinctSum,
+    profile: _EnergyProfile,
+    variance: float,
+    z: float,
+    alpha: float,
+    are_flips_within: Callable[[float], bool],
 ) -> float | None:
     """A skewness that does not understate the upper tail, or ``None`` if signs should be flipped.
 
@@ -240,4 +280,8 @@ def _safe_skewness(
     if products >= _MANY_PRODUCTS and slices > 2:
         skewness = degree / math.sqrt(slices * (slices - 1))
     is_near_normal = products >= _MANY_PRODUCTS and round(slices) >= _SLICES_PER_VERTEX * degree
-    return skewness if is_near_normal or (degree <= 4 and not flips_are_quick) else None
+    if is_near_normal or degree > 4:
+        return skewness if is_near_normal else None
+    # Flips take longer, and are worth more, where the conservative law may cost the detection.
+    is_in_doubt = upper_tail(z, 0.0) <= alpha and upper_tail(z, skewness) > _DOUBT * alpha
+    return None if are_flips_within(_QUICK_FLIP if is_in_doubt else _INSTANT_FLIP) else skewness

@@ -4,7 +4,7 @@ The signs are the bits of a hash of each entry's place, so they need not be stor
 in whatever blocks the tensor is read. One hash serves 64 draws.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import combinations
 
@@ -50,15 +50,15 @@ def flipped_values(
     tensor: Source,
     symmetry: Symmetry,
     context: Context,
-) -> Iterator[float]:
-    """A closed graph on each of the same draws. Small ones go through the program together."""
+) -> Iterator[Sequence[Floats]]:
+    """A list of closed graphs on each of the same draws. Small ones are evaluated together."""
     [name], size = program.specs, tensor.size
     room = min(_BATCH_ENTRIES, context.own_bytes // (8 * ENTRY_BYTES)) // size
     if room >= 8 and not tensor.is_sparse and not tensor.is_remote:
         for batch in _batches(tensor, symmetry, context.random, 32 if room >= 128 else 8):
-            yield from program(batch)
+            yield from zip(*program(batch))
     for flipped in flips(tensor, symmetry, context):
-        yield float(program.run({name: flipped})[0])
+        yield program.run({name: flipped})
 
 
 def _batches(

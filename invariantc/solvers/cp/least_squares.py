@@ -54,7 +54,8 @@ class CompressedALS:
             outside = context.energy(
                 residual_of(tensor, self.core, bases, context, "expand the core")
             )
-        self._on_core = LeastSquares(self.core, context, "ALS sweep on the core", outside)
+        self._on_core = LeastSquares(self.core, context, outside=outside)
+        self._on_core.implicit = _implicit_core(self.core, context).stackable()
         self._whole = LeastSquares(tensor, context)
         self._context, self._options, self._outside = context, options, outside
         self._exact = options.exact**2 * energy
@@ -89,6 +90,10 @@ class CompressedALS:
         ):
             found, rank = less, rank - 1
         return self.finished(found)
+
+
+def _implicit_core(core: Floats, context: Context) -> ImplicitTensor:
+    return ImplicitTensor.of_core(core, context, "ALS sweep on the core")
 
 
 def _descents(
@@ -148,7 +153,7 @@ def least_squares_cp(
     else:
         sizes = spare_widths(tensor, [rank] * tensor.ndim, context)
         small = small or compress(tensor, sizes, context, delete_diagonal or is_thin)
-        core = ImplicitTensor.of(small.core, context, title="ALS sweep on the core")
+        core = _implicit_core(small.core, context)
         own = core_starts(small.core, rank, core, context, options.n_init < 2)
         starts = map(small.expanded, own)
         is_costly = is_streamed(tensor) or tensor.size > WORTH_COMPRESSING

@@ -17,6 +17,8 @@ from tests.benchmarks.timing import OURS, timed, turns
 from tests.models.planted import orthonormal, outer_sum, relative_error
 
 SEEDS = range(3)
+AS_WELL = 1.001  # times our error
+TOLERANCES = 1e-5, 1e-6, 1e-7, 1e-9
 
 
 def planted(shape, rank):
@@ -27,21 +29,31 @@ def planted(shape, rank):
 
 
 def race(X, calls, rebuild):
-    """By median times over the seeds, against the faster peer, however well it fits."""
-    times, errors, rounds = {name: [] for name in calls}, {name: [] for name in calls}, 3
-    for seed in SEEDS:
-        now = {name: partial(call, seed) for name, call in calls.items()}
-        if seed and X.size > 10**6:  # TensorLy's start is no matter of chance, and takes seconds
-            del now["TensorLy"]
-        with warnings.catch_warnings(action="ignore"):
-            seconds, fits = turns(now, *((1,) if X.size > 10**6 else (rounds, 0)))
-        for name in now:
-            times[name].append(seconds[name])
-            errors[name].append(relative_error(X, rebuild(fits[name])))
-    medians = {name: np.median(own) for name, own in times.items()}
-    ours, peer = medians.pop(OURS), min(medians, key=medians.get)
-    accuracy = f"error {np.median(errors[OURS]):.5f} against {peer}'s {np.median(errors[peer]):.5f}"
-    return medians[peer] / ours, accuracy
+    """By median times over the seeds, against the faster of the peers that fit as well.
+
+    A peer that stops short of our error runs again with ever smaller tolerances.
+    """
+
+    def measure(call, seeds):
+        is_large, rows = X.size > 10**6, []
+        for seed in seeds:
+            with warnings.catch_warnings(action="ignore"):
+                seconds, fits = turns({0: partial(call, seed)}, *((1,) if is_large else (5, 0)))
+            rows.append([seconds[0], relative_error(X, rebuild(fits[0]))])
+        return np.median(rows, axis=0)
+
+    ours, error = measure(calls.pop(OURS), SEEDS)
+    seeds = {"TensorLy": SEEDS[:1], "pyttb": SEEDS}  # TensorLy's start is no matter of chance
+    found = {name: measure(call, seeds[name]) for name, call in calls.items()}
+    quickest = min(found, key=lambda name: found[name][0])
+    seconds, its_error = found[quickest]
+    text = f"error {error:.5f}; {quickest} by default {its_error:.5f}, {seconds / ours:.2f}×"
+    for name, call in calls.items():
+        for tol in TOLERANCES:
+            if found[name][1] > AS_WELL * error:
+                found[name] = measure(partial(call, tol=tol), seeds[name])
+    equal = [seconds for seconds, its_error in found.values() if its_error <= AS_WELL * error]
+    return min(equal or [seconds]) / ours, text + "; no peer fits as well" * (not equal)
 
 
 def races():
