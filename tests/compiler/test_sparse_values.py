@@ -147,3 +147,10 @@ def test_long_uneven_rows_are_summed_in_chunks(text, block):
     with never_formed(block):
         value = ic.evaluate(ic.Expression([Term(1, tuple(factors), tuple(out))]), **operands)
     assert np.array_equal(formed(value), np.einsum(text, X, *arrays, optimize=True))
+
+
+def test_a_tensor_is_formed_where_only_that_fits():
+    spec = ic.TensorSpec((300,) * 3, storage=ic.Entries(200_000))
+    roomy, cramped = (ic.compile(ic.tetrahedron(), spec, memory_limit=k) for k in (1e11, 1e9))
+    assert cramped.peak_bytes < 1e9 < roomy.peak_bytes
+    assert cramped.flops == ic.compile(ic.tetrahedron(), spec.shape).flops

@@ -167,7 +167,7 @@ def _plan(request: Request, limit: int) -> Schedule:
         return best
 
     least = min(schedule(*setting).peak_bytes() for setting in settings)
-    slowest = max(_ALWAYS_ACCEPTABLE, WORST_SLOWDOWN * schedule(default_cap, False).seconds)
+    slowest = slowest_offered(schedule(default_cap, False))
     cap = min(default_cap, schedule(default_cap, False).peak_bytes() // machine.ENTRY_BYTES)
     while cap > 1:
         cap = max(cap // 3, 1)
@@ -178,6 +178,11 @@ def _plan(request: Request, limit: int) -> Schedule:
             return found
         least = min(least, found.peak_bytes())
     raise MemoryLimitError(limit, least)
+
+
+def slowest_offered(usual: Schedule) -> float:
+    """The most seconds that a schedule may take for the sake of less memory than this one's."""
+    return max(_ALWAYS_ACCEPTABLE, WORST_SLOWDOWN * usual.seconds)
 
 
 def check_factors(factors: int) -> None:

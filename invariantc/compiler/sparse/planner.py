@@ -12,7 +12,13 @@ from math import ceil, prod
 from typing import Any
 
 from invariantc.compiler.cost import machine
-from invariantc.compiler.dense.planner import SMALL_INTERMEDIATE, Request, check_factors, plan
+from invariantc.compiler.dense.planner import (
+    SMALL_INTERMEDIATE,
+    Request,
+    check_factors,
+    plan,
+    slowest_offered,
+)
 from invariantc.compiler.ir.kernels import Labels, copy_kernel
 from invariantc.compiler.ir.network import Network
 from invariantc.compiler.ir.schedule import Add, Compute, Ref, Schedule, Stage, Zeros
@@ -43,9 +49,9 @@ from invariantc.errors import MemoryLimitError
 from invariantc.graph.dsl import Factor
 from invariantc.graph.expression import Term, collect
 
-# Seconds charged per entry of memory: by default a few gathers' worth, and so high that memory
-# decides when the default plan does not fit.
-_USUAL_PRICE, _HIGH_PRICE = 2e-8, 1e-6
+# Seconds charged per entry of memory: by default a few gathers' worth, then as much as a sort, and
+# at last so much that memory alone decides, as for forming a tensor whose products fill in.
+_USUAL_PRICE, _HIGH_PRICE, _DECISIVE_PRICE = 2e-8, 1e-6, 1e-3
 # Entries in a block of a sweep: half the cache, or 32 KiB when memory is short.
 _USUAL_BLOCK, _SMALL_BLOCK = machine.TILE // 2, 2**12
 _LEAST_WIDTH = 64  # entries; a narrower block would be mostly dispatch
@@ -77,14 +83,18 @@ def _plan(request: Request, limit: int) -> Schedule:
     """The default schedule if it fits with headroom, and otherwise the smallest in memory."""
     stored = sum(spec.storage.count for spec in request.specs.values() if spec.storage)
     usual = MemoryPenalty(max(SMALL_INTERMEDIATE, 2 * stored), _USUAL_PRICE), _USUAL_BLOCK
-    schedules = []
-    for penalty, block in usual, (MemoryPenalty(0, _HIGH_PRICE), _SMALL_BLOCK):
+    schedules: list[Schedule] = []
+    frugal = [(MemoryPenalty(0, price), _SMALL_BLOCK) for price in (_HIGH_PRICE, _DECISIVE_PRICE)]
+    for penalty, block in usual, *frugal:
         builder = _SparseBuilder(request, limit, penalty, block)
         results = tuple(map(builder.output, request.sums))
         reuses = tuple((value, 1 + times) for value, times in sorted(builder.reuses.items()))
-        schedules.append(Schedule(tuple(request.specs), tuple(builder.stages), results, reuses))
-        if _with_headroom(schedules[-1]) <= limit:
-            return schedules[-1]
+        found = Schedule(tuple(request.specs), tuple(builder.stages), results, reuses)
+        if schedules and found.seconds > slowest_offered(schedules[0]):
+            break
+        if _with_headroom(found) <= limit:
+            return found
+        schedules.append(found)
     return min(schedules, key=Schedule.peak_bytes)
 
 
