@@ -55,6 +55,7 @@ for _command in (
     graph_commands.moments,
     graph_commands.threshold,
     graph_commands.best,
+    series.expectation,
     series.series,
     series.low_degree,
     series.relations,

@@ -62,16 +62,21 @@ def _applied(method: Any, X: Any, reading: Reading) -> Any:
         ) from error
 
 
-def _sample_table(model: Any, X: Any, title: str, values: Any, more: dict[str, Any]) -> Any:
-    """A row for each sample or, if those are tensors again, for each of their entries."""
-    from invariantc.summaries.tables import Positions, Table, entry_table
+def _sample_table(model: Any, X: Any, columns: dict[str, Any]) -> Any:
+    """A row for each sample."""
+    from invariantc.summaries.tables import Positions, Table
 
     name, labels = model._sample_axis(X)
-    if title == "value":
-        others = map(model._axis_labels, range(1, values.ndim))
-        return entry_table(title, [(name, labels), *others], {title: values})
-    part = Positions.of(name, labels, {title: values, **more})
-    return Table(title, [(part.name, part.label_column()), *part.columns.items()], keys=1)
+    part = Positions.of(name, labels, columns)
+    return Table("samples", [(name, part.label_column()), *part.columns.items()], keys=1)
+
+
+def _entry_table(model: Any, X: Any, title: str, values: Any) -> Any:
+    """A row for each entry of a result that has the shape of the data."""
+    from invariantc.summaries.tables import entry_table
+
+    others = map(model._axis_labels, range(1, values.ndim))
+    return entry_table("entries", [model._sample_axis(X), *others], {title: values})
 
 
 def _emit(
@@ -117,8 +122,10 @@ def transform(
     model = _loaded(saved, "transform", reading)
     X = _read(model, file, reading, fold, modes)
     scores = _applied(model.transform, X, reading)
-    title = "value" if isinstance(model, ic.models.MultiwayScaler) else "component"
-    table = _sample_table(model, X, title, scores, {})
+    if isinstance(model, ic.models.MultiwayScaler):
+        table = _entry_table(model, X, "value", scores)
+    else:
+        table = _sample_table(model, X, {"component": scores})
     _emit_samples(report, model, X, table, {"scores": scores}, model._sample_axis(X)[1])
 
 
@@ -150,9 +157,11 @@ def predict(
         is_one_column = arrays["predictions"].ndim == 1 and hasattr(model, "classes_")
         names = plain(model.classes_) if is_one_column else range(chances.shape[1])
         more = {f"probability_{name}": column for name, column in zip(names, chances.T)}
-    title = "cluster" if hasattr(model, "labels_") else "prediction"
-    title = "value" if hasattr(model, "forecast") else title
-    table = _sample_table(model, X, title, arrays["predictions"], more)
+    if hasattr(model, "forecast"):
+        table = _entry_table(model, X, "prediction", arrays["predictions"])
+    else:
+        title = "cluster" if hasattr(model, "labels_") else "prediction"
+        table = _sample_table(model, X, {title: arrays["predictions"], **more})
     _emit_samples(report, model, X, table, arrays, model._sample_axis(X)[1])
 
 

@@ -60,6 +60,12 @@ Cumulants = Annotated[
     str | None,
     typer.Option(help="Of the noise's entries, from the third: numbers or symbols, such as 0,k4."),
 ]
+Spike = Annotated[bool, typer.Option("--spike", help="Add a spike of strength beta.")]
+Strengths = Annotated[
+    str | None, typer.Option(help="Add orthogonal spikes of these strengths, such as 2,b.")
+]
+Sigma = Annotated[str, typer.Option(help="The size of the noise: a number or a symbol.")]
+Leading = Annotated[bool, typer.Option("--leading", help="Keep the leading term in n.")]
 Alpha = Annotated[float, typer.Option(help="The chance of a false alarm.")]
 Single = Annotated[
     bool, typer.Option("--single", help="Multiply in single precision, and add up in double.")
@@ -130,6 +136,24 @@ def read_numbers(text: str, flag: str) -> list[Any]:
     from invariantc.theory.symbols import number_or_symbol
 
     return [number_or_symbol(word.strip(), flag) for word in text.split(",")]
+
+
+def read_sigma(text: str) -> Any:
+    """The value of ``--sigma``. A whole number keeps the formulas exact."""
+    try:
+        size = float(text)
+    except ValueError:
+        from invariantc.theory.symbols import number_or_symbol
+
+        return number_or_symbol(text.strip(), "--sigma")
+    return int(size) if size.is_integer() else size
+
+
+def read_spikes(spike: bool, strengths: str | None) -> tuple[Any, str]:
+    """``--spike`` and ``--strengths`` as the functions take them, and in words."""
+    if strengths is None:
+        return spike, "with spike" if spike else "no spike"
+    return read_numbers(strengths, "--strengths"), f"spikes of {strengths}"
 
 
 def read_graph(text: str, order: int | None, cut: str | None = None) -> "ic.Graph":

@@ -15,7 +15,14 @@ import typer
 
 import invariantc as ic
 from invariantc.cli import arguments as arg
-from invariantc.cli.fit_parameters import MODELS, estimator, flags_of, naming_options, read_value
+from invariantc.cli.fit_parameters import (
+    MODELS,
+    estimator,
+    files_in,
+    flags_of,
+    naming_options,
+    read_value,
+)
 from invariantc.cli.inputs import Input, Reading, reads_a_file
 from invariantc.cli.messages import Flags, as_options, model_name
 from invariantc.cli.report import TEXT_FORMATS, Report, Writers, warn
@@ -79,14 +86,18 @@ def fit(
     model = estimator(name, {**flags, "--memory-limit": memory_limit}, settings or [])
     title = type(model).__name__
     _refuse_unused_options(model, reading, response, response_variable, groups, fold, modes)
+    if plot and not hasattr(model, "plot"):
+        raise ic.InvariantError(f"--plot does not apply to {model_name(title)}. Leave it out.")
     formats = (".npz", ".csv", *[".npy"] * hasattr(model, "reconstruct"), *TEXT_FORMATS)
-    inputs = [Path(each) for each in (file, response, groups) if each]
+    inputs = [Path(each) for each in (file, response, groups, *files_in(settings)) if each]
     report = Report(as_json, output, inputs, formats, plot)
 
     from invariantc.cli.fit_data import DataOptions
 
     data_options = DataOptions(fold, modes, response, response_variable or [], groups)
     X, y, by_sample = _read(model, file, reading, data_options)
+    if model._table_layout == "hyperedges" and getattr(X, "ndim", 2) != 2:
+        raise ic.FileError(f"{file} holds a tensor, not a line of nodes for each hyperedge.")
     given = None if isinstance(X, list) else Input.of(X)
     if given and given.absent and model._estimates_absent:
         # Such a model estimates the absent entries, and zeros would leave nothing to estimate.
@@ -106,7 +117,7 @@ def fit(
 
     record = {
         "model": title,
-        "parameters": model.get_params(),
+        "parameters": model._saved_parameters(),
         **(asdict(given) if given else {"hyperedges": len(X)}),
         "coords": model.coords_,
         "warnings": messages,
@@ -114,7 +125,8 @@ def fit(
     }
     lines = given.after(summary) if given else [summary, "", *aligned(_hypergraph_rows(X, model))]
     report.emit(record, lines, _writers(model, X))
-    report.draw(model.plot)
+    if plot:
+        report.draw(model.plot)
 
 
 @reads_a_file
@@ -142,10 +154,8 @@ def select_rank(
     if model.rank != "auto":
         raise ic.InvariantError("give the ranks with --ranks, not with --set.")
     _refuse_unused_options(model, reading, None, None, None)
-    report, wanted = (
-        Report(as_json, output, [file], (".npz", ".csv", *TEXT_FORMATS), plot),
-        _ranks(ranks),
-    )
+    inputs, wanted = [file, *files_in(settings)], _ranks(ranks)
+    report = Report(as_json, output, inputs, (".npz", ".csv", *TEXT_FORMATS), plot)
 
     from invariantc.cli.fit_data import DataOptions
     from invariantc.io.positions import write_table
@@ -186,7 +196,11 @@ def _ranks(text: str) -> list[Any]:
 def _read(model: Any, file: Path, reading: Reading, options: Any) -> Any:
     if getattr(model, "memory_limit", None) or reading.scheduler or reading.workers:
         options.refuse_reading_whole(file)
-    return options.read(file, reading, model._table_layout)
+    X, *rest = options.read(file, reading, model._table_layout)
+    start = getattr(getattr(model, "init", None), "factors_", None)
+    if start and len(start[0]) != X.shape[0]:  # the saved fit had other samples
+        model.set_params(init=[None, *start[1:]])
+    return X, *rest
 
 
 @contextmanager

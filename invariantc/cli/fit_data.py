@@ -100,7 +100,7 @@ class DataOptions:
 
 def _column_of_labels(file: Path, reading: Reading, name: str, beside: str | None) -> Any:
     """One of text or numbers, in the file's order. It is read as the row names of another."""
-    table = replace(reading, layout="samples", index=name, value=beside).load(file)
+    table = replace(reading, layout="samples", index=name, value=beside, dims=None).load(file)
     return modes_of(table)[0].labels
 
 

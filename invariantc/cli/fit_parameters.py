@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import invariantc as ic
 from invariantc.cli import arguments as arg
 from invariantc.cli.messages import Flags, as_options, model_name
 from invariantc.cli.startup import load_estimators
-from invariantc.models.catalog import ESTIMATORS
+from invariantc.models.catalog import BUILT_IN
 
-MODELS = tuple(map(model_name, ESTIMATORS))
+MODELS = tuple(map(model_name, BUILT_IN))
 
 # An option sets the first of its parameters that the model has.
 _PARAMETERS = {
@@ -29,7 +30,7 @@ def _letters(name: str) -> str:
 
 def estimator(name: str, options: Mapping[str, object], settings: Iterable[str]) -> Any:
     """The unfitted model. ``options`` are by their flags, and ``settings`` are ``NAME=VALUE``."""
-    title = next((each for each in ESTIMATORS if _letters(each) == _letters(name)), None)
+    title = next((each for each in BUILT_IN if _letters(each) == _letters(name)), None)
     if title is None:
         raise ic.InvariantError(f"there is no model {name!r}. Choose from {', '.join(MODELS)}.")
     load_estimators()
@@ -53,9 +54,22 @@ def estimator(name: str, options: Mapping[str, object], settings: Iterable[str])
         if parameter in flags:
             raise ic.InvariantError(f"{flags[parameter]} and {flag} both give {parameter!r}.")
         flags[parameter] = flag
-        read = arg.read_bytes if parameter == "memory_limit" else read_value
+        read = {"memory_limit": arg.read_bytes, "init": _saved_fit}.get(parameter, read_value)
         model.set_params(**{parameter: read(text)})
     return model
+
+
+def _saved_fit(text: str) -> Any:
+    model = ic.load_model(text) if text.lower().endswith(".npz") else None
+    if not isinstance(model, ic.models.CP | ic.models.ODECO):
+        raise ic.InvariantError(f"--set init takes the .npz of fit cp or odeco; got {text!r}.")
+    return model
+
+
+def files_in(settings: Iterable[str] | None) -> list[Path]:
+    """Those that ``--set`` reads."""
+    values = (setting.partition("=")[2] for setting in settings or ())
+    return [Path(value) for value in values if value.lower().endswith(".npz")]
 
 
 def flags_of(model: Any) -> Flags:

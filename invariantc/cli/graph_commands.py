@@ -18,19 +18,20 @@ def moments(
     noise: arg.Ensemble = "iid",
     symmetric_modes: arg.SymmetricModes = None,
     cumulants: arg.Cumulants = None,
-    spike: Annotated[bool, typer.Option("--spike", help="Add a spike of strength beta.")] = False,
-    strengths: Annotated[
-        str | None, typer.Option(help="Add orthogonal spikes of these strengths, such as 2,b.")
-    ] = None,
-    sigma: Annotated[float, typer.Option(help="The size of the noise.")] = 1,
-    other: Annotated[
-        str | None, typer.Option("--with", help="Also give the covariance with this graph.")
+    spike: arg.Spike = False,
+    strengths: arg.Strengths = None,
+    sigma: arg.Sigma = "1",
+    others: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--with", help="Also give the covariance with this graph; repeated, the joint cumulant."
+        ),
     ] = None,
     cumulant: Annotated[
         int | None, typer.Option(help="Also give the cumulant of this order.", min=1)
     ] = None,
     wick: Annotated[bool, typer.Option("--wick", help="Take the Wick-ordered invariant.")] = False,
-    leading: Annotated[bool, typer.Option("--leading", help="Keep the leading term in n.")] = False,
+    leading: arg.Leading = False,
     cut: arg.Cut = None,
     order: arg.Order = None,
     latex: arg.Latex = False,
@@ -38,13 +39,12 @@ def moments(
     output: arg.Output = None,
 ) -> None:
     """Give a graph's exact mean and variance in noise."""
-    report = Report(as_json, output, arg.graph_files(graph, other))
+    report = Report(as_json, output, arg.graph_files(graph, *others or []))
     g, sizes = arg.read_graph_and_shape(graph, shape, order, cut)
-    h = None if other is None else arg.read_graph(other, g.order)
-    size = int(sigma) if float(sigma).is_integer() else sigma  # keeps the result exact
+    joined, size = [arg.read_graph(each, g.order) for each in others or []], arg.read_sigma(sigma)
     law = arg.NoiseOptions(noise, symmetric_modes, cumulants)
     null: dict[str, Any] = {"shape": sizes, "noise": law.read(), "sigma": size}
-    spikes = spike if strengths is None else arg.read_numbers(strengths, "--strengths")
+    spikes, signal = arg.read_spikes(spike, strengths)
     options: dict[str, Any] = null | {"spike": spikes}
     statistic = ic.wick(g, **null) if wick else g
     variance = ic.variance(statistic, **options)  # first, so that one past the limit is refused
@@ -54,14 +54,15 @@ def moments(
     if len(g.legs) == 2 and strengths is None:
         parts = vars(ic.cut_moments(statistic, **options))
         formulas |= {f"cut_{name}": formula for name, formula in parts.items()}
-    if h is not None:
-        formulas["covariance"] = ic.covariance(statistic, h, **options)
+    if len(joined) == 1:
+        formulas["covariance"] = ic.covariance(statistic, joined[0], **options)
+    elif joined:
+        formulas["joint_cumulant"] = ic.cumulant([statistic, *joined], **options)
     if leading:
         formulas = {k: each if each.is_Matrix else ic.leading(each) for k, each in formulas.items()}
-    given = {"wick": str(statistic) if wick else None, "with": h and h.einsum}
+    given = {"wick": str(statistic) if wick else None, "with": " ".join(h.einsum for h in joined)}
     results = {name: text for name, text in given.items() if text}
     results |= {name: written(formula, latex) for name, formula in formulas.items()}
-    signal = f"spikes of {strengths}" if strengths else f"{'with' if spike else 'no'} spike"
     model = f"{law}, sigma = {size}, {signal}"
     report.emit(
         {"graph": g.einsum} | options | law.record() | results,

@@ -51,6 +51,13 @@ class Reading(TableOptions):
     variable: Annotated[
         str | None, typer.Option(help="The array to read, in a file that has several.")
     ] = None
+    dims: Annotated[
+        str | None,
+        typer.Option(
+            help="Name the modes, as in trial,channel,time. NAME=SOURCE also labels one, from an "
+            "array of the file or from a file with a label on each line."
+        ),
+    ] = None
     scheduler: Annotated[str | None, _cluster("Run on the Dask scheduler at this address.")] = None
     workers: Annotated[int | None, _cluster("Run on this many local Dask processes.")] = None
 
@@ -62,7 +69,17 @@ class Reading(TableOptions):
 
     def load(self, file: Path) -> Any:
         """Load a file."""
-        return ic.load(file, self.variable, **self.table_options)
+        options = self.table_options
+        if self.dims is None:
+            return ic.load(file, self.variable, **options)
+        from invariantc.io.loading import variable_shapes
+        from invariantc.io.mode_names import with_mode_names
+
+        if file.suffix.lower() == ".npy" or variable_shapes(file):
+            options.pop("encoding", None)  # it is that of the labels
+        if isinstance(content := ic.load(file, self.variable, **options), list):
+            raise ic.InvariantError(f"{file} lists hyperedges, to which --dims does not apply.")
+        return with_mode_names(content, file, self.dims.split(","), self.encoding or "utf-8")
 
     def tensor(self, file: Path) -> Any:
         """Load a file that must hold a tensor."""

@@ -39,7 +39,22 @@ _PHRASES = {
     "it or correlated out": "it or --correlated out",
     "a fitted CP, Tucker or ODECO, or what recover or recover_all gave": "or the .npz of fit cp, "
     "tucker or odeco, of recover or of recover-all",
+    "True, False or None": "true, false or none",
+    "True or False": "true or false",
+    "Its moments are those of mean, variance and cumulant": "Run moments for its moments",
+    "with spiked_tensor and recover": "with experiment recovery",
+    "each size in shape": "each size in --shape",
+    "Found array with dim": "the data have order",
+    "while dim <= 2 is required by": "but a table of samples is needed by",
+    "Reshape your data to have the samples along axis 0, with X.reshape(-1, 1) for one feature or "
+    "X.reshape(1, -1) for one sample": "Save them with a row for each sample",
+    "use numpy.moveaxis(X, 0, -1); for a list of matrices, numpy.dstack": "give --modes 1,2,0",
+    "Fit each column on its own, as MultiOutputClassifier does": "Fit each column on its own",
+    "by tensor completion, with TensorCompletion": "with fit tensor-completion -o filled.npy",
 }
+# The arguments of a fit, where they cannot be the name of a mode or of a file's array.
+_DATA = {"X": "the tensor", "y": "the response"}
+_BEFORE_DATA = r"(?:^|(?:supported:|instead:|, but|entry of|\) of|samples of) )$"
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _VALUE = rf"{_QUOTED}|True|False|None|-?\d+(?:\.\d+)?(?:e[-+]?\d+)?|\([\d, ]*\)"
 _SETTING = rf"(\w+)=({_VALUE})"
@@ -49,7 +64,7 @@ _TOKENS = re.compile(
     rf"{_START}(?:(?P<phrase>{'|'.join(map(re.escape, _PHRASES))}){_END}"
     rf"|(?P<settings>\w+=(?:{_VALUE})(?:, \w+=(?:{_VALUE}))*)"
     rf"|(?:{_QUOTED})"
-    rf"|(?P<word>[a-z]\w*){_END})"
+    rf"|(?P<word>[a-z]\w*|X){_END})"
 )
 
 
@@ -73,8 +88,10 @@ def as_options(message: str, flags: Flags) -> str:
         word, before, after = match["word"], message[: match.start()], message[match.end() :]
         if word in flags and _is_keyword(word, before, after):
             return flags[word]
-        if word and word.endswith("_") and before.lower().endswith("see "):
-            return f"{word[:-1]} in --json"
+        if word in _DATA and re.search(_BEFORE_DATA, before) and re.match(r" [a-z]|[,.]", after):
+            return _DATA[word]
+        if word and word.endswith("_") and (lead := re.search(r"(?i)\b(see|for|so) $", before)):
+            return word[:-1] + " in --json" * (lead[1].lower() != "so")
         return match[0]
 
     return _TOKENS.sub(rewritten, message)

@@ -1,5 +1,7 @@
 """The commands of the theory that concern many graphs: series, bounds and identities."""
 
+from functools import reduce
+from operator import mul
 from typing import Annotated, Any
 
 import typer
@@ -24,6 +26,9 @@ def series(
     noise: arg.Ensemble = "iid",
     symmetric_modes: arg.SymmetricModes = None,
     cumulants: arg.Cumulants = None,
+    spike: arg.Spike = False,
+    strengths: arg.Strengths = None,
+    sigma: arg.Sigma = "1",
     order: arg.Order = None,
     latex: arg.Latex = False,
     as_json: arg.Json = False,
@@ -36,21 +41,58 @@ def series(
     whole_number(terms, "--terms", 0, ic.InvariantError)
     g, sizes = arg.read_graph_and_shape(graph, shape, order)
     law = arg.NoiseOptions(noise, symmetric_modes, cumulants)
-    if "t" in (*(sizes or ()), *(cumulants or "").replace(" ", "").split(",")):
-        raise ic.InvariantError("t is the coupling, so it cannot name a size or a cumulant.")
-    action, options = (
-        arg.read_numbers("t", "")[0] * g,
-        dict[str, Any](shape=sizes, noise=law.read()),
-    )
+    symbols = f"{cumulants},{strengths},{sigma}".replace(" ", "").split(",")
+    if "t" in (*(sizes or ()), *symbols):
+        raise ic.InvariantError("t is the coupling, so it cannot name anything else.")
+    action, (spikes, signal) = arg.read_numbers("t", "")[0] * g, arg.read_spikes(spike, strengths)
+    given: dict[str, Any] = {"shape": sizes, "spike": spikes, "sigma": arg.read_sigma(sigma)}
+    options = given | {"noise": law.read()}
     if observable is None:
         found = {"free_energy": written(ic.free_energy(action, terms, **options), latex)}
     else:
         h = arg.read_graph(observable, g.order)
         formula = ic.correlator(h, action, terms, **options)
         found = {"observable": h.einsum, "correlator": written(formula, latex)}
-    rows = {"action": f"t * {g}", "shape": format_shape(sizes), "model": law}
-    record = {"graph": g.einsum, "shape": sizes, **law.record(), "terms": terms}
+    model = f"{law}, sigma = {given['sigma']}, {signal}"
+    rows = {"action": f"t * {g}", "shape": format_shape(sizes), "model": model}
+    record = {"graph": g.einsum, **given, **law.record(), "terms": terms}
     report.emit(record | found, aligned(rows | {k.replace("_", " "): v for k, v in found.items()}))
+
+
+def expectation(
+    graph: arg.GraphText,
+    shape: arg.Shape = None,
+    noise: arg.Ensemble = "iid",
+    symmetric_modes: arg.SymmetricModes = None,
+    cumulants: arg.Cumulants = None,
+    sigma: arg.Sigma = "1",
+    cut: arg.Cut = None,
+    order: arg.Order = None,
+    latex: arg.Latex = False,
+    as_json: arg.Json = False,
+    output: arg.Output = None,
+) -> None:
+    """Give a graph's mean on any tensor S plus noise, as a sum of graphs of S."""
+    report = Report(as_json, output, arg.graph_files(graph))
+    g, sizes = arg.read_graph_and_shape(graph, shape, order, cut)
+    law, size = arg.NoiseOptions(noise, symmetric_modes, cumulants), arg.read_sigma(sigma)
+    found = ic.expectation(_on_a_sum(g), "Z", law.read(), sizes, sigma=size)
+    mean = found._repr_latex_().strip("$").removeprefix("\\displaystyle ") if latex else str(found)
+    rows = {"graph": g, "shape": format_shape(sizes), "model": f"S + {law}, sigma = {size}"}
+    record = {"graph": g.einsum, "shape": sizes, **law.record(), "sigma": size}
+    report.emit(record | {"mean": mean}, aligned(rows | {"mean": mean}))
+
+
+def _on_a_sum(g: "ic.Graph") -> Any:
+    """With ``S + Z`` at each vertex."""
+    (term,) = g.terms
+    S, Z = (ic.Tensor(g.order, name=name) for name in "SZ")
+    vertices = []
+    for factor in term.factors:
+        slots = tuple(map(ic.Index, factor.labels))
+        vertex = S[slots] + Z[slots]
+        vertices.append(vertex.conj() if factor.is_conjugate else vertex)
+    return ic.contract(reduce(mul, vertices), out=tuple(map(ic.Index, term.out)))
 
 
 def _sizes(shape: str | None, order: int | None) -> tuple[Any, int]:

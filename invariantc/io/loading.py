@@ -138,6 +138,14 @@ def text_array(path: Path, variable: str | None) -> Any:
         return found.read().astype(str) if found and found.refusal == HOLDS_TEXT else None
 
 
+def variable_shapes(path: Path) -> dict[str, tuple[int, ...]]:
+    """By name, those of the arrays in a binary file. Text and patterns of files have none."""
+    if not os.path.exists(path) or path.suffix.lower() not in _BINARY or is_table(path):
+        return {}
+    with _lister(path, None)(path) as variables:
+        return {name: each.shape or () for name, each in variables.items() if name}
+
+
 def _result_reader(variables: Variables) -> str | None:
     readers = {"programs": "load_model", "vector_0": "load_recovery"}
     is_result = "format_version" in variables

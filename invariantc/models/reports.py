@@ -153,6 +153,10 @@ class ReportMixin:
             found.append(self._sample_entries("mean", mean))
         return found
 
+    def _inverse_link(self) -> str | None:
+        """The expected value as a formula in the fit's multilinear part m, if it is not m."""
+        return None
+
     def _positions(self, X: Any = None) -> list[Positions]:
         """The table of ``to_frame``, mode by mode."""
         columns: Columns = {k: {"cluster": each} for k, each in self._cluster_labels().items()}
@@ -161,7 +165,10 @@ class ReportMixin:
         parts = [Positions.of(*self._axis_labels(axis), columns[axis]) for axis in sorted(columns)]
         if X is not None and (scores := self._sample_columns(X)):
             parts.insert(0, Positions.of(*self._sample_axis(X), scores))
-        return [*parts, *self._other_parameters()]
+        parts += self._other_parameters()
+        if link := self._inverse_link():
+            parts.append(Positions.of("(inverse link)", [link], {"value": [np.nan]}))
+        return parts
 
     def _sample_axis(self, X: Any) -> tuple[str, Any]:
         """The name and labels of the samples of new data, whose modes may be in any order."""

@@ -119,4 +119,6 @@ def format_shape(shape: Iterable[object] | None, dims: Iterable[str] | None = No
     """Sizes as ``5 x 6 x 7``, and after them any names of the modes."""
     if shape is None:
         return None
-    return " x ".join(map(printable, shape)) + (f" ({format_shape(dims)})" if dims else "")
+    names = list(dims or ())
+    is_named = names != [f"mode {k}" for k in range(len(names))]
+    return " x ".join(map(printable, shape)) + (f" ({format_shape(names)})" if is_named else "")

@@ -178,7 +178,7 @@ def noise_symmetry(noise: Any, order: int) -> Symmetry:
     ensemble = real_ensemble(noise, order)
     if ensemble != Ensemble(ensemble.symmetry):
         raise InvariantError(
-            f"this needs Gaussian noise that is iid, symmetric or partly symmetric; got {noise!r}."
+            f"this needs Gaussian noise that is iid, symmetric or partly symmetric; got {noise}."
         )
     return ensemble.symmetry
 

@@ -129,6 +129,31 @@ def test_groups_come_from_an_array_a_file_or_a_column():
         assert found == pytest.approx(expected), line
 
 
+def test_modes_get_names_and_labels_from_beside_the_tensor():
+    np.savez("all.npz", X=X, band=[[5.5, 6, 7, 8]], places=SITES)
+    Path("days.txt").write_bytes("\r\n".join(map(str, DAYS)).encode("utf-8-sig"))
+    options = "all.npz --variable X --dims day=days.txt,site=places,band"
+    coords = {"day": list(map(str, DAYS)), "site": list(SITES), "band": [5.5, 6, 7, 8]}
+    assert record(f"info {options}")["coords"] == coords
+    assert record(f"fit cp {options} --rank 1 --modes band -o m.npz")["coords"] == coords
+    assert ic.load_model("m.npz").dims_ == ("band", "day", "site")
+    renamed = record("info new.csv --dims ,place")
+    assert (renamed["dims"][:2], renamed["coords"]["place"][0]) == (["band", "place"], "=1+1")
+    assert "mode 0 has 36 positions, but 'band' has 4" in refusal(
+        "info all.npz --variable X --dims band"
+    )
+    assert "--dims must name at most 3" in refusal("info x.npy --dims a,b,c,d")
+    assert "no file of labels" in refusal("info x.npy --dims a=b")
+
+
+def test_a_fit_starts_from_a_saved_one():
+    np.save("few.npy", X[:9])
+    run("fit cp x.npy --rank 2 -o m.npz")
+    found = record("fit cp few.npy --set init=m.npz --set fixed_modes=1,2")
+    assert np.abs(found["factors"][2]) == pytest.approx(np.abs(ic.load_model("m.npz").factors_[2]))
+    assert "over the input" in refusal("fit cp few.npy --set init=m.npz -o m.npz")
+
+
 def test_the_options_of_the_theory():
     (k, t), g = sympy.symbols("k t"), ic.pillow()
     noise = ic.Noise((0, 1), [0, k])
@@ -142,6 +167,13 @@ def test_the_options_of_the_theory():
     assert record("series pillow0")["free_energy"] == str(ic.free_energy(t * g, 2))
     found = record("series pillow0 --observable melon --terms 1")
     assert found["correlator"] == str(ic.correlator(ic.melon(), t * g, 1))
+    found = record("series pillow0 --terms 1 --strengths 2,k --sigma 1/2")["free_energy"]
+    assert found == str(ic.free_energy(t * g, 1, spike=[2, k], sigma=sympy.Rational(1, 2)))
+    found = record("moments melon --with melon --with tetrahedron --sigma k")
+    assert found["joint_cumulant"] == "72*k**8*n**4"
+    assert record("expectation tetrahedron")["mean"].endswith("6*n*S[a,b,c]*S[a,b,c] + 3*n**4")
+    found = record("expectation abc,abc* --noise complex --latex")["mean"]
+    assert found == r"\sum_{a b c} S_{a b c} \, \overline{S}_{a b c} + n^{3}"
     assert record("low-degree --degree 4 --order 4")["norm"] == str(ic.low_degree_norm(4, 4))
     assert len(record("relations --degree 6 --shape 2")["relations"]) == len(
         ic.relations(3, 6, (2,) * 3)
@@ -163,6 +195,12 @@ def test_the_options_of_the_theory():
         ("fit cp x.npy --groups who", "--groups does not apply to cp"),
         ("fit cp x.npy --set loss=poisson", "--set loss=poisson needs counts"),
         ("fit multiway-pca x.npy --rank 9", "--components 9 is above"),
+        ("fit multiway-scaler x.npy --plot p.png", "--plot does not apply"),
+        ("fit multilayer-communities x.npy", "the tensor must be nodes × nodes × layers"),
+        ("fit multilayer-communities x.npy", "give --modes 1,2,0."),
+        ("fit hypergraph-communities x.npy", "x.npy holds a tensor"),
+        ("fit tensor-ica x.npy", "a table of samples is needed by tensor-ica"),
+        ("fit cp x.npy --set heavy_tails=3", "true, false or none"),
         ("recover x.npy --memory-limit 1kB", "Raise --memory-limit"),
         ("moments melon --strengths 'exit()'", "numbers or names"),
         ("moments melon --noise haar --cumulants 1", "does not go with --noise haar"),
@@ -178,4 +216,6 @@ def test_the_names_of_files_and_labels_are_not_rewritten():
     text = (
         "cannot read max_iter.npy, a/TensorAR or sigma.csv: line 2 has 'TensorAR' and \"sigma=1\"."
     )
+    assert as_options(text, flags) == text
+    text = "it holds:\n  X  (3, 4)\nThe noise along mode y is uneven."
     assert as_options(text, flags) == text

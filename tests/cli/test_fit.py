@@ -25,7 +25,10 @@ def _files(tmp_path, monkeypatch):
 
 
 def test_every_estimator_has_a_name_in_any_spelling():
-    assert {type(estimator(name, {}, [])).__name__ for name in MODELS} == set(EXAMPLES)
+    assert {type(estimator(name, {}, [])).__name__ for name in MODELS} == {
+        *EXAMPLES,
+        "MultiwayScaler",
+    }
     for name in "TensorICA", "tensorica", "Tensor_ICA":
         assert estimator(name, {"--rank": "3"}, []).n_components == 3
     mixture = estimator("low-rank-mixture", {"--rank": "1,2", "--components": "3", "--seed": 4}, [])

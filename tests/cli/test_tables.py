@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import logsumexp
-from scipy.stats import multivariate_normal
+from scipy.special import logsumexp, softmax
+from scipy.stats import multivariate_normal, multivariate_t
 
 import invariantc as ic
 from tests.cli.running import run
@@ -125,6 +125,59 @@ def test_a_fit_prints_its_summary_and_is_rebuilt_from_its_table(name):
     np.testing.assert_allclose(*REBUILT[name](model), 1e-7, 1e-9)
     table, frame = pd.read_csv("t.csv"), model.to_frame(X=data)
     assert (list(table), list(table["mode"])) == (list(frame), list(frame["mode"]))
+
+
+def linked(m):
+    table = pd.read_csv("t.csv")
+    (formula,) = table.loc[table["mode"] == "(inverse link)", "label"]
+    return eval(formula, {"m": m, "exp": np.exp, "softmax": lambda m: softmax(m, axis=1)})
+
+
+def fitted(line, data, **more):
+    np.savez("x.npz", X=data, **more)
+    result = run(f"fit {line} x.npz --variable X -o m.npz -o t.csv")
+    assert result.exit_code == 0, result.output
+    return ic.load_model("m.npz")
+
+
+@pytest.mark.parametrize("nonnegative", [False, True])
+def test_probabilities_are_rebuilt_through_the_link(nonnegative, rng):
+    options = f"--set loss=bernoulli --set nonnegative={nonnegative} --set max_iter=20"
+    found, expected = outer_products(fitted(f"cp --rank 1 {options}", rng.random((9, 8, 7)) < 0.3))
+    assert linked(found) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial", "multinomial"])
+def test_a_regression_is_rebuilt_through_the_link(family):
+    y = X[:, 0, 0].argsort().argsort() // (18 if family == "binomial" else 12)
+    options = f"--set family={family} --rank 1 --set alpha=0.1 --set n_init=1"
+    model = fitted(f"tensor-regression {options} --response-variable y", X, y=y)
+    stem, flat = "coef" if family == "multinomial" else "value", X.reshape(36, -1)
+    found = linked(flat @ rows("(coef)", stem) + rows("(intercept)", stem))
+    expected = model.predict(X)[:, None] if family == "poisson" else model.predict_proba(X)
+    assert found == pytest.approx(expected[:, -found.shape[1] :])
+
+
+@pytest.mark.parametrize("line", ["tucker --rank 2,none,2", "tensor-completion --rank 2"])
+def test_a_core_is_rebuilt_with_gaps_and_whole_modes(line):
+    np.testing.assert_allclose(*tucker(fitted(line, EXAMPLES["TensorCompletion"][1])), atol=1e-9)
+
+
+def test_a_mixture_with_heavy_tails_and_full_covariances_is_rebuilt(rng):
+    data = rng.standard_normal((400, 3)) @ rng.random((3, 3)) / rng.gamma(2, 0.5, (400, 1)) ** 0.5
+    data[:200] += [30, -30, 0]
+    model = fitted("moment-mixture --clusters 2", data)
+    freedom, matrices = entries("(degrees of freedom)", ()), rows("(covariances)").T
+    laws = map(multivariate_t, rows("(means)").T, matrices.reshape(2, 3, 3), [freedom] * 2)
+    found = logsumexp([law.logpdf(data) for law in laws], 0, rows("(weights)").T)
+    assert found == pytest.approx(model.score_samples(data))
+
+
+def test_a_scaler_is_fitted_rebuilt_and_applied():
+    fitted("multiway-scaler --set scale=1", X)
+    run("transform m.npz x.npz --variable X -o scaled.npy")
+    found = (X - entries("(mean)", (3, 4))) / rows("mode 1", "scale")
+    assert found == pytest.approx(np.load("scaled.npy"))
 
 
 def test_spikes_are_rebuilt_from_their_table():

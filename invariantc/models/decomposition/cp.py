@@ -283,6 +283,9 @@ class CP(OuterProducts):
     def _expected(self, fitted: Floats) -> Floats:
         return self._loss(fitted.ndim).expected(fitted)
 
+    def _inverse_link(self) -> str | None:
+        return self._loss(len(self.factors_)).inverse_link
+
     def _slice_errors(self, problem: DecompositionProblem, form: LowRank) -> Floats:
         return self._loss(len(problem.shape)).slice_errors(problem, form)
 

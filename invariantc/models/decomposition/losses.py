@@ -33,9 +33,12 @@ class SquaredError:
     ----------
     is_nonnegative
         Whether its factors must be, in every mode.
+    inverse_link
+        The formula of :meth:`expected`, unless that is the identity.
     """
 
     is_nonnegative = False
+    inverse_link: str | None = None
 
     def check(self, problem: DecompositionProblem) -> None:
         """Refuse entries that it cannot be of."""
@@ -133,6 +136,7 @@ class Occurrence(_Binary, Poisson):
     """Whether a count is above zero, where the decomposition is its mean."""
 
     _is_binary = True
+    inverse_link = "1 - exp(-m)"
 
     def expected(self, fitted: Floats) -> Floats:
         return -np.expm1(-fitted)
@@ -196,6 +200,7 @@ class Logit(_Binary, _ByReweighting):
     """Binary entries, whose log-odds are the decomposition."""
 
     _name, _advice = "bernoulli", "With nonnegative=True, it stays sparse."
+    inverse_link = "1 / (1 + exp(-m))"
 
     def expected(self, fitted: Floats) -> Floats:
         return np.asarray(expit(fitted))

@@ -329,6 +329,11 @@ class TensorRegression(RegressionFigures, LinearMeasurementModel):
         coef = self._sample_entries("coef", self.coef_, stem)
         return [*responses, *super()._other_parameters(), coef, *found]
 
+    def _inverse_link(self) -> str | None:
+        if _is_classifier(self):
+            return "softmax(m)" if len(self.classes_) > 2 else "1 / (1 + exp(-m))"
+        return "exp(m)" if self.family == "poisson" else None
+
     def _summary_rows(self) -> dict[str, Any]:
         weight = getattr(self, "ridge_weight_", None)
         return {**super()._summary_rows(), "weight of ridge": weight or None}

@@ -74,6 +74,8 @@ def next_times(times: NDArray[Any] | None, steps: int) -> NDArray[Any] | None:
     --------
     >>> next_times(np.array([1978, 1979, 1980, 1982, 1983]), 2).tolist()
     [1984, 1985]
+    >>> next_times(np.array([202109, 202110, 202111]), 2).tolist()
+    [202112, 202201]
     >>> months = np.array(["2020-01-31", "2020-02-29", "2020-03-31"], "M8[D]")
     >>> next_times(months, 1).astype(str).tolist()
     ['2020-04-30']
@@ -85,7 +87,7 @@ def next_times(times: NDArray[Any] | None, steps: int) -> NDArray[Any] | None:
     if times is None or times.dtype.kind not in "iufmM" or len(times) < 3:
         return None
     if times.dtype.kind != "M":
-        return _on_grid(times, steps)
+        return _next_months(times, steps) if _are_months(times) else _on_grid(times, steps)
     months, days = times.astype("M8[M]"), times.astype("M8[D]")
     if (later := _on_grid(months, steps)) is not None:
         ends = (later + 1).astype("M8[D]") - 1
@@ -97,6 +99,19 @@ def next_times(times: NDArray[Any] | None, steps: int) -> NDArray[Any] | None:
         if working is not None:
             return np.asarray(np.busday_offset(days[0], working) + (times[-1] - days[-1]))
     return _on_grid(times, steps)
+
+
+def _are_months(times: NDArray[Any]) -> bool:
+    """Written as 202112, which is usual in economics."""
+    if times.dtype.kind == "m":
+        return False
+    years, months = np.divmod(times, 100)
+    return bool(((years >= 1000) & (years < 3000) & np.isin(months, range(1, 13))).all())
+
+
+def _next_months(times: NDArray[Any], steps: int) -> NDArray[Any] | None:
+    later = _on_grid((times // 100 * 12 + times % 100 - 1).astype(int), steps)
+    return None if later is None else later // 12 * 100 + later % 12 + 1
 
 
 def _on_grid(times: NDArray[Any], steps: int) -> NDArray[Any] | None:
