@@ -16,6 +16,13 @@ class Share(float):
         return f"{self:.2%}"
 
 
+class PValue(float):
+    """A chance, which is not shown as zero where it only underflowed."""
+
+    def __str__(self) -> str:
+        return "< 1e-300" if self <= 1e-300 else f"{self:.3g}"
+
+
 @dataclass(frozen=True)
 class Formula:
     """Mathematics as text, and as HTML in which whoever made it has escaped all names."""
@@ -81,6 +88,8 @@ def shown(value: Any, digits: int = 6) -> str:
     --------
     >>> [shown(each) for each in (1 / 3, Share(0.5), (2, 3), ["a", 2], True, math.nan)]
     ['0.333333', '50.00%', '2 x 3', 'a, 2', 'yes', '']
+    >>> [shown(each, 4) for each in (22686.02, 2.5e9, PValue(0))]
+    ['22686', '2.5e+09', '< 1e-300']
     """
     if hasattr(value, "dtype"):
         value = value.tolist() if value.dtype.kind == "f" else plain(value)
@@ -91,8 +100,9 @@ def shown(value: Any, digits: int = 6) -> str:
     if isinstance(value, list | tuple):
         joint = " x " if isinstance(value, tuple) else ", "
         return joint.join(shown(each, digits) for each in value)
-    if isinstance(value, Real) and not isinstance(value, Share | Integral):
-        return f"{float(value):.{digits}g}"
+    if isinstance(value, Real) and not isinstance(value, Share | PValue | Integral):
+        text = f"{float(value):.{digits}g}"
+        return f"{float(value):.0f}" if text.endswith(("e+04", "e+05")) else text
     return printable(value)
 
 

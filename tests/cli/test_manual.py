@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,17 @@ from tests.io.saved_examples import EXAMPLES
 
 PAGE = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text(encoding="utf-8")
 LINES = re.findall(r"(?m)(?:^|\| `)invariantc ([^`\n]+)", PAGE)
-ON_FILES = ("evaluate", "detect", "recover", "fit")
+ON_FILES = (
+    "evaluate",
+    "detect",
+    "recover",
+    "fit",
+    "info",
+    "select",
+    "transform",
+    "predict",
+    "forecast",
+)
 
 
 @pytest.fixture
@@ -24,6 +35,9 @@ def _files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, series = ic.spiked_tensor((9, 10, 11), [60, 40, 30])[0], EXAMPLES["CP"][1]
     np.save("data.npy", X)
+    np.save("series.npy", series)
+    ic.save_model(ic.models.Tucker(2).fit(X), "model.npz")
+    shutil.copy(Path(__file__).parents[1] / "io" / "version1" / "TensorAR.npz", "series.npz")
     np.savez("scans.npz", X=X[:, :3, :3].repeat(4, axis=0), y=X[:, 0, 0].repeat(4))
     sold = np.ndenumerate(ic.spiked_tensor((4, 5, 6), 40)[0])
     rows = [(f"shop {i}", j, f"item {k}", x) for (i, j, k), x in sold]

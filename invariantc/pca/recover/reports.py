@@ -9,7 +9,7 @@ from invariantc.arrays.modes import Coords, Modes, dims_and_coords, mode_title, 
 from invariantc.solvers.outer_products import hadamard_gram
 from invariantc.summaries.summary import Summarised, Summary
 from invariantc.summaries.tables import Positions, Table, frame_of
-from invariantc.summaries.text import Share, format_shape, label_text
+from invariantc.summaries.text import PValue, Share, format_shape, label_text
 
 _LARGEST_ENTRIES = 5  # of a vector: about one line of a terminal
 
@@ -52,7 +52,7 @@ class Spikes(list[Any], Summarised):
             "spike": range(len(self)),
             "beta": [spike.beta for spike in self],
             "explained": [_share(spike) for spike in self],
-            "p-value": [spike.p_value for spike in self],
+            "p-value": [PValue(spike.p_value) for spike in self],
             "significant": [spike.significant for spike in self],
         }
         return Table("spikes", columns)
