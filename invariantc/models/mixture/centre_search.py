@@ -17,6 +17,7 @@ from invariantc.models.mixture.joint_noise import JointNoiseEM
 from invariantc.models.mixture.separable_noise import LONGEST_FULL, SeparableNoise, outlier_ridges
 from invariantc.models.mixture.split_merge import SAMPLES_PER_FEATURE, joined
 from invariantc.runtime.context import Context
+from invariantc.solvers.clustering.densities import squared_distances
 from invariantc.solvers.clustering.gaps import GAP_BETWEEN, cluster_gaps
 from invariantc.solvers.clustering.low_rank_em import LowRankEM, improves_on, low_rank_approximation
 from invariantc.solvers.clustering.spherical_em import MixtureFit
@@ -86,6 +87,11 @@ class CentreSearch:
         """Along axis 0, before whitening, and less the mean of all samples."""
         white = np.ascontiguousarray(centres.fit.mixture.means.T).reshape(-1, *self.mean.shape)
         return centres.noise.inverse().whitened(white, self.context)
+
+    def distances(self, centres: Centres) -> Floats:
+        """Squared, from each centre (a row) to each sample, where the noise is white."""
+        columns, mixture = self._em(centres.noise).samples.T.copy(), centres.fit.mixture
+        return squared_distances(columns, mixture.means.T.copy(), mixture.whiteners)
 
     def _run(self, em: LowRankEM, responsibilities: Floats, noise: SeparableNoise) -> Centres:
         fit = em.run(responsibilities, True, self.max_iter, self.tol)

@@ -1,7 +1,9 @@
 """Clusters of matrices or tensors, around centres of low rank."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,7 +15,7 @@ from invariantc.arrays import Floats
 from invariantc.errors import one_of
 from invariantc.models.base import RandomState
 from invariantc.models.figures.mixtures import CentreFigures
-from invariantc.models.mixture.base import MixtureEstimator, supported_count
+from invariantc.models.mixture.base import MixtureEstimator, Outcome, supported_count
 from invariantc.models.mixture.centre_search import CentreSearch
 from invariantc.models.mixture.independent import independent_slices, with_all_slices
 from invariantc.models.mixture.separable_noise import FORM_NAMES, SeparableNoise
@@ -44,7 +46,8 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
     noise
         ``"auto"`` chooses by BIC, for each mode, between white noise, a variance for each slice,
         and a full covariance. With over twice as many samples as entries, a joint covariance of all
-        entries competes with those. ``"white"`` takes it to be white, and then merges no centres.
+        entries competes with those. ``"white"`` takes it to be white, and then merges no centres
+        and leaves no outliers out.
     n_init
         The number of starts.
     max_iter, tol
@@ -57,6 +60,8 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
     means_ : array
         The centres along axis 0, by falling weight.
     weights_, labels_ : array
+    outliers_ : array of int
+        The samples that were left out of the fit, for lying far from every cluster.
     ranks_ : array
         A row for each centre, and a column for each mode.
     noise_ : array of str
@@ -107,10 +112,17 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
         """Fit to samples along axis 0. ``y`` is ignored."""
         count = checked_rank(self.n_components, "n_components")
         one_of(self.noise, "noise", ("auto", "white"))
-        data, context = Centred.of(checked_samples(X)), self._fit_context()
+        samples, context = checked_samples(X), self._fit_context()
+        fit = partial(self._fit_samples, count=count, context=context)
+        self._fit_inliers(samples, fit, count, may_trim=self.noise == "auto")
+        self.programs_ = context.programs
+        return self
+
+    def _fit_samples(self, samples: Floats, count: int | None, context: Context) -> Outcome:
+        data = Centred.of(samples)
         ranks, is_white = checked_ranks(self.rank, data.mean.shape), self.noise == "white"
         # A cluster for each sample would fit perfectly, and say nothing.
-        most = supported_count(data.deviations, count, MOST_CLUSTERS)
+        most = supported_count(samples, count, MOST_CLUSTERS)
         most = min(most, len(data.deviations) // 2)
 
         slices = independent_slices(data)
@@ -136,29 +148,31 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
             means = np.array([low_rank_approximation(m, ranks, 0, context)[0] for m in means])
         self.means_ = means * data.unit
         self.noise_variance_ = float(best.mixture.variances[0]) * data.unit * data.unit
-        self.programs_ = context.programs
 
+        diagnostic = None
         if (used := len(np.unique(self.labels_))) < len(order):
-            self._warn(
+            diagnostic = (
                 f"only {used} of the {len(order)} centres are the likeliest for any sample. Use "
                 "fewer components, or a higher rank."
             )
         elif len(order) > 1 and not improves_on(best, search.widened(search.single).fit):
-            self._warn(
+            diagnostic = (
                 "the clusters fit no better than clusters of pure noise would. There may be none; "
                 "or use fewer components, a lower rank or more samples."
             )
         elif not best.converged:
-            self._warn(
+            diagnostic = (
                 f"the likelihood was still rising after {self.max_iter} steps. Raise max_iter."
             )
         elif count is None and len(order) == MOST_CLUSTERS:
-            self._warn(f"'auto' stopped at {len(order)} components. Give n_components a number.")
-        return self
+            diagnostic = f"'auto' stopped at {len(order)} components. Give n_components a number."
+        return Outcome(search.distances(found)[order], math.inf, diagnostic)
 
-    def _rows(self, X: ArrayLike) -> Floats:
+    def _new_samples(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        samples = checked_samples(X, self.means_.shape[1:], type(self).__name__)
+        return checked_samples(X, self.means_.shape[1:], type(self).__name__)
+
+    def _fitted_entries(self, samples: Floats) -> Floats:
         return _taken(samples, getattr(self, "slices_", [])).reshape(len(samples), -1)
 
     def _posterior(self, rows: Floats, mixture: SphericalMixture) -> tuple[Floats, Floats]:

@@ -15,12 +15,13 @@ from invariantc.arrays import Floats
 from invariantc.errors import InvariantError, one_of
 from invariantc.models.base import RandomState
 from invariantc.models.figures.mixtures import MeanFigures
-from invariantc.models.mixture.base import MixtureEstimator, supported_count
+from invariantc.models.mixture.base import MixtureEstimator, Outcome, supported_count
 from invariantc.models.mixture.form_search import FORMS, FormSearch, is_at_limit
 from invariantc.models.mixture.independent import independent_columns, regressed
 from invariantc.models.state import optional
 from invariantc.models.tables import SampleMatrix, new_samples, training_samples
 from invariantc.models.validation import checked_rank, rescaled
+from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.gaussian_em import Form
 from invariantc.solvers.clustering.spherical_em import SphericalMixture
 from invariantc.summaries.tables import Positions
@@ -43,7 +44,7 @@ class MomentMixture(MeanFigures, MixtureEstimator):
     covariance
         ``"spherical"``, ``"diagonal"``, one ``"shared"`` matrix, ``"proportional"`` matrices, or a
         ``"full"`` one each. These give Gaussians. ``"auto"`` chooses by BIC among them, and between
-        Gaussians and Student's t.
+        Gaussians and Student's t, and leaves far outliers out.
     variance
         ``"shared"`` or ``"separate"`` asks for spherical Gaussians with one variance, or one each.
     n_init
@@ -61,6 +62,8 @@ class MomentMixture(MeanFigures, MixtureEstimator):
         Of Student's t, whose scale the variances then are. It is infinite for Gaussians.
     labels_ : array of shape (n_samples,)
         The likeliest component of each training sample.
+    outliers_ : array of int
+        The samples that were left out of the fit, for lying far from every cluster.
     features_ : array of int
         The columns that the densities are of. Those that others determine are left out.
     start_ : str
@@ -112,10 +115,20 @@ class MomentMixture(MeanFigures, MixtureEstimator):
         """Fit the mixture to ``X``, which has a row for each sample."""
         count = checked_rank(self.n_components, "n_components")
         forms, context = self._checked_forms(), self._fit_context()
-        is_spherical = forms is not None and forms[0].structure == "spherical"
+        values, rounding = training_samples(self, X)
 
-        table = training_samples(self, X)
-        table = table._replace(values=np.asfortranarray(table.values))  # all work is by feature
+        def fit(rows: Floats) -> Outcome:
+            table = SampleMatrix(np.asfortranarray(rows), rounding)  # all work is by feature
+            return self._fit_table(table, count, forms, context)
+
+        self._fit_inliers(values, fit, count, may_trim=forms is None)
+        self.programs_ = context.programs
+        return self
+
+    def _fit_table(
+        self, table: SampleMatrix, count: int | None, forms: Sequence[Form] | None, context: Context
+    ) -> Outcome:
+        is_spherical = forms is not None and forms[0].structure == "spherical"
         varying = features = table.varying()
         samples, centre, unit = _standardised(table, varying)
         if is_spherical:
@@ -125,7 +138,7 @@ class MomentMixture(MeanFigures, MixtureEstimator):
             kept = independent_columns(samples, table.rounding * peaks)
         if len(kept) < len(varying):
             samples, centre, unit = _standardised(table, features := varying[kept])
-        distinct = supported_count(samples, count, _MOST_BY_AUTO + 1)
+        distinct = supported_count(table.values, count, _MOST_BY_AUTO + 1)
         most = max(min(distinct, _MOST_BY_AUTO, len(samples) // _SAMPLES_PER_COMPONENT), 1)
 
         if forms is None and _is_noiseless(samples, count):
@@ -156,21 +169,21 @@ class MomentMixture(MeanFigures, MixtureEstimator):
         self.means_[:, features] = self._scaled_means.T * unit + centre
         with np.errstate(over="ignore"):
             self.variances_ = self._scaled_variances * unit * unit
-        self.programs_ = context.programs
 
+        diagnostic = None
         if count and not rough.are_apart and search.without_spare(fit):
-            self._warn(
+            diagnostic = (
                 f"the data do not support {count} components: one fewer fits as well, so some "
                 "are arbitrary. Lower n_components, or use 'auto'."
             )
         elif not count and is_at_limit(fit, most) and fit.count < distinct:
-            self._warn(
+            diagnostic = (
                 f"'auto' stopped at its limit of {fit.count} components for these samples. The "
                 "clusters may be more, or of no simple shape. Give n_components as a number."
             )
         elif not fit.converged:
-            self._warn(f"EM was still improving after {self.max_iter} steps. Raise max_iter.")
-        return self
+            diagnostic = f"EM was still improving after {self.max_iter} steps. Raise max_iter."
+        return Outcome(fit.distances[order], fit.mixture.degrees, diagnostic)
 
     def _checked_forms(self) -> Sequence[Form] | None:
         one_of(self.covariance, "covariance", ("auto", *FORMS))
@@ -201,8 +214,11 @@ class MomentMixture(MeanFigures, MixtureEstimator):
         degrees = getattr(self, "degrees_of_freedom_", math.inf)
         return replace(mixture, whiteners=whiteners, degrees=degrees).posterior(rows.T)
 
-    def _rows(self, X: ArrayLike) -> Floats:
-        return new_samples(self, X).take(self.features_, axis=1)
+    def _new_samples(self, X: ArrayLike) -> Floats:
+        return new_samples(self, X)
+
+    def _fitted_entries(self, samples: Floats) -> Floats:
+        return samples.take(self.features_, axis=1)
 
     def fit_predict(self, X: ArrayLike, y: object = None) -> NDArray[np.intp]:
         """Fit, and give ``labels_``."""

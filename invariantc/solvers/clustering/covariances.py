@@ -16,12 +16,12 @@ from invariantc.solvers.clustering.densities import SAMPLE_BLOCK, squared_distan
 SHARINGS = "shared", "proportional", "separate"  # compiled code takes a position in this
 LEAST_MASS = 1e-10  # in samples; any tiny value keeps an empty component's log-weight finite
 
-_SHARED, _PROPORTIONAL, _SEPARATE = range(len(SHARINGS))  # those positions
+SHARED, _PROPORTIONAL, _SEPARATE = range(len(SHARINGS))  # those positions
 _SHAPE_ROUNDS = 2  # between variances and their common shape; a third changes next to nothing
 _LEAST_RESPONSIBILITY = 1e-5  # left out of a full covariance, where it is far below sampling error
 _PRIOR_SAMPLES = 2  # of the common shape in each covariance; too few to bias, but none is singular
 _LEAST_VARIANCE_RATIO = 1e-6  # to the pooled variance, so that equal samples make no infinite peak
-_LEAST_OWN_SAMPLES = 3  # for a variance of a component's own: two lie equally far from their mean
+LEAST_OWN_SAMPLES = 3  # for a variance of a component's own: two lie equally far from their mean
 
 
 class Axes(NamedTuple):
@@ -99,7 +99,7 @@ def sample_moments(axes: Axes, weights: Floats, sharing: int) -> tuple[Floats, F
                 squares[k, j % width] -= means[k, j] * means[k, j] * width / size
             for j in range(width):
                 scatters[k, 0, j] = max(squares[k, j], 0.0)
-    elif sharing == _SHARED:  # the total less that between the means
+    elif sharing == SHARED:  # the total less that between the means
         scatters, origin, share = np.zeros((1, size, size)), np.zeros(size), 1 / masses.sum()
         _add_scatter(scatters[0], columns, np.dot(np.ones(count), weights), origin, share)
         _add_scatter(scatters[0], np.dot(np.eye(size), means.T), masses, origin, -share)
@@ -119,7 +119,7 @@ def guarded_variances(variances: Floats, masses: Floats, is_shared: bool) -> Flo
     guarded = np.empty(len(masses))
     for k in range(len(masses)):
         own = max(variances[k], _LEAST_VARIANCE_RATIO * pooled, STEP_ROUNDING)
-        guarded[k] = pooled if is_shared or masses[k] < _LEAST_OWN_SAMPLES else own
+        guarded[k] = pooled if is_shared or masses[k] < LEAST_OWN_SAMPLES else own
     return guarded
 
 
@@ -149,7 +149,7 @@ def whiten(shape: Floats, floors: Floats, whitener: Floats) -> float:
             least += STEP_ROUNDING * shape[j, j]
         for j in range(size):
             pivot = max(rest[j, j] + least, floors[j])
-            for i in range(j + 1, size):
+            for i in range(j + 1, size if pivot > floors[j] else 0):  # or else it is rounding
                 factor, source, target = rest[j, i] / pivot, rest[j, i:], rest[i, i:]
                 for t in range(len(target)):
                     target[t] -= factor * source[t]
@@ -186,7 +186,7 @@ def likeliest_covariances(
     """The variances, and the whiteners of the shapes: one for each component, or for all."""
     count, (_, rows, size), total = len(masses), scatters.shape, masses.sum()
     scales, variances = np.ones(count), np.empty(count)
-    for left in range(0 if sharing == _SHARED else _SHAPE_ROUNDS, -1, -1):
+    for left in range(0 if sharing == SHARED else _SHAPE_ROUNDS, -1, -1):
         common, whiteners = np.zeros((rows, size)), np.zeros((1, rows, size))
         for k in range(len(scatters)):
             share = masses[k] / total if len(scatters) == count else 1.0

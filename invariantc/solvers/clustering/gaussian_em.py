@@ -14,6 +14,7 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from invariantc.arrays import FIT_ROUNDING, STEP_ROUNDING, Floats
 from invariantc.runtime.jit import compiled
 from invariantc.solvers.clustering.covariances import (
+    SHARED,
     SHARINGS,
     Axes,
     blurred_distances,
@@ -35,7 +36,7 @@ from invariantc.solvers.clustering.gaps import GAP_BETWEEN, cluster_gaps
 from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalMixture
 
 _CLEAR_SINE = 1e-4  # of a column to the earlier ones; Cholesky's factor then has eight digits
-_LEAST_MEMBERS = 10  # of a cluster, to measure its spread within a quarter
+LEAST_MEMBERS = 10  # of a cluster, to measure its spread within a quarter
 _SCREENED = 2000  # values of a feature, among which a point mass of 0.3% shows as a tie
 _GAIN_AHEAD = 20  # times its last step's: what EM has left if its gains fall by 5% a step
 
@@ -82,6 +83,8 @@ class EllipticalFit(MixtureFit):
     ----------
     columns
         The samples.
+    distances
+        Squared, from each mean to each sample, where that component is round.
     counted
         The responsibilities as they count in the next means and covariances.
     gain
@@ -90,6 +93,7 @@ class EllipticalFit(MixtureFit):
 
     mixture: EllipticalMixture
     columns: Floats
+    distances: Floats
     counted: Floats
     gain: float
 
@@ -101,7 +105,7 @@ class EllipticalFit(MixtureFit):
     @cached_property
     def are_apart(self) -> bool:
         """Whether every two clusters are further apart than the parts of one could be."""
-        if self.mixture.weights.min() * self.columns.shape[1] < _LEAST_MEMBERS:
+        if self.mixture.weights.min() * self.columns.shape[1] < LEAST_MEMBERS:
             return False
         gaps = cluster_gaps(self.columns, self.responsibilities, self.mixture)
         return bool(gaps.min() > GAP_BETWEEN)
@@ -224,8 +228,8 @@ class GaussianEM:
         price, least = math.log(self.length) / 2, float(tol * self.length)
         to_beat = form.parameters(len(weights), self.size) * price - bic / 2
         model = self.axes(form.structure), SHARINGS.index(form.sharing), self.may_have_tails
-        parameters, (found, counted, likelihood), steps, gain = _expectation_maximisation(
-            *model, weights, counted, last, int(max_iter), least, to_beat
+        parameters, (found, counted, distances), likelihood, steps, gain = (
+            _expectation_maximisation(*model, weights, counted, last, int(max_iter), least, to_beat)
         )
         weights, means, variances, whiteners, degrees = parameters
         if form.structure == "full":
@@ -246,6 +250,7 @@ class GaussianEM:
             iterations=steps,
             converged=gain <= least,
             columns=self.columns,
+            distances=distances,
             counted=counted,
             gain=gain,
         )
@@ -288,14 +293,18 @@ def _expectation_maximisation(
     max_iter: int,
     least_gain: float,
     to_beat: float,
-) -> tuple[tuple[Floats, Floats, Floats, Floats, float], tuple[Floats, Floats, float], int, float]:
-    """The parameters; the last E-step's results; the number of steps; the last step's gain."""
+) -> tuple[
+    tuple[Floats, Floats, Floats, Floats, float], tuple[Floats, Floats, Floats], float, int, float
+]:
+    """The parameters; the last E-step's arrays and likelihood; the steps; the last one's gain."""
     size, length = axes.columns.shape
     degrees, steps = math.inf, 0
     while True:
         masses, means, scatters = sample_moments(axes, counted, sharing)
-        variances, whiteners = likeliest_covariances(axes, masses, scatters, sharing)
         weights = row_sums(responsibilities) if may_have_tails else masses
+        # Under a t, a lone sample counts as many, and would be given a variance of its own.
+        masses = masses if sharing == SHARED else weights
+        variances, whiteners = likeliest_covariances(axes, masses, scatters, sharing)
         total = weights.sum()
         for k in range(len(weights)):
             weights[k] /= total
@@ -313,4 +322,4 @@ def _expectation_maximisation(
         gain, last, steps = objective - last, objective, steps + 1
         if steps >= max_iter or not gain > max(least_gain, (to_beat - likelihood) / _GAIN_AHEAD):
             parameters = weights, means, variances, whiteners, degrees
-            return parameters, (responsibilities, counted, likelihood), steps, gain
+            return parameters, (responsibilities, counted, distances), likelihood, steps, gain
