@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 import invariantc as ic
 from invariantc.arrays import is_sparse, modes_of
 from invariantc.arrays.labels import data_and_gaps
-from invariantc.cli.fit_data import places_among
+from invariantc.cli.fit_data import places_among, with_names_like
 from invariantc.cli.inputs import Reading
 from invariantc.summaries.tables import Table
 
@@ -20,7 +20,7 @@ def listed_entries(
     """The file's tensor; the fitted value of each entry that it has; and a row for each."""
     if reshaping:
         raise ic.InvariantError("--fold and --modes do not apply to tensor-completion here.")
-    X, order = reading.tensor(file), len(model.shape_)
+    X, order = with_names_like(reading.tensor(file), model), len(model.shape_)
     if len(X.shape) != order:
         raise ic.ShapeError(
             f"{file} must list entries of a tensor of order {order}, as a long table or a .tns "

@@ -17,6 +17,7 @@ from invariantc.cli import arguments as arg
 from invariantc.cli.inputs import Reading
 from invariantc.io.formats import matching
 from invariantc.io.loading import is_table, text_array
+from invariantc.io.mode_names import renamed
 from invariantc.io.results import is_same_file
 from invariantc.models.frames import comparable
 from invariantc.models.named_data import positions, rearranged
@@ -108,13 +109,30 @@ def _samples_name(X: Any) -> str | None:
     return next((mode.name for mode in modes_of(X)), None)
 
 
+def _in_case_of(given: Sequence[str], fitted: Sequence[str]) -> list[str]:
+    """Names in the letter case of the fit's, unless only that tells some of them apart."""
+    known = {name.casefold(): name for name in fitted}
+    found = [known.get(name.casefold(), name) for name in given]
+    return found if (len(known), len(set(found))) == (len(fitted), len(given)) else list(given)
+
+
+def with_names_like(tensor: Any, model: Any) -> Any:
+    """With its modes' names written as the fit's are."""
+    given = getattr(tensor, "dims", ())
+    return renamed(tensor, _in_case_of(given, model.dims_ or ())) if given else tensor
+
+
 def with_labels_like(tensor: Any, model: Any) -> Any:
     """With labels written as the fit's are, where one file has 250.0 or a date as text."""
+    tensor = with_names_like(tensor, model)
     coords = dict(getattr(tensor, "coords", {}))
     for name, fitted in model.coords_.items():
         if name in coords and name != model.dims_[0]:
+            given = plain_labels(coords[name])
+            if name in _COLUMN_MODES and given.dtype.kind == fitted.dtype.kind == "U":
+                given = np.array(_in_case_of(given.tolist(), fitted.tolist()))
             with suppress(ic.DataError):  # the model says which label is amiss
-                coords[name] = fitted[places_among(plain_labels(coords[name]), fitted, name)]
+                coords[name] = fitted[places_among(given, fitted, name)]
     return replace(tensor, coords=coords) if coords else tensor
 
 

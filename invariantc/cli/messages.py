@@ -54,7 +54,7 @@ _PHRASES = {
 }
 # The arguments of a fit, where they cannot be the name of a mode or of a file's array.
 _DATA = {"X": "the tensor", "y": "the response"}
-_BEFORE_DATA = r"(?:^|(?:supported:|instead:|, but|entry of|\) of|samples of) )$"
+_BEFORE_DATA = r"(?:^|(?:supported:|instead:|, but|entry of|[)'] of|samples of) )$"
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _VALUE = rf"{_QUOTED}|True|False|None|-?\d+(?:\.\d+)?(?:e[-+]?\d+)?|\([\d, ]*\)"
 _SETTING = rf"(\w+)=({_VALUE})"

@@ -42,17 +42,22 @@ def with_mode_names(
                 )
             labels[mode] = plain_labels(found.ravel())
             sources.append(repr(source))
+    reading = [f"labels from {', '.join(dict.fromkeys(sources))}"] * bool(sources)
+    coords = {name: own for name, own in zip(tensor.dims, labels) if own is not None}
+    return renamed(replace(tensor, coords=coords, reading=(*tensor.reading, *reading)), dims)
+
+
+def renamed(tensor: LabelledTensor, dims: Sequence[str]) -> LabelledTensor:
+    """With these names for its modes, which keep their labels."""
     if len(set(dims)) < len(dims):
         raise ShapeError(f"the modes need different names, but they would be {tuple(dims)}.")
-    reading = [f"labels from {', '.join(dict.fromkeys(sources))}"] * bool(sources)
-    named: LabelledTensor = replace(
+    new = dict(zip(tensor.dims, dims))
+    return replace(
         tensor,
         dims=tuple(dims),
-        coords={name: own for name, own in zip(dims, labels) if own is not None},
-        reading=(*tensor.reading, *reading),
-        unordered=tuple(new for old, new in zip(tensor.dims, dims) if old in tensor.unordered),
+        coords={new[name]: labels for name, labels in tensor.coords.items()},
+        unordered=tuple(new[name] for name in tensor.unordered),
     )
-    return named
 
 
 def _array(file: Path, variable: str | None) -> NDArray[Any]:

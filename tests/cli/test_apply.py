@@ -41,6 +41,25 @@ def test_transform_lines_a_table_up_with_the_fit(name):
     assert (header[:2], rows[1][0]) == (["day", "component_0"], "2020-03-02")
 
 
+def test_a_header_may_have_another_letter_case():
+    Path("upper.csv").write_bytes(Path("new.csv").read_bytes().replace(b"band,site", b"BAND,Site"))
+    for command, name, field in (
+        ("transform", "CP", "scores"),
+        ("predict", "TensorCompletion", "predictions"),
+    ):
+        line = f"{command} {VERSION1}/{name}.npz"
+        assert record(f"{line} upper.csv")[field] == record(f"{line} new.csv")[field]
+
+
+def test_columns_of_samples_may_have_another_letter_case():
+    for name, header in ("fit.csv", "abcd"), ("upper.csv", "ABCD"):
+        write_rows(name, [header, *X[:, 0]])
+    run("fit tensor-ica fit.csv --rank 2 -o m.npz")
+    assert (
+        record("transform m.npz upper.csv")["scores"] == record("transform m.npz fit.csv")["scores"]
+    )
+
+
 def test_numbers_as_labels_match_however_a_file_writes_them():
     bands = np.array([0.0, 1.0, 2.0, 3.0])
     scaler = ic.models.MultiwayScaler(scale="band")
