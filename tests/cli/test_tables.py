@@ -173,6 +173,17 @@ def test_a_mixture_with_heavy_tails_and_full_covariances_is_rebuilt(rng):
     assert found == pytest.approx(model.score_samples(data))
 
 
+def test_a_mixture_in_correlated_noise_is_rebuilt(rng):
+    roots = [np.linalg.cholesky(0.8 ** np.abs(np.subtract.outer(*[range(n)] * 2))) for n in (3, 4)]
+    data = roots[0] @ rng.standard_normal((300, 3, 4)) @ roots[1].T
+    data[:150] += 4
+    model = fitted("low-rank-mixture --clusters 2 --rank 1 --set n_init=1", data)
+    whitener = np.kron(*(entries(f"(whitener of mode {k})", (k + 3, k + 3)) for k in range(2)))
+    spread = entries("(noise variance)", ()) * np.linalg.inv(whitener.T @ whitener)
+    logs = [multivariate_normal(m, spread).logpdf(data.reshape(300, -1)) for m in rows("(means)").T]
+    assert logsumexp(logs, 0, rows("(weights)").T) == pytest.approx(model.score_samples(data))
+
+
 def test_a_scaler_is_fitted_rebuilt_and_applied():
     fitted("multiway-scaler --set scale=1", X)
     run("transform m.npz x.npz --variable X -o scaled.npy")
