@@ -208,4 +208,4 @@ def _kernel_name(kernel: Kernel) -> str:
         return "float32 " * kernel.single + ("copy" if isinstance(kernel, Copy) else "einsum")
     is_dot = not kernel.left[-2] and not kernel.right[-2]
     name = "dot" if is_dot else "symmetric matmul" if kernel.symmetric else "matmul"
-    return "float32 " * kernel.single + name
+    return "float32 " * kernel.single + name + " in panels" * bool(kernel.panel)

@@ -12,6 +12,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import invariantc as ic
 from invariantc.arrays.system import threads
 from invariantc.compiler.dense.planner import Request, plan
+from invariantc.graph.dsl import Factor
+from invariantc.graph.expression import Term
 from invariantc.runtime import progress
 from invariantc.runtime.backends.interpreter import run
 from tests.helpers import einsum
@@ -134,3 +136,25 @@ def test_only_a_long_run_in_a_terminal_shows_its_cost_and_progress(
     shown = sys.stderr.getvalue()
     assert bool(shown) == is_shown
     assert not is_shown or (f"{program.flops:.2g} flops, about" in shown and "100%" in shown)
+
+
+@pytest.mark.parametrize("precision", ["double", "single"])
+@pytest.mark.parametrize(
+    ("text", "sizes"),
+    [
+        ("ijk,jr,kr->ir", {"i": 301, "j": 301, "k": 150, "r": 16}),
+        ("bik,bkr->bir", {"b": 24, "i": 1301, "k": 70, "r": 40}),
+    ],
+)
+def test_a_tall_matrix_is_multiplied_in_panels(text, sizes, precision, rng):
+    inputs, out = text.split("->")
+    factors = [Factor(f"x{k}", tuple(own)) for k, own in enumerate(inputs.split(","))]
+    arrays = {f.name: rng.integers(-2, 3, [sizes[k] for k in f.labels]) * 1.0 for f in factors}
+    expression = ic.Expression([Term(1, tuple(factors), tuple(out))])
+    shapes = {name: array.shape for name, array in arrays.items()}
+    program = ic.compile(expression, shapes, precision=precision)
+    assert "in panels" in program.explain()
+    expected = np.einsum(text, *arrays.values(), optimize=True)
+    assert np.array_equal(program(**arrays), expected)
+    twice = program(**arrays | {"x1": np.stack([arrays["x1"], 2 * arrays["x1"]])})
+    assert np.array_equal(twice, [expected, 2 * expected])

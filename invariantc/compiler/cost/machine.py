@@ -60,6 +60,9 @@ TALL = 1e-9
 FEW_COLUMNS = 48
 """Those that BLAS's kernel for large products takes at once, at most."""
 
+UNPACKED_VOLUME = 10**6
+"""The most rows × terms × columns that OpenBLAS multiplies in place, on one core with AVX-512."""
+
 EINSUM = 0.6e-9
 """One entry of a loop in ``numpy.einsum``."""
 

@@ -24,6 +24,7 @@ _Run = tuple[str, ...]
 
 _COMPLEX_FLOPS = 4  # real ones, for each of a sum of complex products
 _LEAST_HERMITIAN = 24  # rows and terms; with fewer, parting real from imaginary costs what it saves
+_LEAST_PANEL = 80  # rows; with fewer, rereading the other matrix costs what a copy would
 
 
 class Selection(NamedTuple):
@@ -200,14 +201,14 @@ class _MatmulMappings:
         if summed:
             seconds += 2 * machine.write_seconds(entries) + calls * machine.ROW
             scratch += entries + buffer_entries(entries, 1)
-        copying = 0.0
+        copying = packing = 0.0
         for side, (view, free) in enumerate(zip(self.views, (rows, columns))):
             size, own = prod(view.shape), calls * self._size(free) * k
             if side and symmetric:
                 reading += size * machine.READ * (m > 1)
                 continue
             read += size
-            reading += own * machine.PACK * (min(m, n) > 1) * (1 + (size > machine.LARGE))
+            packing += own * machine.PACK * (min(m, n) > 1) * (1 + (size > machine.LARGE))
             if device and not self._is_strided(view, batch, free, copies[side]):
                 scratch += own
                 seconds += machine.write_seconds(own) + own * machine.CACHE_MISS
@@ -221,25 +222,43 @@ class _MatmulMappings:
                 if not free:
                     along = [label for label in inner if self.extents[label] > 1][-1]
                     seconds += calls * k * view.miss_seconds(along)
-        speedup = machine.blas_speedup(m, n, flops) if self.policy.threaded_blas else 1
-        blas = (arithmetic + reading) / speedup
-
         labels = (*batch[len(summed) :], *rows, *columns)
         left, right = sides
-        kernel = Matmul(
-            labels, calls * flops, scratch, seconds + blas, left, right, len(summed), symmetric
-        )
-        if not self.policy.holds_single:
-            yield Selection(kernel.seconds + copying, kernel, tuple(orders))
-        if self.policy.single:
-            seconds += (
-                arithmetic / 2 + reading * (1 if min(m, n) > 1 else 0.5)
-            ) / speedup + machine.STEP / 2
-            seconds += machine.READ * entries * (k > SINGLE_SUM) * (1 + k // SINGLE_SUM)
-            scratch += (read + entries) // 2 + buffer_entries(read, 3)
-            if device:
-                seconds += machine.READ * (2 * read + entries)
-                seconds += machine.step_seconds(device) * (5 + k // SINGLE_SUM)
-                scratch += read + entries + 3 * calls * (m + n)
-            kernel = replace(kernel, scratch=scratch, seconds=seconds, single=True)
-            yield Selection(seconds + copying, kernel, tuple(orders))
+        kernel = Matmul(labels, calls * flops, scratch, 0, left, right, len(summed), symmetric)
+        speedup = machine.blas_speedup(m, n, flops) if self.policy.threaded_blas else 1
+        ways = [(kernel, reading + packing, speedup)]
+        if not symmetric and (panel := self._panel(rows, columns, k)):
+            kernel = replace(kernel, scratch=scratch + prod(self.views[m > n].shape), panel=panel)
+            zeroing = entries * machine.READ * (entries > machine.TILE)  # which panels do without
+            ways.append((kernel, reading - zeroing, 1))
+        for kernel, reading, speedup in ways:
+            if not self.policy.holds_single:
+                double = seconds + (arithmetic + reading) / speedup
+                yield Selection(double + copying, replace(kernel, seconds=double), tuple(orders))
+            if self.policy.single:
+                blas = arithmetic / 2 + reading * (1 if min(m, n) > 1 else 0.5)
+                kernel = replace(kernel, seconds=seconds + blas / speedup)
+                kernel = self._in_single(kernel, read, calls, m, n, k)
+                yield Selection(kernel.seconds + copying, kernel, tuple(orders))
+
+    def _panel(self, rows: _Run, columns: _Run, terms: int) -> int:
+        """The rows at a time of a tall matrix, if those that take most memory are contiguous."""
+        sizes = [self._size(rows), self._size(columns)]
+        tall, (few, many) = int(sizes[1] > sizes[0]), sorted(sizes)
+        panel = machine.UNPACKED_VOLUME // (few * terms)
+        is_plain = not (self.policy.device or self.policy.is_complex)
+        has_rows = self.views[tall].long_axes[-1][0] not in self.legs or few >= 2 * terms
+        is_tall = 1 < few < many / 4 and _LEAST_PANEL <= panel < many
+        return panel if is_plain and has_rows and is_tall else 0
+
+    def _in_single(self, kernel: Matmul, read: int, calls: int, m: int, n: int, k: int) -> Matmul:
+        """With the costs of rounding ``read`` entries, and of adding long sums in float64."""
+        entries, device = calls * m * n, self.policy.device
+        seconds = kernel.seconds + machine.STEP / 2
+        seconds += machine.READ * entries * (k > SINGLE_SUM) * (1 + k // SINGLE_SUM)
+        scratch = kernel.scratch + (read + entries) // 2 + buffer_entries(read, 3)
+        if device:
+            seconds += machine.READ * (2 * read + entries)
+            seconds += machine.step_seconds(device) * (5 + k // SINGLE_SUM)
+            scratch += read + entries + 3 * calls * (m + n)
+        return replace(kernel, scratch=scratch, seconds=seconds, single=True)

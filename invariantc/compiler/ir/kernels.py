@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import prod
+from math import inf, prod
 from string import ascii_letters
 from typing import NamedTuple
 
@@ -111,13 +111,15 @@ Side = tuple[tuple[int, ...], ...]
 class Matmul(Kernel):
     """A batch of matrix products, of which the first ``summed`` batch axes are then added up.
 
-    If ``symmetric``, both sides are one array, for which BLAS does half the work.
+    If ``symmetric``, both sides are one array, for which BLAS does half the work. With a ``panel``,
+    a tall matrix on the left is multiplied that many rows at a time, which BLAS need not copy.
     """
 
     left: Side
     right: Side
     summed: int
     symmetric: bool
+    panel: int = field(default=0, kw_only=True)
 
     @property
     def free(self) -> tuple[Labels, Labels]:
@@ -132,6 +134,8 @@ class Matmul(Kernel):
     def orientation_seconds(self, extents: Mapping[str, int]) -> float:
         """What it costs beyond ``seconds``, which are those of the better way round."""
         rows, columns = (prod([extents[label] for label in own]) for own in self.free)
+        if self.panel:
+            return 0 if rows > columns else inf
         if 1 < columns <= machine.FEW_COLUMNS < rows / 4:
             return machine.TALL * self.flops / (2 * columns)
         # BLAS zeroes a panel of whole rows before it adds to it, and a wide one leaves the cache.

@@ -9,7 +9,7 @@ from invariantc.arrays import Floats
 from invariantc.arrays.blocks import native
 from invariantc.compiler.ir.kernels import Copy, Einsum, Matmul
 from invariantc.compiler.ir.schedule import Compute
-from invariantc.runtime.backends.products import Multiply, loop_product, matrix_products, product_of
+from invariantc.runtime.backends.products import Multiply, loop_product, product_of
 from invariantc.runtime.backends.single import is_single, rounded_copy, single_product
 from invariantc.runtime.backends.sparse_kernels import SPARSE_KERNELS
 from invariantc.runtime.backends.table import Backend, Frame
@@ -42,7 +42,7 @@ def batched_product(
     step: Compute,
     arrays: Sequence[Any],
     frame: Frame,
-    multiply: Multiply = matrix_products,
+    multiply: Multiply | None = None,
 ) -> Any:
     """The step as a batch of matrix products."""
     left, right = arrays

@@ -1,7 +1,7 @@
 """The dense kernels as NumPy calls, with all that follows from the shapes worked out once."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 from typing import Any
 
@@ -27,6 +27,17 @@ def matrix_products(rows: Any, columns: Any, out: Any) -> None:
         np.matmul(rows, columns, out=out)
 
 
+def _in_panels(height: int, rows: Any, columns: Any, out: Any) -> None:
+    columns, whole = np.ascontiguousarray(columns), rows.shape[-2] // height * height
+
+    def panels(stack: Any) -> Any:
+        shape = *stack.shape[:-2], whole // height, height, stack.shape[-1]
+        return stack[..., :whole, :].reshape(shape)
+
+    np.matmul(panels(rows), columns[..., np.newaxis, :, :], out=panels(out))
+    np.matmul(rows[..., whole:, :], columns, out=out[..., whole:, :])
+
+
 class MatrixProduct:
     """A ``Matmul`` on operands of these shapes, of which ``lead`` axes are a batch's."""
 
@@ -36,6 +47,7 @@ class MatrixProduct:
         right: Side,
         summed: int,
         symmetric: bool,
+        panel: int,
         shapes: Sequence[Shape],
         lead: int,
     ) -> None:
@@ -51,7 +63,8 @@ class MatrixProduct:
         self._out = *batch, *self._products[-2:]
         free = [shape[lead + k] for side, shape in zip((left, right), shapes) for k in side[-2]]
         self.shape = *batch, *free
-        self._is_small = len(self._products) == 2 and prod(free) <= _SMALL_RESULT
+        self._multiply: Multiply = partial(_in_panels, panel) if panel else matrix_products
+        self._is_small = not panel and len(self._products) == 2 and prod(free) <= _SMALL_RESULT
 
     def matrices(self, left: Any, right: Any) -> tuple[Any, Any]:
         """The two stacks."""
@@ -65,13 +78,13 @@ class MatrixProduct:
         left: Any,
         right: Any,
         result: Any,
-        multiply: Multiply = matrix_products,
+        multiply: Multiply | None = None,
         dtype: Any = None,
     ) -> Any:
         """Fill ``result``, and return it. Products that are then added up may have another type."""
         out = result.reshape(self._out)
         products = np.empty(self._products, dtype or out.dtype) if self.summed else out
-        multiply(*self.matrices(left, right), products)
+        (multiply or self._multiply)(*self.matrices(left, right), products)
         if self.summed:
             products.sum(self.summed, out.dtype, out)
         return result
@@ -125,4 +138,5 @@ matrix_product, loop_product = lru_cache(_KEPT)(MatrixProduct), lru_cache(_KEPT)
 
 def product_of(kernel: Matmul, shapes: tuple[Shape, ...], lead: int = 0) -> MatrixProduct:
     """For operands of these shapes."""
-    return matrix_product(kernel.left, kernel.right, kernel.summed, kernel.symmetric, shapes, lead)
+    layout = kernel.left, kernel.right, kernel.summed, kernel.symmetric, kernel.panel
+    return matrix_product(*layout, shapes, lead)
