@@ -14,6 +14,7 @@ from invariantc.models.base import ContractionEstimator
 from invariantc.models.mixture.outliers import MOST_TRIMMED, far_outliers
 from invariantc.models.samples import weighted_mean
 from invariantc.models.state import Declarations, optional
+from invariantc.solvers.clustering.densities import highest_rows
 from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalMixture
 from invariantc.summaries.tables import Positions
 
@@ -88,7 +89,7 @@ class MixtureEstimator(DensityMixin, ContractionEstimator, ABC):  # type: ignore
         self._scaled_means, self._scaled_variances = found.means[:, order], found.variances[order]
         self._centre, self._unit = centre, unit
         self.weights_ = found.weights[order]
-        self.labels_ = fit.responsibilities[order].argmax(axis=0)
+        self.labels_ = order.argsort()[highest_rows(fit.responsibilities)]
         self.n_components_, self.n_iter_, self.converged_ = fit.count, fit.iterations, fit.converged
         return order
 

@@ -1,9 +1,9 @@
 """The whole search for a mixture of vectors: which starts are tried, and which numbers."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 
@@ -78,32 +78,38 @@ class FormSearch(SplitMergeSearch):
         if self.em.variances.max() > 1.01 * self.em.variances.min() and not self.is_spherical:
             yield self._standard_units
 
-    def _in_own_forms(self, fit: EllipticalFit, bic: float = math.inf) -> EllipticalFit:
-        return fit if self.is_spherical else self.trial(fit.responsibilities, bic)
+    def _in_own_forms(self, fit: EllipticalFit) -> EllipticalFit:
+        return fit if self.is_spherical else self.trial(fit.responsibilities)
 
     def with_count(self, count: int, n_init: int) -> Start:
-        """The best trial with so many components."""
+        """The best trial with so many components.
+
+        A start that misses a cluster leaves a component spare, and only then are moves tried.
+        """
         if count == 1:
-            return self._divided(1)
-        if thinned := self._thinned(count, n_init):
-            return Start(thinned.name, self.repaired(thinned.fit))
-        best = None
+            return self._single
+        name, fit = self._thinned(count, n_init) or self._from_spheres(count, n_init)
+        return Start(name, self.repaired(fit) if self.has_spare(fit) else fit)
+
+    def _from_spheres(self, count: int, n_init: int) -> Start:
+        """A trial from the round clusters that one M-step in the best form explains best."""
+        offers = []
         for search in self._spheres():
-            name, fit = search.best_start(count, n_init)
-            fit = self._in_own_forms(search.repaired(fit), best.fit.bic if best else math.inf)
-            if not best or self.beats(fit, best.fit):
-                best = Start(name, fit)
-                if self.is_spherical or fit.are_apart:
-                    return best
-        other = self._divided(count)
-        name, fit = best if best and not self.beats(other.fit, best.fit) else other
-        return Start(name, self.repaired(fit))
+            name, fit = found = search.best_start(count, n_init, is_given=True)
+            if self.is_spherical:
+                return found
+            bic, form = min(self.em.step_bics(fit.responsibilities, self.forms))
+            offers.append((bic, form, found))
+            if form.structure == "spherical" or fit.are_apart:
+                break
+        _, form, (name, fit) = min(offers, key=itemgetter(0))
+        return Start(name, self.trial(fit.responsibilities, form=form))
 
     def _thinned(self, count: int, n_init: int) -> Start | None:
         """From a search in a random part of the samples, if there are far more than it needs."""
         parameters = max(form.parameters(count, self.em.size) for form in self.forms)
         enough = max(_SEARCHED_PER_COMPONENT * count, _SEARCHED_PER_PARAMETER * parameters)
-        if self.em.length < 3 * enough:
+        if self.em.length < 2 * enough:
             return None
         places = self.context.random.choice(self.em.length, enough, replace=False, shuffle=False)
         if not (part := self.em.subset(places)).has_full_rank:
@@ -157,11 +163,9 @@ class FormSearch(SplitMergeSearch):
             return self.is_needed(fit, other)
         return not self.is_needed(other, fit)
 
-    def _divided(self, count: int) -> Start:
-        fit = self.trial(np.ones((1, self.em.length)))
-        while fit.count < count:
-            fit = self.split(fit)
-        return Start("splits", fit)
+    @cached_property
+    def _single(self) -> Start:
+        return Start("splits", self.trial(np.ones((1, self.em.length))))
 
     def _grown(self, most: int, n_init: int) -> Start:
         """One more component at a time, by a split or afresh, while that lowers the BIC."""
@@ -179,8 +183,7 @@ class FormSearch(SplitMergeSearch):
                 best = min(best, last, key=lambda start: cost(start.fit))
                 yield Candidate(last, last is best)
 
-        single = self._divided(1)
-        return forward_selection(single, candidates(single), _GROWTH_PATIENCE)
+        return forward_selection(self._single, candidates(self._single), _GROWTH_PATIENCE)
 
 
 def _leading_clusters(view: SplitMergeSearch, most: int) -> Floats:

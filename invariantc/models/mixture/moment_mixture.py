@@ -128,10 +128,9 @@ class MomentMixture(MeanFigures, MixtureEstimator):
     def _fit_table(
         self, table: SampleMatrix, count: int | None, forms: Sequence[Form] | None, context: Context
     ) -> Outcome:
-        is_spherical = forms is not None and forms[0].structure == "spherical"
         varying = features = table.varying()
         samples, centre, unit = _standardised(table, varying)
-        if is_spherical:
+        if forms and forms[0].structure != "full":
             kept = _distinct_columns(samples)
         else:
             peaks = np.maximum(samples.max(axis=0), -samples.min(axis=0)) + np.abs(centre) / unit
@@ -171,7 +170,7 @@ class MomentMixture(MeanFigures, MixtureEstimator):
             self.variances_ = self._scaled_variances * unit * unit
 
         diagnostic = None
-        if count and not rough.are_apart and search.without_spare(fit):
+        if count and search.has_spare(rough) and (fit is rough or search.has_spare(fit)):
             diagnostic = (
                 f"the data do not support {count} components: one fewer fits as well, so some "
                 "are arbitrary. Lower n_components, or use 'auto'."
@@ -261,7 +260,7 @@ def _is_noiseless(samples: Floats, count: int | None) -> bool:
 
 
 def _distinct_columns(samples: Floats) -> NDArray[np.intp]:
-    """The columns that repeat no other. Noise cannot be spherical across the rest."""
+    """The columns that repeat no other. Noise cannot be independent across the rest."""
     bits, by_checksum = samples.T.view(np.uint64), dict[int, list[int]]()
     for place, checksum in enumerate(bits @ np.arange(1, 2 * len(samples), 2, dtype=np.uint64)):
         alike = by_checksum.setdefault(checksum, [])

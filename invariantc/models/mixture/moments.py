@@ -19,6 +19,7 @@ from invariantc.graph.expression import contract
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.gaussian_em import GaussianEM
 from invariantc.solvers.clustering.spherical_em import SphericalMixture
+from invariantc.solvers.eigenpairs import lobpcg_eigenpairs
 from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.power import orthogonal_iteration
 from invariantc.solvers.rank_selection import Candidate, forward_selection
@@ -29,6 +30,8 @@ _MOMENT_STEPS = 10  # of power iteration, which takes far fewer where the model 
 _MOMENT_TOLERANCE = 0.05  # a move of a column; EM removes that with the sampling error
 
 _MOST_BY_MOMENTS = 50  # components; the third moment of more is slow to form, and mostly error
+_ITERATED_FROM = 25  # features for each eigenvector, from which iterating costs less than all do
+_SPAN_TOLERANCE = 1e-2  # a rise in an eigenvalue, which is about its sampling error
 _SAMPLES_AT_ONCE = 2048  # whose pairwise products then stay in the cache
 
 i, j, k, s = indices("i j k s")
@@ -43,10 +46,24 @@ class CovarianceSpectrum:
     values: Floats
     vectors: Floats
     length: int
+    remainder: float = 0.0
+    """The sum of the eigenvalues that are not listed."""
 
     @classmethod
-    def of(cls, em: GaussianEM, context: Context) -> "CovarianceSpectrum":
-        """Eigenvalues past the number of samples are zero, and are left out."""
+    def of(cls, em: GaussianEM, context: Context, count: int | None = None) -> "CovarianceSpectrum":
+        """Eigenvalues past the number of samples are zero, and are left out.
+
+        So may those be that a mixture of ``count`` components does not need.
+        """
+        if count and _ITERATED_FROM * (count + 1) < min(em.size, em.length):
+            values, vectors = lobpcg_eigenpairs(
+                lambda basis: em.columns @ (basis.T @ em.columns).T / em.length,
+                em.size,
+                count - 1,
+                count + 1,
+                _SPAN_TOLERANCE,
+            )
+            return cls(values, vectors, em.length, max(em.variances.sum() - values.sum(), 0))
         if em.length >= em.size:
             values, vectors = np.linalg.eigh(em.covariance)
             return cls(np.maximum(values[::-1], 0), vectors[:, ::-1], em.length)
@@ -60,7 +77,7 @@ class CovarianceSpectrum:
 
     def noise(self, signals: int) -> float:
         """The mean variance outside the leading directions."""
-        return float(self.values[signals:].sum()) / (len(self.vectors) - signals)
+        return float(self.values[signals:].sum() + self.remainder) / (len(self.vectors) - signals)
 
     def count_signals(self) -> int:
         """The eigenvalues that stand above the Marchenko–Pastur edge of those after them."""
@@ -75,7 +92,7 @@ def moment_mixture(
 ) -> SphericalMixture | None:
     """The mixture that has the samples' moments, or ``None`` where they cannot determine it."""
     signals = count - 1
-    if not 0 < signals < min(len(spectrum.values), _MOST_BY_MOMENTS):
+    if not 0 < signals < min(em.size, em.length, _MOST_BY_MOMENTS):
         return None
     noise = max(spectrum.noise(signals), FIT_ROUNDING)
     between, axes = spectrum.values[:signals] - noise, spectrum.vectors[:, :signals]

@@ -14,6 +14,7 @@ from invariantc.arrays import Floats
 from invariantc.models.mixture.moments import CovarianceSpectrum, moment_mixture
 from invariantc.models.mixture.pursuit import LEAST_CUT, Cut, best_cut, best_threshold, longest_axes
 from invariantc.runtime.context import Context
+from invariantc.solvers.clustering.densities import highest_rows
 from invariantc.solvers.clustering.gaussian_em import EllipticalFit, Form, GaussianEM
 from invariantc.solvers.clustering.seeds import seeded_clusters
 from invariantc.solvers.rank_selection import Candidate, forward_selection
@@ -64,13 +65,15 @@ class SplitMergeSearch:
         """Whether all the forms are."""
         return all(form.structure == "spherical" for form in self.forms)
 
-    def trial(self, start: Floats, bic: float = math.inf) -> EllipticalFit:
+    def trial(
+        self, start: Floats, bic: float = math.inf, form: Form | None = None
+    ) -> EllipticalFit:
         """EM in the form that suits the responsibilities, and again if another suits the result.
 
-        It gives up once it is too slow to get below ``bic``.
+        It gives up once it is too slow to get below ``bic``. The first ``form`` may be known.
         """
         limits = _TRIAL_EM_STEPS, _TRIAL_EM_TOLERANCE, bic
-        fit = self.em.run(start, self.em.best_form(start, self.forms), *limits)
+        fit = self.em.run(start, form or self.em.best_form(start, self.forms), *limits)
         if (other := self.em.best_form(fit.counted, self.forms)) == fit.form:
             return fit
         return min(fit, self.em.run(fit, other, *limits), key=BY_BIC)
@@ -79,29 +82,39 @@ class SplitMergeSearch:
         """Whether it is a better optimum, and not just nearer to the same one."""
         return bool(other.bic - fit.bic > 2 * _LEAST_TRIAL_GAIN * self.em.length)
 
-    def best_start(self, count: int, n_init: int) -> Start:
+    def best_start(self, count: int, n_init: int, is_given: bool = False) -> Start:
         """The moments where they suffice, unless one of ``n_init`` k-means++ starts beats them.
 
-        Clusters that are all apart end any search: no two share one, so no move would pay.
+        The search ends at an optimum that two starts reach, or whose clusters are all apart: no two
+        share one, so no move would pay. If ``count`` is given, any other optimum is repaired.
         """
-        starts = self._starts(count, n_init)
+        spectrum = (
+            CovarianceSpectrum.of(self.em, self.context, count) if is_given else self.spectrum
+        )
+        starts = self._starts(count, n_init, spectrum)
         name, start = next(starts)
         best = Start(name, self.trial(start))
         while not best.fit.are_apart and (other := next(starts, None)):
             if self.beats(fit := self.trial(other[1], best.fit.bic), best.fit):
                 best = Start(other[0], fit)
-        return best
+            elif not self.beats(best.fit, fit):
+                return best
+        return Start(best.name, self.repaired(best.fit)) if is_given else best
 
-    def _starts(self, count: int, n_init: int) -> Iterator[tuple[str, Floats]]:
-        if mixture := moment_mixture(self.em, self.spectrum, count, self.context):
+    def _starts(
+        self, count: int, n_init: int, spectrum: CovarianceSpectrum
+    ) -> Iterator[tuple[str, Floats]]:
+        if mixture := moment_mixture(self.em, spectrum, count, self.context):
             yield "moments", mixture.posterior(self.em.columns)[0]
         # Far from the span of the means, distances are mostly noise.
-        points = self.spectrum.vectors[:, :count].T @ self.em.columns
+        points = spectrum.vectors[:, :count].T @ self.em.columns
         for _ in range(n_init if mixture else max(n_init, 1)):
             yield "k-means++", seeded_clusters(points, count, self.context.random)
 
     def merged(self, fit: EllipticalFit) -> EllipticalFit:
         """With one component for the two whose merging costs the least likelihood."""
+        if self._last_merge and self._last_merge[0] is fit:
+            return self._last_merge[1]
         weights, variances = fit.mixture.weights, fit.mixture.variances
         part = weights[:, None] / (total := weights[:, None] + weights)
         joint = part * variances[:, None] + part.T * variances
@@ -109,7 +122,13 @@ class SplitMergeSearch:
         entropies = weights * np.log(variances)
         losses = total * np.log(joint) - entropies[:, None] - entropies
         np.fill_diagonal(losses, np.inf)
-        return self.trial(joined(fit.responsibilities, losses), fit.bic + _VERY_STRONG)
+        fewer = self.trial(joined(fit.responsibilities, losses), fit.bic + _VERY_STRONG)
+        self._last_merge[:] = fit, fewer
+        return fewer
+
+    @cached_property
+    def _last_merge(self) -> list[EllipticalFit]:
+        return []
 
     def split(
         self, fit: EllipticalFit, widest: bool = False, bic: float = math.inf
@@ -127,7 +146,7 @@ class SplitMergeSearch:
 
     def pursued(self, responsibilities: Floats) -> Floats | None:
         """After the best cut that projection pursuit finds in a cluster, if any can be cut."""
-        labels = responsibilities.argmax(axis=0)
+        labels = highest_rows(responsibilities)
         sizes = enumerate(np.bincount(labels))
         cuts = {k: self._cut(labels == k) for k, size in sizes if size >= LEAST_CUT}
         best = max(cuts, key=lambda k: cuts[k].gain, default=None)
@@ -182,6 +201,10 @@ class SplitMergeSearch:
         while fewer := self.without_spare(fit):
             fit = self.repaired(fewer)
         return fit
+
+    def has_spare(self, fit: EllipticalFit) -> bool:
+        """Whether one component fewer would do. Clusters that are all apart are all needed."""
+        return not fit.are_apart and self.without_spare(fit) is not None
 
     def without_spare(self, fit: EllipticalFit) -> EllipticalFit | None:
         """With one component fewer, if that loses no more than fitting noise would gain."""

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from invariantc.arrays import STEP_ROUNDING, Floats
 from invariantc.runtime.jit import compiled
@@ -223,10 +224,14 @@ def blurred_distances(axes: Axes, means: Floats, whiteners: Floats) -> Floats:
 
 
 @compiled
-def expected_deviance(axes: Axes, masses: Floats, scatters: Floats, sharing: int) -> float:
-    """Minus twice the expected log-likelihood after an M-step, but for a constant."""
-    variances, whiteners = likeliest_covariances(axes, masses, scatters, sharing)
-    spreads, deviance = _spreads(whiteners, scatters), 0.0
-    for k in range(len(masses)):
-        deviance += masses[k] * (math.log(variances[k]) + spreads[k] / variances[k])
-    return deviance * len(axes.columns)
+def expected_deviances(axes: Axes, weights: Floats, sharings: NDArray[np.intp]) -> Floats:
+    """Minus twice the expected log-likelihood after an M-step of each kind, but for a constant."""
+    masses, _, scatters = sample_moments(axes, weights, int(_SEPARATE))
+    deviances = np.zeros(len(sharings))
+    for place, sharing in enumerate(sharings):
+        variances, whiteners = likeliest_covariances(axes, masses, scatters, sharing)
+        spreads = _spreads(whiteners, scatters)
+        for k, mass in enumerate(masses):
+            each = len(axes.columns) * (math.log(variances[k]) + spreads[k] / variances[k])
+            deviances[place] += mass * (each - 2 * math.log(mass))
+    return deviances

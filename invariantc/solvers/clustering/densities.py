@@ -6,9 +6,10 @@ Arrays have a column for each sample, so that the inner loops run along memory.
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from invariantc.arrays import Floats
-from invariantc.runtime.jit import compiled
+from invariantc.runtime.jit import compiled, compiled_sums
 
 SAMPLE_BLOCK = 256  # samples that are worked on together, so that they stay in the cache
 ROUND = np.ones((1, 1, 1))  # the whiteners of spherical components
@@ -26,29 +27,59 @@ def squared_distances(columns: Floats, means: Floats, whiteners: Floats) -> Floa
     """From each mean (a row) to each column, after that mean's whitener.
 
     Along axis 0 is a whitener for each mean, or one for all. It is a square matrix that multiplies
-    a row from the right, one row of factors, or a single factor.
+    a row from the right, one row of factors, or the number 1.
     """
     size, length = columns.shape
     is_full = whiteners.shape[1] > 1
     distances = np.zeros((len(means), length))
+    ones, centres = np.ones(size), np.empty_like(means)
+    for k in range(len(means) if is_full else 0):
+        np.dot(means[k], whiteners[k % len(whiteners)], centres[k])
     for start in range(0, length, SAMPLE_BLOCK):
         stop = min(start + SAMPLE_BLOCK, length)
-        block = white = np.empty((size, stop - start))
-        for j in range(size):
+        block = white = np.empty((size if is_full else 0, stop - start))
+        for j in range(len(block)):
             source, target = columns[j, start:stop], block[j]
             for s in range(len(target)):
                 target[s] = source[s]
         for k in range(len(means)):
             own, sums = whiteners[k % len(whiteners)], distances[k, start:stop]
-            if is_full and k < len(whiteners):
+            if not is_full:
+                _add_squares(sums, columns, start, means[k], own[0] if own.size > 1 else ones)
+                continue
+            if k < len(whiteners):
                 white = np.dot(own.T, block)
-            centre = np.dot(means[k], own) if is_full else means[k]
-            for j in range(size):
-                at, factor = centre[j], 1.0 if is_full else own[0, j % own.shape[1]]
-                for s in range(len(sums)):
-                    offset = (white[j, s] - at) * factor
-                    sums[s] += offset * offset
+            _add_squares(sums, white, 0, centres[k], ones)
     return distances
+
+
+@compiled_sums
+def _add_squares(sums: Floats, rows: Floats, start: int, mean: Floats, factors: Floats) -> None:
+    """Of the scaled offsets of the columns from ``start`` on. Four rows share a pass over sums."""
+    first, whole = np.uintp(start), len(rows) - len(rows) % 4
+    for j in range(0, whole, 4):
+        at = mean[j], mean[j + 1], mean[j + 2], mean[j + 3]
+        by = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
+        for s in range(np.uintp(len(sums))):
+            total = sums[s]
+            for t in range(4):
+                total += ((rows[j + t, first + s] - at[t]) * by[t]) ** 2
+            sums[s] = total
+    for j in range(whole, len(rows)):
+        centre, factor = mean[j], factors[j]
+        for s in range(np.uintp(len(sums))):
+            sums[s] += ((rows[j, first + s] - centre) * factor) ** 2
+
+
+@compiled
+def highest_rows(scores: Floats) -> NDArray[np.intp]:
+    """``scores.argmax(axis=0)``, which NumPy would find in a transposed copy."""
+    places, peaks = np.zeros(scores.shape[1], np.intp), scores[0].copy()
+    for k in range(1, len(scores)):
+        for s in range(len(peaks)):
+            places[s] = k if scores[k, s] > peaks[s] else places[s]
+            peaks[s] = max(peaks[s], scores[k, s])
+    return places
 
 
 @compiled

@@ -1,10 +1,12 @@
 """EM for mixtures whose covariances are spherical, diagonal or full, and shared or not."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,7 +20,7 @@ from invariantc.solvers.clustering.covariances import (
     SHARINGS,
     Axes,
     blurred_distances,
-    expected_deviance,
+    expected_deviances,
     likeliest_covariances,
     row_sums,
     sample_moments,
@@ -37,6 +39,7 @@ from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalMixt
 
 _CLEAR_SINE = 1e-4  # of a column to the earlier ones; Cholesky's factor then has eight digits
 LEAST_MEMBERS = 10  # of a cluster, to measure its spread within a quarter
+_GAP_MEMBERS = 200  # of the least cluster, which give a gap to within 5%
 _SCREENED = 2000  # values of a feature, among which a point mass of 0.3% shows as a tie
 _GAIN_AHEAD = 20  # times its last step's: what EM has left if its gains fall by 5% a step
 
@@ -105,9 +108,11 @@ class EllipticalFit(MixtureFit):
     @cached_property
     def are_apart(self) -> bool:
         """Whether every two clusters are further apart than the parts of one could be."""
-        if self.mixture.weights.min() * self.columns.shape[1] < LEAST_MEMBERS:
+        if (least := self.mixture.weights.min() * self.columns.shape[1]) < LEAST_MEMBERS:
             return False
-        gaps = cluster_gaps(self.columns, self.responsibilities, self.mixture)
+        step = max(int(least) // _GAP_MEMBERS, 1)
+        weights = self.responsibilities[:, ::step] * step
+        gaps = cluster_gaps(np.ascontiguousarray(self.columns[:, ::step]), weights, self.mixture)
         return bool(gaps.min() > GAP_BETWEEN)
 
 
@@ -257,18 +262,18 @@ class GaussianEM:
 
     def best_form(self, weights: Floats, forms: Sequence[Form]) -> Form:
         """That of least BIC after one M-step with these responsibilities, as in structural EM."""
-        if len(forms) == 1:
-            return forms[0]
-        weights, separate = np.ascontiguousarray(weights), SHARINGS.index("separate")
-        axes = {each: self.axes(each) for each in {form.structure for form in forms}}
-        moments = {each: sample_moments(own, weights, separate) for each, own in axes.items()}
+        return forms[0] if len(forms) == 1 else min(self.step_bics(weights, forms))[1]
 
-        def bic(form: Form) -> float:
-            own, (masses, _, scatters) = axes[form.structure], moments[form.structure]
-            deviance = expected_deviance(own, masses, scatters, SHARINGS.index(form.sharing))
-            return deviance + form.parameters(len(masses), self.size) * math.log(self.length)
-
-        return min(forms, key=bic)
+    def step_bics(self, weights: Floats, forms: Sequence[Form]) -> Iterator[tuple[float, Form]]:
+        """The expected BIC after one M-step, less a constant, and the form that has it."""
+        weights, price = np.ascontiguousarray(weights), math.log(self.length)
+        for structure, alike in groupby(forms, attrgetter("structure")):
+            own = list(alike)
+            sharings = np.array([SHARINGS.index(form.sharing) for form in own])
+            for form, deviance in zip(
+                own, expected_deviances(self.axes(structure), weights, sharings).tolist()
+            ):
+                yield deviance + form.parameters(len(weights), self.size) * price, form
 
 
 def gram_root(rows: Floats, gram: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from invariantc.arrays import Floats
 from invariantc.runtime.jit import compiled
 from invariantc.solvers.clustering.covariances import row_sums
-from invariantc.solvers.clustering.densities import squared_distances
+from invariantc.solvers.clustering.densities import highest_rows, squared_distances
 
 _LLOYD_STEPS = 20  # each is several times cheaper than a step of EM, which does the rest
 
@@ -58,10 +58,7 @@ def _lloyd(columns: Floats, means: Floats) -> Floats:
     members, labels = np.zeros((count, length)), np.zeros(length, np.intp)
     for step in range(_LLOYD_STEPS):
         distances, moved = squared_distances(columns, means, np.ones((1, 1, 1))), 0
-        for s in range(length):
-            best, least = 0, distances[0, s]
-            for k in range(1, count):
-                best, least = (k, distances[k, s]) if distances[k, s] < least else (best, least)
+        for s, best in enumerate(highest_rows(np.negative(distances, distances))):
             if best != labels[s] or not step:
                 members[labels[s], s], members[best, s] = 0, 1
                 labels[s], moved = best, moved + 1
