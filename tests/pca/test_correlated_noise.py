@@ -222,3 +222,8 @@ def test_a_loud_slice_of_correlated_noise_is_no_spike(loudness, rng):
     for X in (draw_noise("ar50on0+ar90on1", (20, 20, 20), rng) for _ in range(4)):
         X[:, :, 3] *= loudness
         assert ic.recover(X).p_value > 1e-3
+
+
+def test_fits_of_noise_in_two_short_modes_do_not_vouch_for_each_other():
+    X = draw_noise("ar90on01", (10, 10, 40), np.random.default_rng(1))
+    assert len(ic.recover_all(X, rng=1)) == 0

@@ -8,6 +8,7 @@ from invariantc.compiler.ir.schedule import count_flops
 from invariantc.runtime.context import Context
 from invariantc.runtime.operators import applied
 from invariantc.solvers.dimension_tree import DimensionTree
+from invariantc.solvers.implicit import ImplicitTensor
 from invariantc.solvers.multilinear import gram, mode_products, mttkrp, multiplied, named
 
 
@@ -53,3 +54,13 @@ def test_a_sweep_reads_the_tensor_twice_whatever_the_order(is_cp, size, order):
         shapes = {name: (size, rank) for name in named(factors) if name != f"U{mode}"}
         alone += ic.compile(update, {"T": (size,) * order, **shapes}).flops
     assert done < 1.2 * alone * 2 / order
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (3, 4, 5), (2, 3, 1, 4)])
+def test_a_small_core_has_the_mttkrp_of_a_program(shape, rng):
+    core, stacks = rng.standard_normal(shape), [rng.standard_normal((2, n, 3)) for n in shape]
+    direct = ImplicitTensor.of_core(core, Context(), "core")
+    compiled = ImplicitTensor.of(core, Context()).stackable()
+    for mode in range(len(shape)):
+        for factors in stacks, [stack[0] for stack in stacks]:
+            np.testing.assert_allclose(direct.apply(mode, factors), compiled.apply(mode, factors))

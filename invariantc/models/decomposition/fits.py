@@ -164,7 +164,13 @@ class LowRankFit(ABC):
     def is_in_even_noise(self) -> bool:
         """Whether the level of white noise holds for its parts."""
         is_spread = not any(part.is_concentrated for part in self.parts)
-        return self.noise.is_white and is_spread and not self.problem.has_symmetry
+        return is_spread and not self.problem.has_symmetry and self.shows_no_correlation
+
+    @property
+    def shows_no_correlation(self) -> bool:
+        """Neither along its factors, which says little in a thin tensor, nor in the residual."""
+        is_white = self.noise.is_white
+        return is_white and (self.problem.is_matrix or self.residual_kind != "correlated")
 
     @cached_property
     def weak_part(self) -> Part | None:

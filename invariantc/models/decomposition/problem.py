@@ -26,7 +26,7 @@ from invariantc.errors import DataError, LimitError, ShapeError
 from invariantc.graph.canonical import Symmetry
 from invariantc.models.named_data import has_room_for, streamed_if_large
 from invariantc.models.validation import dense_source, held_array, rescaled
-from invariantc.pca.noise.background import kind_of
+from invariantc.pca.noise.background import is_noise_but_for_spikes
 from invariantc.pca.noise.correlation import is_rare
 from invariantc.pca.noise.symmetry import exact_symmetry
 from invariantc.runtime.context import Context
@@ -103,7 +103,7 @@ class DecompositionProblem:
     @cached_property
     def is_noise(self) -> bool:
         """Whether the model of noise describes it, but for a few spikes."""
-        return not self.is_rare and kind_of(self.tensor, self.context) != "background"
+        return not self.is_rare and is_noise_but_for_spikes(self.tensor, self.context)
 
     @cached_property
     def symmetry(self) -> Symmetry:

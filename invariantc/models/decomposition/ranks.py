@@ -125,7 +125,7 @@ class RankPath(ABC, Generic[Fit]):
         width = highest.width
         has_room = leaves_plain_noise(highest.parameters, self.problem.shape) and width < MOST_FOUND
         is_background = self.spectra.beyond == "background"
-        return highest.noise.is_white and (
+        return highest.shows_no_correlation and (
             highest.noise.is_tested if is_background else not has_room
         )
 

@@ -86,6 +86,7 @@ def significant_spikes(
     if can_refit and (generalised := _generalised_least_squares(problem, fit, white)):
         # Whitening hides a spike from the spectral starts, so a search can miss even a strong one.
         fit, room = generalised.fit, most - generalised.fit.rank
+        room *= leaves_plain_noise(fit.rank * sum(problem.shape), problem.shape)
         rest = problem.with_tensor(tensor.less(fit.weights, fit.factors, context.scan_bytes))
         more = significant_spikes(rest, room, symmetric, is_noise).fit if room else None
         joined = more and more.rank and _generalised_least_squares(problem, fit.joined(more), white)

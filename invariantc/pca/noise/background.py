@@ -16,7 +16,7 @@ from invariantc.arrays.views import block_product
 from invariantc.errors import LimitError
 from invariantc.pca.noise.corner import on_corner
 from invariantc.pca.noise.covariance import Covariance
-from invariantc.pca.noise.flip_flop import Whitened
+from invariantc.pca.noise.flip_flop import Whitened, free_fibres
 from invariantc.pca.noise.model import noise_model
 from invariantc.runtime.context import Context
 from invariantc.solvers.multilinear import unfolded
@@ -30,6 +30,9 @@ _SCREENED_ENTRIES = 2**13  # which take a millisecond
 _ALIKE_SLICES = 0.2  # the cosine of neighbours, up to which it adds under a tenth to that variance
 _PLAINLY = 1.8  # that variance after two rounds of whitening, where noise reaches 1.3
 _FEWEST_LEFT = 500  # that whitening must leave; a smooth signal shrinks to a few directions
+_LONG_ENOUGH = 16  # of a long mode that is cut short; fewer say little of the others
+_FEW_SPIKES = 4  # leading directions of the longest mode, among which those of spikes lie
+_LEAST_REST = 0.05  # of the energy; noise leaves more beyond them, and smooth measurements less
 _LIVE = 1e-9  # of the largest entry; smaller ones are gaps, or the zeros of an antisymmetry
 
 
@@ -42,6 +45,23 @@ def kind_of(residual: TensorLike, context: Context) -> Kind:
     if on_corner(_is_plainly_background, tensor, context, most=_SCREENED_ENTRIES):
         return "background"
     return on_corner(_kind, tensor, context, most=_TESTED_ENTRIES)
+
+
+def is_noise_but_for_spikes(tensor: TensorLike, context: Context) -> bool:
+    """Spikes in the quiet directions of correlated noise make its whitened fibres uneven too."""
+    return kind_of(tensor, context) != "background" or on_corner(
+        _is_noise_beyond_leading, source_of(tensor), context, most=_TESTED_ENTRIES
+    )
+
+
+def _is_noise_beyond_leading(block: Floats) -> bool:
+    rows = unfolded(block, mode := int(np.argmax(block.shape)))
+    if min(rows.shape) < _LONG_ENOUGH or not rows.all():  # zeros would be filled in
+        return False
+    leading = np.linalg.svd(rows, full_matrices=False).U[:, :_FEW_SPIKES]
+    rest = block - block_product(block_product(block, {mode: leading.T}), {mode: leading})
+    is_much = energy_of(rest) > _LEAST_REST * energy_of(block)
+    return is_much and kind_of(rest, Context()) != "background"
 
 
 def is_noise(white: Whitened, residual: Source, context: Context) -> bool:
@@ -84,7 +104,16 @@ def _kind(block: Floats) -> Kind:
         )
         if white and is_noise(white, white.tensor, context):
             return "correlated" if white.maps else "independent"
+        if white and white.is_truncated and (part := _short_enough(block, *white.frames)).size:
+            return _kind(part)
     return "background"
+
+
+def _short_enough(block: Floats, mode: int) -> Floats:
+    """As many slices of a mode as can be whitened, since part of noise is noise; or else none."""
+    count = free_fibres(block.shape, mode) // 2
+    is_useful = _LONG_ENOUGH <= count < block.shape[mode]
+    return np.take(block, np.arange(count * is_useful), mode)
 
 
 def _has_even_fibres(block: Floats) -> bool:

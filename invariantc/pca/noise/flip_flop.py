@@ -118,7 +118,7 @@ class Whitening:
     def _flip_flop(self, white: Whitened, modes: list[int], context: Context) -> Whitened:
         symmetry, frames, long = self.symmetry, whole_classes(modes, self.symmetry), None
         if modes and symmetry.count(last := modes[-1]) == 1:
-            is_long = 2 * white.tensor.shape[last] > _free_fibres(white.tensor.shape, last)
+            is_long = 2 * white.tensor.shape[last] > free_fibres(white.tensor.shape, last)
             long = modes.pop() if is_long or not has_gram(white.tensor, last) else None
         if not all(has_gram(white.tensor, mode) for mode in modes):
             return replace(white, is_identifiable=False)
@@ -146,7 +146,7 @@ class Whitening:
             white = self._times(white, long, _leading(white.tensor, long, context), context)
             white, frames = replace(white, is_truncated=True), (long,)
         shape = white.tensor.shape
-        has_room = all(shape[mode] < _free_fibres(shape, mode) for mode in frames)
+        has_room = all(shape[mode] < free_fibres(shape, mode) for mode in frames)
         has_sides = sum(size > 1 for size in shape) >= max(min(sides, 3), 2)
         return replace(white, frames=frames, is_identifiable=has_room and has_sides)
 
@@ -202,7 +202,7 @@ def covariance_of(
     return Covariance.of(matrix * (tensor.shape[mode] / tensor.size), standardise)
 
 
-def _free_fibres(shape: Sequence[int], mode: int) -> int:
+def free_fibres(shape: Sequence[int], mode: int) -> int:
     """A mode's fibres, less the directions in which a spike's other vectors can turn.
 
     With so many whitened slices, noise has a rank-one fit that fills one, as a signal's would.
@@ -213,7 +213,7 @@ def _free_fibres(shape: Sequence[int], mode: int) -> int:
 
 def _leading(tensor: Source, mode: int, context: Context) -> ModeMap:
     """Whitens a mode's strongest directions, and drops the rest. Of noise they are a Haar frame."""
-    count = max(min(_free_fibres(tensor.shape, mode) // 4, tensor.shape[mode], _MOST_KEPT), 1)
+    count = max(min(free_fibres(tensor.shape, mode) // 4, tensor.shape[mode], _MOST_KEPT), 1)
     held = tensor if tensor.layout else tensor.to_array()
     values, vectors = mode_svd(held, mode, count, context.unlisted())
     kept = Covariance.of(np.diag(values**2) / (tensor.size / tensor.shape[mode]), standardise=False)

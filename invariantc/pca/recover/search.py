@@ -37,7 +37,7 @@ _WANDERING_STEPS = 120  # of the symmetric step, which is one pass and not one f
 _SIZE_PER_ROUND = 16  # of a mode, for each round of starts: larger noise has more maxima
 OVERRELAXATION = 0.75  # the best for weak spikes in 100³; at 1.4 no start settles anywhere
 _OVERRELAXED_STEPS = 26  # after which few starts still meet a spike
-_OVERRELAXED_SIZE = 33  # as _SIZE_PER_ROUND, for starts that meet one about twice as often
+_OVERRELAXED_SIZE = 72  # of a mode, from which those starts' rounds grow as its square: 2 at 100
 _ARTEFACTS = 6  # that are set aside; scikit-learn's digits need about half as many
 _SEARCH_FLOPS = 3e11  # for the tetrahedron's cuts, and again for the rounds: seconds each
 
@@ -66,12 +66,14 @@ class MultistartSearch:
 
     def quick(self, tensor: Source, is_hasty: bool = False) -> Components:
         """The best fit that the cheap starts lead to."""
+        found = self._unrefined(tensor, is_rough=self._refine and not is_hasty)
+        return found if is_hasty else self._refined(tensor, found)
+
+    def _unrefined(self, tensor: Source, is_rough: bool) -> Components:
         self._problem.reserve(self._required, self._width)
         bases, traces = self._of_melons(tensor), self._traces(tensor)
-        implicit = self._problem.implicit(tensor, is_rough=self._refine and not is_hasty)
-        found = self._explored(implicit, self._starts(bases, implicit, traces), _QUICK_STEPS)
-        del implicit
-        return found if is_hasty else self._refined(tensor, found)
+        implicit = self._problem.implicit(tensor, is_rough=is_rough)
+        return self._explored(implicit, self._starts(bases, implicit, traces), _QUICK_STEPS)
 
     def strongest(self, tensor: Source, earlier: int = 0, is_hasty: bool = False) -> Significance:
         """The best fit, unless an outlier or a noisy slice made it and another is significant.
@@ -92,7 +94,12 @@ class MultistartSearch:
     def _best(self, tensor: Source, earlier: int, is_hasty: bool) -> Significance:
         problem = self._problem
         tested = partial(significance_of, problem, tensor, earlier=earlier)
-        first = tested(self.quick(tensor, is_hasty))
+        quick = self._unrefined(tensor, is_rough=self._refine and not is_hasty)
+        # A fit of noise is slow to refine, and the deep search will better it anyway.
+        is_deferred = self._refine and not is_hasty and self._is_faint(tensor, quick)
+        first = tested(quick if is_hasty or is_deferred else self._refined(tensor, quick))
+        if is_deferred and (first.is_significant or not first.noise.is_plain):
+            first, is_deferred = tested(self._refined(tensor, quick)), False
         if is_hasty or first.is_dominant or (first.is_significant and first.noise.is_plain):
             return first
 
@@ -111,7 +118,16 @@ class MultistartSearch:
             found = self._refined(tensor, problem.implicit(tensor).on(found.factors))
             if second.is_significant:
                 return tested(found)
-        return tested(found) if found.strength > first.fit.strength else first
+        if found.strength > first.fit.strength:
+            return tested(found)
+        return tested(self._refined(tensor, quick)) if is_deferred else first
+
+    def _is_faint(self, tensor: Source, fit: Components) -> bool:
+        """Whether even noise of the tensor's mean square has better fits."""
+        if tensor.is_sparse:
+            return False
+        deviation = math.sqrt(self._problem.context.energy(tensor) / tensor.size)
+        return fit.strength < self._problem.null_law.edge * deviation
 
     def _deep(self, tensor: Source, goal: float) -> Components:
         problem = self._problem
@@ -122,8 +138,8 @@ class MultistartSearch:
         entries = problem.context.slowdown * problem.context.entries(problem.shape)
         flops = 2 * entries * self._width * passes
         size = math.prod(problem.shape) ** (1 / problem.order)
-        wanted = max(size / (_OVERRELAXED_SIZE if is_overrelaxed else _SIZE_PER_ROUND), 2)
-        rounds = round(max(min(wanted, _SEARCH_FLOPS / flops), 1)) if self._refine else 0
+        wanted = (size / _OVERRELAXED_SIZE) ** 2 if is_overrelaxed else size / _SIZE_PER_ROUND
+        rounds = round(max(min(max(wanted, 2), _SEARCH_FLOPS / flops), 1)) if self._refine else 0
         # Overrelaxed starts find as much for their flops as the tetrahedron does.
         for_cuts = (
             min(rounds * flops, _SEARCH_FLOPS) if is_overrelaxed and rounds else _SEARCH_FLOPS

@@ -124,9 +124,9 @@ def _spikes(problem: WhitenedProblem, most: int, is_auto: bool) -> list[Signific
         """Least squares may have fitted the noise first, on its way to a spike."""
         tests = (
             problem.against_residual(
-                significance_of(data, rest, own, is_robust, fit.rank - 1), rest
+                significance_of(data, rest, own, is_robust, fit.rank - 1), rest, others
             )
-            for own, _, rest in _each(data, fit)
+            for own, others, rest in _each(data, fit)
         )
         signs = np.sign(np.outer(fit.weights, fit.weights))
         is_cancelling = (hadamard_gram(fit.factors) * signs).min() < OPPOSED

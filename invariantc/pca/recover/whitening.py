@@ -190,10 +190,12 @@ class WhitenedProblem:
             return alone
         return replace(alone, p_value=test.p_value, score=test.score)
 
-    def against_residual(self, plain: Significance, tensor: Source) -> Significance:
-        """The second of those tests by itself."""
+    def against_residual(
+        self, plain: Significance, tensor: Source, others: Components | None = None
+    ) -> Significance:
+        """The second of those tests by itself, perhaps in what ``others`` have left."""
         data = self.data
-        along = noise_along(data, tensor, plain.fit, self.noise.modes)
+        along = noise_along(data, tensor, plain.fit, self.noise.modes, others)
         errors = np.divide(data.null_law.errors(along.in_its_units(plain.fit)), along.gains)
         score = min(plain.score, along.in_its_units(plain.fit, is_cautious=True))
         # The longest mode's own part of the level is nearly certain, and needs no margin.

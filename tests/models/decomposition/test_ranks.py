@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
+from invariantc.experiments.noises import draw_noise
 from invariantc.models import CP, ODECO, Tucker
 from invariantc.models.decomposition.spectra import count_above_noise, spectral_ranks
 from invariantc.runtime.context import Context
@@ -103,3 +104,22 @@ def test_repeated_slices_that_are_a_pattern_are_exact(rng):
 def test_an_automatic_odeco_has_no_empty_component(rng):
     X = outer_sum([2, 1], [*orthonormal((5, 6), 2, rng), rng.random((4, 1)) * np.ones(2)])
     assert ODECO().fit(X).rank_ == 1
+
+
+def in_correlated_noise(recipe, shape, weights, seed):
+    noise = draw_noise(recipe, shape, rng := np.random.default_rng(seed))
+    return noise / noise.std() + outer_sum(weights, orthonormal(shape, len(weights), rng))
+
+
+@pytest.mark.filterwarnings("ignore:.*no stronger than noise")
+@pytest.mark.parametrize(
+    ("Model", "recipe", "shape", "weights", "rank"),
+    [
+        (Tucker, "ar90on2", (10, 12, 110), [0], 1),
+        (Tucker, "ar90on0", (8, 20, 60), [60, 60], 2),
+        (CP, "ar50on2", (5, 40, 60), [21, 21], 2),
+    ],
+)
+def test_correlated_noise_in_a_thin_tensor_is_not_counted(Model, recipe, shape, weights, rank):
+    X = in_correlated_noise(recipe, shape, weights, seed=1)
+    assert np.all(np.equal(Model(random_state=1).fit(X).rank_, rank))
