@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import chdtri, ndtri
+from scipy.special import chdtri
 
 from invariantc.arrays import STEP_ROUNDING, Floats, energy_of
 from invariantc.arrays.views import block_product
@@ -63,17 +63,19 @@ class ComponentTest:
             return np.asarray(np.vecdot(rows, rows) / sizes * math.prod(widths[k] for k in along))
 
         level, inflation = energy_of(outer), _peak_inflation(outer)
-        gains = [squares(mode).sum() / level if len(modes) > 1 else 1.0 for mode in modes]
-        gain, error = math.prod(gains), _gain_error(widths, n_samples - 1)
-        if not (is_uneven or is_heavy or inflation > 1 or gain > 1 - ndtri(_NOT_WHITE) * error):
-            return True
-
-        own = squares(*modes)  # one sample makes no component, and in heavy tails neither do a few
-        own = np.minimum(own, _WINSORISED * np.median(own) if is_heavy else np.sort(own)[-2])
         freedom = math.ceil((n_samples - 1) / inflation)
+        # The gain of a long mode rests on few fibres, too few to tell a weak correlation from none.
+        gains = [
+            squares(mode).sum() / level * _upper_ratio(freedom * entries // widths[mode])
+            for mode in modes
+            if len(modes) > 1
+        ] or [1.0]
+        own = squares(*modes)  # one sample makes no component, and in heavy tails neither do a few
+        if is_uneven or is_heavy or inflation > 1:
+            own = np.minimum(own, _WINSORISED * np.median(own) if is_heavy else np.sort(own)[-2])
         # A search has only as much room as there are directions with nearly the greatest variance.
         rooms = [1 + math.ceil(width / max(each, 1)) for width, each in zip(widths, gains)]
-        noise = level * max(gain, 1) * (1 + _gain_error(rooms, freedom))
+        noise = level * math.prod(max(each, 1) for each in gains)
         return _is_beyond_chance(freedom * own.sum() / noise, [freedom, *rooms])
 
 
@@ -88,9 +90,9 @@ def _peak_inflation(rows: Floats) -> float:
     return max(inflation, float(peak))
 
 
-def _gain_error(sizes: Sequence[int], freedom: int) -> float:
-    """The relative standard error of a product of mean squares, one over a slice of each mode."""
-    return math.sqrt(2 * sum(sizes) / (math.prod(sizes) * freedom)) if len(sizes) > 1 else 0.0
+def _upper_ratio(freedom: int) -> float:
+    """An upper confidence bound of a variance, over its estimate from so many squares."""
+    return float(freedom / chdtri(freedom, 1 - _NOT_WHITE))
 
 
 def _is_beyond_chance(energy: float, sizes: Sequence[int]) -> bool:

@@ -4,7 +4,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from invariantc.models import MultiwayPCA
 from tests.models.planted_samples import spiked
-from tests.models.projection.sample_noise import NOISES
+from tests.models.projection.sample_noise import NOISES, autoregressive
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -21,6 +21,16 @@ def test_auto_finds_nothing_in_noise(rng, shape, noise):
 def test_auto_counts_components_in_noise(rng, sigmas, noise):
     X = spiked(rng, (10, 12), sigmas, 150, noise=0)[0] + NOISES[noise](rng, (150, 10, 12))
     assert MultiwayPCA(tol=1e-3).fit(X).n_components_ == len(sigmas)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_weak_correlation_along_a_long_mode_is_no_component(rng):
+    for _ in range(12):
+        X = autoregressive(rng, (10, 300, 4), 0.45, 1)
+        with pytest.warns(ConvergenceWarning, match="than noise"):
+            MultiwayPCA(tol=1e-3).fit(X)
+    signal = spiked(rng, (300, 4), [30], 10, noise=0)[0]
+    assert MultiwayPCA(tol=1e-3).fit(X + signal).n_components_ == 1
 
 
 def test_a_constant_channel_does_not_hide_that_noise_is_correlated(rng):
