@@ -125,6 +125,10 @@ NOISES = {
     "Cauchy": lambda rng, m: m + rng.standard_cauchy(m.shape),
     "Lognormal": lambda rng, m: m + rng.lognormal(0, 1, m.shape),
     "Uneven slices": lambda rng, m: m + _uneven(rng, rng.standard_normal(m.shape)),
+    "Skewed and uneven": lambda rng, m: m + _uneven(rng, rng.exponential(1, m.shape) - 1),
+    "Lognormal and uneven": lambda rng, m: (
+        m + _uneven(rng, rng.lognormal(0, 1, m.shape) - math.exp(0.5)) / 2
+    ),
     "AR(0.9) in one mode": _correlated([2], 0.9),
     "AR(0.7) in all modes": _correlated([0, 1, 2], 0.7),
     "Bernoulli(0.01)": lambda rng, m: rng.random(m.shape) < 0.01 * np.exp(5 * m),

@@ -22,10 +22,11 @@ from invariantc.models.network.block_losses import (
     block_sizes,
 )
 from invariantc.pca.noise.background import is_noise
-from invariantc.pca.noise.covariance import ModeMap
+from invariantc.pca.noise.covariance import ModeMap, scaling
 from invariantc.pca.noise.model import NoiseModel, noise_model
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import Labels
+from invariantc.solvers.multilinear import unfolded
 
 _LARGEST_COUNT = 2**24  # from which every number is whole in single precision
 _KURTOSIS_ERRORS = 5  # standard errors; so many, since the law of the kurtosis has a long tail
@@ -132,8 +133,14 @@ class BlockNoise:
         if model:
             loss = Squares(self._centred, maps=model.white.maps)
             return self._clipped(loss, fitted, None if model.modes else labels)
+        if clipped is plain:
+            return plain
+        # A few outliers decide a slice's variance, but not its mean absolute value.
+        even = self._clipped(Squares(self._centred, maps=_scalings(residual)), fitted, labels)
         still_holds_blocks = labels is None or not any(map(np.any, labels))
-        return clipped if rest or still_holds_blocks else plain
+        if still_holds_blocks or self._model(even.whitened(even.tensor - fitted)):
+            return even
+        return clipped if rest else plain
 
     def _model(self, residual: Floats) -> NoiseModel | None:
         """None if the residual is more signal, which whitening or clipping would only distort."""
@@ -144,25 +151,30 @@ class BlockNoise:
 
     def _clipped(self, loss: Squares, fitted: Floats, labels: Sequence[Labels] | None) -> Squares:
         """For heavy tails, with Huber's pseudo-observations around the medians of any blocks."""
-        squares = np.square(loss.whitened(loss.tensor - fitted))
+        around_means = loss.whitened(loss.tensor - fitted)
+        squares, centre = np.square(around_means), fitted
         most_kurtosis = 3 + _KURTOSIS_ERRORS * sqrt(24 / squares.size)
         if np.square(squares).mean() <= most_kurtosis * squares.mean() ** 2:
             return loss
         if labels is not None:
             shape = block_sizes(labels).shape
             blocks = np.ravel_multi_index(np.ix_(*labels), shape)
-            fitted = np.asarray(median(loss.tensor, blocks, np.arange(blocks.max() + 1)))[blocks]
-        residual = loss.whitened(loss.tensor - fitted)
+            centre = np.asarray(median(loss.tensor, blocks, np.arange(blocks.max() + 1)))[blocks]
+        residual = loss.whitened(loss.tensor - centre)
         if not residual.any():
             return loss
         bound = _huber_bound(np.abs(residual[residual != 0]))
         residual = residual.clip(-bound, bound) / np.mean(np.abs(residual) <= bound)
         is_skewed = abs(residual.mean()) > _KURTOSIS_ERRORS * residual.std() / sqrt(residual.size)
-        if is_skewed and loss.maps:  # the estimate's bias would differ from slice to slice
-            return loss
+        if is_skewed and loss.maps:
+            # Huber's bias would follow the size of each slice, and pass for blocks. So only the far
+            # tail is clipped, and what that takes from the mean is put back.
+            centre, bound = fitted, float(np.quantile(np.abs(around_means), _UNCLIPPED[-1]))
+            residual = around_means.clip(-bound, bound)
+            residual += around_means.mean() - residual.mean()
         for mode, each in loss.maps.items():
             residual = ModeMap(each.back, each.forward).along(residual, mode)
-        return replace(loss, tensor=fitted + residual)
+        return replace(loss, tensor=centre + residual)
 
     def _dispersion(self, loss: BlockLoss, labels: Sequence[Labels]) -> float:
         """Noisy blocks count for more, since they mislead the most."""
@@ -182,6 +194,16 @@ class BlockNoise:
         return inflation * float((sizes * variances * ratios).sum()) / total
 
 
+def _scalings(residual: Floats) -> dict[int, ModeMap]:
+    """For each mode, the map that gives its slices about the same mean absolute value."""
+    sizes, maps = np.abs(residual), {}
+    for mode in range(residual.ndim):
+        means = unfolded(sizes, mode).mean(axis=1)
+        maps[mode] = scaling(means / means.mean())
+        sizes = maps[mode].along(sizes, mode)
+    return maps
+
+
 def _huber_bound(sizes: Floats) -> float:
     """Where to clip residuals of these sizes, so that Huber's estimate has the least variance."""
 
@@ -191,19 +213,18 @@ def _huber_bound(sizes: Floats) -> float:
     return float(min(np.quantile(sizes, _UNCLIPPED), key=variance))
 
 
-def large_deviation(tensor: Floats, labels: Sequence[Labels], context: Context) -> float:
-    """Minus the log of Chernoff's bound on the chance that shuffled entries give such block means.
+def large_deviation(entries: Floats, fitted: Floats) -> float:
+    """Minus the log of Chernoff's bound on the chance that shuffled entries give such a fit.
 
     It is the log-likelihood ratio in the exponential family that tilts the entries' own law. So it
     holds for rare or skewed values too, whose means in a small block are far from Gaussian.
+    ``fitted`` is what the blocks add to the mean of each entry.
     """
-    standard = (tensor - tensor.mean()) / tensor.std()
+    standard = (entries - entries.mean()) / entries.std()
     counts, totals = (np.histogram(standard, _BINS, weights=w)[0] for w in (None, standard))
-    values, shares = totals[counts > 0] / counts[counts > 0], counts[counts > 0] / tensor.size
-    tilts = np.concatenate([-_TILTS, [0], _TILTS])
+    values, shares = totals[counts > 0] / counts[counts > 0], counts[counts > 0] / entries.size
+    tilts = np.concatenate([-_TILTS[::-1], [0], _TILTS])
     cumulants = logsumexp(np.outer(tilts, values), axis=1, b=shares)
-    means = block_means(standard, labels, context)
-    rates = np.zeros_like(means)
-    for tilt, cumulant in zip(tilts, cumulants):
-        np.maximum(rates, tilt * means - cumulant, out=rates)
-    return float((block_sizes(labels) * rates).sum())
+    means = np.clip(fitted / entries.std(), values[0], values[-1])
+    best = np.searchsorted(np.maximum.accumulate(np.diff(cumulants) / np.diff(tilts)), means)
+    return float((tilts[best] * means - cumulants[best]).sum())

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from invariantc.models.decomposition.spectra import spectral_ranks
 from invariantc.models.decomposition.tucker_ranks import signal_subspaces
 from invariantc.models.network.block_losses import Poisson
@@ -26,10 +28,12 @@ class Blocks:
     def gain(self) -> float:
         """The log-likelihood over that of a single block, within the bound of its entries' law."""
         loss, labels = self.search.loss, self.partition.labels
-        gain = self.search.gain(labels)
-        if loss.maps or not loss.tensor.std():
+        gain, context = self.search.gain(labels), self.search.context
+        centred = loss.tensor - loss.means([0 * each for each in labels], context)
+        if not (entries := loss.whitened(centred)).std():
             return gain
-        return min(gain, large_deviation(loss.tensor, labels, self.search.context))
+        fitted = replace(loss, tensor=centred).means(labels, context)[np.ix_(*labels)]
+        return min(gain, large_deviation(entries, loss.whitened(fitted)))
 
     def is_significant(self) -> bool:
         """Whether it explains more than the best of all such labels would of pure noise."""

@@ -104,11 +104,19 @@ def test_likelihoods_from_profiles_are_those_of_the_entries(seed):
         assert BlockSearch(loss, 1, 1, context).explained(labels) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("noise", ["Skewed and uneven", "Lognormal and uneven"])
+def test_outliers_of_skewed_and_uneven_noise_get_no_cluster(rng, noise):
+    X, labels = blocks(rng, (20, 20, 20), (3, 3, 3), 0.5, noise)
+    model = TensorBlockModel(n_init=2).fit(X)
+    assert model.n_clusters_ == (3, 3, 3)
+    assert agreement(model, labels) > 0.8
+
+
 def test_the_large_deviation_of_binary_entries_is_their_likelihood_ratio(rng):
     X, labels = blocks(rng, (12, 12, 12), (2, 2, 2), 0.5, "Bernoulli(0.3)")
     fitted = block_means(X := 1.0 * X, labels, Context())[np.ix_(*labels)]
     ratio = bernoulli.logpmf(X, fitted).sum() - bernoulli.logpmf(X, X.mean()).sum()
-    assert large_deviation(X, labels, Context()) == pytest.approx(ratio, rel=0.01)
+    assert large_deviation(X, fitted - X.mean()) == pytest.approx(ratio, rel=0.01)
 
 
 def test_a_named_loss_is_kept(rng):
