@@ -71,6 +71,12 @@ class NetworkModel(ClusterMixin, CommunityFigures, ContractionEstimator):  # typ
 
     def _diagnostic(self, found: Communities) -> str | None:
         """What is wrong with the communities, if anything."""
+        if found.is_weak:
+            return (
+                f"the network has more structure than its degrees explain, but its "
+                f"{self.n_clusters_} communities are weak, so their number and many labels are "
+                "uncertain. See memberships_."
+            )
         if self.n_clusters_ > 1 and found.chosen.gain <= 0:
             return (
                 "the communities describe the network no better than its degrees alone, so many "

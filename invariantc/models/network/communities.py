@@ -15,6 +15,7 @@ from invariantc.models.network.degree_corrected import BlockLikelihood, Partitio
 from invariantc.models.network.embeddings import Embeddings
 from invariantc.models.network.hierarchy import Level, clearest
 from invariantc.models.network.relations import Relation
+from invariantc.models.network.weak_communities import spectral_count
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.k_means import (
     MOST_CLUSTERS,
@@ -53,6 +54,8 @@ class Communities:
         Whether it has a community too many.
     unsettled
         The share of the nodes whose label may differ in another run.
+    is_weak
+        Whether ``"auto"`` saw the communities only in the spectrum.
     """
 
     chosen: Level
@@ -60,6 +63,7 @@ class Communities:
     rival: int | None = None
     is_too_fine: bool = False
     unsettled: float = 0.0
+    is_weak: bool = False
 
 
 def _better(simpler: Level, other: Level) -> Level:
@@ -112,19 +116,23 @@ class CommunitySearch:
     def find(self, count: int | None) -> Communities:
         """``count`` communities, or with ``None`` the clearest level that the evidence supports."""
         most = count or min(MOST_CLUSTERS, self._size // 2)
-        path = [self._single]
-        if most > 1:
-            embeddings = Embeddings(self._relations, self._context)
-            from_spectra = partial(self._from_spectra, embeddings, embeddings.starts(most))
-            path = [from_spectra(count)] if count else self._path(from_spectra, most)
+        alone = Communities(self._single, {1: self._single.partition.labels})
+        if most < 2:
+            return alone
+        embeddings = Embeddings(self._relations, self._context)
+        from_spectra = partial(self._from_spectra, embeddings, embeddings.starts(most))
+        path = [from_spectra(count)] if count else self._path(from_spectra, most)
         levels = [level for level, best in zip(path, accumulate(path, _better)) if level is best]
-        if (level := clearest(levels)).count == 1:
-            return Communities(level, {1: level.partition.labels})
+        level = clearest(levels)
+        if is_weak := level.count == 1:
+            if (weak := spectral_count(self._relations, most, self._context)) == 1:
+                return alone
+            level = path[weak - 1] if weak <= len(path) else from_spectra(weak)
         rival = _rival(path, level) if level is levels[-1] else None
         level, unsettled = self._refined(level)
         labels = {each.count: renumbered(each.partition.labels) for each in (*levels, level)}
         is_too_fine = bool(count) and self._is_too_fine(level)
-        return Communities(level, labels, rival, is_too_fine, unsettled)
+        return Communities(level, labels, rival, is_too_fine, unsettled, is_weak)
 
     def _is_too_fine(self, level: Level) -> bool:
         """Whether a community has no firm member, or a merger is likelier or clearer."""

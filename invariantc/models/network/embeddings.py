@@ -101,10 +101,22 @@ class Embeddings:
             strongest = np.argsort(-np.append(highs, lows), kind="stable")[:count]
             if 1 < np.count_nonzero(strongest < count) < count:
                 found.append(np.hstack([attracting, repelling])[:, strongest])
-        is_a_graph = [(r.order, r.n_layers) for r in self._relations] == [(2, 1)]
-        if not is_a_graph and (gram := self._diagonal_deleted_gram()):
+        if gram := self._diagonal_deleted_gram():
             found.append(self._eigenpairs(gram, count)[1])
         return found
+
+    def spectra(self, count: int) -> Floats:
+        """Rows of the ``count - 1`` eigenvalues that so many communities would raise.
+
+        They are those of the sum over pairs from its top and from its bottom, over its norm, and
+        those of the Gram matrix, or NaN without it. The first from the top follows the degrees.
+        """
+        matrix, gram = self._pair_matrix(), self._diagonal_deleted_gram()
+        pairs, norm = self._product("sum over pairs", _TIMES, matrix), np.linalg.norm(matrix.values)
+        highs = self._eigenpairs(pairs, count)[0][1:] / norm
+        lows = self._eigenpairs(lambda V: -pairs(V), count - 1)[0] / norm
+        grams = self._eigenpairs(gram, count)[0][1:] if gram else np.full(count - 1, np.nan)
+        return np.array([highs, lows, grams])
 
     def _pair_matrix(self) -> SparseTensor:
         """Each edge shares its weight among a node's partners in it, which keeps the degrees."""
@@ -120,7 +132,12 @@ class Embeddings:
         return SparseTensor(places, np.tile(weights, 2), (self._size,) * 2)
 
     def _diagonal_deleted_gram(self) -> Callable[[Floats], Floats] | None:
-        """Its product with a matrix, unless hardly any two edges differ in just one node."""
+        """Its product with a matrix, unless hardly any two edges differ in just one node.
+
+        A plain graph has none either, as its sum over pairs shows as much.
+        """
+        if [(each.order, each.n_layers) for each in self._relations] == [(2, 1)]:
+            return None
         parts, width = [], 0
         for relation, tensor in zip(self._relations, self._tensors):
             members, slots = relation.members, range(relation.order)

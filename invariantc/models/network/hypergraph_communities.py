@@ -183,5 +183,5 @@ def _relations(
     if pieces:
         cut = relation_of(np.concatenate(pieces), np.concatenate(weights)).as_counts()
         # A node is in that many pieces of a hyperedge, which is still one piece of evidence.
-        relations.append(replace(cut, weights=cut.weights / most))
+        relations.append(replace(cut, weights=cut.weights / most, is_cut=True))
     return relations

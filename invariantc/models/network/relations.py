@@ -18,6 +18,7 @@ Numbers = NDArray[np.intp]
 
 _LEAST_DISPERSION = 1e-3  # of the mean square; where degrees explain all, weights stay finite
 _HEAVIEST = 3  # times the usual weight; a lower cap blunts contrasts, and a higher one helps little
+_SWAPS_A_NODE = 3  # tried for each node of an edge; one in twenty then stays where it was
 _CAPPINGS = 10  # rounds in which the caps rise; each is a pass over the edges
 
 
@@ -49,13 +50,17 @@ def added_up(columns: Sequence[Numbers], values: Floats) -> tuple[list[Numbers],
 
 @dataclass(frozen=True)
 class Relation:
-    """Different edges of one size. ``members`` has an array for each slot, and rises along them."""
+    """Different edges of one size. ``members`` has an array for each slot, and rises along them.
+
+    If it ``is_cut``, they are overlapping pieces of larger edges.
+    """
 
     members: list[Numbers]
     layers: Numbers
     weights: Floats
     n_nodes: int
     n_layers: int
+    is_cut: bool = False
 
     @classmethod
     def of(
@@ -88,6 +93,29 @@ class Relation:
         return [
             SparseTensor(np.column_stack([m, edges]), self.weights, shape) for m in self.members
         ]
+
+    def shuffled(self, random: np.random.Generator) -> Relation:
+        """A draw from the configuration model, by swaps of nodes between pairs of edges.
+
+        The two are edges in the same layers. That keeps the degrees in each layer, and how far the
+        layers repeat each other. No swap repeats an edge, or a node within one.
+        """
+        sets = row_numbers(self.members)
+        nodes = np.empty((sets.max() + 1, self.order), np.intp)
+        nodes[sets] = np.column_stack(self.members)
+        patterns = np.bincount(sets, random.random(self.n_layers)[self.layers])
+        for _ in range(_SWAPS_A_NODE * self.order):
+            order = np.lexsort([random.random(len(nodes)), patterns])
+            pairs = order[: len(order) // 2 * 2].reshape(-1, 2)
+            pairs = pairs[patterns[pairs[:, 0]] == patterns[pairs[:, 1]]]
+            new = random.permuted(nodes[pairs], axis=2)
+            new[..., 0] = new[:, ::-1, 0].copy()
+            new.sort()
+            numbers = row_numbers(list(np.vstack([nodes, *new.swapaxes(0, 1)]).T))
+            is_single = np.bincount(numbers)[numbers[len(nodes) :]].reshape(2, -1) == 1
+            allowed = is_single.all(axis=0) & np.diff(new).all(axis=(1, 2))
+            nodes[pairs[allowed]] = new[allowed]
+        return Relation.of(nodes[sets], self.layers, self.weights, self.n_nodes, self.n_layers)
 
     def without_offsets(self) -> Relation:
         """Less nearly all of the offset of a layer whose every possible edge has a weight."""

@@ -98,6 +98,26 @@ def test_auto_counts_communities_and_finds_none_in_noise(rng):
         HypergraphCommunities(2, sweeps=10).fit(noise)
 
 
+def test_auto_finds_communities_that_only_the_spectrum_shows(rng):
+    halves = np.arange(600) % 2
+    X = multilayer(rng, halves, [two_levels(2, 12 / 600, 4 / 600)])
+    with pytest.warns(ConvergenceWarning, match="2 communities are weak"):
+        model = MultilayerCommunities(sweeps=10).fit(X)
+    assert agreement(halves, model.labels_) > 0.4
+
+
+def test_a_shuffle_keeps_each_layers_degrees_and_moves_the_edges(rng):
+    edges = np.unique(np.sort([rng.choice(60, 3, replace=False) for _ in range(300)]), axis=0)
+    layers = rng.integers(2, size=len(edges))
+    given = Relation.of(edges, layers, np.ones(len(edges)), 60, 2)
+    shuffled = given.shuffled(rng)
+    np.testing.assert_array_equal(shuffled.degrees.toarray(), given.degrees.toarray())
+    found = set(zip(*shuffled.members))
+    assert len(found) == len(edges)
+    assert {len(set(edge)) for edge in found} == {3}
+    assert len(found & set(zip(*given.members))) < 15
+
+
 def test_a_consensus_matches_communities_and_drops_a_stuck_chain():
     def chain(first, objective):
         chances = np.column_stack([first, 1 - np.array(first)])
