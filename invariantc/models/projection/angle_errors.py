@@ -6,7 +6,7 @@ from scipy.linalg import subspace_angles
 from invariantc.arrays import Floats
 from invariantc.models.projection.blocks import BlockedSamples
 from invariantc.models.projection.subspace_ranks import arbitrary_cuts
-from invariantc.models.projection.subspaces import SubspaceFit, refitted
+from invariantc.models.projection.subspaces import SubspaceFit, deciding_matrices, refitted
 
 _QUARTERS = 4  # of the samples, which pair off into halves in three ways
 _STRETCHES = 4  # of neighbours in each quarter, at most; few, so that a series' halves differ
@@ -19,10 +19,27 @@ def angle_errors(fit: SubspaceFit, principal: BlockedSamples) -> Floats:
     samples. If the mode's ``principal`` vectors have a clear gap, the distance to them counts too.
     """
     angles = _sampling_errors(fit)
+    for mode in fit.blocks.proper_modes:
+        cut = fit.blocks.ranks[mode], fit.blocks.shape[mode]
+        turn = min(_turn(matrix, *cut) for matrix in deciding_matrices(fit, mode))
+        angles[mode] = np.maximum(angles[mode], turn)
     for mode in set(arbitrary_cuts(fit.blocks)).difference(arbitrary_cuts(principal)):
         distance = subspace_angles(fit.blocks.factors[mode], principal.factors[mode])[0]
         angles[mode] = np.maximum(angles[mode], distance)
     return angles
+
+
+def _turn(matrix: Floats, rank: int, size: int) -> float:
+    """How far noise with this spectrum outside the subspace turns it, if the two are unrelated.
+
+    Noise with eigenvalues λ_j about a mean m couples a generic unit vector to direction j by
+    (λ_j − m)/√size. To first order that turns it by this over its own gap to λ_j.
+    """
+    weakest = np.linalg.eigvalsh(matrix[:rank, :rank])[0]
+    tail = np.pad(np.linalg.eigvalsh(matrix[rank:, rank:]), (size - len(matrix), 0))
+    if weakest <= tail[-1]:
+        return np.pi / 2
+    return float(np.arctan(np.sqrt(np.mean(((tail - tail.mean()) / (weakest - tail)) ** 2))))
 
 
 def _sampling_errors(fit: SubspaceFit) -> Floats:

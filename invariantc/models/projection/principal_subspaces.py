@@ -48,7 +48,8 @@ class PrincipalSubspaces(SubspaceFigures, SampleProjection):
     rank_ : tuple of int
     angle_errors_ : array
         For each mode, an estimate in radians of the largest angle between the fitted subspace and
-        the true one, from fits to halves of the samples. NaN with fewer than 4 samples.
+        the true one, from fits to halves of the samples and from how uneven the variances outside
+        it are. NaN with fewer than 4 samples.
     explained_variance_, explained_variance_ratio_ : array
         The sample variance of each column of ``transform``, and its share of the total.
     noise_variance_ : float
@@ -113,7 +114,7 @@ class PrincipalSubspaces(SubspaceFigures, SampleProjection):
         is_large = self.angle_errors_ > _LARGE_ANGLE
         if modes := sorted({*uncertain_modes(found.blocks), *np.flatnonzero(is_large).tolist()}):
             worst = np.degrees(self.angle_errors_[modes].max())
-            size = f" It may be off by about {worst:.0f}° (see angle_errors_)."
+            size = f" If all outside it is noise, it may be off by about {worst:.0f}°."
             return (
                 f"in modes {modes}, part of the subspace has little more variance than noise "
                 f"would give it, so it and the ranks are doubtful.{size * bool(is_large.any())} "

@@ -68,6 +68,13 @@ def _update(
     return _eigenvectors(weighted), weighted
 
 
+def deciding_matrices(fit: SubspaceFit, mode: int) -> list[Floats]:
+    """Those whose leading eigenvectors make up a mode's subspace, in the fitted coordinates."""
+    slabs = fit.blocks.slabs(mode)
+    weighted = _weighted(slabs, fit.blocks.ranks[mode], fit.blocks.shape[mode])
+    return [slabs[0].gram, weighted] if mode in fit.projecting else [weighted]
+
+
 def refitted(fit: SubspaceFit, chosen: NDArray[np.bool]) -> list[Floats]:
     """The subspaces of some of the samples, by the same updates from the fit to all."""
     part = fit.blocks.rotated[chosen]

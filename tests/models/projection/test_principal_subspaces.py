@@ -152,6 +152,15 @@ def test_angle_errors_are_within_a_factor_of_two(rng, kind, noise):
     assert abs(np.log2(model.angle_errors_.max() / angles.max())) < 1
 
 
+def test_angle_errors_count_the_turn_by_uneven_noise_that_no_number_of_samples_removes(rng):
+    X, planted = mode_wise(rng, (30, 8), (1, 1), 1500, noise=0)
+    noise = np.linspace(0.1, 0.8, 30)[:, None] * rng.standard_normal(X.shape)
+    model = PrincipalSubspaces(1).fit(X + noise)
+    turned, exact = true_angles(model, planted)
+    assert turned > 5 * exact
+    assert model.angle_errors_[0] == pytest.approx(turned, rel=0.3)
+
+
 def test_angle_errors_where_there_is_nothing_to_estimate(rng):
     X, _ = mode_wise(rng, (6, 3, 4), (1, 0, 0), 30, noise=0.01)
     assert PrincipalSubspaces((1, 0, 4)).fit(X).angle_errors_[1:].tolist() == [0, 0]
