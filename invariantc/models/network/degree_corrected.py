@@ -15,10 +15,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import coo_array, csr_array, hstack
 from scipy.special import entr, gammaln, softmax
 
 from invariantc.arrays import Floats
@@ -52,14 +52,24 @@ def _flat_indices(labels: Sequence[Labels], count: int) -> Numbers:
     return np.ravel_multi_index(tuple(labels), (count,) * len(labels))
 
 
-def _membership(labels: Labels, count: int) -> csr_array:
-    return csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))), (count, len(labels)))
+def _row_sums(rows: Floats, labels: Labels, count: int) -> Floats:
+    """The sum of the rows of each class."""
+    sums: Floats = (labels == np.arange(count)[:, None]) @ rows
+    return sums
+
+
+def _class_degrees(degrees: coo_array, labels: Labels, count: int, power: int = 1) -> Floats:
+    """By class and layer, the sum of a power of the nodes' degrees."""
+    layers = degrees.shape[1]
+    cells = labels[degrees.row] * layers + degrees.col
+    sums = np.bincount(cells, degrees.data**power, count * layers)
+    return np.asarray(sums, float).reshape(count, layers)
 
 
 def _expected_counts(relation: Relation, labels: Labels, count: int) -> Floats:
     """Each layer's weight, shared among the blocks as are products of different nodes' degrees."""
-    members, tuples = _membership(labels, count), _blocks(count, relation.order)[1]
-    powers = [(members @ relation.degrees.power(k + 1)).toarray() for k in range(relation.order)]
+    degrees, tuples = relation.listed_degrees, _blocks(count, relation.order)[1]
+    powers = [_class_degrees(degrees, labels, count, k + 1) for k in range(relation.order)]
     sums = [np.ones_like(powers[0])]  # over the sets of 0, 1, 2 ... nodes, by Newton's identities
     for size in range(1, relation.order + 1):
         terms = ((-1) ** k * sums[size - 1 - k] * powers[k] for k in range(size))
@@ -108,7 +118,7 @@ class BlockCounts:
         cells = cells * layers + relation.layers
         counts = np.bincount(cells, relation.weights, tuples.shape[1] * layers).astype(float)
         counts = counts.reshape(-1, layers)
-        volumes = (_membership(labels, count) @ relation.degrees).toarray()
+        volumes = _class_degrees(relation.listed_degrees, labels, count)
         expected = _expected_counts(relation, labels, count)
         # Blocks with as many orderings are of one kind, such as those within a single community.
         kinds = np.unique(np.bincount(blocks), return_inverse=True)[1][:, None]
@@ -138,7 +148,7 @@ class BlockCounts:
         blocks, tuples = _blocks(count, relation.order)
         table = np.log(self.affinities).T[:, blocks].reshape(-1, count)
         means = self.affinities * self.expected
-        fitted = sum(_membership(slot, count) @ means for slot in tuples)
+        fitted = sum(_row_sums(means, slot, count) for slot in tuples)
         rates = np.divide(fitted, self.volumes, out=np.ones_like(fitted), where=self.volumes > 0)
         total: Floats = -(relation.degrees @ rates.T)
         own = [labels[member] for member in relation.members]
@@ -160,12 +170,17 @@ class LayerActivity:
     def __init__(self, relations: Sequence[Relation]) -> None:
         self._degrees = csr_array(hstack([relation.degrees for relation in relations]))
         self._totals, self._entries = self._degrees.sum(axis=1), self._degrees.tocoo()
-        self._by_node = _membership(self._entries.row, len(self._totals))
+        places = self._entries.row, np.arange(self._entries.nnz)
+        self._by_node = csr_array((np.ones(self._entries.nnz), places))
         self._overall = self._degrees.sum(axis=0) / self._totals.sum()
         self._free = int(np.count_nonzero(self._overall)) - 1
 
+    @cached_property
+    def _normalisers(self) -> list[float]:
+        return [(gammaln(self._totals + c) - gammaln(c)).sum() for c in _CONCENTRATIONS]
+
     def _proportions(self, labels: Labels, count: int) -> Floats:
-        volumes = (_membership(labels, count) @ self._degrees).toarray()
+        volumes = _class_degrees(self._entries, labels, count)
         volumes += self._overall * self._totals.mean()  # as from one more, average node
         proportions: Floats = volumes / volumes.sum(axis=1, keepdims=True)
         return proportions
@@ -174,12 +189,15 @@ class LayerActivity:
         """The concentration, and the log-likelihood there less a penalty for the proportions."""
         if not self._free:
             return 1.0, 0.0
-        entries = self._entries
-        own = self._proportions(labels, count)[labels[entries.row], entries.col]
+        entries, proportions = self._entries, self._proportions(labels, count).ravel()
+        cells = labels[entries.row] * entries.shape[1] + entries.col
+        used, sizes = np.unique(cells, return_counts=True)
+        own = proportions[cells]
         likelihoods = [
-            (gammaln(entries.data + c * own) - gammaln(c * own)).sum()
-            - (gammaln(self._totals + c) - gammaln(c)).sum()
-            for c in _CONCENTRATIONS
+            gammaln(entries.data + c * own).sum()
+            - sizes @ gammaln(c * proportions[used])
+            - normaliser
+            for c, normaliser in zip(_CONCENTRATIONS, self._normalisers)
         ]
         best = int(np.argmax(likelihoods))
         concentration = float(_CONCENTRATIONS[best])

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 
 from invariantc.arrays import Floats, SparseTensor
 
@@ -85,6 +85,11 @@ class Relation:
         """The weight of each node's edges in each layer."""
         places = np.concatenate(self.members), np.tile(self.layers, self.order)
         return csr_array((np.tile(self.weights, self.order), places), (self.n_nodes, self.n_layers))
+
+    @cached_property
+    def listed_degrees(self) -> coo_array:
+        """The same as a list of entries."""
+        return self.degrees.tocoo()
 
     @cached_property
     def incidence(self) -> list[SparseTensor]:

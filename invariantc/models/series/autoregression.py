@@ -72,7 +72,7 @@ def propagated(
         return past
     title = "expected present" if skipped is None else f"regressors of mode {skipped}"
     expression = propagation(len(coefficients), skipped)
-    result: Floats = context.evaluate(title, expression, P=past, **matrices)
+    result: Floats = context.run(title, expression, P=past, **matrices)
     return result
 
 

@@ -21,7 +21,8 @@ _LEVEL = 0.025  # of the test against the mean: half of 5%, since the best penal
 
 def recursion_of(coefficients: Sequence[Floats]) -> FromRest:
     """That of the matrices of each mode, with the lag along their axis 0."""
-    return FromRest(lambda past: propagated(past, coefficients, Context()), len(coefficients[0]))
+    context = Context()
+    return FromRest(lambda past: propagated(past, coefficients, context), len(coefficients[0]))
 
 
 def stabilised(coefficients: Sequence[Floats]) -> list[Floats]:

@@ -69,11 +69,12 @@ class Binomial(Family):
         shift = float(logit(rate) - weights @ predictor)
         low, high = logit(rate) - predictor.max(), logit(rate) - predictor.min()
         for _ in range(_INTERCEPT_STEPS):
-            excess = float(weights @ self.mean(predictor + shift)) - rate
+            chances = expit(predictor + shift)
+            excess = float(weights @ chances) - rate
             if abs(excess) < _TINY * rate:
                 break
             low, high = (low, shift) if excess > 0 else (shift, high)
-            shift -= excess / max(float(weights @ self.curvature(predictor + shift)), _TINY)
+            shift -= excess / max(float(weights @ (chances * (1 - chances))), _TINY)
             if not low < shift < high:  # Newton's steps overshoot where the classes separate
                 shift = (low + high) / 2
         return shift
