@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +18,10 @@ from invariantc.models.mixture.separable_noise import LONGEST_FULL, SeparableNoi
 from invariantc.models.mixture.split_merge import SAMPLES_PER_FEATURE, joined
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering.densities import squared_distances
-from invariantc.solvers.clustering.gaps import GAP_BETWEEN, cluster_gaps
+from invariantc.solvers.clustering.gaps import GAP_BETWEEN, are_all_apart, cluster_gaps
 from invariantc.solvers.clustering.low_rank_em import LowRankEM, improves_on, low_rank_approximation
 from invariantc.solvers.clustering.spherical_em import MixtureFit
-from invariantc.solvers.descents.low_rank import Ranks
+from invariantc.solvers.descents.low_rank import Ranks, TuckerForm
 from invariantc.solvers.rank_selection import Candidate, forward_selection
 
 _CENTRES_PATIENCE = 2  # numbers tried past the best: each is a whole fit, and one may fail by luck
@@ -30,15 +30,20 @@ _LEAST_CLUSTER = 2.5  # samples; one or two that lie apart are outliers
 _FINALISTS = 3  # starts that EM finishes, since Lloyd's iterations may rank close ones wrongly
 _NOISE_ROUNDS = 5  # between the centres and the noise; the labels seldom move after the second
 _NOISE_SETTLED = 0.01  # a round's gain for each sample, which is too little to move labels
+_GAP_ERROR = 0.5  # standard deviations; about two standard errors, between clusters of 50
 _LINEAR_STEPS = 10  # of subspace iteration
 _BY_OBJECTIVE = attrgetter("objective")
 
 
 class Centres(NamedTuple):
-    """A fit to the samples after whitening. Its penalty includes that of the noise."""
+    """A fit to the samples after whitening. Its penalty includes that of the noise.
+
+    ``are_apart`` says that gaps part all the clusters, so that no other start is needed.
+    """
 
     fit: MixtureFit
     noise: SeparableNoise
+    are_apart: bool = False
 
     @property
     def objective(self) -> float:
@@ -110,7 +115,7 @@ class CentreSearch:
             return centres  # a vector's covariance is always separable
         joint = self._em(centres.noise, JointNoiseEM)
         found = self._run(joint, centres.fit.responsibilities, centres.noise)
-        return max(centres, found, key=_BY_OBJECTIVE)
+        return max(centres, found._replace(are_apart=centres.are_apart), key=_BY_OBJECTIVE)
 
     def _with_own_noise(self, best: Centres) -> Centres:
         """Fit the noise to the residuals, and the centres to the noise, while that pays."""
@@ -142,15 +147,21 @@ class CentreSearch:
         """
         if count == 1:
             return self.single
-        noise = (rival or self.single).noise
-        guesses = [noise] if noise.is_white else [noise, SeparableNoise.white(self.mean.ndim)]
-        found = (self._with_own_noise(self._started(count, each, rival)) for each in guesses)
-        return max(found, key=_BY_OBJECTIVE)
+        white = self._refined(count, SeparableNoise.white(self.mean.ndim), rival)
+        if white.are_apart or (noise := (rival or self.single).noise).is_white:
+            return white
+        return max(self._refined(count, noise, rival), white, key=_BY_OBJECTIVE)
+
+    def _refined(self, count: int, noise: SeparableNoise, rival: Centres | None) -> Centres:
+        start = self._started(count, noise, rival)
+        return self._with_own_noise(start)._replace(are_apart=start.are_apart)
 
     def _started(self, count: int, noise: SeparableNoise, rival: Centres | None) -> Centres:
-        em = self._em(noise)
-        starts = starting_labels(em, count, self.n_init)
-        hard = [em.lloyd(each, count, self.max_iter) for each in starts]
+        em, hard = self._em(noise), []
+        for labels in starting_labels(em, count, self.n_init):
+            hard.append(fit := em.lloyd(labels, count, self.max_iter))
+            if are_all_apart(em.samples.T, fit):
+                return self._run(em, fit.responsibilities, noise)._replace(are_apart=True)
         finalists = sorted(hard, key=_BY_OBJECTIVE, reverse=True)[:_FINALISTS]
         fits = (self._run(em, each.responsibilities, noise) for each in finalists)
         first = next(fits)
@@ -177,27 +188,34 @@ class CentreSearch:
         if len(clusters) < centres.fit.count:
             centres = self.finished(clusters, centres.noise)
         centres = self.widened(centres)
-        return self._apart(centres) if self._may_be_styles(centres, most) else centres
+        return self._apart(centres) if self._may_be_styles(centres) else centres
 
-    def _may_be_styles(self, centres: Centres, most: int) -> bool:
-        """Whether the clusters differ in shape, or pay without end, as no one noise explains."""
-        if not centres.is_joint or centres.fit.count <= 2:
+    def _may_be_styles(self, centres: Centres) -> bool:
+        """Whether the clusters differ in spread, or may do so unseen in noise that is not white."""
+        if (count := centres.fit.count) <= 2:
             return False
-        free = self._in_span(centres).trial(centres.fit.responsibilities)
-        return centres.fit.count == most or not free.is_shared
+        if len(self.centred) / count < SAMPLES_PER_FEATURE * count and not centres.noise.is_white:
+            return True  # too few members for a covariance each, even in the centres' span
+        return not self._in_span(centres).trial(centres.fit.responsibilities).is_shared
 
     def _apart(self, centres: Centres) -> Centres:
-        """The closest centres are joined until gaps part them all, or else where gaps are widest.
+        """The closest centres are joined until gaps part them all.
 
-        Where the noise is not as modelled, likelihood cannot tell clusters from styles of one.
+        Where the noise is not as modelled, likelihood cannot tell clusters from styles of one. If
+        no number has such gaps, the largest whose least gap is about the widest is taken.
         """
-        em, levels = self._em(centres.noise, JointNoiseEM), []
+        em, levels = self._em(centres.noise, JointNoiseEM if centres.is_joint else LowRankEM), []
         while True:
             fit = centres.fit
-            gaps = cluster_gaps(em.samples.T, fit.responsibilities, fit.mixture)
+            low = max(TuckerForm.freedom(each, self.mean.shape) for each in fit.mixture.ranks)
+            freedom = em.size if centres.is_joint else low
+            gaps = cluster_gaps(em.samples.T, fit.responsibilities, fit.mixture, freedom)
+            if gaps.min() > GAP_BETWEEN:
+                return centres
             levels.append((gaps.min(), centres))
-            if gaps.min() > GAP_BETWEEN or fit.count == 2:
-                return max(levels, key=itemgetter(0))[1]
+            if fit.count == 2:
+                widest = max(gap for gap, _ in levels)
+                return next(each for gap, each in levels if gap > widest - _GAP_ERROR)
             centres = self._run(em, joined(fit.responsibilities, gaps), centres.noise)
 
     def _in_span(self, centres: Centres) -> FormSearch:

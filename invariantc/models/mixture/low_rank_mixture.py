@@ -49,7 +49,7 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
         entries competes with those. ``"white"`` takes it to be white, and then merges no centres
         and leaves no outliers out.
     n_init
-        The number of starts.
+        The number of starts that follow a first, unless gaps part all its clusters.
     max_iter, tol
         Up to ``max_iter`` steps of each kind. EM stops once it gains under ``tol`` a sample.
     random_state
@@ -133,7 +133,7 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
         search = CentreSearch(
             centred, mean, fewer, is_white, self.n_init, self.max_iter, self.tol, context
         )
-        best, noise = found = (
+        best, noise, are_apart = found = (
             search.widened(search.fitted(count)) if count else search.selected(most)
         )
 
@@ -155,7 +155,9 @@ class LowRankMixture(ClusterMixin, CentreFigures, MixtureEstimator):  # type: ig
                 f"only {used} of the {len(order)} centres are the likeliest for any sample. Use "
                 "fewer components, or a higher rank."
             )
-        elif len(order) > 1 and not improves_on(best, search.widened(search.single).fit):
+        elif len(order) > 1 and not (
+            are_apart or improves_on(best, search.widened(search.single).fit)
+        ):
             diagnostic = (
                 "the clusters fit no better than clusters of pure noise would. There may be none; "
                 "or use fewer components, a lower rank or more samples."

@@ -35,7 +35,7 @@ class MomentMixture(MeanFigures, MixtureEstimator):
     """A mixture of elliptical clusters, started from the samples' moments and finished by EM.
 
     The second and third moments give the means of round clusters, at any angles. That start
-    competes with k-means++, and with splits that no linear map of the features can hide.
+    competes with k-means++. Splits that no linear map of the features can hide mend or extend it.
 
     Parameters
     ----------
@@ -48,7 +48,7 @@ class MomentMixture(MeanFigures, MixtureEstimator):
     variance
         ``"shared"`` or ``"separate"`` asks for spherical Gaussians with one variance, or one each.
     n_init
-        The number of k-means++ starts that compete with the moments.
+        The most k-means++ starts that compete with the moments. They stop once two starts agree.
     max_iter, tol
         The last run of EM ends when the log-likelihood gains less than ``tol`` a sample.
 

@@ -8,7 +8,7 @@ from scipy.special import chdtri, fdtri
 
 from invariantc.arrays import FIT_ROUNDING, Floats
 from invariantc.solvers.clustering.covariances import LEAST_OWN_SAMPLES
-from invariantc.solvers.clustering.gaussian_em import LEAST_MEMBERS
+from invariantc.solvers.clustering.gaps import LEAST_MEMBERS
 
 MOST_TRIMMED = 0.1  # of the samples; more are part of what is to be modelled
 _SMALL_COMPONENT = 0.02  # of the samples; a heavier one is a cluster, however widely it is spread

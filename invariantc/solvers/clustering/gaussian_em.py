@@ -34,12 +34,10 @@ from invariantc.solvers.clustering.densities import (
     squared_distances,
     sum_of_logs,
 )
-from invariantc.solvers.clustering.gaps import GAP_BETWEEN, cluster_gaps
+from invariantc.solvers.clustering.gaps import are_all_apart
 from invariantc.solvers.clustering.spherical_em import MixtureFit, SphericalMixture
 
 _CLEAR_SINE = 1e-4  # of a column to the earlier ones; Cholesky's factor then has eight digits
-LEAST_MEMBERS = 10  # of a cluster, to measure its spread within a quarter
-_GAP_MEMBERS = 200  # of the least cluster, which give a gap to within 5%
 _SCREENED = 2000  # values of a feature, among which a point mass of 0.3% shows as a tie
 _GAIN_AHEAD = 20  # times its last step's: what EM has left if its gains fall by 5% a step
 
@@ -107,13 +105,8 @@ class EllipticalFit(MixtureFit):
 
     @cached_property
     def are_apart(self) -> bool:
-        """Whether every two clusters are further apart than the parts of one could be."""
-        if (least := self.mixture.weights.min() * self.columns.shape[1]) < LEAST_MEMBERS:
-            return False
-        step = max(int(least) // _GAP_MEMBERS, 1)
-        weights = self.responsibilities[:, ::step] * step
-        gaps = cluster_gaps(np.ascontiguousarray(self.columns[:, ::step]), weights, self.mixture)
-        return bool(gaps.min() > GAP_BETWEEN)
+        """By :func:`are_all_apart`."""
+        return are_all_apart(self.columns, self)
 
 
 class GaussianEM:

@@ -4,12 +4,14 @@ import warnings
 from functools import partial
 
 import numpy as np
+from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
-from invariantc.models import MomentMixture
+from invariantc.models import LowRankMixture, MomentMixture
 from tests.benchmarks.headline.other_models import race
-from tests.benchmarks.mixtures import bundled, gaussian_mixture
+from tests.benchmarks.mixtures import REAL_MATRICES, bundled, gaussian_mixture
 from tests.benchmarks.timing import turns
+from tests.models.mixture.planted import MATRICES
 
 PEERS_FORMS = {"spherical": "spherical", "diagonal": "diag", "shared": "tied", "full": "full"}
 
@@ -37,26 +39,48 @@ def fits(draw, count, covariance, seed):
     return [partial(model.fit, X) for model in (ours, peer)], lambda model: model.bic(X) / len(X)
 
 
-def races():
-    """The accuracy is BIC, since the two may fit different numbers of parameters."""
+def vector_races():
+    """The accuracy is BIC, since the two may fit different numbers of parameters.
+
+    On the digits it does not compare them: the peer's density peaks on constant and tied pixels.
+    """
     for case in [
-        (300, 4, 3, 6, "auto"),
+        (100, 2, 2, 4, "auto"),
         (300, 4, 3, 6, "spherical"),
+        (1000, 3, 4, 3, "auto"),
         (5000, 10, 5, 6, "auto"),
         (5000, 10, 5, 3, "full"),
         (5000, 2, 8, 12, "full"),
         (2000, 500, 4, 8, "diagonal"),
+        (10_000, 20, 30, 10, "spherical"),
         (20_000, 50, 10, 8, "spherical"),
         (20_000, 30, 6, 6, "shared"),
+        (100_000, 3, 5, 4, "auto"),
         (100_000, 20, 8, 8, "auto"),
     ]:
         length, size, count, distance, covariance = case
         pairs = partial(fits, partial(planted, *case), count, covariance)
         name = f"Mixture of {count}, {covariance}, {length:,} × {size}, {distance} apart"
-        yield name, *race(pairs, "BIC a sample", 3 if length * size <= 50_000 else 1)
-    for name, count in ("iris", 3), ("wine", 3), ("breast_cancer", 2):
+        yield name, *race(pairs, "BIC a sample", 5 if length * size <= 50_000 else 2)
+    for name, count in ("iris", 3), ("wine", 3), ("breast_cancer", 2), ("digits", 10):
         pairs = partial(fits, lambda _, name=name: bundled(name)[0], count, "auto")
         yield f"Mixture of {count}, {name.replace('_', ' ')}", *race(pairs, "BIC a sample", 3)
+
+
+def matrix_fits(draw, seed):
+    """The peer has flat samples, and like ours one covariance for all clusters."""
+    X, labels = draw(np.random.default_rng(seed))
+    count, flat = len(set(labels)), X.reshape(len(X), -1)
+    ours = partial(LowRankMixture(count, random_state=seed).fit_predict, X)
+    peer = GaussianMixture(count, covariance_type="tied", random_state=seed)
+    return [ours, partial(peer.fit_predict, flat)], partial(adjusted_rand_score, labels)
+
+
+def races():
+    yield from vector_races()
+    for name in "white", "weak, 30 × 30", "images of 2, 3, 4, 6":
+        pairs = partial(matrix_fits, (MATRICES | REAL_MATRICES)[name])
+        yield f"Low-rank mixture, {name}", *race(pairs, "adjusted Rand index", 3)
 
 
 def chosen_number():

@@ -48,6 +48,9 @@ def test_a_linear_map_changes_no_cluster(seed):
     X, labels = vectors(rng, size=5, length=300, norm=7.0)
     mapped = X @ rng.standard_normal((5, 5)) * 10 ** rng.uniform(-3, 3, 5)
     assert adjusted_rand_score(labels, MomentMixture().fit_predict(mapped)) > 0.98
+    white = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[0]
+    for each in mapped, white:
+        assert adjusted_rand_score(labels, MomentMixture(3).fit_predict(each)) > 0.98
 
 
 @pytest.mark.parametrize("covariance", ["auto", "diagonal", "shared", "proportional", "full"])

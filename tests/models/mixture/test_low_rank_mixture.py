@@ -1,4 +1,4 @@
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from invariantc.errors import DataError, ShapeError
 from invariantc.models import LowRankMixture
+from invariantc.models.mixture import cluster_starts
 from invariantc.runtime.context import Context
 from invariantc.solvers.clustering import low_rank_em
 from tests.models.planted_samples import clustered
@@ -99,3 +100,9 @@ def test_a_cluster_that_has_settled_is_not_truncated_again(rng, monkeypatch):
     first = em.maximisation(start)
     monkeypatch.setattr(low_rank_em, "low_rank_approximation", Mock(side_effect=AssertionError))
     np.testing.assert_array_equal(em.run(start, True, 5, 1e-6).mixture.means, first.means)
+
+
+def test_clear_clusters_need_no_tucker_start(rng):
+    X, _, labels = clustered(rng, (10, 12), 3, 1, 200, 8.0)
+    with patch.object(cluster_starts, "hooi", side_effect=AssertionError):
+        assert adjusted_rand_score(labels, LowRankMixture(3).fit_predict(X)) == 1

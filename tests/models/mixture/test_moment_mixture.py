@@ -83,6 +83,14 @@ def test_more_features_than_samples(rng):
     assert adjusted_rand_score(labels, MomentMixture().fit_predict(X)) == 1
 
 
+def test_a_few_iterated_eigenvalues_give_the_noise_of_all(rng):
+    X = spherical_mixture(rng, 6 * np.eye(150)[:3], 400)[0]
+    em = GaussianEM((X - X.mean(axis=0)).T)
+    few, whole = CovarianceSpectrum.of(em, Context(), 3), CovarianceSpectrum.of(em, Context())
+    np.testing.assert_allclose(few.values, whole.values[:2], rtol=0.01)
+    assert few.noise(2) == pytest.approx(whole.noise(2), rel=1e-3)
+
+
 def test_a_lost_component_is_repaired(rng):
     X, labels, _ = spherical_mixture(rng, 8 * AXES[:4], 800)
     em = GaussianEM((X - X.mean(axis=0)).T)

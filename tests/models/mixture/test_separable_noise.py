@@ -86,3 +86,9 @@ def test_styles_of_a_digit_are_one_cluster():
     chosen = np.isin(digits.target, (0, 2, 3))
     found = LowRankMixture(n_init=3).fit_predict(digits.images[chosen])
     assert adjusted_rand_score(digits.target[chosen], found) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wide_cluster_is_not_tiled(seed):
+    X, labels = MATRICES["own sizes"](np.random.default_rng(seed), count=3, length=240)
+    assert adjusted_rand_score(labels, LowRankMixture(n_init=3).fit_predict(X)) > 0.97
