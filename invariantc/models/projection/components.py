@@ -24,6 +24,7 @@ from invariantc.solvers.spectral import mode_svd
 
 _FIXED_STARTS = 3  # spectral ones, and as many random, at any n_init; each is a column to screen
 _TESTING_STEPS = 50  # for a fit that is only tested or compared; those on noise would take long
+_PARTING_STEPS = 10  # for two halves' fits to noise, which by then have parted and only wander
 _LOOSE = 1e-3  # a move of a vector in such a fit; its variance then has about six digits
 _TIED_WEIGHTS = 1e-6  # a relative difference that unfinished iterations can explain
 
@@ -85,7 +86,8 @@ def principal_components(
 
     def candidates(found: list[Components]) -> Iterator[Candidate[list[Components]]]:
         while len(found) < most:
-            allowed, steps = orthogonal_to(found), min(_TESTING_STEPS, max_iter)
+            # A component that needs no test goes on to the accelerated iteration at once.
+            allowed, steps = orthogonal_to(found), min(1 if count else _TESTING_STEPS, max_iter)
             guesses = _spectral_starts(len(centred), spectra, allowed)
             one = deflation(stacked, 1, context.random, n_random, guesses, allowed, steps, _LOOSE)
             is_accepted = not found or (
@@ -123,7 +125,7 @@ def _spectral_starts(
 
 
 def split_sample_shrinkage(
-    centred: Floats, factors: Sequence[Floats], context: Context
+    centred: Floats, found: PrincipalComponents, context: Context
 ) -> list[Floats]:
     """For each mode and component, the cosine between the fitted vector and the true one.
 
@@ -133,7 +135,7 @@ def split_sample_shrinkage(
 
     Each half starts from the fit to all, so that tied components stay paired.
     """
-    n_samples, count = len(centred), factors[0].shape[1]
+    n_samples, count, factors = len(centred), found.count, found.factors
     if n_samples < 4:
         return [np.ones(count) for _ in factors]
     stacked = ImplicitTensor.of(centred, context)
@@ -151,7 +153,8 @@ def split_sample_shrinkage(
     for k in range(count):
         twice = (allowed(mode, factor[:, [k, k]]) for mode, factor in enumerate(factors, 1))
         start = [members, *map(unit_columns, twice)]
-        pairs = power_iteration(stacked, start, allowed, _TESTING_STEPS, _LOOSE).factors[1:]
+        steps = _TESTING_STEPS if found.is_significant[k] else _PARTING_STEPS
+        pairs = power_iteration(stacked, start, allowed, steps, _LOOSE).factors[1:]
         earlier = [np.dstack([bases, pair.T]) for bases, pair in zip(earlier, pairs)]
         agreement[:, k] = [abs(pair[:, 0] @ pair[:, 1]) for pair in pairs]
     return list(np.sqrt((1 + agreement) / 2))

@@ -144,7 +144,7 @@ class MultiwayPCA(InfluenceMixin, MultiwayPCAFigures, SampleProjection):
         self._bias = noise_bias(centred, found.factors, scores.var(axis=0, ddof=1))
         self._score_correlations = unit_columns(scores).T @ unit_columns(scores)
         self.standard_errors_ = jackknife_errors(centred, found.factors, scores, context)
-        self._shrinkage = split_sample_shrinkage(centred, found.factors, context)
+        self._shrinkage = split_sample_shrinkage(centred, found, context)
         self.corrected_factors_ = [u / cosine for u, cosine in zip(found.factors, self._shrinkage)]
         self.programs_ = context.programs
 
