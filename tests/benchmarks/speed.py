@@ -1,4 +1,4 @@
-"""The compiler beside opt_einsum and cotengra: one process, the same threads, values checked.
+"""The compiler beside opt_einsum and cotengra, on more kinds of work than ``headline`` has.
 
 Run ``python -m tests.benchmarks.speed`` from the top of the checkout, with nothing else running.
 Name sections to run only those. Each measurement goes to stderr, and the table to stdout.
@@ -20,10 +20,9 @@ from invariantc.compiler.ir.kernels import Matmul
 from invariantc.compiler.ir.schedule import Compute, flattened
 from invariantc.runtime.plans import plan_for
 from tests.benchmarks.timing import (
+    GRAPHS,
     OURS,
     PEERS,
-    SHARED,
-    TBLIS,
     best_times,
     cube_for,
     equation,
@@ -33,11 +32,11 @@ from tests.benchmarks.timing import (
     peers,
     timed,
     turns,
+    versus,
 )
-from tests.helpers import melon_ring, traced_peak
+from tests.helpers import traced_peak
 from tests.noises import symmetrize
 
-GRAPHS = [graph for degree in (4, 6) for graph in ic.enumerate_graphs(3, degree)]
 TETRAHEDRON = ic.tetrahedron()
 
 
@@ -57,19 +56,6 @@ def race(graph, X, rounds=3, shared=False, tblis=False, symmetric=False):
 def means(races):
     """The geometric mean over graphs, for each engine."""
     return {name: geometric_mean(each[name] for each in races) for name in races[0]}
-
-
-def versus(ratios):
-    names = {PEERS: "the peers", SHARED: "shared", TBLIS: "pytblis"}
-    return ", ".join(f"{ratios[key]:.2f}× {name}" for key, name in names.items() if key in ratios)
-
-
-def graphs():
-    races = [race(graph, cube_for(graph), 9, shared=True, tblis=True) for graph in GRAPHS]
-    worst = min(min(each[PEERS], each[SHARED]) for each in races)
-    work = f"The {len(GRAPHS)} graphs of degree 4 and 6"
-    yield f"{work}, geometric mean", "2.5× the peers, 1.7× shared", versus(means(races))
-    yield "The slowest of them, against the best of those", "0.91×", f"{worst:.2f}×"
 
 
 def unitary():
@@ -93,7 +79,11 @@ def melon():
 
 def cuts():
     races = [race(cut, cube_for(cut)) for graph in GRAPHS for cut in graph.cuts()]
-    yield f"Their {len(races)} cuts, geometric mean", "1.8× the peers", versus(means(races))
+    yield (
+        f"The {len(races)} cuts of the graphs of degree 4 and 6, geometric mean",
+        "1.8× the peers",
+        versus(means(races)),
+    )
 
 
 def tetrahedron():
@@ -179,13 +169,6 @@ def planning():
     work = "Planning time over cotengra's search, n = 30, median up to degree 12"
     yield work, "at most 10", f"{overall:.1f}; for degree 4 to 12: {each}"
 
-    X = noise((100,) * 3) / 100
-    planned, program = timed(lambda: ic.compile(melon_ring(40), X.shape))
-    seconds, value = timed(lambda: program(X))
-    np.testing.assert_allclose(value, np.sum(np.linalg.svdvals(X.reshape(len(X), -1)) ** 40))
-    measured = f"planned in {planned:.2f} s, run in {seconds:.3f} s"
-    yield "A ring of melons with 40 vertices, n = 100", "runs", measured
-
 
 def other_shapes():
     races = [race(g, cube_for(g), shared=True, tblis=True) for g in ic.enumerate_graphs(4, 4)]
@@ -200,14 +183,6 @@ def other_shapes():
 
 
 def options():
-    X = noise((120,) * 3)
-    double, single = (ic.compile(TETRAHEDRON, X.shape, precision=p) for p in ("double", "single"))
-    times, values = turns({"double": lambda: double(X), "single": lambda: single(X)}, 5)
-    error = abs(values["single"] - values["double"])
-    error /= float(ic.variance(TETRAHEDRON, shape=X.shape)) ** 0.5
-    measured = f"{times['double'] / times['single']:.2f}× double, off by {error:.0e} null sd"
-    yield "Tetrahedron, n = 120, in single precision", "", measured
-
     batch, program = noise((20_000, 6, 6, 6)), ic.compile(TETRAHEDRON, (6, 6, 6))
     calls = {OURS: lambda: program(batch), "loop": lambda: np.array([program(X) for X in batch])}
     times = best_times(calls, 3)
@@ -228,7 +203,7 @@ def options():
     )
 
 
-SECTIONS = [graphs, unitary, melon, cuts, tetrahedron, together, eigenvector, flop_rate, planning]
+SECTIONS = [unitary, melon, cuts, tetrahedron, together, eigenvector, flop_rate, planning]
 SECTIONS += [other_shapes, options]
 
 

@@ -7,6 +7,10 @@ import cotengra
 import numpy as np
 import opt_einsum
 
+import invariantc as ic
+
+GRAPHS = [graph for degree in (4, 6) for graph in ic.enumerate_graphs(3, degree)]
+
 OURS = "invariantc"
 PEERS = "opt_einsum", "cotengra"
 SHARED = "shared"
@@ -95,6 +99,11 @@ def geometric_mean(ratios):
 
 def spread(ratios):
     return f"{geometric_mean(ratios := list(ratios)):.2f}×, least {min(ratios):.2f}×"
+
+
+def versus(ratios):
+    names = {PEERS: "the peers", SHARED: "shared", TBLIS: "pytblis"}
+    return ", ".join(f"{ratios[key]:.2f}× {name}" for key, name in names.items() if key in ratios)
 
 
 def row(*cells):

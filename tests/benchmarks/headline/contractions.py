@@ -12,29 +12,33 @@ import invariantc as ic
 from invariantc.runtime.plans import plan_for
 from tests.benchmarks.headline.expressions import EXPRESSIONS, operands
 from tests.benchmarks.timing import (
+    GRAPHS,
     OURS,
+    SHARED,
+    TBLIS,
     best_times,
     cube_for,
     equation,
     fastest_peer,
+    geometric_mean,
     noise,
     peers,
     spread,
     timed,
     turns,
+    versus,
 )
 from tests.helpers import melon_ring, random_graph
 
-GRAPHS = [graph for degree in (4, 6) for graph in ic.enumerate_graphs(3, degree)]
-
 
 def graphs():
-    ratios, gains, errors = {}, {}, []
+    ratios, gains, errors, others = {}, {}, [], []
     for graph in GRAPHS:
         X = cube_for(graph)
         double, single = (ic.compile(graph, X.shape, precision=p) for p in ("double", "single"))
-        calls = {OURS: partial(double, X), "single": partial(single, X), **peers(graph, X)}
-        times, values = turns(calls, 4)
+        calls = {OURS: partial(double, X), "single": partial(single, X)}
+        times, values = turns(calls | peers(graph, X, shared=True, tblis=True), 4)
+        others.append({k: times[k] / times[OURS] for k in (SHARED, TBLIS) if k in times})
         np.testing.assert_allclose(values[OURS], values["cotengra"], rtol=1e-9)
         ratios[graph], gains[graph] = (
             fastest_peer(times) / times[OURS],
@@ -44,15 +48,16 @@ def graphs():
             abs(values["single"] - values[OURS]) / ic.variance(graph, shape=X.shape) ** 0.5
         )
         print(graph, X.shape, f"{ratios[graph]:.2f} {gains[graph]:.2f}", file=sys.stderr)
-    yield f"The {len(GRAPHS)} graphs", "3×, least 0.95×", spread(ratios.values())
+    means = versus({name: geometric_mean(each[name] for each in others) for name in others[0]})
+    yield f"The {len(GRAPHS)} graphs", "3×, least 0.95×", f"{spread(ratios.values())}; {means}"
     measured = f"{spread(gains.values())}; off by at most {float(max(errors)):.0e} null sd"
     yield "The same in single precision, over double", "1.7×, least 0.95×; 1e-3", measured
 
 
-def expressions():
+def expressions(dtype=np.float64):
     ratios = {}
     for name, (text, sizes) in EXPRESSIONS.items():
-        arrays = operands(text, sizes)
+        arrays = [array.astype(dtype) for array in operands(text, sizes)]
         expression = opt_einsum.contract_expression(text, *(array.shape for array in arrays))
         calls = {
             OURS: partial(ic.einsum, text, *arrays),
@@ -61,11 +66,12 @@ def expressions():
         path = np.einsum_path(text, *arrays, optimize=True)[0]
         if max(map(len, path[1:])) == 2:  # or else it is one plain loop, which can take hours
             calls["numpy"] = partial(np.einsum, text, *arrays, optimize=True)
-        times = best_times(calls, 5)
+        times = best_times(calls, 5, tolerance=np.finfo(dtype).eps ** 0.5)
         ours = times.pop(OURS)
         ratios[name] = min(times.values()) / ours
     each = ", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items())
-    yield f"{len(ratios)} expressions", "1.5×, least 0.9×", f"{spread(ratios.values())}: {each}"
+    work = f"{len(ratios)} expressions in {dtype.__name__}"
+    yield work, "1.5×, least 0.9×", f"{spread(ratios.values())}: {each}"
 
 
 def small_calls():
@@ -105,4 +111,11 @@ def long_graphs():
     yield "Planning 200 vertices", "3 s", "; ".join(f"{k}, {t:.1f} s" for k, t in times.items())
 
 
-SECTIONS = [graphs, expressions, small_calls, first_calls, long_graphs]
+SECTIONS = [
+    graphs,
+    expressions,
+    partial(expressions, np.float32),
+    small_calls,
+    first_calls,
+    long_graphs,
+]
