@@ -29,6 +29,7 @@ _NOTABLE = 0.01  # of the energy beyond the first component, as the manual state
 _WEAK = 0.3  # of the energy; a signal below it leaves the slices' sizes to the noise
 _MANY = 4  # directions above the edge, which no few outliers or weak spikes would give
 _FAR_ABOVE = 1.25  # times the edge, which noise that was only roughly equalised stays below
+_DENSE_VALUES = 10  # in ever weaker structure, no one step is as large as so many together
 MOST_NOTABLE = 20  # components against a background; counts that go on past it have no end
 
 
@@ -141,6 +142,13 @@ def _ends_clearly(values: Floats, count: int) -> bool:
     return not count or (count < len(values) and values[count - 1] > CLEAR_GAP * values[count])
 
 
+def _ends_at_the_bulk(values: Floats, count: int) -> bool:
+    """With a step that is more than the next values fall together, as those of noise are dense."""
+    if count + _DENSE_VALUES >= len(values):
+        return False
+    return bool(values[count - 1] - values[count] > values[count] - values[count + _DENSE_VALUES])
+
+
 def _equalising(residual: TensorLike, context: Context) -> dict[int, Floats]:
     """Factors by slice that give the slices of every mode about the same mean square, 1."""
     factors: dict[int, Floats] = {}
@@ -230,6 +238,9 @@ def _from_spectra(
     counts = list(
         map(min, counts, _recounted(_scaled(tensor, factors, context), shapes, context)[0])
     )
-    if any(count >= MOST_NOTABLE and is_unclear for count, is_unclear in zip(counts, unclear)):
+    if any(
+        count >= MOST_NOTABLE and is_unclear and not _ends_at_the_bulk(values, count)
+        for values, count, is_unclear in zip(spectra, counts, unclear)
+    ):
         return SpectralRanks(notable, "background")
     return SpectralRanks(tuple(counts), "noise")

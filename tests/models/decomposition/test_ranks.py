@@ -123,3 +123,11 @@ def in_correlated_noise(recipe, shape, weights, seed):
 def test_correlated_noise_in_a_thin_tensor_is_not_counted(Model, recipe, shape, weights, rank):
     X = in_correlated_noise(recipe, shape, weights, seed=1)
     assert np.all(np.equal(Model(random_state=1).fit(X).rank_, rank))
+
+
+def test_many_components_that_end_above_white_noise_are_no_background(rng):
+    shape = (60, 60, 60)
+    X = outer_sum(np.linspace(110, 55, 22), orthonormal(shape, 22, rng))
+    X += rng.standard_normal(shape)
+    assert spectral_ranks(X, 1e-12, Context()).beyond == "noise"
+    assert CP(random_state=0).fit(X).rank_ == 22
