@@ -202,19 +202,17 @@ def largest_core(shape: Sequence[int], context: Context) -> int:
     return min(context.room, prod(shape) // 4)
 
 
-def residual_of(
-    tensor: Alike, core: Floats, factors: Sequence[Floats], context: Context, title: str
-) -> Alike:
+def residual_of(tensor: Alike, core: Floats, factors: Sequence[Floats], context: Context) -> Alike:
     """The tensor less the core times these matrices. That of a source is never formed."""
     if isinstance(tensor, np.ndarray):
-        fitted = multiplied(core, factors, context, title, expand=True)
+        fitted = expanded_block(core, factors, whole(tensor.shape))
         return np.subtract(tensor, fitted, out=fitted)
     matrices = list(factors)
     return context.map_blocks(lambda b, values: values - expanded_block(core, matrices, b), tensor)
 
 
 def expanded_block(core: Floats, factors: Sequence[Floats], block: Slices) -> Floats:
-    """A small block of the core times these matrices."""
+    """A block of the core times these matrices, in C order."""
     return block_product(core, {mode: factors[mode][cut] for mode, cut in enumerate(block)})
 
 

@@ -152,16 +152,20 @@ def _ends_at_the_bulk(values: Floats, count: int) -> bool:
 def _equalising(residual: TensorLike, context: Context) -> dict[int, Floats]:
     """Factors by slice that give the slices of every mode about the same mean square, 1."""
     factors: dict[int, Floats] = {}
-    squares = np.square(residual) if isinstance(residual, np.ndarray) else None
+    squares: Floats | None = None
     for mode, size in enumerate(residual.shape):
-        if squares is None:
+        if not isinstance(residual, np.ndarray):
             energies = slice_energies(scaled(residual, factors, context), context)[mode]
+        elif squares is None:
+            energies = np.vecdot(rows := residual.reshape(size, -1), rows)
         else:  # the earlier modes have been summed with their weights
             energies = squares.reshape(size, -1).sum(axis=1)
         means, least = energies * (size / residual.size), FIT_ROUNDING * energies.max()
         factors[mode] = np.sqrt(np.divide(1, means, out=np.zeros(size), where=energies > least))
         if squares is not None:
             squares = factors[mode] ** 2 @ squares.reshape(size, -1)
+        elif isinstance(residual, np.ndarray):  # without an array of all the squares
+            squares = np.einsum("i,ij,ij->j", factors[mode] ** 2, rows, rows)
     return factors
 
 
@@ -229,7 +233,7 @@ def _from_spectra(
         widths = narrowed(tensor.shape, widths, [1] * tensor.ndim, context)
     bases = [vectors(width) for width, (_, vectors) in zip(widths, pairs)]
     core = context.array(multiplied(tensor, bases, context, "notable core"))
-    residual = residual_of(tensor, core, bases, context, "notable part")
+    residual = residual_of(tensor, core, bases, context)
     if context.energy(residual) <= exact**2 * energy:
         return SpectralRanks(tuple(counts), "noise")
     factors = _equalising(residual, context)

@@ -51,9 +51,7 @@ class CompressedALS:
         outside = energy - energy_of(self.core)
         if outside < CANCELLED_LOSS * energy:
             bases = [basis for basis in self._small.bases if basis is not None]
-            outside = context.energy(
-                residual_of(tensor, self.core, bases, context, "expand the core")
-            )
+            outside = context.energy(residual_of(tensor, self.core, bases, context))
         self._on_core = LeastSquares(self.core, context, outside=outside)
         self._on_core.implicit = _implicit_core(self.core, context).stackable()
         self._whole = LeastSquares(tensor, context)

@@ -289,7 +289,7 @@ class TuckerForm(LowRank):
         return expanded_block(self.blocks[-1], self.factors, cuts)
 
     def _taken_from(self, tensor: TensorLike) -> TensorLike:
-        return residual_of(tensor, self.blocks[-1], self.factors, self.context, "reconstruction")
+        return residual_of(tensor, self.blocks[-1], self.factors, self.context)
 
     def metric(self, mode: int) -> Floats:
         core, others = self.blocks[-1], (k for k in range(self.layout.order) if k != mode)
