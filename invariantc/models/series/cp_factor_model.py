@@ -34,7 +34,8 @@ class CPFactorModel(FactorModel):
     Parameters
     ----------
     rank
-        The number of factors. ``"auto"`` counts those that a test finds serially dependent.
+        The number of factors. ``"auto"`` counts those that a test finds serially dependent, and
+        takes fewer if so many would cancel each other.
     lags
         Use the serial dependence at all lags from 1 to this.
     combine
@@ -108,6 +109,8 @@ class CPFactorModel(FactorModel):
         if rank is None and (ranks := products.ranks(series)):
             rank = min(max(products.count(flat_core(series, ranks, products), 0), 1), most)
         found = rank_one_loadings(series, rank or 1, products, options)
+        while self.rank == "auto" and rank and rank > 1 and _cancel(series, found.bases):
+            found = rank_one_loadings(series, rank := rank - 1, products, options)
         order = np.argsort(-factors_of(series, found.bases, context).var(axis=0))
         self.loadings_ = [(each * signs_of(each))[:, order] for each in found.bases]
         self.rank_, self.n_iter_ = len(order), found.iterations
@@ -138,8 +141,7 @@ class CPFactorModel(FactorModel):
     def _diagnostic(self, series: Floats, products: LaggedProducts) -> str | None:
         cosines = [np.triu(np.abs(each.T @ each), 1) for each in self.loadings_]
         apart = np.sum([each < _PARALLEL_LOADINGS for each in cosines], axis=0)
-        most = CANCELLING * energy_of(series)
-        if apart.min() < 2 or energy_of(factors_of(series, self.loadings_, Context())) > most:
+        if apart.min() < 2 or _cancel(series, self.loadings_):
             return (
                 "some loadings are nearly parallel, so their factors cannot be told apart. Try a "
                 "lower rank, or TensorFactorModel."
@@ -165,3 +167,8 @@ class CPFactorModel(FactorModel):
 
     def _summary_tables(self) -> list[Table]:
         return [*super()._summary_tables(), *self._peak_tables(self.loadings_, 1)]
+
+
+def _cancel(series: Floats, loadings: list[Floats]) -> bool:
+    """Whether the factors are far larger than the series that they add up to."""
+    return energy_of(factors_of(series, loadings, Context())) > CANCELLING * energy_of(series)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import least_squares
+from scipy.signal import lfilter
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
@@ -254,3 +255,13 @@ def test_bad_settings(model, message, series):
 def test_an_autoregression_on_barely_enough_steps_warns(rng):
     with pytest.warns(ConvergenceWarning, match="follows the noise"):
         plain_ar().fit(rng.standard_normal((7, 4, 6)))
+
+
+def test_the_automatic_number_of_cp_factors_stops_before_they_cancel(rng):
+    factors = lfilter([1], [1, -0.8], rng.standard_normal((2, 300)))
+    X = 0.01 * rng.standard_normal((300, 5, 6))
+    X[:, 0, 0] += 2 * factors[0]
+    X[:, [0, 1], [1, 0]] += factors[1][:, np.newaxis]  # which two outer products only approach
+    with pytest.warns(ConvergenceWarning, match="nearly parallel"):
+        CPFactorModel(2).fit(X)
+    assert CPFactorModel().fit(X).rank_ == 1
