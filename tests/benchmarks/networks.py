@@ -105,6 +105,8 @@ def communities(seeds):
     compare_layers("Layers that cancel", planted.multilayer(rng, thirds, layers), thirds, 3, seeds)
     for name, recipe in HYPERGRAPHS.items():
         compare_hypergraph(name, *planted.hypergraph(rng, *recipe), len(recipe[0]), seeds)
+    halves, weak = np.arange(1500) % 2, [planted.two_levels(2, 6 / 1500, 2 / 1500)] * 2
+    compare_layers("Weak communities", planted.multilayer(rng, halves, weak), halves, 2, seeds)
 
 
 def empty_networks(seeds):

@@ -120,6 +120,11 @@ class PrincipalSubspaces(SubspaceFigures, SampleProjection):
                 f"would give it, so it and the ranks are doubtful.{size * bool(is_large.any())} "
                 "Use a lower rank or more samples."
             )
+        if arbitrary := arbitrary_cuts(found.blocks):
+            return (
+                f"in modes {arbitrary}, the rank cuts variances that fall without a clear gap, so "
+                "the subspace may be that of correlated noise. It still serves to reduce the data."
+            )
         if not found.converged:
             return f"the subspaces were still moving after {self.max_iter} sweeps. Raise max_iter."
         return None

@@ -155,7 +155,8 @@ def test_angle_errors_are_within_a_factor_of_two(rng, kind, noise):
 def test_angle_errors_count_the_turn_by_uneven_noise_that_no_number_of_samples_removes(rng):
     X, planted = mode_wise(rng, (30, 8), (1, 1), 1500, noise=0)
     noise = np.linspace(0.1, 0.8, 30)[:, None] * rng.standard_normal(X.shape)
-    model = PrincipalSubspaces(1).fit(X + noise)
+    with pytest.warns(ConvergenceWarning, match=r"modes \[0\].*without a clear gap"):
+        model = PrincipalSubspaces(1).fit(X + noise)
     turned, exact = true_angles(model, planted)
     assert turned > 5 * exact
     assert model.angle_errors_[0] == pytest.approx(turned, rel=0.3)
