@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from invariantc.arrays import Floats
+from invariantc.arrays import FIT_ROUNDING, Floats
 from invariantc.solvers.clustering.covariances import whiten
 from invariantc.solvers.clustering.low_rank_em import LowRankEM
 from invariantc.solvers.clustering.spherical_em import SphericalMixture
@@ -38,7 +38,9 @@ class JointNoiseEM(LowRankEM):
         covariance = (1 - prior) * (self._covariance + (mixed + mixed.T) / 2)
         covariance.flat[:: self.size + 1] += prior * white.variances[0]
         whiteners = np.zeros((1, self.size, self.size))
-        variance = whiten(covariance, np.zeros(self.size), whiteners[0])
+        variance = whiten(
+            covariance, np.full(self.size, FIT_ROUNDING * white.variances[0]), whiteners[0]
+        )
         # Akaike's price, which is twice what the parameters gain where the noise is separable.
         penalty = white.penalty + math.comb(self.size + 1, 2)
         variances = np.full(len(white.weights), variance)

@@ -152,7 +152,10 @@ class MomentMixture(MeanFigures, MixtureEstimator):
         if forms is None and not count:
             fit = search.confirmed(fit)
 
-        order = self._set_mixture(fit, centre, unit)
+        as_given = fit
+        if search.em.has_ties:  # EM spreads tied values out, and predict does not
+            as_given = replace(fit, responsibilities=fit.mixture.posterior(fit.columns)[0])
+        order = self._set_mixture(as_given, centre, unit)
         self.covariance_ = next(name for name, own in FORMS.items() if fit.form in own)
         self.degrees_of_freedom_, whiteners = fit.mixture.degrees, fit.mixture.whiteners
         self.__dict__.pop("_whiteners", None)

@@ -145,6 +145,11 @@ class GaussianEM:
             for j in np.flatnonzero((screened[:, 1:] == screened[:, :-1]).any(axis=1)):
                 self._blur[j] = resolution(np.sort(self.columns[j])) ** 2 / 12
 
+    @property
+    def has_ties(self) -> bool:
+        """Whether any feature is spread over its resolution."""
+        return bool(self._blur.any())
+
     def plain(self) -> "GaussianEM":
         """For Gaussians that ignore ties. It shares what has been computed from the samples."""
         plain = copy(self)

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from scipy import stats
 from scipy.special import logsumexp
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
@@ -77,6 +78,13 @@ def test_ties_make_no_clusters(rng):
     X, labels = vectors(rng, size=4)
     X = np.column_stack([X, rng.exponential(size=600) * (rng.random(600) < 0.3)])
     assert adjusted_rand_score(labels, MomentMixture(3).fit_predict(X)) > 0.95
+
+
+def test_the_labels_of_binary_data_are_those_of_predict(rng):
+    X = (rng.random((700, 20)) < 0.1) * 1.0
+    with pytest.warns(ConvergenceWarning, match="do not support 7"):
+        model = MomentMixture(7, covariance="diagonal").fit(X)
+    np.testing.assert_array_equal(model.labels_, model.predict(X))
 
 
 @pytest.mark.parametrize(("length", "size"), [(300, 6), (50, 60)])
