@@ -183,7 +183,8 @@ class LaggedProducts:
 
         def statistic(data: Floats) -> float:
             top = np.linalg.eigvalsh(self.gram(data, mode, "test of the rank"))[-1]
-            return float(np.sqrt(max(top, 0)))
+            # Over the energy, of which a draw loses a step's worth when it is centred again.
+            return float(np.sqrt(max(top, 0))) / (energy_of(data) or 1)
 
         observed = statistic(rest)
         drawn: list[float] = []

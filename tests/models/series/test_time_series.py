@@ -265,3 +265,8 @@ def test_the_automatic_number_of_cp_factors_stops_before_they_cancel(rng):
     with pytest.warns(ConvergenceWarning, match="nearly parallel"):
         CPFactorModel(2).fit(X)
     assert CPFactorModel().fit(X).rank_ == 1
+
+
+def test_the_test_of_the_ranks_keeps_its_level_in_a_short_series(rng):
+    products, noise = LaggedProducts(True, 1, Context()), rng.standard_normal((60, 10, 4, 5))
+    assert sum(bool(products.ranks(each - each.mean(axis=0))) for each in noise) <= 3
