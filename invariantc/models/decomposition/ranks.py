@@ -145,7 +145,8 @@ class RankPath(ABC, Generic[Fit]):
     def rescued(self, fit: Fit) -> Fit:
         """A fit of a given rank, or the weighted one if least squares may have fitted noise."""
         problem = self.problem
-        if problem.is_matrix or not self._can_weigh or fit.noise.is_white or fit.is_clear:
+        can_weigh = self._can_weigh and not (problem.is_matrix or problem.is_sparse)
+        if not can_weigh or fit.noise.is_white or fit.is_clear:
             return fit
         if fit.doubtful_energy > NEARLY_ALL / (1 - NEARLY_ALL) * fit.loss:
             return fit

@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize, nnls
 from scipy.special import expit, xlogy
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 import invariantc as ic
 from invariantc.models import CP, Tucker
+from invariantc.models.decomposition import ranks
 from invariantc.solvers.rows import exact_rows
 from tests.models.planted import column_sines, oblique, outer_sum, relative_error
 
@@ -183,3 +185,14 @@ def test_none_leaves_a_mode_whole(rng, tmp_path):
     values = np.linalg.svd(X.reshape(-1, 24), compute_uv=False)
     error = Tucker((None, None, 2)).fit(X).relative_error_
     assert error == pytest.approx(np.linalg.norm(values[2:]) / np.linalg.norm(values))
+
+
+@pytest.mark.parametrize("model", [CP(3, max_iter=5), Tucker(3, max_iter=5)])
+def test_a_sparse_tensor_is_not_searched_for_a_weighted_fit(model, monkeypatch):
+    rng, searches = np.random.default_rng(0), []
+    indices = np.unique(rng.integers(600, size=(8000, 3)), axis=0)
+    monkeypatch.setattr(ranks, "significant_spikes", lambda *given: searches.append(given))
+    with pytest.warns(ConvergenceWarning):
+        model.fit(ic.SparseTensor(indices, rng.random(len(indices)), (600,) * 3))
+    assert not model.weighted_
+    assert not searches
