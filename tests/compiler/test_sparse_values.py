@@ -154,3 +154,28 @@ def test_a_tensor_is_formed_where_only_that_fits():
     roomy, cramped = (ic.compile(ic.tetrahedron(), spec, memory_limit=k) for k in (1e11, 1e9))
     assert cramped.peak_bytes < 1e9 < roomy.peak_bytes
     assert cramped.flops == ic.compile(ic.tetrahedron(), spec.shape).flops
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ijk,jr,kr->ir",
+        "ijk,ir,rj,kr->r",
+        "ijk,irs,jrs,k->krs",
+        "ijk,ir,jr,kr,r->ijkr",
+        "ijk,ijr,kr->r",
+    ],
+)
+def test_entrywise_products_of_rows_are_summed_in_a_compiled_loop(text):
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 4, (14, 40, 50)) * (rng.random((14, 40, 50)) < 0.01)
+    inputs, out = text.split("->")
+    sizes = dict(zip("ijk", X.shape))
+    arrays = [rng.integers(-2, 3, [sizes.get(k, 3) for k in own]) for own in inputs.split(",")[1:]]
+    factors = [Factor(f"x{k}", tuple(own)) for k, own in enumerate(inputs.split(","))]
+    operands = {f"x{k}": each for k, each in enumerate([shuffled(rng, X), *arrays])}
+    shapes = {name: getattr(each, "spec", each.shape) for name, each in operands.items()}
+    with never_formed(), patch.object(sparse_planner, "_WORTH_NUMBA", 0):
+        program = ic.compile(ic.Expression([Term(1, tuple(factors), tuple(out))]), shapes)
+        assert "blocks of" not in program.explain()
+        assert np.array_equal(formed(program(**operands)), np.einsum(text, X, *arrays))

@@ -55,7 +55,8 @@ class Join(SparseKernel):
 class Gather(SparseKernel):
     """A scalar table times other operands gathered at its coordinates, summed over some keys.
 
-    Only the last operand may have free dense axes, so this is one sparse-dense matrix product.
+    The operands with free dense axes come last, and all have the same ones. With one such operand,
+    this is a sparse-dense matrix product.
     """
 
     title = "sparse × dense"

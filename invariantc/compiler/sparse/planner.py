@@ -57,6 +57,7 @@ _USUAL_BLOCK, _SMALL_BLOCK = machine.TILE // 2, 2**12
 _LEAST_WIDTH = 64  # entries; a narrower block would be mostly dispatch
 # Random patterns of 30 to 3,000 entries needed up to a fifth more memory than the estimate.
 _HEADROOM, _SPARE_ENTRIES = 0.5, 32
+_WORTH_NUMBA = 2**21  # gathered numbers; from here a hundred calls repay loading its loop
 _CHUNK, _SLOT = "the chunk", "the entry"  # no user's labels, which have no spaces
 
 
@@ -243,11 +244,15 @@ class _SparseBuilder:
         )
         more += SORT_WORDS * sum(ref.entries for ref in refs[1:] if ref.keys)
         words = SORT_WORDS + len(refs)
-        if is_matrix_product(node.children, node.dense):
+        wide = [own for own in free if own]
+        is_hadamard = not free[0] and len(set(wide)) == 1 and set(wide[0]) == set(node.dense)
+        repays = not self._request.is_one_off and entries * size(node.dense) >= _WORTH_NUMBA
+        if is_matrix_product(node.children, node.dense) or (is_hadamard and repays):
             order = sorted(range(len(refs)), key=lambda k: bool(free[k]))
             labels = node.keys + free[order[-1]]
             target = target._replace(labels=labels, shape=tuple(network.sizes[k] for k in labels))
             flops = entries * (len(refs) - 2 + 2 * size(node.dense))
+            flops += entries * max(len(wide) - 1, 0) * (size(node.dense) - 1)
             costs = flops, node.seconds, entries, words
             return self._emit(Gather, target, [refs[k] for k in order], *costs, more=more)
 

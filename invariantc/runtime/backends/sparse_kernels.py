@@ -261,7 +261,8 @@ def _gather(kernel: Gather, step: Compute, operands: Sequence[Any], frame: Frame
 
 def _segment_sums(reader: _Reader, reads: list[_Read]) -> Floats:
     count = reader.count
-    wide = reads.pop() if reads[-1].array.ndim > reads[-1].is_fixed else None
+    wide = [read for read in reads if read.array.ndim > read.is_fixed]
+    reads = reads[: len(reads) - len(wide)]
     weights = reads[0].at(0, count)
     for read in reads[1:]:
         weights = weights * read.at(0, count)
@@ -269,21 +270,33 @@ def _segment_sums(reader: _Reader, reads: list[_Read]) -> Floats:
         starts = reader.groups.starts
     else:
         starts = np.array([0, count]) if reader.is_total else np.arange(count + 1)
-    if wide is None:
+    if not wide:
         if reader.is_total:
             return np.array([weights.sum()])
         return np.add.reduceat(weights, starts[:-1]) if reader.groups and count else weights
 
-    array = wide.array if wide.is_fixed else wide.array[np.newaxis]
-    matrix = array.reshape(len(array), prod(array.shape[1:]))
-    places = wide.places
-    if places is None:
-        places = np.arange(count) if wide.is_fixed else np.zeros(count, np.int32)
-    if not len(matrix):
-        return np.zeros((len(starts) - 1, matrix.shape[1]))
-    if places.min(initial=0) == ABSENT:
-        weights, places = np.where(places == ABSENT, 0.0, weights), np.maximum(places, 0)
-    return np.asarray(_csr(weights, places, starts, len(matrix)) @ matrix)
+    matrices, rows = [], []
+    for array, places, is_fixed in wide:
+        array = array if is_fixed else array[np.newaxis]
+        matrices.append(matrix := array.reshape(len(array), prod(array.shape[1:])))
+        if places is None:
+            places = np.arange(count) if is_fixed else np.zeros(count, np.int32)
+        if not len(matrix):
+            return np.zeros((len(starts) - 1, matrix.shape[1]))
+        if places.min(initial=0) == ABSENT:
+            weights, places = np.where(places == ABSENT, 0.0, weights), np.maximum(places, 0)
+        rows.append(places)
+    if len(wide) == 1:
+        return np.asarray(_csr(weights, rows[0], starts, len(matrices[0])) @ matrices[0])
+    from invariantc.runtime.backends.hadamard import hadamard_sums
+
+    return hadamard_sums(weights, starts, _of_one_type(matrices), _of_one_type(rows))
+
+
+def _of_one_type(arrays: Sequence[Any]) -> tuple[Any, ...]:
+    """As Numba needs them in a tuple. To it, a read-only array has another type."""
+    kind = np.result_type(*arrays)
+    return tuple(np.require(each, kind, ["C", "A", "W"]) for each in arrays)
 
 
 def _sweep(kernel: BlockedGather, step: Compute, operands: Sequence[Any], frame: Frame) -> Any:
