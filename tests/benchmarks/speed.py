@@ -107,9 +107,10 @@ def together():
 
 
 def eigenvector():
+    """At n = 150, the threads of OpenBLAS 0.3.31 crash on the peers' Gram matrix of 22,500 rows."""
     cut, ratios = TETRAHEDRON.cut("a"), []
     for seed in range(3):
-        X, _ = ic.spiked_tensor((150,) * 3, 150**0.75, rng=seed)
+        X, _ = ic.spiked_tensor((120,) * 3, 120**0.75, rng=seed)
         calls = {OURS: lambda X=X: ic.recover(X, cut, refine=False).vectors[0]}
         for name, call in peers(cut, X).items():
             calls[name] = lambda call=call: np.linalg.eigh(call())[1][:, -1]
@@ -118,7 +119,7 @@ def eigenvector():
         assert all(abs(vector @ vectors[OURS]) > 1 - 1e-8 for vector in vectors.values())
         print("eigenvector:", times, file=sys.stderr)
         ratios.append(fastest_peer(times) / times[OURS])
-    work = "Top eigenvector of the tetrahedron's cut, n = 150, β = n^¾, three tensors"
+    work = "Top eigenvector of the tetrahedron's cut, n = 120, β = n^¾, three tensors"
     yield work, "5× the peers and `eigh`", ", ".join(f"{ratio:.2f}×" for ratio in ratios)
 
 
