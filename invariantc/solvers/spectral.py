@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from invariantc.arrays import FIT_ROUNDING, Floats, TensorLike, is_streamed, source_of
+from invariantc.arrays.blas import row_products
 from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.runtime.context import Context
 from invariantc.runtime.operators import applied
@@ -107,7 +108,7 @@ class ModeSVD:
 
     def _by_other_side(self, tensor: TensorLike, count: int) -> tuple[Floats, Floats]:
         unfolding = unfolded(self._context.array(tensor), self._mode)
-        squares, right = leading_eigenpairs(unfolding.T @ unfolding, count)
+        squares, right = leading_eigenpairs(row_products(unfolding.T), count)
         return squares, np.ascontiguousarray(np.linalg.qr(unfolding @ right).Q)
 
     def _by_lanczos(self, tensor: TensorLike, count: int) -> tuple[Floats, Floats] | None:

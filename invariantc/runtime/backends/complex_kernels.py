@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from invariantc.arrays.blas import row_products
 from invariantc.compiler.cost import machine
 from invariantc.compiler.ir.kernels import Copy, Einsum, Matmul
 from invariantc.compiler.ir.schedule import Compute
@@ -44,7 +45,7 @@ def _hermitian(rows: Complexes, _: Complexes, out: Complexes) -> None:
         real, imaginary = part.real.copy("K"), part.imag.copy("K")
         out.imag += imaginary @ real.mT
         real += imaginary
-        out.real += real @ real.mT
+        out.real += row_products(real)
     crossed = out.imag.copy()
     out.real -= crossed + crossed.mT
     np.subtract(crossed, crossed.mT, out=out.imag)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from invariantc.arrays.blas import matmul
 from invariantc.compiler.ir.kernels import NUMPY_BUFFER, Matmul, Side
 from invariantc.runtime.backends.table import stacking
 
@@ -20,11 +21,11 @@ Multiply = Callable[[Any, Any, Any], None]
 
 
 def matrix_products(rows: Any, columns: Any, out: Any) -> None:
-    """NumPy calls the symmetric BLAS routine when it is given an array and its own transpose."""
+    """Of stacks of matrices, written to ``out``."""
     if out.size == 1:  # for one number matmul keeps the GIL, so threads would take turns
         out[...] = np.dot(rows.reshape(-1), columns.reshape(-1))
     else:
-        np.matmul(rows, columns, out=out)
+        matmul(rows, columns, out)
 
 
 def _in_panels(height: int, rows: Any, columns: Any, out: Any) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from invariantc.arrays.blas import matmul
 from invariantc.arrays.blocks import native
 from invariantc.compiler.ir.kernels import NUMPY_BUFFER, SINGLE_SUM
 from invariantc.runtime.backends.products import MatrixProduct, matrix_products
@@ -89,7 +90,7 @@ def _add_stretches(rows: Any, columns: Any, out: Any) -> None:
             side[..., start : start + count * width].reshape(*side.shape[:-1], count, width)
             for side in (rows, columns.mT)
         )
-        parts = np.matmul(left.swapaxes(-2, -3), right.swapaxes(-2, -3).mT)
+        parts = matmul(left.swapaxes(-2, -3), right.swapaxes(-2, -3).mT)
         part = parts[..., 0, :, :] if count == 1 else parts.sum(axis=-3, dtype=np.float64)
         if start:
             out += part
