@@ -19,6 +19,7 @@ from invariantc.arrays.system.resources import thread_limit
 from invariantc.compiler.ir.schedule import shares_in_flight
 
 _LONGEST_WAIT = 2.0  # seconds; a call that has held BLAS for longer counts as a long one
+_IN_PLACE_KERNELS = "SkylakeX", "Cooperlake", "SapphireRapids"  # OpenBLAS's for AVX-512
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -31,6 +32,13 @@ def _controller() -> Any:
 
 def _blas_threads() -> int:
     return min((each.num_threads or 1 for each in _controller().lib_controllers), default=1)
+
+
+@cache
+def blas_shares_buffers() -> bool:
+    """Whether every product, however small, takes its buffer from one pool under a lock."""
+    libraries = _controller().select(internal_api="openblas").lib_controllers
+    return any(each.architecture not in _IN_PLACE_KERNELS for each in libraries)
 
 
 class _Blas:

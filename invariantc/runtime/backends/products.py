@@ -1,5 +1,6 @@
 """The dense kernels as NumPy calls, with all that follows from the shapes worked out once."""
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from math import prod
@@ -8,12 +9,16 @@ from typing import Any
 import numpy as np
 
 from invariantc.arrays.blas import matmul
+from invariantc.arrays.system.threads import blas_shares_buffers
 from invariantc.compiler.ir.kernels import NUMPY_BUFFER, Matmul, Side
 from invariantc.runtime.backends.table import stacking
 
 _KEPT = 256  # layouts; enough for all the steps of a loop nest, with their narrower last blocks
 _SMALL_RESULT = 2**12  # entries; `dot` starts sooner than `matmul`, but first fills it with zeros
 _LONG_ROW = 256  # entries; NumPy copies rows to fill its buffer, which from here only costs time
+_BRIEF_VOLUME = 12**3  # rows × terms × columns; up to here threads lose by sharing BLAS's buffers
+_LONG_BATCH = 64  # products
+_TURN = threading.Lock()
 
 Shape = tuple[int, ...]
 Multiply = Callable[[Any, Any, Any], None]
@@ -26,6 +31,21 @@ def matrix_products(rows: Any, columns: Any, out: Any) -> None:
         out[...] = np.dot(rows.reshape(-1), columns.reshape(-1))
     else:
         matmul(rows, columns, out)
+
+
+def _in_turns(rows: Any, columns: Any, out: Any) -> None:
+    """Threads that met in BLAS's lock at every product would each be several times slower."""
+    with _TURN:
+        np.matmul(rows, columns, out=out)
+
+
+def _routine(calls: int, sizes: Shape, panel: int) -> Multiply:
+    if panel:
+        return partial(_in_panels, panel)
+    is_brief = min(sizes) > 1 and prod(sizes) <= _BRIEF_VOLUME
+    if is_brief and calls >= _LONG_BATCH and blas_shares_buffers():
+        return _in_turns
+    return matrix_products
 
 
 def _in_panels(height: int, rows: Any, columns: Any, out: Any) -> None:
@@ -64,7 +84,7 @@ class MatrixProduct:
         self._out = *batch, *self._products[-2:]
         free = [shape[lead + k] for side, shape in zip((left, right), shapes) for k in side[-2]]
         self.shape = *batch, *free
-        self._multiply: Multiply = partial(_in_panels, panel) if panel else matrix_products
+        self._multiply = _routine(prod(self._products[:-2]), (*self._out[-2:], self.terms), panel)
         self._is_small = not panel and len(self._products) == 2 and prod(free) <= _SMALL_RESULT
 
     def matrices(self, left: Any, right: Any) -> tuple[Any, Any]:
