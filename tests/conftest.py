@@ -1,3 +1,5 @@
+import gc
+import os
 from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,10 +27,16 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    """The search for doctests imports every module, and these import PyTorch."""
-    if not find_spec("torch"):
+    # The workers inherit this. An idle BLAS thread would otherwise spin on another worker's core.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    if not find_spec("torch"):  # the search for doctests imports every module
         for path in TORCH_PATHS:
             config.option.ignore.append(config.rootpath / path)
+
+
+def pytest_collection_finish():
+    """The modules and the tests stay to the end, so the collector need not go through them."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from invariantc.arrays import FIT_ROUNDING, Floats, TensorLike, is_streamed, source_of
-from invariantc.arrays.blas import row_products
+from invariantc.arrays.system.blas import row_products
 from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.runtime.context import Context
 from invariantc.runtime.operators import applied

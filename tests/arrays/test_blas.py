@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import invariantc as ic
-from invariantc.arrays import blas
+from invariantc.arrays.system import blas
 from invariantc.runtime.backends import products
 from invariantc.runtime.plans import plan_for
 

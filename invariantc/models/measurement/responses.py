@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from invariantc.arrays import FIT_ROUNDING, STEP_ROUNDING, Floats, energy_of
-from invariantc.arrays.blas import row_products
+from invariantc.arrays.system.blas import row_products
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.solvers.descents.hessian import Hessian

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from invariantc.arrays import STEP_ROUNDING, Floats
-from invariantc.arrays.blas import row_products
+from invariantc.arrays.system.blas import row_products
 from invariantc.models.measurement.responses import RegressionObjective
 from invariantc.solvers.descents.objective import Descent, Iterate
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.linalg.lapack import dpotrf
 
 from invariantc.arrays import FIT_ROUNDING, Floats
-from invariantc.arrays.blas import row_products
+from invariantc.arrays.system.blas import row_products
 from invariantc.models.samples import Centred
 
 # Of a channel's spread. What is left of it below this is taken for rounding in float64: the

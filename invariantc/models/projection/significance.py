@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from invariantc.arrays import STEP_ROUNDING, Floats, energy_of
-from invariantc.arrays.blas import row_products
+from invariantc.arrays.system.blas import row_products
 from invariantc.arrays.views import block_product
 from invariantc.models.projection.jackknife import serial_inflation
 from invariantc.solvers.outer_products import Components

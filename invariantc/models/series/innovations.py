@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from invariantc.arrays import Floats
-from invariantc.arrays.blas import row_products
+from invariantc.arrays.system.blas import row_products
 from invariantc.models.series.combination import Combination
 from invariantc.solvers.eigenpairs import leading_eigenpairs
 

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, ndtr, ndtri
 
 from invariantc.arrays import FIT_ROUNDING, Floats, Slices, Source, energy_of, whole
-from invariantc.arrays.blas import row_products
+from invariantc.arrays.system.blas import row_products
 from invariantc.arrays.views import block_product
 from invariantc.graph.canonical import Symmetry
 from invariantc.pca.noise.corner import on_corner

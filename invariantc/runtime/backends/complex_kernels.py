@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays.blas import row_products
+from invariantc.arrays.system.blas import row_products
 from invariantc.compiler.cost import machine
 from invariantc.compiler.ir.kernels import Copy, Einsum, Matmul
 from invariantc.compiler.ir.schedule import Compute

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from invariantc.arrays.blas import matmul
+from invariantc.arrays.system.blas import matmul
 from invariantc.arrays.system.threads import blas_shares_buffers
 from invariantc.compiler.ir.kernels import NUMPY_BUFFER, Matmul, Side
 from invariantc.runtime.backends.table import stacking

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from invariantc.arrays.blas import matmul
 from invariantc.arrays.blocks import native
+from invariantc.arrays.system.blas import matmul
 from invariantc.compiler.ir.kernels import NUMPY_BUFFER, SINGLE_SUM
 from invariantc.runtime.backends.products import MatrixProduct, matrix_products
 
