@@ -47,6 +47,12 @@ def _threads(request):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _global_seed():
+    """The peers draw their starts from NumPy's global state."""
+    np.random.seed(0)  # noqa: NPY002
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(7)
