@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from invariantc.arrays import FIT_ROUNDING, Floats, TensorLike, is_streamed, source_of
-from invariantc.arrays.system.blas import row_products
+from invariantc.arrays.system.blas import gram_matrix
 from invariantc.compiler.ir.spec import TensorSpec
 from invariantc.runtime.context import Context
 from invariantc.runtime.operators import applied
@@ -108,7 +108,7 @@ class ModeSVD:
 
     def _by_other_side(self, tensor: TensorLike, count: int) -> tuple[Floats, Floats]:
         unfolding = unfolded(self._context.array(tensor), self._mode)
-        squares, right = leading_eigenpairs(row_products(unfolding.T), count)
+        squares, right = leading_eigenpairs(gram_matrix(unfolding.T), count)
         return squares, np.ascontiguousarray(np.linalg.qr(unfolding @ right).Q)
 
     def _by_lanczos(self, tensor: TensorLike, count: int) -> tuple[Floats, Floats] | None:

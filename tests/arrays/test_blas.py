@@ -10,7 +10,7 @@ from invariantc.runtime.plans import plan_for
 
 
 @given(st.integers(1, 12), st.integers(1, 5), st.sampled_from([(), (2,)]), st.booleans())
-def test_bands_give_the_whole_product(size, terms, batch, is_gram):
+def test_blocks_give_the_whole_product(size, terms, batch, is_gram):
     rows, others = np.random.default_rng(size).standard_normal((2, *batch, size, terms))
     columns = (rows if is_gram else others).mT
     with pytest.MonkeyPatch.context() as patch:

@@ -1,1 +1,1 @@
-"""What blocks are read with: the memory, threads and Dask workers of this process."""
+"""What blocks are handled with: the memory, BLAS, threads and Dask workers of this process."""

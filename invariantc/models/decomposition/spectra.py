@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from math import ceil, prod, sqrt
+from math import prod, sqrt
 from typing import Literal
 
 import numpy as np
 
 from invariantc.arrays import FIT_ROUNDING, Floats, TensorLike, energy_of, is_streamed
-from invariantc.compiler.cost.machine import TILE
+from invariantc.arrays.blocks import SCAN_BYTES, small_blocks
 from invariantc.models.repeats import distinct_slices, first_fibre
 from invariantc.runtime.context import Context
 from invariantc.solvers.grams import pass_on_grams
@@ -167,9 +166,9 @@ def _equalising(residual: TensorLike, context: Context) -> dict[int, Floats]:
         if squares is not None:
             squares = factors[mode] ** 2 @ squares.reshape(size, -1)
         elif isinstance(residual, np.ndarray):  # without an array of all the squares
-            count = min(ceil(rows.size / TILE), size)
-            bands = zip(np.array_split(factors[mode], count), np.array_split(rows, count))
-            squares = reduce(np.add, (own**2 @ np.square(band) for own, band in bands))
+            squares = np.zeros(rows.shape[1])
+            for down, across in small_blocks(rows.shape, SCAN_BYTES):
+                squares[across] += factors[mode][down] ** 2 @ np.square(rows[down, across])
     return factors
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from invariantc.arrays import FIT_ROUNDING, STEP_ROUNDING, Floats, energy_of
-from invariantc.arrays.system.blas import row_products
+from invariantc.arrays.system.blas import gram_matrix
 from invariantc.graph.dsl import Index, Tensor
 from invariantc.graph.expression import Expression, contract
 from invariantc.solvers.descents.hessian import Hessian
@@ -58,11 +58,11 @@ def metric_roots(metric: Floats) -> tuple[Floats, Floats]:
 def _ridge_solution(design: Floats, responses: Floats, alpha: float, old: Floats) -> Floats:
     """Least squares with a ridge, by the smaller Gram matrix. What is left open stays ``old``."""
     if design.shape[1] <= len(design):
-        products = row_products(design.T)
+        products = gram_matrix(design.T)
         ridge = alpha + STEP_ROUNDING * products.diagonal() + np.finfo(float).tiny
         downhill = design.T @ (responses - design @ old) - alpha * old
         return old + np.linalg.solve(products + np.diag(ridge), downhill)
-    products = row_products(design)
+    products = gram_matrix(design)
     ridge = alpha + STEP_ROUNDING * products.diagonal().max() + np.finfo(float).tiny
     solution: Floats = design.T @ np.linalg.solve(products + ridge * np.eye(len(design)), responses)
     return solution

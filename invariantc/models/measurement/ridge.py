@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from invariantc.arrays import STEP_ROUNDING, Floats
-from invariantc.arrays.system.blas import row_products
+from invariantc.arrays.system.blas import gram_matrix
 from invariantc.models.measurement.responses import RegressionObjective
 from invariantc.solvers.descents.objective import Descent, Iterate
 
@@ -47,7 +47,7 @@ class PrincipalFeatures:
         rows = features[used]
         rows *= np.sqrt(objective.weights[used])[:, None]
         is_wide = rows.shape[1] > len(rows)
-        variances, axes = np.linalg.eigh(row_products(rows if is_wide else rows.T))
+        variances, axes = np.linalg.eigh(gram_matrix(rows if is_wide else rows.T))
         kept = variances > STEP_ROUNDING * variances.max(initial=0)
         variances, axes = variances[kept], axes[:, kept]
         if is_wide:

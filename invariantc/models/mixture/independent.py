@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.linalg.lapack import dpotrf
 
 from invariantc.arrays import FIT_ROUNDING, Floats
-from invariantc.arrays.system.blas import row_products
+from invariantc.arrays.system.blas import gram_matrix
 from invariantc.models.samples import Centred
 
 # Of a channel's spread. What is left of it below this is taken for rounding in float64: the
@@ -51,7 +51,7 @@ def _are_clearly_independent(centred: Floats, rounding: Floats | float) -> bool:
     length, size = centred.shape
     if length <= size:
         return False
-    gram = row_products(centred.T)
+    gram = gram_matrix(centred.T)
     gram.flat[:: size + 1] -= size * (FIT_ROUNDING * gram.diagonal() + length * rounding**2)
     return not dpotrf(gram)[1]
 

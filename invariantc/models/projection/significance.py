@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from invariantc.arrays import STEP_ROUNDING, Floats, energy_of
-from invariantc.arrays.system.blas import row_products
+from invariantc.arrays.system.blas import gram_matrix
 from invariantc.arrays.views import block_product
 from invariantc.models.projection.jackknife import serial_inflation
 from invariantc.solvers.outer_products import Components
@@ -87,7 +87,7 @@ def _peak_inflation(rows: Floats) -> float:
     """
     if (inflation := serial_inflation(rows)) == 1 or len(rows) > rows.shape[1]:
         return inflation
-    peak = np.linalg.eigvalsh(row_products(rows))[-1] * (len(rows) - 1) / energy_of(rows)
+    peak = np.linalg.eigvalsh(gram_matrix(rows))[-1] * (len(rows) - 1) / energy_of(rows)
     return max(inflation, float(peak))
 
 

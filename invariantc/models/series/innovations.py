@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from invariantc.arrays import Floats
-from invariantc.arrays.system.blas import row_products
+from invariantc.arrays.system.blas import gram_matrix
 from invariantc.models.series.combination import Combination
 from invariantc.solvers.eigenpairs import leading_eigenpairs
 
@@ -44,7 +44,7 @@ class Innovations:
         scales = np.sqrt(np.where(counts, squares, series.var(axis=0).ravel()))
         rows = rows / np.where(scales > 0, scales, 1) / np.sqrt(np.maximum(counts, 1))
         narrow = rows if len(rows) < rows.shape[1] else rows.T
-        values, vectors = leading_eigenpairs(row_products(narrow), min(_MOST_SHOCKS, len(narrow)))
+        values, vectors = leading_eigenpairs(gram_matrix(narrow), min(_MOST_SHOCKS, len(narrow)))
         # Independent errors reach the edge of the Marchenko-Pastur law, and add 1 + ratio to more.
         ratio = rows.shape[1] / len(rows)
         is_common = values > (1 + np.sqrt(ratio)) ** 2

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, ndtr, ndtri
 
 from invariantc.arrays import FIT_ROUNDING, Floats, Slices, Source, energy_of, whole
-from invariantc.arrays.system.blas import row_products
+from invariantc.arrays.system.blas import gram_matrix
 from invariantc.arrays.views import block_product
 from invariantc.graph.canonical import Symmetry
 from invariantc.pca.noise.corner import on_corner
@@ -215,8 +215,8 @@ def _copies(symmetry: Symmetry, mode: int, cut: int, kept: float) -> float:
 def _squared_grams(rows: Floats, sizes: Floats) -> tuple[float, float]:
     """The squared norm of the rows' Gram matrix, and that once they have these sizes."""
     if len(rows) > rows.shape[1]:
-        return energy_of(row_products(rows.T)), energy_of(rows.T * sizes**2 @ rows)
-    return energy_of(gram := row_products(rows)), energy_of(gram * np.outer(sizes, sizes))
+        return energy_of(gram_matrix(rows.T)), energy_of(rows.T * sizes**2 @ rows)
+    return energy_of(gram := gram_matrix(rows)), energy_of(gram * np.outer(sizes, sizes))
 
 
 def _score(excess: float, size: int, fibres: float) -> float:

@@ -14,6 +14,7 @@ import numpy as np
 
 from invariantc.arrays import Floats, Slices, Source, energy_of
 from invariantc.arrays.tiles import Scanned
+from invariantc.arrays.views import block_product
 from invariantc.graph.canonical import Symmetry
 from invariantc.pca.noise.model import NoiseModel
 from invariantc.pca.noise.symmetry import matrix_modes, mirror_sums, spectral_skewness
@@ -107,9 +108,8 @@ def _least_mean(variances: Floats, weights: Sequence[Floats], freedom: float) ->
     """The weighted mean of such estimates, less its error unless they plainly differ."""
     error = math.sqrt(2 * math.prod(map(energy_of, weights)) / freedom)
     margin = 0 if _differ(variances, freedom) else _BY_CHANCE * error
-    for own in weights:
-        variances = np.tensordot(own, variances, 1)
-    return max(float(variances) - margin, 1)
+    mean = block_product(variances, {mode: own[np.newaxis] for mode, own in enumerate(weights)})
+    return max(float(mean.item()) - margin, 1)
 
 
 def _fibre_products(

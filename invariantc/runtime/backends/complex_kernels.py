@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from invariantc.arrays.system.blas import row_products
+from invariantc.arrays.system.blas import gram_matrix
 from invariantc.compiler.cost import machine
 from invariantc.compiler.ir.kernels import Copy, Einsum, Matmul
 from invariantc.compiler.ir.schedule import Compute
@@ -45,7 +45,7 @@ def _hermitian(rows: Complexes, _: Complexes, out: Complexes) -> None:
         real, imaginary = part.real.copy("K"), part.imag.copy("K")
         out.imag += imaginary @ real.mT
         real += imaginary
-        out.real += row_products(real)
+        out.real += gram_matrix(real)
     crossed = out.imag.copy()
     out.real -= crossed + crossed.mT
     np.subtract(crossed, crossed.mT, out=out.imag)
