@@ -1,7 +1,7 @@
 from .canvas import Figure as Figure
+from .drawing.axes import graph_figure as graph_figure
+from .drawing.files import write_graph as write_graph
 from .factors import factor_figure as factor_figure
-from .graph_axes import graph_figure as graph_figure
-from .graph_files import write_graph as write_graph
 from .images import fit_figure as fit_figure
 from .images import gallery_figure as gallery_figure
 from .images import matrix_figure as matrix_figure

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import invariantc as ic
 from invariantc.plot.drawing import graph_svg, slot_svg
-from invariantc.plot.scene import MAX_DRAWN_VERTICES
+from invariantc.plot.drawing.scene import MAX_DRAWN_VERTICES
 from tests.helpers import graphs, melon_ring
 
 SVG = "{http://www.w3.org/2000/svg}"

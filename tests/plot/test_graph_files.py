@@ -14,8 +14,8 @@ from matplotlib.image import imread
 import invariantc as ic
 from invariantc.errors import FileError, LimitError
 from invariantc.plot import graph_figure, write_graph
+from invariantc.plot.drawing.tikz import tex_text
 from invariantc.plot.palette import COLORS
-from invariantc.plot.tikz import tex_text
 from tests.helpers import melon_ring
 from tests.plot.test_factors import AWKWARD
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from invariantc.plot.drawing.scene import Strand
 from invariantc.plot.palette import COLORS
-from invariantc.plot.scene import Strand
 
 INK, DARK = "#777c85", "#222"
 

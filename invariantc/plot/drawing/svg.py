@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from math import ceil
 
-from invariantc.plot.pens import (
+from invariantc.plot.drawing.pens import (
     DARK,
     DISC_FONT,
     INK,
@@ -18,7 +18,7 @@ from invariantc.plot.pens import (
     pen_of,
     strokes,
 )
-from invariantc.plot.scene import RADIUS, Scene, Strand, arrange, is_drawable
+from invariantc.plot.drawing.scene import RADIUS, Scene, Strand, arrange, is_drawable
 from invariantc.plot.text import printable
 
 _FILLED, _ON_FILLED = f' fill="{DARK}"', ' fill="#fff"'

@@ -6,9 +6,9 @@ from io import BytesIO
 from pathlib import Path
 
 from invariantc.errors import FileError, cause_of
-from invariantc.plot.drawing import scene_svg
-from invariantc.plot.scene import arrange
-from invariantc.plot.tikz import as_document, graph_tikz
+from invariantc.plot.drawing.scene import arrange
+from invariantc.plot.drawing.svg import scene_svg
+from invariantc.plot.drawing.tikz import as_document, graph_tikz
 
 _SUFFIXES = ".svg", ".pdf", ".png", ".tikz", ".tex"
 _LINE_ART_DPI = 600  # what journals ask of a drawing
@@ -28,7 +28,7 @@ def write_graph(
     if (suffix := Path(path).suffix.lower()) not in _SUFFIXES:
         raise FileError(f"cannot write {path}: its name must end in {' or '.join(_SUFFIXES)}.")
     if suffix in (".pdf", ".png"):
-        from invariantc.plot.graph_axes import graph_figure
+        from invariantc.plot.drawing.axes import graph_figure
 
         figure = graph_figure(vertices, legs, colored=colored, conjugated=conjugated)
         image = BytesIO()

@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, PathPatch
 from matplotlib.path import Path
 
-from invariantc.plot import pens
 from invariantc.plot.canvas import given_axes, new_figure
-from invariantc.plot.scene import RADIUS, arrange
+from invariantc.plot.drawing import pens
+from invariantc.plot.drawing.scene import RADIUS, arrange
 from invariantc.plot.text import LITERAL, printable
 
 _CUBIC = [Path.MOVETO, Path.CURVE4, Path.CURVE4, Path.CURVE4]

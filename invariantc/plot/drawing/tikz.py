@@ -3,8 +3,8 @@
 import unicodedata
 from collections.abc import Sequence
 
-from invariantc.plot import pens
-from invariantc.plot.scene import RADIUS, Scene
+from invariantc.plot.drawing import pens
+from invariantc.plot.drawing.scene import RADIUS, Scene
 
 _SYMBOLS = {
     **{c: f"\\{c}" for c in "#%&{}"},

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from invariantc.errors import GraphError, LimitError
-from invariantc.plot.layout import Floats, Links, Points, from_links, is_apart, place
+from invariantc.plot.drawing.layout import Floats, Links, Points, from_links, is_apart, place
 
 MAX_DRAWN_VERTICES = 40  # a larger graph is slow to lay out, and too dense to read
 MAX_DRAWN_SLOTS = 160  # that many vertices of order 4
